@@ -1,0 +1,99 @@
+/** The backward walk. It alone undoes broadcasting and promotion, so that no rule has to. */
+
+import { isDifferentiable } from "../core/dtype.ts";
+import { formatShape, isKnown, shapesAgree } from "../core/shape.ts";
+import { attributed, invalid, StatusError } from "../core/status.ts";
+import type { Signature } from "../ir/graph.ts";
+import { currentScope, runIn, type Tensor, temporary } from "../ops/context.ts";
+import { add } from "../ops/table/arithmetic.ts";
+import { onesLike, zerosLike } from "../ops/table/creation.ts";
+import { broadcastLike, castTo, shapeOnly, sumLike } from "../ops/table/structure.ts";
+import type { GradientRegistry } from "./gradient-registry.ts";
+
+export interface TapeEntry {
+  readonly signature: Signature;
+  readonly inputs: readonly Tensor[];
+  readonly outputs: readonly Tensor[];
+  /** The tensors whose values the rule reads. Of the others, only identity and spec remain. */
+  readonly saved: readonly Tensor[];
+  readonly origin: string | undefined;
+}
+
+export interface Seed {
+  readonly target: Tensor;
+  readonly gradient: Tensor | null | undefined;
+}
+
+interface Options {
+  readonly registry: GradientRegistry;
+  readonly defaultZeros: boolean;
+}
+
+/** The gradient of the seeds' targets at every tensor between them and `sources`. */
+export function backward(
+  entries: readonly TapeEntry[],
+  seeds: readonly Seed[],
+  sources: readonly Tensor[],
+  options: Options,
+): Map<Tensor, Tensor> {
+  const downstream = new Set(sources);
+  for (const { inputs, outputs } of entries) {
+    if (!inputs.some((input) => downstream.has(input))) continue;
+    for (const output of outputs) if (isDifferentiable(output.dtype)) downstream.add(output);
+  }
+
+  const gradients = new Map<Tensor, Tensor>();
+  const accumulate = (tensor: Tensor, gradient: Tensor): void => {
+    const earlier = gradients.get(tensor);
+    gradients.set(tensor, earlier ? add(earlier, gradient) : gradient);
+  };
+  for (const seed of seeds) {
+    if (downstream.has(seed.target)) accumulate(seed.target, seedGradient(seed));
+  }
+
+  for (const entry of entries.toReversed()) {
+    const wanted = entry.inputs.map((input) => downstream.has(input));
+    const upstreams = entry.outputs.map((output) => gradients.get(output) ?? null);
+    if (!wanted.includes(true) || upstreams.every((upstream) => upstream === null)) continue;
+    inputGradients(entry, upstreams, wanted, options).forEach((gradient, index) => {
+      if (gradient) accumulate(entry.inputs[index], temporary([gradient])[0]);
+    });
+  }
+  return gradients;
+}
+
+function seedGradient({ target, gradient }: Seed): Tensor {
+  if (!gradient) return onesLike(shapeOnly(target));
+  const isScalar = isKnown(gradient.shape) && gradient.shape.length === 0;
+  if (!isScalar && !shapesAgree(gradient.shape, target.shape)) {
+    const [needs, got] = [formatShape(target.shape), formatShape(gradient.shape)];
+    throw invalid(`gradient: an output gradient must have its target's shape ${needs}, got ${got}`);
+  }
+  return broadcastLike(castTo(gradient, target.dtype), target);
+}
+
+function inputGradients(
+  { signature, inputs, outputs, origin }: TapeEntry,
+  incoming: readonly (Tensor | null)[],
+  wanted: readonly boolean[],
+  { registry, defaultZeros }: Options,
+): (Tensor | null)[] {
+  const rule = registry.find(signature.op);
+  if (typeof rule !== "function") {
+    throw new StatusError("NOT_FOUND", `${signature.op}: no gradient is registered for this op`);
+  }
+  const scope = currentScope();
+  return attributed(`gradient of ${signature.op}`, () =>
+    runIn(scope.context, origin ?? scope.origin, () => {
+      const upstreams = incoming.map(
+        (upstream, index) =>
+          upstream ?? (defaultZeros ? zerosLike(shapeOnly(outputs[index])) : null),
+      );
+      return rule({ signature, inputs, outputs, upstreams, wanted }).map((gradient, index) =>
+        gradient && wanted[index]
+          ? castTo(sumLike(gradient, inputs[index]), inputs[index].dtype)
+          : null,
+      );
+    }),
+  );
+}

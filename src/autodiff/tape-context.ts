@@ -1,0 +1,51 @@
+/** Wraps any context, another tape's included, and records what passes through it. */
+
+import type { DType } from "../core/dtype.ts";
+import type { Scalar } from "../core/scalar.ts";
+import type { Signature } from "../ir/graph.ts";
+import { type Context, runIn, type Tensor, type Variable } from "../ops/context.ts";
+import { findOp, notDifferentiable } from "../ops/registry.ts";
+import { identity } from "../ops/table/structure.ts";
+import type { Tape } from "./tape.ts";
+
+export class TapeContext implements Context {
+  constructor(
+    private readonly inner: Context,
+    private readonly tape: Tape,
+  ) {}
+
+  get defaultFloat(): DType {
+    return this.inner.defaultFloat;
+  }
+
+  execute(signature: Signature, inputs: readonly Tensor[], origin?: string): Tensor[] {
+    const { inner, tape } = this;
+    if (!inputs.some((input) => tape.tracks(input)))
+      return inner.execute(signature, inputs, origin);
+    const rule = tape.registry.find(signature.op);
+    const { compose } = findOp(signature.op);
+    if (rule === undefined && compose) {
+      // An op's outputs are new tensors, even where its definition hands an input back.
+      const distinct = (output: Tensor, index: number, all: readonly Tensor[]): Tensor =>
+        inputs.includes(output) || all.indexOf(output) < index ? identity(output) : output;
+      return runIn(this, origin, () => compose(inputs, signature.attrs).map(distinct));
+    }
+    const outputs = inner.execute(signature, inputs, origin);
+    if (rule !== notDifferentiable) tape.record(signature, inputs, outputs, origin);
+    return outputs;
+  }
+
+  scalar(value: Scalar, dtype: DType): Tensor {
+    return this.inner.scalar(value, dtype);
+  }
+
+  read(variable: Variable): Tensor {
+    const value = this.inner.read(variable);
+    this.tape.watchRead(variable, value);
+    return value;
+  }
+
+  assign(variable: Variable, value: Tensor): void {
+    this.inner.assign(variable, value);
+  }
+}

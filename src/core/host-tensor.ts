@@ -1,0 +1,101 @@
+/** A tensor's values in ordinary memory: flat, row-major and little-endian. */
+
+import { bytesOf, type DType } from "./dtype.ts";
+import type { Scalar } from "./scalar.ts";
+import { elementCount, type Shape } from "./shape.ts";
+import { byteSize, formatSpec, type KnownSpec } from "./spec.ts";
+import { invalid } from "./status.ts";
+
+interface Codec {
+  read(view: DataView, at: number): Scalar;
+  write(view: DataView, at: number, value: Scalar): void;
+}
+
+const whole = (value: Scalar): bigint =>
+  BigInt(typeof value === "number" ? Math.trunc(value) : value);
+
+function narrowInteger(name: `${"Int" | "Uint"}${8 | 16 | 32}`): Codec {
+  const [get, set] = [`get${name}`, `set${name}`] as const;
+  return {
+    read: (view, at) => BigInt(view[get](at, true)),
+    write: (view, at, value) => view[set](at, Number(value), true),
+  };
+}
+
+/** Keeps 53 bits and marks any that were dropped, so that rounding to float32 rounds only once. */
+function roundToOdd(value: Scalar): number {
+  if (typeof value !== "bigint") return Number(value);
+  if (value < 0n) return -roundToOdd(-value);
+  const excess = BigInt(Math.max(0, value.toString(2).length - 53));
+  const kept = value >> excess;
+  return Number((kept << excess === value ? kept : kept | 1n) << excess);
+}
+
+const codecs: Record<DType, Codec> = {
+  bool: {
+    read: (view, at) => view.getUint8(at) !== 0,
+    write: (view, at, value) => view.setUint8(at, Number(value) === 0 ? 0 : 1),
+  },
+  int8: narrowInteger("Int8"),
+  int16: narrowInteger("Int16"),
+  int32: narrowInteger("Int32"),
+  int64: {
+    read: (view, at) => view.getBigInt64(at, true),
+    write: (view, at, value) => view.setBigInt64(at, whole(value), true),
+  },
+  uint8: narrowInteger("Uint8"),
+  uint16: narrowInteger("Uint16"),
+  uint32: narrowInteger("Uint32"),
+  uint64: {
+    read: (view, at) => view.getBigUint64(at, true),
+    write: (view, at, value) => view.setBigUint64(at, whole(value), true),
+  },
+  float32: {
+    read: (view, at) => view.getFloat32(at, true),
+    write: (view, at, value) => view.setFloat32(at, roundToOdd(value), true),
+  },
+  float64: {
+    read: (view, at) => view.getFloat64(at, true),
+    write: (view, at, value) => view.setFloat64(at, Number(value), true),
+  },
+};
+
+export function writeElement(view: DataView, at: number, dtype: DType, value: Scalar): void {
+  codecs[dtype].write(view, at, value);
+}
+
+export function dataView(bytes: Uint8Array): DataView {
+  return new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+}
+
+export class HostTensor implements KnownSpec {
+  constructor(
+    readonly dtype: DType,
+    readonly shape: Shape,
+    readonly bytes: Uint8Array,
+  ) {
+    if (bytes.length !== byteSize(this)) {
+      throw invalid(`${formatSpec(this)} needs ${byteSize(this)} bytes, got ${bytes.length}`);
+    }
+  }
+
+  static of(dtype: DType, shape: Shape, values: readonly Scalar[]): HostTensor {
+    const count = elementCount(shape);
+    if (values.length !== count) {
+      throw invalid(`${formatSpec({ dtype, shape })} needs ${count} values, got ${values.length}`);
+    }
+    const size = bytesOf(dtype);
+    const bytes = Buffer.allocUnsafe(count * size);
+    const view = dataView(bytes);
+    for (let index = 0; index < count; index++) {
+      writeElement(view, index * size, dtype, values[index]);
+    }
+    return new HostTensor(dtype, shape, bytes);
+  }
+
+  values(): Scalar[] {
+    const [view, size] = [dataView(this.bytes), bytesOf(this.dtype)];
+    const { read } = codecs[this.dtype];
+    return Array.from({ length: this.bytes.length / size }, (_, index) => read(view, index * size));
+  }
+}

@@ -1,0 +1,58 @@
+/** Graphs of ops. They hold no tensors, so they can be cached, shared and run on any device. */
+
+import type { DType } from "../core/dtype.ts";
+import type { TensorSpec } from "../core/spec.ts";
+
+export type Attrs = Readonly<Record<string, unknown>>;
+
+/** An op with its attrs, checked against the specs of its inputs. */
+export interface Signature {
+  /** Equal ids mean equal signatures, which makes a graph's structure cheap to compare. */
+  readonly id: number;
+  readonly op: string;
+  readonly attrs: Attrs;
+  readonly inputs: readonly TensorSpec[];
+  readonly outputs: readonly TensorSpec[];
+  /** The dtype that integer division and float scalars give. */
+  readonly defaultFloat: DType;
+}
+
+/** Numbers a graph's tensors: first the parameters, then each node's outputs in order. */
+export type Edge = number;
+
+export interface GraphNode {
+  readonly signature: Signature;
+  readonly inputs: readonly Edge[];
+  /** The line of the user's program that ran the op, for errors that appear later. */
+  readonly origin?: string;
+}
+
+let graphsMade = 0;
+
+/** A pure function. Its nodes are in an order in which they can run. */
+export class Graph {
+  readonly id = graphsMade++;
+
+  constructor(
+    readonly parameters: readonly TensorSpec[],
+    readonly nodes: readonly GraphNode[],
+    readonly outputs: readonly Edge[],
+  ) {}
+
+  /** Walks the graph with any kind of value on its edges, and returns those of the outputs. */
+  evaluate<T>(
+    parameters: readonly T[],
+    visit: (node: GraphNode, inputs: T[], index: number) => readonly T[],
+  ): T[] {
+    const edges = [...parameters];
+    this.nodes.forEach((node, index) => {
+      const inputs = node.inputs.map((edge) => edges[edge]);
+      for (const output of visit(node, inputs, index)) edges.push(output);
+    });
+    return this.outputs.map((edge) => edges[edge]);
+  }
+
+  outputSpecs(): TensorSpec[] {
+    return this.evaluate(this.parameters, (node) => node.signature.outputs);
+  }
+}

@@ -1,0 +1,118 @@
+/**
+ * The few primitives that every op lowers to. Shapes are known here. A node's result is a flat
+ * buffer, and it reads its operands through views, so moving data around is not a primitive.
+ */
+
+import { anyDType, type DType, type DTypeSet, floats, isFloat, numbers } from "../core/dtype.ts";
+import type { View } from "./view.ts";
+
+const bitwise: DTypeSet = { name: "an integer dtype or bool", has: (dtype) => !isFloat(dtype) };
+
+interface ScalarFunctionFacts {
+  readonly arity: number;
+  /** The dtype that its operands share; the condition of `select` is bool. */
+  readonly dtypes: DTypeSet;
+  readonly result?: DType;
+  /** Roughly how many additions take as long; 1 if absent. */
+  readonly cost?: number;
+  /** Few programs use it, so devices do not prepare it ahead of need. */
+  readonly rare?: boolean;
+}
+
+const functions = {
+  /** Converts to the node's dtype; between equal dtypes it copies. */
+  cast: { arity: 1, dtypes: anyDType },
+  select: { arity: 3, dtypes: anyDType },
+  negate: { arity: 1, dtypes: numbers },
+  abs: { arity: 1, dtypes: numbers },
+  add: { arity: 2, dtypes: numbers },
+  subtract: { arity: 2, dtypes: numbers },
+  multiply: { arity: 2, dtypes: numbers },
+  divide: { arity: 2, dtypes: floats, cost: 4 },
+  maximum: { arity: 2, dtypes: anyDType },
+  minimum: { arity: 2, dtypes: anyDType },
+  equal: { arity: 2, dtypes: anyDType, result: "bool" },
+  less: { arity: 2, dtypes: anyDType, result: "bool" },
+  lessEqual: { arity: 2, dtypes: anyDType, result: "bool" },
+  not: { arity: 1, dtypes: bitwise },
+  and: { arity: 2, dtypes: bitwise },
+  or: { arity: 2, dtypes: bitwise },
+  xor: { arity: 2, dtypes: bitwise },
+  sqrt: { arity: 1, dtypes: floats, cost: 6 },
+  exp: { arity: 1, dtypes: floats, cost: 16 },
+  expm1: { arity: 1, dtypes: floats, cost: 20, rare: true },
+  log: { arity: 1, dtypes: floats, cost: 24 },
+  log1p: { arity: 1, dtypes: floats, cost: 30, rare: true },
+  tanh: { arity: 1, dtypes: floats, cost: 24 },
+} as const satisfies Record<string, ScalarFunctionFacts>;
+
+export type ScalarFunction = keyof typeof functions;
+
+export const scalarFunctions: Record<ScalarFunction, ScalarFunctionFacts> = functions;
+
+export const reducers = ["add", "multiply", "maximum", "minimum"] as const;
+
+export type Reducer = (typeof reducers)[number];
+
+/**
+ * Folds the middle axis of `[outer, length, inner]` in blocks, giving
+ * `[outer, ceil(length / block), inner]`.
+ */
+export interface Reduction {
+  readonly length: number;
+  readonly inner: number;
+  readonly block: number;
+}
+
+export type Primitive =
+  | { readonly kind: "parameter"; readonly index: number }
+  | { readonly kind: "constant"; readonly bytes: Uint8Array }
+  /** 0, 1, 2, ... */
+  | { readonly kind: "iota" }
+  /** Operands have one shape. */
+  | { readonly kind: "map"; readonly fn: ScalarFunction }
+  | { readonly kind: "reduce"; readonly fn: Reducer; readonly reduction: Reduction }
+  /** `[...batch, m, k]` times `[...batch, k, n]`. */
+  | { readonly kind: "matmul" }
+  /** Copies each operand, in order, to its view of the result. Together they cover it. */
+  | { readonly kind: "assemble"; readonly places: readonly View[] }
+  /**
+   * Dense int64 indices, made safe for an axis of `size`. One that is out of range becomes 0 and
+   * is reported as a fault. With `wrap`, negative indices count from the end.
+   */
+  | { readonly kind: "checkIndex"; readonly size: number; readonly wrap: boolean }
+  /** Dense `[outer, size, inner]` at checked `[count]` indices gives `[outer, count, inner]`. */
+  | { readonly kind: "gather" }
+  /** Adds dense `[outer, count, inner]` into zeros of `[outer, size, inner]`, in index order. */
+  | { readonly kind: "scatterAdd"; readonly size: number };
+
+export interface Operand {
+  readonly node: PrimitiveNode;
+  readonly view: View;
+}
+
+export interface PrimitiveNode {
+  /** The node's place in its graph, after all of its operands. */
+  readonly id: number;
+  readonly primitive: Primitive;
+  readonly operands: readonly Operand[];
+  readonly dtype: DType;
+  readonly count: number;
+}
+
+/** An op of the source graph that is to blame when a check fails. */
+export interface FaultSite {
+  /** The index of the graph's node. */
+  readonly node: number;
+  readonly op: string;
+  /** Set when the op lies inside a function that the node calls. */
+  readonly origin?: string;
+}
+
+export interface PrimitiveGraph {
+  readonly nodes: readonly PrimitiveNode[];
+  /** Each output is the whole of a parameter or of a computed node. */
+  readonly outputs: readonly PrimitiveNode[];
+  /** Checks run even when nothing uses their result, so that no fault goes unreported. */
+  readonly checks: ReadonlyMap<PrimitiveNode, readonly FaultSite[]>;
+}

@@ -1,0 +1,123 @@
+/** Typed attrs: the parts of a call that are fixed in its signature. */
+
+import { createHash } from "node:crypto";
+import { type DType, dtypes, isDType } from "../core/dtype.ts";
+import { HostTensor } from "../core/host-tensor.ts";
+import { maxRank, type PartialShape, type Shape } from "../core/shape.ts";
+import { formatSpec } from "../core/spec.ts";
+import { invalid, quote } from "../core/status.ts";
+import { Graph } from "../ir/graph.ts";
+
+/** An attr's type as `ops.json` publishes it. */
+export interface AttrType {
+  readonly kind:
+    | "string"
+    | "int"
+    | "float"
+    | "bool"
+    | "dtype"
+    | "shape"
+    | "tensor"
+    | "function"
+    | "list";
+  readonly choices?: readonly string[];
+  readonly item?: AttrType;
+  /** Null is a value. */
+  readonly nullable?: boolean;
+  /** The shape may have unknown sizes. */
+  readonly partial?: boolean;
+}
+
+export interface Attr<T> {
+  readonly type: AttrType;
+  readonly doc: string;
+  /** Absent when the attr is required. */
+  readonly default?: T;
+  parse(value: unknown): T;
+}
+
+export type OptionalAttr<T> = Attr<T> & { readonly default: T };
+
+function simple<T>(type: AttrType, needs: string, accepts: (value: unknown) => boolean) {
+  return (doc = ""): Attr<T> => ({
+    type,
+    doc,
+    parse(value) {
+      if (!accepts(value)) throw invalid(`needs ${needs}, got ${quote(value)}`);
+      return value as T;
+    },
+  });
+}
+
+const isSize = (value: unknown): boolean => Number.isSafeInteger(value) && (value as number) >= 0;
+
+const isShapeOf = (value: unknown, accepts: (size: unknown) => boolean): boolean =>
+  Array.isArray(value) && value.length <= maxRank && value.every(accepts);
+
+export const int = simple<number>({ kind: "int" }, "an integer", Number.isSafeInteger);
+export const size = simple<number>({ kind: "int" }, "a non-negative integer", isSize);
+export const float = simple<number>({ kind: "float" }, "a number", (x) => typeof x === "number");
+export const bool = simple<boolean>({ kind: "bool" }, "a bool", (x) => typeof x === "boolean");
+export const string = simple<string>({ kind: "string" }, "a string", (x) => typeof x === "string");
+export const dtype = simple<DType>({ kind: "dtype" }, `one of ${dtypes.join(", ")}`, isDType);
+export const tensor = simple<HostTensor>(
+  { kind: "tensor" },
+  "a tensor",
+  (x) => x instanceof HostTensor,
+);
+export const graph = simple<Graph>({ kind: "function" }, "a function", (x) => x instanceof Graph);
+
+export function choice<const T extends string>(choices: readonly T[], doc: string): Attr<T> {
+  const needs = `one of ${choices.map((name) => quote(name)).join(", ")}`;
+  return simple<T>({ kind: "string", choices }, needs, (x) => choices.includes(x as T))(doc);
+}
+
+/** A lone item stands for a list of one, as in NumPy's `axis=0` and `zeros(3)`. */
+const asList = (value: unknown): unknown[] => (Array.isArray(value) ? value : [value]);
+
+const sizes = simple<Shape>({ kind: "shape" }, `at most ${maxRank} non-negative integers`, (x) =>
+  isShapeOf(x, isSize),
+)();
+
+export function shape(doc = ""): Attr<Shape> {
+  return { ...sizes, doc, parse: (value) => sizes.parse(asList(value)) };
+}
+
+export const partialShape = simple<PartialShape>(
+  { kind: "shape", partial: true, nullable: true },
+  `null, or at most ${maxRank} sizes that are non-negative integers or null`,
+  (x) => x === null || isShapeOf(x, (item) => item === null || isSize(item)),
+);
+
+export function list<T>(item: Attr<T>, doc: string): Attr<readonly T[]> {
+  return {
+    type: { kind: "list", item: item.type },
+    doc,
+    parse: (value) => asList(value).map((entry) => item.parse(entry)),
+  };
+}
+
+export function withDefault<T>(attr: Attr<T>, value: NoInfer<T>): OptionalAttr<T> {
+  return { ...attr, default: value };
+}
+
+/** Null unless given. */
+export function optional<T>(attr: Attr<T>): OptionalAttr<T | null> {
+  return {
+    type: { ...attr.type, nullable: true },
+    doc: attr.doc,
+    default: null,
+    parse: (value) => (value === null ? null : attr.parse(value)),
+  };
+}
+
+/** Text that is equal only for equal values of one attr. */
+export function attrKey(value: unknown): string {
+  if (Array.isArray(value)) return `[${value.map(attrKey)}]`;
+  if (value instanceof Graph) return `#${value.id}`;
+  if (value instanceof HostTensor) {
+    return formatSpec(value) + createHash("sha256").update(value.bytes).digest("base64");
+  }
+  if (typeof value === "string") return JSON.stringify(value);
+  return Object.is(value, -0) ? "-0" : String(value);
+}

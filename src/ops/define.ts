@@ -1,0 +1,181 @@
+/**
+ * The typed way to write an op. Each rule takes one object that holds the inputs and attrs by name,
+ * and the definition comes back as a function that runs the op in the current scope.
+ */
+
+import type { DType } from "../core/dtype.ts";
+import type { ScalarKind } from "../core/scalar.ts";
+import type { KnownSpec, TensorSpec } from "../core/spec.ts";
+import type { PrimitiveBuilder } from "../ir/builder.ts";
+import type { Attrs } from "../ir/graph.ts";
+import type { Value } from "../ir/value.ts";
+import { apply, type Operand } from "./apply.ts";
+import type { Attr } from "./attrs.ts";
+import { runIn, Tensor } from "./context.ts";
+import {
+  type GradientRule,
+  type InputRecord,
+  type Namespace,
+  notDifferentiable,
+  type OpRecord,
+  registerOp,
+} from "./registry.ts";
+import { SpecContext } from "./spec-context.ts";
+
+/** Input names. A last one written `...name` takes a list. */
+type Names = readonly string[];
+type Schema = Record<string, Attr<unknown>>;
+type NoAttrs = Record<never, never>;
+
+type Bare<N> = N extends `...${infer Name}` ? Name : N;
+type Each<N, T> = N extends `...${string}` ? readonly T[] : T;
+type Parsed<S extends Schema> = { readonly [K in keyof S]: ReturnType<S[K]["parse"]> };
+type Named<I extends Names, S extends Schema, T> = Parsed<S> & {
+  readonly [N in I[number] as Bare<N>]: Each<N, T>;
+};
+
+type Required<S> = { [K in keyof S]: S[K] extends { default: unknown } ? never : K }[keyof S];
+type Given<S extends Schema> = Pick<Parsed<S>, Required<S>> & Partial<Parsed<S>>;
+
+export type OpFunction<I extends Names, S extends Schema, Result> = (
+  ...args: [
+    ...{ [K in keyof I]: Each<I[K], Operand> },
+    ...([Required<S>] extends [never] ? [attrs?: Given<S>] : [attrs: Given<S>]),
+  ]
+) => Result;
+
+interface Description<I extends Names, S extends Schema> {
+  readonly name: string;
+  readonly namespace?: Namespace;
+  readonly doc: string;
+  readonly inputs: I;
+  readonly attrs?: S;
+  /** Inputs that take no part in dtype promotion. */
+  readonly standalone?: readonly Bare<I[number]>[];
+  /** By default the inputs and the required attrs; in `nn`, every attr. */
+  readonly positional?: readonly (Bare<I[number]> | (keyof S & string))[];
+  readonly placed?: boolean;
+  readonly checksValues?: boolean;
+  scalarDType?(attrs: Parsed<S>, kind: ScalarKind): DType | null;
+}
+
+/** One rule for each input that has a gradient. */
+type Gradients<I extends Names, Args> =
+  | typeof notDifferentiable
+  | { readonly [N in Bare<I[number]>]?: (args: Args) => Tensor | readonly (Tensor | null)[] };
+
+export interface Definition<I extends Names, S extends Schema> extends Description<I, S> {
+  /** A composed op may leave this out. */
+  infer?(args: Named<I, S, TensorSpec> & { defaultFloat: DType }): TensorSpec;
+  lower?(args: Named<I, S, Value> & { p: PrimitiveBuilder; output: KnownSpec }): Value;
+  compose?(args: Named<I, S, Tensor>): Tensor;
+  readonly gradient?: Gradients<I, Named<I, S, Tensor> & { upstream: Tensor; output: Tensor }>;
+}
+
+export interface MultiDefinition<I extends Names, S extends Schema> extends Description<I, S> {
+  readonly outputs: readonly string[] | "list";
+  infer?(args: Named<I, S, TensorSpec> & { defaultFloat: DType }): readonly TensorSpec[];
+  lower?(
+    args: Named<I, S, Value> & { p: PrimitiveBuilder; outputs: readonly KnownSpec[] },
+  ): readonly Value[];
+  compose?(args: Named<I, S, Tensor>): readonly Tensor[];
+  readonly gradient?: Gradients<
+    I,
+    Named<I, S, Tensor> & { upstreams: readonly (Tensor | null)[]; outputs: readonly Tensor[] }
+  >;
+}
+
+export function defineOp<const I extends Names, S extends Schema = NoAttrs>(
+  definition: Definition<I, S>,
+): OpFunction<I, S, Tensor> {
+  const run = register({ ...definition, outputs: ["output"] } as unknown as Untyped);
+  return (...args) => run(args)[0];
+}
+
+export function defineMultiOp<const I extends Names, S extends Schema = NoAttrs>(
+  definition: MultiDefinition<I, S>,
+): OpFunction<I, S, Tensor[]> {
+  const run = register(definition as unknown as Untyped);
+  return (...args) => run(args);
+}
+
+type Rule<T> = (args: Attrs) => T | readonly T[];
+
+/** Either kind of definition, once the compiler has checked it. */
+interface Untyped extends Description<Names, Schema> {
+  readonly outputs: readonly string[] | "list";
+  readonly infer?: Rule<TensorSpec>;
+  readonly lower?: Rule<Value>;
+  readonly compose?: Rule<Tensor>;
+  readonly gradient?: typeof notDifferentiable | Record<string, Rule<Tensor | null>>;
+}
+
+const listed = <T>(result: T | readonly T[]): readonly T[] =>
+  Array.isArray(result) ? result : [result as T];
+
+function named(inputs: readonly InputRecord[], values: readonly unknown[], rest: Attrs): Attrs {
+  const args = { ...rest };
+  inputs.forEach(({ name, variadic }, index) => {
+    args[name] = variadic ? values.slice(index) : values[index];
+  });
+  return args;
+}
+
+function register(definition: Untyped): (args: readonly unknown[]) => Tensor[] {
+  const { infer, lower, compose, gradient, attrs = {}, namespace = "" } = definition;
+  const inputs = definition.inputs.map((written) => {
+    const name = written.replace("...", "");
+    return {
+      name,
+      variadic: name !== written,
+      standalone: !!definition.standalone?.includes(name),
+    };
+  });
+  const leading = Object.keys(attrs).filter((n) => namespace === "nn" || !("default" in attrs[n]));
+  const op: OpRecord = {
+    ...definition,
+    namespace,
+    inputs,
+    attrs,
+    positional: definition.positional ?? [...inputs.map(({ name }) => name), ...leading],
+    placed: definition.placed ?? false,
+    checksValues: definition.checksValues ?? false,
+    infer(specs, given, defaultFloat) {
+      if (infer) return listed(infer(named(inputs, specs, { ...given, defaultFloat })));
+      const tensors = specs.map((spec) => new Tensor(spec));
+      return runIn(
+        new SpecContext(defaultFloat),
+        undefined,
+        () => op.compose?.(tensors, given) ?? [],
+      );
+    },
+    lower:
+      lower &&
+      ((p, values, given, outputs) =>
+        listed(lower(named(inputs, values, { ...given, p, outputs, output: outputs[0] })))),
+    compose: compose && ((tensors, given) => listed(compose(named(inputs, tensors, given)))),
+    gradient: typeof gradient === "object" ? joinRules(inputs, gradient) : gradient,
+  };
+  if (lower && !gradient) throw new Error(`${op.name} needs a gradient, or ${notDifferentiable}`);
+  registerOp(op);
+  return (args) =>
+    apply(
+      op,
+      args.slice(0, inputs.length).flat() as Operand[],
+      (args[inputs.length] ?? {}) as Attrs,
+    );
+}
+
+function joinRules(
+  records: readonly InputRecord[],
+  rules: Record<string, Rule<Tensor | null>>,
+): GradientRule {
+  return ({ signature, inputs, outputs, upstreams, wanted }) => {
+    const sides = { outputs, upstreams, output: outputs[0], upstream: upstreams[0] };
+    const args = named(records, inputs, { ...signature.attrs, ...sides });
+    return records.flatMap(({ name, variadic }, index) => {
+      const wants = variadic ? wanted.slice(index) : [wanted[index]];
+      return name in rules && wants.includes(true) ? rules[name](args) : wants.map(() => null);
+    });
+  };
+}

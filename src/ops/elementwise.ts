@@ -1,0 +1,77 @@
+/** The dtype, shape and lowering rules that all elementwise ops share. */
+
+import {
+  type DType,
+  type DTypeSet,
+  floats,
+  isFloat,
+  promote,
+  requireDType,
+} from "../core/dtype.ts";
+import { broadcastShapes } from "../core/shape.ts";
+import type { TensorSpec } from "../core/spec.ts";
+import type { PrimitiveBuilder } from "../ir/builder.ts";
+import type { Value } from "../ir/value.ts";
+import type { Operand } from "./apply.ts";
+import type { Tensor } from "./context.ts";
+import { defineOp } from "./define.ts";
+import { type Namespace, notDifferentiable } from "./registry.ts";
+
+interface Elementwise {
+  readonly name: string;
+  readonly namespace?: Namespace;
+  readonly doc: string;
+  /** An op on `floats` takes integers too, as the default float. */
+  readonly dtypes: DTypeSet;
+  /** The result is bool, whatever the operands are. */
+  readonly predicate?: boolean;
+}
+
+interface Unary extends Elementwise {
+  lower(p: PrimitiveBuilder, x: Value): Value;
+  readonly gradient:
+    | typeof notDifferentiable
+    | ((args: { upstream: Tensor; output: Tensor; x: Tensor }) => Tensor);
+}
+
+type BinaryRule = (args: { upstream: Tensor; output: Tensor; x1: Tensor; x2: Tensor }) => Tensor;
+
+interface Binary extends Elementwise {
+  /** The operands have one dtype. */
+  lower(p: PrimitiveBuilder, x1: Value, x2: Value): Value;
+  readonly gradient: typeof notDifferentiable | { x1: BinaryRule; x2: BinaryRule };
+}
+
+export const asFloat = (dtype: DType, defaultFloat: DType): DType =>
+  isFloat(dtype) ? dtype : defaultFloat;
+
+function resultSpec(op: Elementwise, operands: TensorSpec[], defaultFloat: DType): TensorSpec {
+  const promoted = operands.map(({ dtype }) => dtype).reduce(promote);
+  const widens = op.dtypes === floats && promoted !== "bool";
+  const dtype = widens ? asFloat(promoted, defaultFloat) : promoted;
+  requireDType(operands.length === 1 ? "x" : "x1 and x2", dtype, op.dtypes);
+  const shape = operands.map((operand) => operand.shape).reduce((a, b) => broadcastShapes(a, b));
+  return { dtype: op.predicate ? "bool" : dtype, shape };
+}
+
+export function unary(op: Unary): (x: Operand) => Tensor {
+  return defineOp({
+    ...op,
+    inputs: ["x"],
+    infer: ({ x, defaultFloat }) => resultSpec(op, [x], defaultFloat),
+    lower: ({ p, x, output }) => op.lower(p, op.predicate ? x : x.cast(output.dtype)),
+    gradient: op.gradient === notDifferentiable ? op.gradient : { x: op.gradient },
+  });
+}
+
+export function binary(op: Binary): (x1: Operand, x2: Operand) => Tensor {
+  return defineOp({
+    ...op,
+    inputs: ["x1", "x2"],
+    infer: ({ x1, x2, defaultFloat }) => resultSpec(op, [x1, x2], defaultFloat),
+    lower({ p, x1, x2, output }) {
+      const dtype = op.predicate ? promote(x1.dtype, x2.dtype) : output.dtype;
+      return op.lower(p, x1.cast(dtype), x2.cast(dtype));
+    },
+  });
+}

@@ -1,0 +1,13 @@
+/** Loading this module fills the op table. */
+
+export * from "./function.ts";
+export * from "./table/arithmetic.ts";
+export * from "./table/creation.ts";
+export * from "./table/exponential.ts";
+export * from "./table/indexing.ts";
+export * from "./table/logic.ts";
+export * from "./table/manipulation.ts";
+export * from "./table/matmul.ts";
+export * from "./table/nn.ts";
+export * from "./table/reduction.ts";
+export * from "./table/structure.ts";

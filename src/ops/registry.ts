@@ -1,0 +1,94 @@
+/** The op table: one record per op, found by name. `define.ts` is the typed way to add one. */
+
+import type { DType } from "../core/dtype.ts";
+import type { ScalarKind } from "../core/scalar.ts";
+import type { KnownSpec, TensorSpec } from "../core/spec.ts";
+import { quote, StatusError } from "../core/status.ts";
+import type { PrimitiveBuilder } from "../ir/builder.ts";
+import type { Attrs, Signature } from "../ir/graph.ts";
+import type { Value } from "../ir/value.ts";
+import type { Attr } from "./attrs.ts";
+import type { Tensor } from "./context.ts";
+
+/** Where SDKs put an op. `raw` ops are the workings of gradients, indexing and tracing. */
+export type Namespace = "" | "nn" | "raw";
+
+/** An op that ran, as its gradient rule sees it. */
+export interface Backward {
+  readonly signature: Signature;
+  readonly inputs: readonly Tensor[];
+  readonly outputs: readonly Tensor[];
+  /** The gradient of each output, or null where it has none. */
+  readonly upstreams: readonly (Tensor | null)[];
+  /** Which inputs want a gradient. */
+  readonly wanted: readonly boolean[];
+}
+
+/**
+ * Gives each wanted input's gradient, or null. A gradient may keep the broadcast shape and the
+ * promoted dtype of the op; the tape undoes both.
+ */
+export type GradientRule = (backward: Backward) => (Tensor | null)[];
+
+export const notDifferentiable = "not differentiable";
+
+export interface InputRecord {
+  readonly name: string;
+  /** Takes any number of tensors. Only the last input can. */
+  readonly variadic: boolean;
+  /** Takes no part in dtype promotion, as with indices and conditions. */
+  readonly standalone: boolean;
+}
+
+export interface OpRecord {
+  readonly name: string;
+  readonly namespace: Namespace;
+  readonly doc: string;
+  readonly inputs: readonly InputRecord[];
+  readonly attrs: Readonly<Record<string, Attr<unknown>>>;
+  /** The names of the outputs, or "list" when their number depends on the signature. */
+  readonly outputs: readonly string[] | "list";
+  /** The parameters that SDKs take by position, in order. */
+  readonly positional: readonly string[];
+  /** SDKs offer a `device` parameter. */
+  readonly placed: boolean;
+  /** Can fail on its values, after the call has returned. */
+  readonly checksValues: boolean;
+  /** Overrides the dtype that promotion gives scalar operands. */
+  scalarDType?(attrs: Attrs, kind: ScalarKind): DType | null;
+  infer(inputs: readonly TensorSpec[], attrs: Attrs, defaultFloat: DType): readonly TensorSpec[];
+  /** An op has `lower` or `compose`. */
+  lower?(
+    p: PrimitiveBuilder,
+    inputs: readonly Value[],
+    attrs: Attrs,
+    outputs: readonly KnownSpec[],
+  ): readonly Value[];
+  compose?(inputs: readonly Tensor[], attrs: Attrs): readonly Tensor[];
+  /** A composed op without one is differentiated through its parts. */
+  readonly gradient?: GradientRule | typeof notDifferentiable;
+}
+
+const table = new Map<string, OpRecord>();
+
+export function registerOp(op: OpRecord): void {
+  if (table.has(op.name)) {
+    throw new StatusError("ALREADY_EXISTS", `an op named ${op.name} is already registered`);
+  }
+  table.set(op.name, op);
+}
+
+export function findOp(name: string): OpRecord {
+  const op = table.get(name);
+  if (!op) throw new StatusError("NOT_FOUND", `no op is named ${quote(name)}; /v1/ops lists them`);
+  return op;
+}
+
+export function allOps(): OpRecord[] {
+  return [...table.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+/** The input that takes the operand at `index`. */
+export function inputAt(op: OpRecord, index: number): InputRecord {
+  return op.inputs[Math.min(index, op.inputs.length - 1)];
+}
