@@ -1,0 +1,130 @@
+/** Describes each group as a kernel, in terms that hold for any device. */
+
+import type { DType } from "../core/dtype.ts";
+import { elementCount } from "../core/shape.ts";
+import type { Operand, PrimitiveNode, Reducer, ScalarFunction } from "../ir/primitives.ts";
+import { denseView, reshapeView, type View } from "../ir/view.ts";
+import { type Domain, domainOfViews, extentsOf } from "./domain.ts";
+import type { Group } from "./fusion.ts";
+
+/** One step of a fused kernel's arithmetic. Operands are indices of earlier terms. */
+export type Term = { readonly dtype: DType } & (
+  | { readonly kind: "load"; readonly load: number }
+  | { readonly kind: "map"; readonly fn: ScalarFunction; readonly operands: readonly number[] }
+  | { readonly kind: "reduce"; readonly fn: Reducer; readonly operands: readonly [number] }
+);
+
+/** Elementwise work and reductions in one nest of loops. Every view has one stride per loop. */
+export interface FusedKernel {
+  readonly kind: "fused";
+  readonly extents: readonly number[];
+  /** In the store of a reduce term, the stride of this loop counts blocks, not elements. */
+  readonly reduction: { readonly loop: number; readonly block: number } | null;
+  readonly terms: readonly Term[];
+  readonly loads: readonly Operand[];
+  readonly stores: readonly (Operand & { readonly term: number })[];
+}
+
+/** A primitive that each device implements as a whole. */
+export interface RoutineKernel {
+  readonly kind: "routine";
+  readonly node: PrimitiveNode;
+}
+
+export type Kernel = FusedKernel | RoutineKernel;
+
+export function readsOf(kernel: Kernel): PrimitiveNode[] {
+  return (kernel.kind === "fused" ? kernel.loads : kernel.node.operands).map(({ node }) => node);
+}
+
+export function writesOf(kernel: Kernel): PrimitiveNode[] {
+  return kernel.kind === "fused" ? kernel.stores.map(({ node }) => node) : [kernel.node];
+}
+
+export function kernelsOf(groups: readonly Group[], outputs: readonly PrimitiveNode[]): Kernel[] {
+  const stored = new Set(outputs);
+  for (const { nodes } of groups) {
+    for (const { node } of nodes.flatMap(({ operands }) => operands)) {
+      if (!nodes.includes(node)) stored.add(node);
+    }
+  }
+  return groups.flatMap(({ nodes, domain }): Kernel[] => {
+    if (domain) return [fusedKernel(nodes, domain, stored)];
+    const [node] = nodes;
+    if (node.primitive.kind !== "assemble") return [{ kind: "routine", node }];
+    return node.primitive.places.map((view, index) =>
+      copyKernel(node.operands[index], { node, view }),
+    );
+  });
+}
+
+/** A view with one value per row repeats along the innermost loop. */
+function alongLoops({ node, view }: Operand, extents: readonly number[]): Operand {
+  const whole = elementCount(view.shape) === elementCount(extents);
+  return { node, view: reshapeView(view, whole ? extents : extents.with(-1, 1)) as View };
+}
+
+function copyKernel(from: Operand, to: Operand): FusedKernel {
+  const { dtype } = to.node;
+  const extents = extentsOf(domainOfViews(elementCount(to.view.shape), [from.view, to.view]));
+  return {
+    kind: "fused",
+    extents,
+    reduction: null,
+    terms: [
+      { kind: "load", load: 0, dtype },
+      { kind: "map", fn: "cast", operands: [0], dtype },
+    ],
+    loads: [alongLoops(from, extents)],
+    stores: [{ ...alongLoops(to, extents), term: 1 }],
+  };
+}
+
+function reducedLoop({ reduction, cuts }: Domain): FusedKernel["reduction"] {
+  if (!reduction) return null;
+  const { inner, length, block } = reduction;
+  return { loop: cuts.filter((cut) => cut >= inner * length).length, block };
+}
+
+function fusedKernel(
+  nodes: readonly PrimitiveNode[],
+  domain: Domain,
+  stored: ReadonlySet<PrimitiveNode>,
+): FusedKernel {
+  const extents = extentsOf(domain);
+  const reduction = reducedLoop(domain);
+  const terms: Term[] = [];
+  const loads: Operand[] = [];
+  const stores: FusedKernel["stores"][number][] = [];
+  const known = new Map<PrimitiveNode | string, number>();
+
+  function termFor(operand: Operand): number {
+    const inner = known.get(operand.node);
+    if (inner !== undefined) return inner;
+    const load = alongLoops(operand, extents);
+    const key = `${load.node.id} ${load.view.offset} ${load.view.strides}`;
+    if (!known.has(key)) {
+      known.set(key, terms.length);
+      terms.push({ kind: "load", load: loads.push(load) - 1, dtype: load.node.dtype });
+    }
+    return known.get(key) as number;
+  }
+
+  for (const node of nodes) {
+    const { primitive, dtype } = node;
+    const operands = node.operands.map(termFor);
+    const term = terms.length;
+    known.set(node, term);
+    let place = { node, view: denseView([node.count]) };
+    if (primitive.kind === "reduce" && reduction) {
+      terms.push({ kind: "reduce", fn: primitive.fn, operands: [operands[0]], dtype });
+      const blocks = Math.ceil(extents[reduction.loop] / reduction.block);
+      place = { node, view: denseView(extents.with(reduction.loop, blocks)) };
+    } else if (primitive.kind === "map") {
+      terms.push({ kind: "map", fn: primitive.fn, operands, dtype });
+      place = alongLoops(place, extents);
+    }
+    if (stored.has(node)) stores.push({ ...place, term });
+  }
+  return { kind: "fused", extents, reduction, terms, loads, stores };
+}

@@ -1,0 +1,346 @@
+/** Writes loop IR as ordinary TypeScript. Each call appends one instruction to the open block. */
+
+import type { DType } from "../../core/dtype.ts";
+import type { Scalar } from "../../core/scalar.ts";
+import type {
+  Access,
+  Block,
+  Instruction,
+  Operator,
+  Program,
+  Register,
+  Source,
+  Type,
+} from "./ir.ts";
+
+/** A plain value takes the type of the expression that it meets. */
+export type ExprLike = Expr | Scalar;
+
+export const index: Type = { dtype: "int64", lanes: 1 };
+
+export class Expr implements Type {
+  constructor(
+    readonly code: LoopBuilder,
+    readonly source: Source,
+  ) {}
+
+  get dtype(): DType {
+    return this.source.dtype;
+  }
+
+  get lanes(): number {
+    return this.source.lanes;
+  }
+
+  add(other: ExprLike): Expr {
+    return this.with("add", [other]);
+  }
+
+  sub(other: ExprLike): Expr {
+    return this.with("subtract", [other]);
+  }
+
+  mul(other: ExprLike): Expr {
+    return this.with("multiply", [other]);
+  }
+
+  div(other: ExprLike): Expr {
+    return this.with("divide", [other]);
+  }
+
+  rem(other: ExprLike): Expr {
+    return this.with("remainder", [other]);
+  }
+
+  neg(): Expr {
+    return this.with("negate", []);
+  }
+
+  and(other: ExprLike): Expr {
+    return this.with("and", [other]);
+  }
+
+  or(other: ExprLike): Expr {
+    return this.with("or", [other]);
+  }
+
+  xor(other: ExprLike): Expr {
+    return this.with("xor", [other]);
+  }
+
+  not(): Expr {
+    return this.with("not", []);
+  }
+
+  shl(other: ExprLike): Expr {
+    return this.with("shiftLeft", [other]);
+  }
+
+  shr(other: ExprLike): Expr {
+    return this.with("shiftRight", [other]);
+  }
+
+  eq(other: ExprLike): Expr {
+    return this.with("equal", [other], "bool");
+  }
+
+  ne(other: ExprLike): Expr {
+    return this.eq(other).not();
+  }
+
+  lt(other: ExprLike): Expr {
+    return this.with("less", [other], "bool");
+  }
+
+  le(other: ExprLike): Expr {
+    return this.with("lessEqual", [other], "bool");
+  }
+
+  gt(other: ExprLike): Expr {
+    return this.like(other).lt(this);
+  }
+
+  ge(other: ExprLike): Expr {
+    return this.like(other).le(this);
+  }
+
+  mulAdd(factor: ExprLike, addend: ExprLike): Expr {
+    return this.with("multiplyAdd", [factor, addend]);
+  }
+
+  sqrt(): Expr {
+    return this.with("sqrt", []);
+  }
+
+  /** Gives `other` if either is NaN. */
+  min(other: ExprLike): Expr {
+    return this.lt(other).select(this, other);
+  }
+
+  /** Gives `other` if either is NaN. */
+  max(other: ExprLike): Expr {
+    return this.gt(other).select(this, other);
+  }
+
+  /** C's conversion, which is undefined for a float outside an integer's range. */
+  to(dtype: DType): Expr {
+    if (dtype === this.dtype) return this;
+    return dtype === "bool" ? this.ne(0) : this.with("convert", [], dtype);
+  }
+
+  bitsAs(dtype: DType): Expr {
+    return dtype === this.dtype ? this : this.with("reinterpret", [], dtype);
+  }
+
+  /** `this ? taken : otherwise`, where at least one choice is an expression. */
+  select(taken: ExprLike, otherwise: ExprLike): Expr {
+    const model = (taken instanceof Expr ? taken : otherwise) as Expr;
+    return this.code.compute(
+      "select",
+      [this, model.like(taken), model.like(otherwise)],
+      model.dtype,
+    );
+  }
+
+  widen(lanes: number): Expr {
+    if (lanes === this.lanes) return this;
+    const { code, source, dtype } = this;
+    if ("value" in source) return code.literal(source.value, { dtype, lanes });
+    return code.define({ dtype, lanes }, (result) => ({
+      kind: "compute",
+      result,
+      operator: "splat",
+      operands: [source],
+    }));
+  }
+
+  /** The lanes at `picks`; one pick gives a scalar. */
+  shuffle(picks: readonly number[]): Expr {
+    const type = { dtype: this.dtype, lanes: picks.length };
+    return this.code.define(type, (result) => ({
+      kind: "shuffle",
+      result,
+      vector: this.source,
+      picks,
+    }));
+  }
+
+  like(term: ExprLike): Expr {
+    return term instanceof Expr ? term : this.code.literal(term, this);
+  }
+
+  private with(operator: Operator, others: readonly ExprLike[], dtype = this.dtype): Expr {
+    return this.code.compute(operator, [this, ...others.map((other) => this.like(other))], dtype);
+  }
+}
+
+/** A register that can be assigned. Using it as an expression reads its value at that point. */
+export class Mutable extends Expr {
+  set(value: ExprLike): void {
+    const { source } = this.like(value).widen(this.lanes);
+    this.code.emit({ kind: "assign", target: this.source as Register, value: source });
+  }
+}
+
+export interface Lanes {
+  readonly stride?: Expr;
+  readonly count?: Expr;
+}
+
+/** Bools lie in memory as bytes. */
+const storedAs = (dtype: DType): DType => (dtype === "bool" ? "uint8" : dtype);
+
+export class Pointer {
+  constructor(
+    private readonly code: LoopBuilder,
+    private readonly register: Register,
+    readonly dtype: DType,
+  ) {}
+
+  plus(elements: ExprLike): Pointer {
+    const { code, register: pointer } = this;
+    const result = code.register(pointer);
+    code.emit({ kind: "advance", result, pointer, index: code.index(elements).source });
+    return new Pointer(code, result, this.dtype);
+  }
+
+  load(at: ExprLike, lanes = 1, which: Lanes = {}): Expr {
+    const access = this.access(at, lanes, which);
+    const type = { dtype: this.register.dtype, lanes };
+    return this.code.define(type, (result) => ({ kind: "load", result, access })).to(this.dtype);
+  }
+
+  store(at: ExprLike, value: Expr, which: Lanes = {}): void {
+    const { source } = value.to(this.register.dtype);
+    this.code.emit({ kind: "store", value: source, access: this.access(at, value.lanes, which) });
+  }
+
+  /** Harmless at any address. */
+  prefetch(at: ExprLike): void {
+    this.code.emit({ kind: "prefetch", access: this.access(at, 1, {}) });
+  }
+
+  private access(at: ExprLike, lanes: number, { stride, count }: Lanes): Access {
+    const place = { pointer: this.register, index: this.code.index(at).source };
+    return lanes === 1 ? place : { ...place, stride: stride?.source, count: count?.source };
+  }
+}
+
+export class LoopBuilder {
+  private block: Block = [];
+  private registers = 0;
+  readonly firstTile = new Expr(this, this.register(index));
+  readonly endTile = new Expr(this, this.register(index));
+
+  static build(write: (code: LoopBuilder) => void): Program {
+    const code = new LoopBuilder();
+    const body = code.nested(() => write(code));
+    return {
+      firstTile: code.firstTile.source as Register,
+      endTile: code.endTile.source as Register,
+      body,
+    };
+  }
+
+  literal(value: Scalar, { dtype, lanes }: Type): Expr {
+    return new Expr(this, { value, dtype, lanes });
+  }
+
+  index(term: ExprLike): Expr {
+    return term instanceof Expr ? term : this.literal(term, index);
+  }
+
+  laneIndex(type: Type): Expr {
+    return this.define(type, (result) => ({
+      kind: "compute",
+      result,
+      operator: "laneIndex",
+      operands: [],
+    }));
+  }
+
+  mutable(initial: Expr): Mutable {
+    const { source } = this.define(initial, (result) => ({
+      kind: "declare",
+      result,
+      value: initial.source,
+    }));
+    return new Mutable(this, source);
+  }
+
+  /** One of the int64 arguments of this launch. */
+  argument(at: ExprLike): Expr {
+    return this.define(index, (result) => ({
+      kind: "argument",
+      result,
+      index: this.index(at).source,
+    }));
+  }
+
+  buffer(slot: Expr, bytes: Expr, dtype: DType): Pointer {
+    return this.pointer(slot.source, bytes, dtype);
+  }
+
+  scratch(bytes: ExprLike, dtype: DType): Pointer {
+    return this.pointer(undefined, this.index(bytes), dtype);
+  }
+
+  for(
+    from: ExprLike,
+    to: ExprLike,
+    step: ExprLike,
+    body: (counter: Expr) => void,
+    unroll = 1,
+  ): void {
+    const counter = this.register(index);
+    const [start, end, stride] = [from, to, step].map((term) => this.index(term).source);
+    const block = this.nested(() => body(new Expr(this, counter)));
+    this.emit({ kind: "loop", counter, from: start, to: end, step: stride, unroll, body: block });
+  }
+
+  if(condition: Expr, taken: () => void, otherwise: () => void = () => {}): void {
+    const arms = { taken: this.nested(taken), otherwise: this.nested(otherwise) };
+    this.emit({ kind: "branch", condition: condition.source, ...arms });
+  }
+
+  /** Scalar operands are repeated across the lanes of vector ones. */
+  compute(operator: Operator, operands: readonly Expr[], dtype: DType): Expr {
+    const lanes = Math.max(...operands.map((operand) => operand.lanes));
+    const sources = operands.map((operand) => operand.widen(lanes).source);
+    return this.define({ dtype, lanes }, (result) => ({
+      kind: "compute",
+      result,
+      operator,
+      operands: sources,
+    }));
+  }
+
+  define(type: Type, instruction: (result: Register) => Instruction): Expr {
+    const result = this.register(type);
+    this.emit(instruction(result));
+    return new Expr(this, result);
+  }
+
+  register({ dtype, lanes }: Type): Register {
+    return { id: this.registers++, dtype, lanes };
+  }
+
+  emit(instruction: Instruction): void {
+    this.block.push(instruction);
+  }
+
+  private pointer(slot: Source | undefined, bytes: Expr, dtype: DType): Pointer {
+    const result = this.register({ dtype: storedAs(dtype), lanes: 1 });
+    this.emit({ kind: "buffer", result, slot, bytes: bytes.source });
+    return new Pointer(this, result, dtype);
+  }
+
+  private nested(write: () => void): Block {
+    const outer = this.block;
+    const inner: Block = [];
+    this.block = inner;
+    write();
+    this.block = outer;
+    return inner;
+  }
+}

@@ -1,0 +1,114 @@
+/** The loop IR: typed registers, vector arithmetic, loads, stores and structured control flow. */
+
+import type { DType } from "../../core/dtype.ts";
+import type { Scalar } from "../../core/scalar.ts";
+
+export interface Type {
+  readonly dtype: DType;
+  /** 1 for a scalar. */
+  readonly lanes: number;
+}
+
+export interface Register extends Type {
+  readonly id: number;
+}
+
+export interface Literal extends Type {
+  readonly value: Scalar;
+}
+
+export type Source = Register | Literal;
+
+/** Each has the meaning that it has in C, lane by lane. `maths/` builds the rest from these. */
+export type Operator =
+  | "add"
+  | "subtract"
+  | "multiply"
+  | "divide"
+  | "remainder"
+  | "negate"
+  | "and"
+  | "or"
+  | "xor"
+  | "not"
+  | "shiftLeft"
+  | "shiftRight"
+  | "equal"
+  | "less"
+  | "lessEqual"
+  | "select"
+  /** `a * b + c`, with one rounding where the target has the instruction. */
+  | "multiplyAdd"
+  | "sqrt"
+  | "convert"
+  | "reinterpret"
+  | "splat"
+  /** 0, 1, 2, ... across the lanes. */
+  | "laneIndex";
+
+/** Which elements a load or store touches. */
+export interface Access {
+  readonly pointer: Register;
+  readonly index: Source;
+  /** Elements between lanes; 1 if absent. */
+  readonly stride?: Source;
+  /** Only lanes below this touch memory; the others load as zero. */
+  readonly count?: Source;
+}
+
+export type Block = Instruction[];
+
+export type Instruction =
+  | {
+      readonly kind: "compute";
+      readonly result: Register;
+      readonly operator: Operator;
+      readonly operands: readonly Source[];
+    }
+  | {
+      readonly kind: "shuffle";
+      readonly result: Register;
+      readonly vector: Source;
+      readonly picks: readonly number[];
+    }
+  | { readonly kind: "declare"; readonly result: Register; readonly value: Source }
+  | { readonly kind: "assign"; readonly target: Register; readonly value: Source }
+  | { readonly kind: "argument"; readonly result: Register; readonly index: Source }
+  /** A pointer, `bytes` into one of the run's buffers or, with no slot, into the thread's scratch. */
+  | {
+      readonly kind: "buffer";
+      readonly result: Register;
+      readonly slot?: Source;
+      readonly bytes: Source;
+    }
+  | {
+      readonly kind: "advance";
+      readonly result: Register;
+      readonly pointer: Register;
+      readonly index: Source;
+    }
+  | { readonly kind: "load"; readonly result: Register; readonly access: Access }
+  | { readonly kind: "store"; readonly value: Source; readonly access: Access }
+  | { readonly kind: "prefetch"; readonly access: Access }
+  | {
+      readonly kind: "loop";
+      readonly counter: Register;
+      readonly from: Source;
+      readonly to: Source;
+      readonly step: Source;
+      readonly unroll: number;
+      readonly body: Block;
+    }
+  | {
+      readonly kind: "branch";
+      readonly condition: Source;
+      readonly taken: Block;
+      readonly otherwise: Block;
+    };
+
+/** A kernel does the tiles from `firstTile` up to `endTile`, so threads can share it or stop it. */
+export interface Program {
+  readonly firstTile: Register;
+  readonly endTile: Register;
+  readonly body: Block;
+}

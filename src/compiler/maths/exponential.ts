@@ -1,0 +1,132 @@
+/**
+ * exp, log and their kin, without branches or tables. The polynomials are Taylor series, cut where
+ * the next term is below the last bit on the reduced range.
+ */
+
+import type { Expr } from "../loop/builder.ts";
+import {
+  bitsOf,
+  factorial,
+  formatOf,
+  isSingle,
+  magnitude,
+  polynomial,
+  series,
+  withSignOf,
+} from "./float-format.ts";
+
+/** What `Math.LN2` lacks of ln 2. */
+const ln2Remainder = 2.3190468138462996e-17;
+
+/** ln 2 in two parts. The first is short, so its product with any exponent is exact. */
+function splitLn2(x: Expr): [high: number, low: number] {
+  const scale = 2 ** (isSingle(x) ? 15 : 32);
+  const high = Math.round(Math.LN2 * scale) / scale;
+  return [high, Math.LN2 - high + ln2Remainder];
+}
+
+/** `exp(x) = (1 + growth) * lower * upper`. Two powers of 2 reach subnormals and overflow. */
+function exponentialParts(x: Expr): { growth: Expr; lower: Expr; upper: Expr } {
+  const { fractionBits, bias } = formatOf(x);
+  // Adding this leaves the nearest integer, plus two biases, in the low bits of the fraction.
+  const rounder = 1.5 * 2 ** fractionBits + 2 * bias;
+  const rounded = x.mulAdd(Math.LOG2E, rounder);
+  const exponent = rounded.sub(rounder);
+  const [high, low] = splitLn2(x);
+  const rest = exponent.mulAdd(-low, exponent.mulAdd(-high, x));
+  const tail = polynomial(
+    rest,
+    series(isSingle(x) ? 6 : 12, (n) => 1 / factorial(n + 2)),
+  );
+  const biased = bitsOf(rounded);
+  const half = biased.shr(1);
+  const power = (field: Expr): Expr => field.shl(fractionBits).bitsAs(x.dtype);
+  return {
+    growth: tail.mulAdd(rest.mul(rest), rest),
+    lower: power(half),
+    upper: power(biased.sub(half)),
+  };
+}
+
+/** Past this, exp overflows. The comparison lets NaN through. */
+function capped(x: Expr): Expr {
+  return x.like((formatOf(x).bias + 2) * Math.LN2).min(x);
+}
+
+export function exp(x: Expr): Expr {
+  const { bias, fractionBits } = formatOf(x);
+  // Masked logits are common, and underflowing on the way to their zero is slow on some CPUs.
+  const vanishes = x.lt(-(bias + fractionBits + 1) * Math.LN2);
+  const { growth, lower, upper } = exponentialParts(vanishes.select(0, capped(x)));
+  return vanishes.select(0, growth.add(1).mul(lower).mul(upper));
+}
+
+/** Below this, exp is lost beside 1. */
+const negligible = (x: Expr): number => -(formatOf(x).fractionBits + 3) * Math.LN2;
+
+/** expm1 for arguments whose power of 2 is a normal number. */
+function moderateExpm1({ growth, lower, upper }: ReturnType<typeof exponentialParts>): Expr {
+  const scale = lower.mul(upper);
+  return growth.mulAdd(scale, scale.sub(1));
+}
+
+export function expm1(x: Expr): Expr {
+  const parts = exponentialParts(capped(x.like(negligible(x)).max(x)));
+  const large = parts.growth.add(1).mul(parts.lower).mul(parts.upper);
+  return x.eq(0).select(x, x.gt(-negligible(x)).select(large, moderateExpm1(parts)));
+}
+
+export function tanh(x: Expr): Expr {
+  const doubled = x.like(-negligible(x)).min(magnitude(x).mul(2));
+  const grown = moderateExpm1(exponentialParts(doubled));
+  return withSignOf(grown.div(grown.add(2)), x);
+}
+
+/** `log(x) + correction` for positive, finite `x`. */
+function positiveLog(x: Expr, correction: Expr | null): Expr {
+  const { fractionBits, bias } = formatOf(x);
+  const subnormal = x.lt(2 ** (1 - bias));
+  const normal = subnormal.select(x.mul(2 ** fractionBits), x);
+  // Moves the exponent's boundary from 1 to sqrt(1/2), which centres the mantissa on 1.
+  const boundary = bitsOf(x.like(Math.SQRT1_2));
+  const moved = bitsOf(normal).add(bitsOf(x.like(1)).sub(boundary));
+  const offset = moved
+    .and((1n << BigInt(fractionBits)) - 1n)
+    .add(boundary)
+    .bitsAs(x.dtype)
+    .sub(1);
+  const field = moved
+    .shr(fractionBits)
+    .or(bitsOf(x.like(2 ** fractionBits)))
+    .bitsAs(x.dtype);
+  const exponent = field
+    .sub(2 ** fractionBits + bias)
+    .sub(subnormal.select(x.like(fractionBits), 0));
+  // log(1 + f) = 2 atanh(s) = f - s * (f - tail), where s = f / (2 + f).
+  const ratio = offset.div(offset.add(2));
+  const squared = ratio.mul(ratio);
+  const tail = squared.mul(
+    polynomial(
+      squared,
+      series(isSingle(x) ? 4 : 10, (n) => 2 / (2 * n + 3)),
+    ),
+  );
+  const [high, low] = splitLn2(x);
+  const small = correction ? exponent.mulAdd(low, correction) : exponent.mul(low);
+  return exponent.mulAdd(high, offset.add(ratio.mulAdd(tail.sub(offset), small)));
+}
+
+function anyLog(x: Expr, correction: Expr | null): Expr {
+  const finite = x.gt(0).select(positiveLog(x, correction), x.eq(0).select(x.like(-Infinity), NaN));
+  return x.lt(Infinity).select(finite, x);
+}
+
+export function log(x: Expr): Expr {
+  return anyLog(x, null);
+}
+
+export function log1p(x: Expr): Expr {
+  const sum = x.add(1);
+  const lostInSum = x.sub(sum.sub(1));
+  return sum.eq(1).select(x, anyLog(sum, lostInSum.div(sum)));
+}

@@ -1,0 +1,43 @@
+/** The bit layout of floats, and the small tools that the maths functions share. */
+
+import type { DType } from "../../core/dtype.ts";
+import type { Expr } from "../loop/builder.ts";
+
+export interface FloatFormat {
+  /** The unsigned integer of the same size. */
+  readonly bits: DType;
+  readonly fractionBits: number;
+  readonly bias: number;
+  readonly signBit: bigint;
+}
+
+const single: FloatFormat = { bits: "uint32", fractionBits: 23, bias: 127, signBit: 1n << 31n };
+const double: FloatFormat = { bits: "uint64", fractionBits: 52, bias: 1023, signBit: 1n << 63n };
+
+export const isSingle = (x: Expr): boolean => x.dtype === "float32";
+export const formatOf = (x: Expr): FloatFormat => (isSingle(x) ? single : double);
+export const bitsOf = (x: Expr): Expr => x.bitsAs(formatOf(x).bits);
+
+export function magnitude(x: Expr): Expr {
+  return bitsOf(x)
+    .and(formatOf(x).signBit - 1n)
+    .bitsAs(x.dtype);
+}
+
+export function withSignOf(positive: Expr, x: Expr): Expr {
+  return bitsOf(positive)
+    .or(bitsOf(x).and(formatOf(x).signBit))
+    .bitsAs(x.dtype);
+}
+
+/** `coefficients[0] + coefficients[1] * x + ...`, by Horner's rule. */
+export function polynomial(x: Expr, coefficients: readonly number[]): Expr {
+  const terms = coefficients.map((coefficient) => x.like(coefficient));
+  return terms.reduceRight((sum, coefficient) => sum.mulAdd(x, coefficient));
+}
+
+export function series(length: number, coefficient: (index: number) => number): number[] {
+  return Array.from({ length }, (_, index) => coefficient(index));
+}
+
+export const factorial = (n: number): number => (n < 2 ? 1 : n * factorial(n - 1));

@@ -1,0 +1,63 @@
+/** Lays a plan's intermediates out in one arena, where a dead buffer's space is used again. */
+
+import { bytesOf } from "../core/dtype.ts";
+import type { PrimitiveNode } from "../ir/primitives.ts";
+import { type Kernel, readsOf, writesOf } from "./kernel.ts";
+
+/** A cache line, and the widest vector. */
+export const alignment = 64;
+
+export const aligned = (bytes: number): number => Math.ceil(bytes / alignment) * alignment;
+
+export const nodeBytes = ({ count, dtype }: PrimitiveNode): number => count * bytesOf(dtype);
+
+class Arena {
+  size = 0;
+  /** Ascending, and never touching each other. */
+  private readonly gaps: { start: number; end: number }[] = [];
+
+  take(bytes: number): number {
+    const fitting = this.gaps.filter(({ start, end }) => end - start >= bytes);
+    if (fitting.length > 0) {
+      const gap = fitting.reduce((a, b) => (b.end - b.start < a.end - a.start ? b : a));
+      gap.start += bytes;
+      if (gap.start === gap.end) this.gaps.splice(this.gaps.indexOf(gap), 1);
+      return gap.start - bytes;
+    }
+    const last = this.gaps.at(-1)?.end === this.size ? this.gaps.pop() : undefined;
+    const start = last?.start ?? this.size;
+    this.size = start + bytes;
+    return start;
+  }
+
+  giveBack(start: number, bytes: number): void {
+    const { gaps } = this;
+    let at = gaps.findLastIndex((gap) => gap.start < start) + 1;
+    const freed = { start, end: start + bytes };
+    if (gaps[at]?.start === freed.end) freed.end = gaps.splice(at, 1)[0].end;
+    if (gaps[at - 1]?.end === start) freed.start = gaps.splice(--at, 1)[0].start;
+    gaps.splice(at, 0, freed);
+  }
+}
+
+export function planArena(
+  kernels: readonly Kernel[],
+  isIntermediate: (node: PrimitiveNode) => boolean,
+): { offsets: Map<PrimitiveNode, number>; bytes: number } {
+  const touched = kernels.map((kernel) =>
+    [...new Set([...writesOf(kernel), ...readsOf(kernel)])].filter(isIntermediate),
+  );
+  const lastUse = new Map(touched.flatMap((nodes, step) => nodes.map((node) => [node, step])));
+  const arena = new Arena();
+  const offsets = new Map<PrimitiveNode, number>();
+  touched.forEach((nodes, step) => {
+    for (const node of nodes) {
+      if (!offsets.has(node)) offsets.set(node, arena.take(aligned(nodeBytes(node))));
+    }
+    for (const node of nodes) {
+      if (lastUse.get(node) === step)
+        arena.giveBack(offsets.get(node) as number, aligned(nodeBytes(node)));
+    }
+  });
+  return { offsets, bytes: arena.size };
+}

@@ -1,0 +1,76 @@
+/** The few operations that portable vector C cannot ask for, by instruction set. */
+
+import { bytesOf } from "../../core/dtype.ts";
+import type { Type } from "../loop/ir.ts";
+
+export type Instructions = "avx512" | "avx2" | "portable";
+
+type TypeName = (type: Type) => string;
+
+/** Each gives a C expression, or null for a type that it does not cover. */
+export interface Intrinsics {
+  /** Absent when the target multiplies and adds in two steps. */
+  multiplyAdd?(type: Type, a: string, b: string, c: string): string | null;
+  /** Loads the first `count` elements at `at`, and touches no others. */
+  loadPart?(type: Type, name: TypeName): string | null;
+  /** Stores the first `count` lanes of `x` at `at`. */
+  storePart?(type: Type, name: TypeName): string | null;
+}
+
+const sizeOf = ({ dtype, lanes }: Type): number => bytesOf(dtype) * lanes;
+
+/** A loop over lanes is not enough here: it ran matmul at an eighth of the speed. */
+function x86MultiplyAdd(widest: number): Intrinsics["multiplyAdd"] {
+  return (type, a, b, c) => {
+    const name = `__builtin_ia32_vfmaddp${type.dtype === "float32" ? "s" : "d"}`;
+    const size = sizeOf(type);
+    if (size < 16 || size > widest) return null;
+    // -1 selects every lane, and 4 the current rounding mode.
+    if (size === 64) return `${name}512_mask(${a}, ${b}, ${c}, -1, 4)`;
+    return `${name}${size === 32 ? "256" : ""}(${a}, ${b}, ${c})`;
+  };
+}
+
+/** Masked moves work on 4-byte words, which also serves 8-byte elements. */
+function byWords(bytes: number, move: (words: string, floats: string, name: TypeName) => string) {
+  return (type: Type, name: TypeName): string | null => {
+    if (sizeOf(type) !== bytes || bytesOf(type.dtype) < 4) return null;
+    const words = `(count > 0 ? (int)count * ${bytesOf(type.dtype) / 4} : 0)`;
+    return move(words, name({ dtype: "float32", lanes: bytes / 4 }), name);
+  };
+}
+
+const avx2Mask = (words: string, name: TypeName): string =>
+  `(${name({ dtype: "int32", lanes: 8 })}){0, 1, 2, 3, 4, 5, 6, 7} < ${words}`;
+
+const avx512Mask = (words: string): string => `(unsigned short)((1u << ${words}) - 1)`;
+
+export const intrinsics: Record<Instructions, Intrinsics> = {
+  avx512: {
+    multiplyAdd: x86MultiplyAdd(64),
+    loadPart: byWords(
+      64,
+      (words, floats) =>
+        `__builtin_ia32_loadups512_mask((const float *)at, (${floats}){0}, ${avx512Mask(words)})`,
+    ),
+    storePart: byWords(
+      64,
+      (words, floats) =>
+        `__builtin_ia32_storeups512_mask((float *)at, (${floats})x, ${avx512Mask(words)})`,
+    ),
+  },
+  avx2: {
+    multiplyAdd: x86MultiplyAdd(32),
+    loadPart: byWords(
+      32,
+      (words, _, name) =>
+        `__builtin_ia32_maskloadps256((const void *)at, ${avx2Mask(words, name)})`,
+    ),
+    storePart: byWords(
+      32,
+      (words, floats, name) =>
+        `__builtin_ia32_maskstoreps256((void *)at, ${avx2Mask(words, name)}, (${floats})x)`,
+    ),
+  },
+  portable: {},
+};

@@ -1,0 +1,277 @@
+/**
+ * The dialect for CPUs: header-free C with the vector extension of gcc and clang. A vector of bools
+ * is a mask that fills a register, with all bits set in its true lanes.
+ */
+
+import { bytesOf, type DType, dtypeOfSize, isFloat, kindOf } from "../../core/dtype.ts";
+import { HostTensor } from "../../core/host-tensor.ts";
+import type { Scalar } from "../../core/scalar.ts";
+import type { Access, Operator, Program, Source, Type } from "../loop/ir.ts";
+import { type Dialect, registerName, renderBlock } from "./c-family.ts";
+import { type Instructions, type Intrinsics, intrinsics } from "./intrinsics.ts";
+
+export interface VectorTarget {
+  readonly instructions: Instructions;
+  readonly vectorBytes: number;
+}
+
+const infix: Partial<Record<Operator, string>> = {
+  add: "+",
+  subtract: "-",
+  multiply: "*",
+  divide: "/",
+  remainder: "%",
+  and: "&",
+  or: "|",
+  xor: "^",
+  shiftLeft: "<<",
+  shiftRight: ">>",
+};
+
+const comparisons: Partial<Record<Operator, string>> = { equal: "==", less: "<", lessEqual: "<=" };
+
+function builtInType(dtype: DType): string {
+  if (dtype === "bool") return "int";
+  if (isFloat(dtype)) return dtype === "float32" ? "float" : "double";
+  const size = { 1: "char", 2: "short", 4: "int", 8: "long long" }[bytesOf(dtype)];
+  return `${kindOf(dtype)} ${size}`;
+}
+
+function scalarLiteral(given: Scalar, dtype: DType): string {
+  const [value] = HostTensor.of(dtype, [], [given]).values();
+  if (typeof value === "boolean") return `${Number(value)}`;
+  if (typeof value === "bigint") {
+    if (dtype === "int64" && value >= 0n) return `${value}LL`;
+    return `(${builtInType(dtype)})${BigInt.asUintN(64, value)}ULL`;
+  }
+  const suffix = dtype === "float32" ? "f" : "";
+  if (Number.isNaN(value)) return `__builtin_nan${suffix}("")`;
+  const size = Math.abs(value);
+  const digits = size === Infinity ? `__builtin_inf${suffix}()` : size.toExponential() + suffix;
+  return value < 0 || Object.is(value, -0) ? `(-${digits})` : digits;
+}
+
+const eachLane = (lanes: number, text: (lane: number) => string): string =>
+  Array.from({ length: lanes }, (_, lane) => text(lane)).join(", ");
+
+/** Renders kernels into one file, with each type and helper that they need declared once. */
+export class VectorC implements Dialect {
+  private readonly declarations = new Map<string, string>();
+  private readonly kernels: string[] = [];
+  private readonly intrinsics: Intrinsics;
+
+  constructor(private readonly target: VectorTarget) {
+    this.intrinsics = intrinsics[target.instructions];
+  }
+
+  addKernel(name: string, { firstTile, endTile, body }: Program): this {
+    const int64 = this.type(firstTile);
+    const tiles = `${int64} ${registerName(firstTile)}, ${int64} ${registerName(endTile)}`;
+    const head = `void ${name}(const ${int64} *arguments, char *const *buffers, ${tiles}, char *scratch)`;
+    this.kernels.push([`${head} {`, ...renderBlock(body, this), "}"].join("\n"));
+    return this;
+  }
+
+  text(): string {
+    return `${[...this.declarations.values(), ...this.kernels].join("\n")}\n`;
+  }
+
+  type({ dtype, lanes }: Type): string {
+    if (lanes === 1) {
+      if (dtype === "bool") return builtInType(dtype);
+      return this.declare(dtype, () => `typedef ${builtInType(dtype)} ${dtype};`);
+    }
+    if (dtype === "bool") return this.type(this.mask(this.target.vectorBytes / lanes, lanes));
+    const layout = `vector_size(${lanes * bytesOf(dtype)}), aligned(1)`;
+    const name = `${dtype}x${lanes}`;
+    return this.declare(
+      name,
+      () => `typedef ${builtInType(dtype)} ${name} __attribute__((${layout}));`,
+    );
+  }
+
+  source(source: Source): string {
+    if (!("value" in source)) return registerName(source);
+    const text = scalarLiteral(source.value, source.dtype);
+    return source.lanes === 1 ? text : this.splat(text, source);
+  }
+
+  compute(operator: Operator, operands: readonly Source[], result: Type): string {
+    const [a, b, c] = operands.map((operand) => this.source(operand));
+    const [type, scalar] = [this.type(result), result.lanes === 1];
+    if (operator in infix) return `${a} ${infix[operator]} ${b}`;
+    if (operator in comparisons) {
+      const test = `${a} ${comparisons[operator]} ${b}`;
+      return scalar ? test : `__builtin_convertvector(${test}, ${type})`;
+    }
+    switch (operator) {
+      case "negate":
+        return `-${a}`;
+      case "not":
+        return scalar && result.dtype === "bool" ? `!${a}` : `~${a}`;
+      case "select":
+        return scalar ? `${a} ? ${b} : ${c}` : `${this.select(result)}(${a}, ${b}, ${c})`;
+      case "multiplyAdd":
+        return this.multiplyAdd(result, a, b, c);
+      case "sqrt":
+        return `${this.laneByLane(result, "sqrt")}(${a})`;
+      case "convert":
+        if (scalar) return `(${type})${a}`;
+        return `__builtin_convertvector(${operands[0].dtype === "bool" ? "-" : ""}${a}, ${type})`;
+      case "reinterpret":
+        if (!scalar) return `(${type})${a}`;
+        return `(union { ${this.type(operands[0])} from; ${type} to; }){${a}}.to`;
+      case "splat":
+        return this.splat(a, result);
+      default:
+        return `(${type}){${eachLane(result.lanes, String)}}`;
+    }
+  }
+
+  shuffle(vector: Source, picks: readonly number[], result: Type): string {
+    const lanes = picks.map((lane) => `${this.source(vector)}[${lane}]`).join(", ");
+    return result.lanes === 1 ? lanes : `(${this.type(result)}){${lanes}}`;
+  }
+
+  argument(index: Source): string {
+    return `arguments[${this.source(index)}]`;
+  }
+
+  buffer(slot: Source | undefined, bytes: Source): string {
+    return `${slot ? `buffers[${this.source(slot)}]` : "scratch"} + ${this.source(bytes)}`;
+  }
+
+  load(access: Access, type: Type): string {
+    if (!access.stride && !access.count) return `*(${this.type(type)} *)(${this.address(access)})`;
+    return `${this.loader(type)}(${this.lanesOf(access, type)})`;
+  }
+
+  store(access: Access, value: Source): string {
+    if (!access.stride && !access.count)
+      return `${this.load(access, value)} = ${this.source(value)}`;
+    return `${this.storer(value)}(${this.lanesOf(access, value)}, ${this.source(value)})`;
+  }
+
+  prefetch(access: Access): string {
+    return `__builtin_prefetch(${this.address(access)})`;
+  }
+
+  unroll(times: number): string {
+    return `#pragma GCC unroll ${times}`;
+  }
+
+  private address({ pointer, index }: Access): string {
+    return `${this.source(pointer)} + ${this.source(index)}`;
+  }
+
+  private lanesOf(access: Access, { lanes }: Type): string {
+    const { stride, count } = access;
+    return `${this.address(access)}, ${stride ? this.source(stride) : 1}, ${count ? this.source(count) : lanes}`;
+  }
+
+  private mask(bytes: number, lanes: number): Type {
+    return { dtype: dtypeOfSize("signed", Math.min(8, Math.max(1, bytes))) as DType, lanes };
+  }
+
+  private splat(scalar: string, type: Type): string {
+    const vector = this.type(type);
+    const element = type.dtype === "bool" ? "int" : this.type({ ...type, lanes: 1 });
+    const name = this.helper(`splat_${vector}`, vector, `${element} x`, [
+      `return (${vector}){${eachLane(type.lanes, () => "x")}};`,
+    ]);
+    return `${name}(${type.dtype === "bool" ? "-" : ""}${scalar})`;
+  }
+
+  private select(type: Type): string {
+    const [vector, condition] = [this.type(type), this.type({ ...type, dtype: "bool" })];
+    const bits =
+      type.dtype === "bool" ? vector : this.type(this.mask(bytesOf(type.dtype), type.lanes));
+    return this.helper(
+      `select_${vector}`,
+      vector,
+      `${condition} condition, ${vector} a, ${vector} b`,
+      [
+        `${bits} mask = __builtin_convertvector(condition, ${bits});`,
+        `return (${vector})(((${bits})a & mask) | ((${bits})b & ~mask));`,
+      ],
+    );
+  }
+
+  /** Scalars and vectors must round alike, or fusion would change bits. */
+  private multiplyAdd(type: Type, a: string, b: string, c: string): string {
+    const { multiplyAdd } = this.intrinsics;
+    if (!multiplyAdd || !isFloat(type.dtype)) return `${a} * ${b} + ${c}`;
+    return multiplyAdd(type, a, b, c) ?? `${this.laneByLane(type, "fma", 3)}(${a}, ${b}, ${c})`;
+  }
+
+  /** The C compiler turns the loop into one instruction where the target has it. */
+  private laneByLane(type: Type, fn: string, arity = 1): string {
+    const builtin = `__builtin_${fn}${type.dtype === "float32" ? "f" : ""}`;
+    if (type.lanes === 1) return builtin;
+    const vector = this.type(type);
+    const names = ["a", "b", "c"].slice(0, arity);
+    return this.helper(
+      `${fn}_${vector}`,
+      vector,
+      names.map((name) => `${vector} ${name}`).join(", "),
+      [
+        `${vector} result;`,
+        `for (int i = 0; i < ${type.lanes}; i++) result[i] = ${builtin}(${names.map((name) => `${name}[i]`).join(", ")});`,
+        "return result;",
+      ],
+    );
+  }
+
+  private loader(type: Type): string {
+    const [vector, element] = [this.type(type), this.type({ ...type, lanes: 1 })];
+    const parameters = `const ${element} *at, long long stride, long long count`;
+    const slowly = this.helper(
+      `load_lanes_${vector}`,
+      vector,
+      parameters,
+      [`${vector} x = {0};`, "for (int i = 0; i < count; i++) x[i] = at[i * stride];", "return x;"],
+      "noinline",
+    );
+    const masked = this.intrinsics.loadPart?.(type, (other) => this.type(other));
+    return this.helper(`load_${vector}`, vector, parameters, [
+      `if (count >= ${type.lanes} && stride == 1) return *(${vector} *)at;`,
+      `if (count >= ${type.lanes}) return (${vector}){${eachLane(type.lanes, (i) => `at[${i} * stride]`)}};`,
+      ...(masked ? [`if (stride == 1) return (${vector})${masked};`] : []),
+      `return ${slowly}(at, stride, count);`,
+    ]);
+  }
+
+  private storer(type: Type): string {
+    const [vector, element] = [this.type(type), this.type({ ...type, lanes: 1 })];
+    const parameters = `${element} *at, long long stride, long long count, ${vector} x`;
+    const slowly = this.helper(
+      `store_lanes_${vector}`,
+      "void",
+      parameters,
+      [`for (int i = 0; i < count && i < ${type.lanes}; i++) at[i * stride] = x[i];`],
+      "noinline",
+    );
+    const masked = this.intrinsics.storePart?.(type, (other) => this.type(other));
+    return this.helper(`store_${vector}`, "void", parameters, [
+      `if (count >= ${type.lanes} && stride == 1) *(${vector} *)at = x;`,
+      ...(masked ? [`else if (stride == 1) ${masked};`] : []),
+      `else ${slowly}(at, stride, count, x);`,
+    ]);
+  }
+
+  private helper(
+    name: string,
+    returns: string,
+    parameters: string,
+    body: readonly string[],
+    inlining: "always_inline" | "noinline" = "always_inline",
+  ): string {
+    const head = `static ${inlining === "noinline" ? "" : "inline "}__attribute__((${inlining})) ${returns}`;
+    return this.declare(name, () => `${head} ${name}(${parameters}) {\n  ${body.join("\n  ")}\n}`);
+  }
+
+  private declare(name: string, text: () => string): string {
+    if (!this.declarations.has(name)) this.declarations.set(name, text());
+    return name;
+  }
+}

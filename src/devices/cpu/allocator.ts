@@ -1,0 +1,88 @@
+/** Aligned buffers outside the JavaScript heap. Freed ones are kept a while for the next step. */
+
+import koffi from "koffi";
+import { alignment } from "../../compiler/memory.ts";
+import { formatByteSize } from "../../core/byte-size.ts";
+import { StatusError } from "../../core/status.ts";
+import type { DeviceBuffer } from "../device.ts";
+import type { NativePool } from "./native/pool.ts";
+
+const mostIdleBytes = 1 << 30;
+const trimAfterMs = 5000;
+
+export const addressOf = (bytes: ArrayBufferView): number => Number(koffi.address(bytes));
+
+export class CpuBuffer implements DeviceBuffer {
+  constructor(
+    readonly address: number,
+    readonly free: () => void,
+  ) {}
+
+  write(offset: number, bytes: Uint8Array): void {
+    this.view(offset, bytes.length).set(bytes);
+  }
+
+  async read(offset: number, length: number): Promise<Uint8Array> {
+    return this.view(offset, length);
+  }
+
+  private view(offset: number, length: number): Uint8Array {
+    return new Uint8Array(length === 0 ? [] : koffi.view(BigInt(this.address + offset), length));
+  }
+}
+
+/** Eight classes between powers of two, so at most an eighth is wasted. */
+function sizeClass(bytes: number): number {
+  const step = Math.max(alignment, 2 ** (Math.floor(Math.log2(bytes)) - 3));
+  return Math.max(alignment, Math.ceil(bytes / step) * step);
+}
+
+export class Allocator {
+  private readonly idle = new Map<number, number[]>();
+  private idleBytes = 0;
+  private trimTimer: NodeJS.Timeout | undefined;
+
+  constructor(private readonly native: NativePool) {}
+
+  allocate(bytes: number): CpuBuffer {
+    const size = sizeClass(bytes);
+    const address = this.reuse(size) || this.native.allocate(size) || this.allocateAfterTrim(size);
+    return new CpuBuffer(address, () => this.giveBack(address, size));
+  }
+
+  private reuse(size: number): number | undefined {
+    const address = this.idle.get(size)?.pop();
+    if (address) this.idleBytes -= size;
+    return address;
+  }
+
+  private allocateAfterTrim(size: number): number {
+    this.trim();
+    const address = this.native.allocate(size);
+    if (address) return address;
+    const message = `the system refused ${formatByteSize(size)} of memory`;
+    throw new StatusError("RESOURCE_EXHAUSTED", message, "memory_limit");
+  }
+
+  private giveBack(address: number, size: number): void {
+    if (size > mostIdleBytes) {
+      this.native.free(address, size);
+      return;
+    }
+    if (this.idleBytes + size > mostIdleBytes) this.trim();
+    const addresses = this.idle.get(size) ?? [];
+    addresses.push(address);
+    this.idle.set(size, addresses);
+    this.idleBytes += size;
+    this.trimTimer =
+      this.trimTimer?.refresh() ?? setTimeout(() => this.trim(), trimAfterMs).unref();
+  }
+
+  private trim(): void {
+    for (const [size, addresses] of this.idle) {
+      for (const address of addresses) this.native.free(address, size);
+    }
+    this.idle.clear();
+    this.idleBytes = 0;
+  }
+}

@@ -1,0 +1,75 @@
+/** The CPU: generated C on a resident thread pool. */
+
+import { availableParallelism } from "node:os";
+import { alignment } from "../../compiler/memory.ts";
+import type { Plan } from "../../compiler/plan.ts";
+import type { Device, DeviceBuffer, DeviceDescription, Executable } from "../device.ts";
+import { Allocator, addressOf, CpuBuffer } from "./allocator.ts";
+import { DiskCache, defaultCacheDirectory } from "./disk-cache.ts";
+import { CpuExecutable } from "./executable.ts";
+import { KernelLibrary } from "./kernel-library.ts";
+import { stepsOf } from "./kernels/steps.ts";
+import { NativePool } from "./native/pool.ts";
+import { Toolchain } from "./toolchain.ts";
+
+export interface CpuOptions {
+  readonly threads?: number;
+  readonly cacheDirectory?: string;
+  readonly toolchain?: Toolchain;
+}
+
+export class CpuDevice implements Device {
+  readonly description: DeviceDescription;
+  private readonly allocator: Allocator;
+  private readonly library: KernelLibrary;
+  /** Keeps adopted memory from being collected while kernels may read it. */
+  private readonly adopted = new Map<DeviceBuffer, Uint8Array>();
+
+  private constructor(
+    readonly toolchain: Toolchain,
+    readonly disk: DiskCache,
+    private readonly pool: NativePool,
+  ) {
+    this.allocator = new Allocator(pool);
+    this.library = new KernelLibrary(toolchain, disk, pool.threads);
+    this.description = {
+      name: "/task:0/device:CPU:0",
+      type: "CPU",
+      details: {
+        compiler: `${toolchain.command} ${toolchain.version}`,
+        instructions: toolchain.target.instructions,
+        vector_bits: toolchain.target.vectorBytes * 8,
+        threads: pool.threads,
+      },
+    };
+  }
+
+  static async open(options: CpuOptions = {}): Promise<CpuDevice> {
+    const toolchain = options.toolchain ?? (await Toolchain.detect());
+    const disk = new DiskCache(options.cacheDirectory ?? defaultCacheDirectory());
+    const pool = await NativePool.start(toolchain, disk, options.threads ?? availableParallelism());
+    return new CpuDevice(toolchain, disk, pool);
+  }
+
+  get kernelsCompiled(): number {
+    return this.library.compiled;
+  }
+
+  allocate(bytes: number): DeviceBuffer {
+    return this.allocator.allocate(bytes);
+  }
+
+  adopt(bytes: Uint8Array): DeviceBuffer | null {
+    if (bytes.length === 0 || addressOf(bytes) % alignment !== 0) return null;
+    const buffer: DeviceBuffer = new CpuBuffer(addressOf(bytes), () => this.adopted.delete(buffer));
+    this.adopted.set(buffer, bytes);
+    return buffer;
+  }
+
+  load(plan: Plan): Executable | Promise<Executable> {
+    const steps = stepsOf(plan, this.toolchain.target, this.pool.threads);
+    const link = () => new CpuExecutable(plan, steps, this.library, this.pool);
+    const sources = steps.map(({ source }) => source);
+    return this.library.require(sources, plan.fused ? "fused" : "generic")?.then(link) ?? link();
+  }
+}

@@ -1,0 +1,96 @@
+/** A plan as the tables that `pool.c` walks: built once, then given fresh pointers for each run. */
+
+import type { Plan } from "../../compiler/plan.ts";
+import { writeElement } from "../../core/host-tensor.ts";
+import type { CheckFailure, Executable, Launch } from "../device.ts";
+import { addressOf, type CpuBuffer } from "./allocator.ts";
+import type { KernelLibrary } from "./kernel-library.ts";
+import { checkRecordWords, fixedSlots, type Step } from "./kernels/step.ts";
+import type { NativePool } from "./native/pool.ts";
+
+/** Handing a run to the pool costs about this much, so cheaper ones stay on the event loop. */
+const inlineBelowNs = 200_000;
+
+/** Drawing a ticket costs far less than this much work. */
+const ticketNs = 5000;
+
+const word = 8;
+const stepWords = 4;
+const runHeaderWords = 4;
+
+/** Faster than going through a bigint, and exact for the safe integers that these are. */
+function setWord(view: DataView, index: number, value: number): void {
+  view.setUint32(index * word, value >>> 0, true);
+  view.setInt32(index * word + 4, Math.floor(value / 2 ** 32), true);
+}
+
+/** An ArrayBuffer's memory never moves, so native code can hold its address. */
+function nativeWords(count: number): [view: DataView, address: number] {
+  const buffer = new ArrayBuffer((count + 1) * word);
+  return [new DataView(buffer), addressOf(new Uint8Array(buffer))];
+}
+
+export class CpuExecutable implements Executable {
+  private readonly program: DataView;
+  private readonly firstStep: number;
+  private readonly endStep: number;
+  private readonly constants: number;
+  private readonly nanoseconds: number;
+
+  constructor(
+    readonly plan: Plan,
+    steps: readonly Step[],
+    library: KernelLibrary,
+    private readonly pool: NativePool,
+  ) {
+    let cursor = steps.length * stepWords;
+    [this.program, this.firstStep] = nativeWords(
+      steps.reduce((sum, step) => sum + step.args.length, cursor),
+    );
+    this.endStep = this.firstStep + cursor * word;
+    this.constants = plan.constants.length > 0 ? addressOf(plan.constants) : 0;
+    this.nanoseconds = steps.reduce((sum, step) => sum + step.nanoseconds, 0);
+    steps.forEach(({ source, args, tiles, nanoseconds }, index) => {
+      const tilesPerTicket = Math.min(tiles, Math.ceil((ticketNs * tiles) / nanoseconds));
+      this.program.setBigUint64(index * stepWords * word, library.addressOf(source), true);
+      setWord(this.program, index * stepWords + 1, this.firstStep + cursor * word);
+      setWord(this.program, index * stepWords + 2, tiles);
+      setWord(this.program, index * stepWords + 3, tilesPerTicket);
+      for (const argument of args) setWord(this.program, cursor++, argument);
+    });
+  }
+
+  async run({ parameters, results, arena, signal }: Launch): Promise<CheckFailure[]> {
+    const { checks, parameterDTypes } = this.plan;
+    const scalarsAt = runHeaderWords + fixedSlots.count + parameters.length + results.length;
+    const checksAt = scalarsAt + parameters.length;
+    const [view, address] = nativeWords(checksAt + checks.length * checkRecordWords);
+    const setSlot = (slot: number, value: number) => setWord(view, runHeaderWords + slot, value);
+
+    setWord(view, 1, this.firstStep);
+    setWord(view, 2, this.endStep);
+    setSlot(fixedSlots.arena, (arena as CpuBuffer).address);
+    setSlot(fixedSlots.constants, this.constants);
+    setSlot(fixedSlots.checks, address + checksAt * word);
+    [...parameters, ...results].forEach((given, index) => {
+      const inBlock = (scalarsAt + index) * word;
+      if (typeof given !== "object") writeElement(view, inBlock, parameterDTypes[index], given);
+      setSlot(
+        fixedSlots.count + index,
+        typeof given === "object" ? (given as CpuBuffer).address : address + inBlock,
+      );
+    });
+
+    if (this.nanoseconds < inlineBelowNs) this.pool.runInline(address);
+    else
+      await this.pool.run(
+        { address, askToYield: (asked) => setWord(view, 0, Number(asked)) },
+        signal,
+      );
+
+    return checks.flatMap((_, check) => {
+      const at = (checksAt + check * checkRecordWords) * word;
+      return view.getUint8(at) ? [{ check, index: view.getBigInt64(at + word, true) }] : [];
+    });
+  }
+}

@@ -1,0 +1,300 @@
+/**
+ * The code of a fused kernel. A tile is a block of rows and columns, with vectors along the columns.
+ * Each term is computed as far out as it can be: once, once a row, or once a vector. A reduction
+ * along rows splits the row into passes; one across rows keeps a row of accumulators.
+ */
+
+import type { Term } from "../../../compiler/kernel.ts";
+import {
+  type Expr,
+  type Lanes,
+  LoopBuilder,
+  type Pointer,
+} from "../../../compiler/loop/builder.ts";
+import type { Program } from "../../../compiler/loop/ir.ts";
+import { scalarCode } from "../../../compiler/maths/scalar-functions.ts";
+import { identityOf } from "../../../ir/builder.ts";
+import { RowAccumulator } from "./row-accumulator.ts";
+import { forEachVector, Layout } from "./step.ts";
+
+/** How an access moves: not at all, with the row only, by one element a column, or by any stride. */
+export type Pattern = "uniform" | "row" | "unit" | "strided";
+
+/** All that the code depends on. */
+export interface Template {
+  readonly terms: readonly Term[];
+  /** For the loads, then the stores. */
+  readonly patterns: readonly Pattern[];
+  readonly storedTerms: readonly number[];
+  readonly reduction: "alongRows" | "acrossRows" | null;
+  readonly lanes: number;
+  /** The number of columns, when it is small enough to be worth fixing. */
+  readonly width: number | null;
+  /** One loop body for whole and partial vectors: slower to run, quicker to compile. */
+  readonly compact: boolean;
+}
+
+/** The most columns of a tile that keeps values in scratch. */
+export const scratchColumns = 4096;
+
+/** The cursors are the tile's first row and column, then an offset for each access. */
+export function fusedLayout(accesses: number): Layout<string> {
+  const strides = Array.from({ length: accesses }, (_, i) => [`rowStride${i}`, `columnStride${i}`]);
+  return new Layout(
+    ["rows", "tileRows", "columns", "tileColumns", ...strides.flat()],
+    accesses,
+    2 + accesses,
+  );
+}
+
+export function fusedProgram(template: Template): Program {
+  return LoopBuilder.build((code) => new FusedCode(code, template).write());
+}
+
+const levels = { uniform: 0, row: 1, unit: 2, strided: 2 };
+const [once, perRow, perVector] = [levels.uniform, levels.row, levels.unit];
+
+interface Schedule {
+  readonly level: number;
+  /** The first pass over the row in which the term's value can be used. */
+  readonly pass: number;
+}
+
+function scheduleTerms({ terms, patterns }: Template): Schedule[] {
+  const schedules: Schedule[] = [];
+  for (const term of terms) {
+    if (term.kind === "load") {
+      schedules.push({ level: levels[patterns[term.load]], pass: 0 });
+      continue;
+    }
+    const operands = term.operands.map((operand) => schedules[operand]);
+    const level = Math.max(...operands.map((operand) => operand.level));
+    const pass = Math.max(...operands.map((operand) => operand.pass));
+    schedules.push(term.kind === "map" ? { level, pass } : { level: perRow, pass: pass + 1 });
+  }
+  return schedules;
+}
+
+interface Column {
+  readonly at: Expr;
+  readonly count?: Expr;
+}
+
+type Reduce = Term & { kind: "reduce" };
+
+class FusedCode {
+  private readonly schedules: Schedule[];
+  private readonly layout: Layout<string>;
+  private readonly args: Record<string, Expr>;
+  private readonly firstStore: number;
+  /** The terms that are computed once or once a row. */
+  private readonly scalars = new Map<number, Expr>();
+  private readonly scratchRows = new Map<number, Pointer>();
+  private pointers: Pointer[];
+
+  constructor(
+    private readonly code: LoopBuilder,
+    private readonly template: Template,
+  ) {
+    const { terms, patterns, storedTerms } = template;
+    this.schedules = scheduleTerms(template);
+    this.layout = fusedLayout(patterns.length);
+    this.args = this.layout.values(code);
+    this.firstStore = patterns.length - storedTerms.length;
+    const accessed = [
+      ...terms.filter(({ kind }) => kind === "load"),
+      ...storedTerms.map((term) => terms[term]),
+    ];
+    this.pointers = this.layout.pointers(
+      code,
+      accessed.map(({ dtype }) => dtype),
+    );
+  }
+
+  write(): void {
+    const { code, args, template, pointers: starts } = this;
+    this.computeScalars(once, 0);
+    template.terms.forEach((term, index) => {
+      if (this.needsScratch(index)) {
+        this.scratchRows.set(
+          index,
+          code.scratch(this.scratchRows.size * (scratchColumns * 8 + 64), term.dtype),
+        );
+      }
+    });
+    this.layout.forEachTile(code, ([firstRow, firstColumn, ...offsets]) => {
+      const rows = args.rows.sub(firstRow).min(args.tileRows);
+      const columns = code.index(
+        template.width ?? args.columns.sub(firstColumn).min(args.tileColumns),
+      );
+      const tile = starts.map((start, access) => start.plus(offsets[access]));
+      const forEachRow = (body: () => void) =>
+        code.for(0, rows, 1, (row) => {
+          this.pointers = tile.map((start, access) =>
+            start.plus(row.mul(args[`rowStride${access}`])),
+          );
+          body();
+        });
+      if (template.reduction === "acrossRows") this.writeAcrossRows(tile, columns, forEachRow);
+      else forEachRow(() => this.writePasses(columns));
+    });
+  }
+
+  private writePasses(columns: Expr): void {
+    const { code, template, schedules } = this;
+    const lastPass = Math.max(...schedules.map(({ pass }) => pass));
+    for (let pass = 0; pass <= lastPass; pass++) {
+      this.computeScalars(perRow, pass);
+      const folds = this.reductions()
+        .filter(([index]) => schedules[index].pass === pass + 1)
+        .map(([index, term]) => ({
+          index,
+          term,
+          sum: new RowAccumulator(code, term, template.lanes),
+        }));
+      const hasWork = schedules.some(
+        (s, i) => s.pass === pass && (s.level === perVector || this.storedPerVector(i)),
+      );
+      if (hasWork || folds.length > 0) {
+        this.forEachColumn(columns, (column) => {
+          const vector = this.computeVectors(pass, column);
+          for (const { term, sum } of folds) sum.add(vector(term.operands[0]), column.count);
+        });
+      }
+      for (const { index, sum } of folds) this.scalars.set(index, sum.total());
+    }
+    template.storedTerms.forEach((term, store) => {
+      if (!this.storedPerVector(term))
+        this.pointers[this.firstStore + store].store(0, this.scalars.get(term) as Expr);
+    });
+  }
+
+  private writeAcrossRows(
+    tile: Pointer[],
+    columns: Expr,
+    forEachRow: (body: () => void) => void,
+  ): void {
+    const { code, template } = this;
+    const { lanes } = template;
+    const folds = this.reductions().map(([index, term]) => ({
+      index,
+      term,
+      sums: this.scratchRows.get(index) as Pointer,
+    }));
+    code.for(0, columns, lanes, (at) => {
+      for (const { term, sums } of folds) {
+        sums.store(at, code.literal(identityOf(term.fn, term.dtype), { dtype: term.dtype, lanes }));
+      }
+    });
+    forEachRow(() => {
+      this.computeScalars(perRow, 0);
+      this.forEachColumn(columns, (column) => {
+        const vector = this.computeVectors(0, column);
+        for (const { term, sums } of folds) {
+          sums.store(
+            column.at,
+            scalarCode[term.fn](
+              [sums.load(column.at, lanes), vector(term.operands[0])],
+              term.dtype,
+            ),
+          );
+        }
+      });
+    });
+    code.for(0, columns, lanes, (at) => {
+      for (const { index, sums } of folds) {
+        const result = tile[this.firstStore + template.storedTerms.indexOf(index)];
+        result.store(at, sums.load(at, lanes), { count: columns.sub(at) });
+      }
+    });
+  }
+
+  private forEachColumn(columns: Expr, body: (column: Column) => void): void {
+    const { lanes, compact } = this.template;
+    if (compact) this.code.for(0, columns, lanes, (at) => body({ at, count: columns.sub(at) }));
+    else forEachVector(this.code, columns, lanes, (at, count) => body({ at, count }));
+  }
+
+  private computeScalars(level: number, pass: number): void {
+    this.template.terms.forEach((term, index) => {
+      const schedule = this.schedules[index];
+      if (schedule.level !== level || schedule.pass !== pass || term.kind === "reduce") return;
+      const value =
+        term.kind === "load"
+          ? this.pointers[term.load].load(0)
+          : scalarCode[term.fn](
+              term.operands.map((operand) => this.scalars.get(operand) as Expr),
+              term.dtype,
+            );
+      this.scalars.set(index, value);
+    });
+  }
+
+  /** Computes and stores one pass's terms at a column, and gives a way to get any term's value. */
+  private computeVectors(pass: number, column: Column): (term: number) => Expr {
+    const { terms, lanes, storedTerms } = this.template;
+    const vectors = new Map<number, Expr>();
+    const compute = (index: number): Expr => {
+      const term = terms[index];
+      const schedule = this.schedules[index];
+      if (schedule.level !== perVector) return (this.scalars.get(index) as Expr).widen(lanes);
+      if (term.kind === "load") {
+        const [at, which] = this.reach(term.load, column);
+        return this.pointers[term.load].load(at, lanes, which);
+      }
+      const kept = this.scratchRows.get(index);
+      if (kept && schedule.pass < pass) return kept.load(column.at, lanes);
+      const value = scalarCode[term.fn](term.operands.map(vector), term.dtype);
+      kept?.store(column.at, value);
+      return value;
+    };
+    const vector = (index: number): Expr => {
+      if (!vectors.has(index)) vectors.set(index, compute(index));
+      return vectors.get(index) as Expr;
+    };
+    this.schedules.forEach((schedule, index) => {
+      if (schedule.pass === pass && schedule.level === perVector && terms[index].kind === "map")
+        vector(index);
+    });
+    storedTerms.forEach((term, store) => {
+      if (this.schedules[term].pass !== pass || !this.storedPerVector(term)) return;
+      const [at, which] = this.reach(this.firstStore + store, column);
+      this.pointers[this.firstStore + store].store(at, vector(term), which);
+    });
+    return vector;
+  }
+
+  private reach(access: number, { at, count }: Column): [index: Expr, which: Lanes] {
+    if (this.template.patterns[access] === "unit") return [at, { count }];
+    const stride = this.args[`columnStride${access}`];
+    return [at.mul(stride), { stride, count }];
+  }
+
+  private storedPerVector(term: number): boolean {
+    const { terms, storedTerms, patterns } = this.template;
+    const store = storedTerms.indexOf(term);
+    return (
+      store >= 0 &&
+      terms[term].kind !== "reduce" &&
+      levels[patterns[this.firstStore + store]] === perVector
+    );
+  }
+
+  /** Holds the accumulators across rows, and values that a later pass along the row needs. */
+  private needsScratch(index: number): boolean {
+    const { terms, reduction } = this.template;
+    const { level, pass } = this.schedules[index];
+    if (reduction === "acrossRows") return terms[index].kind === "reduce";
+    if (terms[index].kind !== "map" || level !== perVector) return false;
+    return terms.some(
+      (user, at) =>
+        user.kind === "map" && user.operands.includes(index) && this.schedules[at].pass > pass,
+    );
+  }
+
+  private reductions(): [index: number, term: Reduce][] {
+    return [...this.template.terms.entries()].filter(
+      (entry): entry is [number, Reduce] => entry[1].kind === "reduce",
+    );
+  }
+}

@@ -1,0 +1,212 @@
+/** Fits a fused kernel to the CPU: which loops are rows and columns, and how they are tiled. */
+
+import type { FusedKernel, Term } from "../../../compiler/kernel.ts";
+import { bytesOf, type DType } from "../../../core/dtype.ts";
+import { allAxes, elementCount, padShape } from "../../../core/shape.ts";
+import { reducers, type ScalarFunction, scalarFunctions } from "../../../ir/primitives.ts";
+import type { KernelSource } from "../kernel-library.ts";
+import type { CpuTarget } from "../toolchain.ts";
+import { fusedLayout, fusedProgram, type Pattern, type Template } from "./fused-code.ts";
+import { accumulatorLanes } from "./row-accumulator.ts";
+import { type GridAxis, type Step, type StepContext, tiled } from "./step.ts";
+
+const tileElements = 8192;
+/** A strided access touches a cache line per column, and finds them again on the next rows. */
+const stridedColumns = 64;
+const widestFixedWidth = 16;
+/** Up to this width, scalar code beats a masked vector. */
+const widestScalarWidth = 4;
+
+export function lanesFor(dtypes: readonly DType[], { vectorBytes }: CpuTarget): number {
+  return Math.min(accumulatorLanes, vectorBytes / Math.max(4, ...dtypes.map(bytesOf)));
+}
+
+function patternOf(strides: readonly number[]): Pattern {
+  const stride = strides[strides.length - 1];
+  if (stride !== 0) return stride === 1 ? "unit" : "strided";
+  return strides.some((other) => other !== 0) ? "row" : "uniform";
+}
+
+function genericTemplate(
+  terms: readonly Term[],
+  reduction: Template["reduction"],
+  target: CpuTarget,
+): Template {
+  return {
+    terms,
+    patterns: terms.map(() => "strided"),
+    storedTerms: [terms.length - 1],
+    reduction,
+    lanes: lanesFor(
+      terms.map(({ dtype }) => dtype),
+      target,
+    ),
+    width: null,
+    compact: true,
+  };
+}
+
+/** A generic kernel loads each operand apart, even if two of them are the same. */
+function withSeparateLoads(kernel: FusedKernel): FusedKernel {
+  const last = kernel.terms[kernel.terms.length - 1] as Exclude<Term, { kind: "load" }>;
+  const loads = last.operands.map((operand) => kernel.loads[operand]);
+  const terms = genericTerms(
+    last.kind,
+    last.fn,
+    loads.map(({ node }) => node.dtype),
+    last.dtype,
+  );
+  return { ...kernel, terms, loads, stores: [{ ...kernel.stores[0], term: loads.length }] };
+}
+
+function genericTerms(
+  kind: "map" | "reduce",
+  fn: ScalarFunction,
+  operands: readonly DType[],
+  dtype: DType,
+): Term[] {
+  const loads = operands.map((dtype, load): Term => ({ kind: "load", load, dtype }));
+  return [...loads, { kind, fn, operands: allAxes(loads.length), dtype } as Term];
+}
+
+const commonDTypes: DType[] = ["bool", "int32", "int64", "float32", "float64"];
+
+/** The generic kernels that most programs on `dtype` come to need. */
+export function genericFamily(dtype: DType, target: CpuTarget): KernelSource[] {
+  const maps = Object.entries(scalarFunctions).flatMap(
+    ([name, { arity, dtypes, result, rare }]) => {
+      if (!dtypes.has(dtype) || rare) return [];
+      const operands = allAxes(arity).map((at) => (name === "select" && at === 0 ? "bool" : dtype));
+      const results = name === "cast" ? [...new Set([dtype, ...commonDTypes])] : [result ?? dtype];
+      return results.map((to) =>
+        genericTemplate(genericTerms("map", name as ScalarFunction, operands, to), null, target),
+      );
+    },
+  );
+  const folds = (dtype === "bool" ? [] : reducers).flatMap((fn) =>
+    (["alongRows", "acrossRows"] as const).map((way) =>
+      genericTemplate(genericTerms("reduce", fn, [dtype], dtype), way, target),
+    ),
+  );
+  return [...maps, ...folds].map((template) => sourceOf(template));
+}
+
+function sourceOf(template: Template, family?: KernelSource["family"]): KernelSource {
+  return { key: JSON.stringify(template), build: () => fusedProgram(template), family };
+}
+
+function fusedTemplate(
+  kernel: FusedKernel,
+  reduction: Template["reduction"],
+  target: CpuTarget,
+): Template {
+  const { terms, loads, stores, extents } = kernel;
+  const columns = extents[extents.length - 1];
+  const width = extents.length > 1 && columns <= widestFixedWidth ? columns : null;
+  const scalar = width !== null && width <= widestScalarWidth && reduction !== "alongRows";
+  return {
+    terms,
+    patterns: [...loads, ...stores].map(({ view }) => patternOf(view.strides)),
+    storedTerms: stores.map(({ term }) => term),
+    reduction,
+    lanes: scalar
+      ? 1
+      : lanesFor(
+          terms.map(({ dtype }) => dtype),
+          target,
+        ),
+    width,
+    compact: false,
+  };
+}
+
+function tileShape(
+  kernel: FusedKernel,
+  way: Template["reduction"],
+  threads: number,
+): [rows: number, columns: number] {
+  const { extents, reduction, loads, stores } = kernel;
+  const columns = extents[extents.length - 1];
+  if (reduction && way === "acrossRows") {
+    const share = Math.ceil(elementCount(extents) / reduction.block / (2 * threads) / 64) * 64;
+    return [reduction.block, Math.min(share, 1024)];
+  }
+  const strided = [...loads, ...stores].some(({ view }) => patternOf(view.strides) === "strided");
+  const widest =
+    reduction?.block ?? (strided && extents.length > 1 ? stridedColumns : tileElements);
+  const tileColumns = Math.min(columns, widest);
+  return [Math.ceil(tileElements / tileColumns), tileColumns];
+}
+
+/** The next loop out, unless another gives much longer runs between tile set-ups. */
+function rowLoop(extents: readonly number[]): number {
+  const next = extents.length - 2;
+  if (extents[next] * extents[next + 1] >= 256) return next;
+  const outer = extents.slice(0, -1);
+  return outer.lastIndexOf(Math.max(...outer));
+}
+
+function nanosecondsPerElement({ terms, stores }: FusedKernel): number {
+  const weight = (term: Term) => (term.kind === "map" ? (scalarFunctions[term.fn].cost ?? 1) : 2);
+  return 0.05 * terms.reduce((sum, term) => sum + weight(term), 2 * stores.length);
+}
+
+export function fusedStep(
+  given: FusedKernel,
+  context: StepContext,
+  family: (dtype: DType) => KernelSource["family"],
+): Step {
+  const { target, generic, threads } = context;
+  const kernel = generic ? withSeparateLoads(given) : given;
+  const { terms, loads, stores, reduction } = kernel;
+  const extents = padShape(kernel.extents, Math.max(2, kernel.extents.length));
+  const added = extents.length - kernel.extents.length;
+  const reduced = reduction ? reduction.loop + added : null;
+  const column = extents.length - 1;
+  const way = reduced === null ? null : reduced === column ? "alongRows" : "acrossRows";
+  const row = way === "acrossRows" ? (reduced as number) : rowLoop(extents);
+  const [tileRows, tileColumns] = tileShape(kernel, way, threads);
+
+  const accesses = [...loads, ...stores];
+  const stridesAlong = (loop: number) =>
+    accesses.map(({ view }) => view.strides[loop - added] ?? 0);
+  const holdsBlocks = (access: number) =>
+    access >= loads.length && terms[stores[access - loads.length].term].kind === "reduce";
+  const axis = (loop: number): GridAxis => {
+    const size = loop === row ? tileRows : loop === column ? tileColumns : 1;
+    const strides = stridesAlong(loop);
+    const { tiles, moves } = tiled(extents[loop], size, [
+      Number(loop === row),
+      Number(loop === column),
+      ...strides,
+    ]);
+    return {
+      tiles,
+      moves: moves.map((move, at) =>
+        loop === reduced && holdsBlocks(at - 2) ? strides[at - 2] : move,
+      ),
+    };
+  };
+
+  const values: Record<string, number> = {
+    rows: extents[row],
+    tileRows,
+    columns: extents[column],
+    tileColumns,
+  };
+  for (const [access, stride] of stridesAlong(row).entries()) values[`rowStride${access}`] = stride;
+  for (const [access, stride] of stridesAlong(column).entries())
+    values[`columnStride${access}`] = stride;
+  const places = accesses.map(({ node, view }) => context.place(node, view.offset));
+  return {
+    ...fusedLayout(accesses.length).write(
+      values,
+      places,
+      allAxes(extents.length).reverse().map(axis),
+    ),
+    source: generic
+      ? sourceOf(genericTemplate(terms, way, target), family(terms[loads.length - 1].dtype))
+      : sourceOf(fusedTemplate(kernel, way, target)),
+    nanoseconds: elementCount(extents) * (nanosecondsPerElement(kernel) + 5 / extents[column]) + 20,
+  };
+}

@@ -1,0 +1,62 @@
+/** Chooses the code and the arguments for each kernel of a plan. */
+
+import type { Plan } from "../../../compiler/plan.ts";
+import { bytesOf, type DType } from "../../../core/dtype.ts";
+import type { PrimitiveNode } from "../../../ir/primitives.ts";
+import type { KernelSource } from "../kernel-library.ts";
+import type { CpuTarget } from "../toolchain.ts";
+import { fusedStep, genericFamily } from "./fused.ts";
+import { checkIndexStep, iotaStep, moveStep } from "./indexing.ts";
+import { matmulStep } from "./matmul.ts";
+import { checkRecordWords, fixedSlots, type Place, type Step, type StepContext } from "./step.ts";
+
+function routineStep(node: PrimitiveNode, context: StepContext): Step {
+  const { primitive } = node;
+  switch (primitive.kind) {
+    case "matmul":
+      return matmulStep(node, context);
+    case "iota":
+      return iotaStep(node, context);
+    case "checkIndex":
+      return checkIndexStep(node, primitive.size, primitive.wrap, context);
+    case "gather":
+    case "scatterAdd":
+      return moveStep(node, context);
+    case "parameter":
+    case "constant":
+    case "map":
+    case "reduce":
+    case "assemble":
+      throw new Error(`${primitive.kind} is not a routine`);
+  }
+}
+
+function placeIn(plan: Plan, node: PrimitiveNode, elementOffset: number): Place {
+  const location = plan.locations.get(node);
+  if (!location) throw new Error(`node ${node.id} has no place in memory`);
+  const bytes = elementOffset * bytesOf(node.dtype);
+  if ("offset" in location) return [fixedSlots[location.space], location.offset + bytes];
+  const first = fixedSlots.count + (location.space === "result" ? plan.parameterDTypes.length : 0);
+  return [first + location.index, bytes];
+}
+
+export function stepsOf(plan: Plan, target: CpuTarget, threads: number): Step[] {
+  const checks = new Map(plan.checks.map((node, index) => [node, index]));
+  const context: StepContext = {
+    target,
+    threads,
+    generic: !plan.fused,
+    place: (node, elementOffset = 0) => placeIn(plan, node, elementOffset),
+    checkRecord: (node) => [fixedSlots.checks, (checks.get(node) as number) * checkRecordWords * 8],
+  };
+  const families = new Map<DType, () => KernelSource[]>();
+  const family = (dtype: DType) => {
+    if (!families.has(dtype)) families.set(dtype, () => genericFamily(dtype, target));
+    return families.get(dtype);
+  };
+  return plan.kernels.map((kernel) =>
+    kernel.kind === "fused"
+      ? fusedStep(kernel, context, family)
+      : routineStep(kernel.node, context),
+  );
+}

@@ -1,0 +1,170 @@
+// The resident thread pool, and raw memory. Compiled on first start and never unloaded.
+//
+// A run walks the steps of a program. The calling thread leads: it publishes one step at a time as
+// a range of tickets, and every thread, the leader too, draws tickets until none are left. A step
+// ends when its tickets are done, not when all threads arrive, so a late thread delays nobody.
+
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <time.h>
+
+typedef void Kernel(const int64_t *arguments, char *const *buffers, int64_t first_tile,
+                    int64_t end_tile, char *scratch);
+
+// executable.ts writes these two layouts.
+typedef struct {
+  Kernel *kernel;
+  const int64_t *arguments;
+  int64_t tiles;
+  int64_t tiles_per_ticket;
+} Step;
+
+typedef struct {
+  _Atomic int64_t yield;  // set from outside, to get the pool back soon
+  const Step *step;       // the next one to run
+  const Step *end;
+  int64_t tickets_done;   // of that step
+  char *buffers[];
+} Run;
+
+enum { HUGE_PAGE = 2 << 20, MAPPED_FROM = 256 << 10, SPINS_PER_YIELD = 64, SLICE_NS = 10000000 };
+
+static struct {
+  _Alignas(64) _Atomic int64_t drawn;
+  _Atomic int64_t limit;
+  int64_t first_ticket;
+  const Run *run;
+  _Alignas(64) _Atomic int64_t done;
+  _Alignas(64) _Atomic int awake;
+  pthread_mutex_t lock;
+  pthread_cond_t wake;
+  char *leader_scratch, *inline_scratch;
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+
+// Large blocks are mapped, so that freeing one returns it to the system at once.
+void *pool_allocate(size_t bytes) {
+  if (bytes < MAPPED_FROM) return aligned_alloc(64, bytes);
+  size_t slack = bytes < HUGE_PAGE ? 0 : HUGE_PAGE;
+  char *mapped = mmap(0, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return 0;
+  if (!slack) return mapped;
+  size_t before = -(uintptr_t)mapped % HUGE_PAGE;
+  if (before) munmap(mapped, before);
+  munmap(mapped + before + bytes, slack - before);
+#ifdef MADV_HUGEPAGE
+  madvise(mapped + before, bytes, MADV_HUGEPAGE);
+#endif
+  return mapped + before;
+}
+
+void pool_free(void *block, size_t bytes) {
+  if (bytes < MAPPED_FROM) free(block);
+  else munmap(block, bytes);
+}
+
+static int64_t now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+// Yields now and then, since the thread that we wait for may need this core.
+static void spin(unsigned *spins) {
+  if (++*spins % SPINS_PER_YIELD == 0) sched_yield();
+#ifdef __x86_64__
+  else __builtin_ia32_pause();
+#endif
+}
+
+static void run_ticket(const Run *run, int64_t ticket, char *scratch) {
+  const Step *step = run->step;
+  int64_t first = ticket * step->tiles_per_ticket, end = first + step->tiles_per_ticket;
+  step->kernel(step->arguments, run->buffers, first, end < step->tiles ? end : step->tiles, scratch);
+}
+
+// Holding a ticket keeps the leader on this step, so the step is safe to read after the draw.
+static int draw_and_run(char *scratch) {
+  int64_t ticket = pool.drawn;
+  while (ticket < pool.limit) {
+    if (!atomic_compare_exchange_weak(&pool.drawn, &ticket, ticket + 1)) continue;
+    run_ticket(pool.run, ticket - pool.first_ticket, scratch);
+    pool.done++;
+    return 1;
+  }
+  return 0;
+}
+
+static void *help(void *scratch) {
+  for (unsigned spins = 0;;) {
+    pthread_mutex_lock(&pool.lock);
+    while (!pool.awake) pthread_cond_wait(&pool.wake, &pool.lock);
+    pthread_mutex_unlock(&pool.lock);
+    while (pool.awake)
+      if (!draw_and_run(scratch)) spin(&spins);
+  }
+  return 0;
+}
+
+// Returns 0, or -1 if the system refused a thread or its scratch.
+int pool_start(int threads, size_t scratch_bytes) {
+  pool.leader_scratch = pool_allocate(scratch_bytes);
+  pool.inline_scratch = pool_allocate(scratch_bytes);
+  int failed = !pool.leader_scratch || !pool.inline_scratch;
+  // Helpers inherit this mask, which leaves signals to Node's own threads.
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  for (int i = 1; i < threads && !failed; i++) {
+    pthread_t thread;
+    char *scratch = pool_allocate(scratch_bytes);
+    failed = !scratch || pthread_create(&thread, 0, help, scratch);
+  }
+  pthread_sigmask(SIG_SETMASK, &before, 0);
+  return -failed;
+}
+
+// For cheap programs, on the event loop's thread. It may overlap pool_run.
+void pool_run_inline(Run *run) {
+  for (const Step *step = run->step; step < run->end; step++)
+    step->kernel(step->arguments, run->buffers, 0, step->tiles, pool.inline_scratch);
+}
+
+static int must_yield(const Run *run, int64_t started) {
+  return run->yield && now() - started > SLICE_NS;
+}
+
+// Returns how many of the step's tickets are now done.
+static int64_t share_step(Run *run, int64_t tickets, int64_t started) {
+  pool.run = run;
+  pool.first_ticket = pool.limit - run->tickets_done;
+  int64_t limit = pool.limit = pool.first_ticket + tickets;
+  while (draw_and_run(pool.leader_scratch) && !must_yield(run, started)) {}
+  int64_t undrawn = limit - atomic_exchange(&pool.drawn, limit);
+  pool.done += undrawn;
+  for (unsigned spins = 0; pool.done < limit;) spin(&spins);
+  return tickets - undrawn;
+}
+
+// One call at a time. Returns 1 when the run is complete, or 0 when it yielded and can be resumed.
+int pool_run(Run *run) {
+  int64_t started = now();
+  pthread_mutex_lock(&pool.lock);
+  pool.awake = 1;
+  pthread_mutex_unlock(&pool.lock);
+  pthread_cond_broadcast(&pool.wake);
+  while (run->step < run->end && !must_yield(run, started)) {
+    int64_t tickets = (run->step->tiles + run->step->tiles_per_ticket - 1) / run->step->tiles_per_ticket;
+    if (tickets == 1) run_ticket(run, 0, pool.leader_scratch);
+    else if ((run->tickets_done = share_step(run, tickets, started)) < tickets) break;
+    run->tickets_done = 0;
+    run->step++;
+  }
+  pool.awake = 0;
+  return run->step == run->end;
+}

@@ -1,0 +1,51 @@
+/** What the runtime needs from a device. Devices know buffers and plans, never tensors or ops. */
+
+import type { Plan } from "../compiler/plan.ts";
+import type { Scalar } from "../core/scalar.ts";
+
+export interface DeviceBuffer {
+  write(offset: number, bytes: Uint8Array): void;
+  /** The bytes may be the buffer's own, so they are good only until it is freed. */
+  read(offset: number, length: number): Promise<Uint8Array>;
+  free(): void;
+}
+
+export interface Launch {
+  /** A parameter with one element may be given as its value. */
+  readonly parameters: readonly (DeviceBuffer | Scalar)[];
+  readonly results: readonly DeviceBuffer[];
+  readonly arena: DeviceBuffer;
+  /** Stops the run between tiles, which then rejects with the signal's reason. */
+  readonly signal: AbortSignal;
+}
+
+/** A failed check, by its index in `Plan.checks`, with an index that was out of range. */
+export interface CheckFailure {
+  readonly check: number;
+  readonly index: bigint;
+}
+
+export interface Executable {
+  readonly plan: Plan;
+  run(launch: Launch): Promise<CheckFailure[]>;
+}
+
+export interface DeviceDescription {
+  readonly name: string;
+  readonly type: string;
+  readonly details: Readonly<Record<string, string | number>>;
+}
+
+export interface Device {
+  readonly description: DeviceDescription;
+  readonly kernelsCompiled: number;
+  /** Throws RESOURCE_EXHAUSTED when the device has no room. */
+  allocate(bytes: number): DeviceBuffer;
+  /** Uses the caller's memory in place, or gives null if it cannot. */
+  adopt(bytes: Uint8Array): DeviceBuffer | null;
+  /**
+   * Gives a promise only if kernels must be compiled. An unfused plan runs on generic kernels,
+   * which serve every shape and so are rarely missing.
+   */
+  load(plan: Plan): Executable | Promise<Executable>;
+}

@@ -1,0 +1,222 @@
+/**
+ * Eager execution, lazy underneath. An op is checked at once and queued. A read, a full queue or a
+ * short idle time runs the queue as one graph, through the same compiler as a traced function.
+ */
+
+import { releaseAll } from "../core/counted.ts";
+import type { DType } from "../core/dtype.ts";
+import { HostTensor } from "../core/host-tensor.ts";
+import type { Scalar } from "../core/scalar.ts";
+import type { Shape } from "../core/shape.ts";
+import { byteSize, formatSpec, type KnownSpec, sameSpec } from "../core/spec.ts";
+import { attributed, invalid, StatusError } from "../core/status.ts";
+import { leakedTensorError, TracedTensor } from "../graph/tracing-context.ts";
+import type { Signature } from "../ir/graph.ts";
+import { type Context, runIn, type Tensor, type Variable } from "../ops/context.ts";
+import { requireAddressable } from "../ops/signature.ts";
+import { identity } from "../ops/table/structure.ts";
+import { FaultLog } from "./fault-log.ts";
+import { EagerVariable, Handle, type HandleOwner } from "./handle.ts";
+import { MemoryAccount, Storage } from "./memory-account.ts";
+import type { PendingOp } from "./pending.ts";
+import type { PlanCache } from "./plan-cache.ts";
+import { Runner } from "./runner.ts";
+
+export interface EagerOptions {
+  readonly defaultFloat?: DType;
+  readonly account?: MemoryAccount;
+}
+
+const fullAtOps = 2048;
+/** Queued ops keep their inputs alive, so a loop that uploads and never reads must not outrun them. */
+const fullAtUploadedBytes = 256 << 20;
+/** Long enough for a client to send the rest of a step, so that loops are cut at the same places. */
+const idleMs = 50;
+/** Smaller tensors cannot matter to a limit, so their ops skip the check. */
+const checkedFromBytes = 1 << 16;
+
+export class EagerContext implements Context, HandleOwner {
+  readonly defaultFloat: DType;
+  readonly account: MemoryAccount;
+  readonly faults = new FaultLog();
+  liveTensors = 0;
+  private readonly aborter = new AbortController();
+  private readonly runner: Runner;
+  private ops: PendingOp[] = [];
+  private assignments: { variable: EagerVariable; value: Handle }[] = [];
+  private uploadedBytes = 0;
+  /** Ends when all that has been flushed has run. */
+  private running: Promise<void> = Promise.resolve();
+  private idleTimer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly plans: PlanCache,
+    options: EagerOptions = {},
+  ) {
+    this.defaultFloat = options.defaultFloat ?? "float32";
+    this.account = options.account ?? new MemoryAccount("the memory limit", Infinity);
+    this.runner = new Runner(plans, this.account, this.aborter.signal, (fault) =>
+      this.faults.add(fault),
+    );
+  }
+
+  get deviceName(): string {
+    return this.plans.device.description.name;
+  }
+
+  execute(signature: Signature, inputs: readonly Tensor[], origin?: string): Handle[] {
+    const specs = signature.outputs as readonly KnownSpec[];
+    for (const spec of specs) {
+      const bytes = byteSize(spec);
+      if (bytes < checkedFromBytes) continue;
+      attributed(`${signature.op}: the result ${formatSpec(spec)}`, () =>
+        this.account.requirePossible(bytes),
+      );
+    }
+    const handles = inputs.map((input) => this.own(input));
+    for (const handle of handles) handle.retain();
+    const outputs = specs.map((spec) => new Handle(spec, this));
+    this.ops.push({ signature, inputs: handles, outputs, origin });
+    return outputs.slice();
+  }
+
+  scalar(value: Scalar, dtype: DType): Handle {
+    return new Handle({ dtype, shape: [] }, this, value);
+  }
+
+  read(variable: Variable): Tensor {
+    const { value } = variable as EagerVariable;
+    if (value.contents === undefined) return runIn(this, undefined, () => [identity(value)])[0];
+    const alias = new Handle(value, this);
+    alias.fill(value.contents);
+    return alias;
+  }
+
+  assign(target: Variable, tensor: Tensor): void {
+    const [variable, value] = [target as EagerVariable, this.own(tensor)];
+    if (!sameSpec(variable, value)) {
+      throw invalid(`assign: the value must be ${formatSpec(variable)}, got ${formatSpec(value)}`);
+    }
+    variable.set(value);
+    this.assignments.push({ variable: variable.retain(), value: value.retain() });
+  }
+
+  variable(initial: Tensor): Variable {
+    return new EagerVariable(this.own(initial));
+  }
+
+  /** A tensor whose bytes the caller must write before anything uses it. */
+  allocate(spec: KnownSpec): [tensor: Handle, storage: Storage] {
+    requireAddressable(spec);
+    const bytes = byteSize(spec);
+    const storage = attributed(formatSpec(spec), () =>
+      Storage.allocate(this.plans.device, this.account, bytes),
+    );
+    this.uploadedBytes += bytes;
+    return [new Handle(spec, this, storage), storage];
+  }
+
+  upload(host: HostTensor): Handle {
+    const [tensor, storage] = this.allocate(host);
+    storage.buffer.write(0, host.bytes);
+    return tensor;
+  }
+
+  /**
+   * Uses the caller's memory without a copy, and never writes to it. `release` is called once: when
+   * the last user is gone or, if the memory is misaligned and so is copied, at once.
+   */
+  adopt(spec: KnownSpec, bytes: Uint8Array, release: () => void): Handle {
+    const host = new HostTensor(spec.dtype, spec.shape, bytes.subarray(0, byteSize(spec)));
+    const buffer = this.plans.device.adopt(host.bytes);
+    if (buffer) return new Handle(spec, this, new Storage(buffer, release));
+    const copy = this.upload(host);
+    release();
+    return copy;
+  }
+
+  /** Waits for the tensor. Its contents are good for as long as the caller holds a reference. */
+  async contentsOf(tensor: Tensor): Promise<Storage | Scalar> {
+    const handle = this.own(tensor).retain();
+    try {
+      await this.flush();
+      this.faults.raiseOnRead(handle.fault);
+      return handle.contents as Storage | Scalar;
+    } finally {
+      handle.release();
+    }
+  }
+
+  /** A copy of the tensor's values. */
+  async download(tensor: Tensor): Promise<HostTensor> {
+    const handle = this.own(tensor).retain();
+    try {
+      const contents = await this.contentsOf(handle);
+      if (!(contents instanceof Storage))
+        return HostTensor.of(handle.dtype, handle.shape, [contents]);
+      const bytes = await contents.buffer.read(0, byteSize(handle));
+      return new HostTensor(handle.dtype, handle.shape, Buffer.from(bytes));
+    } finally {
+      handle.release();
+    }
+  }
+
+  /** The sizes of the tensor as it lies on its device, slowest axis first. Waits for it. */
+  async layoutOf(tensor: Tensor): Promise<Shape> {
+    await this.contentsOf(tensor);
+    return this.own(tensor).shape;
+  }
+
+  /** Waits for all queued work, and raises a fault that no read has raised. */
+  async sync(): Promise<void> {
+    await this.flush();
+    this.faults.raiseAny();
+  }
+
+  /**
+   * Call between batches of ops. Starts a full queue, and then waits for the run before it, which
+   * keeps a client at most one run ahead of the kernels.
+   */
+  pace(): Promise<void> | undefined {
+    if (this.ops.length + this.assignments.length === 0) return undefined;
+    if (
+      this.ops.length + this.assignments.length < fullAtOps &&
+      this.uploadedBytes < fullAtUploadedBytes
+    ) {
+      this.idleTimer = this.idleTimer?.refresh() ?? setTimeout(() => this.flush(), idleMs).unref();
+      return undefined;
+    }
+    const previous = this.running;
+    void this.flush();
+    return previous;
+  }
+
+  flush(): Promise<void> {
+    const { ops, assignments } = this;
+    [this.ops, this.assignments, this.uploadedBytes] = [[], [], 0];
+    if (ops.length + assignments.length === 0) return this.running;
+    this.running = this.running.then(async () => {
+      await this.runner.run(ops);
+      for (const { variable, value } of assignments) {
+        variable.settle(value);
+        if (value.fault) this.faults.addFailedStep(value.fault);
+        releaseAll([variable, value]);
+      }
+    });
+    return this.running;
+  }
+
+  /** Stops queued and running work. */
+  close(): Promise<void> {
+    clearTimeout(this.idleTimer);
+    this.aborter.abort(new StatusError("CANCELLED", "the session was closed"));
+    return this.flush();
+  }
+
+  private own(tensor: Tensor): Handle {
+    if (tensor instanceof Handle && tensor.owner === this) return tensor;
+    throw tensor instanceof TracedTensor
+      ? leakedTensorError()
+      : invalid("a tensor belongs to another context");
+  }
+}

@@ -1,0 +1,40 @@
+/** Faults found after their call returned. Each is raised at least once, so none is lost. */
+
+import { StatusError } from "../core/status.ts";
+
+/** A loop that fails on every step should not also fill memory with its errors. */
+const mostKept = 16;
+
+export class FaultLog {
+  private readonly unraised = new Set<StatusError>();
+  private failedStep: StatusError | undefined;
+
+  add(fault: StatusError): void {
+    if (this.unraised.size < mostKept) this.unraised.add(fault);
+  }
+
+  /** The fault kept a variable from being assigned, which the very next read must say. */
+  addFailedStep(fault: StatusError): void {
+    this.failedStep ??= fault;
+  }
+
+  /** Raises the fault of the tensor being read, if it has one, or else a failed step. */
+  raiseOnRead(own: StatusError | undefined): void {
+    const fault = own ?? this.failedStep;
+    if (!fault) return;
+    this.unraised.delete(fault);
+    if (fault !== this.failedStep) throw fault;
+    this.failedStep = undefined;
+    throw new StatusError(
+      fault.code,
+      `${fault.message}; the step's variables were left as they were`,
+      fault.reason,
+    );
+  }
+
+  raiseAny(): void {
+    const [first] = this.unraised;
+    this.unraised.clear();
+    this.raiseOnRead(this.failedStep ?? first);
+  }
+}

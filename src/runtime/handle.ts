@@ -1,0 +1,100 @@
+/** The tensors and variables of an eager context. */
+
+import type { DType } from "../core/dtype.ts";
+import type { Scalar } from "../core/scalar.ts";
+import { elementCount, type Shape } from "../core/shape.ts";
+import type { KnownSpec } from "../core/spec.ts";
+import { StatusError } from "../core/status.ts";
+import { Tensor, Variable } from "../ops/context.ts";
+import { Storage } from "./memory-account.ts";
+
+/** A buffer, a lone element held as a plain value, or the error that spoiled the tensor. */
+export type Contents = Storage | Scalar | StatusError;
+
+export interface HandleOwner {
+  readonly deviceName: string;
+  liveTensors: number;
+}
+
+export class Handle extends Tensor implements KnownSpec {
+  declare readonly shape: Shape;
+  /** Undefined until the op that makes the tensor has run. */
+  contents: Contents | undefined;
+  /** Working space for `pending.ts`, which a map would make several times slower. */
+  mark = 0;
+  edge = 0;
+  uses = 0;
+
+  /** Takes over a reference to `contents`. */
+  constructor(
+    spec: KnownSpec,
+    readonly owner: HandleOwner,
+    contents?: Contents,
+  ) {
+    super(spec);
+    this.contents = contents;
+    owner.liveTensors++;
+  }
+
+  get elementCount(): number {
+    return elementCount(this.shape);
+  }
+
+  get device(): string {
+    return this.owner.deviceName;
+  }
+
+  /** Shares `contents`, unless the tensor was released while its op ran. */
+  fill(contents: Contents): void {
+    if (this.references > 0)
+      this.contents = contents instanceof Storage ? contents.retain() : contents;
+  }
+
+  get fault(): StatusError | undefined {
+    return this.contents instanceof StatusError ? this.contents : undefined;
+  }
+
+  protected override dispose(): void {
+    if (this.contents instanceof Storage) this.contents.release();
+    this.contents = undefined;
+    this.owner.liveTensors--;
+  }
+}
+
+export class EagerVariable extends Variable {
+  readonly dtype: DType;
+  readonly shape: Shape;
+  /** What the next read gives. It may not have been computed yet. */
+  value: Handle;
+  /** The last value known to be good, to which a failed step returns. */
+  private sound: Handle;
+
+  constructor(initial: Handle) {
+    super();
+    ({ dtype: this.dtype, shape: this.shape } = initial);
+    this.value = initial.retain();
+    this.sound = initial.retain();
+  }
+
+  set(value: Handle): void {
+    const previous = this.value;
+    this.value = value.retain();
+    previous.release();
+  }
+
+  /** Called for each assigned value, in order, once it has been computed or has failed. */
+  settle(value: Handle): void {
+    if (!value.fault) {
+      const previous = this.sound;
+      this.sound = value.retain();
+      previous.release();
+    } else if (this.value === value) {
+      this.set(this.sound);
+    }
+  }
+
+  protected override dispose(): void {
+    this.value.release();
+    this.sound.release();
+  }
+}

@@ -1,0 +1,69 @@
+/** Memory is charged before it is allocated, to a session and through it to the server. */
+
+import { formatByteSize } from "../core/byte-size.ts";
+import { Counted } from "../core/counted.ts";
+import { StatusError } from "../core/status.ts";
+import type { Device, DeviceBuffer } from "../devices/device.ts";
+
+export class MemoryAccount {
+  used = 0;
+
+  /** `name` is how errors refer to the limit. */
+  constructor(
+    private readonly name: string,
+    private readonly limit: number,
+    private readonly parent?: MemoryAccount,
+  ) {}
+
+  get available(): number {
+    return Math.min(this.limit - this.used, this.parent?.available ?? Infinity);
+  }
+
+  /** Refuses what could not fit even if nothing else were in use. */
+  requirePossible(bytes: number): void {
+    if (bytes > this.limit) throw this.refusal(bytes);
+    this.parent?.requirePossible(bytes);
+  }
+
+  charge(bytes: number): void {
+    if (bytes > this.limit - this.used) throw this.refusal(bytes);
+    this.parent?.charge(bytes);
+    this.used += bytes;
+  }
+
+  refund(bytes: number): void {
+    this.parent?.refund(bytes);
+    this.used -= bytes;
+  }
+
+  private refusal(bytes: number): StatusError {
+    const [needed, limit, used] = [bytes, this.limit, this.used].map(formatByteSize);
+    const message = `needs ${needed} of memory, but ${this.name} is ${limit}, with ${used} in use`;
+    return new StatusError("RESOURCE_EXHAUSTED", message, "memory_limit");
+  }
+}
+
+/** A buffer that tensors share. */
+export class Storage extends Counted {
+  constructor(
+    readonly buffer: DeviceBuffer,
+    private readonly afterFree: () => void,
+  ) {
+    super();
+  }
+
+  static allocate(device: Device, account: MemoryAccount, bytes: number): Storage {
+    account.charge(bytes);
+    try {
+      return new Storage(device.allocate(bytes), () => account.refund(bytes));
+    } catch (error) {
+      account.refund(bytes);
+      throw error;
+    }
+  }
+
+  protected override dispose(): void {
+    this.buffer.free();
+    this.afterFree();
+  }
+}

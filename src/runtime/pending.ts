@@ -1,0 +1,63 @@
+/** Eager ops that have been checked but not run, and their form as a graph. */
+
+import { Graph, type Signature } from "../ir/graph.ts";
+import type { Handle } from "./handle.ts";
+
+/** Holds a reference to each input, and none to its outputs. */
+export interface PendingOp {
+  readonly signature: Signature;
+  readonly inputs: readonly Handle[];
+  readonly outputs: readonly Handle[];
+  readonly origin: string | undefined;
+}
+
+export interface PendingGraph {
+  /** Equal keys mean equal graphs. */
+  readonly key: string;
+  readonly parameters: readonly Handle[];
+  /** The outputs that something other than these ops still refers to. The rest are never stored. */
+  readonly live: readonly Handle[];
+  /** Good only until the next call of `pendingGraph`, as it reads the handles' marks. */
+  build(): Graph;
+}
+
+let lastMark = 0;
+
+export function pendingGraph(ops: readonly PendingOp[]): PendingGraph {
+  const mark = ++lastMark;
+  const parameters: Handle[] = [];
+  const made: Handle[] = [];
+  const structure: number[] = [ops.length];
+  for (const { signature, inputs, outputs } of ops) {
+    structure.push(signature.id);
+    for (const input of inputs) {
+      if (input.mark !== mark) {
+        input.mark = mark;
+        input.edge = -parameters.push(input);
+      }
+      input.uses++;
+      structure.push(input.edge);
+    }
+    for (const output of outputs) {
+      output.mark = mark;
+      output.edge = made.push(output) - 1;
+      output.uses = 0;
+    }
+  }
+  const live = made.filter((handle) => handle.references > handle.uses);
+  for (const { edge } of live) structure.push(edge);
+
+  const edgeOf = ({ edge }: Handle): number => (edge < 0 ? -edge - 1 : parameters.length + edge);
+  const build = () =>
+    new Graph(
+      parameters.map(({ dtype, shape }) => ({ dtype, shape })),
+      ops.map(({ signature, inputs }) => ({ signature, inputs: inputs.map(edgeOf) })),
+      live.map(edgeOf),
+    );
+  return {
+    key: Buffer.from(new Int32Array(structure).buffer).toString("latin1"),
+    parameters,
+    live,
+    build,
+  };
+}

@@ -1,0 +1,98 @@
+/** Compiled graphs, found by structure. A graph starts on generic kernels; fused ones take over. */
+
+import { LRUCache } from "lru-cache";
+import { lower } from "../compiler/lower.ts";
+import { makePlan, type Plan } from "../compiler/plan.ts";
+import type { Device, Executable } from "../devices/device.ts";
+import type { Graph } from "../ir/graph.ts";
+import type { FaultSite, PrimitiveGraph } from "../ir/primitives.ts";
+
+/** When fused kernels are made. Results are the same in every mode. */
+export type Fusion = "background" | "always" | "never";
+
+/** A graph that computes fewer elements is fused only once it has run again. */
+const worthFusingAtOnce = 1 << 20;
+
+const mostCachedPrimitives = 500_000;
+
+const bytesNeeded = (plan: Plan): number =>
+  plan.resultBytes.reduce((a, b) => a + b, plan.arenaBytes);
+
+export class CompiledGraph {
+  private generic: Executable | Promise<Executable> | undefined;
+  private fused: Executable | undefined;
+  private fusing: Promise<Executable | undefined> | undefined;
+  private worthFusing: boolean;
+
+  constructor(
+    readonly primitives: PrimitiveGraph,
+    private readonly cache: PlanCache,
+  ) {
+    this.worthFusing =
+      primitives.nodes.reduce((sum, { count }) => sum + count, 0) >= worthFusingAtOnce;
+  }
+
+  sitesOf(plan: Plan, check: number): readonly FaultSite[] {
+    return this.primitives.checks.get(plan.checks[check]) ?? [];
+  }
+
+  /** Waits for fused kernels only when generic ones would not fit in `availableBytes`. */
+  async executable(availableBytes: number): Promise<Executable> {
+    if (this.fused) return this.fused;
+    const { fusion, device } = this.cache;
+    if (fusion === "always") {
+      this.fused = await device.load(makePlan(this.primitives, { fuse: true }));
+      return this.fused;
+    }
+    if (fusion === "background" && this.worthFusing) this.startFusing();
+    this.worthFusing = true;
+    if (this.fused) return this.fused;
+    this.generic ??= device.load(makePlan(this.primitives, { fuse: false }));
+    let generic: Executable;
+    try {
+      generic = await this.generic;
+    } catch (error) {
+      this.generic = undefined;
+      throw error;
+    }
+    if (fusion === "never" || bytesNeeded(generic.plan) <= availableBytes) return generic;
+    return (await this.startFusing()) ?? generic;
+  }
+
+  private startFusing(): Promise<Executable | undefined> {
+    this.fusing ??= this.fuse().catch((error) => void this.cache.onFusionError(error));
+    return this.fusing;
+  }
+
+  private async fuse(): Promise<Executable> {
+    const loading = this.cache.device.load(makePlan(this.primitives, { fuse: true }));
+    // Kernels that are already at hand serve this very run.
+    this.fused = loading instanceof Promise ? await loading : loading;
+    this.generic = undefined;
+    return this.fused;
+  }
+}
+
+export class PlanCache {
+  private readonly graphs = new LRUCache<string, CompiledGraph>({
+    max: 1024,
+    maxSize: mostCachedPrimitives,
+    sizeCalculation: ({ primitives }) => primitives.nodes.length + 1,
+  });
+
+  constructor(
+    readonly device: Device,
+    readonly fusion: Fusion = "background",
+    /** The graph then stays on generic kernels. */
+    readonly onFusionError: (error: unknown) => void = () => {},
+  ) {}
+
+  get(key: string, build: () => Graph): CompiledGraph {
+    let compiled = this.graphs.get(key);
+    if (!compiled) {
+      compiled = new CompiledGraph(lower(build()), this);
+      this.graphs.set(key, compiled);
+    }
+    return compiled;
+  }
+}

@@ -1,0 +1,124 @@
+/** Runs pending ops and fills their handles. A fault spoils only the tensors that depend on it. */
+
+import { releaseAll } from "../core/counted.ts";
+import type { Scalar } from "../core/scalar.ts";
+import { asStatus, StatusError } from "../core/status.ts";
+import type { CheckFailure, Executable } from "../devices/device.ts";
+import type { Handle } from "./handle.ts";
+import { type MemoryAccount, Storage } from "./memory-account.ts";
+import { type PendingGraph, type PendingOp, pendingGraph } from "./pending.ts";
+import type { CompiledGraph, PlanCache } from "./plan-cache.ts";
+
+export class Runner {
+  constructor(
+    private readonly plans: PlanCache,
+    private readonly account: MemoryAccount,
+    private readonly signal: AbortSignal,
+    private readonly onFault: (fault: StatusError) => void,
+  ) {}
+
+  /** Takes over the ops' references. Errors end up in the handles; it never rejects. */
+  async run(ops: readonly PendingOp[]): Promise<void> {
+    if (ops.length === 0) return;
+    const graph = pendingGraph(ops);
+    if (graph.parameters.some(({ fault }) => fault)) return this.run(this.dropSpoiled(ops));
+    try {
+      this.signal.throwIfAborted();
+      await this.execute(ops, graph);
+    } catch (thrown) {
+      const error = asStatus(thrown);
+      // Halving finds the op that does not fit, and frees what the ops before it no longer need.
+      if (error.code === "RESOURCE_EXHAUSTED" && ops.length > 1) {
+        await this.run(ops.slice(0, ops.length >> 1));
+        return this.run(ops.slice(ops.length >> 1));
+      }
+      const [{ signature, origin }] = ops;
+      const fault = ops.length === 1 ? error.within(signature.op).at(origin) : error;
+      for (const handle of graph.live) handle.fill(fault);
+      this.onFault(fault);
+    }
+    for (const { inputs } of ops) releaseAll(inputs);
+  }
+
+  private dropSpoiled(ops: readonly PendingOp[]): PendingOp[] {
+    return ops.filter(({ inputs, outputs }) => {
+      const fault = inputs.find((input) => input.fault)?.fault;
+      if (!fault) return true;
+      for (const output of outputs) output.fill(fault);
+      releaseAll(inputs);
+      return false;
+    });
+  }
+
+  private async execute(ops: readonly PendingOp[], graph: PendingGraph): Promise<void> {
+    const { account, plans, signal } = this;
+    const compiled = plans.get(graph.key, graph.build);
+    const executable = await compiled.executable(account.available);
+    const { resultBytes, arenaBytes, outputs } = executable.plan;
+    const given = graph.parameters.map(({ contents }) => contents as Storage | Scalar);
+    const allocated: Storage[] = [];
+    try {
+      for (const bytes of [...resultBytes, arenaBytes]) {
+        allocated.push(Storage.allocate(plans.device, account, bytes));
+      }
+      const buffers = allocated.map(({ buffer }) => buffer);
+      const failures = await executable.run({
+        parameters: given.map((contents) =>
+          contents instanceof Storage ? contents.buffer : contents,
+        ),
+        results: buffers.slice(0, -1),
+        arena: buffers[resultBytes.length],
+        signal,
+      });
+      const spoiled =
+        failures.length > 0
+          ? this.spread(ops, blame(ops, compiled, executable, failures))
+          : undefined;
+      graph.live.forEach((handle, at) => {
+        const { space, index } = outputs[at];
+        handle.fill(spoiled?.get(handle) ?? (space === "result" ? allocated : given)[index]);
+      });
+    } finally {
+      releaseAll(allocated);
+    }
+  }
+
+  /** A fault in an op whose input was already spoiled is a mere consequence, and is not reported. */
+  private spread(
+    ops: readonly PendingOp[],
+    faults: ReadonlyMap<PendingOp, StatusError>,
+  ): Map<Handle, StatusError> {
+    const spoiled = new Map<Handle, StatusError>();
+    for (const op of ops) {
+      const inherited = op.inputs.map((input) => spoiled.get(input)).find((fault) => fault);
+      const fault = inherited ?? faults.get(op);
+      if (!fault) continue;
+      if (!inherited) this.onFault(fault);
+      for (const output of op.outputs) spoiled.set(output, fault);
+    }
+    return spoiled;
+  }
+}
+
+/** Ops that share a check, as a lookup and its gradient do, share one error. */
+function blame(
+  ops: readonly PendingOp[],
+  compiled: CompiledGraph,
+  { plan }: Executable,
+  failures: readonly CheckFailure[],
+): Map<PendingOp, StatusError> {
+  const faults = new Map<PendingOp, StatusError>();
+  for (const { check, index } of failures.toReversed()) {
+    const { primitive } = plan.checks[check];
+    const sites = compiled.sitesOf(plan, check);
+    const size = primitive.kind === "checkIndex" ? primitive.size : 0;
+    const fault = new StatusError(
+      "OUT_OF_RANGE",
+      `index ${index} is out of range for an axis of size ${size}`,
+    )
+      .within(sites[0].op)
+      .at(sites[0].origin ?? ops[sites[0].node].origin);
+    for (const { node } of sites) faults.set(ops[node], fault);
+  }
+  return faults;
+}
