@@ -1,0 +1,53 @@
+/** Rewrites every generated file. With `--check`, it only reports those that are stale. */
+
+import { execFileSync } from "node:child_process";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { parseArgs } from "node:util";
+import { CpuDevice } from "../src/devices/cpu/device.ts";
+import { describeOps } from "../src/ops/describe.ts";
+import { buildApp } from "../src/server/app.ts";
+import { pythonModules } from "./python.ts";
+import { opReference } from "./reference.ts";
+
+const root = fileURLToPath(new URL("..", import.meta.url));
+
+const json = (value: unknown): string => `${JSON.stringify(value, null, 2)}\n`;
+
+function tidyPython(path: string, source: string): string {
+  const ruff = (input: string, ...args: string[]) =>
+    execFileSync(".venv/bin/ruff", [...args, "--quiet", "--stdin-filename", path], {
+      cwd: root,
+      input,
+      encoding: "utf8",
+    });
+  return ruff(ruff(source, "check", "--fix-only"), "format");
+}
+
+async function generatedFiles(): Promise<Record<string, string>> {
+  const ops = describeOps();
+  const app = await buildApp(await CpuDevice.open());
+  const files: Record<string, string> = {
+    "api/ops.json": json({ ops }),
+    "api/openapi.json": json(app.swagger()),
+    "docs/ops.md": opReference(ops),
+  };
+  await app.close();
+  for (const [name, source] of Object.entries(pythonModules(ops))) {
+    const path = `clients/python/tensorwire/${name}`;
+    files[path] = tidyPython(path, source);
+  }
+  return files;
+}
+
+const { values } = parseArgs({ options: { check: { type: "boolean" } } });
+for (const [path, text] of Object.entries(await generatedFiles())) {
+  if (existsSync(root + path) && readFileSync(root + path, "utf8") === text) continue;
+  if (values.check) {
+    console.error(`${path} is stale; run \`npm run generate\``);
+    process.exitCode = 1;
+  } else {
+    writeFileSync(root + path, text);
+    console.log(`wrote ${path}`);
+  }
+}

@@ -1,0 +1,133 @@
+/** Writes the Python client's op functions from the op table. */
+
+import type { AttrType } from "../src/ops/attrs.ts";
+import type { AttrDescription, OpDescription } from "../src/ops/describe.ts";
+import type { Namespace } from "../src/ops/registry.ts";
+
+const lineWidth = 100;
+
+const modules: Record<Namespace, { file: string; doc: string }> = {
+  "": { file: "_ops.py", doc: "The ops of the top-level namespace." },
+  nn: { file: "nn.py", doc: "Ops for neural nets. Channels come last." },
+  raw: {
+    file: "raw.py",
+    doc: "The ops behind indexing, gradients and tracing. Few programs need them.",
+  },
+};
+
+function annotation(type: AttrType): string {
+  if (type.nullable) return `${annotation({ ...type, nullable: false })} | None`;
+  switch (type.kind) {
+    case "string":
+      return type.choices
+        ? `Literal[${type.choices.map((choice) => JSON.stringify(choice)).join(", ")}]`
+        : "str";
+    case "dtype":
+      return "DTypeLike";
+    case "shape":
+      return type.partial ? "Sequence[int | None]" : "int | Sequence[int]";
+    case "list": {
+      const item = annotation(type.item as AttrType);
+      return `${item.replace(" | None", "")} | Sequence[${item}]`;
+    }
+    default:
+      return type.kind;
+  }
+}
+
+function literal(value: unknown): string {
+  if (value === null) return "None";
+  if (typeof value === "boolean") return value ? "True" : "False";
+  if (!Array.isArray(value)) return JSON.stringify(value);
+  return value.length === 1 ? literal(value[0]) : `(${value.map(literal).join(", ")})`;
+}
+
+function wrap(text: string, indent: string, hanging = indent): string[] {
+  const lines = [indent];
+  for (const word of text.split(" ")) {
+    const last = lines[lines.length - 1];
+    if (last.length + word.length + 4 > lineWidth) lines.push(hanging + word);
+    else lines[lines.length - 1] = last.trim() ? `${last} ${word}` : last + word;
+  }
+  return lines;
+}
+
+function docstring({ doc, attrs, placed }: OpDescription): string[] {
+  const described = [
+    ...attrs,
+    ...(placed ? [{ name: "device", doc: "Where to put the result." }] : []),
+  ];
+  const summary = wrap(`"""${doc}`, "    ");
+  if (described.length === 0) return summary.with(-1, `${summary.at(-1)}"""`);
+  const args = described.flatMap(({ name, doc }) =>
+    wrap(`${name}: ${doc}`, " ".repeat(8), " ".repeat(12)),
+  );
+  return [...summary, "", "    Args:", ...args, '    """'];
+}
+
+function parameters(op: OpDescription): string[] {
+  const declared = new Map<string, string>();
+  for (const { name, variadic } of op.inputs) {
+    declared.set(name, `${name}: ${variadic ? "Sequence[TensorLike]" : "TensorLike"}`);
+  }
+  for (const attr of op.attrs) {
+    const initial = "default" in attr ? ` = ${literal(attr.default)}` : "";
+    declared.set(attr.name, `${attr.name}: ${annotation(attr.type)}${initial}`);
+  }
+  const positional = op.positional.map((name) => declared.get(name) as string);
+  const keywords = [...declared]
+    .filter(([name]) => !op.positional.includes(name))
+    .map(([, text]) => text);
+  if (op.placed) keywords.push("device: str | None = None");
+  return [...positional, ...(keywords.length > 0 ? ["*", ...keywords] : [])];
+}
+
+function tuple(items: readonly string[]): string {
+  return `(${items.join(", ")}${items.length === 1 ? "," : ""})`;
+}
+
+function definition(op: OpDescription): string {
+  const { name, inputs, attrs, outputs } = op;
+  const operands = tuple(inputs.map((input) => (input.variadic ? `*${input.name}` : input.name)));
+  const given = tuple(attrs.map((attr: AttrDescription) => `("${attr.name}", ${attr.name})`));
+  const single = outputs !== "list" && outputs.length === 1;
+  const count = outputs === "list" ? "None" : outputs.length;
+  return [
+    `def ${name}(${parameters(op).join(", ")}) -> ${single ? "Tensor" : "tuple[Tensor, ...]"}:`,
+    ...docstring(op),
+    ...(op.placed ? ["    _require_device(device)"] : []),
+    single
+      ? `    return _run("${name}", ${operands}, ${given})`
+      : `    return tuple(_run_many("${name}", ${operands}, ${given}, ${count}))`,
+  ].join("\n");
+}
+
+/** `tw.function` and `tw.asarray` are Python's way to these. */
+const needsSdkSupport = ({ attrs }: OpDescription): boolean =>
+  attrs.some(({ type }) => ["function", "tensor"].includes((type.item ?? type).kind));
+
+/** Unformatted, and with imports that a module may not need; ruff sees to both. */
+export function pythonModules(ops: readonly OpDescription[]): Record<string, string> {
+  const entries = Object.entries(modules).map(([namespace, { file, doc }]) => {
+    const members = ops.filter((op) => op.namespace === namespace && !needsSdkSupport(op));
+    const head = [
+      "# Generated from the op table by `npm run generate`. Do not edit.",
+      `"""${doc}"""`,
+      "",
+      "from __future__ import annotations",
+      "",
+      "from collections.abc import Sequence",
+      "from typing import Literal",
+      "",
+      "from ._creation import require_device as _require_device",
+      "from ._dispatch import run as _run",
+      "from ._dispatch import run_many as _run_many",
+      "from ._dtypes import DTypeLike",
+      "from ._tensor import Tensor, TensorLike",
+      "",
+      `__all__ = [${members.map(({ name }) => `"${name}"`).join(", ")}]`,
+    ];
+    return [file, `${[head.join("\n"), ...members.map(definition)].join("\n\n\n")}\n`];
+  });
+  return Object.fromEntries(entries);
+}

@@ -1,0 +1,57 @@
+"""The Python client of tensorwire: tensors, gradients and traced functions on a server."""
+
+# The tensor class and the modules that it calls refer to each other, so it must load first.
+from ._tensor import Tensor as Tensor  # isort: skip
+
+from . import nn as nn, raw as raw
+from ._creation import asarray as asarray, astype as astype
+from ._dtypes import (
+    DType as DType,
+    bool as bool,
+    float32 as float32,
+    float64 as float64,
+    int8 as int8,
+    int16 as int16,
+    int32 as int32,
+    int64 as int64,
+    uint8 as uint8,
+    uint16 as uint16,
+    uint32 as uint32,
+    uint64 as uint64,
+)
+from ._errors import (
+    AlreadyExistsError as AlreadyExistsError,
+    AxisError as AxisError,
+    CancelledError as CancelledError,
+    DeadlineExceededError as DeadlineExceededError,
+    DTypeError as DTypeError,
+    Error as Error,
+    FailedPreconditionError as FailedPreconditionError,
+    InternalError as InternalError,
+    InvalidArgumentError as InvalidArgumentError,
+    NotFoundError as NotFoundError,
+    OutOfRangeError as OutOfRangeError,
+    ResourceExhaustedError as ResourceExhaustedError,
+    ScalarOverflowError as ScalarOverflowError,
+    SessionLost as SessionLost,
+    UnauthenticatedError as UnauthenticatedError,
+    UnavailableError as UnavailableError,
+    UnimplementedError as UnimplementedError,
+)
+from ._function import Function as Function, function as function
+from ._gradient_check import (
+    GradientCheckError as GradientCheckError,
+    check_gradients as check_gradients,
+)
+from ._ops import *
+from ._session import (
+    Session as Session,
+    connect as connect,
+    default_session as default_session,
+    devices as devices,
+)
+from ._spec import TensorSpec as TensorSpec
+from ._tape import GradientTape as GradientTape, grad as grad, value_and_grad as value_and_grad
+from ._variable import Variable as Variable
+
+__version__ = "0.1.0"

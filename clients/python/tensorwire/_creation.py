@@ -1,0 +1,53 @@
+"""Conversions, which may be no op at all."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import _dispatch, _errors, _transfer
+from ._dtypes import DTypeLike, as_dtype
+from ._session import default_session
+from ._tensor import Tensor, TracedFloat
+
+
+def asarray(
+    obj: Any,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    copy: bool | None = None,
+) -> Tensor:
+    """A tensor from a NumPy array, a number or nested lists. The values are copied at the call.
+
+    NumPy arrays keep their dtype. Python ints become int64, and floats the session's default float.
+    A tensor is returned as it is, unless another dtype or a copy is asked for.
+    """
+    wanted = None if dtype is None else as_dtype(dtype)
+    require_device(device)
+    if isinstance(obj, TracedFloat):
+        return obj.as_tensor(wanted or obj._spec.session.default_float)
+    if isinstance(obj, Tensor) and (wanted is None or wanted is obj.dtype):
+        return obj.__copy__() if copy else obj
+    if copy is False:
+        raise _errors.InvalidArgumentError("asarray: copy=False, but this conversion needs a copy")
+    leaves = obj if isinstance(obj, list | tuple) else (obj,)
+    return _transfer.to_tensor(obj, wanted, _dispatch.session_of(leaves))
+
+
+def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None) -> Tensor:
+    """Converts to another dtype. Floats become integers by truncating and saturating; NaN is 0."""
+    require_device(device)
+    if not copy and isinstance(x, Tensor) and x.dtype is as_dtype(dtype):
+        return x
+    return _dispatch.run("astype", (x,), (("dtype", as_dtype(dtype)),))
+
+
+def require_device(device: str | None) -> None:
+    if device is None:
+        return
+    known = default_session().default_device
+    if not isinstance(device, str) or (
+        not known.upper().endswith(":" + device.upper()) and device != known
+    ):
+        raise _errors.NotFoundError(f"there is no device {device!r}; the server has {known}")

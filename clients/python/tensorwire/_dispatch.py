@@ -1,0 +1,250 @@
+"""Runs ops. The client has no shape rules: it asks the server once for each signature."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import sys
+import weakref
+from collections.abc import Callable, Sequence
+from operator import index
+from types import FrameType
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from . import _errors, _tensor, _transfer
+from ._channel import FULL_AT_COMMANDS, Command
+from ._dtypes import DType, as_dtype
+from ._handle import Handle
+from ._session import Session, default_session
+from ._signatures import Key, Prepared
+from ._spec import PendingSpec, Spec
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor, TensorLike
+
+Attrs: TypeAlias = tuple[tuple[str, object], ...]
+
+_KINDS = {bool: "bool", int: "int", float: "float"}
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+# Ids for outputs whose number only the server knows, far from those that are counted one by one.
+_open_ended_ids = itertools.count(1 << 40, 1 << 20)
+
+
+def run(name: str, operands: Sequence[TensorLike], attrs: Attrs = ()) -> Tensor:
+    return run_many(name, operands, attrs, 1)[0]
+
+
+def run_many(
+    name: str,
+    operands: Sequence[TensorLike],
+    attrs: Attrs,
+    count: int | None,
+    session: Session | None = None,
+) -> list[Tensor]:
+    """`count` is the number of outputs, or None if it depends on the signature."""
+    session = session or session_of(operands)
+    # Tensors made here from arrays must stay alive until their op is in the queue.
+    given = [_as_operand(x, session) for x in operands]
+    kinds, values = zip(*map(_split, given), strict=True) if given else ((), ())
+    key: Key = (name, attrs, *kinds)
+    try:
+        prepared = session.signatures.get(key)
+    except TypeError:
+        key = (name, _plain(attrs, name), *kinds)
+        prepared = session.signatures.get(key)
+    if prepared is None or not all(
+        _within(values[at], low, high) for at, low, high in prepared.ranges
+    ):
+        return _run_unprepared(session, key, values, count)
+    channel = session.channel
+    first = channel.reserve_ids(len(prepared.outputs))
+    channel.queue.extend(
+        (*(location() if prepared.located else ()), (prepared.slot, first, *values))
+    )
+    outputs = [new_tensor(spec, first + at) for at, spec in enumerate(prepared.outputs)]
+    if len(channel.queue) >= FULL_AT_COMMANDS:
+        channel.flush()
+    return outputs
+
+
+def binary_operator(name: str, reflected: bool = False) -> Callable[[Tensor, TensorLike], Tensor]:
+    """`run` for an operator, with the commonest cases inline: loops of small ops live on it."""
+    new = object.__new__
+
+    def operator(self: Tensor, other: Any) -> Tensor:
+        kind = type(other)
+        if kind is type(self) is _tensor.Tensor:
+            other_spec, other_value = other._spec, other._id
+        elif kind is float and type(self) is _tensor.Tensor:
+            other_spec, other_value = float, other
+        elif is_tensor_like(other):
+            return run(name, (other, self) if reflected else (self, other))
+        else:
+            return NotImplemented  # type: ignore[no-any-return]
+        spec = self._spec
+        session = spec.session
+        key = (name, (), other_spec, spec) if reflected else (name, (), spec, other_spec)
+        prepared = session.signatures.get(key)
+        if prepared is None or prepared.located or session.traces:
+            return run(name, (other, self) if reflected else (self, other))
+        channel = session.channel
+        result = new(_tensor.Tensor)
+        result._id = id = next(channel.ids)
+        result._spec = prepared.outputs[0]
+        queue = channel.queue
+        queue.append(
+            (prepared.slot, id, other_value, self._id)
+            if reflected
+            else (prepared.slot, id, self._id, other_value)
+        )
+        if len(queue) >= FULL_AT_COMMANDS:
+            channel.flush()
+        return result
+
+    return operator
+
+
+def is_tensor_like(value: object) -> bool:
+    return isinstance(
+        value, Handle | int | float | complex | np.ndarray | np.generic | list | tuple
+    )
+
+
+def session_of(values: Sequence[object]) -> Session:
+    """The session of the first tensor among `values`, or else the default one."""
+    for value in values:
+        if isinstance(value, Handle):
+            return value._spec.session
+    return default_session()
+
+
+def require_session(tensor: Handle, session: Session) -> None:
+    """Also refuses a tensor whose trace has ended."""
+    tensor._spec = tensor._spec.known() or tensor._spec
+    if tensor._spec.session is not session:
+        raise _errors.InvalidArgumentError(
+            "tensors from different sessions cannot be mixed; copy one through NumPy"
+        )
+
+
+def new_tensor(spec: Spec, id: int) -> Tensor:
+    tensor = _tensor.Tensor._wrap(spec, id)
+    if spec.session.traces:
+        mark_traced(tensor)
+    return tensor
+
+
+def mark_traced(tensor: Tensor) -> None:
+    """If the tensor outlives the trace, using it will raise at once."""
+    tensor._spec.session.traces[-1].append(weakref.ref(tensor))
+
+
+def location() -> tuple[Command, ...]:
+    """A command that tells the server the user's line."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    if frame is None:
+        return ()
+    return (
+        ("at", f"{frame.f_code.co_filename}:{frame.f_lineno}".encode(errors="replace").decode()),
+    )
+
+
+def _as_operand(value: Any, session: Session) -> Any:
+    if isinstance(value, Handle):
+        require_session(value, session)
+        return value
+    if type(value) in _KINDS:
+        return value
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+        return value.item()
+    for kind in (int, float):
+        if isinstance(value, kind):
+            return kind(value)
+    return _transfer.to_tensor(value, None, session)
+
+
+def _split(operand: Any) -> tuple[object, object]:
+    """An operand's part in the signature, and its part in the command."""
+    if isinstance(operand, _tensor.TracedFloat):
+        return float, [operand._id]
+    if isinstance(operand, Handle):
+        return operand._spec, operand._id
+    if type(operand) is int and not -(2**63) <= operand < 2**64:
+        return int, str(operand)
+    return type(operand), operand
+
+
+def _within(value: Any, low: int, high: int) -> bool:
+    return isinstance(value, list) or (not isinstance(value, str) and low <= value <= high)
+
+
+def _plain(value: Any, op: str) -> Any:
+    """An attr as a hashable value that msgpack takes."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple | range):
+        return tuple(_plain(item, op) for item in value)
+    if isinstance(value, DType | np.dtype | type):
+        return as_dtype(value).name
+    if isinstance(value, Handle):
+        return _plain(np.asarray(value), op)
+    if value is None or isinstance(value, bool | float | str | bytes):
+        return value
+    try:
+        whole = index(value)
+    except TypeError:
+        raise _errors.DTypeError(f"{op}: an attr cannot be a {type(value).__name__}") from None
+    return whole if abs(whole) < 2**63 else str(whole)
+
+
+def _run_unprepared(
+    session: Session, key: Key, values: Sequence[object], count: int | None
+) -> list[Tensor]:
+    name, attrs, *kinds = key
+    channel = session.channel
+    first = next(_open_ended_ids) if count is None else channel.reserve_ids(count)
+    operands = [
+        {_KINDS[kind]: value} if isinstance(kind, type) else value
+        for kind, value in zip(kinds, values, strict=True)
+    ]
+    options = {"attrs": dict(_plain(attrs, str(name))), "outputs": count}
+
+    def learn(answer: dict[str, Any]) -> tuple[Spec, ...]:
+        outputs = tuple(map(session.spec_from_wire, answer["outputs"]))
+        ranges = tuple((at, int(low), int(high)) for at, low, high in answer["ranges"])
+        settled = (kind.known() if isinstance(kind, Spec) else kind for kind in kinds)
+        session.signatures.keep(
+            options, (name, attrs, *settled), Prepared(slot, outputs, ranges, answer["located"])
+        )
+        return outputs
+
+    with channel.lock:
+        options["prepare"] = slot = session.signatures.claim(options)
+        command = ("op", first, name, operands, options)
+        if count is None or not session.deferred:
+            try:
+                specs = learn(channel.ask(*command, before=location()))
+            except BaseException:
+                channel.freed.extend(range(first, first + (count or 1)))
+                raise
+            return [new_tensor(spec, first + at) for at, spec in enumerate(specs)]
+
+        pending = [PendingSpec(session) for _ in range(count)]
+
+        def settle(answer: dict[str, Any] | _errors.Error) -> None:
+            outcomes: Sequence[Spec | _errors.Error]
+            outcomes = [answer] * count if isinstance(answer, _errors.Error) else learn(answer)
+            for spec, outcome in zip(pending, outcomes, strict=True):
+                spec.outcome = outcome
+
+        channel.listen(command, settle)
+        channel.queue.extend((*location(), command))
+        outputs = [new_tensor(spec, first + at) for at, spec in enumerate(pending)]
+        if len(channel.queue) >= FULL_AT_COMMANDS:
+            channel.flush()
+        return outputs

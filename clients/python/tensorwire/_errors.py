@@ -1,0 +1,89 @@
+"""Errors. Each also derives from the built-in that a Python user would catch."""
+
+from typing import Any
+
+
+class Error(Exception):
+    """The base of all tensorwire errors. `code` is a TensorFlow status code."""
+
+    code: str = "UNKNOWN"
+
+
+class InvalidArgumentError(Error, ValueError):
+    code = "INVALID_ARGUMENT"
+
+
+class DTypeError(InvalidArgumentError, TypeError):
+    """An operand has a dtype or type that the op does not take."""
+
+
+class ScalarOverflowError(InvalidArgumentError, OverflowError):
+    """A plain number does not fit the dtype that it must take."""
+
+
+class AxisError(InvalidArgumentError, IndexError):
+    """An axis is outside the tensor's rank."""
+
+
+class OutOfRangeError(Error, IndexError):
+    code = "OUT_OF_RANGE"
+
+
+class NotFoundError(Error, LookupError):
+    code = "NOT_FOUND"
+
+
+class SessionLost(NotFoundError, ConnectionError):
+    """The session and its tensors are gone. Open a new one with `connect`."""
+
+
+class AlreadyExistsError(Error, ValueError):
+    code = "ALREADY_EXISTS"
+
+
+class ResourceExhaustedError(Error, MemoryError):
+    code = "RESOURCE_EXHAUSTED"
+
+
+class FailedPreconditionError(Error, RuntimeError):
+    code = "FAILED_PRECONDITION"
+
+
+class UnimplementedError(Error, NotImplementedError):
+    code = "UNIMPLEMENTED"
+
+
+class CancelledError(Error, RuntimeError):
+    code = "CANCELLED"
+
+
+class DeadlineExceededError(Error, TimeoutError):
+    code = "DEADLINE_EXCEEDED"
+
+
+class UnavailableError(Error, ConnectionError):
+    code = "UNAVAILABLE"
+
+
+class UnauthenticatedError(Error, PermissionError):
+    code = "UNAUTHENTICATED"
+
+
+class InternalError(Error, RuntimeError):
+    code = "INTERNAL"
+
+
+_BY_CODE: dict[str, type[Error]] = {kind.code: kind for kind in Error.__subclasses__()}
+_BY_REASON: dict[str, type[Error]] = {
+    "dtype": DTypeError,
+    "overflow": ScalarOverflowError,
+    "axis": AxisError,
+    "session_lost": SessionLost,
+}
+
+
+def from_wire(fields: dict[str, Any]) -> Error:
+    kind = _BY_REASON.get(fields.get("reason", "")) or _BY_CODE.get(fields["code"], Error)
+    error = kind(fields["message"])
+    error.code = fields["code"]
+    return error

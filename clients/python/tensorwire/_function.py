@@ -1,0 +1,178 @@
+"""`tw.function`: one trace for each signature, and one command for each call."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, ParamSpec, TypeVar, overload
+
+import numpy as np
+
+from . import _dispatch, _errors, _nest, _transfer
+from ._dtypes import float64
+from ._session import Session
+from ._spec import Spec, TensorSpec
+from ._tensor import Tensor, TracedFloat
+from ._tracing import Trace
+from ._variable import Variable
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+MOST_TRACES = 128
+
+
+class _Identity:
+    """Stands for an argument that cannot be hashed, and keeps its address from being reused."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.value is self.value
+
+
+def _key_of(leaf: Any) -> object:
+    """A spec or `float` for an argument that is data; otherwise what selects the trace."""
+    if isinstance(leaf, Variable):
+        return Variable, leaf._id
+    if isinstance(leaf, float | TracedFloat):
+        return float
+    if isinstance(leaf, Tensor):
+        return leaf._spec.known() or leaf._spec.wait()
+    try:
+        hash(leaf)
+    except TypeError:
+        return _Identity(leaf)
+    return type(leaf), leaf
+
+
+def _as_leaf(leaf: Any, session: Session) -> Any:
+    if isinstance(leaf, np.ndarray):
+        return _transfer.to_tensor(leaf, None, session)
+    return leaf.item() if isinstance(leaf, np.generic) else leaf
+
+
+class Function(Generic[P, R]):
+    """What `tw.function` returns. `trace_count` says how often it has been traced."""
+
+    def __init__(self, f: Callable[P, R], input_signature: Sequence[Any] | None) -> None:
+        functools.update_wrapper(self, f)
+        self.trace_count = 0
+        self._f = f
+        self._traces: OrderedDict[object, Trace] = OrderedDict()
+        self._signature = None if input_signature is None else _nest.flatten(tuple(input_signature))
+        if self._signature and not all(isinstance(spec, TensorSpec) for spec in self._signature[0]):
+            raise _errors.DTypeError("input_signature must hold a tw.TensorSpec for each argument")
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., R]:
+        if instance is None:
+            return self
+        # Each instance has traces of its own, which go when it goes.
+        bound = Function(types.MethodType(self._f, instance), None)
+        bound._signature = self._signature
+        return vars(instance).setdefault(f"_traced_{id(self)}", bound)  # type: ignore[no-any-return]
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        leaves, structure = _nest.flatten((args, dict(sorted(kwargs.items()))))
+        session = _dispatch.session_of(leaves)
+        if self._signature:
+            specs, argument_structure = self._signature
+            leaves = self._conform(args, kwargs, session)
+            structure = (tuple, None, (argument_structure, _nest.flatten({})[1]))
+            keys: list[object] = [session.spec(spec.dtype, spec.shape) for spec in specs]
+        else:
+            leaves = [_as_leaf(leaf, session) for leaf in leaves]
+            keys = [_key_of(leaf) for leaf in leaves]
+        data = [at for at, key in enumerate(keys) if key is float or isinstance(key, Spec)]
+        key = (session, structure, *keys)
+        trace = self._traces.get(key)
+        if trace is None:
+            trace = self._traces[key] = self._trace(session, structure, leaves, keys, data)
+            if len(self._traces) > MOST_TRACES:
+                self._traces.popitem(last=False)
+        self._traces.move_to_end(key)
+        return trace.call([leaves[at] for at in data])  # type: ignore[no-any-return]
+
+    def _trace(
+        self,
+        session: Session,
+        structure: _nest.Structure,
+        leaves: list[Any],
+        keys: list[Any],
+        data: list[int],
+    ) -> Trace:
+        def body(parameters: list[Tensor]) -> R:
+            traced = list(leaves)
+            for at, parameter in zip(data, parameters, strict=True):
+                if keys[at] is float:
+                    parameter.__class__ = TracedFloat
+                traced[at] = parameter
+            args, kwargs = _nest.unflatten(structure, traced)
+            return self._f(*args, **kwargs)
+
+        self.trace_count += 1
+        return Trace(
+            session,
+            [session.spec(float64, ()) if keys[at] is float else keys[at] for at in data],
+            body,
+        )
+
+    def _conform(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], session: Session
+    ) -> list[Any]:
+        """One operand for each spec of the signature. Plain values take the spec's dtype."""
+        specs, structure = self._signature or ([], None)
+        if kwargs:
+            args = inspect.signature(self._f).bind(*args, **kwargs).args
+        try:
+            parts = _nest.flatten_like(structure, args)
+        except ValueError as error:
+            raise _errors.InvalidArgumentError(
+                f"the arguments do not match input_signature, which {error}"
+            ) from None
+        return [
+            part
+            if isinstance(part, Tensor | int | float)
+            else _transfer.to_tensor(part, _dtype_for(part, spec), session)
+            for part, spec in zip(parts, specs, strict=True)
+        ]
+
+
+def _dtype_for(value: Any, spec: TensorSpec) -> Any:
+    """The spec's dtype, unless converting would change the kind, which the server then refuses."""
+    given = np.asarray(value).dtype
+    return (
+        spec.dtype
+        if np.size(value) == 0 or np.can_cast(given, spec.dtype.dtype, "same_kind")
+        else None
+    )
+
+
+@overload
+def function(f: Callable[P, R], input_signature: Sequence[Any] | None = None) -> Function[P, R]: ...
+@overload
+def function(
+    f: None = None, input_signature: Sequence[Any] | None = None
+) -> Callable[[Callable[P, R]], Function[P, R]]: ...
+def function(f: Any = None, input_signature: Sequence[Any] | None = None) -> Any:
+    """Traces `f` into a graph on the server, so that each call is one command.
+
+    Tensors, NumPy arrays and Python floats are data. Each new combination of their dtypes and
+    shapes, and of the other arguments' values, is traced once. Tensors that `f` closes over are
+    frozen at tracing, while variables are read and assigned on each call.
+
+    Args:
+        f: The function. Without it, this gives a decorator.
+        input_signature: A `TensorSpec` for each argument. The function is then traced once, and
+            serves all sizes that the specs leave unknown.
+    """
+    if f is None:
+        return lambda f: Function(f, input_signature)
+    return Function(f, input_signature)

@@ -1,0 +1,122 @@
+"""Checks gradients against finite differences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _dispatch, _nest, _transfer
+from ._dtypes import float64
+from ._errors import FailedPreconditionError
+from ._ops import sum as total
+from ._tape import GradientTape
+from ._tensor import Tensor
+
+Flat = Callable[[list[Tensor]], list[Tensor]]
+
+DIRECTIONS = 2
+
+
+class GradientCheckError(FailedPreconditionError, AssertionError):
+    """A gradient disagrees with finite differences."""
+
+
+def check_gradients(
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    *,
+    order: int = 1,
+    step: float = 1e-6,
+    rtol: float = 1e-5,
+    atol: float = 1e-7,
+    seed: int = 0,
+) -> None:
+    """Raises `GradientCheckError` unless the gradients of `f(*args)` match central differences.
+
+    Float arguments are converted to float64, and each is moved along random directions. The
+    results are weighted at random, since a plain sum hides errors that cancel, as in softmax.
+
+    Args:
+        f: A function of tensors, which gives a tensor or a nest of them.
+        args: Its arguments, which may be nested. Only the floating-point ones are moved.
+        order: 2 also checks the gradients of the gradients, and so on.
+        step: How far to move the arguments.
+        rtol: The error allowed, relative to the slope.
+        atol: The error allowed beyond that.
+        seed: Chooses the directions and weights.
+    """
+    leaves, structure = _nest.flatten(tuple(args) if isinstance(args, list | tuple) else (args,))
+    session = _dispatch.session_of(leaves)
+    moved = [at for at, leaf in enumerate(leaves) if np.asarray(leaf).dtype.kind == "f"]
+    point = [np.asarray(leaves[at], np.float64) for at in moved]
+    if not moved:
+        raise FailedPreconditionError("check_gradients: needs a floating-point argument")
+    random = np.random.default_rng(seed)
+
+    def upload(arrays: Sequence[NDArray[Any]]) -> list[Tensor]:
+        return [_transfer.upload(array, float64, session) for array in arrays]
+
+    def flat(tensors: list[Tensor]) -> list[Tensor]:
+        given = dict(zip(moved, tensors, strict=True))
+        result = f(
+            *_nest.unflatten(structure, (given.get(at, leaf) for at, leaf in enumerate(leaves)))
+        )
+        return [
+            y
+            for y in _nest.flatten(result)[0]
+            if isinstance(y, Tensor) and y.dtype.dtype.kind == "f"
+        ]
+
+    function: Flat = flat
+    for level in range(1, order + 1):
+        weights = upload([random.standard_normal(y.shape) for y in function(upload(point))])
+        if not weights:
+            raise FailedPreconditionError(
+                "check_gradients: the function must give a floating-point tensor"
+            )
+        projected = _projection(function, weights)
+        function = _gradient(projected)
+        gradients = [gradient.numpy() for gradient in function(upload(point))]
+        for index, gradient in enumerate(gradients):
+            for _ in range(DIRECTIONS):
+                direction = random.standard_normal(gradient.shape)
+                ahead, behind = (
+                    float(
+                        projected(
+                            upload(
+                                [
+                                    x + move * direction if at == index else x
+                                    for at, x in enumerate(point)
+                                ]
+                            )
+                        )
+                    )
+                    for move in (step, -step)
+                )
+                expected, got = (ahead - behind) / (2 * step), float(np.sum(gradient * direction))
+                if not abs(got - expected) <= atol + rtol * abs(expected):
+                    raise GradientCheckError(
+                        f"check_gradients: at order {level}, the slope for argument {moved[index]} "
+                        f"is {got:.9g} by the gradient but {expected:.9g} by finite differences"
+                    )
+
+
+def _projection(function: Flat, weights: Sequence[Tensor]) -> Callable[[list[Tensor]], Tensor]:
+    def projected(xs: list[Tensor]) -> Tensor:
+        first, *rest = (total(y * weight) for y, weight in zip(function(xs), weights, strict=True))
+        return sum(rest, first)
+
+    return projected
+
+
+def _gradient(projected: Callable[[list[Tensor]], Tensor]) -> Flat:
+    def gradient(xs: list[Tensor]) -> list[Tensor]:
+        with GradientTape(session=_dispatch.session_of(xs)) as tape:
+            tape.watch(xs)
+            value = projected(xs)
+        return list(tape.gradient(value, xs, unconnected="zero"))
+
+    return gradient

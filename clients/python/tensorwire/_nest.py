@@ -1,0 +1,68 @@
+"""Nested lists, tuples and dicts, taken apart into leaves and put together again."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+
+# Hashable. None for a leaf; otherwise a container's type, its keys or factory, and its children.
+Structure: TypeAlias = "tuple[Any, Any, tuple[Structure, ...]] | None"
+
+
+def flatten(nest: Any) -> tuple[list[Any], Structure]:
+    leaves: list[Any] = []
+    return leaves, _take_apart(nest, leaves)
+
+
+def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
+    return _put_together(structure, iter(leaves))
+
+
+def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
+    leaves, structure = flatten(nest)
+    return unflatten(structure, map(function, leaves))
+
+
+def flatten_like(structure: Structure, nest: Any) -> list[Any]:
+    """The parts of `nest` where `structure` has leaves. Raises ValueError if they differ."""
+    if structure is None:
+        return [nest]
+    _, extra, children = structure
+    if extra is not None and isinstance(nest, dict) and set(nest) == set(extra[0]):
+        parts = [nest[key] for key in extra[0]]
+    elif extra is None and isinstance(nest, list | tuple) and len(nest) == len(children):
+        parts = list(nest)
+    else:
+        needs = (
+            f"a sequence of {len(children)}"
+            if extra is None
+            else f"a dict with keys {list(extra[0])}"
+        )
+        raise ValueError(f"needs {needs}, got a {type(nest).__name__} that is not")
+    return [
+        leaf
+        for child, part in zip(children, parts, strict=True)
+        for leaf in flatten_like(child, part)
+    ]
+
+
+def _take_apart(nest: Any, leaves: list[Any]) -> Structure:
+    if isinstance(nest, list | tuple):
+        return type(nest), None, tuple([_take_apart(item, leaves) for item in nest])
+    if isinstance(nest, dict):
+        extra = (tuple(nest), getattr(nest, "default_factory", None))
+        return type(nest), extra, tuple([_take_apart(item, leaves) for item in nest.values()])
+    leaves.append(nest)
+    return None
+
+
+def _put_together(structure: Structure, leaves: Iterator[Any]) -> Any:
+    if structure is None:
+        return next(leaves)
+    kind, extra, children = structure
+    items = [_put_together(child, leaves) for child in children]
+    if extra is None:
+        return kind(*items) if hasattr(kind, "_fields") else kind(items)
+    pairs = zip(extra[0], items, strict=True)
+    return kind(extra[1], pairs) if defaultdict in kind.__mro__ else kind(pairs)

@@ -1,0 +1,486 @@
+# Generated from the op table by `npm run generate`. Do not edit.
+"""The ops of the top-level namespace."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ._creation import require_device as _require_device
+from ._dispatch import run as _run
+from ._dtypes import DTypeLike
+from ._tensor import Tensor, TensorLike
+
+__all__ = [
+    "abs",
+    "add",
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "broadcast_to",
+    "concat",
+    "div_no_nan",
+    "divide",
+    "ensure_shape",
+    "equal",
+    "exp",
+    "expand_dims",
+    "expm1",
+    "full",
+    "greater",
+    "greater_equal",
+    "less",
+    "less_equal",
+    "log",
+    "log1p",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "matmul",
+    "matrix_transpose",
+    "max",
+    "maximum",
+    "mean",
+    "min",
+    "minimum",
+    "multiply",
+    "negative",
+    "not_equal",
+    "ones",
+    "ones_like",
+    "permute_dims",
+    "positive",
+    "prod",
+    "reshape",
+    "sqrt",
+    "square",
+    "squeeze",
+    "stop_gradient",
+    "subtract",
+    "sum",
+    "take",
+    "tanh",
+    "where",
+    "zeros",
+    "zeros_like",
+]
+
+
+def abs(x: TensorLike) -> Tensor:
+    """The absolute value of each element. Its gradient at 0 is 0."""
+    return _run("abs", (x,), ())
+
+
+def add(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """`x1 + x2` for each element."""
+    return _run("add", (x1, x2), ())
+
+
+def all(
+    x: TensorLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False
+) -> Tensor:
+    """Whether every element is nonzero.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run("all", (x,), (("axis", axis), ("keepdims", keepdims)))
+
+
+def any(
+    x: TensorLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False
+) -> Tensor:
+    """Whether some element is nonzero.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run("any", (x,), (("axis", axis), ("keepdims", keepdims)))
+
+
+def argmax(x: TensorLike, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    """The index of the first greatest element. A NaN counts as the greatest.
+
+    Args:
+        axis: The axis to search; by default, the flattened tensor.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run("argmax", (x,), (("axis", axis), ("keepdims", keepdims)))
+
+
+def argmin(x: TensorLike, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    """The index of the first least element. A NaN counts as the least.
+
+    Args:
+        axis: The axis to search; by default, the flattened tensor.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run("argmin", (x,), (("axis", axis), ("keepdims", keepdims)))
+
+
+def broadcast_to(x: TensorLike, shape: int | Sequence[int]) -> Tensor:
+    """Repeats a tensor along new leading axes and along its axes of size 1.
+
+    Args:
+        shape: The shape of the result.
+    """
+    return _run("broadcast_to", (x,), (("shape", shape),))
+
+
+def concat(arrays: Sequence[TensorLike], *, axis: int | None = 0) -> Tensor:
+    """Joins tensors along an axis that they already have.
+
+    Args:
+        axis: The axis to join; null flattens them first.
+    """
+    return _run("concat", (*arrays,), (("axis", axis),))
+
+
+def div_no_nan(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """`x1 / x2` for each element, and 0 where `x2` is 0."""
+    return _run("div_no_nan", (x1, x2), ())
+
+
+def divide(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """`x1 / x2` for each element. Integers give the default float."""
+    return _run("divide", (x1, x2), ())
+
+
+def ensure_shape(x: TensorLike, shape: Sequence[int | None] | None) -> Tensor:
+    """Checks a tensor's shape, and merges `shape` into what tracing knows of it.
+
+    Args:
+        shape: The expected shape; null is any size or rank.
+    """
+    return _run("ensure_shape", (x,), (("shape", shape),))
+
+
+def equal(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """Whether `x1 == x2`, for each element."""
+    return _run("equal", (x1, x2), ())
+
+
+def exp(x: TensorLike) -> Tensor:
+    """`e` to the power of each element."""
+    return _run("exp", (x,), ())
+
+
+def expand_dims(x: TensorLike, axis: int | Sequence[int] = 0) -> Tensor:
+    """Inserts axes of size 1.
+
+    Args:
+        axis: Their positions in the result.
+    """
+    return _run("expand_dims", (x,), (("axis", axis),))
+
+
+def expm1(x: TensorLike) -> Tensor:
+    """`exp(x) - 1` for each element, accurate near zero."""
+    return _run("expm1", (x,), ())
+
+
+def full(
+    shape: int | Sequence[int],
+    fill_value: TensorLike,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+) -> Tensor:
+    """A tensor with one value everywhere.
+
+    Args:
+        shape: The shape of the result.
+        dtype: By default, that of `fill_value`.
+        device: Where to put the result.
+    """
+    _require_device(device)
+    return _run("full", (fill_value,), (("shape", shape), ("dtype", dtype)))
+
+
+def greater(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """Whether `x1 > x2`, for each element."""
+    return _run("greater", (x1, x2), ())
+
+
+def greater_equal(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """Whether `x1 >= x2`, for each element."""
+    return _run("greater_equal", (x1, x2), ())
+
+
+def less(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """Whether `x1 < x2`, for each element."""
+    return _run("less", (x1, x2), ())
+
+
+def less_equal(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """Whether `x1 <= x2`, for each element."""
+    return _run("less_equal", (x1, x2), ())
+
+
+def log(x: TensorLike) -> Tensor:
+    """The natural logarithm of each element; NaN below zero."""
+    return _run("log", (x,), ())
+
+
+def log1p(x: TensorLike) -> Tensor:
+    """`log(1 + x)` for each element, accurate near zero."""
+    return _run("log1p", (x,), ())
+
+
+def logical_and(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """The logical AND of each pair of elements."""
+    return _run("logical_and", (x1, x2), ())
+
+
+def logical_not(x: TensorLike) -> Tensor:
+    """The logical NOT of each element."""
+    return _run("logical_not", (x,), ())
+
+
+def logical_or(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """The logical OR of each pair of elements."""
+    return _run("logical_or", (x1, x2), ())
+
+
+def logical_xor(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """The logical XOR of each pair of elements."""
+    return _run("logical_xor", (x1, x2), ())
+
+
+def matmul(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """The matrix product. Leading axes are a batch and broadcast; a vector is a row on the left
+    and a column on the right."""
+    return _run("matmul", (x1, x2), ())
+
+
+def matrix_transpose(x: TensorLike) -> Tensor:
+    """Swaps the last two axes."""
+    return _run("matrix_transpose", (x,), ())
+
+
+def max(
+    x: TensorLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False
+) -> Tensor:
+    """The greatest element, or NaN if any is NaN. Ties share the gradient evenly.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run("max", (x,), (("axis", axis), ("keepdims", keepdims)))
+
+
+def maximum(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """The greater of each pair of elements, or NaN if either is NaN. In a tie the gradient goes
+    to `x1`."""
+    return _run("maximum", (x1, x2), ())
+
+
+def mean(
+    x: TensorLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False
+) -> Tensor:
+    """The arithmetic mean of the elements; NaN for none. Integers and bools give the default
+    float.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run("mean", (x,), (("axis", axis), ("keepdims", keepdims)))
+
+
+def min(
+    x: TensorLike, *, axis: int | Sequence[int] | None = None, keepdims: bool = False
+) -> Tensor:
+    """The least element, or NaN if any is NaN. Ties share the gradient evenly.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run("min", (x,), (("axis", axis), ("keepdims", keepdims)))
+
+
+def minimum(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """The lesser of each pair of elements, or NaN if either is NaN. In a tie the gradient goes
+    to `x1`."""
+    return _run("minimum", (x1, x2), ())
+
+
+def multiply(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """`x1 * x2` for each element."""
+    return _run("multiply", (x1, x2), ())
+
+
+def negative(x: TensorLike) -> Tensor:
+    """`-x` for each element."""
+    return _run("negative", (x,), ())
+
+
+def not_equal(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """Whether `x1 != x2`, for each element."""
+    return _run("not_equal", (x1, x2), ())
+
+
+def ones(
+    shape: int | Sequence[int], *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Tensor:
+    """A tensor of ones.
+
+    Args:
+        shape: The shape of the result.
+        dtype: By default, the default float.
+        device: Where to put the result.
+    """
+    _require_device(device)
+    return _run("ones", (), (("shape", shape), ("dtype", dtype)))
+
+
+def ones_like(
+    x: TensorLike, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Tensor:
+    """A tensor of ones with the shape of `x`.
+
+    Args:
+        dtype: By default, that of `x`.
+        device: Where to put the result.
+    """
+    _require_device(device)
+    return _run("ones_like", (x,), (("dtype", dtype),))
+
+
+def permute_dims(x: TensorLike, axes: int | Sequence[int]) -> Tensor:
+    """Reorders the axes.
+
+    Args:
+        axes: For each axis of the result, the axis of `x` that it takes.
+    """
+    return _run("permute_dims", (x,), (("axes", axes),))
+
+
+def positive(x: TensorLike) -> Tensor:
+    """`+x` for each element."""
+    return _run("positive", (x,), ())
+
+
+def prod(
+    x: TensorLike,
+    *,
+    axis: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    keepdims: bool = False,
+) -> Tensor:
+    """The product of the elements.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        dtype: The dtype to work in. By default, integers widen to 64 bits.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run("prod", (x,), (("axis", axis), ("dtype", dtype), ("keepdims", keepdims)))
+
+
+def reshape(x: TensorLike, shape: int | Sequence[int], *, copy: bool | None = None) -> Tensor:
+    """The same elements, in row-major order, under a new shape.
+
+    Args:
+        shape: The new shape. One size may be -1, to be worked out.
+        copy: Has no effect, since tensors are immutable.
+    """
+    return _run("reshape", (x,), (("shape", shape), ("copy", copy)))
+
+
+def sqrt(x: TensorLike) -> Tensor:
+    """The square root of each element; NaN below zero."""
+    return _run("sqrt", (x,), ())
+
+
+def square(x: TensorLike) -> Tensor:
+    """`x * x` for each element."""
+    return _run("square", (x,), ())
+
+
+def squeeze(x: TensorLike, axis: int | Sequence[int]) -> Tensor:
+    """Removes axes of size 1.
+
+    Args:
+        axis: The axes to remove.
+    """
+    return _run("squeeze", (x,), (("axis", axis),))
+
+
+def stop_gradient(x: TensorLike) -> Tensor:
+    """The same values, treated as a constant by every tape."""
+    return _run("stop_gradient", (x,), ())
+
+
+def subtract(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """`x1 - x2` for each element."""
+    return _run("subtract", (x1, x2), ())
+
+
+def sum(
+    x: TensorLike,
+    *,
+    axis: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    keepdims: bool = False,
+) -> Tensor:
+    """The sum of the elements.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        dtype: The dtype to work in. By default, integers widen to 64 bits.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run("sum", (x,), (("axis", axis), ("dtype", dtype), ("keepdims", keepdims)))
+
+
+def take(x: TensorLike, indices: TensorLike, *, axis: int | None = None) -> Tensor:
+    """The entries at `indices` along an axis. Negative indices count from the end, and one out
+    of range is an error.
+
+    Args:
+        axis: The axis to index. Only a vector may leave it out.
+    """
+    return _run("take", (x, indices), (("axis", axis),))
+
+
+def tanh(x: TensorLike) -> Tensor:
+    """The hyperbolic tangent of each element."""
+    return _run("tanh", (x,), ())
+
+
+def where(condition: TensorLike, x1: TensorLike, x2: TensorLike) -> Tensor:
+    """Takes `x1` where `condition` is true and `x2` elsewhere."""
+    return _run("where", (condition, x1, x2), ())
+
+
+def zeros(
+    shape: int | Sequence[int], *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Tensor:
+    """A tensor of zeros.
+
+    Args:
+        shape: The shape of the result.
+        dtype: By default, the default float.
+        device: Where to put the result.
+    """
+    _require_device(device)
+    return _run("zeros", (), (("shape", shape), ("dtype", dtype)))
+
+
+def zeros_like(
+    x: TensorLike, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Tensor:
+    """A tensor of zeros with the shape of `x`.
+
+    Args:
+        dtype: By default, that of `x`.
+        device: Where to put the result.
+    """
+    _require_device(device)
+    return _run("zeros_like", (x,), (("dtype", dtype),))

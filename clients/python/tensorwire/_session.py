@@ -1,0 +1,186 @@
+"""Sessions, and the default one that ops use."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import threading
+import weakref
+from dataclasses import dataclass
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgpack
+
+from . import _errors
+from ._channel import Channel
+from ._dtypes import BY_NAME, DType, DTypeLike, as_dtype, float32
+from ._signatures import SignatureCache
+from ._spec import PartialShape, Spec
+from ._transport import Transport
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+PROTOCOLS = [1]
+
+
+@dataclass(frozen=True)
+class Stats:
+    """What a session has used. `kernels_compiled` counts for the whole server."""
+
+    round_trips: int
+    live_tensors: int
+    bytes_in_use: int
+    kernels_compiled: int
+
+    def __getitem__(self, name: str) -> int:
+        return int(vars(self)[name])
+
+
+class Session:
+    """A connection to a server, and the tensors made through it. `connect` makes one."""
+
+    def __init__(
+        self, transport: Transport, default_float: DType, deferred: bool, lease: float | None
+    ) -> None:
+        request = {"protocols": PROTOCOLS, "default_float": default_float.name}
+        body = msgpack.packb(request if lease is None else {**request, "lease": lease})
+        opened = transport.request("POST", "/v1/sessions", body)
+        self.url = transport.url
+        self.default_float = default_float
+        self.default_device: str = opened["device"]
+        self.deferred = deferred
+        self.channel = Channel(transport, f"/v1/sessions/{opened['session']}")
+        self.signatures = SignatureCache(opened["prepared_slots"])
+        # For each trace in progress, the tensors that it has made.
+        self.traces: list[list[weakref.ref[Tensor]]] = []
+        self._specs: weakref.WeakValueDictionary[object, Spec] = weakref.WeakValueDictionary()
+        self._stats_requests = 0
+        self._process = os.getpid()
+
+    def sync(self) -> None:
+        """Waits for all queued work, and raises an error that no read has raised."""
+        self.channel.ask("sync")
+        self.channel.raise_unraised()
+
+    def stats(self) -> Stats:
+        """Waits for queued work, then counts. Its own requests are left out of `round_trips`."""
+        counts = self.channel.ask("stats")
+        self._stats_requests += 1
+        return Stats(
+            round_trips=self.channel.transport.round_trips - self._stats_requests, **counts
+        )
+
+    def close(self) -> None:
+        """Stops queued work and frees the session's tensors."""
+        channel = self.channel
+        with channel.lock:
+            if self in _open:
+                _open.remove(self)
+            # A forked child shares the socket and the session, and must leave both to its parent.
+            if not channel.closed and os.getpid() == self._process:
+                with contextlib.suppress(_errors.Error):
+                    channel.transport.request("DELETE", channel.path)
+                channel.transport.close()
+            channel.closed = True
+            self.signatures.clear()
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        try:
+            if kind is None and not self.channel.closed:
+                self.sync()
+        finally:
+            self.close()
+
+    def __repr__(self) -> str:
+        return f"<tensorwire session at {self.url}{', closed' if self.channel.closed else ''}>"
+
+    def spec(self, dtype: DType, shape: PartialShape, device: str | None = None) -> Spec:
+        key = (dtype.name, shape, device or self.default_device)
+        return self._specs.get(key) or self._specs.setdefault(key, Spec(self, dtype, shape, key[2]))
+
+    def spec_from_wire(self, fields: dict[str, Any]) -> Spec:
+        shape = None if fields["shape"] is None else tuple(map(_size, fields["shape"]))
+        return self.spec(BY_NAME[fields["dtype"]], shape, fields["device"])
+
+
+def _size(size: float | None) -> int | None:
+    return None if size is None else int(size)
+
+
+_open: list[Session] = []
+_connecting = threading.Lock()
+
+
+def connect(
+    url: str | None = None,
+    token: str | None = None,
+    *,
+    default_float: DTypeLike = float32,
+    check: Literal["call", "deferred"] = "call",
+    timeout: float | None = None,
+    lease: float | None = None,
+    ca_file: str | None = None,
+) -> Session:
+    """Opens a session and makes it the default until it is closed.
+
+    Args:
+        url: The server; by default TENSORWIRE_URL. With neither, a private server is started from
+            the `tensorwire` on PATH, and ends with this process.
+        token: The bearer token; by default TENSORWIRE_TOKEN.
+        default_float: The dtype of Python floats and of integer division.
+        check: With "call", an op waits for the server the first time that it meets some dtypes and
+            shapes, and raises at once. With "deferred", only `.shape` and reads wait and raise.
+        timeout: Seconds to wait for each reply; by default, for ever.
+        lease: Seconds of silence after which the server ends the session; by default 30 minutes.
+        ca_file: Certificates to trust for an https URL.
+    """
+    if check not in ("call", "deferred"):
+        raise _errors.InvalidArgumentError(f'check must be "call" or "deferred", got {check!r}')
+    url = (url or os.environ.get("TENSORWIRE_URL", "")).strip()
+    token = token or os.environ.get("TENSORWIRE_TOKEN")
+    if not url:
+        from ._private_server import private_server
+
+        url, token = private_server()
+    transport = Transport(url, token, timeout, ca_file)
+    try:
+        session = Session(transport, as_dtype(default_float), check == "deferred", lease)
+    except BaseException:
+        transport.close()
+        raise
+    _open.append(session)
+    return session
+
+
+def default_session() -> Session:
+    """The newest open session. If there is none, it connects."""
+    if _open:
+        return _open[-1]
+    with _connecting:
+        return _open[-1] if _open else connect()
+
+
+def devices() -> list[str]:
+    """The full names of the default session's devices."""
+    channel = default_session().channel
+    with channel.lock:
+        return [
+            device["name"] for device in channel.transport.request("GET", "/v1/devices")["devices"]
+        ]
+
+
+@atexit.register
+def _close_all() -> None:
+    for session in _open[:]:
+        session.close()

@@ -1,0 +1,190 @@
+"""Gradients. The tape itself lives on the server."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from . import _dispatch, _errors, _nest, _transfer
+from ._creation import asarray
+from ._remote import Remote
+from ._session import Session, default_session
+from ._tensor import Tensor
+from ._variable import Variable
+
+
+class GradientTape:
+    """Records the ops that depend on watched tensors and on float variables.
+
+    >>> x = tw.asarray(3.0)
+    >>> with tw.GradientTape() as tape:
+    ...     tape.watch(x)
+    ...     y = x * x
+    >>> float(tape.gradient(y, x))
+    6.0
+
+    Args:
+        persistent: Allow more than one call of `gradient`.
+        session: Where to record; by default, in the default session.
+    """
+
+    def __init__(self, persistent: bool = False, *, session: Session | None = None) -> None:
+        self._tape = Remote(session or default_session())
+        self._channel = self._tape.session.channel
+        self._recording = False
+        self._channel.post("tape", self._tape.id, {"persistent": bool(persistent)})
+
+    def __enter__(self) -> GradientTape:
+        if self._recording:
+            raise _errors.FailedPreconditionError("this tape is already recording")
+        self._channel.post("enter", self._tape.id)
+        self._recording = True
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._recording = False
+        self._channel.queue.append(("exit", self._tape.id))
+
+    def watch(self, x: Any) -> None:
+        """Watches a tensor, or nested lists, tuples and dicts of them."""
+        self._channel.post("watch", self._tape.id, *self._ids("watch", _nest.flatten(x)[0]))
+
+    def gradient(
+        self,
+        target: Any,
+        sources: Any,
+        output_gradients: Any = None,
+        unconnected: Literal["none", "zero", "zeros"] = "none",
+    ) -> Any:
+        """The gradient of the sum of `target` at each of `sources`, nested as they are.
+
+        Args:
+            target: A tensor, or a nest of them.
+            sources: A watched tensor, an intermediate or a variable, or a nest of them.
+            output_gradients: Weights nested like `target`; None stands for ones.
+            unconnected: What a source gets if the target does not depend on it.
+        """
+        targets, target_structure = _nest.flatten(target)
+        targets = [t.read_value() if isinstance(t, Variable) else t for t in targets]
+        target_ids = self._ids("gradient", targets)
+        leaves, structure = _nest.flatten(sources)
+        seeds = self._seeds(output_gradients, targets, target_structure)
+        options = {
+            "unconnected": "zero" if unconnected == "zeros" else str(unconnected),
+            "output_gradients": [None if seed is None else seed._id for seed in seeds],
+        }
+        first = self._channel.reserve_ids(len(leaves))
+        command = (
+            "gradient",
+            first,
+            self._tape.id,
+            target_ids,
+            self._ids("gradient", leaves),
+            options,
+        )
+        try:
+            connected = self._channel.ask(*command)
+        except BaseException:
+            self._channel.freed.extend(range(first, first + len(leaves)))
+            raise
+        gradients = [
+            _dispatch.new_tensor(source._spec.wait(), first + at) if found else None
+            for at, (source, found) in enumerate(zip(leaves, connected, strict=True))
+        ]
+        return _nest.unflatten(structure, gradients)
+
+    def _seeds(
+        self, given: Any, targets: Sequence[Tensor], structure: _nest.Structure
+    ) -> list[Tensor | None]:
+        if given is None:
+            return [None] * len(targets)
+        if (
+            structure is None
+            and isinstance(given, list | tuple)
+            and len(given) == 1
+            and isinstance(given[0], Tensor)
+        ):
+            given = given[0]
+        try:
+            parts = _nest.flatten_like(structure, given)
+        except ValueError as error:
+            raise _errors.InvalidArgumentError(f"gradient: output_gradients {error}") from None
+        session = self._tape.session
+        seeds = [
+            None if part is None else _transfer.to_tensor(part, target.dtype, session)
+            for part, target in zip(parts, targets, strict=True)
+        ]
+        self._ids("gradient", [seed for seed in seeds if seed is not None])
+        return seeds
+
+    def _ids(self, action: str, tensors: Sequence[object]) -> list[int]:
+        ids = []
+        for tensor in tensors:
+            if not isinstance(tensor, Tensor):
+                raise _errors.DTypeError(
+                    f"{action}: needs tensors, got a {type(tensor).__name__}; convert it with tw.asarray"
+                )
+            _dispatch.require_session(tensor, self._tape.session)
+            ids.append(tensor._id)
+        return ids
+
+
+def value_and_grad(
+    f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
+    """Makes a function that gives `f`'s scalar result and its gradient at the chosen arguments.
+
+    With `has_aux`, `f` returns a pair, of which only the first is differentiated. An argument that
+    the result does not depend on gets zeros.
+    """
+    positions = [argnums] if isinstance(argnums, int) else list(argnums)
+
+    @functools.wraps(f)
+    def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        given = list(args)
+        for position in positions:
+            if not -len(given) <= position < len(given):
+                raise _errors.InvalidArgumentError(
+                    f"grad: argnums is {position}, of {len(given)} positional arguments"
+                )
+            # Copies, so that a tensor that is passed twice, or that `f` closes over, counts once.
+            given[position] = _nest.map_leaves(_as_source, given[position])
+        sources = [given[position] for position in positions]
+        with GradientTape(session=_dispatch.session_of(_nest.flatten(sources)[0])) as tape:
+            tape.watch(sources)
+            result = f(*given, **kwargs)
+            if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+                raise _errors.InvalidArgumentError(
+                    "grad: with has_aux, the function must return a pair"
+                )
+            value = asarray(result[0] if has_aux else result)
+        if value.shape != ():
+            raise _errors.InvalidArgumentError(
+                f"grad: the function must return a scalar, got shape {value.shape}"
+            )
+        gradients = tape.gradient(value, sources, unconnected="zero")
+        return result, gradients[0] if isinstance(argnums, int) else tuple(gradients)
+
+    return differentiated
+
+
+def grad(
+    f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """As `value_and_grad`, but gives only the gradient or, with `has_aux`, `(gradient, aux)`."""
+    both = value_and_grad(f, argnums, has_aux)
+
+    @functools.wraps(f)
+    def differentiated(*args: Any, **kwargs: Any) -> Any:
+        result, gradient = both(*args, **kwargs)
+        return (gradient, result[1]) if has_aux else gradient
+
+    return differentiated
+
+
+def _as_source(value: Any) -> Tensor:
+    tensor = asarray(value, copy=True)
+    if tensor.dtype.dtype.kind not in "fc":
+        raise _errors.DTypeError(f"grad: needs floating-point arguments, got {tensor.dtype}")
+    return tensor

@@ -1,0 +1,245 @@
+"""Tensors: handles to values on the server, with Python's operators."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from operator import index
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _dispatch, _errors, _indexing, _transfer
+from ._dtypes import DType, float64
+from ._handle import Handle
+from ._spec import LeakedSpec, Spec
+
+TensorLike: TypeAlias = "Tensor | NDArray[Any] | np.generic | bool | int | float | Sequence[Any]"
+
+T = TypeVar("T", bound="Tensor")
+
+MOST_SHOWN_ELEMENTS = 1000
+
+
+class Tensor(Handle):
+    """An array on the server. Make one with `asarray`, or with any op."""
+
+    __slots__ = ()
+
+    # Makes `ndarray + tensor` come here, where NumPy would download the tensor.
+    __array_priority__ = 1000
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise _errors.DTypeError("make a tensor with tw.asarray, not with tw.Tensor")
+
+    @classmethod
+    def _wrap(cls: type[T], spec: Spec, id: int) -> T:
+        tensor = object.__new__(cls)
+        tensor._id, tensor._spec = id, spec
+        return tensor
+
+    @property
+    def dtype(self) -> DType:
+        return self._spec.wait().dtype
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """The sizes. While tracing, one that is unknown is None."""
+        shape = self._spec.wait().shape
+        if shape is None:
+            raise _errors.InvalidArgumentError(
+                "this traced tensor's rank is unknown; give it one with tw.ensure_shape"
+            )
+        return shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int | None:
+        """The number of elements, or None if a size is unknown."""
+        shape = self._spec.wait().shape
+        return None if shape is None or None in shape else math.prod(self.shape)
+
+    @property
+    def device(self) -> str:
+        return self._spec.wait().device
+
+    @property
+    def T(self) -> Tensor:
+        """The transpose of a matrix."""
+        return _dispatch.run("permute_dims", (self,), (("axes", (1, 0)),))
+
+    @property
+    def mT(self) -> Tensor:
+        """The transpose of each matrix in a stack."""
+        return _dispatch.run("matrix_transpose", (self,))
+
+    def numpy(self) -> NDArray[Any]:
+        """Waits for the tensor, and gives a writable copy."""
+        return _transfer.download(self)
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        array = self.numpy()
+        if array.size != 1:
+            raise _errors.DTypeError(f"needs a tensor with one element, got shape {array.shape}")
+        return array.item()
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def debug_info(self) -> dict[str, Any]:
+        """The server's view: dtype, shape, size, device, and the `layout` of the sizes on it."""
+        return dict(self._spec.session.channel.ask("describe", self._id))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise _errors.InvalidArgumentError(
+                "a tensor lives on the server, so NumPy needs a copy"
+            )
+        return np.asarray(self.numpy(), dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __index__(self) -> int:
+        return index(self.item())
+
+    def __format__(self, format_spec: str) -> str:
+        return format(self.item(), format_spec) if format_spec else str(self)
+
+    def __len__(self) -> int:
+        if not self.shape or self.shape[0] is None:
+            raise _errors.DTypeError(f"a tensor of shape {self.shape} has no length")
+        return int(self.shape[0])
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[row] for row in range(len(self)))
+
+    def __repr__(self) -> str:
+        spec, name = self._spec.wait(), type(self).__name__
+        facts = f"shape={spec.shape}, dtype={spec.dtype}"
+        session = spec.session
+        has_value = not (session.traces or session.channel.closed or isinstance(spec, LeakedSpec))
+        if not has_value or (self.size or 0) > MOST_SHOWN_ELEMENTS:
+            return f"{name}({facts})"
+        return (
+            f"{name}({np.array2string(self.numpy(), separator=', ', prefix=name + '(')}, {facts})"
+        )
+
+    def __copy__(self) -> Tensor:
+        return _dispatch.run("identity", (self,))
+
+    def __deepcopy__(self, memo: object) -> Tensor:
+        return self.__copy__()
+
+    def __reduce__(self) -> Any:
+        raise _errors.DTypeError(
+            "a tensor lives in its session and cannot be pickled; pickle tensor.numpy()"
+        )
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return _indexing.get_item(self, key)
+
+    def _replace(self, value: TensorLike) -> None:
+        """Takes a new value of the same dtype and shape. Slices and tapes keep the old one."""
+        new = self._conform(value)
+        self._id, new._id = new._id, self._id
+        if self._spec.session.traces:
+            _dispatch.mark_traced(self)
+
+    def _conform(self, value: TensorLike) -> Tensor:
+        spec = self._spec.wait()
+        attrs = (("dtype", spec.dtype), ("shape", spec.shape))
+        return _dispatch.run_many("conform", (value,), attrs, 1, spec.session)[0]
+
+    def __neg__(self) -> Tensor:
+        return _dispatch.run("negative", (self,))
+
+    def __pos__(self) -> Tensor:
+        return _dispatch.run("positive", (self,))
+
+    def __abs__(self) -> Tensor:
+        return _dispatch.run("abs", (self,))
+
+    def __invert__(self) -> Tensor:
+        return _dispatch.run("logical_not", (self,))
+
+    @staticmethod
+    def _operators(name: str) -> tuple[Operator, Operator, Operator]:
+        """An operator's plain, reflected and in-place forms."""
+        plain = _dispatch.binary_operator(name)
+
+        def in_place(self: Tensor, other: TensorLike) -> Tensor:
+            self._replace(_dispatch.run(name, (self, other)))
+            return self
+
+        return plain, _dispatch.binary_operator(name, reflected=True), in_place
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
+    __and__, __rand__, __iand__ = _operators("logical_and")
+    __or__, __ror__, __ior__ = _operators("logical_or")
+    __xor__, __rxor__, __ixor__ = _operators("logical_xor")
+    __lt__ = _dispatch.binary_operator("less")
+    __le__ = _dispatch.binary_operator("less_equal")
+    __gt__ = _dispatch.binary_operator("greater")
+    __ge__ = _dispatch.binary_operator("greater_equal")
+    __eq__ = _dispatch.binary_operator("equal")  # type: ignore[assignment]
+    __ne__ = _dispatch.binary_operator("not_equal")  # type: ignore[assignment]
+
+
+Operator: TypeAlias = Callable[[Tensor, TensorLike], Tensor]
+
+
+class TracedFloat(Tensor):
+    """A Python float argument, while its function is traced.
+
+    It acts as the float would: it takes the dtype of the tensors that it meets, and arithmetic
+    with other plain numbers gives another of its kind.
+    """
+
+    __slots__ = ()
+
+    @staticmethod
+    def result_of(name: str, operands: Sequence[TensorLike]) -> Tensor:
+        if not all(isinstance(x, TracedFloat | int | float) for x in operands):
+            return _dispatch.run(name, operands)
+        precise = [x.as_tensor(float64) if isinstance(x, TracedFloat) else x for x in operands]
+        result = _dispatch.run(name, precise)
+        if result.dtype is float64:
+            result.__class__ = TracedFloat
+        return result
+
+    def as_tensor(self, dtype: DType) -> Tensor:
+        return _dispatch.run("full", (self,), (("shape", ()), ("dtype", dtype)))
+
+    def __neg__(self) -> Tensor:
+        return TracedFloat.result_of("negative", (self,))
+
+    def __abs__(self) -> Tensor:
+        return TracedFloat.result_of("abs", (self,))
+
+    @staticmethod
+    def _operators(name: str) -> tuple[Operator, Operator, Operator]:
+        def plain(self: Tensor, other: TensorLike) -> Tensor:
+            return TracedFloat.result_of(name, (self, other))
+
+        return plain, lambda self, other: TracedFloat.result_of(name, (other, self)), plain
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")

@@ -1,0 +1,52 @@
+"""Variables: the only mutable state."""
+
+from __future__ import annotations
+
+from . import _dispatch, _errors
+from ._creation import asarray
+from ._dtypes import DTypeLike
+from ._tensor import Tensor, TensorLike
+
+
+class Variable(Tensor):
+    """A tensor that can be assigned, keeping its dtype and shape.
+
+    Ops read its value at the point where they run, in a traced function too. Gradient tapes watch
+    float variables by themselves.
+    """
+
+    __slots__ = ()
+
+    def __init__(self, value: TensorLike, *, dtype: DTypeLike | None = None) -> None:
+        initial = asarray(value, dtype=dtype)
+        if isinstance(initial, Variable):
+            initial = initial.read_value()
+        spec = initial._spec.known() or initial._spec.wait()
+        if spec.session.traces:
+            raise _errors.FailedPreconditionError(
+                "a Variable cannot be made while tracing; make it outside the function"
+            )
+        self._id, self._spec = next(spec.session.channel.ids), spec
+        spec.session.channel.post("variable", self._id, initial._id)
+
+    def read_value(self) -> Tensor:
+        """The current value, which later assignments do not change."""
+        return _dispatch.run("identity", (self,))
+
+    def assign(self, value: TensorLike) -> Variable:
+        """Sets the value. A scalar fills the whole shape."""
+        self._replace(value)
+        return self
+
+    def assign_add(self, delta: TensorLike) -> Variable:
+        return self.assign(self + delta)
+
+    def assign_sub(self, delta: TensorLike) -> Variable:
+        return self.assign(self - delta)
+
+    def __deepcopy__(self, memo: object) -> Variable:
+        return Variable(self)
+
+    def _replace(self, value: TensorLike) -> None:
+        new = self._conform(value)
+        self._spec.session.channel.post("assign", self._id, new._id)

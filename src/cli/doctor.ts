@@ -1,0 +1,49 @@
+/** `tensorwire doctor`: what this machine offers, proved by compiling and running a kernel. */
+
+import { Command } from "commander";
+import { formatByteSize } from "../core/byte-size.ts";
+import { HostTensor } from "../core/host-tensor.ts";
+import { StatusError } from "../core/status.ts";
+import { version } from "../core/version.ts";
+import { CpuDevice } from "../devices/cpu/device.ts";
+import type { Device } from "../devices/device.ts";
+import { runIn } from "../ops/context.ts";
+import { matmul } from "../ops/table/matmul.ts";
+import { EagerContext } from "../runtime/eager-context.ts";
+import { PlanCache } from "../runtime/plan-cache.ts";
+import { defaultMemoryLimit } from "../server/app.ts";
+import { cpuOptions, type DeviceFlags, deviceFlags } from "./options.ts";
+
+async function selfTest(device: Device): Promise<void> {
+  const context = new EagerContext(new PlanCache(device));
+  const matrix = context.upload(HostTensor.of("float32", [2, 2], [1, 2, 3, 4]));
+  const [product] = runIn(context, undefined, () => [matmul(matrix, matrix)]);
+  const values = (await context.download(product)).values().join(", ");
+  if (values !== "7, 10, 15, 22")
+    throw new StatusError("INTERNAL", `a test product came out as ${values}`);
+}
+
+async function doctor(flags: DeviceFlags): Promise<void> {
+  const show = (name: string, value: unknown) =>
+    console.log(`${name.replaceAll("_", " ").padEnd(16)}${value}`);
+  show(
+    "tensorwire",
+    `${version} on Node ${process.versions.node}, ${process.platform} ${process.arch}`,
+  );
+  const device = await CpuDevice.open(cpuOptions(flags));
+  const { name, details } = device.description;
+  show("device", name);
+  for (const [detail, value] of Object.entries(details)) show(`  ${detail}`, value);
+  const { directory, problem } = device.disk;
+  show("kernel cache", problem ? `temporary, because ${problem}` : directory);
+  show("memory limit", `${formatByteSize(defaultMemoryLimit())} by default`);
+  await selfTest(device);
+  show("self-test", "passed");
+}
+
+export function doctorCommand(): Command {
+  return deviceFlags()
+    .reduce((command, option) => command.addOption(option), new Command("doctor"))
+    .description("check the compiler and the devices")
+    .action(doctor);
+}

@@ -1,0 +1,44 @@
+/** Flags, each of which can also be set as `TENSORWIRE_<NAME>` in the environment. */
+
+import { InvalidArgumentError, Option } from "commander";
+import { parseByteSize } from "../core/byte-size.ts";
+import type { CpuOptions } from "../devices/cpu/device.ts";
+import { defaultCacheDirectory } from "../devices/cpu/disk-cache.ts";
+
+export function flag(usage: string, description: string): Option {
+  const option = new Option(usage, description);
+  return option.env(`TENSORWIRE_${option.name().toUpperCase().replaceAll("-", "_")}`);
+}
+
+export function wholeNumber(least: number, most: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text.trim()) && Number(text) >= least && Number(text) <= most)
+      return Number(text);
+    throw new InvalidArgumentError(`Expected a whole number from ${least} to ${most}.`);
+  };
+}
+
+export function byteSize(text: string): number {
+  try {
+    return parseByteSize(text);
+  } catch {
+    throw new InvalidArgumentError("Expected a size such as 512M or 4G.");
+  }
+}
+
+export interface DeviceFlags {
+  readonly threads?: number;
+  readonly cacheDir: string;
+}
+
+export const deviceFlags = (): Option[] => [
+  flag("--threads <count>", "threads for kernels (default: one for each core)").argParser(
+    wholeNumber(1, 1024),
+  ),
+  flag("--cache-dir <path>", "where compiled kernels are kept").default(defaultCacheDirectory()),
+];
+
+export const cpuOptions = ({ threads, cacheDir }: DeviceFlags): CpuOptions => ({
+  threads,
+  cacheDirectory: cacheDir,
+});

@@ -1,0 +1,99 @@
+/** Builds the HTTP app. Listening and signals are left to the command line. */
+
+import { totalmem } from "node:os";
+import swagger from "@fastify/swagger";
+import type { TypeBoxTypeProvider } from "@fastify/type-provider-typebox";
+import fastify, {
+  type FastifyBaseLogger,
+  type FastifySchemaValidationError,
+  LogController,
+} from "fastify";
+import { invalid, quote, StatusError } from "../core/status.ts";
+import { version } from "../core/version.ts";
+import type { Device } from "../devices/device.ts";
+import { type Fusion, PlanCache } from "../runtime/plan-cache.ts";
+import { requireToken } from "./auth.ts";
+import { opRoutes } from "./routes/ops.ts";
+import type { App } from "./routes/schemas.ts";
+import { serviceRoutes } from "./routes/service.ts";
+import { sessionRoutes } from "./routes/sessions.ts";
+import { tensorByteRoutes } from "./routes/tensor-bytes.ts";
+import { Sessions } from "./session/sessions.ts";
+import { replyWithError } from "./wire/errors.ts";
+import { acceptFormats } from "./wire/formats.ts";
+
+export interface AppOptions {
+  readonly token?: string;
+  readonly memoryLimit?: number;
+  readonly sessionMemoryLimit?: number;
+  readonly fusion?: Fusion;
+  readonly logger?: FastifyBaseLogger;
+}
+
+const bodyLimit = 64 << 20;
+
+/** Leaves room for the server's own heap, for idle buffers and for the rest of the machine. */
+export function defaultMemoryLimit(): number {
+  return Math.floor(0.75 * Math.min(totalmem(), process.constrainedMemory() || Infinity));
+}
+
+function describeViolation([violation]: FastifySchemaValidationError[], part: string): StatusError {
+  const { instancePath, message, params } = violation;
+  const subject = instancePath.slice(1).replaceAll("/", ".") || `the ${part}`;
+  if (params.additionalProperty)
+    return invalid(`${subject} has an unknown field ${quote(params.additionalProperty)}`);
+  const choices = Array.isArray(params.allowedValues) ? `: ${params.allowedValues.join(", ")}` : "";
+  return invalid(`${subject} ${message}${choices}`);
+}
+
+export async function buildApp(device: Device, options: AppOptions = {}): Promise<App> {
+  const app: App = fastify({
+    loggerInstance: options.logger,
+    // A training loop makes thousands of requests a second.
+    logController: new LogController({ disableRequestLogging: true }),
+    bodyLimit,
+    forceCloseConnections: true,
+    ajv: { customOptions: { coerceTypes: false, removeAdditional: false, allowUnionTypes: true } },
+    schemaErrorFormatter: describeViolation,
+    frameworkErrors: replyWithError,
+  }).withTypeProvider<TypeBoxTypeProvider>();
+
+  const plans = new PlanCache(device, options.fusion, (err) =>
+    app.log.warn({ err }, "a graph stays on generic kernels"),
+  );
+  const limits = {
+    server: options.memoryLimit ?? defaultMemoryLimit(),
+    session: options.sessionMemoryLimit ?? Infinity,
+  };
+  const sessions = new Sessions(plans, limits, app.log);
+  app.addHook("preClose", () => sessions.closeAll());
+
+  acceptFormats(app);
+  app.setErrorHandler(replyWithError);
+  app.setNotFoundHandler(({ method, url }) => {
+    throw new StatusError(
+      "NOT_FOUND",
+      `there is no route ${method} ${quote(url)}; /openapi.json lists them`,
+    );
+  });
+  if (options.token) app.addHook("onRequest", requireToken(options.token));
+
+  await app.register(swagger, {
+    openapi: {
+      openapi: "3.1.0",
+      info: {
+        title: "tensorwire",
+        version,
+        description: "A tensor runtime behind HTTP and msgpack.",
+      },
+      components: { securitySchemes: { bearer: { type: "http", scheme: "bearer" } } },
+      security: [{ bearer: [] }, {}],
+    },
+  });
+  serviceRoutes(app, device);
+  opRoutes(app, sessions);
+  sessionRoutes(app, sessions, device);
+  tensorByteRoutes(app, sessions);
+  await app.ready();
+  return app;
+}

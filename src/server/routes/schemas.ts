@@ -1,0 +1,67 @@
+/** The shapes that routes share. They check requests, and they become the OpenAPI document. */
+
+import type { TypeBoxTypeProvider } from "@fastify/type-provider-typebox";
+import type {
+  FastifyBaseLogger,
+  FastifyInstance,
+  RawReplyDefaultExpression,
+  RawRequestDefaultExpression,
+  RawServerDefault,
+} from "fastify";
+import { type TSchema, Type } from "typebox";
+import { dtypes, isFloat } from "../../core/dtype.ts";
+import { reasons, statusCodes } from "../../core/status.ts";
+import { jsonType, msgpackType } from "../wire/formats.ts";
+
+export type App = FastifyInstance<
+  RawServerDefault,
+  RawRequestDefaultExpression,
+  RawReplyDefaultExpression,
+  FastifyBaseLogger,
+  TypeBoxTypeProvider
+>;
+
+export const oneOf = <T extends string>(names: readonly T[], options: object = {}) =>
+  Type.Unsafe<T>({ type: "string", enum: names, ...options });
+
+export const DTypeSchema = oneOf(dtypes);
+
+export const DefaultFloat = oneOf(dtypes.filter(isFloat), {
+  default: "float32",
+  description: "The dtype of plain floats and of integer division.",
+});
+
+export const TensorSchema = Type.Object({
+  dtype: DTypeSchema,
+  shape: Type.Array(Type.Integer()),
+  data: Type.Array(Type.Unknown(), {
+    description:
+      'Flat and row-major. In msgpack, little-endian bytes. JSON spells "NaN", "Infinity", "-Infinity" and integers past 2^53 as strings.',
+  }),
+});
+
+export const SpecSchema = Type.Object({
+  dtype: DTypeSchema,
+  shape: Type.Unsafe({
+    type: ["array", "null"],
+    items: { type: ["integer", "null"] },
+    description: "Null is an unknown size or rank.",
+  }),
+});
+
+export const ErrorSchema = Type.Object({
+  code: oneOf(statusCodes),
+  message: Type.String(),
+  reason: Type.Optional(oneOf(reasons)),
+  retryable: Type.Optional(Type.Boolean()),
+});
+
+export const formats = [jsonType, msgpackType];
+
+/** The responses of a route: its own, and the error that any route can give. */
+export function responses(description: string, schema: TSchema): Record<string, unknown> {
+  return {
+    200: { ...schema, description },
+    default: Type.Object({ error: ErrorSchema }, { description: "An error." }),
+  };
+}

@@ -1,0 +1,115 @@
+/** Opening and closing sessions, and their batches of commands. */
+
+import { Type } from "typebox";
+import { StatusError } from "../../core/status.ts";
+import type { Device } from "../../devices/device.ts";
+import type { Sessions } from "../session/sessions.ts";
+import { preparedSlots } from "../session/state.ts";
+import { send } from "../wire/formats.ts";
+import { type App, DefaultFloat, ErrorSchema, formats, responses } from "./schemas.ts";
+
+export const protocolVersions = [1];
+
+const defaultLeaseSeconds = 30 * 60;
+const longestLeaseSeconds = 7 * 24 * 60 * 60;
+
+export const sessionParams = Type.Object({ session: Type.String() });
+
+function agreeOnProtocol(offered: readonly number[]): number {
+  const agreed = protocolVersions.findLast((version) => offered.includes(version));
+  if (agreed !== undefined) return agreed;
+  const older = Math.max(...offered) < protocolVersions[0] ? "client" : "server";
+  throw new StatusError(
+    "FAILED_PRECONDITION",
+    `the client speaks protocol ${offered.join(", ")} and the server ${protocolVersions.join(", ")}; upgrade the ${older}`,
+  );
+}
+
+export function sessionRoutes(app: App, sessions: Sessions, device: Device): void {
+  const open = {
+    operationId: "openSession",
+    summary: "Opens a session.",
+    consumes: formats,
+    produces: formats,
+    body: Type.Object({
+      protocols: Type.Array(Type.Integer(), {
+        minItems: 1,
+        maxItems: 64,
+        description: "The versions that the client speaks.",
+      }),
+      default_float: Type.Optional(DefaultFloat),
+      lease: Type.Optional(
+        Type.Number({
+          exclusiveMinimum: 0,
+          maximum: longestLeaseSeconds,
+          default: defaultLeaseSeconds,
+          description: "Seconds without a request after which the session is closed.",
+        }),
+      ),
+    }),
+    response: responses(
+      "The session.",
+      Type.Object({
+        session: Type.String(),
+        protocol: Type.Integer(),
+        lease: Type.Number(),
+        device: Type.String({ description: "Where tensors are made." }),
+        prepared_slots: Type.Integer(),
+      }),
+    ),
+  };
+  app.post("/v1/sessions", { schema: open }, ({ body }, reply) => {
+    const { protocols, default_float = "float32", lease = defaultLeaseSeconds } = body;
+    const protocol = agreeOnProtocol(protocols);
+    const session = sessions.open(default_float, lease);
+    return send(reply, {
+      session,
+      protocol,
+      lease,
+      device: device.description.name,
+      prepared_slots: preparedSlots,
+    });
+  });
+
+  const close = {
+    operationId: "closeSession",
+    summary: "Stops a session's work and frees all that it holds.",
+    produces: formats,
+    params: sessionParams,
+    response: responses("It is closed.", Type.Object({})),
+  };
+  app.delete("/v1/sessions/:session", { schema: close }, async ({ params }, reply) => {
+    await sessions.close(params.session);
+    return send(reply, {});
+  });
+
+  const Result = Type.Object({
+    at: Type.Integer(),
+    value: Type.Optional(Type.Unknown()),
+    error: Type.Optional(ErrorSchema),
+  });
+  const batch = {
+    operationId: "runBatch",
+    summary: "Runs commands in order. The protocol document lists them.",
+    consumes: formats,
+    produces: formats,
+    params: sessionParams,
+    body: Type.Object({
+      sequence: Type.Integer({
+        minimum: 1,
+        description: "1 for the first batch. A batch that is sent again runs once.",
+      }),
+      commands: Type.Array(Type.Unknown()),
+    }),
+    response: responses(
+      "The values and errors of the commands that had any.",
+      Type.Object({ results: Type.Array(Result) }),
+    ),
+  };
+  app.post("/v1/sessions/:session/batches", { schema: batch }, async ({ params, body }, reply) => {
+    const results = await sessions.use(params.session, (session) =>
+      session.runBatch(body.sequence, body.commands),
+    );
+    return send(reply, { results });
+  });
+}

@@ -1,0 +1,109 @@
+/** Large tensors, streamed between the socket and their buffers. */
+
+import { Readable } from "node:stream";
+import { Type } from "typebox";
+import { HostTensor } from "../../core/host-tensor.ts";
+import { byteSize, formatSpec, type KnownSpec } from "../../core/spec.ts";
+import { invalid } from "../../core/status.ts";
+import type { DeviceBuffer } from "../../devices/device.ts";
+import { Storage } from "../../runtime/memory-account.ts";
+import type { Session } from "../session/session.ts";
+import type { Sessions } from "../session/sessions.ts";
+import { bytesType, send } from "../wire/formats.ts";
+import { decodeShape } from "../wire/tensors.ts";
+import { type App, DTypeSchema, formats, responses } from "./schemas.ts";
+
+const chunkBytes = 4 << 20;
+
+async function receive(
+  session: Session,
+  id: number,
+  spec: KnownSpec,
+  body: unknown,
+): Promise<void> {
+  if (!(body instanceof Readable)) throw invalid(`Content-Type must be ${bytesType}`);
+  const { objects, eager } = session.state;
+  objects.requireFree(id, 1);
+  const [tensor, { buffer }] = eager.allocate(spec);
+  const needed = byteSize(spec);
+  let received = 0;
+  try {
+    for await (const chunk of body as AsyncIterable<Buffer>) {
+      if (received + chunk.length <= needed) buffer.write(received, chunk);
+      received += chunk.length;
+    }
+    if (received !== needed)
+      throw invalid(`${formatSpec(spec)} needs ${needed} bytes, got ${received}`);
+    session.requireOpen();
+    objects.bind(id, [tensor.retain()]);
+  } finally {
+    tensor.release();
+  }
+}
+
+async function* chunksOf(buffer: DeviceBuffer, bytes: number): AsyncGenerator<Uint8Array> {
+  for (let offset = 0; offset < bytes; offset += chunkBytes) {
+    yield buffer.read(offset, Math.min(chunkBytes, bytes - offset));
+  }
+}
+
+const path = "/v1/sessions/:session/tensors/:id";
+const params = Type.Object({
+  session: Type.String(),
+  id: Type.String({ pattern: "^[0-9]{1,15}$" }),
+});
+const rawBytes = Type.Unsafe({ type: "string", contentMediaType: bytesType });
+
+export function tensorByteRoutes(app: App, sessions: Sessions): void {
+  const put = {
+    operationId: "uploadTensor",
+    summary: "Makes a tensor from flat, row-major, little-endian bytes.",
+    consumes: [bytesType],
+    produces: formats,
+    params,
+    querystring: Type.Object({
+      dtype: DTypeSchema,
+      shape: Type.String({
+        pattern: "^([0-9]+(,[0-9]+)*)?$",
+        description: "Sizes with commas between them.",
+      }),
+    }),
+    body: Type.Unknown({ description: "The bytes." }),
+    response: responses("The tensor is made.", Type.Object({})),
+  };
+  app.put(path, { schema: put }, async ({ params, query, body }, reply) => {
+    const spec = {
+      dtype: query.dtype,
+      shape: decodeShape(query.shape ? query.shape.split(",").map(Number) : []),
+    };
+    await sessions.use(params.session, (session) =>
+      receive(session, Number(params.id), spec, body),
+    );
+    return send(reply, {});
+  });
+
+  const get = {
+    operationId: "downloadTensor",
+    summary: "Waits for a tensor or variable, and gives its bytes.",
+    params,
+    response: {
+      ...responses("", Type.Unknown()),
+      200: { description: "The bytes.", content: { [bytesType]: { schema: rawBytes } } },
+    },
+  };
+  app.get(path, { schema: get }, ({ params }, reply) =>
+    sessions.use(params.session, async ({ state }) => {
+      const tensor = state.eagerTensor(Number(params.id));
+      // The socket reads straight from the buffer, so the tensor must outlive the response.
+      const sent = new Promise((resolve) => reply.raw.once("close", resolve));
+      const computed = state.eager.contentsOf(tensor);
+      void Promise.allSettled([sent, computed]).then(() => tensor.release());
+      const contents = await computed;
+      const bytes = byteSize(tensor as KnownSpec);
+      reply.type(bytesType).header("content-length", bytes);
+      if (contents instanceof Storage)
+        return reply.send(Readable.from(chunksOf(contents.buffer, bytes)));
+      return reply.send(HostTensor.of(tensor.dtype, [], [contents]).bytes);
+    }),
+  );
+}

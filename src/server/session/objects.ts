@@ -1,0 +1,86 @@
+/** The things that a client has named. The client chooses the ids, so it need not wait for them. */
+
+import { Tape } from "../../autodiff/tape.ts";
+import { type Counted, releaseAll } from "../../core/counted.ts";
+import { invalid, quote, StatusError } from "../../core/status.ts";
+import { Tensor, Variable } from "../../ops/context.ts";
+import { TracedFunction } from "../../ops/function.ts";
+
+type Kind<T> = abstract new (...args: never[]) => T;
+
+const nouns = new Map<Kind<Counted>, string>([
+  [Tensor, "a tensor"],
+  [Variable, "a variable"],
+  [Tape, "a tape"],
+  [TracedFunction, "a function"],
+]);
+
+export function decodeId(value: unknown): number {
+  if (Number.isSafeInteger(value) && (value as number) >= 0) return value as number;
+  throw invalid(`an id must be a non-negative integer, got ${quote(value)}`);
+}
+
+export class ObjectTable {
+  /** An error stands in for what a failed command would have made. */
+  private readonly entries = new Map<unknown, Counted | StatusError>();
+
+  /** Takes over the references. If an id is not free, it releases them all and throws. */
+  bind(firstId: unknown, objects: readonly (Counted | null)[]): void {
+    try {
+      this.requireFree(firstId, objects.length);
+    } catch (error) {
+      releaseAll(objects);
+      throw error;
+    }
+    for (let index = 0; index < objects.length; index++) {
+      const object = objects[index];
+      if (object) this.entries.set((firstId as number) + index, object);
+    }
+  }
+
+  requireFree(firstId: unknown, count: number): void {
+    for (let id = decodeId(firstId), end = id + count; id < end; id++) {
+      if (this.entries.has(id))
+        throw new StatusError("ALREADY_EXISTS", `id ${id} is already in use`);
+    }
+  }
+
+  /** Later uses of these ids raise `error`. */
+  spoil(firstId: unknown, count: number, error: StatusError): void {
+    if (!Number.isSafeInteger(firstId)) return;
+    for (let id = firstId as number, end = id + count; id < end; id++) {
+      if (!this.entries.has(id)) this.entries.set(id, error);
+    }
+  }
+
+  get<T extends Counted>(id: unknown, kind: Kind<T>): T {
+    const entry = this.entries.get(id);
+    if (entry instanceof kind) return entry;
+    if (entry instanceof StatusError) throw entry;
+    const needs = `needs ${nouns.get(kind)}`;
+    if (!entry)
+      throw new StatusError("NOT_FOUND", `${needs}, but id ${quote(id)} was freed or never made`);
+    throw invalid(
+      `${needs}, but id ${id} is ${[...nouns].find(([other]) => entry instanceof other)?.[1]}`,
+    );
+  }
+
+  tensorOrVariable(id: unknown): Tensor | Variable {
+    const entry = this.entries.get(id);
+    return entry instanceof Tensor || entry instanceof Variable ? entry : this.get(id, Tensor);
+  }
+
+  all<T extends Counted>(kind: Kind<T>): T[] {
+    return [...this.entries.values()].filter((entry): entry is T => entry instanceof kind);
+  }
+
+  /** Unknown ids are ignored, so a client can free without knowing which commands succeeded. */
+  free(id: unknown): void {
+    const entry = this.entries.get(id);
+    if (this.entries.delete(id) && !(entry instanceof StatusError)) entry?.release();
+  }
+
+  clear(): void {
+    for (const id of this.entries.keys()) this.free(id);
+  }
+}

@@ -1,0 +1,90 @@
+/** The open sessions. One that is left unused for its lease is closed. */
+
+import { randomUUID } from "node:crypto";
+import type { FastifyBaseLogger } from "fastify";
+import type { DType } from "../../core/dtype.ts";
+import { StatusError } from "../../core/status.ts";
+import { EagerContext } from "../../runtime/eager-context.ts";
+import { MemoryAccount } from "../../runtime/memory-account.ts";
+import type { PlanCache } from "../../runtime/plan-cache.ts";
+import { Session } from "./session.ts";
+import { SessionState } from "./state.ts";
+
+export interface MemoryLimits {
+  readonly server: number;
+  readonly session: number;
+}
+
+interface Lease {
+  readonly session: Session;
+  readonly timer: NodeJS.Timeout;
+  requestsInFlight: number;
+}
+
+export class Sessions {
+  private readonly leases = new Map<string, Lease>();
+  private readonly account: MemoryAccount;
+
+  constructor(
+    private readonly plans: PlanCache,
+    private readonly limits: MemoryLimits,
+    private readonly log: FastifyBaseLogger,
+  ) {
+    this.account = new MemoryAccount("the server's --memory-limit", limits.server);
+  }
+
+  /** A context under the same limits as a session's, for work that needs no session. */
+  newContext(defaultFloat: DType): EagerContext {
+    const account = new MemoryAccount(
+      "the --session-memory-limit",
+      this.limits.session,
+      this.account,
+    );
+    return new EagerContext(this.plans, { defaultFloat, account });
+  }
+
+  open(defaultFloat: DType, leaseSeconds: number): string {
+    const id = randomUUID();
+    const state = new SessionState(this.newContext(defaultFloat), this.plans.device);
+    const session = new Session(state, (err) => this.log.error({ err }, "internal error"));
+    const expire = () => (lease.requestsInFlight > 0 ? lease.timer.refresh() : this.close(id));
+    const lease: Lease = {
+      session,
+      timer: setTimeout(expire, leaseSeconds * 1000).unref(),
+      requestsInFlight: 0,
+    };
+    this.leases.set(id, lease);
+    return id;
+  }
+
+  /** The lease does not run out during `work`, and starts afresh after it. */
+  async use<T>(id: string, work: (session: Session) => Promise<T>): Promise<T> {
+    const lease = this.find(id);
+    lease.requestsInFlight++;
+    try {
+      return await work(lease.session);
+    } finally {
+      lease.requestsInFlight--;
+      if (this.leases.has(id)) lease.timer.refresh();
+    }
+  }
+
+  close(id: string): Promise<void> {
+    const { session, timer } = this.find(id);
+    clearTimeout(timer);
+    this.leases.delete(id);
+    return session.close();
+  }
+
+  async closeAll(): Promise<void> {
+    await Promise.all([...this.leases.keys()].map((id) => this.close(id)));
+  }
+
+  private find(id: string): Lease {
+    const lease = this.leases.get(id);
+    if (lease) return lease;
+    const message =
+      "the session is gone: it was closed, its lease ran out, or the server restarted; open a new one";
+    throw new StatusError("NOT_FOUND", message, "session_lost");
+  }
+}

@@ -1,0 +1,83 @@
+/** JSON and msgpack bodies, chosen by `Content-Type` and `Accept`. */
+
+import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import { Packr, Unpackr } from "msgpackr";
+import { HostTensor } from "../../core/host-tensor.ts";
+import { invalid } from "../../core/status.ts";
+import { spell } from "./tensors.ts";
+
+export const msgpackType = "application/msgpack";
+export const jsonType = "application/json";
+export const bytesType = "application/octet-stream";
+
+const packr = new Packr({ useRecords: false, variableMapSize: true, encodeUndefinedAsNil: true });
+// "auto" gives a bigint only past 2^53. msgpackr documents it, but its types leave it out.
+const int64AsType = "auto" as "bigint";
+const unpackr = new Unpackr({
+  useRecords: false,
+  mapsAsObjects: true,
+  int64AsType,
+  structuredClone: false,
+});
+
+function parser(format: string, parse: (body: Buffer) => unknown) {
+  return async (_: FastifyRequest, body: Buffer): Promise<unknown> => {
+    try {
+      return body.length === 0 ? {} : parse(body);
+    } catch (error) {
+      throw invalid(`the body is not valid ${format}: ${(error as Error).message.slice(0, 200)}`);
+    }
+  };
+}
+
+export function acceptFormats(app: FastifyInstance): void {
+  const json = parser("JSON", (body) => JSON.parse(new TextDecoder().decode(body)));
+  app.removeAllContentTypeParsers();
+  // `curl -d` labels its JSON as a form.
+  app.addContentTypeParser(
+    [jsonType, "application/x-www-form-urlencoded"],
+    { parseAs: "buffer" },
+    json,
+  );
+  app.addContentTypeParser(
+    msgpackType,
+    { parseAs: "buffer" },
+    parser("msgpack", (body) => unpackr.unpack(body)),
+  );
+  app.addContentTypeParser(bytesType, async (_: FastifyRequest, stream: unknown) => stream);
+}
+
+/** With no stated wish, a reply takes the format of its request. */
+function wantsMsgpack({ headers }: FastifyRequest): boolean {
+  const { accept = "", "content-type": sent = "" } = headers;
+  return (
+    accept.includes(msgpackType) || (!accept.includes(jsonType) && sent.startsWith(msgpackType))
+  );
+}
+
+function forMsgpack(value: unknown): unknown {
+  if (value instanceof HostTensor)
+    return { dtype: value.dtype, shape: value.shape, data: value.bytes };
+  if (Array.isArray(value)) return value.map(forMsgpack);
+  if (typeof value !== "object" || value === null) return value;
+  const present = Object.entries(value).filter(([, field]) => field !== undefined);
+  return Object.fromEntries(present.map(([name, field]) => [name, forMsgpack(field)]));
+}
+
+/** Written by hand for one reason: `JSON.stringify` drops the sign of -0. */
+function toJson(value: unknown): string {
+  if (value instanceof HostTensor)
+    return toJson({ dtype: value.dtype, shape: value.shape, data: value.values() });
+  if (Array.isArray(value)) return `[${value.map(toJson)}]`;
+  if (Object.is(value, -0)) return "-0.0";
+  if (typeof value === "number" || typeof value === "bigint") return JSON.stringify(spell(value));
+  if (typeof value !== "object" || value === null) return JSON.stringify(value ?? null);
+  const present = Object.entries(value).filter(([, field]) => field !== undefined);
+  return `{${present.map(([name, field]) => `${JSON.stringify(name)}:${toJson(field)}`)}}`;
+}
+
+export function send(reply: FastifyReply, body: object): FastifyReply {
+  if (wantsMsgpack(reply.request))
+    return reply.type(msgpackType).send(packr.pack(forMsgpack(body)));
+  return reply.type(jsonType).send(`${toJson(body)}\n`);
+}
