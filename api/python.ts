@@ -8,7 +8,9 @@ const lineWidth = 100;
 
 const modules: Record<Namespace, { file: string; doc: string }> = {
   "": { file: "_ops.py", doc: "The ops of the top-level namespace." },
-  nn: { file: "nn.py", doc: "Ops for neural nets. Channels come last." },
+  nn: { file: "nn/_ops.py", doc: "Ops for neural nets. Channels come last." },
+  linalg: { file: "linalg/_ops.py", doc: "Linear algebra." },
+  fft: { file: "fft/_ops.py", doc: "Fourier transforms." },
   raw: {
     file: "raw.py",
     doc: "The ops behind indexing, gradients and tracing. Few programs need them.",
@@ -108,7 +110,7 @@ const needsSdkSupport = ({ attrs }: OpDescription): boolean =>
 
 /** Unformatted, and with imports that a module may not need; ruff sees to both. */
 export function pythonModules(ops: readonly OpDescription[]): Record<string, string> {
-  const entries = Object.entries(modules).map(([namespace, { file, doc }]) => {
+  const entries = Object.entries(modules).flatMap(([namespace, { file, doc }]) => {
     const members = ops.filter((op) => op.namespace === namespace && !needsSdkSupport(op));
     const head = [
       "# Generated from the op table by `npm run generate`. Do not edit.",
@@ -119,15 +121,17 @@ export function pythonModules(ops: readonly OpDescription[]): Record<string, str
       "from collections.abc import Sequence",
       "from typing import Literal",
       "",
-      "from ._creation import require_device as _require_device",
-      "from ._dispatch import run as _run",
-      "from ._dispatch import run_many as _run_many",
-      "from ._dtypes import DTypeLike",
-      "from ._tensor import Tensor, TensorLike",
+      "from tensorwire._creation import require_device as _require_device",
+      "from tensorwire._dispatch import run as _run",
+      "from tensorwire._dispatch import run_many as _run_many",
+      "from tensorwire._dtypes import DTypeLike",
+      "from tensorwire._tensor import Tensor, TensorLike",
       "",
       `__all__ = [${members.map(({ name }) => `"${name}"`).join(", ")}]`,
     ];
-    return [file, `${[head.join("\n"), ...members.map(definition)].join("\n\n\n")}\n`];
+    return members.length === 0
+      ? []
+      : [[file, `${[head.join("\n"), ...members.map(definition)].join("\n\n\n")}\n`]];
   });
   return Object.fromEntries(entries);
 }

@@ -166,6 +166,11 @@ export class PrimitiveBuilder {
     return this.add({ kind: "scatterAdd", size: shape[axis] }, operands, { dtype, shape });
   }
 
+  /** A primitive with a routine of its own. No operand may be empty unless the result is. */
+  routine(primitive: Primitive, operands: readonly Value[], result: KnownSpec): Value {
+    return this.add(primitive, operands, result);
+  }
+
   finish(outputs: readonly Value[]): PrimitiveGraph {
     const nodes = outputs.map((value) => {
       const { node, view } = value;

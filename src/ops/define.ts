@@ -56,6 +56,8 @@ interface Description<I extends Names, S extends Schema> {
   readonly positional?: readonly (Bare<I[number]> | (keyof S & string))[];
   readonly placed?: boolean;
   readonly checksValues?: boolean;
+  /** See `OpRecord.measure`. */
+  measure?(args: Named<I, S, Tensor>): Tensor;
   scalarDType?(attrs: Parsed<S>, kind: ScalarKind): DType | null;
 }
 
@@ -102,7 +104,8 @@ export function defineMultiOp<const I extends Names, S extends Schema = NoAttrs>
 type Rule<T> = (args: Attrs) => T | readonly T[];
 
 /** Either kind of definition, once the compiler has checked it. */
-interface Untyped extends Description<Names, Schema> {
+interface Untyped extends Omit<Description<Names, Schema>, "measure"> {
+  readonly measure?: (args: Attrs) => Tensor;
   readonly outputs: readonly string[] | "list";
   readonly infer?: Rule<TensorSpec>;
   readonly lower?: Rule<Value>;
@@ -122,7 +125,7 @@ function named(inputs: readonly InputRecord[], values: readonly unknown[], rest:
 }
 
 function register(definition: Untyped): (args: readonly unknown[]) => Tensor[] {
-  const { infer, lower, compose, gradient, attrs = {}, namespace = "" } = definition;
+  const { infer, lower, compose, measure, gradient, attrs = {}, namespace = "" } = definition;
   const inputs = definition.inputs.map((written) => {
     const name = written.replace("...", "");
     return {
@@ -154,6 +157,7 @@ function register(definition: Untyped): (args: readonly unknown[]) => Tensor[] {
       ((p, values, given, outputs) =>
         listed(lower(named(inputs, values, { ...given, p, outputs, output: outputs[0] })))),
     compose: compose && ((tensors, given) => listed(compose(named(inputs, tensors, given)))),
+    measure: measure && ((tensors, given) => measure(named(inputs, tensors, given))),
     gradient: typeof gradient === "object" ? joinRules(inputs, gradient) : gradient,
   };
   if (lower && !gradient) throw new Error(`${op.name} needs a gradient, or ${notDifferentiable}`);

@@ -11,7 +11,7 @@ import type { Attr } from "./attrs.ts";
 import type { Tensor } from "./context.ts";
 
 /** Where SDKs put an op. `raw` ops are the workings of gradients, indexing and tracing. */
-export type Namespace = "" | "nn" | "raw";
+export type Namespace = "" | "nn" | "linalg" | "fft" | "raw";
 
 /** An op that ran, as its gradient rule sees it. */
 export interface Backward {
@@ -57,6 +57,11 @@ export interface OpRecord {
   /** Overrides the dtype that promotion gives scalar operands. */
   scalarDType?(attrs: Attrs, kind: ScalarKind): DType | null;
   infer(inputs: readonly TensorSpec[], attrs: Attrs, defaultFloat: DType): readonly TensorSpec[];
+  /**
+   * For an op whose output size depends on values, and which so has an optional attr `size`. When
+   * that is null, this int64 scalar is computed and read first, and becomes the attr.
+   */
+  measure?(inputs: readonly Tensor[], attrs: Attrs): Tensor;
   /** An op has `lower` or `compose`. */
   lower?(
     p: PrimitiveBuilder,

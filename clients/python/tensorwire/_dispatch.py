@@ -237,10 +237,9 @@ def _run_unprepared(
         pending = [PendingSpec(session) for _ in range(count)]
 
         def settle(answer: dict[str, Any] | _errors.Error) -> None:
-            outcomes: Sequence[Spec | _errors.Error]
-            outcomes = [answer] * count if isinstance(answer, _errors.Error) else learn(answer)
-            for spec, outcome in zip(pending, outcomes, strict=True):
-                spec.outcome = outcome
+            specs = () if isinstance(answer, _errors.Error) else learn(answer)
+            for at, spec in enumerate(pending):
+                spec.outcome = answer if isinstance(answer, _errors.Error) else specs[at]
 
         channel.listen(command, settle)
         channel.queue.extend((*location(), command))

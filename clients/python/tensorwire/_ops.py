@@ -5,10 +5,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ._creation import require_device as _require_device
-from ._dispatch import run as _run
-from ._dtypes import DTypeLike
-from ._tensor import Tensor, TensorLike
+from tensorwire._creation import require_device as _require_device
+from tensorwire._dispatch import run as _run
+from tensorwire._dtypes import DTypeLike
+from tensorwire._tensor import Tensor, TensorLike
 
 __all__ = [
     "abs",

@@ -123,7 +123,7 @@ class GradientTape:
         for tensor in tensors:
             if not isinstance(tensor, Tensor):
                 raise _errors.DTypeError(
-                    f"{action}: needs tensors, got a {type(tensor).__name__}; convert it with tw.asarray"
+                    f"{action}: needs tensors, got a {type(tensor).__name__}; use tw.asarray"
                 )
             _dispatch.require_session(tensor, self._tape.session)
             ids.append(tensor._id)

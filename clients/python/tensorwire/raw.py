@@ -5,9 +5,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ._dispatch import run as _run, run_many as _run_many
-from ._dtypes import DTypeLike
-from ._tensor import Tensor, TensorLike
+from tensorwire._dispatch import run as _run, run_many as _run_many
+from tensorwire._dtypes import DTypeLike
+from tensorwire._tensor import Tensor, TensorLike
 
 __all__ = [
     "astype",

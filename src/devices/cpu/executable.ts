@@ -8,9 +8,6 @@ import type { KernelLibrary } from "./kernel-library.ts";
 import { checkRecordWords, fixedSlots, type Step } from "./kernels/step.ts";
 import type { NativePool } from "./native/pool.ts";
 
-/** Handing a run to the pool costs about this much, so cheaper ones stay on the event loop. */
-const inlineBelowNs = 200_000;
-
 /** Drawing a ticket costs far less than this much work. */
 const ticketNs = 5000;
 
@@ -81,12 +78,8 @@ export class CpuExecutable implements Executable {
       );
     });
 
-    if (this.nanoseconds < inlineBelowNs) this.pool.runInline(address);
-    else
-      await this.pool.run(
-        { address, askToYield: (asked) => setWord(view, 0, Number(asked)) },
-        signal,
-      );
+    const askToYield = (asked: boolean) => setWord(view, 0, Number(asked));
+    await this.pool.run({ address, askToYield }, this.nanoseconds, signal);
 
     return checks.flatMap((_, check) => {
       const at = (checksAt + check * checkRecordWords) * word;

@@ -53,11 +53,12 @@ export class ObjectTable {
     }
   }
 
-  get<T extends Counted>(id: unknown, kind: Kind<T>): T {
+  /** `op` is named in a new error, but not in one that the id already stands for. */
+  get<T extends Counted>(id: unknown, kind: Kind<T>, op?: string): T {
     const entry = this.entries.get(id);
     if (entry instanceof kind) return entry;
     if (entry instanceof StatusError) throw entry;
-    const needs = `needs ${nouns.get(kind)}`;
+    const needs = `${op ? `${op}: ` : ""}needs ${nouns.get(kind)}`;
     if (!entry)
       throw new StatusError("NOT_FOUND", `${needs}, but id ${quote(id)} was freed or never made`);
     throw invalid(
@@ -65,9 +66,9 @@ export class ObjectTable {
     );
   }
 
-  tensorOrVariable(id: unknown): Tensor | Variable {
+  tensorOrVariable(id: unknown, op?: string): Tensor | Variable {
     const entry = this.entries.get(id);
-    return entry instanceof Tensor || entry instanceof Variable ? entry : this.get(id, Tensor);
+    return entry instanceof Tensor || entry instanceof Variable ? entry : this.get(id, Tensor, op);
   }
 
   all<T extends Counted>(kind: Kind<T>): T[] {

@@ -53,7 +53,7 @@ export class PreparedOp {
     const op = findOp(name);
     const operands = attributed(name, () => tagged.map(untag));
     let specs = operands.map(
-      ([kind, id]): OperandSpec => kind ?? attributed(name, () => objects.tensorOrVariable(id)),
+      ([kind, id]): OperandSpec => kind ?? objects.tensorOrVariable(id, name),
     );
     const decoded = decodeAttrs(op, attrs, (id) => objects.get(id, TracedFunction).graph);
     const callee = name === "call" ? (attrs as Fields | undefined)?.function : undefined;
@@ -122,7 +122,7 @@ export class PreparedOp {
     const { op, inputs } = this.signature;
     const kind = this.kinds[index];
     if (kind && !Array.isArray(value)) return attributed(op, () => decodeScalarOfKind(value, kind));
-    const found = this.objects.tensorOrVariable(kind ? (value as unknown[])[0] : value);
+    const found = this.objects.tensorOrVariable(kind ? (value as unknown[])[0] : value, op);
     let tensor = found as Tensor;
     if (kind || !(found instanceof Tensor)) {
       [tensor] = runIn(context, undefined, () => {

@@ -16,13 +16,16 @@ import { lanesFor } from "./fused.ts";
 import { Layout, type Step, type StepContext, tiled } from "./step.ts";
 
 const registerRows = 6;
-const deepestBlock = Number(process.env.KC ?? 256);
+const deepestBlock = 256;
 /** About half of a small L2 cache. */
-const packedBytes = Number(process.env.PB ?? 256) << 10;
-const tallestTile = Number(process.env.MC ?? 1026);
+const packedBytes = 256 << 10;
+const tallestTile = 1026;
 /** Rows of a transposed A that are packed together, so that whole cache lines are used. */
 const stripRows = 8 * registerRows;
 const cacheLine = 64;
+const tilesPerThread = 2;
+/** More would stall the micro-kernel behind them. */
+const mostPrefetchesAtOnce = 24;
 
 /** The cursors are the tile's first row and column, then its offsets into A, B and C. */
 const layout = new Layout(
@@ -45,8 +48,21 @@ interface Matrix {
   readonly column: Expr;
 }
 
+/** Some rows of a tile, at one block of depth. */
+interface Strip {
+  readonly height: Expr;
+  /** The rows of A from the strip's first on, all of which may be read. */
+  readonly remaining: Expr;
+  readonly depth: Expr;
+  readonly columns: Expr;
+  /** Whether C already holds the sums of earlier blocks. */
+  readonly accumulate: Expr;
+  meanwhile(row: Expr, left: Expr): void;
+}
+
 class MatmulCode {
   private readonly width: number;
+  private readonly lineElements: number;
   private readonly panels: Pointer;
   private readonly strip: Pointer;
   private readonly spill: Pointer;
@@ -56,6 +72,7 @@ class MatmulCode {
     private readonly shape: Shape,
   ) {
     this.width = shape.lanes * shape.vectors;
+    this.lineElements = cacheLine / bytesOf(shape.dtype);
     this.spill = code.scratch(0, shape.dtype);
     this.strip = code.scratch(4096, shape.dtype);
     this.panels = code.scratch(4096 + 2 * stripRows * deepestBlock * 8, shape.dtype);
@@ -71,25 +88,56 @@ class MatmulCode {
       const columns = n.sub(firstColumn).min(tileColumns);
       code.for(0, k, blockDepth, (level) => {
         const depth = k.sub(level).min(blockDepth);
-        this.packPanels(
-          { start: b.plus(bOffset.add(level.mul(bRow))), row: bRow, column: bColumn },
+        const block = { start: b.plus(bOffset.add(level.mul(bRow))), row: bRow, column: bColumn };
+        this.packPanels(block, depth, columns);
+        // After the last block comes, most likely, the tile to the right.
+        const ahead = level
+          .add(depth)
+          .lt(k)
+          .select(depth.mul(bRow), columns.mul(bColumn).sub(level.mul(bRow)));
+        const fetchNextBlock = this.prefetcher(
+          { ...block, start: block.start.plus(ahead) },
           depth,
-          columns,
+          rows,
         );
         code.for(0, rows, stripRows, (top) => {
           const start = a.plus(aOffset.add(top.mul(aRow)).add(level.mul(aColumn)));
-          const target = c.plus(cOffset.add(top.mul(n)));
+          const target = { start: c.plus(cOffset.add(top.mul(n))), row: n, column: code.index(1) };
           const height = rows.sub(top).min(stripRows);
-          this.multiplyStrip(
-            { start, row: aRow, column: aColumn },
-            target,
-            n,
-            { height, depth, columns },
-            level.gt(0),
-          );
+          this.multiplyStrip({ start, row: aRow, column: aColumn }, target, {
+            height,
+            remaining: m.sub(firstRow).sub(top),
+            depth,
+            columns,
+            accumulate: level.gt(0),
+            meanwhile: (row, left) => fetchNextBlock(top.add(row), left),
+          });
         });
       });
     });
+  }
+
+  /** Spreads the fetching of a block of B over the micro-kernel calls that come before its turn. */
+  private prefetcher(b: Matrix, depth: Expr, rows: Expr): (row: Expr, left: Expr) => void {
+    const { code, width, lineElements } = this;
+    const linesAcross = Math.ceil(width / lineElements);
+    const lines = depth.mul(linesAcross);
+    const share = lines
+      .div(rows.add(registerRows - 1).div(registerRows))
+      .add(1)
+      .min(mostPrefetchesAtOnce);
+    return (row, left) => {
+      const first = row.div(registerRows).mul(share);
+      const panel = b.start.plus(left.mul(b.column));
+      code.for(first, first.add(share).min(lines), 1, (line) => {
+        const byRows = line
+          .div(linesAcross)
+          .mul(b.row)
+          .add(line.rem(linesAcross).mul(lineElements));
+        const byColumns = line.rem(width).mul(b.column).add(line.div(width).mul(lineElements));
+        panel.prefetch(b.column.eq(1).select(byRows, byColumns));
+      });
+    };
   }
 
   /** Lays B out as `[panel][depth][width]`, with zeros past its last column. */
@@ -119,8 +167,8 @@ class MatmulCode {
     const whole = b.column.eq(1).select(columns.sub(columns.rem(width)), 0);
     code.for(0, depth, 1, (level) => {
       code.for(0, whole, width, (left) => {
-        for (let line = 0; line < width; line += cacheLine / bytesOf(this.shape.dtype)) {
-          b.start.prefetch(level.add(4).mul(b.row).add(left).add(line));
+        for (let line = 0; line < width; line += this.lineElements) {
+          b.start.prefetch(level.add(8).mul(b.row).add(left).add(line));
         }
         for (const vector of allAxes(vectors)) copy(level, left, vector, {});
       });
@@ -135,25 +183,20 @@ class MatmulCode {
   }
 
   /** Lays rows of A out as `[group][depth][registerRows]`. Each store's spare lanes are overwritten. */
-  private packStrip(a: Matrix, height: Expr, depth: Expr): void {
+  private packStrip(a: Matrix, height: Expr, remaining: Expr, depth: Expr): void {
     const { code } = this;
     code.for(0, depth, 1, (level) => {
       const column = a.start.plus(level.mul(a.column));
       code.for(0, height, registerRows, (top) => {
         column.prefetch(top.add(stripRows).mul(a.row));
-        const value = column.load(top.mul(a.row), 8, { stride: a.row, count: height.sub(top) });
+        const value = column.load(top.mul(a.row), 8, { stride: a.row, count: remaining.sub(top) });
         this.strip.store(top.mul(depth.add(1)).add(level.mul(registerRows)), value);
       });
     });
   }
 
-  private multiplyStrip(
-    a: Matrix,
-    c: Pointer,
-    cRow: Expr,
-    { height, depth, columns }: Record<"height" | "depth" | "columns", Expr>,
-    accumulate: Expr,
-  ): void {
+  private multiplyStrip(a: Matrix, { start: c, row: cRow }: Matrix, strip: Strip): void {
+    const { height, remaining, depth, columns, accumulate } = strip;
     const { code, width } = this;
     const sweep = (
       rowsAt: (top: Expr, rows: Expr) => Pointer[],
@@ -167,6 +210,7 @@ class MatmulCode {
           const target = c.plus(top.mul(cRow).add(left));
           for (const row of allAxes(registerRows)) target.prefetch(cRow.mul(row).add(width - 1));
           ahead?.(top, left);
+          strip.meanwhile(top, left);
           const sums = this.multiplyPanel(sources, step, this.panels.plus(left.mul(depth)), depth);
           this.writeBack(sums, target, cRow, rows, columns.sub(left), accumulate);
         });
@@ -174,14 +218,20 @@ class MatmulCode {
     // Rows past the end repeat the last one, and their sums are dropped.
     const inPlace = (top: Expr, rows: Expr) =>
       allAxes(registerRows).map((row) => a.start.plus(top.add(rows.sub(1).min(row)).mul(a.row)));
+    const { lineElements } = this;
+    // Each panel fetches its share of the next rows.
+    const share = depth.div(columns.add(width - 1).div(width)).add(1);
     const prefetchNextRows = (top: Expr, left: Expr) => {
-      for (const row of allAxes(registerRows))
-        a.start.prefetch(
-          top
-            .add(registerRows + row)
-            .mul(a.row)
-            .add(left),
-        );
+      const first = left.div(width).mul(share);
+      code.for(first, first.add(share), lineElements, (level) => {
+        for (const row of allAxes(registerRows))
+          a.start.prefetch(
+            top
+              .add(registerRows + row)
+              .mul(a.row)
+              .add(level),
+          );
+      });
     };
     const packed = (top: Expr) =>
       allAxes(registerRows).map((row) => this.strip.plus(top.mul(depth.add(1)).add(row)));
@@ -189,7 +239,7 @@ class MatmulCode {
       a.column.eq(1),
       () => sweep(inPlace, 1, prefetchNextRows),
       () => {
-        this.packStrip(a, height, depth);
+        this.packStrip(a, height, remaining, depth);
         sweep(packed, registerRows);
       },
     );
@@ -214,7 +264,7 @@ class MatmulCode {
         for (const [vector, sum] of sums[index].entries()) sum.set(element.mulAdd(bs[vector], sum));
       }
     };
-    code.for(0, depth, 1, multiplyLevel, Number(process.env.UN ?? 4));
+    code.for(0, depth, 1, multiplyLevel, 4);
     return sums;
   }
 
@@ -265,7 +315,7 @@ function shapeFor(dtype: DType, columns: number, target: CpuTarget): Shape {
   return { dtype, lanes, vectors };
 }
 
-export function matmulSource(shape: Shape): KernelSource {
+function matmulSource(shape: Shape): KernelSource {
   return {
     key: `matmul ${JSON.stringify(shape)}`,
     build: () => LoopBuilder.build((code) => new MatmulCode(code, shape).write()),
@@ -274,7 +324,7 @@ export function matmulSource(shape: Shape): KernelSource {
 
 const roundUp = (value: number, multiple: number): number => Math.ceil(value / multiple) * multiple;
 
-/** Cuts `extent` into equal parts of at most `most`, each a multiple of `unit`. */
+/** The size of each of `parts` equal parts, as a multiple of `unit`. */
 const evenPart = (extent: number, parts: number, unit: number): number =>
   roundUp(extent / parts, unit);
 
@@ -290,18 +340,22 @@ export function matmulStep(node: PrimitiveNode, context: StepContext): Step {
 
   const blockDepth = evenPart(k, Math.ceil(k / deepestBlock), 1);
   const widest = Math.max(width, packedBytes / bytesOf(node.dtype) / Math.max(blockDepth, 64));
-  let [rowParts, columnParts] = [Math.ceil(m / tallestTile), Math.ceil(n / widest)];
-  // Splitting rows packs B again, and splitting columns reads A again: split the longer side.
-  const tiles = () => elementCount(batch) * rowParts * columnParts;
-  const unevenlyShared = () => tiles() < 8 * context.threads && tiles() % context.threads !== 0;
-  while (unevenlyShared() && m / rowParts + n / columnParts > stripRows) {
-    if (m / rowParts > 2 * (n / columnParts) || n / columnParts <= width) rowParts++;
-    else columnParts++;
+  let tileRows = evenPart(m, Math.ceil(m / tallestTile), registerRows);
+  let tileColumns = evenPart(n, Math.ceil(n / widest), width);
+  // Several tiles a thread even out cores that run at different speeds. Shorter tiles pack B more
+  // often and narrower ones fetch A more often, so halve whichever side adds less work.
+  const [aCost, bCost] = [aColumn === 1 ? 1 : 4, bColumn === 1 ? 4 : 8];
+  const tiles = () => elementCount(batch) * Math.ceil(m / tileRows) * Math.ceil(n / tileColumns);
+  while (
+    context.threads > 1 &&
+    tiles() < tilesPerThread * context.threads &&
+    (tileRows > stripRows || tileColumns > width)
+  ) {
+    const shorten =
+      tileColumns <= width || (tileRows > stripRows && bCost / tileRows < aCost / tileColumns);
+    if (shorten) tileRows = evenPart(tileRows, 2, registerRows);
+    else tileColumns = evenPart(tileColumns, 2, width);
   }
-  const [tileRows, tileColumns] = [
-    evenPart(m, rowParts, registerRows),
-    evenPart(n, columnParts, width),
-  ];
 
   const cStrides = denseView([...batch, m, n]).strides;
   const grid = [

@@ -35,6 +35,9 @@ typedef struct {
 
 enum { HUGE_PAGE = 2 << 20, MAPPED_FROM = 256 << 10, SPINS_PER_YIELD = 64, SLICE_NS = 10000000 };
 
+// Waking a core can take most of a millisecond, so helpers wait this long for a loop's next step.
+enum { LINGER_NS = 3000000 };
+
 static struct {
   _Alignas(64) _Atomic int64_t drawn;
   _Atomic int64_t limit;
@@ -105,8 +108,10 @@ static void *help(void *scratch) {
     pthread_mutex_lock(&pool.lock);
     while (!pool.awake) pthread_cond_wait(&pool.wake, &pool.lock);
     pthread_mutex_unlock(&pool.lock);
-    while (pool.awake)
+    for (int64_t needed = now(); now() - needed < LINGER_NS;) {
       if (!draw_and_run(scratch)) spin(&spins);
+      if (pool.awake) needed = now();
+    }
   }
   return 0;
 }

@@ -10,6 +10,15 @@ import { compilerError, type Toolchain } from "../toolchain.ts";
 /** Each thread's private memory. No kernel may need more. */
 export const scratchBytes = 4 << 20;
 
+/** Less work than this is not worth waking a helper for. */
+const aloneBelowNs = 200_000;
+
+/**
+ * A session that has the pool to itself leads runs shorter than a slice from the event loop, which
+ * saves two thread wake-ups a step.
+ */
+const leadBelowNs = 10_000_000;
+
 /** A `Run` of `pool.c`. */
 export interface Run {
   readonly address: number;
@@ -29,10 +38,11 @@ export class NativePool {
   /** Gives 0 when there is no room. */
   readonly allocate: (bytes: number) => number;
   readonly free: (address: number, bytes: number) => void;
-  readonly runInline: (run: number) => void;
+  private readonly runAlone: (run: number) => void;
   private readonly runShared: KoffiFunc<(run: number) => number>;
   /** The first is running. */
   private readonly turns: Turn[] = [];
+  private lastUser: AbortSignal | undefined;
 
   private constructor(
     library: LibraryHandle,
@@ -40,7 +50,7 @@ export class NativePool {
   ) {
     this.allocate = library.func("uintptr_t pool_allocate(size_t)");
     this.free = library.func("void pool_free(uintptr_t, size_t)");
-    this.runInline = library.func("void pool_run_inline(uintptr_t)");
+    this.runAlone = library.func("void pool_run_inline(uintptr_t)");
     this.runShared = library.func("int pool_run(uintptr_t)");
     if (library.func("int pool_start(int, size_t)")(threads, scratchBytes) !== 0) {
       throw new StatusError(
@@ -56,8 +66,16 @@ export class NativePool {
     return started;
   }
 
-  /** Runs off the event loop, in slices of about 10 ms while others wait. */
-  run(run: Run, signal: AbortSignal): Promise<void> {
+  /**
+   * Gives a promise if the run goes off the event loop, where it takes slices of about 10 ms while
+   * others wait. `signal` also tells sessions apart.
+   */
+  run(run: Run, nanoseconds: number, signal: AbortSignal): Promise<void> | undefined {
+    if (nanoseconds < aloneBelowNs) return void this.runAlone(run.address);
+    const undisturbed = this.turns.length === 0 && this.lastUser === signal;
+    this.lastUser = signal;
+    if (undisturbed && nanoseconds / this.threads < leadBelowNs)
+      return void this.runShared(run.address);
     const stop = () => run.askToYield(true);
     signal.addEventListener("abort", stop);
     return new Promise<void>((resolve, reject) => {

@@ -5,8 +5,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ._dispatch import run as _run
-from ._tensor import Tensor, TensorLike
+from tensorwire._dispatch import run as _run
+from tensorwire._tensor import Tensor, TensorLike
 
 __all__ = ["log_softmax", "logsumexp", "relu", "softmax", "sparse_softmax_cross_entropy"]
 

@@ -1,0 +1,126 @@
+"""One kept-alive HTTP/1.1 connection.
+
+`http.client` spends longer on a reply's headers than the server spends on a small step.
+"""
+
+from __future__ import annotations
+
+import io
+import socket
+from urllib.parse import quote, urlsplit
+
+DEFAULT_PORTS = {"http": 80, "https": 443}
+LONGEST_LINE = 65536
+# Smaller bodies are joined to their head, so that a request is one packet and one wake-up.
+MOST_JOINED_BYTES = 1 << 18
+
+
+class Connection:
+    def __init__(
+        self, url: str, headers: dict[str, str], timeout: float | None, ca_file: str | None
+    ) -> None:
+        parts = urlsplit(url)
+        if parts.scheme not in DEFAULT_PORTS or not parts.hostname:
+            raise ValueError(f"needs a URL such as http://127.0.0.1:7420, got {url!r}")
+        headers = {"Host": parts.netloc.rpartition("@")[2], **headers}
+        if not all(value.isascii() and value.isprintable() for value in headers.values()):
+            raise ValueError("the host and the token must be printable ASCII")
+        self.timeout = timeout
+        self._address = (parts.hostname, parts.port or DEFAULT_PORTS[parts.scheme])
+        self._secure = parts.scheme == "https"
+        self._ca_file = ca_file
+        self._prefix = quote(parts.path.rstrip("/"), safe="/%")
+        self._headers = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        self._open: tuple[socket.socket, io.BufferedReader] | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._open is not None
+
+    def exchange(
+        self,
+        method: str,
+        path: str,
+        body: bytes | memoryview,
+        content_type: str,
+        into: memoryview | None,
+    ) -> tuple[int, str, bytes]:
+        """Gives the status, content type and content. A 200's content goes to `into`, if given."""
+        described = (
+            f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n" if body else ""
+        )
+        head = f"{method} {self._prefix}{path} HTTP/1.1\r\n{self._headers}{described}\r\n".encode()
+        try:
+            stream, reader = self._open or self._connect()
+            if len(body) <= MOST_JOINED_BYTES:
+                stream.sendall(head + body)
+            else:
+                stream.sendall(head)
+                stream.sendall(body)
+            return _read_reply(reader, into)
+        except BaseException:
+            # A reply may be half read, or still to come.
+            self.close()
+            raise
+
+    def close(self) -> None:
+        for part in self._open or ():
+            part.close()
+        self._open = None
+
+    def _connect(self) -> tuple[socket.socket, io.BufferedReader]:
+        stream = socket.create_connection(self._address, self.timeout)
+        stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if self._secure:
+            import ssl
+
+            context = ssl.create_default_context(cafile=self._ca_file)
+            stream = context.wrap_socket(stream, server_hostname=self._address[0])
+        self._open = stream, stream.makefile("rb")
+        return self._open
+
+
+def _read_reply(reader: io.BufferedReader, into: memoryview | None) -> tuple[int, str, bytes]:
+    first = reader.readline(LONGEST_LINE)
+    if not first:
+        raise ConnectionResetError("the connection was closed")
+    headers = {}
+    while line := reader.readline(LONGEST_LINE).rstrip():
+        name, _, value = line.lower().partition(b":")
+        headers[name] = value.strip()
+    try:
+        status = int(first[9:12])
+        chunked = headers.get(b"transfer-encoding") == b"chunked"
+        length = 0 if chunked else int(headers[b"content-length"])
+        content = b""
+        if into is not None and status == 200:
+            filled = (
+                io.BytesIO(_read_chunks(reader)).readinto(into)
+                if chunked
+                else reader.readinto(into)
+            )
+            _require_whole(filled, len(into))
+        elif chunked:
+            content = _read_chunks(reader)
+        else:
+            content = reader.read(length)
+            _require_whole(len(content), length)
+    except (ValueError, KeyError):
+        raise ConnectionError("the reply was not whole HTTP") from None
+    return status, headers.get(b"content-type", b"").decode("latin-1"), content
+
+
+def _read_chunks(reader: io.BufferedReader) -> bytes:
+    """The server never sends chunks, but a proxy may."""
+    chunks = []
+    while size := int(reader.readline(LONGEST_LINE).partition(b";")[0], 16):
+        chunks.append(reader.read(size))
+        reader.readline(LONGEST_LINE)
+    while reader.readline(LONGEST_LINE).rstrip():
+        pass
+    return b"".join(chunks)
+
+
+def _require_whole(got: int, length: int) -> None:
+    if got != length:
+        raise ConnectionResetError("the connection was closed in the middle of a reply")

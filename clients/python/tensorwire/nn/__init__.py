@@ -1,0 +1,3 @@
+"""Ops for neural nets. Channels come last."""
+
+from ._ops import *

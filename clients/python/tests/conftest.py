@@ -1,0 +1,39 @@
+import contextlib
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import tensorwire as tw
+
+ROOT = Path(__file__).parents[3]
+SERVER = ROOT / "dist" / "cli" / "main.js"
+
+
+@contextlib.contextmanager
+def running_server(*flags):
+    env = {name: value for name, value in os.environ.items() if not name.startswith("TENSORWIRE_")}
+    command = [SERVER, "serve", "--port", "0", "--log-level", "error", "--exit-with-stdin", *flags]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=env, text=True, **pipes) as process:
+        process.url = process.stdout.readline().split()[-1]
+        yield process
+
+
+@pytest.fixture(scope="session")
+def server():
+    with running_server() as process:
+        yield process
+
+
+@pytest.fixture
+def start_server():
+    with contextlib.ExitStack() as stack:
+        yield lambda *flags: stack.enter_context(running_server(*flags))
+
+
+@pytest.fixture(autouse=True)
+def session(server):
+    with tw.connect(server.url) as session:
+        yield session

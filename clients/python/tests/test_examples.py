@@ -1,0 +1,33 @@
+"""Runs the examples, and the Python in the docs."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+from conftest import ROOT
+
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in page.read_text()
+]
+
+
+def output_of(server, *arguments):
+    env = {**os.environ, "TENSORWIRE_URL": server.url}
+    return subprocess.check_output([sys.executable, *arguments], cwd=ROOT, env=env, text=True)
+
+
+def test_digits(server):
+    label, accuracy = output_of(server, "examples/digits.py").splitlines()[-1].split(": ")
+    assert label == "test accuracy"
+    assert float(accuracy) >= 0.96
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_docs_print_what_they_say(server, page):
+    """A comment after `print(...)` is the line that it prints."""
+    code = "".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+    assert output_of(server, "-c", code).splitlines() == re.findall(r"print\(.*\)  # (.*)", code)

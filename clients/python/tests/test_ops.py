@@ -1,0 +1,142 @@
+"""Runs the rows of `op_rows`."""
+
+import importlib
+import json
+import pkgutil
+import warnings
+
+import numpy as np
+import op_rows
+import pytest
+from conftest import ROOT
+
+import tensorwire as tw
+
+for module in pkgutil.iter_modules(op_rows.__path__):
+    importlib.import_module(f"op_rows.{module.name}")
+
+OPS = {op["name"]: op for op in json.loads((ROOT / "api" / "ops.json").read_text())["ops"]}
+ROWS = pytest.mark.parametrize("row", op_rows.ROWS.values(), ids=op_rows.ROWS)
+
+
+def bind(row, sample):
+    """The sample's arrays, and the op as a function of them."""
+
+    def substitute(value, replace):
+        if isinstance(value, list):
+            return [substitute(item, replace) for item in value]
+        return replace(value) if isinstance(value, np.ndarray) else value
+
+    def call(*tensors):
+        given = iter(tensors)
+        return row.function()(
+            *substitute(list(sample.args), lambda _: next(given)), **sample.kwargs
+        )
+
+    arrays = []
+    substitute(list(sample.args), arrays.append)
+    return arrays, call
+
+
+def with_unknown_sizes(call, arrays):
+    return tw.function(call, [tw.TensorSpec([None] * a.ndim, a.dtype) for a in arrays])
+
+
+MODES = {
+    "eager": lambda call, _: call,
+    "traced": lambda call, _: tw.function(call),
+    "unknown sizes": with_unknown_sizes,
+}
+
+
+def assert_matches(row, got, expected, label):
+    if isinstance(expected, tuple | list):
+        for got_part, expected_part in zip(got, expected, strict=True):
+            assert_matches(row, got_part, expected_part, label)
+        return
+    expected = np.asarray(expected)
+    assert (got.dtype, got.shape) == (expected.dtype, expected.shape), label
+    got = got.numpy()
+    if expected.dtype.kind not in "fc":
+        np.testing.assert_array_equal(got, expected, label)
+        return
+    info = np.finfo(expected.dtype)
+    tolerance = 4 * row.slack * info.eps
+    # Sums cancel, so their error follows the size of their terms, not of the result.
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=1) if row.slack > 1 else info.tiny
+    np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance * scale, err_msg=label)
+    if row.signed_zeros and expected.dtype.kind == "f":
+        zero = expected == 0
+        np.testing.assert_array_equal(np.signbit(got[zero]), np.signbit(expected[zero]), label)
+
+
+def test_every_op_has_a_row():
+    assert sorted(set(OPS) - set(op_rows.ROWS)) == []
+
+
+@ROWS
+@pytest.mark.parametrize("mode", MODES)
+def test_values(row, mode):
+    for index, sample in enumerate(row.samples):
+        if sample.message:
+            continue
+        arrays, call = bind(row, sample)
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            expected = row.reference(*sample.args, **sample.kwargs)
+        got = MODES[mode](call, arrays)(*map(tw.asarray, arrays))
+        assert_matches(row, got, expected, f"sample {index}")
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    "name",
+    [
+        n
+        for n, row in op_rows.ROWS.items()
+        if row.check_gradient and OPS.get(n, {}).get("differentiable")
+    ],
+)
+def test_gradients(name, mode):
+    row, checked = op_rows.ROWS[name], 0
+    for sample in row.samples:
+        arrays, call = bind(row, sample)
+        if sample.message or not sample.smooth or not any(a.dtype == "float64" for a in arrays):
+            continue
+        tensors = list(map(tw.asarray, arrays))
+        if mode == "eager":
+            tw.check_gradients(call, tensors, order=2)
+        else:
+            assert_traced_gradient_matches(call, arrays, tensors, MODES[mode])
+        checked += 1
+    assert checked, "needs a float64 sample"
+
+
+def assert_traced_gradient_matches(call, arrays, tensors, trace):
+    """The eager gradient has passed the checker, so it is the reference for a tape in a trace."""
+
+    def gradients(*xs):
+        sources = [x for x in xs if x.dtype == tw.float64]
+        with tw.GradientTape() as tape:
+            tape.watch(sources)
+            results = call(*xs)
+            results = results if isinstance(results, tuple | list) else [results]
+            targets = [tw.tanh(y) for y in results if y.dtype == tw.float64]
+        return tape.gradient(targets, sources, unconnected="zero")
+
+    for got, expected in zip(trace(gradients, arrays)(*tensors), gradients(*tensors), strict=True):
+        np.testing.assert_allclose(
+            got.numpy(), expected.numpy(), rtol=1e-9, atol=1e-11, strict=True
+        )
+
+
+@pytest.mark.parametrize(
+    "name", [n for n, r in op_rows.ROWS.items() if any(s.message for s in r.samples)]
+)
+def test_refusals(name):
+    row = op_rows.ROWS[name]
+    for sample in (sample for sample in row.samples if sample.message):
+        arrays, call = bind(row, sample)
+        with pytest.raises(tw.Error, match=f"^{name}: .*{sample.message}"):
+            result = call(*map(tw.asarray, arrays))
+            np.asarray(result[0] if isinstance(result, tuple) else result)

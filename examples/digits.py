@@ -1,0 +1,65 @@
+"""Trains a classifier on handwritten digits, on a tensorwire server.
+
+The data is "Optical Recognition of Handwritten Digits" by E. Alpaydin and C. Kaynak (1998), from
+the UCI Machine Learning Repository, as shipped in scikit-learn: 1,797 images of 8 x 8 pixels.
+"""
+
+import itertools
+import sys
+
+import numpy as np
+from sklearn.datasets import load_digits
+
+import tensorwire as tw
+
+WIDTHS = [64, 128, 64, 10]
+EPOCHS = 40
+BATCH = 32
+HELD_OUT = 360
+
+random = np.random.default_rng(0)
+layers = [
+    (
+        tw.Variable(random.normal(0, (2 / inputs) ** 0.5, (inputs, outputs)), dtype=tw.float32),
+        tw.Variable(tw.zeros(outputs)),
+    )
+    for inputs, outputs in itertools.pairwise(WIDTHS)
+]
+parameters = [parameter for layer in layers for parameter in layer]
+
+
+def logits(x: tw.Tensor) -> tw.Tensor:
+    for weights, bias in layers[:-1]:
+        x = tw.nn.relu(x @ weights + bias)
+    weights, bias = layers[-1]
+    return x @ weights + bias
+
+
+@tw.function
+def train_step(images: tw.Tensor, labels: tw.Tensor, rate: float) -> tw.Tensor:
+    with tw.GradientTape() as tape:
+        loss = tw.mean(tw.nn.sparse_softmax_cross_entropy(logits(images), labels))
+    for parameter, gradient in zip(parameters, tape.gradient(loss, parameters), strict=True):
+        parameter.assign_sub(rate * gradient)
+    return loss
+
+
+def main() -> None:
+    pixels, digits = load_digits(return_X_y=True)
+    images, labels = tw.asarray(pixels / 16, dtype=tw.float32), tw.asarray(digits)
+    held_out, training = np.split(random.permutation(len(digits)), [HELD_OUT])
+
+    for epoch in range(1, EPOCHS + 1):
+        order = tw.asarray(random.permutation(training))
+        rate = 0.2 * (1 - (epoch - 1) / EPOCHS)
+        batches = [order[at : at + BATCH] for at in range(0, len(training) - BATCH + 1, BATCH)]
+        losses = [train_step(images[rows], labels[rows], rate) for rows in batches]
+        progress = f"epoch {epoch:2}/{EPOCHS}  loss {tw.mean(losses):.4f}"
+        print(progress, end="\r" if sys.stdout.isatty() and epoch < EPOCHS else "\n", flush=True)
+
+    correct = tw.argmax(logits(images[held_out]), axis=1) == labels[held_out]
+    print(f"test accuracy: {tw.mean(correct):.4f}")
+
+
+if __name__ == "__main__":
+    main()

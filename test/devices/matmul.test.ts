@@ -1,0 +1,43 @@
+import assert from "node:assert/strict";
+import test from "node:test";
+import { CpuDevice } from "../../src/devices/cpu/device.ts";
+import { matmul, matrixTranspose } from "../../src/ops/index.ts";
+import { eager, run, seeded, targets, tensor, valuesOf } from "../support.ts";
+
+const sizes = [2, 3, 5, 6, 7, 15, 16, 17, 31, 48, 49, 65, 130];
+const tall = [1100, 3, 20];
+const deep = [13, 777, 19];
+const wide = [9, 260, 1100];
+
+/** Small integers, so that every order of summation gives the exact product. */
+function matrix(context, random, rows, columns, dtype) {
+  const entries = Array.from({ length: rows }, () =>
+    Array.from({ length: columns }, () => random.below(9) - 4),
+  );
+  if (random.uniform() < 0.5)
+    return [entries, tensor(context, [rows, columns], entries.flat(), dtype)];
+  const flipped = entries[0].flatMap((_, column) => entries.map((row) => row[column]));
+  const stored = tensor(context, [columns, rows], flipped, dtype);
+  return [entries, stored, true];
+}
+
+for (const { name, toolchain } of targets) {
+  test(`products of any size and transpose are exact on ${name}`, async () => {
+    const context = eager(await CpuDevice.open({ toolchain }));
+    const random = seeded(2);
+    const small = Array.from({ length: 60 }, () => [0, 1, 2].map(() => random.pick(sizes)));
+    for (const [m, k, n] of [...small, tall, tall, deep, deep, wide, wide]) {
+      const dtype = random.pick(["float32", "float32", "float64"]);
+      const [[a, ...left], [b, ...right]] = [
+        matrix(context, random, m, k, dtype),
+        matrix(context, random, k, n, dtype),
+      ];
+      const operand = ([stored, transposed]) => (transposed ? matrixTranspose(stored) : stored);
+      const product = run(context, () => matmul(operand(left), operand(right)));
+      const expected = a.flatMap((row) =>
+        b[0].map((_, j) => row.reduce((sum, x, i) => sum + x * b[i][j], 0)),
+      );
+      assert.deepEqual(await valuesOf(context, product), expected, `${dtype} ${[m, k, n]}`);
+    }
+  });
+}

@@ -1,0 +1,54 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { HostTensor } from "../src/core/host-tensor.ts";
+import { CpuDevice } from "../src/devices/cpu/device.ts";
+import { Toolchain } from "../src/devices/cpu/toolchain.ts";
+import { runIn } from "../src/ops/context.ts";
+import { EagerContext } from "../src/runtime/eager-context.ts";
+import { PlanCache } from "../src/runtime/plan-cache.ts";
+
+export const toolchain = await Toolchain.detect();
+export const device = await CpuDevice.open({ toolchain });
+
+/** Every instruction set that this CPU runs, and portable code in AVX-512's layout. */
+export const targets = [
+  ...toolchain.supported.map((name) => ({ name, toolchain: toolchain.retarget(name) })),
+  {
+    name: "portable at 512 bits",
+    toolchain: toolchain.retarget("portable", { vectorBytes: 64, vectorRegisters: 32 }),
+  },
+];
+
+export function eager(on = device, fusion = "background", options = {}) {
+  return new EagerContext(new PlanCache(on, fusion), options);
+}
+
+export function run(context, body) {
+  return runIn(context, undefined, () => [body()])[0];
+}
+
+export function tensor(context, shape, values, dtype = "float32") {
+  return context.upload(HostTensor.of(dtype, shape, values));
+}
+
+export async function valuesOf(context, x) {
+  return (await context.download(x)).values();
+}
+
+/** A seeded generator: Park and Miller's minimal standard. */
+export function seeded(seed) {
+  let state = (seed * 7919 + 1) % 2147483647;
+  const uniform = () => {
+    state = (state * 48271) % 2147483647;
+    return state / 2147483647;
+  };
+  const below = (limit) => Math.floor(uniform() * limit);
+  return { uniform, below, pick: (items) => items[below(items.length)] };
+}
+
+export function scratchFolder(t) {
+  const path = mkdtempSync(join(tmpdir(), "tensorwire-test-"));
+  t.after(() => rmSync(path, { recursive: true, force: true }));
+  return path;
+}
