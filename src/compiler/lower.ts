@@ -1,6 +1,6 @@
 /** Turns a graph of ops on known shapes into primitives, inlining calls and compositions. */
 
-import type { DType } from "../core/dtype.ts";
+import { type DType, widened } from "../core/dtype.ts";
 import type { Scalar } from "../core/scalar.ts";
 import { formatSpec, type KnownSpec, sameSpec } from "../core/spec.ts";
 import { StatusError } from "../core/status.ts";
@@ -13,7 +13,7 @@ import { findOp } from "../ops/registry.ts";
 
 class LoweredTensor extends Tensor {
   constructor(readonly value: Value) {
-    super(value);
+    super({ dtype: value.storedDType, shape: value.shape });
   }
 }
 
@@ -33,9 +33,14 @@ class LoweringContext implements Context {
     if (outer.op === "call") builder.site = { node: outer.node, op: signature.op, origin };
     try {
       if (!lower) return [...runIn(this, origin, () => compose?.(inputs, signature.attrs) ?? [])];
-      const specs = signature.outputs as readonly KnownSpec[];
+      const { outputs } = signature;
+      // An op on half floats works in float32 throughout, and only its results are rounded.
+      const specs = outputs.map(
+        ({ dtype, shape }) => ({ dtype: widened(dtype), shape }) as KnownSpec,
+      );
       return lower(builder, inputs.map(valueIn), signature.attrs, specs).map((value, index) => {
-        if (sameSpec(value, specs[index])) return new LoweredTensor(value);
+        if (sameSpec(value, specs[index]))
+          return new LoweredTensor(builder.storedAs(value, outputs[index].dtype));
         const [got, needs] = [formatSpec(value), formatSpec(specs[index])];
         throw new StatusError("INTERNAL", `${signature.op} was lowered to ${got}, not ${needs}`);
       });

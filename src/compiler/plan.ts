@@ -40,7 +40,9 @@ export function makePlan(graph: PrimitiveGraph, { fuse }: { fuse: boolean }): Pl
     fused: fuse,
     kernels,
     locations,
-    parameterDTypes: parameters.map(({ dtype }) => dtype),
+    parameterDTypes: graph.nodes.flatMap(({ primitive }) =>
+      primitive.kind === "parameter" ? [primitive.dtype] : [],
+    ),
     constants,
     arenaBytes: arena.bytes,
     resultBytes: results.map(nodeBytes),

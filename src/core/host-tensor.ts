@@ -1,7 +1,8 @@
 /** A tensor's values in ordinary memory: flat, row-major and little-endian. */
 
-import { bytesOf, type DType } from "./dtype.ts";
-import type { Scalar } from "./scalar.ts";
+import { bytesOf, type DType, type HalfDType, realOf } from "./dtype.ts";
+import { decodeHalf, encodeHalf } from "./half.ts";
+import { Complex, type Scalar } from "./scalar.ts";
 import { elementCount, type Shape } from "./shape.ts";
 import { byteSize, formatSpec, type KnownSpec } from "./spec.ts";
 import { invalid } from "./status.ts";
@@ -12,7 +13,10 @@ interface Codec {
 }
 
 const whole = (value: Scalar): bigint =>
-  BigInt(typeof value === "number" ? Math.trunc(value) : value);
+  typeof value === "bigint" ? value : BigInt(Math.trunc(Number(value)));
+
+const isZero = (value: Scalar): boolean =>
+  value instanceof Complex ? value.re === 0 && value.im === 0 : Number(value) === 0;
 
 function narrowInteger(name: `${"Int" | "Uint"}${8 | 16 | 32}`): Codec {
   const [get, set] = [`get${name}`, `set${name}`] as const;
@@ -31,10 +35,29 @@ function roundToOdd(value: Scalar): number {
   return Number((kept << excess === value ? kept : kept | 1n) << excess);
 }
 
+function half(dtype: HalfDType): Codec {
+  return {
+    read: (view, at) => decodeHalf(view.getUint16(at, true), dtype),
+    write: (view, at, value) => view.setUint16(at, encodeHalf(roundToOdd(value), dtype), true),
+  };
+}
+
+function pair(dtype: DType): Codec {
+  const [part, size] = [realOf(dtype), bytesOf(dtype) / 2];
+  const readPart = (view: DataView, at: number) => codecs[part].read(view, at) as number;
+  return {
+    read: (view, at) => new Complex(readPart(view, at), readPart(view, at + size)),
+    write(view, at, value) {
+      codecs[part].write(view, at, value instanceof Complex ? value.re : value);
+      codecs[part].write(view, at + size, value instanceof Complex ? value.im : 0);
+    },
+  };
+}
+
 const codecs: Record<DType, Codec> = {
   bool: {
     read: (view, at) => view.getUint8(at) !== 0,
-    write: (view, at, value) => view.setUint8(at, Number(value) === 0 ? 0 : 1),
+    write: (view, at, value) => view.setUint8(at, isZero(value) ? 0 : 1),
   },
   int8: narrowInteger("Int8"),
   int16: narrowInteger("Int16"),
@@ -50,6 +73,8 @@ const codecs: Record<DType, Codec> = {
     read: (view, at) => view.getBigUint64(at, true),
     write: (view, at, value) => view.setBigUint64(at, whole(value), true),
   },
+  float16: half("float16"),
+  bfloat16: half("bfloat16"),
   float32: {
     read: (view, at) => view.getFloat32(at, true),
     write: (view, at, value) => view.setFloat32(at, roundToOdd(value), true),
@@ -58,6 +83,8 @@ const codecs: Record<DType, Codec> = {
     read: (view, at) => view.getFloat64(at, true),
     write: (view, at, value) => view.setFloat64(at, Number(value), true),
   },
+  complex64: pair("complex64"),
+  complex128: pair("complex128"),
 };
 
 export function writeElement(view: DataView, at: number, dtype: DType, value: Scalar): void {

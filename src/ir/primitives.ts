@@ -3,10 +3,16 @@
  * buffer, and it reads its operands through views, so moving data around is not a primitive.
  */
 
-import { anyDType, type DType, type DTypeSet, floats, isFloat, numbers } from "../core/dtype.ts";
+import {
+  anyDType,
+  bitwise,
+  type DType,
+  type DTypeSet,
+  floats,
+  integers,
+  numbers,
+} from "../core/dtype.ts";
 import type { View } from "./view.ts";
-
-const bitwise: DTypeSet = { name: "an integer dtype or bool", has: (dtype) => !isFloat(dtype) };
 
 interface ScalarFunctionFacts {
   readonly arity: number;
@@ -22,6 +28,11 @@ interface ScalarFunctionFacts {
 const functions = {
   /** Converts to the node's dtype; between equal dtypes it copies. */
   cast: { arity: 1, dtypes: anyDType },
+  /** Half floats are held as their bits, in uint16. */
+  toFloat16: { arity: 1, dtypes: floats, result: "uint16", cost: 12, rare: true },
+  toBfloat16: { arity: 1, dtypes: floats, result: "uint16", cost: 6, rare: true },
+  fromFloat16: { arity: 1, dtypes: integers, result: "float32", cost: 10, rare: true },
+  fromBfloat16: { arity: 1, dtypes: integers, result: "float32", rare: true },
   select: { arity: 3, dtypes: anyDType },
   negate: { arity: 1, dtypes: numbers },
   abs: { arity: 1, dtypes: numbers },
@@ -65,7 +76,8 @@ export interface Reduction {
 }
 
 export type Primitive =
-  | { readonly kind: "parameter"; readonly index: number }
+  /** `dtype` is the tensor's, which differs from the node's if it is half or complex. */
+  | { readonly kind: "parameter"; readonly index: number; readonly dtype: DType }
   | { readonly kind: "constant"; readonly bytes: Uint8Array }
   /** 0, 1, 2, ... */
   | { readonly kind: "iota" }

@@ -1,24 +1,38 @@
-/** A tensor during lowering: a view of a primitive node. Shapes must already have been checked. */
+/**
+ * A tensor during lowering: a view of a primitive node. Shapes must already have been checked.
+ *
+ * Nodes are never half or complex. A half tensor is a float32 value that is `packed`: its node holds
+ * 16 bits an element, which the builder widens when something computes with them. A complex tensor
+ * is a pair of real values, `real` and `imag`, which `PrimitiveBuilder.complex` joins.
+ */
 
-import type { DType } from "../core/dtype.ts";
+import { complexOf, type DType, type HalfDType } from "../core/dtype.ts";
+import type { Scalar } from "../core/scalar.ts";
 import { allAxes, elementCount, type Shape, sameShape } from "../core/shape.ts";
 import type { Operand, PrimitiveNode } from "./primitives.ts";
 import { broadcastView, isDense, permuteView, reshapeView, sliceView, type View } from "./view.ts";
 
-interface Copier {
+interface Maker {
   cast(x: Value, dtype: DType): Value;
   copy(x: Value): Value;
+  full(shape: Shape, value: Scalar, dtype: DType): Value;
 }
 
 export class Value implements Operand {
   constructor(
-    private readonly builder: Copier,
+    protected readonly builder: Maker,
     readonly node: PrimitiveNode,
     readonly view: View,
+    readonly packed: HalfDType | null = null,
   ) {}
 
+  /** The dtype that arithmetic on it has. */
   get dtype(): DType {
-    return this.node.dtype;
+    return this.packed ? "float32" : this.node.dtype;
+  }
+
+  get storedDType(): DType {
+    return this.packed ?? this.dtype;
   }
 
   get shape(): Shape {
@@ -33,8 +47,17 @@ export class Value implements Operand {
     return elementCount(this.shape);
   }
 
+  get real(): Value {
+    return this;
+  }
+
+  get imag(): Value {
+    return this.builder.full(this.shape, 0, this.dtype);
+  }
+
+  /** A half dtype rounds the value and packs it. A real dtype drops the imaginary part. */
   cast(dtype: DType): Value {
-    return dtype === this.dtype ? this : this.builder.cast(this, dtype);
+    return dtype === this.dtype || dtype === this.packed ? this : this.builder.cast(this, dtype);
   }
 
   permute(axes: readonly number[]): Value {
@@ -71,6 +94,47 @@ export class Value implements Operand {
   }
 
   through(view: View): Value {
-    return new Value(this.builder, this.node, view);
+    return new Value(this.builder, this.node, view, this.packed);
+  }
+
+  /** Reads the same node as packed floats or, with null, as their bits. */
+  packedAs(packed: HalfDType | null): Value {
+    return new Value(this.builder, this.node, this.view, packed);
+  }
+}
+
+type Parts = readonly [real: Value, imag: Value];
+
+export class ComplexValue extends Value {
+  /** The parts with equal strides, so that one view can describe both. Unused copies cost nothing. */
+  private readonly aligned: Parts;
+
+  constructor(
+    builder: Maker,
+    private readonly parts: Parts,
+  ) {
+    const [real, imag] = parts;
+    const alike = sameShape(real.view.strides, imag.view.strides);
+    const aligned: Parts = alike ? parts : [real.dense(), imag.dense()];
+    super(builder, aligned[0].node, aligned[0].view);
+    this.aligned = aligned;
+  }
+
+  override get dtype(): DType {
+    return complexOf(this.real.dtype);
+  }
+
+  override get real(): Value {
+    return this.parts[0];
+  }
+
+  override get imag(): Value {
+    return this.parts[1];
+  }
+
+  override through(view: View): Value {
+    const [real, imag] = this.aligned;
+    const offset = view.offset + imag.view.offset - real.view.offset;
+    return new ComplexValue(this.builder, [real.through(view), imag.through({ ...view, offset })]);
   }
 }

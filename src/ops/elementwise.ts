@@ -4,7 +4,9 @@ import {
   type DType,
   type DTypeSet,
   floats,
-  isFloat,
+  inexact,
+  isComplex,
+  isInexact,
   promote,
   requireDType,
 } from "../core/dtype.ts";
@@ -16,12 +18,13 @@ import type { Operand } from "./apply.ts";
 import type { Tensor } from "./context.ts";
 import { defineOp } from "./define.ts";
 import { type Namespace, notDifferentiable } from "./registry.ts";
+import { conjugate } from "./table/complex.ts";
 
 interface Elementwise {
   readonly name: string;
   readonly namespace?: Namespace;
   readonly doc: string;
-  /** An op on `floats` takes integers too, as the default float. */
+  /** An op on `floats` or `inexact` takes integers too, as the default float. */
   readonly dtypes: DTypeSet;
   /** The result is bool, whatever the operands are. */
   readonly predicate?: boolean;
@@ -43,15 +46,23 @@ interface Binary extends Elementwise {
 }
 
 export const asFloat = (dtype: DType, defaultFloat: DType): DType =>
-  isFloat(dtype) ? dtype : defaultFloat;
+  isInexact(dtype) ? dtype : defaultFloat;
 
 function resultSpec(op: Elementwise, operands: TensorSpec[], defaultFloat: DType): TensorSpec {
   const promoted = operands.map(({ dtype }) => dtype).reduce(promote);
-  const widens = op.dtypes === floats && promoted !== "bool";
+  const widens = (op.dtypes === floats || op.dtypes === inexact) && promoted !== "bool";
   const dtype = widens ? asFloat(promoted, defaultFloat) : promoted;
   requireDType(operands.length === 1 ? "x" : "x1 and x2", dtype, op.dtypes);
   const shape = operands.map((operand) => operand.shape).reduce((a, b) => broadcastShapes(a, b));
   return { dtype: op.predicate ? "bool" : dtype, shape };
+}
+
+/** Lets a rule be written as for real numbers: `upstream` times the derivative. */
+function holomorphic<Args extends { upstream: Tensor }>(rule: (args: Args) => Tensor) {
+  return (args: Args): Tensor =>
+    isComplex(args.upstream.dtype)
+      ? conjugate(rule({ ...args, upstream: conjugate(args.upstream) }))
+      : rule(args);
 }
 
 export function unary(op: Unary): (x: Operand) => Tensor {
@@ -60,7 +71,7 @@ export function unary(op: Unary): (x: Operand) => Tensor {
     inputs: ["x"],
     infer: ({ x, defaultFloat }) => resultSpec(op, [x], defaultFloat),
     lower: ({ p, x, output }) => op.lower(p, op.predicate ? x : x.cast(output.dtype)),
-    gradient: op.gradient === notDifferentiable ? op.gradient : { x: op.gradient },
+    gradient: op.gradient === notDifferentiable ? op.gradient : { x: holomorphic(op.gradient) },
   });
 }
 
@@ -73,5 +84,9 @@ export function binary(op: Binary): (x1: Operand, x2: Operand) => Tensor {
       const dtype = op.predicate ? promote(x1.dtype, x2.dtype) : output.dtype;
       return op.lower(p, x1.cast(dtype), x2.cast(dtype));
     },
+    gradient:
+      op.gradient === notDifferentiable
+        ? op.gradient
+        : { x1: holomorphic(op.gradient.x1), x2: holomorphic(op.gradient.x2) },
   });
 }

@@ -2,6 +2,7 @@
 
 export * from "./function.ts";
 export * from "./table/arithmetic.ts";
+export * from "./table/complex.ts";
 export * from "./table/creation.ts";
 export * from "./table/exponential.ts";
 export * from "./table/indexing.ts";

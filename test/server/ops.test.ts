@@ -37,6 +37,24 @@ test("one request runs an op, on tensors or plain values, listed or named", asyn
   assert.deepEqual((await outputsOf("constant", { attrs: { value: square } }))[0], square);
 });
 
+test("JSON holds a complex number as a pair", async () => {
+  const z = {
+    dtype: "complex64",
+    shape: [2],
+    data: [
+      [1, 2],
+      ["Infinity", -0.5],
+    ],
+  };
+  const data = [
+    [1, -2],
+    ["Infinity", 0.5],
+  ];
+  assert.deepEqual(await outputsOf("conj", { inputs: [z] }), [{ ...z, data }]);
+  const reply = await post("/v1/ops/conj", JSON.stringify({ inputs: [{ ...z, data: [1, 2, 3] }] }));
+  assert.match(reply.json().error.message, /must be \[re, im\]/);
+});
+
 test("JSON spells what it cannot hold", async () => {
   const floats = { dtype: "float64", shape: [4], data: ["NaN", "Infinity", "-Infinity", 0] };
   assert.deepEqual((await outputsOf("negative", { inputs: [floats] }))[0].data, [

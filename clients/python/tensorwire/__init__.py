@@ -7,7 +7,11 @@ from . import nn as nn, raw as raw
 from ._creation import asarray as asarray, astype as astype
 from ._dtypes import (
     DType as DType,
+    bfloat16 as bfloat16,
     bool as bool,
+    complex64 as complex64,
+    complex128 as complex128,
+    float16 as float16,
     float32 as float32,
     float64 as float64,
     int8 as int8,

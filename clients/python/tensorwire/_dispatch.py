@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 Attrs: TypeAlias = tuple[tuple[str, object], ...]
 
-_KINDS = {bool: "bool", int: "int", float: "float"}
+_KINDS = {bool: "bool", int: "int", float: "float", complex: "complex"}
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 # Ids for outputs whose number only the server knows, far from those that are counted one by one.
@@ -160,9 +160,9 @@ def _as_operand(value: Any, session: Session) -> Any:
         return value
     if type(value) in _KINDS:
         return value
-    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+    if isinstance(value, np.generic) and value.dtype.kind in "biufc":
         return value.item()
-    for kind in (int, float):
+    for kind in (int, float, complex):
         if isinstance(value, kind):
             return kind(value)
     return _transfer.to_tensor(value, None, session)
@@ -176,6 +176,8 @@ def _split(operand: Any) -> tuple[object, object]:
         return operand._spec, operand._id
     if type(operand) is int and not -(2**63) <= operand < 2**64:
         return int, str(operand)
+    if type(operand) is complex:
+        return complex, (operand.real, operand.imag)
     return type(operand), operand
 
 

@@ -11,13 +11,16 @@ from ._errors import DTypeError
 
 
 class DType:
-    """An element type. It equals the NumPy dtype of the same name, and NumPy accepts it as one."""
+    """An element type. It equals the NumPy dtype of the same name, and NumPy accepts it as one.
+
+    NumPy has no bfloat16, so float32 stands for it in arrays.
+    """
 
     __slots__ = ("dtype", "name")
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.dtype: np.dtype[Any] = np.dtype(name)
+        self.dtype: np.dtype[Any] = np.dtype("float32" if name == "bfloat16" else name)
         BY_NAME[name] = self
 
     def __repr__(self) -> str:
@@ -51,8 +54,17 @@ uint8 = DType("uint8")
 uint16 = DType("uint16")
 uint32 = DType("uint32")
 uint64 = DType("uint64")
+float16 = DType("float16")
+bfloat16 = DType("bfloat16")
 float32 = DType("float32")
 float64 = DType("float64")
+complex64 = DType("complex64")
+complex128 = DType("complex128")
+
+
+def complex_of(dtype: DType) -> DType:
+    """The narrowest complex dtype that holds a float one."""
+    return complex128 if dtype is float64 else complex64
 
 
 def as_dtype(value: DTypeLike) -> DType:

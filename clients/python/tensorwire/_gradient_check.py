@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _dispatch, _nest, _transfer
-from ._dtypes import float64
+from ._dtypes import as_dtype
 from ._errors import FailedPreconditionError
-from ._ops import sum as total
+from ._ops import real, sum as total
 from ._tape import GradientTape
 from ._tensor import Tensor
 
@@ -36,8 +36,9 @@ def check_gradients(
 ) -> None:
     """Raises `GradientCheckError` unless the gradients of `f(*args)` match central differences.
 
-    Float arguments are converted to float64, and each is moved along random directions. The
-    results are weighted at random, since a plain sum hides errors that cancel, as in softmax.
+    Float arguments become float64 and complex ones complex128, and each is moved along random
+    directions. The results are weighted at random, since a plain sum hides errors that cancel, as
+    in softmax.
 
     Args:
         f: A function of tensors, which gives a tensor or a nest of them.
@@ -50,14 +51,18 @@ def check_gradients(
     """
     leaves, structure = _nest.flatten(tuple(args) if isinstance(args, list | tuple) else (args,))
     session = _dispatch.session_of(leaves)
-    moved = [at for at, leaf in enumerate(leaves) if np.asarray(leaf).dtype.kind == "f"]
-    point = [np.asarray(leaves[at], np.float64) for at in moved]
+    moved = [at for at, leaf in enumerate(leaves) if np.asarray(leaf).dtype.kind in "fc"]
+    point = [_precise(np.asarray(leaves[at])) for at in moved]
     if not moved:
         raise FailedPreconditionError("check_gradients: needs a floating-point argument")
     random = np.random.default_rng(seed)
 
     def upload(arrays: Sequence[NDArray[Any]]) -> list[Tensor]:
-        return [_transfer.upload(array, float64, session) for array in arrays]
+        return [_transfer.upload(array, as_dtype(array.dtype), session) for array in arrays]
+
+    def noise(like: Tensor | NDArray[Any]) -> NDArray[Any]:
+        re, im = random.standard_normal((2, *like.shape))
+        return np.asarray(re + 1j * im if as_dtype(like.dtype).dtype.kind == "c" else re)
 
     def flat(tensors: list[Tensor]) -> list[Tensor]:
         given = dict(zip(moved, tensors, strict=True))
@@ -67,12 +72,12 @@ def check_gradients(
         return [
             y
             for y in _nest.flatten(result)[0]
-            if isinstance(y, Tensor) and y.dtype.dtype.kind == "f"
+            if isinstance(y, Tensor) and y.dtype.dtype.kind in "fc"
         ]
 
     function: Flat = flat
     for level in range(1, order + 1):
-        weights = upload([random.standard_normal(y.shape) for y in function(upload(point))])
+        weights = upload([noise(y) for y in function(upload(point))])
         if not weights:
             raise FailedPreconditionError(
                 "check_gradients: the function must give a floating-point tensor"
@@ -82,7 +87,7 @@ def check_gradients(
         gradients = [gradient.numpy() for gradient in function(upload(point))]
         for index, gradient in enumerate(gradients):
             for _ in range(DIRECTIONS):
-                direction = random.standard_normal(gradient.shape)
+                direction = noise(gradient)
                 ahead, behind = (
                     float(
                         projected(
@@ -96,7 +101,7 @@ def check_gradients(
                     )
                     for move in (step, -step)
                 )
-                expected, got = (ahead - behind) / (2 * step), float(np.sum(gradient * direction))
+                expected, got = (ahead - behind) / (2 * step), np.vdot(gradient, direction).real
                 if not abs(got - expected) <= atol + rtol * abs(expected):
                     raise GradientCheckError(
                         f"check_gradients: at order {level}, the slope for argument {moved[index]} "
@@ -104,9 +109,15 @@ def check_gradients(
                     )
 
 
+def _precise(array: NDArray[Any]) -> NDArray[Any]:
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
 def _projection(function: Flat, weights: Sequence[Tensor]) -> Callable[[list[Tensor]], Tensor]:
     def projected(xs: list[Tensor]) -> Tensor:
-        first, *rest = (total(y * weight) for y, weight in zip(function(xs), weights, strict=True))
+        first, *rest = (
+            total(real(y * weight)) for y, weight in zip(function(xs), weights, strict=True)
+        )
         return sum(rest, first)
 
     return projected

@@ -19,6 +19,7 @@ __all__ = [
     "argmin",
     "broadcast_to",
     "concat",
+    "conj",
     "div_no_nan",
     "divide",
     "ensure_shape",
@@ -29,6 +30,7 @@ __all__ = [
     "full",
     "greater",
     "greater_equal",
+    "imag",
     "less",
     "less_equal",
     "log",
@@ -52,6 +54,7 @@ __all__ = [
     "permute_dims",
     "positive",
     "prod",
+    "real",
     "reshape",
     "sqrt",
     "square",
@@ -139,6 +142,11 @@ def concat(arrays: Sequence[TensorLike], *, axis: int | None = 0) -> Tensor:
     return _run("concat", (*arrays,), (("axis", axis),))
 
 
+def conj(x: TensorLike) -> Tensor:
+    """The complex conjugate of each element."""
+    return _run("conj", (x,), ())
+
+
 def div_no_nan(x1: TensorLike, x2: TensorLike) -> Tensor:
     """`x1 / x2` for each element, and 0 where `x2` is 0."""
     return _run("div_no_nan", (x1, x2), ())
@@ -208,6 +216,11 @@ def greater(x1: TensorLike, x2: TensorLike) -> Tensor:
 def greater_equal(x1: TensorLike, x2: TensorLike) -> Tensor:
     """Whether `x1 >= x2`, for each element."""
     return _run("greater_equal", (x1, x2), ())
+
+
+def imag(x: TensorLike) -> Tensor:
+    """The imaginary part of each element; 0 for a real one."""
+    return _run("imag", (x,), ())
 
 
 def less(x1: TensorLike, x2: TensorLike) -> Tensor:
@@ -381,6 +394,11 @@ def prod(
         keepdims: Keep the reduced axes, with size 1.
     """
     return _run("prod", (x,), (("axis", axis), ("dtype", dtype), ("keepdims", keepdims)))
+
+
+def real(x: TensorLike) -> Tensor:
+    """The real part of each element."""
+    return _run("real", (x,), ())
 
 
 def reshape(x: TensorLike, shape: int | Sequence[int], *, copy: bool | None = None) -> Tensor:

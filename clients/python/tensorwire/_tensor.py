@@ -15,7 +15,9 @@ from ._dtypes import DType, float64
 from ._handle import Handle
 from ._spec import LeakedSpec, Spec
 
-TensorLike: TypeAlias = "Tensor | NDArray[Any] | np.generic | bool | int | float | Sequence[Any]"
+TensorLike: TypeAlias = (
+    "Tensor | NDArray[Any] | np.generic | bool | int | float | complex | Sequence[Any]"
+)
 
 T = TypeVar("T", bound="Tensor")
 
@@ -110,6 +112,9 @@ class Tensor(Handle):
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
 
     def __index__(self) -> int:
         return index(self.item())

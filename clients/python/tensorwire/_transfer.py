@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _dispatch, _errors, _tensor
-from ._dtypes import DType, as_dtype
+from ._dtypes import DType, as_dtype, bfloat16, complex_of
 from ._handle import Handle
 from ._spec import PendingSpec
 
@@ -28,7 +28,8 @@ def to_tensor(value: Any, dtype: DType | None, session: Session) -> Tensor:
     if any(issubclass(kind, Handle) for kind in leaf_types):
         return _stacked(value, dtype, session)
     try:
-        array = np.asarray(value, dtype=dtype and dtype.dtype)
+        with np.errstate(over="ignore"):
+            array = np.asarray(value, np.float64 if dtype is bfloat16 else dtype and dtype.dtype)
     except OverflowError as error:
         raise _errors.ScalarOverflowError(f"asarray: {error}") from None
     except (ValueError, TypeError) as error:
@@ -42,6 +43,8 @@ def to_tensor(value: Any, dtype: DType | None, session: Session) -> Tensor:
         )
     if dtype is None and array.dtype.kind == "f" and leaf_types <= {float, int, bool}:
         dtype = session.default_float
+    if dtype is None and array.dtype.kind == "c" and leaf_types <= {complex, float, int, bool}:
+        dtype = complex_of(session.default_float)
     return upload(array, dtype or as_dtype(array.dtype), session)
 
 
@@ -63,8 +66,10 @@ def _stacked(value: Any, dtype: DType | None, session: Session) -> Tensor:
 
 
 def upload(array: NDArray[Any], dtype: DType, session: Session) -> Tensor:
+    if dtype is bfloat16:
+        array = _rounded_to_bfloat16(array)
     with np.errstate(over="ignore"):
-        array = np.asarray(array, dtype=dtype.dtype.newbyteorder("<"), order="C")
+        array = np.asarray(array, dtype=_wire_dtype(dtype), order="C")
     channel = session.channel
     tensor = _tensor.Tensor._wrap(session.spec(dtype, array.shape), next(channel.ids))
     if array.nbytes <= MOST_INLINE_BYTES:
@@ -92,7 +97,7 @@ def download(tensor: Tensor) -> NDArray[Any]:
     sizes = [size or 0 for size in spec.shape or ()]
     if spec.session.traces or spec.dtype.dtype.itemsize * math.prod(sizes) <= MOST_INLINE_BYTES:
         return _read_inline(tensor)
-    array = np.empty(sizes, spec.dtype.dtype.newbyteorder("<"))
+    array = np.empty(sizes, _wire_dtype(spec.dtype))
     with channel.lock:
         channel.flush()
         try:
@@ -102,15 +107,34 @@ def download(tensor: Tensor) -> NDArray[Any]:
         except _errors.Error as error:
             raise channel.raising(error) from None
     channel.raise_failed_step()
-    return array
+    return _from_wire(array, spec.dtype)
 
 
 def _read_inline(tensor: Tensor) -> NDArray[Any]:
     channel = tensor._spec.session.channel
     fields = channel.ask("read", tensor._id)
     channel.raise_failed_step()
-    dtype = as_dtype(fields["dtype"]).dtype.newbyteorder("<")
-    return np.ndarray([int(size) for size in fields["shape"]], dtype, bytearray(fields["data"]))
+    dtype, shape = as_dtype(fields["dtype"]), [int(size) for size in fields["shape"]]
+    return _from_wire(np.ndarray(shape, _wire_dtype(dtype), bytearray(fields["data"])), dtype)
+
+
+def _wire_dtype(dtype: DType) -> np.dtype[Any]:
+    return np.dtype("<u2") if dtype is bfloat16 else dtype.dtype.newbyteorder("<")
+
+
+def _from_wire(array: NDArray[Any], dtype: DType) -> NDArray[Any]:
+    if dtype is not bfloat16:
+        return array
+    return np.asarray(array.astype(np.uint32) << np.uint32(16)).view(np.float32)
+
+
+def _rounded_to_bfloat16(array: NDArray[Any]) -> NDArray[Any]:
+    """The bits of the nearest bfloat16: the top half of a float32 with 8 significant bits."""
+    wide = np.asarray(array, np.float64)
+    last_bit = np.maximum(np.frexp(wide)[1], -125) - 8
+    with np.errstate(over="ignore"):
+        rounded = np.asarray(np.ldexp(np.rint(np.ldexp(wide, -last_bit)), last_bit), np.float32)
+    return np.asarray(rounded.view(np.uint32) >> np.uint32(16))
 
 
 def _bytes_of(array: NDArray[Any]) -> memoryview:

@@ -12,6 +12,7 @@ from tensorwire._tensor import Tensor, TensorLike
 __all__ = [
     "astype",
     "broadcast_like",
+    "complex",
     "conform",
     "count",
     "identity",
@@ -31,7 +32,7 @@ __all__ = [
 
 def astype(x: TensorLike, dtype: DTypeLike) -> Tensor:
     """Converts to another dtype. A float becomes an integer by truncation and saturation, with
-    NaN as 0.
+    NaN as 0. A complex number becomes real by losing its imaginary part.
 
     Args:
         dtype: The dtype of the result.
@@ -42,6 +43,11 @@ def astype(x: TensorLike, dtype: DTypeLike) -> Tensor:
 def broadcast_like(x: TensorLike, like: TensorLike) -> Tensor:
     """Broadcasts `x` to the shape of `like`."""
     return _run("broadcast_like", (x, like), ())
+
+
+def complex(re: TensorLike, im: TensorLike) -> Tensor:
+    """Complex numbers from their parts."""
+    return _run("complex", (re, im), ())
 
 
 def conform(x: TensorLike, dtype: DTypeLike, shape: Sequence[int | None] | None) -> Tensor:

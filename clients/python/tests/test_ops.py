@@ -16,6 +16,7 @@ for module in pkgutil.iter_modules(op_rows.__path__):
     importlib.import_module(f"op_rows.{module.name}")
 
 OPS = {op["name"]: op for op in json.loads((ROOT / "api" / "ops.json").read_text())["ops"]}
+PRECISE = [tw.float64, tw.complex128]
 ROWS = pytest.mark.parametrize("row", op_rows.ROWS.values(), ids=op_rows.ROWS)
 
 
@@ -101,7 +102,7 @@ def test_gradients(name, mode):
     row, checked = op_rows.ROWS[name], 0
     for sample in row.samples:
         arrays, call = bind(row, sample)
-        if sample.message or not sample.smooth or not any(a.dtype == "float64" for a in arrays):
+        if sample.message or not sample.smooth or not any(a.dtype in PRECISE for a in arrays):
             continue
         tensors = list(map(tw.asarray, arrays))
         if mode == "eager":
@@ -109,19 +110,19 @@ def test_gradients(name, mode):
         else:
             assert_traced_gradient_matches(call, arrays, tensors, MODES[mode])
         checked += 1
-    assert checked, "needs a float64 sample"
+    assert checked, "needs a float64 or complex128 sample"
 
 
 def assert_traced_gradient_matches(call, arrays, tensors, trace):
     """The eager gradient has passed the checker, so it is the reference for a tape in a trace."""
 
     def gradients(*xs):
-        sources = [x for x in xs if x.dtype == tw.float64]
+        sources = [x for x in xs if x.dtype in PRECISE]
         with tw.GradientTape() as tape:
             tape.watch(sources)
             results = call(*xs)
             results = results if isinstance(results, tuple | list) else [results]
-            targets = [tw.tanh(y) for y in results if y.dtype == tw.float64]
+            targets = [tw.tanh(tw.real(y) - tw.imag(y)) for y in results if y.dtype in PRECISE]
         return tape.gradient(targets, sources, unconnected="zero")
 
     for got, expected in zip(trace(gradients, arrays)(*tensors), gradients(*tensors), strict=True):

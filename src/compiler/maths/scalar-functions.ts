@@ -5,6 +5,7 @@ import type { ScalarFunction } from "../../ir/primitives.ts";
 import type { Expr } from "../loop/builder.ts";
 import { exp, expm1, log, log1p, tanh } from "./exponential.ts";
 import { magnitude } from "./float-format.ts";
+import { fromBfloat16, fromFloat16, toBfloat16, toFloat16 } from "./half.ts";
 
 /** Saturates, with NaN as 0, where C would leave the result undefined. */
 function cast(x: Expr, dtype: DType): Expr {
@@ -25,6 +26,10 @@ const ordered = (x: Expr): Expr => (x.dtype === "bool" ? x.to("int32") : x);
 
 export const scalarCode: Record<ScalarFunction, (operands: Expr[], dtype: DType) => Expr> = {
   cast: ([x], dtype) => cast(x, dtype),
+  toFloat16: ([x]) => toFloat16(x),
+  toBfloat16: ([x]) => toBfloat16(x),
+  fromFloat16: ([x]) => fromFloat16(x),
+  fromBfloat16: ([x]) => fromBfloat16(x),
   select: ([condition, a, b]) => condition.select(a, b),
   negate: ([x]) => x.neg(),
   abs: ([x]) => (isFloat(x.dtype) ? magnitude(x) : x.lt(0).select(x.neg(), x)),

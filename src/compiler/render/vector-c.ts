@@ -38,7 +38,7 @@ function builtInType(dtype: DType): string {
 }
 
 function scalarLiteral(given: Scalar, dtype: DType): string {
-  const [value] = HostTensor.of(dtype, [], [given]).values();
+  const [value] = HostTensor.of(dtype, [], [given]).values() as Exclude<Scalar, object>[];
   if (typeof value === "boolean") return `${Number(value)}`;
   if (typeof value === "bigint") {
     if (dtype === "int64" && value >= 0n) return `${value}LL`;

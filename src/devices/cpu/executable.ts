@@ -2,6 +2,7 @@
 
 import type { Plan } from "../../compiler/plan.ts";
 import { writeElement } from "../../core/host-tensor.ts";
+import { isScalar } from "../../core/scalar.ts";
 import type { CheckFailure, Executable, Launch } from "../device.ts";
 import { addressOf, type CpuBuffer } from "./allocator.ts";
 import type { KernelLibrary } from "./kernel-library.ts";
@@ -12,6 +13,8 @@ import type { NativePool } from "./native/pool.ts";
 const ticketNs = 5000;
 
 const word = 8;
+/** Room for a complex128. */
+const scalarWords = 2;
 const stepWords = 4;
 const runHeaderWords = 4;
 
@@ -60,7 +63,7 @@ export class CpuExecutable implements Executable {
   async run({ parameters, results, arena, signal }: Launch): Promise<CheckFailure[]> {
     const { checks, parameterDTypes } = this.plan;
     const scalarsAt = runHeaderWords + fixedSlots.count + parameters.length + results.length;
-    const checksAt = scalarsAt + parameters.length;
+    const checksAt = scalarsAt + parameters.length * scalarWords;
     const [view, address] = nativeWords(checksAt + checks.length * checkRecordWords);
     const setSlot = (slot: number, value: number) => setWord(view, runHeaderWords + slot, value);
 
@@ -70,11 +73,11 @@ export class CpuExecutable implements Executable {
     setSlot(fixedSlots.constants, this.constants);
     setSlot(fixedSlots.checks, address + checksAt * word);
     [...parameters, ...results].forEach((given, index) => {
-      const inBlock = (scalarsAt + index) * word;
-      if (typeof given !== "object") writeElement(view, inBlock, parameterDTypes[index], given);
+      const inBlock = (scalarsAt + index * scalarWords) * word;
+      if (isScalar(given)) writeElement(view, inBlock, parameterDTypes[index], given);
       setSlot(
         fixedSlots.count + index,
-        typeof given === "object" ? (given as CpuBuffer).address : address + inBlock,
+        isScalar(given) ? address + inBlock : (given as CpuBuffer).address,
       );
     });
 

@@ -1,6 +1,6 @@
 /** Elementwise arithmetic. Integers wrap on overflow. */
 
-import { anyDType, floats, numbers } from "../../core/dtype.ts";
+import { inexact, numbers, ordered, realNumbers } from "../../core/dtype.ts";
 import type { Tensor } from "../context.ts";
 import { binary, unary } from "../elementwise.ts";
 import { equal, greater, greaterEqual, less, lessEqual, where } from "./logic.ts";
@@ -51,7 +51,7 @@ export const multiply = binary({
 export const divide = binary({
   name: "divide",
   doc: "`x1 / x2` for each element. Integers give the default float.",
-  dtypes: floats,
+  dtypes: inexact,
   lower: (p, x1, x2) => p.map("divide", x1, x2),
   gradient: {
     x1: ({ upstream, x2 }): Tensor => divide(upstream, x2),
@@ -62,7 +62,7 @@ export const divide = binary({
 export const divNoNan = binary({
   name: "div_no_nan",
   doc: "`x1 / x2` for each element, and 0 where `x2` is 0.",
-  dtypes: floats,
+  dtypes: inexact,
   lower: (p, x1, x2) => p.map("select", p.map("equal", x2, 0), 0, p.map("divide", x1, x2)),
   gradient: {
     x1: ({ upstream, x2 }): Tensor => divNoNan(upstream, x2),
@@ -82,7 +82,7 @@ export const square = unary({
 export const abs = unary({
   name: "abs",
   doc: "The absolute value of each element. Its gradient at 0 is 0.",
-  dtypes: numbers,
+  dtypes: realNumbers,
   lower: (p, x) => p.map("abs", x),
   gradient: ({ upstream, x }) =>
     where(greater(x, 0), upstream, where(less(x, 0), negative(upstream), 0)),
@@ -92,7 +92,7 @@ function extremum(name: "maximum" | "minimum", word: string, firstWins: typeof l
   return binary({
     name,
     doc: `The ${word} of each pair of elements, or NaN if either is NaN. In a tie the gradient goes to \`x1\`.`,
-    dtypes: anyDType,
+    dtypes: ordered,
     lower: (p, x1, x2) => p.map(name, x1, x2),
     gradient: {
       x1: ({ upstream, x1, x2 }) => where(firstWins(x1, x2), upstream, 0),

@@ -1,6 +1,6 @@
 /** Comparisons, boolean logic and selection. */
 
-import { anyDType, booleans, promote, requireDType } from "../../core/dtype.ts";
+import { anyDType, booleans, ordered, promote, requireDType } from "../../core/dtype.ts";
 import { broadcastShapes } from "../../core/shape.ts";
 import type { PrimitiveBuilder } from "../../ir/builder.ts";
 import type { Value } from "../../ir/value.ts";
@@ -16,7 +16,7 @@ function comparison(name: string, symbol: string, lower: Lowering) {
   return binary({
     name,
     doc,
-    dtypes: anyDType,
+    dtypes: symbol === "==" || symbol === "!=" ? anyDType : ordered,
     predicate: true,
     lower,
     gradient: notDifferentiable,

@@ -14,6 +14,7 @@ import {
 import { invalid } from "../../core/status.ts";
 import type { Tensor } from "../context.ts";
 import { defineOp } from "../define.ts";
+import { conjugate } from "./complex.ts";
 import { matrixTranspose } from "./manipulation.ts";
 import { expandDims, reshape, squeeze } from "./structure.ts";
 
@@ -44,12 +45,12 @@ export const matmul = defineOp({
   },
   gradient: {
     x1({ upstream, x1, x2 }): Tensor {
-      return matmul(upstreamMatrix(upstream, x1, x2), matrixTranspose(asMatrix(x2, -1)));
+      return matmul(upstreamMatrix(upstream, x1, x2), matrixTranspose(asMatrix(conjugate(x2), -1)));
     },
     x2({ upstream, x1, x2 }): Tensor {
       // Weights shared by a batch get one long product, not a product per item and then a sum.
       const rows = rankOf(x2) <= 2 ? joinBatch : (x: Tensor) => x;
-      const [left, right] = [asMatrix(x1, 0), upstreamMatrix(upstream, x1, x2)];
+      const [left, right] = [asMatrix(conjugate(x1), 0), upstreamMatrix(upstream, x1, x2)];
       const known = isKnown(left.shape) && isKnown(right.shape);
       const gradient = known
         ? matmul(matrixTranspose(rows(left)), rows(right))

@@ -1,6 +1,6 @@
 /** Activations and losses. */
 
-import { floats, integers, numbers, requireDType } from "../../core/dtype.ts";
+import { floats, integers, realNumbers, requireDType } from "../../core/dtype.ts";
 import {
   formatShape,
   maxRank,
@@ -28,7 +28,7 @@ export const relu = unary({
   name: "relu",
   namespace: "nn",
   doc: "`maximum(x, 0)` for each element. Its gradient at 0 is 0.",
-  dtypes: numbers,
+  dtypes: realNumbers,
   lower: (p, x) => p.map("maximum", x, 0),
   gradient: ({ upstream, output }) => where(greater(output, 0), upstream, 0),
 });

@@ -1,6 +1,6 @@
 /** Ops that fold axes away. */
 
-import { type DType, isFloat, kindOf, numbers, requireDType } from "../../core/dtype.ts";
+import { type DType, isInexact, kindOf, numbers, ordered, requireDType } from "../../core/dtype.ts";
 import {
   elementCount,
   formatShape,
@@ -18,6 +18,7 @@ import { defineOp } from "../define.ts";
 import { asFloat } from "../elementwise.ts";
 import { notDifferentiable } from "../registry.ts";
 import { divide, multiply, subtract } from "./arithmetic.ts";
+import { conjugate } from "./complex.ts";
 import { equal, where } from "./logic.ts";
 import { broadcastLike, castTo, expandDims, shapeOnly } from "./structure.ts";
 
@@ -66,7 +67,7 @@ export function withAxesKept(reduced: Tensor, { axis, keepdims }: Axes): Tensor 
 
 export function accumulatorDType(given: DType | null, dtype: DType): DType {
   if (given) return requireDType("the result", given, numbers);
-  if (isFloat(dtype)) return dtype;
+  if (isInexact(dtype)) return dtype;
   return kindOf(dtype) === "unsigned" ? "uint64" : "int64";
 }
 
@@ -95,7 +96,7 @@ export const prod = defineOp({
   lower: ({ p, x, output, ...axes }) => fold(p, "multiply", x.cast(output.dtype), axes),
   gradient: {
     x: ({ upstream, x, ...axes }): Tensor =>
-      multiply(withAxesKept(upstream, axes), productOfOthers(x, axes.axis)),
+      multiply(withAxesKept(upstream, axes), productOfOthers(conjugate(x), axes.axis)),
   },
 });
 
@@ -155,7 +156,10 @@ function extremum(name: string, fn: Reducer, word: string) {
     doc: `The ${word} element, or NaN if any is NaN. Ties share the gradient evenly.`,
     inputs: ["x"],
     attrs: axesAttrs,
-    infer: ({ x, ...axes }) => ({ dtype: x.dtype, shape: nonEmptyReducedShape(x.shape, axes) }),
+    infer: ({ x, ...axes }) => ({
+      dtype: requireDType("x", x.dtype, ordered),
+      shape: nonEmptyReducedShape(x.shape, axes),
+    }),
     lower: ({ p, x, ...axes }) => fold(p, fn, x, axes),
     gradient: {
       x({ upstream, x, output, ...axes }) {
@@ -194,10 +198,11 @@ function position(name: string, fn: Reducer, word: string) {
       axis: attr.optional(attr.int("The axis to search; by default, the flattened tensor.")),
       keepdims,
     },
-    infer: ({ x, axis, keepdims }) => ({
-      dtype: "int64",
-      shape: nonEmptyReducedShape(x.shape, { axis: axis === null ? null : [axis], keepdims }),
-    }),
+    infer: ({ x, axis, keepdims }) => {
+      requireDType("x", x.dtype, ordered);
+      const axes = { axis: axis === null ? null : [axis], keepdims };
+      return { dtype: "int64", shape: nonEmptyReducedShape(x.shape, axes) };
+    },
     lower({ p, x, axis, output }) {
       const rows = axis === null ? x.reshape([x.count]) : x;
       const axes = normalizeAxes([axis ?? 0], rows.rank);

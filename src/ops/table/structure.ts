@@ -73,7 +73,7 @@ export const readAssigned = defineOp({
 export const astype = defineOp({
   name: "astype",
   namespace: "raw",
-  doc: "Converts to another dtype. A float becomes an integer by truncation and saturation, with NaN as 0.",
+  doc: "Converts to another dtype. A float becomes an integer by truncation and saturation, with NaN as 0. A complex number becomes real by losing its imaginary part.",
   inputs: ["x"],
   attrs: { dtype: attr.dtype("The dtype of the result.") },
   infer: ({ x, dtype }) => ({ dtype, shape: x.shape }),

@@ -36,7 +36,7 @@ export const TensorSchema = Type.Object({
   shape: Type.Array(Type.Integer()),
   data: Type.Array(Type.Unknown(), {
     description:
-      'Flat and row-major. In msgpack, little-endian bytes. JSON spells "NaN", "Infinity", "-Infinity" and integers past 2^53 as strings.',
+      'Flat and row-major. In msgpack, little-endian bytes. JSON spells "NaN", "Infinity", "-Infinity" and integers past 2^53 as strings, and a complex number as [re, im].',
   }),
 });
 

@@ -28,7 +28,9 @@ function untag(operand: unknown): [kind: ScalarKind | null, value: unknown] {
   if (!isFields(operand)) return [null, operand];
   const kind = scalarKinds.find((name) => name in operand);
   if (!kind)
-    throw invalid("an operand must be an id, or an object with one of bool, int and float");
+    throw invalid(
+      "an operand must be an id, or an object with one of bool, int, float and complex",
+    );
   return [kind, operand[kind]];
 }
 
@@ -121,7 +123,8 @@ export class PreparedOp {
   private operand(context: Context, index: number, value: unknown, made: Tensor[]): Operand {
     const { op, inputs } = this.signature;
     const kind = this.kinds[index];
-    if (kind && !Array.isArray(value)) return attributed(op, () => decodeScalarOfKind(value, kind));
+    if (kind === "complex" || (kind && !Array.isArray(value)))
+      return attributed(op, () => decodeScalarOfKind(value, kind));
     const found = this.objects.tensorOrVariable(kind ? (value as unknown[])[0] : value, op);
     let tensor = found as Tensor;
     if (kind || !(found instanceof Tensor)) {

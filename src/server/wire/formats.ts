@@ -3,6 +3,7 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { Packr, Unpackr } from "msgpackr";
 import { HostTensor } from "../../core/host-tensor.ts";
+import { Complex } from "../../core/scalar.ts";
 import { invalid } from "../../core/status.ts";
 import { spell } from "./tensors.ts";
 
@@ -68,6 +69,7 @@ function forMsgpack(value: unknown): unknown {
 function toJson(value: unknown): string {
   if (value instanceof HostTensor)
     return toJson({ dtype: value.dtype, shape: value.shape, data: value.values() });
+  if (value instanceof Complex) return toJson([value.re, value.im]);
   if (Array.isArray(value)) return `[${value.map(toJson)}]`;
   if (Object.is(value, -0)) return "-0.0";
   if (typeof value === "number" || typeof value === "bigint") return JSON.stringify(spell(value));

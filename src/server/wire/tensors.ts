@@ -1,8 +1,9 @@
 /** Tensors and specs as they travel. Decoders take untrusted values from JSON or msgpack. */
 
-import { type DType, isFloat, isInteger } from "../../core/dtype.ts";
+import { type DType, isComplex, isFloat, isInteger } from "../../core/dtype.ts";
 import { HostTensor } from "../../core/host-tensor.ts";
 import {
+  Complex,
   requireInRange,
   type Scalar,
   type ScalarKind,
@@ -57,7 +58,7 @@ const isSpelledInteger = (value: unknown): value is string =>
   typeof value === "string" && /^-?\d{1,400}$/.test(value);
 
 /** JSON cannot tell 2.0 from 2, so a whole number counts as an integer. */
-export function decodeScalar(value: unknown): Scalar {
+export function decodeScalar(value: unknown): Exclude<Scalar, Complex> {
   if (typeof value === "boolean" || typeof value === "bigint") return value;
   if (typeof value === "number")
     return Number.isSafeInteger(value) && !Object.is(value, -0) ? BigInt(value) : value;
@@ -66,7 +67,15 @@ export function decodeScalar(value: unknown): Scalar {
   throw invalid(`needs a number or a bool, got ${quote(value)}`);
 }
 
+function decodeComplex(value: unknown): Complex {
+  if (!Array.isArray(value) || value.length !== 2) {
+    throw invalid(`a complex number must be [re, im], got ${quote(value)}`, "dtype");
+  }
+  return new Complex(Number(decodeScalar(value[0])), Number(decodeScalar(value[1])));
+}
+
 export function decodeScalarOfKind(value: unknown, kind: ScalarKind): Scalar {
+  if (kind === "complex") return decodeComplex(value);
   if (kind === "float" && typeof value === "number") return value;
   const scalar = decodeScalar(value);
   if (scalarKinds.indexOf(scalarKind(scalar)) > scalarKinds.indexOf(kind)) {
@@ -76,6 +85,7 @@ export function decodeScalarOfKind(value: unknown, kind: ScalarKind): Scalar {
 }
 
 function decodeElement(value: unknown, dtype: DType): Scalar {
+  if (isComplex(dtype)) return decodeComplex(value);
   if (isFloat(dtype)) return typeof value === "number" ? value : decodeScalar(value);
   const scalar = Object.is(value, -0) ? 0n : decodeScalar(value);
   if (typeof scalar === "number" && Number.isInteger(scalar) && isInteger(dtype)) {
@@ -93,12 +103,15 @@ function decodeElement(value: unknown, dtype: DType): Scalar {
   return scalar;
 }
 
-function flatten(nested: unknown): { shape: Shape; values: unknown[] } {
+/** With `pairs`, the innermost arrays are elements. */
+function flatten(nested: unknown, pairs: boolean): { shape: Shape; values: unknown[] } {
   const shape: number[] = [];
   let values = [nested];
-  while (values.some(Array.isArray)) {
+  const isRow = (item: unknown): boolean =>
+    Array.isArray(item) && (!pairs || item.length === 0 || Array.isArray(item[0]));
+  while (values.some(isRow)) {
     if (shape.length === maxRank) throw invalid(`arrays can nest at most ${maxRank} deep`);
-    const { length } = values.find(Array.isArray) as unknown[];
+    const { length } = values.find(isRow) as unknown[];
     const odd = values.findIndex((row) => !Array.isArray(row) || row.length !== length);
     if (odd >= 0) {
       throw invalid(
@@ -119,14 +132,15 @@ export function decodeTensor(value: unknown, defaultFloat: DType = "float32"): H
   if (fields.data instanceof Uint8Array) {
     return new HostTensor(decodeDType(fields.dtype), decodeShape(fields.shape), fields.data);
   }
-  const { shape: nesting, values } = flatten(fields.data);
+  const stated = fields.dtype === undefined ? null : decodeDType(fields.dtype);
+  const { shape: nesting, values } = flatten(fields.data, stated !== null && isComplex(stated));
   const shape = fields.shape === undefined ? nesting : decodeShape(fields.shape);
   if (nesting.length > 1 && formatShape(nesting) !== formatShape(shape)) {
     throw invalid(`data is nested as ${formatShape(nesting)}, but shape is ${formatShape(shape)}`);
   }
   const kinds = () => [...new Set(values.map((item) => scalarKind(decodeScalar(item))))];
   const inferred = () => (values.length === 0 ? defaultFloat : resultDType(kinds(), defaultFloat));
-  const dtype = fields.dtype === undefined ? inferred() : decodeDType(fields.dtype);
+  const dtype = stated ?? inferred();
   return HostTensor.of(
     dtype,
     shape,
@@ -135,7 +149,7 @@ export function decodeTensor(value: unknown, defaultFloat: DType = "float32"): H
 }
 
 /** Scalars as JSON can hold them. */
-export function spell(value: Scalar): boolean | number | string {
+export function spell(value: number | bigint): number | string {
   if (typeof value === "bigint")
     return Number.isSafeInteger(Number(value)) ? Number(value) : `${value}`;
   return typeof value === "number" && !Number.isFinite(value) ? `${value}` : value;

@@ -1,7 +1,8 @@
 """One row for each op: a NumPy reference, samples, and inputs that it must refuse.
 
 `test_ops.py` runs every module in this folder. Each sample runs eagerly, traced, and traced with
-unknown sizes; those with float64 operands also have their gradients checked to second order.
+unknown sizes; those with float64 or complex128 operands also have their gradients checked to second
+order.
 """
 
 from collections.abc import Callable
@@ -14,6 +15,7 @@ import tensorwire as tw
 ROWS = {}
 
 FLOATS = ["float32", "float64"]
+COMPLEX = ["complex64", "complex128"]
 SIGNED = ["int8", "int16", "int32", "int64"]
 INTEGERS = [*SIGNED, "uint8", "uint16", "uint32", "uint64"]
 NUMBERS = INTEGERS + FLOATS
@@ -46,6 +48,9 @@ def values(*shape, dtype="float64", low=-2.0, high=2.0):
     if np.dtype(dtype).kind in "iu":
         info = np.iinfo(dtype)
         return np.asarray(_random.integers(info.min, info.max, shape, dtype, endpoint=True))
+    if np.dtype(dtype).kind == "c":
+        re, im = _random.uniform(low, high, (2, *shape))
+        return np.asarray(re + 1j * im).astype(dtype)
     return np.asarray(_random.uniform(low, high, shape)).astype(dtype)
 
 
