@@ -56,7 +56,7 @@ export function backward(
     const upstreams = entry.outputs.map((output) => gradients.get(output) ?? null);
     if (!wanted.includes(true) || upstreams.every((upstream) => upstream === null)) continue;
     inputGradients(entry, upstreams, wanted, options).forEach((gradient, index) => {
-      if (gradient) accumulate(entry.inputs[index], temporary([gradient])[0]);
+      if (gradient) accumulate(entry.inputs[index], gradient);
     });
   }
   return gradients;
@@ -72,7 +72,8 @@ function seedGradient({ target, gradient }: Seed): Tensor {
   return broadcastLike(castTo(gradient, target.dtype), target);
 }
 
-function inputGradients(
+/** Applies one op's rule in the current scope, which owns the results. */
+export function inputGradients(
   { signature, inputs, outputs, origin }: TapeEntry,
   incoming: readonly (Tensor | null)[],
   wanted: readonly boolean[],
@@ -83,7 +84,7 @@ function inputGradients(
     throw new StatusError("NOT_FOUND", `${signature.op}: no gradient is registered for this op`);
   }
   const scope = currentScope();
-  return attributed(`gradient of ${signature.op}`, () =>
+  const gradients = attributed(`gradient of ${signature.op}`, () =>
     runIn(scope.context, origin ?? scope.origin, () => {
       const upstreams = incoming.map(
         (upstream, index) =>
@@ -96,4 +97,6 @@ function inputGradients(
       );
     }),
   );
+  temporary(gradients.filter((gradient) => gradient !== null));
+  return gradients;
 }

@@ -3,9 +3,8 @@
 import type { DType } from "../core/dtype.ts";
 import type { Scalar } from "../core/scalar.ts";
 import type { Signature } from "../ir/graph.ts";
-import { type Context, runIn, type Tensor, type Variable } from "../ops/context.ts";
-import { findOp, notDifferentiable } from "../ops/registry.ts";
-import { identity } from "../ops/table/structure.ts";
+import type { Context, Tensor, Variable } from "../ops/context.ts";
+import { expand } from "./expand.ts";
 import type { Tape } from "./tape.ts";
 
 export class TapeContext implements Context {
@@ -23,15 +22,10 @@ export class TapeContext implements Context {
     if (!inputs.some((input) => tape.tracks(input)))
       return inner.execute(signature, inputs, origin);
     const rule = tape.registry.find(signature.op);
-    const { compose } = findOp(signature.op);
-    if (rule === undefined && compose) {
-      // An op's outputs are new tensors, even where its definition hands an input back.
-      const distinct = (output: Tensor, index: number, all: readonly Tensor[]): Tensor =>
-        inputs.includes(output) || all.indexOf(output) < index ? identity(output) : output;
-      return runIn(this, origin, () => compose(inputs, signature.attrs).map(distinct));
-    }
+    const expanded = rule === undefined && expand(this, signature, inputs, origin);
+    if (expanded) return expanded;
     const outputs = inner.execute(signature, inputs, origin);
-    if (rule !== notDifferentiable) tape.record(signature, inputs, outputs, origin);
+    tape.record(signature, inputs, outputs, origin);
     return outputs;
   }
 

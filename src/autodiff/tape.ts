@@ -5,6 +5,7 @@ import { isDifferentiable } from "../core/dtype.ts";
 import { StatusError } from "../core/status.ts";
 import type { Signature } from "../ir/graph.ts";
 import { type Context, runIn, type Tensor, Variable } from "../ops/context.ts";
+import { notDifferentiable } from "../ops/registry.ts";
 import { add } from "../ops/table/arithmetic.ts";
 import { zerosLike } from "../ops/table/creation.ts";
 import { shapeOnly } from "../ops/table/structure.ts";
@@ -34,6 +35,8 @@ export class Tape extends Counted {
   private entries: TapeEntry[] = [];
   private tracked = new WeakSet<Tensor>();
   private reads = new Map<Variable, Tensor[]>();
+  /** For a tensor that went into an op with no gradient, that op. */
+  private readonly deadEnds = new WeakMap<Tensor, string>();
   private pruneAt = firstPruneAt;
   private spent = false;
 
@@ -65,7 +68,11 @@ export class Tape extends Counted {
     outputs: Tensor[],
     origin?: string,
   ): void {
-    if (!outputs.some(({ dtype }) => isDifferentiable(dtype))) return;
+    const blocks = this.registry.find(signature.op) === notDifferentiable;
+    if (blocks || !outputs.some(({ dtype }) => isDifferentiable(dtype))) {
+      for (const input of inputs) this.deadEnds.set(input, signature.op);
+      return;
+    }
     const wanted = inputs.map((input) => this.tracks(input));
     const read = this.registry.tensorsRead(signature, wanted);
     const saved = [...inputs, ...outputs].filter((_, index) => read[index]);
@@ -101,6 +108,29 @@ export class Tape extends Counted {
     } finally {
       if (this.spent) for (const { saved } of entries) releaseAll(saved);
     }
+  }
+
+  /** For each source, why it would get no gradient. Ask before `gradient` spends the tape. */
+  explainer(): (source: Tensor | Variable) => string {
+    const { entries, reads, tracked, deadEnds } = this;
+    let traced = false;
+    return (source) => {
+      if (!isDifferentiable(source.dtype)) return `its dtype, ${source.dtype}, has no gradients`;
+      const leaves =
+        source instanceof Variable ? reads.get(source) : tracked.has(source) && [source];
+      if (!leaves)
+        return source instanceof Variable
+          ? "it was not read while the tape was recording"
+          : "the tape was not watching it";
+      for (const { inputs, outputs } of traced ? [] : entries.toReversed()) {
+        const op = outputs.map((output) => deadEnds.get(output)).find(Boolean);
+        if (op) for (const input of inputs) deadEnds.set(input, op);
+      }
+      traced = true;
+      const op = leaves.map((leaf) => deadEnds.get(leaf)).find(Boolean);
+      const reason = "no recorded op leads from it to the target";
+      return op ? `${reason}; it flows into ${op}, which passes no gradient` : reason;
+    };
   }
 
   /** Drops the entries that no tensor still in use depends on. */

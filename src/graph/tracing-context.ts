@@ -8,7 +8,7 @@ import type { TensorSpec } from "../core/spec.ts";
 import { invalid, StatusError } from "../core/status.ts";
 import { type Edge, Graph, type Signature } from "../ir/graph.ts";
 import { type Context, runIn, Tensor, type Variable } from "../ops/context.ts";
-import { TracedFunction } from "../ops/function.ts";
+import { Environment, TracedFunction } from "../ops/function.ts";
 import { constant } from "../ops/table/creation.ts";
 import { ensureShape, identity, readAssigned } from "../ops/table/structure.ts";
 
@@ -82,9 +82,10 @@ export class TracingContext implements Context {
   finish(results: readonly Tensor[]): TracedFunction {
     this.requireOpen();
     for (const result of results) this.admit(result);
-    const states = [...this.variables];
-    const changed = states.filter(([, { initial, current }]) => current !== initial);
-    const parameters = [...this.parameters, ...this.captures, ...states.map(([, s]) => s.initial)];
+    const entries = [...this.variables];
+    const changed = entries.filter(([, { initial, current }]) => current !== initial);
+    const states = [...new Set([...changed, ...entries])];
+    const parameters = [...this.parameters, ...states.map(([, s]) => s.initial), ...this.captures];
     const tensors = [...parameters, ...this.nodes.flatMap(({ outputs }) => outputs)];
     const edges = new Map(tensors.map((tensor, edge) => [tensor, edge]));
     const edgeOf = (tensor: Tensor): Edge => edges.get(tensor) as Edge;
@@ -97,14 +98,10 @@ export class TracingContext implements Context {
       })),
       [...results, ...changed.map(([, { current }]) => current)].map(edgeOf),
     );
-    const traced = new TracedFunction(
-      graph,
-      [...this.captures].map((tensor) => tensor.retain()),
-      states.map(([variable]) => variable.retain()),
-      changed.map(([variable]) => variable),
-    );
+    const variables = states.map(([variable]) => variable.retain());
+    const captures = [...this.captures].map((tensor) => tensor.retain());
     this.abandon();
-    return traced;
+    return new TracedFunction(graph, new Environment(variables, changed.length, captures));
   }
 
   /** Ends the trace with no function. */

@@ -76,15 +76,18 @@ export interface Definition<I extends Names, S extends Schema> extends Descripti
 
 export interface MultiDefinition<I extends Names, S extends Schema> extends Description<I, S> {
   readonly outputs: readonly string[] | "list";
+  readonly interpreted?: boolean;
   infer?(args: Named<I, S, TensorSpec> & { defaultFloat: DType }): readonly TensorSpec[];
   lower?(
     args: Named<I, S, Value> & { p: PrimitiveBuilder; outputs: readonly KnownSpec[] },
   ): readonly Value[];
   compose?(args: Named<I, S, Tensor>): readonly Tensor[];
-  readonly gradient?: Gradients<
-    I,
-    Named<I, S, Tensor> & { upstreams: readonly (Tensor | null)[]; outputs: readonly Tensor[] }
-  >;
+  readonly gradient?:
+    | GradientRule
+    | Gradients<
+        I,
+        Named<I, S, Tensor> & { upstreams: readonly (Tensor | null)[]; outputs: readonly Tensor[] }
+      >;
 }
 
 export function defineOp<const I extends Names, S extends Schema = NoAttrs>(
@@ -107,10 +110,11 @@ type Rule<T> = (args: Attrs) => T | readonly T[];
 interface Untyped extends Omit<Description<Names, Schema>, "measure"> {
   readonly measure?: (args: Attrs) => Tensor;
   readonly outputs: readonly string[] | "list";
+  readonly interpreted?: boolean;
   readonly infer?: Rule<TensorSpec>;
   readonly lower?: Rule<Value>;
   readonly compose?: Rule<Tensor>;
-  readonly gradient?: typeof notDifferentiable | Record<string, Rule<Tensor | null>>;
+  readonly gradient?: typeof notDifferentiable | GradientRule | Record<string, Rule<Tensor | null>>;
 }
 
 const listed = <T>(result: T | readonly T[]): readonly T[] =>
@@ -142,6 +146,7 @@ function register(definition: Untyped): (args: readonly unknown[]) => Tensor[] {
     attrs,
     positional: definition.positional ?? [...inputs.map(({ name }) => name), ...leading],
     placed: definition.placed ?? false,
+    interpreted: definition.interpreted ?? false,
     checksValues: definition.checksValues ?? false,
     infer(specs, given, defaultFloat) {
       if (infer) return listed(infer(named(inputs, specs, { ...given, defaultFloat })));

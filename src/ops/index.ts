@@ -1,8 +1,8 @@
 /** Loading this module fills the op table. */
 
-export * from "./function.ts";
 export * from "./table/arithmetic.ts";
 export * from "./table/complex.ts";
+export * from "./table/control.ts";
 export * from "./table/creation.ts";
 export * from "./table/exponential.ts";
 export * from "./table/indexing.ts";

@@ -62,7 +62,9 @@ export interface OpRecord {
    * that is null, this int64 scalar is computed and read first, and becomes the attr.
    */
   measure?(inputs: readonly Tensor[], attrs: Attrs): Tensor;
-  /** An op has `lower` or `compose`. */
+  /** Its work depends on values, so the runtime's interpreter runs it. */
+  readonly interpreted: boolean;
+  /** Any other op has `lower` or `compose`. */
   lower?(
     p: PrimitiveBuilder,
     inputs: readonly Value[],
@@ -96,4 +98,8 @@ export function allOps(): OpRecord[] {
 /** The input that takes the operand at `index`. */
 export function inputAt(op: OpRecord, index: number): InputRecord {
   return op.inputs[Math.min(index, op.inputs.length - 1)];
+}
+
+export function needsMeasuring(op: OpRecord, attrs: Attrs): boolean {
+  return op.measure !== undefined && (attrs.size ?? null) === null;
 }

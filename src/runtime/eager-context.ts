@@ -7,16 +7,18 @@ import { releaseAll } from "../core/counted.ts";
 import type { DType } from "../core/dtype.ts";
 import { HostTensor } from "../core/host-tensor.ts";
 import type { Scalar } from "../core/scalar.ts";
-import type { Shape } from "../core/shape.ts";
-import { byteSize, formatSpec, type KnownSpec, sameSpec } from "../core/spec.ts";
+import { isKnown, type Shape } from "../core/shape.ts";
+import { byteSize, formatSpec, type KnownSpec, sameSpec, type TensorSpec } from "../core/spec.ts";
 import { attributed, invalid, StatusError } from "../core/status.ts";
 import { leakedTensorError, TracedTensor } from "../graph/tracing-context.ts";
 import type { Signature } from "../ir/graph.ts";
 import { type Context, runIn, type Tensor, type Variable } from "../ops/context.ts";
 import { requireAddressable } from "../ops/signature.ts";
+import { agreed } from "../ops/table/control.ts";
 import { identity } from "../ops/table/structure.ts";
 import { FaultLog } from "./fault-log.ts";
-import { EagerVariable, Handle, type HandleOwner } from "./handle.ts";
+import { type Contents, EagerVariable, Handle, type HandleOwner } from "./handle.ts";
+import { Interpreter } from "./interpreter.ts";
 import { MemoryAccount, Storage } from "./memory-account.ts";
 import type { PendingOp } from "./pending.ts";
 import type { PlanCache } from "./plan-cache.ts";
@@ -25,6 +27,8 @@ import { Runner } from "./runner.ts";
 export interface EagerOptions {
   readonly defaultFloat?: DType;
   readonly account?: MemoryAccount;
+  /** Shared with the context that this one works for. */
+  readonly aborter?: AbortController;
 }
 
 const fullAtOps = 2048;
@@ -35,12 +39,17 @@ const idleMs = 50;
 /** Smaller tensors cannot matter to a limit, so their ops skip the check. */
 const checkedFromBytes = 1 << 16;
 
+function unknownResult(op: string, spec: TensorSpec): StatusError {
+  const advice = "give the op that it comes from a `size`, or reduce it inside the function";
+  return invalid(`${op}: the shape of the result ${formatSpec(spec)} depends on values; ${advice}`);
+}
+
 export class EagerContext implements Context, HandleOwner {
   readonly defaultFloat: DType;
   readonly account: MemoryAccount;
   readonly faults = new FaultLog();
   liveTensors = 0;
-  private readonly aborter = new AbortController();
+  private readonly aborter: AbortController;
   private readonly runner: Runner;
   private ops: PendingOp[] = [];
   private assignments: { variable: EagerVariable; value: Handle }[] = [];
@@ -55,8 +64,13 @@ export class EagerContext implements Context, HandleOwner {
   ) {
     this.defaultFloat = options.defaultFloat ?? "float32";
     this.account = options.account ?? new MemoryAccount("the memory limit", Infinity);
-    this.runner = new Runner(plans, this.account, this.aborter.signal, (fault) =>
-      this.faults.add(fault),
+    this.aborter = options.aborter ?? new AbortController();
+    this.runner = new Runner(
+      plans,
+      this.account,
+      this.aborter.signal,
+      (fault) => this.faults.add(fault),
+      (op) => this.interpret(op),
     );
   }
 
@@ -67,6 +81,7 @@ export class EagerContext implements Context, HandleOwner {
   execute(signature: Signature, inputs: readonly Tensor[], origin?: string): Handle[] {
     const specs = signature.outputs as readonly KnownSpec[];
     for (const spec of specs) {
+      if (!isKnown(spec.shape)) throw unknownResult(signature.op, spec);
       const bytes = byteSize(spec);
       if (bytes < checkedFromBytes) continue;
       attributed(`${signature.op}: the result ${formatSpec(spec)}`, () =>
@@ -87,9 +102,7 @@ export class EagerContext implements Context, HandleOwner {
   read(variable: Variable): Tensor {
     const { value } = variable as EagerVariable;
     if (value.contents === undefined) return runIn(this, undefined, () => [identity(value)])[0];
-    const alias = new Handle(value, this);
-    alias.fill(value.contents);
-    return alias;
+    return this.alias(value);
   }
 
   assign(target: Variable, tensor: Tensor): void {
@@ -211,6 +224,41 @@ export class EagerContext implements Context, HandleOwner {
     clearTimeout(this.idleTimer);
     this.aborter.abort(new StatusError("CANCELLED", "the session was closed"));
     return this.flush();
+  }
+
+  /** Reads values in this context, and runs ops in `context`, which may be a tape around it. */
+  interpreter(context: Context = this): Interpreter {
+    return new Interpreter(context, async (tensor) => (await this.download(tensor)).values()[0]);
+  }
+
+  /** The op's parts get a queue of their own, since later ops are already waiting in this one. */
+  private async interpret({ signature, inputs, outputs, origin }: PendingOp): Promise<void> {
+    const { account, aborter } = this;
+    const inner = new EagerContext(this.plans, {
+      defaultFloat: signature.defaultFloat,
+      account,
+      aborter,
+    });
+    const held: Tensor[] = inputs.map((input) => inner.alias(input));
+    try {
+      const results = await inner
+        .interpreter()
+        .run(signature.op, signature.attrs, [...held], origin);
+      held.push(...results);
+      attributed(signature.op, () => agreed("result", outputs, results));
+      await inner.sync();
+      for (const [at, output] of outputs.entries())
+        output.fill(inner.own(results[at]).contents as Contents);
+    } finally {
+      releaseAll(held);
+      await inner.flush();
+    }
+  }
+
+  private alias(computed: Handle): Handle {
+    const alias = new Handle(computed, this);
+    alias.fill(computed.contents as Contents);
+    return alias;
   }
 
   private own(tensor: Tensor): Handle {

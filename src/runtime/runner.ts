@@ -5,6 +5,7 @@ import type { Scalar } from "../core/scalar.ts";
 import { asStatus, StatusError } from "../core/status.ts";
 import type { CheckFailure, Executable } from "../devices/device.ts";
 import type { Handle } from "./handle.ts";
+import { isDynamic } from "./interpreter.ts";
 import { type MemoryAccount, Storage } from "./memory-account.ts";
 import { type PendingGraph, type PendingOp, pendingGraph } from "./pending.ts";
 import type { CompiledGraph, PlanCache } from "./plan-cache.ts";
@@ -15,13 +16,37 @@ export class Runner {
     private readonly account: MemoryAccount,
     private readonly signal: AbortSignal,
     private readonly onFault: (fault: StatusError) => void,
+    /** Fills the outputs of a dynamic op, or rejects. */
+    private readonly interpret: (op: PendingOp) => Promise<void>,
   ) {}
 
   /** Takes over the ops' references. Errors end up in the handles; it never rejects. */
   async run(ops: readonly PendingOp[]): Promise<void> {
+    let start = 0;
+    for (let at = 0; at < ops.length; at++) {
+      if (!isDynamic(ops[at].signature)) continue;
+      await this.runPlanned(ops.slice(start, at));
+      for (const op of this.dropSpoiled([ops[at]])) await this.runDynamic(op);
+      start = at + 1;
+    }
+    await this.runPlanned(start === 0 ? ops : ops.slice(start));
+  }
+
+  private async runDynamic(op: PendingOp): Promise<void> {
+    try {
+      await this.interpret(op);
+    } catch (thrown) {
+      const fault = asStatus(thrown);
+      for (const output of op.outputs) output.fill(fault);
+      this.onFault(fault);
+    }
+    releaseAll(op.inputs);
+  }
+
+  private async runPlanned(ops: readonly PendingOp[]): Promise<void> {
     if (ops.length === 0) return;
     const graph = pendingGraph(ops);
-    if (graph.parameters.some(({ fault }) => fault)) return this.run(this.dropSpoiled(ops));
+    if (graph.parameters.some(({ fault }) => fault)) return this.runPlanned(this.dropSpoiled(ops));
     try {
       this.signal.throwIfAborted();
       await this.execute(ops, graph);
@@ -29,8 +54,8 @@ export class Runner {
       const error = asStatus(thrown);
       // Halving finds the op that does not fit, and frees what the ops before it no longer need.
       if (error.code === "RESOURCE_EXHAUSTED" && ops.length > 1) {
-        await this.run(ops.slice(0, ops.length >> 1));
-        return this.run(ops.slice(ops.length >> 1));
+        await this.runPlanned(ops.slice(0, ops.length >> 1));
+        return this.runPlanned(ops.slice(ops.length >> 1));
       }
       const [{ signature, origin }] = ops;
       const fault = ops.length === 1 ? error.within(signature.op).at(origin) : error;

@@ -7,7 +7,7 @@ import { TracingContext } from "../../src/graph/tracing-context.ts";
 import { Graph } from "../../src/ir/graph.ts";
 import * as attr from "../../src/ops/attrs.ts";
 import { defineOp } from "../../src/ops/define.ts";
-import { add, constant } from "../../src/ops/index.ts";
+import { add, call, constant } from "../../src/ops/index.ts";
 import { eager, run, tensor, valuesOf } from "../support.ts";
 
 const examples = {
@@ -55,7 +55,7 @@ test("every attr type reaches an op that is eager, traced or on a tape", async (
   tape.watch(x);
   const results = [
     run(context, () => probe(x, given)),
-    run(context, () => traced.invoke([x])[0]),
+    run(context, () => call([x], { function: traced.graph })[0]),
     run(new TapeContext(context, tape), () => probe(x, given)),
   ];
   for (const result of results) assert.deepEqual(await valuesOf(context, result), [11, 22]);

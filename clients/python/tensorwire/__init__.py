@@ -4,7 +4,9 @@
 from ._tensor import Tensor as Tensor  # isort: skip
 
 from . import nn as nn, raw as raw
+from ._control import cond as cond, while_loop as while_loop
 from ._creation import asarray as asarray, astype as astype
+from ._custom_gradient import custom_gradient as custom_gradient
 from ._dtypes import (
     DType as DType,
     bfloat16 as bfloat16,
@@ -42,6 +44,7 @@ from ._errors import (
     UnavailableError as UnavailableError,
     UnimplementedError as UnimplementedError,
 )
+from ._forward import ForwardAccumulator as ForwardAccumulator, jvp as jvp
 from ._function import Function as Function, function as function
 from ._gradient_check import (
     GradientCheckError as GradientCheckError,

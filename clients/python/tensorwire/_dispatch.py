@@ -220,9 +220,10 @@ def _run_unprepared(
         outputs = tuple(map(session.spec_from_wire, answer["outputs"]))
         ranges = tuple((at, int(low), int(high)) for at, low, high in answer["ranges"])
         settled = (kind.known() if isinstance(kind, Spec) else kind for kind in kinds)
-        session.signatures.keep(
-            options, (name, attrs, *settled), Prepared(slot, outputs, ranges, answer["located"])
-        )
+        if answer["reusable"]:
+            session.signatures.keep(
+                options, (name, attrs, *settled), Prepared(slot, outputs, ranges, answer["located"])
+            )
         return outputs
 
     with channel.lock:

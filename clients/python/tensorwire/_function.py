@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import reprlib
 import types
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -60,11 +61,17 @@ def _as_leaf(leaf: Any, session: Session) -> Any:
 
 
 class Function(Generic[P, R]):
-    """What `tw.function` returns. `trace_count` says how often it has been traced."""
+    """What `tw.function` returns.
+
+    `trace_count` says how often it has been traced, and `retrace_reason` which argument caused the
+    latest trace after the first.
+    """
 
     def __init__(self, f: Callable[P, R], input_signature: Sequence[Any] | None) -> None:
         functools.update_wrapper(self, f)
         self.trace_count = 0
+        self.retrace_reason: str | None = None
+        self._latest: dict[str, str] | None = None
         self._f = f
         self._traces: OrderedDict[object, Trace] = OrderedDict()
         self._signature = None if input_signature is None else _nest.flatten(tuple(input_signature))
@@ -117,12 +124,24 @@ class Function(Generic[P, R]):
             args, kwargs = _nest.unflatten(structure, traced)
             return self._f(*args, **kwargs)
 
-        self.trace_count += 1
+        self._note_trace(structure, leaves, keys)
         return Trace(
             session,
             [session.spec(float64, ()) if keys[at] is float else keys[at] for at in data],
             body,
         )
+
+    def _note_trace(self, structure: _nest.Structure, leaves: list[Any], keys: list[Any]) -> None:
+        names = _argument_names(self._f, structure)
+        before, now = self._latest, dict(zip(names, map(_describe, leaves, keys), strict=True))
+        self.trace_count, self._latest = self.trace_count + 1, now
+        if before is not None:
+            changes = [
+                f"{name} was {before.get(name, 'absent')} and is now {now.get(name, 'absent')}"
+                for name in {**before, **now}
+                if before.get(name) != now.get(name)
+            ]
+            self.retrace_reason = "; ".join(changes) or "the session or a container's type changed"
 
     def _conform(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], session: Session
@@ -143,6 +162,28 @@ class Function(Generic[P, R]):
             else _transfer.to_tensor(part, _dtype_for(part, spec), session)
             for part, spec in zip(parts, specs, strict=True)
         ]
+
+
+def _describe(leaf: Any, key: object) -> str:
+    if isinstance(key, Spec):
+        return f"a {key.dtype} tensor of shape {key.shape}"
+    if isinstance(leaf, Variable):
+        return f"variable #{leaf._id}"
+    return "a float" if key is float else reprlib.repr(leaf)
+
+
+def _argument_names(f: Callable[..., Any], structure: _nest.Structure) -> list[str]:
+    """A name such as `params['w'][0]` for each leaf of `(args, kwargs)`."""
+    try:
+        parameters = list(inspect.signature(f).parameters.values())
+    except ValueError:
+        parameters = []
+    named = {at: p.name for at, p in enumerate(parameters) if p.kind <= p.POSITIONAL_OR_KEYWORD}
+    return [
+        (head if by_keyword else named.get(head, f"argument {head}"))
+        + "".join(f"[{key!r}]" for key in rest)
+        for by_keyword, head, *rest in _nest.paths(structure)
+    ]
 
 
 def _dtype_for(value: Any, spec: TensorSpec) -> Any:

@@ -24,6 +24,17 @@ def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
     return unflatten(structure, map(function, leaves))
 
 
+def paths(structure: Structure) -> list[tuple[Any, ...]]:
+    """For each leaf, the indices and keys that lead to it."""
+    if structure is None:
+        return [()]
+    _, extra, children = structure
+    keys = range(len(children)) if extra is None else extra[0]
+    return [
+        (key, *path) for key, child in zip(keys, children, strict=True) for path in paths(child)
+    ]
+
+
 def flatten_like(structure: Structure, nest: Any) -> list[Any]:
     """The parts of `nest` where `structure` has leaves. Raises ValueError if they differ."""
     if structure is None:

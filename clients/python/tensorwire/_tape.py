@@ -33,6 +33,7 @@ class GradientTape:
         self._tape = Remote(session or default_session())
         self._channel = self._tape.session.channel
         self._recording = False
+        self._reasons: dict[int, str | bool] = {}
         self._channel.post("tape", self._tape.id, {"persistent": bool(persistent)})
 
     def __enter__(self) -> GradientTape:
@@ -89,10 +90,16 @@ class GradientTape:
             self._channel.freed.extend(range(first, first + len(leaves)))
             raise
         gradients = [
-            _dispatch.new_tensor(source._spec.wait(), first + at) if found else None
+            _dispatch.new_tensor(source._spec.wait(), first + at) if found is True else None
             for at, (source, found) in enumerate(zip(leaves, connected, strict=True))
         ]
+        self._reasons = {leaf._id: why for leaf, why in zip(leaves, connected, strict=True)}
         return _nest.unflatten(structure, gradients)
+
+    def why_none(self, source: Tensor) -> str | None:
+        """Why the latest `gradient` gave None for `source`, or None if it did not."""
+        reason = self._reasons.get(source._id)
+        return reason if isinstance(reason, str) else None
 
     def _seeds(
         self, given: Any, targets: Sequence[Tensor], structure: _nest.Structure

@@ -105,6 +105,11 @@ class Tensor(Handle):
         return np.asarray(self.numpy(), dtype)
 
     def __bool__(self) -> bool:
+        if any(made() is self for trace in self._spec.session.traces for made in trace):
+            raise _errors.DTypeError(
+                "a traced tensor has no value, so `if`, `while`, `and` and `or` cannot test it; "
+                "use tw.cond, tw.while_loop or tw.where, or return it from the function"
+            )
         return bool(self.item())
 
     def __int__(self) -> int:

@@ -39,7 +39,8 @@ class Trace(Remote):
             leaves = [_as_result(leaf, session) for leaf in leaves]
             results = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
             self._constants = [_TENSOR if isinstance(leaf, Tensor) else leaf for leaf in leaves]
-            self._result_count = len(results)
+            self.result_count = len(results)
+            self.layout = (self._structure, self._constants)
             end = ("end_trace", self.id, [result._id for result in results])
         finally:
             channel.queue.append(end)
@@ -49,9 +50,13 @@ class Trace(Remote):
 
     def call(self, operands: Sequence[TensorLike]) -> Any:
         attrs = (("function", self.id),)
-        outputs = iter(
-            _dispatch.run_many("call", operands, attrs, self._result_count, self.session)
+        return self.results(
+            _dispatch.run_many("call", operands, attrs, self.result_count, self.session)
         )
+
+    def results(self, tensors: Sequence[Tensor]) -> Any:
+        """Nests the tensors as the function's own results were."""
+        outputs = iter(tensors)
         leaves = [next(outputs) if leaf is _TENSOR else leaf for leaf in self._constants]
         return _nest.unflatten(self._structure, leaves)
 

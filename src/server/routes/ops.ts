@@ -2,11 +2,10 @@
 
 import { Type } from "typebox";
 import { releaseAll } from "../../core/counted.ts";
-import type { HostTensor } from "../../core/host-tensor.ts";
-import { scalarKind } from "../../core/scalar.ts";
-import type { KnownSpec } from "../../core/spec.ts";
+import { HostTensor } from "../../core/host-tensor.ts";
+import { requireInRange, scalarKind } from "../../core/scalar.ts";
+import type { KnownSpec, TensorSpec } from "../../core/spec.ts";
 import { attributed, invalid, quote } from "../../core/status.ts";
-import { executeOn } from "../../ops/apply.ts";
 import type { Tensor } from "../../ops/context.ts";
 import { describeOps } from "../../ops/describe.ts";
 import { findOp, inputAt, type OpRecord } from "../../ops/registry.ts";
@@ -72,12 +71,16 @@ async function runOp(
   const signature = prepare(op, decodeAttrs(op, attrs), specs, defaultFloat);
   const held: Tensor[] = [];
   try {
-    const operands = given.map((x) =>
-      typeof x === "object" ? held[held.push(context.upload(x)) - 1] : x,
-    );
-    attributed(op.name, () => requireInline(signature.outputs as KnownSpec[]));
-    const outputs = executeOn(context, signature, operands);
+    for (const [at, x] of given.entries()) {
+      if (x instanceof HostTensor) held.push(context.upload(x));
+      else {
+        attributed(op.name, () => requireInRange(x, signature.inputs[at].dtype));
+        held.push(context.scalar(x, signature.inputs[at].dtype));
+      }
+    }
+    const outputs = await context.interpreter().run(op.name, signature.attrs, [...held], undefined);
     held.push(...outputs);
+    attributed(op.name, () => requireInline(outputs as readonly TensorSpec[] as KnownSpec[]));
     return await Promise.all(outputs.map((output) => context.download(output)));
   } finally {
     releaseAll(held);

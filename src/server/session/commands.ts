@@ -1,7 +1,8 @@
 /** The named commands of a batch. `docs/protocol.md` is their reference. */
 
+import { Accumulator } from "../../autodiff/accumulator.ts";
 import { Tape } from "../../autodiff/tape.ts";
-import { attributed, invalid, quote, StatusError } from "../../core/status.ts";
+import { attributed, invalid, quote } from "../../core/status.ts";
 import * as attr from "../../ops/attrs.ts";
 import { Tensor, Variable } from "../../ops/context.ts";
 import type { Handle } from "../../runtime/handle.ts";
@@ -26,32 +27,35 @@ function option<T>(options: Fields, name: string, type: attr.Attr<T>, absent: T)
 
 function op(session: SessionState, [firstId, name, operands, given]: readonly unknown[]): object {
   const options = decodeFields(given ?? {}, "the options of an op");
-  const { objects, contexts } = session;
+  const { objects, contexts, eager } = session;
   const origin = session.takeOrigin();
   const opName = attributed("the op's name", () => attr.string().parse(name));
   const tagged = decodeList(operands, "operands");
-  const [prepared, values] = PreparedOp.check(
-    objects,
-    contexts.current,
-    opName,
-    options.attrs,
-    tagged,
-  );
   const most = options.outputs === null ? Infinity : option(options, "outputs", attr.size(), 1);
-  if (prepared.outputs.length > most) {
-    throw invalid(
-      `${opName}: gives ${prepared.outputs.length} outputs, but ids were set aside for ${most}`,
-    );
-  }
-  objects.bind(firstId, prepared.run(contexts.current, values, 0, origin));
-  if (options.prepare !== undefined) session.keepPrepared(options.prepare, prepared);
-  return prepared.describe(session.eager.deviceName);
+  const check = (attrs: unknown) =>
+    PreparedOp.check(objects, contexts.current, opName, attrs, tagged);
+  const run = ([prepared, values]: ReturnType<typeof check>, reusable: boolean): object => {
+    if (prepared.outputs.length > most) {
+      throw invalid(
+        `${opName}: gives ${prepared.outputs.length} outputs, but ids were set aside for ${most}`,
+      );
+    }
+    objects.bind(firstId, prepared.run(contexts.current, values, 0, origin));
+    if (reusable && options.prepare !== undefined) session.keepPrepared(options.prepare, prepared);
+    return { ...prepared.describe(eager.deviceName), reusable };
+  };
+  const [prepared, values] = check(options.attrs);
+  if (!prepared.needsMeasuring || contexts.isTracing)
+    return run([prepared, values], !prepared.needsMeasuring);
+  return prepared
+    .measure(eager, values, origin)
+    .then((size) => run(check({ ...(options.attrs as Fields), size }), false));
 }
 
 function gradient(
   session: SessionState,
   [firstId, tapeId, targets, sources, given]: readonly unknown[],
-): boolean[] {
+): (true | string)[] {
   const { objects, contexts } = session;
   const options = decodeFields(given ?? {}, "the options of gradient");
   const tensors = (ids: unknown, subject: string) =>
@@ -71,11 +75,11 @@ function gradient(
     );
   }
   objects.requireFree(firstId, request.sources.length);
-  const gradients = objects
-    .get(tapeId, Tape)
-    .gradient(contexts.current, request, session.takeOrigin());
+  const tape = objects.get(tapeId, Tape);
+  const explain = tape.explainer();
+  const gradients = tape.gradient(contexts.current, request, session.takeOrigin());
   objects.bind(firstId, gradients);
-  return gradients.map((found) => found !== null);
+  return gradients.map((found, at) => found !== null || explain(request.sources[at]));
 }
 
 function endTrace({ objects, contexts }: SessionState, [id, resultIds]: readonly unknown[]): void {
@@ -128,12 +132,8 @@ const commands: Readonly<Record<string, Command>> = {
     return session.download(tensor).finally(() => tensor.release());
   },
 
-  variable(session, [id, initial]) {
-    if (session.contexts.isTracing) {
-      const message = "a variable cannot be made while tracing; make it outside the function";
-      throw new StatusError("FAILED_PRECONDITION", message);
-    }
-    session.objects.bind(id, [session.eager.variable(session.objects.get(initial, Tensor))]);
+  variable({ objects, eager }, [id, initial]) {
+    objects.bind(id, [eager.variable(objects.get(initial, Tensor))]);
   },
 
   assign({ objects, contexts }, [variable, value]) {
@@ -148,12 +148,35 @@ const commands: Readonly<Record<string, Command>> = {
     ]);
   },
 
-  enter({ objects, contexts }, [tape]) {
-    contexts.enterTape(objects.get(tape, Tape));
+  accumulator({ objects }, [id]) {
+    objects.bind(id, [new Accumulator()]);
   },
 
-  exit({ objects, contexts }, [tape]) {
-    contexts.exitTape(objects.get(tape, Tape));
+  enter({ objects, contexts }, [id]) {
+    contexts.enter(objects.recorder(id));
+  },
+
+  exit({ objects, contexts }, [id]) {
+    contexts.exit(objects.recorder(id));
+  },
+
+  watch_tangent({ objects, contexts }, [id, primal, tangent]) {
+    objects
+      .get(id, Accumulator)
+      .watch(contexts.current, objects.tensorOrVariable(primal), objects.get(tangent, Tensor));
+    return true;
+  },
+
+  tangents({ objects }, [firstId, id, primals]) {
+    const accumulator = objects.get(id, Accumulator);
+    const tangents = decodeList(primals, "primals").map((primal) =>
+      accumulator.tangentOf(objects.tensorOrVariable(primal)),
+    );
+    objects.bind(
+      firstId,
+      tangents.map((tangent) => tangent?.retain() ?? null),
+    );
+    return tangents.map((tangent) => tangent !== null);
   },
 
   watch({ objects }, [tape, ...ids]) {
@@ -188,7 +211,9 @@ export function idsMadeBy([name, ...args]: readonly unknown[]): number {
   if (name === "op")
     return Math.min(Number((args[3] as Fields | undefined)?.outputs ?? 1) || 0, 4096);
   if (name === "gradient") return Array.isArray(args[3]) ? args[3].length : 0;
-  return ["tensor", "variable", "tape", "end_trace"].includes(name as string) ? 1 : 0;
+  return ["tensor", "variable", "tape", "accumulator", "end_trace"].includes(name as string)
+    ? 1
+    : 0;
 }
 
 export function findCommand(name: unknown): Command {

@@ -1,5 +1,6 @@
 /** Which context a session's ops run in: eager or the innermost trace, under its active tapes. */
 
+import { Accumulator, AccumulatorContext } from "../../autodiff/accumulator.ts";
 import type { Tape } from "../../autodiff/tape.ts";
 import { TapeContext } from "../../autodiff/tape-context.ts";
 import { releaseAll } from "../../core/counted.ts";
@@ -9,10 +10,12 @@ import type { Context } from "../../ops/context.ts";
 
 const deepestNesting = 64;
 
+type Recorder = Tape | Accumulator;
+
 interface Frame {
   readonly base: Context;
   /** A trace starts with none: the tapes around it see its call, not its tracing. */
-  readonly tapes: Tape[];
+  readonly recorders: Recorder[];
 }
 
 export class ContextStack {
@@ -20,7 +23,7 @@ export class ContextStack {
   private readonly frames: Frame[];
 
   constructor(private readonly eager: Context) {
-    this.frames = [{ base: eager, tapes: [] }];
+    this.frames = [{ base: eager, recorders: [] }];
     this.current = eager;
   }
 
@@ -28,27 +31,27 @@ export class ContextStack {
     return this.frames.length > 1;
   }
 
-  enterTape(tape: Tape): void {
-    const { tapes } = this.top;
-    if (tapes.includes(tape))
+  enter(recorder: Recorder): void {
+    const { recorders } = this.top;
+    if (recorders.includes(recorder))
       throw new StatusError("FAILED_PRECONDITION", "this tape is already recording");
-    this.requireRoom(tapes.length);
-    tapes.push(tape.retain());
+    this.requireRoom(recorders.length);
+    recorders.push(recorder.retain());
     this.rebuild();
   }
 
-  exitTape(tape: Tape): void {
-    const { tapes } = this.top;
-    if (!tapes.includes(tape))
+  exit(recorder: Recorder): void {
+    const { recorders } = this.top;
+    if (!recorders.includes(recorder))
       throw new StatusError("FAILED_PRECONDITION", "this tape is not recording");
-    releaseAll(tapes.splice(tapes.indexOf(tape), 1));
+    releaseAll(recorders.splice(recorders.indexOf(recorder), 1));
     this.rebuild();
   }
 
   beginTrace(): TracingContext {
     this.requireRoom(this.frames.length);
     const trace = new TracingContext(this.eager.defaultFloat);
-    this.frames.push({ base: trace, tapes: [] });
+    this.frames.push({ base: trace, recorders: [] });
     this.rebuild();
     return trace;
   }
@@ -57,15 +60,15 @@ export class ContextStack {
   endTrace(): TracingContext {
     if (!this.isTracing)
       throw new StatusError("FAILED_PRECONDITION", "no function is being traced");
-    const { base, tapes } = this.frames.pop() as Frame;
-    releaseAll(tapes);
+    const { base, recorders } = this.frames.pop() as Frame;
+    releaseAll(recorders);
     this.rebuild();
     return base as TracingContext;
   }
 
   clear(): void {
     while (this.isTracing) this.endTrace().abandon();
-    releaseAll(this.top.tapes.splice(0));
+    releaseAll(this.top.recorders.splice(0));
     this.rebuild();
   }
 
@@ -82,7 +85,13 @@ export class ContextStack {
   }
 
   private rebuild(): void {
-    const { base, tapes } = this.top;
-    this.current = tapes.reduce<Context>((inner, tape) => new TapeContext(inner, tape), base);
+    const { base, recorders } = this.top;
+    this.current = recorders.reduce<Context>(
+      (inner, recorder) =>
+        recorder instanceof Accumulator
+          ? new AccumulatorContext(inner, recorder)
+          : new TapeContext(inner, recorder),
+      base,
+    );
   }
 }

@@ -1,5 +1,6 @@
 /** The things that a client has named. The client chooses the ids, so it need not wait for them. */
 
+import { Accumulator } from "../../autodiff/accumulator.ts";
 import { Tape } from "../../autodiff/tape.ts";
 import { type Counted, releaseAll } from "../../core/counted.ts";
 import { invalid, quote, StatusError } from "../../core/status.ts";
@@ -12,6 +13,7 @@ const nouns = new Map<Kind<Counted>, string>([
   [Tensor, "a tensor"],
   [Variable, "a variable"],
   [Tape, "a tape"],
+  [Accumulator, "an accumulator"],
   [TracedFunction, "a function"],
 ]);
 
@@ -69,6 +71,11 @@ export class ObjectTable {
   tensorOrVariable(id: unknown, op?: string): Tensor | Variable {
     const entry = this.entries.get(id);
     return entry instanceof Tensor || entry instanceof Variable ? entry : this.get(id, Tensor, op);
+  }
+
+  recorder(id: unknown): Tape | Accumulator {
+    const entry = this.entries.get(id);
+    return entry instanceof Accumulator ? entry : this.get(id, Tape);
   }
 
   all<T extends Counted>(kind: Kind<T>): T[] {

@@ -5,16 +5,17 @@ import { integerRange, isInteger } from "../../core/dtype.ts";
 import { type ScalarKind, scalarKinds } from "../../core/scalar.ts";
 import { isKnown } from "../../core/shape.ts";
 import { byteSize, formatSpec, sameSpec, type TensorSpec } from "../../core/spec.ts";
-import { attributed, invalid } from "../../core/status.ts";
+import { attributed, invalid, StatusError } from "../../core/status.ts";
 import type { Signature } from "../../ir/graph.ts";
 import { executeOn, type Operand } from "../../ops/apply.ts";
 import { type Context, runIn, Tensor, temporary } from "../../ops/context.ts";
-import { TracedFunction } from "../../ops/function.ts";
-import { findOp } from "../../ops/registry.ts";
+import { Environment, TracedFunction } from "../../ops/function.ts";
+import { findOp, needsMeasuring } from "../../ops/registry.ts";
 import { type OperandSpec, prepare } from "../../ops/signature.ts";
 import { castTo } from "../../ops/table/structure.ts";
+import type { EagerContext } from "../../runtime/eager-context.ts";
 import { decodeAttrs } from "../wire/attrs.ts";
-import { decodeScalarOfKind, type Fields, isFields } from "../wire/tensors.ts";
+import { decodeScalarOfKind, isFields } from "../wire/tensors.ts";
 import type { ObjectTable } from "./objects.ts";
 
 /** Ops on tensors this large can run out of memory later, so their errors should name a line too. */
@@ -35,14 +36,21 @@ function untag(operand: unknown): [kind: ScalarKind | null, value: unknown] {
 }
 
 export class PreparedOp {
+  readonly outputs: readonly TensorSpec[];
+
   private constructor(
     private readonly objects: ObjectTable,
     private readonly signature: Signature,
     private readonly kinds: readonly (ScalarKind | null)[],
-    /** For `call`, the id of the function, which adds inputs and outputs of its own. */
-    private readonly callee: unknown,
-    readonly outputs: readonly TensorSpec[],
-  ) {}
+    /** For an op that runs functions: they, and the extra inputs and outputs that they bring. */
+    private readonly functions: readonly TracedFunction[],
+    private readonly environment: Environment | null,
+  ) {
+    this.outputs = signature.outputs.slice(
+      0,
+      signature.outputs.length - (environment?.assigned ?? 0),
+    );
+  }
 
   /** Also gives the operands with their tags removed, as `run` takes them. */
   static check(
@@ -57,23 +65,53 @@ export class PreparedOp {
     let specs = operands.map(
       ([kind, id]): OperandSpec => kind ?? objects.tensorOrVariable(id, name),
     );
-    const decoded = decodeAttrs(op, attrs, (id) => objects.get(id, TracedFunction).graph);
-    const callee = name === "call" ? (attrs as Fields | undefined)?.function : undefined;
-    const traced = callee === undefined ? undefined : objects.get(callee, TracedFunction);
-    if (traced) specs = traced.operandSpecs(specs);
+    const decoded = { ...decodeAttrs(op, attrs, (id) => objects.get(id, TracedFunction)) };
+    const functions = Object.values(decoded).filter((value) => value instanceof TracedFunction);
+    const environment =
+      functions.length > 0 ? Environment.shared(functions.map((f) => f.environment)) : null;
+    if (environment) {
+      for (const [attr, value] of Object.entries(decoded)) {
+        if (value instanceof TracedFunction) decoded[attr] = value.graphIn(environment);
+      }
+      specs = [
+        ...(name === "call" ? functions[0].argumentSpecs(specs) : specs),
+        ...environment.members,
+      ];
+    }
     const signature = prepare(op, decoded, specs, context.defaultFloat);
-    const outputs = signature.outputs.slice(
-      0,
-      signature.outputs.length - (traced?.assigned.length ?? 0),
-    );
     const prepared = new PreparedOp(
       objects,
       signature,
       operands.map(([kind]) => kind),
-      callee,
-      outputs,
+      functions,
+      environment,
     );
     return [prepared, operands.map(([, value]) => value)];
+  }
+
+  get needsMeasuring(): boolean {
+    return needsMeasuring(findOp(this.signature.op), this.signature.attrs);
+  }
+
+  /** The `size` that the op needs for these operands. Waits for their values. */
+  async measure(
+    eager: EagerContext,
+    values: readonly unknown[],
+    origin: string | undefined,
+  ): Promise<number> {
+    const { op, attrs, inputs } = this.signature;
+    const made: Tensor[] = [];
+    try {
+      const tensors = this.kinds.map((_, index) => {
+        const operand = this.operand(eager, index, values[index], made);
+        return operand instanceof Tensor
+          ? operand
+          : made[made.push(eager.scalar(operand, inputs[index].dtype)) - 1];
+      });
+      return await eager.interpreter().measure(op, attrs, tensors, origin);
+    } finally {
+      releaseAll(made);
+    }
   }
 
   /** What a client must know to queue the op without waiting. */
@@ -101,7 +139,7 @@ export class PreparedOp {
     first: number,
     origin: string | undefined,
   ): Tensor[] {
-    const { signature, kinds, callee } = this;
+    const { signature, kinds, environment } = this;
     if (values.length - first !== kinds.length) {
       throw invalid(
         `${signature.op}: needs ${kinds.length} operands, got ${values.length - first}`,
@@ -112,9 +150,13 @@ export class PreparedOp {
       const operands = kinds.map((_, index) =>
         this.operand(context, index, values[first + index], made),
       );
-      if (callee === undefined) return executeOn(context, signature, operands, origin);
-      const traced = this.objects.get(callee, TracedFunction);
-      return runIn(context, origin, () => traced.invoke(operands));
+      if (!environment) return executeOn(context, signature, operands, origin);
+      if (this.functions.some(({ references }) => references === 0)) {
+        throw new StatusError("NOT_FOUND", `${signature.op}: its function has been freed`);
+      }
+      return environment.around(context, (extras) =>
+        executeOn(context, signature, [...operands, ...extras], origin),
+      );
     } finally {
       releaseAll(made);
     }

@@ -63,10 +63,15 @@ export class Session {
     if (!Array.isArray(command)) throw invalid(`a command must be a list, got ${quote(command)}`);
     const { state } = this;
     let made = 1;
+    const spoil = (error: unknown): never => {
+      state.objects.spoil(command[1], made, asStatus(error));
+      throw error;
+    };
     try {
       if (typeof command[0] !== "number") {
         made = idsMadeBy(command);
-        return findCommand(command[0])(state, command.slice(1));
+        const value = findCommand(command[0])(state, command.slice(1));
+        return value instanceof Promise ? value.catch(spoil) : value;
       }
       const op = state.findPrepared(command[0]);
       made = op.outputs.length;
@@ -75,8 +80,7 @@ export class Session {
         op.run(state.contexts.current, command, 2, state.takeOrigin()),
       );
     } catch (error) {
-      state.objects.spoil(command[1], made, asStatus(error));
-      throw error;
+      return spoil(error);
     }
   }
 }

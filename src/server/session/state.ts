@@ -1,5 +1,6 @@
 /** All that one client has on the server, and the steps that several commands share. */
 
+import { Accumulator } from "../../autodiff/accumulator.ts";
 import { Tape } from "../../autodiff/tape.ts";
 import { formatByteSize } from "../../core/byte-size.ts";
 import type { HostTensor } from "../../core/host-tensor.ts";
@@ -73,7 +74,8 @@ export class SessionState {
 
   async stats(): Promise<object> {
     await this.eager.flush();
-    for (const tape of this.objects.all(Tape)) tape.prune();
+    for (const recorder of [...this.objects.all(Tape), ...this.objects.all(Accumulator)])
+      recorder.prune();
     return {
       live_tensors: this.eager.liveTensors,
       bytes_in_use: this.eager.account.used,

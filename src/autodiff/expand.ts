@@ -1,0 +1,25 @@
+/** Differentiating a composed op through its parts. */
+
+import type { Signature } from "../ir/graph.ts";
+import { type Context, runIn, type Tensor } from "../ops/context.ts";
+import { findOp } from "../ops/registry.ts";
+import { identity } from "../ops/table/structure.ts";
+
+/** Runs the op's definition in `context`, or gives null if it has none. */
+export function expand(
+  context: Context,
+  signature: Signature,
+  inputs: readonly Tensor[],
+  origin: string | undefined,
+): Tensor[] | null {
+  const { compose } = findOp(signature.op);
+  if (!compose) return null;
+  // An op's outputs are new tensors, even where its definition hands an input back.
+  const seen = new Set(inputs);
+  const distinct = (output: Tensor): Tensor => {
+    const fresh = seen.has(output) ? identity(output) : output;
+    seen.add(fresh);
+    return fresh;
+  };
+  return runIn(context, origin, () => compose(inputs, signature.attrs).map(distinct));
+}

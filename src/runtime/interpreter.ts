@@ -1,0 +1,186 @@
+/**
+ * Runs the ops whose work depends on values: branches, loops, and ops of measured size. It queues
+ * their parts as eager ops, so the stretches between two decisions are compiled like any others.
+ */
+
+import { setImmediate } from "node:timers/promises";
+import { Tape } from "../autodiff/tape.ts";
+import { TapeContext } from "../autodiff/tape-context.ts";
+import { releaseAll } from "../core/counted.ts";
+import type { Scalar } from "../core/scalar.ts";
+import { attributed } from "../core/status.ts";
+import type { Attrs, Graph, Signature } from "../ir/graph.ts";
+import { apply } from "../ops/apply.ts";
+import { type Context, runIn, type Tensor } from "../ops/context.ts";
+import { findOp, needsMeasuring } from "../ops/registry.ts";
+import { agreed, call } from "../ops/table/control.ts";
+import { identity } from "../ops/table/structure.ts";
+
+/** An endless loop of cheap steps must still let the server answer. */
+const breatheEveryMs = 2;
+
+const dynamicGraphs = new WeakMap<Graph, boolean>();
+
+function hasDynamicOps(graph: Graph): boolean {
+  const dynamic =
+    dynamicGraphs.get(graph) ?? graph.nodes.some(({ signature }) => isDynamic(signature));
+  dynamicGraphs.set(graph, dynamic);
+  return dynamic;
+}
+
+/** Whether the op needs the interpreter, since no fixed plan can do it. */
+export function isDynamic({ op, attrs }: Signature): boolean {
+  if (op === "call") return hasDynamicOps(attrs.function as Graph);
+  const record = findOp(op);
+  return record.interpreted || needsMeasuring(record, attrs);
+}
+
+type Origin = string | undefined;
+
+/** Arguments are borrowed and results are owned, as with a context. */
+export class Interpreter {
+  private lastBreath = performance.now();
+
+  constructor(
+    private readonly context: Context,
+    /** Waits for a rank-0 tensor's value. */
+    private readonly readScalar: (tensor: Tensor) => Promise<Scalar>,
+  ) {}
+
+  async run(
+    op: string,
+    attrs: Attrs,
+    inputs: readonly Tensor[],
+    origin: Origin,
+  ): Promise<Tensor[]> {
+    const graph = (name: string) => attrs[name] as Graph;
+    switch (op) {
+      case "call":
+        return this.call(graph("function"), inputs, origin);
+      case "cond":
+        return this.call(
+          graph((await this.readScalar(inputs[0])) ? "if_true" : "if_false"),
+          inputs.slice(1),
+          origin,
+        );
+      case "while_loop":
+        return this.loop(graph("condition"), graph("body"), inputs, origin);
+      case "vjp":
+        return this.vjp(
+          graph("function"),
+          attrs.sources as number[],
+          attrs.targets as number[],
+          inputs,
+          origin,
+        );
+      default: {
+        const record = findOp(op);
+        const settled = needsMeasuring(record, attrs)
+          ? { ...attrs, size: await this.measure(op, attrs, inputs, origin) }
+          : attrs;
+        return runIn(this.context, origin, () => apply(record, inputs, settled));
+      }
+    }
+  }
+
+  async measure(
+    op: string,
+    attrs: Attrs,
+    inputs: readonly Tensor[],
+    origin: Origin,
+  ): Promise<number> {
+    const [size] = runIn(this.context, origin, () => [
+      attributed(op, () => findOp(op).measure?.(inputs, attrs) as Tensor),
+    ]);
+    return Number(await this.readScalar(size).finally(() => size.release()));
+  }
+
+  private async call(graph: Graph, args: readonly Tensor[], origin: Origin): Promise<Tensor[]> {
+    if (!hasDynamicOps(graph))
+      return runIn(this.context, origin, () => call(args, { function: graph }));
+    // Each value is let go after its last use, so that it need not be stored at the next decision.
+    const lastUse = new Map(
+      graph.nodes.flatMap(({ inputs }, at) => inputs.map((edge) => [edge, at])),
+    );
+    for (const edge of graph.outputs) lastUse.delete(edge);
+    const edges: (Tensor | null)[] = args.map((arg) => arg.retain());
+    try {
+      for (const [at, { signature, inputs, origin: own }] of graph.nodes.entries()) {
+        const operands = inputs.map((edge) => edges[edge] as Tensor);
+        edges.push(...(await this.run(signature.op, signature.attrs, operands, own ?? origin)));
+        for (const edge of inputs.filter((each) => lastUse.get(each) === at)) {
+          edges[edge]?.release();
+          edges[edge] = null;
+        }
+      }
+      return graph.outputs.map((edge) => (edges[edge] as Tensor).retain());
+    } finally {
+      releaseAll(edges);
+    }
+  }
+
+  private async loop(
+    condition: Graph,
+    body: Graph,
+    args: readonly Tensor[],
+    origin: Origin,
+  ): Promise<Tensor[]> {
+    const state = args.slice(0, body.outputs.length).map((arg) => arg.retain());
+    const fixed = args.slice(state.length);
+    const replaceLast = (values: Tensor[]) =>
+      releaseAll(state.splice(state.length - values.length, values.length, ...values));
+    try {
+      for (;;) {
+        const [predicate, ...updates] = await this.call(condition, [...state, ...fixed], origin);
+        replaceLast(updates);
+        if (!(await this.readScalar(predicate).finally(() => predicate.release()))) break;
+        replaceLast(await this.call(body, [...state, ...fixed], origin));
+        agreed("loop value", args.slice(0, state.length), state);
+        await this.breathe();
+      }
+      return state.map((value) => value.retain());
+    } finally {
+      releaseAll(state);
+    }
+  }
+
+  private async vjp(
+    graph: Graph,
+    sources: number[],
+    targets: number[],
+    args: readonly Tensor[],
+    origin: Origin,
+  ): Promise<Tensor[]> {
+    const { context } = this;
+    const tape = new Tape();
+    // Copies, since one tensor may be several arguments, each with a gradient of its own.
+    const primals = runIn(context, origin, () =>
+      args.slice(0, graph.parameters.length).map((arg) => identity(arg)),
+    );
+    const held = [tape, ...primals];
+    try {
+      for (const at of sources) tape.watch(primals[at]);
+      const results = await new Interpreter(new TapeContext(context, tape), this.readScalar).call(
+        graph,
+        primals,
+        origin,
+      );
+      held.push(...results);
+      const request = {
+        targets: targets.map((at) => results[at]),
+        sources: sources.map((at) => primals[at]),
+        outputGradients: args.slice(primals.length),
+        unconnected: "zero" as const,
+      };
+      return tape.gradient(context, request, origin) as Tensor[];
+    } finally {
+      releaseAll(held);
+    }
+  }
+
+  private async breathe(): Promise<void> {
+    if (performance.now() - this.lastBreath < breatheEveryMs) return;
+    await setImmediate();
+    this.lastBreath = performance.now();
+  }
+}
