@@ -25,6 +25,32 @@ interface ScalarFunctionFacts {
   readonly rare?: boolean;
 }
 
+const rareFloat = (arity: number, cost: number) => ({ arity, dtypes: floats, cost, rare: true });
+
+/** Each has two scalar functions, such as `sqrtReal` and `sqrtImag`, of a number's two parts. */
+const complexFunctions = [
+  "sqrt",
+  "log",
+  "acos",
+  "sinh",
+  "cosh",
+  "tanh",
+  "asinh",
+  "acosh",
+  "atanh",
+] as const;
+
+export type ComplexFunction = (typeof complexFunctions)[number];
+
+export function forComplexParts<T>(
+  make: (fn: ComplexFunction, part: "Real" | "Imag") => T,
+): Record<`${ComplexFunction}${"Real" | "Imag"}`, T> {
+  const entries = complexFunctions.flatMap((fn) =>
+    (["Real", "Imag"] as const).map((part) => [fn + part, make(fn, part)]),
+  );
+  return Object.fromEntries(entries);
+}
+
 const functions = {
   /** Converts to the node's dtype; between equal dtypes it copies. */
   cast: { arity: 1, dtypes: anyDType },
@@ -55,6 +81,38 @@ const functions = {
   log: { arity: 1, dtypes: floats, cost: 24 },
   log1p: { arity: 1, dtypes: floats, cost: 30, rare: true },
   tanh: { arity: 1, dtypes: floats, cost: 24 },
+  /** Division rounds down, as in Python. By zero, integers give 0. */
+  floorDivide: { arity: 2, dtypes: numbers, cost: 100, rare: true },
+  remainder: { arity: 2, dtypes: numbers, cost: 100, rare: true },
+  pow: { arity: 2, dtypes: numbers, cost: 100, rare: true },
+  /** A count outside the width shifts every bit out. */
+  shiftLeft: { arity: 2, dtypes: integers, rare: true },
+  shiftRight: { arity: 2, dtypes: integers, rare: true },
+  floor: rareFloat(1, 6),
+  ceil: rareFloat(1, 6),
+  trunc: rareFloat(1, 6),
+  round: rareFloat(1, 4),
+  copySign: rareFloat(2, 2),
+  nextAfter: rareFloat(2, 10),
+  hypot: rareFloat(2, 30),
+  log2: rareFloat(1, 24),
+  log10: rareFloat(1, 200),
+  sigmoid: rareFloat(1, 24),
+  erf: rareFloat(1, 40),
+  erfc: rareFloat(1, 400),
+  sin: rareFloat(1, 40),
+  cos: rareFloat(1, 40),
+  tan: rareFloat(1, 40),
+  asin: rareFloat(1, 30),
+  acos: rareFloat(1, 30),
+  atan: rareFloat(1, 30),
+  atan2: rareFloat(2, 30),
+  sinh: rareFloat(1, 40),
+  cosh: rareFloat(1, 24),
+  asinh: rareFloat(1, 50),
+  acosh: rareFloat(1, 50),
+  atanh: rareFloat(1, 50),
+  ...forComplexParts(() => rareFloat(2, 1000)),
 } as const satisfies Record<string, ScalarFunctionFacts>;
 
 export type ScalarFunction = keyof typeof functions;

@@ -6,8 +6,10 @@ import {
   floats,
   inexact,
   isComplex,
+  isHalf,
   isInexact,
   promote,
+  realOf,
   requireDType,
 } from "../core/dtype.ts";
 import { broadcastShapes } from "../core/shape.ts";
@@ -15,6 +17,7 @@ import type { TensorSpec } from "../core/spec.ts";
 import type { PrimitiveBuilder } from "../ir/builder.ts";
 import type { Value } from "../ir/value.ts";
 import type { Operand } from "./apply.ts";
+import { complexFunctions } from "./complex-functions.ts";
 import type { Tensor } from "./context.ts";
 import { defineOp } from "./define.ts";
 import { type Namespace, notDifferentiable } from "./registry.ts";
@@ -28,9 +31,13 @@ interface Elementwise {
   readonly dtypes: DTypeSet;
   /** The result is bool, whatever the operands are. */
   readonly predicate?: boolean;
+  /** A complex operand gives a real result. */
+  readonly realResult?: boolean;
 }
 
 interface Unary extends Elementwise {
+  /** Its gradient rule does its own conjugation. */
+  readonly notHolomorphic?: boolean;
   lower(p: PrimitiveBuilder, x: Value): Value;
   readonly gradient:
     | typeof notDifferentiable
@@ -42,7 +49,7 @@ type BinaryRule = (args: { upstream: Tensor; output: Tensor; x1: Tensor; x2: Ten
 interface Binary extends Elementwise {
   /** The operands have one dtype. */
   lower(p: PrimitiveBuilder, x1: Value, x2: Value): Value;
-  readonly gradient: typeof notDifferentiable | { x1: BinaryRule; x2: BinaryRule };
+  readonly gradient: typeof notDifferentiable | { x1: BinaryRule; x2?: BinaryRule };
 }
 
 export const asFloat = (dtype: DType, defaultFloat: DType): DType =>
@@ -54,7 +61,7 @@ function resultSpec(op: Elementwise, operands: TensorSpec[], defaultFloat: DType
   const dtype = widens ? asFloat(promoted, defaultFloat) : promoted;
   requireDType(operands.length === 1 ? "x" : "x1 and x2", dtype, op.dtypes);
   const shape = operands.map((operand) => operand.shape).reduce((a, b) => broadcastShapes(a, b));
-  return { dtype: op.predicate ? "bool" : dtype, shape };
+  return { dtype: op.predicate ? "bool" : op.realResult ? realOf(dtype) : dtype, shape };
 }
 
 /** Lets a rule be written as for real numbers: `upstream` times the derivative. */
@@ -70,8 +77,23 @@ export function unary(op: Unary): (x: Operand) => Tensor {
     ...op,
     inputs: ["x"],
     infer: ({ x, defaultFloat }) => resultSpec(op, [x], defaultFloat),
-    lower: ({ p, x, output }) => op.lower(p, op.predicate ? x : x.cast(output.dtype)),
-    gradient: op.gradient === notDifferentiable ? op.gradient : { x: holomorphic(op.gradient) },
+    lower: ({ p, x, output }) =>
+      op.lower(p, op.predicate || op.realResult ? x : x.cast(output.dtype)),
+    gradient:
+      op.gradient === notDifferentiable
+        ? op.gradient
+        : { x: op.notHolomorphic ? op.gradient : holomorphic(op.gradient) },
+  });
+}
+
+/** A function that has a real and a complex lowering under the op's name. */
+export function elementary(
+  op: Pick<Unary, "doc" | "gradient"> & { name: keyof typeof complexFunctions },
+): (x: Operand) => Tensor {
+  return unary({
+    ...op,
+    dtypes: inexact,
+    lower: (p, x) => (isComplex(x.dtype) ? complexFunctions[op.name](p, x) : p.map(op.name, x)),
   });
 }
 
@@ -81,12 +103,16 @@ export function binary(op: Binary): (x1: Operand, x2: Operand) => Tensor {
     inputs: ["x1", "x2"],
     infer: ({ x1, x2, defaultFloat }) => resultSpec(op, [x1, x2], defaultFloat),
     lower({ p, x1, x2, output }) {
-      const dtype = op.predicate ? promote(x1.dtype, x2.dtype) : output.dtype;
+      const promoted = promote(x1.storedDType, x2.storedDType);
+      const dtype = op.predicate || isHalf(promoted) ? promoted : output.dtype;
       return op.lower(p, x1.cast(dtype), x2.cast(dtype));
     },
     gradient:
       op.gradient === notDifferentiable
         ? op.gradient
-        : { x1: holomorphic(op.gradient.x1), x2: holomorphic(op.gradient.x2) },
+        : {
+            x1: holomorphic(op.gradient.x1),
+            ...(op.gradient.x2 && { x2: holomorphic(op.gradient.x2) }),
+          },
   });
 }

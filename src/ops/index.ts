@@ -1,14 +1,19 @@
 /** Loading this module fills the op table. */
 
 export * from "./table/arithmetic.ts";
+export * from "./table/bitwise.ts";
 export * from "./table/complex.ts";
 export * from "./table/control.ts";
 export * from "./table/creation.ts";
 export * from "./table/exponential.ts";
+export * from "./table/floating-point.ts";
 export * from "./table/indexing.ts";
 export * from "./table/logic.ts";
 export * from "./table/manipulation.ts";
 export * from "./table/matmul.ts";
 export * from "./table/nn.ts";
+export * from "./table/power.ts";
 export * from "./table/reduction.ts";
+export * from "./table/rounding.ts";
 export * from "./table/structure.ts";
+export * from "./table/trigonometric.ts";

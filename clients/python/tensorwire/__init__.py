@@ -25,6 +25,7 @@ from ._dtypes import (
     uint32 as uint32,
     uint64 as uint64,
 )
+from ._elementwise import clip as clip, pow as pow
 from ._errors import (
     AlreadyExistsError as AlreadyExistsError,
     AxisError as AxisError,

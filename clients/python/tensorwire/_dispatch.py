@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 Attrs: TypeAlias = tuple[tuple[str, object], ...]
 
 _KINDS = {bool: "bool", int: "int", float: "float", complex: "complex"}
+_COMMON_EXPONENTS = {-2, -1, -0.5, 0.5, 1, 2, 3, 4}
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 # Ids for outputs whose number only the server knows, far from those that are counted one by one.
@@ -105,6 +106,14 @@ def binary_operator(name: str, reflected: bool = False) -> Callable[[Tensor, Ten
         return result
 
     return operator
+
+
+def power(base: TensorLike, exponent: TensorLike) -> Tensor:
+    """A common exponent goes into the signature. Others stay data, so that they can vary freely."""
+    kind = type(exponent)
+    if kind in (int, float) and exponent in _COMMON_EXPONENTS:
+        return run("pow_by", (base,), (("exponent", exponent), ("kind", _KINDS[kind])))
+    return run("pow", (base, exponent))
 
 
 def is_tensor_like(value: object) -> bool:

@@ -12,29 +12,57 @@ from tensorwire._tensor import Tensor, TensorLike
 
 __all__ = [
     "abs",
+    "acos",
+    "acosh",
     "add",
     "all",
     "any",
     "argmax",
     "argmin",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "bitwise_and",
+    "bitwise_invert",
+    "bitwise_left_shift",
+    "bitwise_or",
+    "bitwise_right_shift",
+    "bitwise_xor",
     "broadcast_to",
+    "ceil",
     "concat",
     "conj",
+    "copysign",
+    "cos",
+    "cosh",
     "div_no_nan",
     "divide",
     "ensure_shape",
     "equal",
+    "erf",
+    "erfc",
     "exp",
     "expand_dims",
     "expm1",
+    "floor",
+    "floor_divide",
     "full",
     "greater",
     "greater_equal",
+    "hypot",
     "imag",
+    "isfinite",
+    "isinf",
+    "isnan",
     "less",
     "less_equal",
     "log",
     "log1p",
+    "log2",
+    "log10",
+    "logaddexp",
     "logical_and",
     "logical_not",
     "logical_or",
@@ -48,6 +76,7 @@ __all__ = [
     "minimum",
     "multiply",
     "negative",
+    "nextafter",
     "not_equal",
     "ones",
     "ones_like",
@@ -55,7 +84,16 @@ __all__ = [
     "positive",
     "prod",
     "real",
+    "reciprocal",
+    "remainder",
     "reshape",
+    "round",
+    "rsqrt",
+    "sigmoid",
+    "sign",
+    "signbit",
+    "sin",
+    "sinh",
     "sqrt",
     "square",
     "squeeze",
@@ -63,7 +101,9 @@ __all__ = [
     "subtract",
     "sum",
     "take",
+    "tan",
     "tanh",
+    "trunc",
     "where",
     "zeros",
     "zeros_like",
@@ -71,8 +111,18 @@ __all__ = [
 
 
 def abs(x: TensorLike) -> Tensor:
-    """The absolute value of each element. Its gradient at 0 is 0."""
+    """The absolute value of each element, which is real. Its gradient at 0 is 0."""
     return _run("abs", (x,), ())
+
+
+def acos(x: TensorLike) -> Tensor:
+    """The inverse cosine of each element; NaN for a real one outside [-1, 1]."""
+    return _run("acos", (x,), ())
+
+
+def acosh(x: TensorLike) -> Tensor:
+    """The inverse hyperbolic cosine of each element; NaN for a real one below 1."""
+    return _run("acosh", (x,), ())
 
 
 def add(x1: TensorLike, x2: TensorLike) -> Tensor:
@@ -124,6 +174,63 @@ def argmin(x: TensorLike, *, axis: int | None = None, keepdims: bool = False) ->
     return _run("argmin", (x,), (("axis", axis), ("keepdims", keepdims)))
 
 
+def asin(x: TensorLike) -> Tensor:
+    """The inverse sine of each element; NaN for a real one outside [-1, 1]."""
+    return _run("asin", (x,), ())
+
+
+def asinh(x: TensorLike) -> Tensor:
+    """The inverse hyperbolic sine of each element."""
+    return _run("asinh", (x,), ())
+
+
+def atan(x: TensorLike) -> Tensor:
+    """The inverse tangent of each element."""
+    return _run("atan", (x,), ())
+
+
+def atan2(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """The angle of each point `(x2, x1)`, from -pi to pi. Its gradient at the origin is 0."""
+    return _run("atan2", (x1, x2), ())
+
+
+def atanh(x: TensorLike) -> Tensor:
+    """The inverse hyperbolic tangent of each element; NaN for a real one outside [-1, 1]."""
+    return _run("atanh", (x,), ())
+
+
+def bitwise_and(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """The bitwise AND of each pair of elements."""
+    return _run("bitwise_and", (x1, x2), ())
+
+
+def bitwise_invert(x: TensorLike) -> Tensor:
+    """Flips every bit of each element."""
+    return _run("bitwise_invert", (x,), ())
+
+
+def bitwise_left_shift(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """`x1 << x2` for each element. A count that is negative or past the width shifts every bit
+    out."""
+    return _run("bitwise_left_shift", (x1, x2), ())
+
+
+def bitwise_or(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """The bitwise OR of each pair of elements."""
+    return _run("bitwise_or", (x1, x2), ())
+
+
+def bitwise_right_shift(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """`x1 >> x2` for each element, keeping the sign. A count that is negative or past the width
+    shifts every bit out."""
+    return _run("bitwise_right_shift", (x1, x2), ())
+
+
+def bitwise_xor(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """The bitwise XOR of each pair of elements."""
+    return _run("bitwise_xor", (x1, x2), ())
+
+
 def broadcast_to(x: TensorLike, shape: int | Sequence[int]) -> Tensor:
     """Repeats a tensor along new leading axes and along its axes of size 1.
 
@@ -131,6 +238,11 @@ def broadcast_to(x: TensorLike, shape: int | Sequence[int]) -> Tensor:
         shape: The shape of the result.
     """
     return _run("broadcast_to", (x,), (("shape", shape),))
+
+
+def ceil(x: TensorLike) -> Tensor:
+    """Rounds each element up to a whole number. The dtype stays."""
+    return _run("ceil", (x,), ())
 
 
 def concat(arrays: Sequence[TensorLike], *, axis: int | None = 0) -> Tensor:
@@ -145,6 +257,21 @@ def concat(arrays: Sequence[TensorLike], *, axis: int | None = 0) -> Tensor:
 def conj(x: TensorLike) -> Tensor:
     """The complex conjugate of each element."""
     return _run("conj", (x,), ())
+
+
+def copysign(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """The magnitude of `x1` with the sign of `x2`, for each element."""
+    return _run("copysign", (x1, x2), ())
+
+
+def cos(x: TensorLike) -> Tensor:
+    """The cosine of each element."""
+    return _run("cos", (x,), ())
+
+
+def cosh(x: TensorLike) -> Tensor:
+    """The hyperbolic cosine of each element."""
+    return _run("cosh", (x,), ())
 
 
 def div_no_nan(x1: TensorLike, x2: TensorLike) -> Tensor:
@@ -171,6 +298,16 @@ def equal(x1: TensorLike, x2: TensorLike) -> Tensor:
     return _run("equal", (x1, x2), ())
 
 
+def erf(x: TensorLike) -> Tensor:
+    """The error function of each element."""
+    return _run("erf", (x,), ())
+
+
+def erfc(x: TensorLike) -> Tensor:
+    """`1 - erf(x)` for each element, accurate for large ones."""
+    return _run("erfc", (x,), ())
+
+
 def exp(x: TensorLike) -> Tensor:
     """`e` to the power of each element."""
     return _run("exp", (x,), ())
@@ -188,6 +325,16 @@ def expand_dims(x: TensorLike, axis: int | Sequence[int] = 0) -> Tensor:
 def expm1(x: TensorLike) -> Tensor:
     """`exp(x) - 1` for each element, accurate near zero."""
     return _run("expm1", (x,), ())
+
+
+def floor(x: TensorLike) -> Tensor:
+    """Rounds each element down to a whole number. The dtype stays."""
+    return _run("floor", (x,), ())
+
+
+def floor_divide(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """`x1 // x2` for each element. Integer division by zero gives 0."""
+    return _run("floor_divide", (x1, x2), ())
 
 
 def full(
@@ -218,9 +365,30 @@ def greater_equal(x1: TensorLike, x2: TensorLike) -> Tensor:
     return _run("greater_equal", (x1, x2), ())
 
 
+def hypot(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """`sqrt(x1 ** 2 + x2 ** 2)` for each element, without overflow. Its gradient at the origin
+    is 0."""
+    return _run("hypot", (x1, x2), ())
+
+
 def imag(x: TensorLike) -> Tensor:
     """The imaginary part of each element; 0 for a real one."""
     return _run("imag", (x,), ())
+
+
+def isfinite(x: TensorLike) -> Tensor:
+    """Whether each element is neither infinite nor NaN."""
+    return _run("isfinite", (x,), ())
+
+
+def isinf(x: TensorLike) -> Tensor:
+    """Whether each element is infinite."""
+    return _run("isinf", (x,), ())
+
+
+def isnan(x: TensorLike) -> Tensor:
+    """Whether each element is NaN."""
+    return _run("isnan", (x,), ())
 
 
 def less(x1: TensorLike, x2: TensorLike) -> Tensor:
@@ -234,13 +402,28 @@ def less_equal(x1: TensorLike, x2: TensorLike) -> Tensor:
 
 
 def log(x: TensorLike) -> Tensor:
-    """The natural logarithm of each element; NaN below zero."""
+    """The natural logarithm of each element; NaN for a real one below zero."""
     return _run("log", (x,), ())
+
+
+def log10(x: TensorLike) -> Tensor:
+    """The base-10 logarithm of each element."""
+    return _run("log10", (x,), ())
 
 
 def log1p(x: TensorLike) -> Tensor:
     """`log(1 + x)` for each element, accurate near zero."""
     return _run("log1p", (x,), ())
+
+
+def log2(x: TensorLike) -> Tensor:
+    """The base-2 logarithm of each element."""
+    return _run("log2", (x,), ())
+
+
+def logaddexp(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """`log(exp(x1) + exp(x2))` for each element, without overflow."""
+    return _run("logaddexp", (x1, x2), ())
 
 
 def logical_and(x1: TensorLike, x2: TensorLike) -> Tensor:
@@ -333,6 +516,11 @@ def negative(x: TensorLike) -> Tensor:
     return _run("negative", (x,), ())
 
 
+def nextafter(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """The next float after `x1` in the direction of `x2`, for each element."""
+    return _run("nextafter", (x1, x2), ())
+
+
 def not_equal(x1: TensorLike, x2: TensorLike) -> Tensor:
     """Whether `x1 != x2`, for each element."""
     return _run("not_equal", (x1, x2), ())
@@ -401,6 +589,16 @@ def real(x: TensorLike) -> Tensor:
     return _run("real", (x,), ())
 
 
+def reciprocal(x: TensorLike) -> Tensor:
+    """`1 / x` for each element."""
+    return _run("reciprocal", (x,), ())
+
+
+def remainder(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """`x1 % x2` for each element, with the sign of `x2`. Integer division by zero leaves 0."""
+    return _run("remainder", (x1, x2), ())
+
+
 def reshape(x: TensorLike, shape: int | Sequence[int], *, copy: bool | None = None) -> Tensor:
     """The same elements, in row-major order, under a new shape.
 
@@ -411,8 +609,43 @@ def reshape(x: TensorLike, shape: int | Sequence[int], *, copy: bool | None = No
     return _run("reshape", (x,), (("shape", shape), ("copy", copy)))
 
 
+def round(x: TensorLike) -> Tensor:
+    """Rounds each element to the nearest whole number, with ties to even. The dtype stays."""
+    return _run("round", (x,), ())
+
+
+def rsqrt(x: TensorLike) -> Tensor:
+    """`1 / sqrt(x)` for each element."""
+    return _run("rsqrt", (x,), ())
+
+
+def sigmoid(x: TensorLike) -> Tensor:
+    """`1 / (1 + exp(-x))` for each element, without overflow."""
+    return _run("sigmoid", (x,), ())
+
+
+def sign(x: TensorLike) -> Tensor:
+    """`x / abs(x)` for each element, and 0 at 0."""
+    return _run("sign", (x,), ())
+
+
+def signbit(x: TensorLike) -> Tensor:
+    """Whether each element has its sign bit set, as -0 has."""
+    return _run("signbit", (x,), ())
+
+
+def sin(x: TensorLike) -> Tensor:
+    """The sine of each element."""
+    return _run("sin", (x,), ())
+
+
+def sinh(x: TensorLike) -> Tensor:
+    """The hyperbolic sine of each element."""
+    return _run("sinh", (x,), ())
+
+
 def sqrt(x: TensorLike) -> Tensor:
-    """The square root of each element; NaN below zero."""
+    """The square root of each element; NaN for a real one below zero."""
     return _run("sqrt", (x,), ())
 
 
@@ -467,9 +700,19 @@ def take(x: TensorLike, indices: TensorLike, *, axis: int | None = None) -> Tens
     return _run("take", (x, indices), (("axis", axis),))
 
 
+def tan(x: TensorLike) -> Tensor:
+    """The tangent of each element."""
+    return _run("tan", (x,), ())
+
+
 def tanh(x: TensorLike) -> Tensor:
     """The hyperbolic tangent of each element."""
     return _run("tanh", (x,), ())
+
+
+def trunc(x: TensorLike) -> Tensor:
+    """Rounds each element toward zero. The dtype stays."""
+    return _run("trunc", (x,), ())
 
 
 def where(condition: TensorLike, x1: TensorLike, x2: TensorLike) -> Tensor:

@@ -182,7 +182,20 @@ class Tensor(Handle):
         return _dispatch.run("abs", (self,))
 
     def __invert__(self) -> Tensor:
-        return _dispatch.run("logical_not", (self,))
+        return _dispatch.run("bitwise_invert", (self,))
+
+    def __pow__(self, other: TensorLike) -> Tensor:
+        return _dispatch.power(self, other) if _dispatch.is_tensor_like(other) else NotImplemented
+
+    def __ipow__(self, other: TensorLike) -> Tensor:
+        self._replace(_dispatch.power(self, other))
+        return self
+
+    def __divmod__(self, other: TensorLike) -> tuple[Tensor, Tensor]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: TensorLike) -> tuple[Tensor, Tensor]:
+        return other // self, other % self
 
     @staticmethod
     def _operators(name: str) -> tuple[Operator, Operator, Operator]:
@@ -199,10 +212,15 @@ class Tensor(Handle):
     __sub__, __rsub__, __isub__ = _operators("subtract")
     __mul__, __rmul__, __imul__ = _operators("multiply")
     __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __rpow__ = _dispatch.binary_operator("pow", reflected=True)
     __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
-    __and__, __rand__, __iand__ = _operators("logical_and")
-    __or__, __ror__, __ior__ = _operators("logical_or")
-    __xor__, __rxor__, __ixor__ = _operators("logical_xor")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
     __lt__ = _dispatch.binary_operator("less")
     __le__ = _dispatch.binary_operator("less_equal")
     __gt__ = _dispatch.binary_operator("greater")
@@ -239,6 +257,9 @@ class TracedFloat(Tensor):
     def __neg__(self) -> Tensor:
         return TracedFloat.result_of("negative", (self,))
 
+    def __pos__(self) -> Tensor:
+        return self
+
     def __abs__(self) -> Tensor:
         return TracedFloat.result_of("abs", (self,))
 
@@ -253,3 +274,6 @@ class TracedFloat(Tensor):
     __sub__, __rsub__, __isub__ = _operators("subtract")
     __mul__, __rmul__, __imul__ = _operators("multiply")
     __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __pow__, __rpow__, __ipow__ = _operators("pow")

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Literal
 
 from tensorwire._dispatch import run as _run, run_many as _run_many
 from tensorwire._dtypes import DTypeLike
@@ -12,12 +13,15 @@ from tensorwire._tensor import Tensor, TensorLike
 __all__ = [
     "astype",
     "broadcast_like",
+    "clip",
     "complex",
     "conform",
     "count",
     "identity",
     "identity_n",
     "label_mask",
+    "pow",
+    "pow_by",
     "read_assigned",
     "reshape_like",
     "slice",
@@ -43,6 +47,12 @@ def astype(x: TensorLike, dtype: DTypeLike) -> Tensor:
 def broadcast_like(x: TensorLike, like: TensorLike) -> Tensor:
     """Broadcasts `x` to the shape of `like`."""
     return _run("broadcast_like", (x, like), ())
+
+
+def clip(x: TensorLike, min: TensorLike, max: TensorLike) -> Tensor:
+    """Limits each element to `[min, max]`. NaN propagates, and at a limit the gradient goes to
+    `x`."""
+    return _run("clip", (x, min, max), ())
 
 
 def complex(re: TensorLike, im: TensorLike) -> Tensor:
@@ -83,6 +93,21 @@ def identity_n(xs: Sequence[TensorLike]) -> tuple[Tensor, ...]:
 def label_mask(logits: TensorLike, labels: TensorLike) -> Tensor:
     """A tensor like `logits` that is 1 at each row's label and 0 elsewhere."""
     return _run("label_mask", (logits, labels), ())
+
+
+def pow(x1: TensorLike, x2: TensorLike) -> Tensor:
+    """`x1 ** x2` for each element. An integer to a negative power is truncated, mostly to 0."""
+    return _run("pow", (x1, x2), ())
+
+
+def pow_by(x: TensorLike, exponent: float, *, kind: Literal["int", "float"] = "float") -> Tensor:
+    """`pow` with a fixed exponent. A small one becomes multiplications or a square root.
+
+    Args:
+        exponent: The exponent.
+        kind: Its kind, for promotion.
+    """
+    return _run("pow_by", (x,), (("exponent", exponent), ("kind", kind)))
 
 
 def read_assigned(value: TensorLike, initial: TensorLike) -> Tensor:

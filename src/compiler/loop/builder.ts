@@ -6,6 +6,7 @@ import type {
   Access,
   Block,
   Instruction,
+  LibraryFunction,
   Operator,
   Program,
   Register,
@@ -165,6 +166,15 @@ export class Expr implements Type {
     }));
   }
 
+  /** A scalar: whether this bool is true in some lane. */
+  anyLane(): Expr {
+    let flags = this.to("int32");
+    for (let half = this.lanes / 2; half >= 1; half /= 2) {
+      flags = flags.or(flags.shuffle(Array.from({ length: this.lanes }, (_, lane) => lane ^ half)));
+    }
+    return (this.lanes === 1 ? flags : flags.shuffle([0])).ne(0);
+  }
+
   like(term: ExprLike): Expr {
     return term instanceof Expr ? term : this.code.literal(term, this);
   }
@@ -313,6 +323,12 @@ export class LoopBuilder {
       operator,
       operands: sources,
     }));
+  }
+
+  /** Calls `fn` for each lane. The operands have one type. */
+  call(fn: LibraryFunction, operands: readonly Expr[]): Expr {
+    const sources = operands.map(({ source }) => source);
+    return this.define(operands[0], (result) => ({ kind: "call", result, fn, operands: sources }));
   }
 
   define(type: Type, instruction: (result: Register) => Instruction): Expr {

@@ -2,6 +2,7 @@
 
 import type { DType } from "../../core/dtype.ts";
 import type { Scalar } from "../../core/scalar.ts";
+import type { ComplexFunction } from "../../ir/primitives.ts";
 
 export interface Type {
   readonly dtype: DType;
@@ -18,6 +19,24 @@ export interface Literal extends Type {
 }
 
 export type Source = Register | Literal;
+
+type RealLibraryFunction =
+  | "sin"
+  | "cos"
+  | "tan"
+  | "asin"
+  | "acos"
+  | "atan"
+  | "atan2"
+  | "erf"
+  | "erfc"
+  | "log10"
+  | "pow"
+  | "hypot"
+  | "fmod";
+
+/** Of C's maths library, on float64. A complex one takes two parts and gives the one that is named. */
+export type LibraryFunction = RealLibraryFunction | `${"creal" | "cimag"}_c${ComplexFunction}`;
 
 /** Each has the meaning that it has in C, lane by lane. `maths/` builds the rest from these. */
 export type Operator =
@@ -63,6 +82,12 @@ export type Instruction =
       readonly kind: "compute";
       readonly result: Register;
       readonly operator: Operator;
+      readonly operands: readonly Source[];
+    }
+  | {
+      readonly kind: "call";
+      readonly result: Register;
+      readonly fn: LibraryFunction;
       readonly operands: readonly Source[];
     }
   | {

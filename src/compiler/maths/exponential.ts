@@ -3,7 +3,7 @@
  * the next term is below the last bit on the reduced range.
  */
 
-import type { Expr } from "../loop/builder.ts";
+import type { Expr, ExprLike } from "../loop/builder.ts";
 import {
   bitsOf,
   factorial,
@@ -48,9 +48,9 @@ function exponentialParts(x: Expr): { growth: Expr; lower: Expr; upper: Expr } {
   };
 }
 
-/** Past this, exp overflows. The comparison lets NaN through. */
+/** Past this, even half of exp overflows. The comparison lets NaN through. */
 function capped(x: Expr): Expr {
-  return x.like((formatOf(x).bias + 2) * Math.LN2).min(x);
+  return x.like((formatOf(x).bias + 3) * Math.LN2).min(x);
 }
 
 export function exp(x: Expr): Expr {
@@ -59,6 +59,17 @@ export function exp(x: Expr): Expr {
   const vanishes = x.lt(-(bias + fractionBits + 1) * Math.LN2);
   const { growth, lower, upper } = exponentialParts(vanishes.select(0, capped(x)));
   return vanishes.select(0, growth.add(1).mul(lower).mul(upper));
+}
+
+/** `exp(x) / 2` for `x` of 0 or more. */
+export function halfExp(x: Expr): Expr {
+  const { growth, lower, upper } = exponentialParts(capped(x));
+  return growth.add(1).mul(lower.mul(0.5)).mul(upper);
+}
+
+export function sigmoid(x: Expr): Expr {
+  const small = exp(magnitude(x).neg());
+  return x.lt(0).select(small, 1).div(small.add(1));
 }
 
 /** Below this, exp is lost beside 1. */
@@ -82,8 +93,8 @@ export function tanh(x: Expr): Expr {
   return withSignOf(grown.div(grown.add(2)), x);
 }
 
-/** `log(x) + correction` for positive, finite `x`. */
-function positiveLog(x: Expr, correction: Expr | null): Expr {
+/** `x = 2^exponent * (1 + offset)` with the least offset, for positive, finite `x`. */
+export function splitExponent(x: Expr): { exponent: Expr; offset: Expr } {
   const { fractionBits, bias } = formatOf(x);
   const subnormal = x.lt(2 ** (1 - bias));
   const normal = subnormal.select(x.mul(2 ** fractionBits), x);
@@ -102,23 +113,40 @@ function positiveLog(x: Expr, correction: Expr | null): Expr {
   const exponent = field
     .sub(2 ** fractionBits + bias)
     .sub(subnormal.select(x.like(fractionBits), 0));
+  return { exponent, offset };
+}
+
+/** `log(1 + offset) + small`. */
+function logNearOne(offset: Expr, small: ExprLike): Expr {
   // log(1 + f) = 2 atanh(s) = f - s * (f - tail), where s = f / (2 + f).
   const ratio = offset.div(offset.add(2));
   const squared = ratio.mul(ratio);
   const tail = squared.mul(
     polynomial(
       squared,
-      series(isSingle(x) ? 4 : 10, (n) => 2 / (2 * n + 3)),
+      series(isSingle(offset) ? 4 : 10, (n) => 2 / (2 * n + 3)),
     ),
   );
-  const [high, low] = splitLn2(x);
-  const small = correction ? exponent.mulAdd(low, correction) : exponent.mul(low);
-  return exponent.mulAdd(high, offset.add(ratio.mulAdd(tail.sub(offset), small)));
+  return offset.add(ratio.mulAdd(tail.sub(offset), small));
 }
 
-function anyLog(x: Expr, correction: Expr | null): Expr {
-  const finite = x.gt(0).select(positiveLog(x, correction), x.eq(0).select(x.like(-Infinity), NaN));
+/** Adds the special cases to a logarithm that is right for positive, finite `x`. */
+function overAllFloats(x: Expr, logarithm: Expr): Expr {
+  const finite = x.gt(0).select(logarithm, x.eq(0).select(x.like(-Infinity), NaN));
   return x.lt(Infinity).select(finite, x);
+}
+
+/** `log(x) + correction`. */
+function anyLog(x: Expr, correction: Expr | null): Expr {
+  const { exponent, offset } = splitExponent(x);
+  const [high, low] = splitLn2(x);
+  const small = correction ? exponent.mulAdd(low, correction) : exponent.mul(low);
+  return overAllFloats(x, exponent.mulAdd(high, logNearOne(offset, small)));
+}
+
+export function log2(x: Expr): Expr {
+  const { exponent, offset } = splitExponent(x);
+  return overAllFloats(x, logNearOne(offset, 0).mulAdd(Math.LOG2E, exponent));
 }
 
 export function log(x: Expr): Expr {

@@ -2,6 +2,7 @@
 
 import type { DType } from "../../core/dtype.ts";
 import type { Expr } from "../loop/builder.ts";
+import type { LibraryFunction } from "../loop/ir.ts";
 
 export interface FloatFormat {
   /** The unsigned integer of the same size. */
@@ -28,6 +29,20 @@ export function withSignOf(positive: Expr, x: Expr): Expr {
   return bitsOf(positive)
     .or(bitsOf(x).and(formatOf(x).signBit))
     .bitsAs(x.dtype);
+}
+
+/** Whether the sign bit is set, as it is in -0. */
+export const isNegative = (x: Expr): Expr => bitsOf(x).and(formatOf(x).signBit).ne(0);
+
+/** Computes in float64, one lane at a time. */
+export function viaLibrary(fn: LibraryFunction, ...operands: Expr[]): Expr {
+  const [{ code, dtype }] = operands;
+  return code
+    .call(
+      fn,
+      operands.map((x) => x.to("float64")),
+    )
+    .to(dtype);
 }
 
 /** `coefficients[0] + coefficients[1] * x + ...`, by Horner's rule. */

@@ -1,11 +1,16 @@
 /** Every scalar function in loop IR, defined for all inputs. The same code serves any lane count. */
 
-import { type DType, integerRange, isFloat, isInteger } from "../../core/dtype.ts";
-import type { ScalarFunction } from "../../ir/primitives.ts";
+import { bytesOf, type DType, integerRange, isFloat, isInteger, kindOf } from "../../core/dtype.ts";
+import { forComplexParts, type ScalarFunction } from "../../ir/primitives.ts";
 import type { Expr } from "../loop/builder.ts";
-import { exp, expm1, log, log1p, tanh } from "./exponential.ts";
-import { magnitude } from "./float-format.ts";
+import { erf } from "./error-function.ts";
+import { exp, expm1, log, log1p, log2, sigmoid, tanh } from "./exponential.ts";
+import { magnitude, viaLibrary, withSignOf } from "./float-format.ts";
 import { fromBfloat16, fromFloat16, toBfloat16, toFloat16 } from "./half.ts";
+import { acosh, asinh, atanh, cosh, sinh } from "./hyperbolic.ts";
+import { hypot, pow } from "./power.ts";
+import { ceil, divideDown, floor, nextAfter, round, trunc } from "./rounding.ts";
+import { acos, asin, atan, atan2, cos, sin, tan } from "./trigonometric.ts";
 
 /** Saturates, with NaN as 0, where C would leave the result undefined. */
 function cast(x: Expr, dtype: DType): Expr {
@@ -23,6 +28,14 @@ function choose(wins: Expr, a: Expr, b: Expr): Expr {
 
 /** Bools are ordered as 0 and 1, whatever form a vector of them takes. */
 const ordered = (x: Expr): Expr => (x.dtype === "bool" ? x.to("int32") : x);
+
+/** C leaves a count outside the width undefined. */
+function shift(x: Expr, count: Expr, way: "shl" | "shr"): Expr {
+  const last = 8 * bytesOf(x.dtype) - 1;
+  const within = count.and(last);
+  const filled = way === "shr" && kindOf(x.dtype) === "signed" ? x.shr(last) : 0;
+  return within.eq(count).select(x[way](within), filled);
+}
 
 export const scalarCode: Record<ScalarFunction, (operands: Expr[], dtype: DType) => Expr> = {
   cast: ([x], dtype) => cast(x, dtype),
@@ -52,4 +65,37 @@ export const scalarCode: Record<ScalarFunction, (operands: Expr[], dtype: DType)
   log: ([x]) => log(x),
   log1p: ([x]) => log1p(x),
   tanh: ([x]) => tanh(x),
+  floorDivide: ([a, b]) => divideDown(a, b).quotient,
+  remainder: ([a, b]) => divideDown(a, b).remainder,
+  pow: ([a, b]) => pow(a, b),
+  shiftLeft: ([x, count]) => shift(x, count, "shl"),
+  shiftRight: ([x, count]) => shift(x, count, "shr"),
+  floor: ([x]) => floor(x),
+  ceil: ([x]) => ceil(x),
+  trunc: ([x]) => trunc(x),
+  round: ([x]) => round(x),
+  copySign: ([a, b]) => withSignOf(magnitude(a), b),
+  nextAfter: ([a, b]) => nextAfter(a, b),
+  hypot: ([a, b]) => hypot(a, b),
+  log2: ([x]) => log2(x),
+  log10: ([x]) => viaLibrary("log10", x),
+  sigmoid: ([x]) => sigmoid(x),
+  erf: ([x]) => erf(x),
+  erfc: ([x]) => viaLibrary("erfc", x),
+  sin: ([x]) => sin(x),
+  cos: ([x]) => cos(x),
+  tan: ([x]) => tan(x),
+  asin: ([x]) => asin(x),
+  acos: ([x]) => acos(x),
+  atan: ([x]) => atan(x),
+  atan2: ([y, x]) => atan2(y, x),
+  sinh: ([x]) => sinh(x),
+  cosh: ([x]) => cosh(x),
+  asinh: ([x]) => asinh(x),
+  acosh: ([x]) => acosh(x),
+  atanh: ([x]) => atanh(x),
+  ...forComplexParts(
+    (fn, part) => (parts: Expr[]) =>
+      viaLibrary(`${part === "Real" ? "creal" : "cimag"}_c${fn}`, ...parts),
+  ),
 };

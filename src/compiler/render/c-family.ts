@@ -1,11 +1,21 @@
 /** Renders loop IR's statements in the syntax that C's relatives share. A dialect does the rest. */
 
-import type { Access, Block, Instruction, Operator, Register, Source, Type } from "../loop/ir.ts";
+import type {
+  Access,
+  Block,
+  Instruction,
+  LibraryFunction,
+  Operator,
+  Register,
+  Source,
+  Type,
+} from "../loop/ir.ts";
 
 export interface Dialect {
   type(type: Type): string;
   source(source: Source): string;
   compute(operator: Operator, operands: readonly Source[], result: Type): string;
+  call(fn: LibraryFunction, operands: readonly Source[], result: Type): string;
   shuffle(vector: Source, picks: readonly number[], result: Type): string;
   argument(index: Source): string;
   buffer(slot: Source | undefined, bytes: Source): string;
@@ -31,6 +41,8 @@ function renderInstruction(step: Instruction, dialect: Dialect): string[] {
   switch (step.kind) {
     case "compute":
       return define(step.result, dialect.compute(step.operator, step.operands, step.result));
+    case "call":
+      return define(step.result, dialect.call(step.fn, step.operands, step.result));
     case "shuffle":
       return define(step.result, dialect.shuffle(step.vector, step.picks, step.result));
     case "declare":

@@ -6,7 +6,7 @@
 import { bytesOf, type DType, dtypeOfSize, isFloat, kindOf } from "../../core/dtype.ts";
 import { HostTensor } from "../../core/host-tensor.ts";
 import type { Scalar } from "../../core/scalar.ts";
-import type { Access, Operator, Program, Source, Type } from "../loop/ir.ts";
+import type { Access, LibraryFunction, Operator, Program, Source, Type } from "../loop/ir.ts";
 import { type Dialect, registerName, renderBlock } from "./c-family.ts";
 import { type Instructions, type Intrinsics, intrinsics } from "./intrinsics.ts";
 
@@ -126,6 +126,24 @@ export class VectorC implements Dialect {
       default:
         return `(${type}){${eachLane(result.lanes, String)}}`;
     }
+  }
+
+  /** Never inlined: the C compiler would merge a sine with a cosine, which may change their bits. */
+  call(fn: LibraryFunction, operands: readonly Source[], result: Type): string {
+    const [type, names] = [this.type(result), ["a", "b"].slice(0, operands.length)];
+    const [outer, ofComplex] = fn.split("_");
+    const on = (args: string[]) =>
+      `__builtin_${outer}(${ofComplex ? `__builtin_${ofComplex}(__builtin_complex(${args}))` : args})`;
+    const body =
+      result.lanes === 1
+        ? [`return ${on(names)};`]
+        : [
+            `for (int i = 0; i < ${result.lanes}; i++) a[i] = ${on(names.map((name) => `${name}[i]`))};`,
+            "return a;",
+          ];
+    const parameters = names.map((name) => `${type} ${name}`).join(", ");
+    const helper = this.helper(`${fn}_${type}`, type, parameters, body, "noinline");
+    return `${helper}(${operands.map((operand) => this.source(operand)).join(", ")})`;
   }
 
   shuffle(vector: Source, picks: readonly number[], result: Type): string {

@@ -1,8 +1,11 @@
 /** Elementwise arithmetic. Integers wrap on overflow. */
 
-import { inexact, numbers, ordered, realNumbers } from "../../core/dtype.ts";
+import { inexact, isComplex, numbers, ordered } from "../../core/dtype.ts";
 import type { Tensor } from "../context.ts";
+import { defineOp } from "../define.ts";
 import { binary, unary } from "../elementwise.ts";
+import { complex, conj, imag } from "./complex.ts";
+import { zerosLike } from "./creation.ts";
 import { equal, greater, greaterEqual, less, lessEqual, where } from "./logic.ts";
 
 export const positive = unary({
@@ -79,13 +82,43 @@ export const square = unary({
   gradient: ({ upstream, x }) => multiply(upstream, multiply(x, 2)),
 });
 
+export const reciprocal = unary({
+  name: "reciprocal",
+  doc: "`1 / x` for each element.",
+  dtypes: inexact,
+  lower: (p, x) => p.map("divide", 1, x),
+  gradient: ({ upstream, output }) => negative(multiply(upstream, square(output))),
+});
+
 export const abs = unary({
   name: "abs",
-  doc: "The absolute value of each element. Its gradient at 0 is 0.",
-  dtypes: realNumbers,
-  lower: (p, x) => p.map("abs", x),
-  gradient: ({ upstream, x }) =>
-    where(greater(x, 0), upstream, where(less(x, 0), negative(upstream), 0)),
+  doc: "The absolute value of each element, which is real. Its gradient at 0 is 0.",
+  dtypes: numbers,
+  realResult: true,
+  lower: (p, x) => (isComplex(x.dtype) ? p.map("hypot", x.real, x.imag) : p.map("abs", x)),
+  gradient: ({ upstream, x }): Tensor =>
+    isComplex(x.dtype)
+      ? multiply(upstream, sign(x))
+      : where(greater(x, 0), upstream, where(less(x, 0), negative(upstream), 0)),
+});
+
+export const sign = unary({
+  name: "sign",
+  doc: "`x / abs(x)` for each element, and 0 at 0.",
+  dtypes: numbers,
+  notHolomorphic: true,
+  lower(p, x) {
+    const nonzero = isComplex(x.dtype)
+      ? p.map("divide", x, p.map("hypot", x.real, x.imag))
+      : p.map("select", p.map("less", 0, x), 1, p.map("select", p.map("less", x, 0), -1, x));
+    return p.map("select", p.map("equal", x, 0), 0, nonzero);
+  },
+  gradient({ upstream, x, output }): Tensor {
+    if (!isComplex(x.dtype)) return zerosLike(upstream);
+    // Only a move around the origin changes the result.
+    const around = divNoNan(imag(multiply(upstream, conj(output))), abs(x));
+    return multiply(output, complex(0, around));
+  },
 });
 
 function extremum(name: "maximum" | "minimum", word: string, firstWins: typeof less) {
@@ -103,3 +136,11 @@ function extremum(name: "maximum" | "minimum", word: string, firstWins: typeof l
 
 export const maximum = extremum("maximum", "greater", greaterEqual);
 export const minimum = extremum("minimum", "lesser", lessEqual);
+
+export const clip = defineOp({
+  name: "clip",
+  namespace: "raw",
+  doc: "Limits each element to `[min, max]`. NaN propagates, and at a limit the gradient goes to `x`.",
+  inputs: ["x", "min", "max"],
+  compose: ({ x, min, max }) => minimum(maximum(x, min), max),
+});

@@ -96,6 +96,10 @@ def row(name, reference, *samples, **options):
     ROWS[name] = Row(name, reference, list(samples), **options)
 
 
+def complex_samples(arity=1):
+    return [Sample(*values(arity, 3, 7, dtype=dtype)) for dtype in COMPLEX]
+
+
 def unary_row(name, reference, *extra, dtypes=FLOATS, low=-2.0, high=2.0, **options):
     samples = [Sample(values(3, 19, dtype=dtype, low=low, high=high)) for dtype in dtypes]
     samples += [Sample(values(*s, dtype=dtypes[-1], low=low, high=high)) for s in [(), (0, 3)]]
