@@ -9,6 +9,11 @@ const formats = {
   float64: { round: Number, fractionBits: 52, leastExponent: -1022, greatestExponent: 1023 },
 };
 
+const functions =
+  "sqrt exp expm1 log log1p log2 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh".split(
+    " ",
+  );
+
 function samples({ round, fractionBits, leastExponent, greatestExponent }) {
   const { uniform, pick } = seeded(1);
   const between = (low, high) => low + uniform() * (high - low);
@@ -33,10 +38,7 @@ for (const { name, toolchain } of targets) {
     for (const [dtype, format] of Object.entries(formats)) {
       const xs = samples(format);
       const x = tensor(context, [xs.length], xs, dtype);
-      const results = ["exp", "expm1", "log", "log1p", "tanh", "sqrt"].map((fn) => [
-        fn,
-        run(context, () => ops[fn](x)),
-      ]);
+      const results = functions.map((fn) => [fn, run(context, () => ops[fn](x))]);
       for (const [fn, result] of results) {
         (await valuesOf(context, result)).forEach((got, index) => {
           const error = ulps(got, Math[fn](xs[index]), format);

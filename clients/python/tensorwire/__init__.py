@@ -4,9 +4,18 @@
 from ._tensor import Tensor as Tensor  # isort: skip
 
 from . import nn as nn, raw as raw
+from ._constants import e as e, inf as inf, nan as nan, newaxis as newaxis, pi as pi
 from ._control import cond as cond, while_loop as while_loop
 from ._creation import asarray as asarray, astype as astype
 from ._custom_gradient import custom_gradient as custom_gradient
+from ._dlpack import from_dlpack as from_dlpack
+from ._dtype_functions import (
+    can_cast as can_cast,
+    finfo as finfo,
+    iinfo as iinfo,
+    isdtype as isdtype,
+    result_type as result_type,
+)
 from ._dtypes import (
     DType as DType,
     bfloat16 as bfloat16,
@@ -30,6 +39,7 @@ from ._errors import (
     AlreadyExistsError as AlreadyExistsError,
     AxisError as AxisError,
     CancelledError as CancelledError,
+    CopyNeededError as CopyNeededError,
     DeadlineExceededError as DeadlineExceededError,
     DTypeError as DTypeError,
     Error as Error,
@@ -51,6 +61,7 @@ from ._gradient_check import (
     GradientCheckError as GradientCheckError,
     check_gradients as check_gradients,
 )
+from ._inspection import __array_namespace_info__ as __array_namespace_info__
 from ._ops import *
 from ._session import (
     Session as Session,
@@ -62,4 +73,5 @@ from ._spec import TensorSpec as TensorSpec
 from ._tape import GradientTape as GradientTape, grad as grad, value_and_grad as value_and_grad
 from ._variable import Variable as Variable
 
+__array_api_version__ = "2025.12"
 __version__ = "0.1.0"

@@ -44,10 +44,5 @@ def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: str | None
 
 
 def require_device(device: str | None) -> None:
-    if device is None:
-        return
-    known = default_session().default_device
-    if not isinstance(device, str) or (
-        not known.upper().endswith(":" + device.upper()) and device != known
-    ):
-        raise _errors.NotFoundError(f"there is no device {device!r}; the server has {known}")
+    if device is not None:
+        default_session().require_device(device)

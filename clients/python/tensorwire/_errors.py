@@ -25,6 +25,10 @@ class AxisError(InvalidArgumentError, IndexError):
     """An axis is outside the tensor's rank."""
 
 
+class CopyNeededError(InvalidArgumentError, BufferError):
+    """DLPack was asked to share memory, which a client and a server do not have in common."""
+
+
 class OutOfRangeError(Error, IndexError):
     code = "OUT_OF_RANGE"
 

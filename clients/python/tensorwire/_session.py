@@ -105,6 +105,13 @@ class Session:
     def __repr__(self) -> str:
         return f"<tensorwire session at {self.url}{', closed' if self.channel.closed else ''}>"
 
+    def require_device(self, device: str) -> None:
+        known = self.default_device
+        if not isinstance(device, str) or (
+            not known.upper().endswith(":" + device.upper()) and device != known
+        ):
+            raise _errors.NotFoundError(f"there is no device {device!r}; the server has {known}")
+
     def spec(self, dtype: DType, shape: PartialShape, device: str | None = None) -> Spec:
         key = (dtype.name, shape, device or self.default_device)
         return self._specs.get(key) or self._specs.setdefault(key, Spec(self, dtype, shape, key[2]))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from operator import index
+from types import ModuleType
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -22,6 +24,11 @@ TensorLike: TypeAlias = (
 T = TypeVar("T", bound="Tensor")
 
 MOST_SHOWN_ELEMENTS = 1000
+
+# Each version of the standard keeps what the ones before it promised.
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+DLPACK_HOST = (1, 0)
 
 
 class Tensor(Handle):
@@ -103,6 +110,43 @@ class Tensor(Handle):
                 "a tensor lives on the server, so NumPy needs a copy"
             )
         return np.asarray(self.numpy(), dtype)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, *API_VERSIONS):
+            raise _errors.InvalidArgumentError(
+                f"api_version must be one of {', '.join(API_VERSIONS)}, got {api_version!r}"
+            )
+        return sys.modules[__name__.rpartition(".")[0]]
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Exports a writable copy in host memory."""
+        if copy is False:
+            raise _errors.CopyNeededError("a tensor lives on the server, so DLPack needs a copy")
+        asked: dict[str, Any] = {
+            "stream": stream,
+            "max_version": max_version,
+            "dl_device": dl_device,
+        }
+        # NumPy before 2.1 takes only `stream`.
+        return self.numpy().__dlpack__(**{k: v for k, v in asked.items() if v is not None})
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return DLPACK_HOST
+
+    def to_device(self, device: str, /, *, stream: Any = None) -> Tensor:
+        """The tensor on `device`, which is itself if it is already there."""
+        if stream is not None:
+            raise _errors.InvalidArgumentError("to_device: a session has no streams")
+        self._spec.session.require_device(device)
+        return self
 
     def __bool__(self) -> bool:
         if any(made() is self for trace in self._spec.session.traces for made in trace):

@@ -1,8 +1,8 @@
-"""Half and complex dtypes, which kernels never see, through every kind of primitive."""
+"""Half and complex dtypes through every kind of primitive, promotion, and the dtype functions."""
 
 import numpy as np
 import pytest
-from op_rows import values
+from op_rows import ALL, COMPLEX, values
 
 import tensorwire as tw
 
@@ -93,3 +93,37 @@ def test_promotion():
         tw.full(2, 1j, dtype=tw.float32)
     with pytest.raises(tw.DTypeError, match="must have a real dtype or bool, got complex64"):
         tw.max(of(tw.complex64))
+
+
+DTYPES = [getattr(tw, name) for name in [*ALL, "float16", "bfloat16", *COMPLEX]]
+
+
+def test_result_type_agrees_with_the_server():
+    tensors = [tw.zeros(0, dtype=dtype) for dtype in DTYPES]
+    for x in tensors:
+        for y in [*tensors, True, 1, 1.0, 1j]:
+            assert tw.result_type(x, y) is tw.where(True, x, y).dtype, (x, y)
+
+
+def test_dtype_facts():
+    assert (tw.finfo(tw.complex64).dtype, tw.finfo(tw.float16).max) == (tw.float32, 65504)
+    assert (tw.finfo(tw.bfloat16).eps, tw.finfo(tw.bfloat16).max) == (2**-7, 3.3895313892515355e38)
+    assert (tw.iinfo(tw.asarray(1)).min, tw.iinfo(tw.uint8).max) == (-(2**63), 255)
+    assert [d.name for d in DTYPES if tw.can_cast(d, tw.bfloat16)] == [
+        "bool",
+        "int8",
+        "uint8",
+        "bfloat16",
+    ]
+    assert [d.name for d in DTYPES if tw.can_cast(tw.int32, d)] == [
+        "int32",
+        "int64",
+        "float64",
+        "complex128",
+    ]
+    assert tw.isdtype(tw.bfloat16, ("integral", "real floating"))
+    assert not tw.isdtype(tw.bool, ("numeric", tw.int8))
+    with pytest.raises(ValueError, match="needs one of the kinds"):
+        tw.isdtype(tw.int8, "int")
+    with pytest.raises(TypeError, match="iinfo: needs an integer dtype"):
+        tw.iinfo(tw.float32)

@@ -31,3 +31,10 @@ def test_the_docs_print_what_they_say(server, page):
     """A comment after `print(...)` is the line that it prints."""
     code = "".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
     assert output_of(server, "-c", code).splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
+
+
+def test_float32_maths_is_within_4_ulp(server):
+    lines = output_of(server, "bench/accuracy.py", "--stride", "16411").splitlines()
+    errors = {name: float(error) for name, error in (line.split(": ") for line in lines)}
+    assert "sin" in errors
+    assert {name: error for name, error in errors.items() if error > 4} == {}

@@ -1,0 +1,54 @@
+"""The array API's way to ask a namespace what it offers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import _session
+from ._creation import require_device
+from ._dtype_functions import isdtype
+from ._dtypes import BY_NAME, DType, complex_of, int64
+
+MOST_AXES = 32
+
+
+class Info:
+    """Describes the default session."""
+
+    def capabilities(self) -> dict[str, Any]:
+        return {
+            "boolean indexing": True,
+            "data-dependent shapes": True,
+            "max dimensions": MOST_AXES,
+        }
+
+    def default_device(self) -> str:
+        return _session.default_session().default_device
+
+    def devices(self) -> tuple[str, ...]:
+        return tuple(_session.devices())
+
+    def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
+        require_device(device)
+        default_float = _session.default_session().default_float
+        return {
+            "real floating": default_float,
+            "complex floating": complex_of(default_float),
+            "integral": int64,
+            "indexing": int64,
+        }
+
+    def dtypes(
+        self, *, device: str | None = None, kind: str | tuple[str, ...] | None = None
+    ) -> dict[str, DType]:
+        """The dtypes that the standard names, which the half floats are not among."""
+        require_device(device)
+        return {
+            name: dtype
+            for name, dtype in BY_NAME.items()
+            if not name.endswith("float16") and (kind is None or isdtype(dtype, kind))
+        }
+
+
+def __array_namespace_info__() -> Info:
+    return Info()
