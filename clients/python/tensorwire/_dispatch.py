@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 Attrs: TypeAlias = tuple[tuple[str, object], ...]
 
-_KINDS = {bool: "bool", int: "int", float: "float", complex: "complex"}
+_KINDS: dict[type[Any], str] = {bool: "bool", int: "int", float: "float", complex: "complex"}
 _COMMON_EXPONENTS = {-2, -1, -0.5, 0.5, 1, 2, 3, 4}
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -171,7 +171,7 @@ def _as_operand(value: Any, session: Session) -> Any:
         return value
     if isinstance(value, np.generic) and value.dtype.kind in "biufc":
         return value.item()
-    for kind in (int, float, complex):
+    for kind in _KINDS:
         if isinstance(value, kind):
             return kind(value)
     return _transfer.to_tensor(value, None, session)

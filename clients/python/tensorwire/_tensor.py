@@ -239,7 +239,7 @@ class Tensor(Handle):
         return self // other, self % other
 
     def __rdivmod__(self, other: TensorLike) -> tuple[Tensor, Tensor]:
-        return other // self, other % self
+        return self.__rfloordiv__(other), self.__rmod__(other)
 
     @staticmethod
     def _operators(name: str) -> tuple[Operator, Operator, Operator]:
