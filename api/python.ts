@@ -24,6 +24,8 @@ function annotation(type: AttrType): string {
       return type.choices
         ? `Literal[${type.choices.map((choice) => JSON.stringify(choice)).join(", ")}]`
         : "str";
+    case "number":
+      return "float";
     case "dtype":
       return "DTypeLike";
     case "shape":
@@ -67,6 +69,24 @@ function docstring({ doc, attrs, placed }: OpDescription): string[] {
   return [...summary, "", "    Args:", ...args, '    """'];
 }
 
+/** The standard takes an op's leading inputs by position only. These ops take another number so. */
+const positionalOnly: Record<string, number> = {
+  eye: 2,
+  full_like: 1,
+  matrix_power: 2,
+  moveaxis: 3,
+  scatter: 1,
+  segment_sum: 1,
+  tile: 2,
+};
+
+function positionalOnlyCount({ name, namespace, inputs, positional }: OpDescription): number {
+  if (namespace === "nn" || namespace === "raw") return 0;
+  const inputNames = inputs.map((input) => input.name);
+  const firstAttr = positional.findIndex((given) => !inputNames.includes(given));
+  return positionalOnly[name] ?? (firstAttr < 0 ? positional.length : firstAttr);
+}
+
 function parameters(op: OpDescription): string[] {
   const declared = new Map<string, string>();
   for (const { name, variadic } of op.inputs) {
@@ -77,6 +97,7 @@ function parameters(op: OpDescription): string[] {
     declared.set(attr.name, `${attr.name}: ${annotation(attr.type)}${initial}`);
   }
   const positional = op.positional.map((name) => declared.get(name) as string);
+  if (positionalOnlyCount(op) > 0) positional.splice(positionalOnlyCount(op), 0, "/");
   const keywords = [...declared]
     .filter(([name]) => !op.positional.includes(name))
     .map(([, text]) => text);
@@ -88,20 +109,29 @@ function tuple(items: readonly string[]): string {
   return `(${items.join(", ")}${items.length === 1 ? "," : ""})`;
 }
 
+/** The named tuple that an op with several outputs gives. */
+function resultClass(op: string, outputs: readonly string[]): [name: string, source: string] {
+  const name = `${op.replace(/(?:^|_)(.)/g, (_, letter: string) => letter.toUpperCase())}Result`;
+  const fields = outputs.map((output) => `    ${output}: Tensor`);
+  return [name, [`class ${name}(NamedTuple):`, ...fields, "", ""].join("\n")];
+}
+
 function definition(op: OpDescription): string {
   const { name, inputs, attrs, outputs } = op;
   const operands = tuple(inputs.map((input) => (input.variadic ? `*${input.name}` : input.name)));
   const given = tuple(attrs.map((attr: AttrDescription) => `("${attr.name}", ${attr.name})`));
-  const single = outputs !== "list" && outputs.length === 1;
-  const count = outputs === "list" ? "None" : outputs.length;
-  return [
-    `def ${name}(${parameters(op).join(", ")}) -> ${single ? "Tensor" : "tuple[Tensor, ...]"}:`,
-    ...docstring(op),
-    ...(op.placed ? ["    _require_device(device)"] : []),
-    single
-      ? `    return _run("${name}", ${operands}, ${given})`
-      : `    return tuple(_run_many("${name}", ${operands}, ${given}, ${count}))`,
-  ].join("\n");
+  const call = `"${name}", ${operands}, ${given}`;
+  const returning = (type: string, value: string): string =>
+    [
+      `def ${name}(${parameters(op).join(", ")}) -> ${type}:`,
+      ...docstring(op),
+      ...(op.placed ? ["    _require_device(device)"] : []),
+      `    return ${value}`,
+    ].join("\n");
+  if (outputs === "list") return returning("tuple[Tensor, ...]", `tuple(_run_many(${call}, None))`);
+  if (outputs.length === 1) return returning("Tensor", `_run(${call})`);
+  const [type, source] = resultClass(name, outputs);
+  return source + returning(type, `${type}(*_run_many(${call}, ${outputs.length}))`);
 }
 
 /** `tw.function` and `tw.asarray` are Python's way to these. */
@@ -119,7 +149,7 @@ export function pythonModules(ops: readonly OpDescription[]): Record<string, str
       "from __future__ import annotations",
       "",
       "from collections.abc import Sequence",
-      "from typing import Literal",
+      "from typing import Literal, NamedTuple",
       "",
       "from tensorwire._creation import require_device as _require_device",
       "from tensorwire._dispatch import run as _run",

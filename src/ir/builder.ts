@@ -199,7 +199,7 @@ export class PrimitiveBuilder {
     return this.add({ kind: "assemble", places: filled.map(({ place }) => place) }, values, spec);
   }
 
-  /** The only source of indices that `gather` and `scatterAdd` accept. */
+  /** The only source of indices that gathers and scatters accept. */
   checkIndex(indices: Value, size: number, { wrap }: { wrap: boolean }): Value {
     // A huge uint64 must not pass for a negative index.
     const signed = indices.dtype === "uint64" ? this.map("minimum", indices, 2n ** 62n) : indices;
@@ -231,6 +231,20 @@ export class PrimitiveBuilder {
     const rows = updates.dense().reshape(shape.with(axis, indices.count)).around(axis);
     const operands = [rows, this.checked(indices, shape[axis])];
     return this.add({ kind: "scatterAdd", size: shape[axis] }, operands, { dtype, shape });
+  }
+
+  /** `x` with `updates` of its dtype where `gather` would read. The last of equal indices wins. */
+  scatterSet(x: Value, updates: Value, indices: Value, axis: number): Value {
+    if (x.count === 0 || indices.count === 0) return x;
+    if (hasParts(x)) {
+      const side = (name: "real" | "imag") =>
+        this.scatterSet(x[name], updates[name], indices, axis);
+      return this.complex(side("real"), side("imag"));
+    }
+    const size = x.shape[axis];
+    const rows = updates.dense().reshape(x.shape.with(axis, indices.count)).around(axis);
+    const operands = [rows, this.checked(indices, size), x.dense()];
+    return this.add({ kind: "scatterSet", size }, operands, x);
   }
 
   /** A primitive with a routine of its own. No operand may be empty unless the result is. */

@@ -123,6 +123,8 @@ export const reducers = ["add", "multiply", "maximum", "minimum"] as const;
 
 export type Reducer = (typeof reducers)[number];
 
+export type Scanner = Extract<Reducer, "add" | "multiply">;
+
 /**
  * Folds the middle axis of `[outer, length, inner]` in blocks, giving
  * `[outer, ceil(length / block), inner]`.
@@ -153,6 +155,18 @@ export type Primitive =
   | { readonly kind: "checkIndex"; readonly size: number; readonly wrap: boolean }
   /** Dense `[outer, size, inner]` at checked `[count]` indices gives `[outer, count, inner]`. */
   | { readonly kind: "gather" }
+  /** Copies dense `[outer, size, inner]`, the third operand, then stores rows as `scatterAdd` adds them. */
+  | { readonly kind: "scatterSet"; readonly size: number }
+  /** Running totals along the middle axis of dense `[outer, length, inner]`. */
+  | { readonly kind: "scan"; readonly fn: Scanner }
+  /** Dense float64 to int64 in the same order. The zeros share a key, and NaN has the greatest. */
+  | { readonly kind: "floatKey" }
+  /** Dense int64 `[rows, length]` to `[rows, length, 2]`: keys and positions, sorted in runs. */
+  | { readonly kind: "sortRuns"; readonly run: number }
+  /** Merges each pair of such runs. `run` is a power of two. */
+  | { readonly kind: "mergeRuns"; readonly run: number }
+  /** For each dense int64 query, the second operand, how many of the ascending keys go before it. */
+  | { readonly kind: "search"; readonly afterTies: boolean }
   /** Adds dense `[outer, count, inner]` into zeros of `[outer, size, inner]`, in index order. */
   | { readonly kind: "scatterAdd"; readonly size: number };
 

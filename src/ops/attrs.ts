@@ -14,6 +14,7 @@ export interface AttrType {
     | "string"
     | "int"
     | "float"
+    | "number"
     | "bool"
     | "dtype"
     | "shape"
@@ -57,6 +58,10 @@ const isShapeOf = (value: unknown, accepts: (size: unknown) => boolean): boolean
 export const int = simple<number>({ kind: "int" }, "an integer", Number.isSafeInteger);
 export const size = simple<number>({ kind: "int" }, "a non-negative integer", isSize);
 export const float = simple<number>({ kind: "float" }, "a number", (x) => typeof x === "number");
+/** A float, or an integer that is kept exact however large. */
+export const exact = simple<number | bigint>({ kind: "number" }, "a number", (x) =>
+  ["number", "bigint"].includes(typeof x),
+);
 export const bool = simple<boolean>({ kind: "bool" }, "a bool", (x) => typeof x === "boolean");
 export const string = simple<string>({ kind: "string" }, "a string", (x) => typeof x === "string");
 export const dtype = simple<DType>({ kind: "dtype" }, `one of ${dtypes.join(", ")}`, isDType);

@@ -204,6 +204,9 @@ class Tensor(Handle):
     def __getitem__(self, key: Any) -> Tensor:
         return _indexing.get_item(self, key)
 
+    def __setitem__(self, key: Any, value: TensorLike) -> None:
+        self._replace(_indexing.with_item(self, key, value))
+
     def _replace(self, value: TensorLike) -> None:
         """Takes a new value of the same dtype and shape. Slices and tapes keep the old one."""
         new = self._conform(value)

@@ -61,8 +61,7 @@ def _stacked(value: Any, dtype: DType | None, session: Session) -> Tensor:
     """Joins on the server, so that gradients flow and nothing is downloaded."""
     if isinstance(value, Handle):
         return value if dtype is None else _dispatch.run("astype", (value,), (("dtype", dtype),))  # type: ignore[return-value,arg-type]
-    rows = [to_tensor(item, dtype, session) for item in value]
-    return _dispatch.run("concat", [_dispatch.run("expand_dims", (row,)) for row in rows])
+    return _dispatch.run("stack", [to_tensor(item, dtype, session) for item in value])
 
 
 def upload(array: NDArray[Any], dtype: DType, session: Session) -> Tensor:

@@ -11,19 +11,34 @@ from tensorwire._dtypes import DTypeLike
 from tensorwire._tensor import Tensor, TensorLike
 
 __all__ = [
+    "arange",
     "astype",
+    "broadcast_arrays",
     "broadcast_like",
     "clip",
     "complex",
     "conform",
     "count",
+    "count_unique",
+    "crop",
+    "diff",
+    "fit_like",
     "identity",
     "identity_n",
     "label_mask",
+    "linear_scan",
+    "merge_axes",
+    "meshgrid",
+    "pad",
+    "positions",
     "pow",
     "pow_by",
+    "ravel_index",
     "read_assigned",
+    "repeat",
+    "repeat_each",
     "reshape_like",
+    "searchsorted",
     "slice",
     "slice_at",
     "split_like",
@@ -34,6 +49,20 @@ __all__ = [
 ]
 
 
+def arange(
+    start: float, *, stop: float | None = None, step: float = 1, dtype: DTypeLike | None = None
+) -> Tensor:
+    """Evenly spaced values from `start` up to `stop`, which is left out.
+
+    Args:
+        start: The first value or, with no `stop`, the end of a range from 0.
+        stop: The end of the range.
+        step: The distance between values.
+        dtype: By default, int64 for whole numbers, else the default float.
+    """
+    return _run("arange", (), (("start", start), ("stop", stop), ("step", step), ("dtype", dtype)))
+
+
 def astype(x: TensorLike, dtype: DTypeLike) -> Tensor:
     """Converts to another dtype. A float becomes an integer by truncation and saturation, with
     NaN as 0. A complex number becomes real by losing its imaginary part.
@@ -42,6 +71,11 @@ def astype(x: TensorLike, dtype: DTypeLike) -> Tensor:
         dtype: The dtype of the result.
     """
     return _run("astype", (x,), (("dtype", dtype),))
+
+
+def broadcast_arrays(arrays: Sequence[TensorLike]) -> tuple[Tensor, ...]:
+    """Broadcasts tensors against each other."""
+    return tuple(_run_many("broadcast_arrays", (*arrays,), (), None))
 
 
 def broadcast_like(x: TensorLike, like: TensorLike) -> Tensor:
@@ -80,6 +114,41 @@ def count(x: TensorLike, *, axis: int | Sequence[int] | None = None) -> Tensor:
     return _run("count", (x,), (("axis", axis),))
 
 
+def count_unique(x: TensorLike) -> Tensor:
+    """How many distinct elements there are."""
+    return _run("count_unique", (x,), ())
+
+
+def crop(x: TensorLike, before: int | Sequence[int], after: int | Sequence[int]) -> Tensor:
+    """Removes elements from both ends of each axis, which undoes `pad`.
+
+    Args:
+        before: The width at the start: one for all axes, or one for each.
+        after: The width at the end, likewise.
+    """
+    return _run("crop", (x,), (("before", before), ("after", after)))
+
+
+def diff(x: TensorLike, *, axis: int = -1, n: int = 1) -> Tensor:
+    """The differences of neighbours along an axis. For bools, whether they differ.
+
+    Args:
+        axis: The axis to run along.
+        n: How many times over, up to 1024.
+    """
+    return _run("diff", (x,), (("axis", axis), ("n", n)))
+
+
+def fit_like(x: TensorLike, like: TensorLike, dtype: DTypeLike) -> Tensor:
+    """Fits a value to the elements that it is assigned to, as NumPy does: it is cast, loses
+    spare leading axes of size 1, and broadcasts.
+
+    Args:
+        dtype: The dtype of the result.
+    """
+    return _run("fit_like", (x, like), (("dtype", dtype),))
+
+
 def identity(x: TensorLike) -> Tensor:
     """A new tensor with the same values."""
     return _run("identity", (x,), ())
@@ -93,6 +162,66 @@ def identity_n(xs: Sequence[TensorLike]) -> tuple[Tensor, ...]:
 def label_mask(logits: TensorLike, labels: TensorLike) -> Tensor:
     """A tensor like `logits` that is 1 at each row's label and 0 elsewhere."""
     return _run("label_mask", (logits, labels), ())
+
+
+def linear_scan(links: TensorLike, x: TensorLike, axis: int, *, backward: bool = False) -> Tensor:
+    """Solves `y[i + 1] = x[i + 1] + links[i] * y[i]` or, backward, `y[i] = x[i] + links[i] * y[i
+    + 1]`.
+
+    Args:
+        axis: The axis to run along, on which `links` is shorter by one.
+        backward: Start from the end.
+    """
+    return _run("linear_scan", (links, x), (("axis", axis), ("backward", backward)))
+
+
+def merge_axes(x: TensorLike, axis: int, count: int) -> Tensor:
+    """Flattens some neighbouring axes into one.
+
+    Args:
+        axis: The first of the axes.
+        count: How many there are.
+    """
+    return _run("merge_axes", (x,), (("axis", axis), ("count", count)))
+
+
+def meshgrid(
+    arrays: Sequence[TensorLike], *, indexing: Literal["xy", "ij"] = "xy"
+) -> tuple[Tensor, ...]:
+    """Coordinate grids from coordinate vectors.
+
+    Args:
+        indexing: `xy` swaps the first two axes.
+    """
+    return tuple(_run_many("meshgrid", (*arrays,), (("indexing", indexing),), None))
+
+
+def pad(
+    x: TensorLike,
+    constant_values: TensorLike,
+    before: int | Sequence[int],
+    after: int | Sequence[int],
+    *,
+    mode: Literal["constant", "edge", "reflect", "symmetric", "wrap"] = "constant",
+) -> Tensor:
+    """Extends a tensor at both ends of each axis, as NumPy's `pad` does.
+
+    Args:
+        before: The width at the start: one for all axes, or one for each.
+        after: The width at the end, likewise.
+        mode: Where the new elements come from.
+    """
+    return _run("pad", (x, constant_values), (("before", before), ("after", after), ("mode", mode)))
+
+
+def positions(like: TensorLike, *, axis: int | None = None) -> Tensor:
+    """The row-major index of each element of `like` or, with an axis, the vector of indices
+    along it.
+
+    Args:
+        axis: The axis to count along.
+    """
+    return _run("positions", (like,), (("axis", axis),))
 
 
 def pow(x1: TensorLike, x2: TensorLike) -> Tensor:
@@ -110,15 +239,58 @@ def pow_by(x: TensorLike, exponent: float, *, kind: Literal["int", "float"] = "f
     return _run("pow_by", (x,), (("exponent", exponent), ("kind", kind)))
 
 
+def ravel_index(like: TensorLike, indices: Sequence[TensorLike], axis: int) -> Tensor:
+    """Turns indices into neighbouring axes of `like` into indices into the axis that merges
+    them.
+
+    Args:
+        axis: The first of the axes.
+    """
+    return _run("ravel_index", (like, *indices), (("axis", axis),))
+
+
 def read_assigned(value: TensorLike, initial: TensorLike) -> Tensor:
     """A variable's `value` after an assignment. The gradient goes to its `initial` value, which
     stands for the variable."""
     return _run("read_assigned", (value, initial), ())
 
 
+def repeat(
+    x: TensorLike, repeats: TensorLike, *, axis: int | None = None, size: int | None = None
+) -> Tensor:
+    """Repeats each element as often as its entry in `repeats` says.
+
+    Args:
+        axis: The axis to repeat along; by default, the flattened tensor.
+        size: The sum of the repeats; by default, measured.
+    """
+    return _run("repeat", (x, repeats), (("axis", axis), ("size", size)))
+
+
+def repeat_each(x: TensorLike, repeats: int, *, axis: int | None = None) -> Tensor:
+    """Repeats every element the same number of times.
+
+    Args:
+        repeats: How often.
+        axis: The axis to repeat along; by default, the flattened tensor.
+    """
+    return _run("repeat_each", (x,), (("repeats", repeats), ("axis", axis)))
+
+
 def reshape_like(x: TensorLike, like: TensorLike) -> Tensor:
     """Reshapes `x` to the shape of `like`."""
     return _run("reshape_like", (x, like), ())
+
+
+def searchsorted(
+    x1: TensorLike, x2: TensorLike, *, side: Literal["left", "right"] = "left"
+) -> Tensor:
+    """Where each element of `x2` would go in the ascending vector `x1`.
+
+    Args:
+        side: Before or after its equals.
+    """
+    return _run("searchsorted", (x1, x2), (("side", side),))
 
 
 def slice(

@@ -50,6 +50,20 @@ MODES = {
 }
 
 
+def through_fixed_size(trace, call, arrays, room=64):
+    """Carries results of any size out of a trace, flat and padded, beside their shapes."""
+
+    def padded(*xs):
+        results = call(*xs)
+        return [
+            (tw.take(tw.pad(tw.reshape(y, -1), (0, room)), tw.arange(room)), tw.shape(y))
+            for y in (results if isinstance(results, tuple) else [results])
+        ]
+
+    parts = trace(padded, arrays)(*map(tw.asarray, arrays))
+    return [tw.reshape(flat[: tw.prod(shape)], shape.tolist()) for flat, shape in parts]
+
+
 def assert_matches(row, got, expected, label):
     if isinstance(expected, tuple | list):
         for got_part, expected_part in zip(got, expected, strict=True):
@@ -85,7 +99,11 @@ def test_values(row, mode):
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             expected = row.reference(*sample.args, **sample.kwargs)
-        got = MODES[mode](call, arrays)(*map(tw.asarray, arrays))
+        if row.measured and mode != "eager":
+            got = through_fixed_size(MODES[mode], call, arrays)
+            expected = expected if isinstance(expected, tuple | list) else [expected]
+        else:
+            got = MODES[mode](call, arrays)(*map(tw.asarray, arrays))
         assert_matches(row, got, expected, f"sample {index}")
 
 

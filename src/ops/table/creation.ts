@@ -18,10 +18,10 @@ export const constant = defineOp({
   gradient: notDifferentiable,
 });
 
-function filled(name: string, value: number) {
+function filled(name: string, value: number, contents = name) {
   return defineOp({
     name,
-    doc: `A tensor of ${name}.`,
+    doc: `A tensor of ${contents}.`,
     inputs: [],
     attrs: { shape, dtype: attr.optional(attr.dtype("By default, the default float.")) },
     placed: true,
@@ -31,10 +31,10 @@ function filled(name: string, value: number) {
   });
 }
 
-function filledLike(name: string, value: number) {
+function filledLike(name: string, value: number, contents = name) {
   return defineOp({
     name: `${name}_like`,
-    doc: `A tensor of ${name} with the shape of \`x\`.`,
+    doc: `A tensor of ${contents} with the shape of \`x\`.`,
     inputs: ["x"],
     attrs: { dtype: attr.optional(attr.dtype("By default, that of `x`.")) },
     placed: true,
@@ -49,6 +49,10 @@ export const ones = filled("ones", 1);
 export const zerosLike = filledLike("zeros", 0);
 export const onesLike = filledLike("ones", 1);
 
+// Fresh memory may hold another session's data, so even these are filled.
+export const empty = filled("empty", 0, "zeros");
+export const emptyLike = filledLike("empty", 0, "zeros");
+
 export const full = defineOp({
   name: "full",
   doc: "A tensor with one value everywhere.",
@@ -60,6 +64,21 @@ export const full = defineOp({
   infer: ({ fill_value, shape, dtype }) => {
     requireRank("fill_value", fill_value.shape, 0);
     return { dtype: dtype ?? fill_value.dtype, shape };
+  },
+  lower: ({ fill_value, output }) => fill_value.cast(output.dtype).broadcastTo(output.shape),
+  gradient: { fill_value: ({ upstream }) => upstream },
+});
+
+export const fullLike = defineOp({
+  name: "full_like",
+  doc: "A tensor with the shape of `x` and one value everywhere.",
+  inputs: ["x", "fill_value"],
+  attrs: { dtype: attr.optional(attr.dtype("By default, that of `x`.")) },
+  placed: true,
+  scalarDType: ({ dtype }) => dtype,
+  infer: ({ x, fill_value, dtype }) => {
+    requireRank("fill_value", fill_value.shape, 0);
+    return { dtype: dtype ?? x.dtype, shape: x.shape };
   },
   lower: ({ fill_value, output }) => fill_value.cast(output.dtype).broadcastTo(output.shape),
   gradient: { fill_value: ({ upstream }) => upstream },

@@ -106,7 +106,11 @@ export const unslice = defineOp({
   },
 });
 
-function takenShape(shape: PartialShape, indices: TensorSpec, axis: number | null): PartialShape {
+export function takenShape(
+  shape: PartialShape,
+  indices: TensorSpec,
+  axis: number | null,
+): PartialShape {
   requireDType("indices", indices.dtype, integers);
   if (axis === null) requireRank("without an axis, x", shape, 1);
   if (shape === null) return null;

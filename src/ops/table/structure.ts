@@ -115,7 +115,7 @@ export const conform = defineOp({
   gradient: { x: ({ upstream }) => upstream },
 });
 
-function requireBroadcast(from: PartialShape, to: PartialShape): void {
+export function requireBroadcast(from: PartialShape, to: PartialShape): void {
   if (from === null || to === null) return;
   const aligned = from.length <= to.length ? padShape(from, to.length) : null;
   if (aligned?.every((size, axis) => size === 1 || shapesAgree([size], [to[axis]]))) return;

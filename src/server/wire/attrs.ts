@@ -28,6 +28,8 @@ function decodeAttr(
       return typeof value === "string" || typeof value === "bigint"
         ? Number(decodeScalar(value))
         : value;
+    case "number":
+      return typeof value === "string" ? decodeScalar(value) : value;
     case "list":
       return (Array.isArray(value) ? value : [value]).map((item) =>
         decodeAttr(type.item, item, findFunction),

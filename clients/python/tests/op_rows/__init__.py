@@ -85,6 +85,8 @@ class Row:
     signed_zeros: bool = False
     # For an op that has a gradient of its own making, which finite differences do not show.
     check_gradient: bool = True
+    # Its result's size depends on values, so a traced function cannot return it as it is.
+    measured: bool = False
 
     def function(self):
         spaces = [tw, tw.nn, tw.raw]

@@ -1,18 +1,14 @@
 /** The routines that work with indices. Only `checkIndex` sees indices that may be out of range. */
 
-import { type Expr, LoopBuilder, type Pointer } from "../../../compiler/loop/builder.ts";
+import type { Expr, LoopBuilder, Pointer } from "../../../compiler/loop/builder.ts";
 import type { DType } from "../../../core/dtype.ts";
 import type { PrimitiveNode } from "../../../ir/primitives.ts";
 import type { KernelSource } from "../kernel-library.ts";
 import type { CpuTarget } from "../toolchain.ts";
 import { lanesFor } from "./fused.ts";
-import { forEachVector, Layout, type Step, type StepContext, tiled } from "./step.ts";
+import { forEachVector, Layout, routine, type Step, type StepContext, tiled } from "./step.ts";
 
 const tileElements = 8192;
-
-function routine(key: string, write: (code: LoopBuilder) => void): KernelSource {
-  return { key, build: () => LoopBuilder.build(write) };
-}
 
 const iotaLayout = new Layout(["count"], 1, 1);
 
@@ -79,13 +75,15 @@ export function checkIndexStep(
  */
 const moveLayout = new Layout(
   ["outer", "size", "count", "inner", "tileOuter", "tileCount", "tileColumns"],
-  3,
+  4,
   3,
 );
 
 interface Rows {
   readonly table: Pointer;
   readonly list: Pointer;
+  /** What the table starts as, in a scatter that sets. */
+  readonly base: Pointer;
   readonly size: Expr;
   readonly inner: Expr;
   /** Calls `body` with each pair of offsets: into the table, and into the list. */
@@ -104,14 +102,16 @@ function moveRows(
   return routine(`${name} ${dtype}`, (code) => {
     const { outer, size, count, inner, tileOuter, tileCount, tileColumns } =
       moveLayout.values(code);
-    const [table, indices, list] = moveLayout.pointers(code, [dtype, "int64", dtype]);
+    const [table, indices, list, base] = moveLayout.pointers(code, [dtype, "int64", dtype, dtype]);
     moveLayout.forEachTile(code, ([firstOuter, firstEntry, firstColumn]) => {
       const columns = inner.sub(firstColumn).min(tileColumns);
       const endEntry = firstEntry.add(tileCount).min(count);
       const moveAll = (forEachColumn: Rows["forEachColumn"]) =>
         code.for(firstOuter, firstOuter.add(tileOuter).min(outer), 1, (slab) => {
+          const inTable = slab.mul(size).mul(inner).add(firstColumn);
           move(code, {
-            table: table.plus(slab.mul(size).mul(inner).add(firstColumn)),
+            table: table.plus(inTable),
+            base: base.plus(inTable),
             list: list.plus(slab.mul(count).mul(inner).add(firstColumn)),
             size,
             inner,
@@ -167,13 +167,26 @@ export function scatterAddSource(dtype: DType, target: CpuTarget): KernelSource 
   );
 }
 
+function scatterSetSource(dtype: DType, target: CpuTarget): KernelSource {
+  return moveRows("scatterSet", dtype, target, (code, rows) => {
+    const { table, list, base, size, inner } = rows;
+    const copyRow = (from: Pointer, to: Pointer) =>
+      rows.forEachColumn((at, lanes, count) =>
+        to.store(at, from.load(at, lanes, { count }), { count }),
+      );
+    code.for(0, size.mul(inner), inner, (row) => copyRow(base.plus(row), table.plus(row)));
+    rows.forEachPair((inTable, inList) => copyRow(list.plus(inList), table.plus(inTable)));
+  });
+}
+
 /** A scatter's tile takes every index, so that sums are in order and no two threads share a row. */
 export function moveStep(node: PrimitiveNode, context: StepContext): Step {
   const { primitive, dtype } = node;
-  const [data, indices] = node.operands;
+  const [data, indices, base = data] = node.operands;
   const [outer, length, inner] = data.view.shape;
   const [count] = indices.view.shape;
-  const scatters = primitive.kind === "scatterAdd";
+  const scatters = primitive.kind === "scatterAdd" || primitive.kind === "scatterSet";
+  const scatterSource = primitive.kind === "scatterAdd" ? scatterAddSource : scatterSetSource;
   const size = scatters ? primitive.size : length;
   const tileColumns = Math.min(inner, scatters ? 128 : tileElements);
   const tileCount = scatters ? count : Math.min(count, Math.ceil(tileElements / tileColumns));
@@ -191,10 +204,10 @@ export function moveStep(node: PrimitiveNode, context: StepContext): Step {
   return {
     ...moveLayout.write(
       { outer, size, count, inner, tileOuter, tileCount, tileColumns },
-      scatters ? places.reverse() : places,
+      [...(scatters ? places.reverse() : places), context.place(base.node, base.view.offset)],
       grid,
     ),
-    source: (scatters ? scatterAddSource : gatherSource)(dtype, context.target),
+    source: (scatters ? scatterSource : gatherSource)(dtype, context.target),
     nanoseconds: outer * (count + (scatters ? size : 0)) * (2 + inner / 4),
   };
 }

@@ -3,7 +3,7 @@
  * shapes. `Layout` names them once for the side that writes them and the side that reads them.
  */
 
-import type { Expr, LoopBuilder, Pointer } from "../../../compiler/loop/builder.ts";
+import { type Expr, LoopBuilder, type Pointer } from "../../../compiler/loop/builder.ts";
 import type { DType } from "../../../core/dtype.ts";
 import type { PrimitiveNode } from "../../../ir/primitives.ts";
 import type { KernelSource } from "../kernel-library.ts";
@@ -32,6 +32,16 @@ export interface StepContext {
   readonly generic: boolean;
   place(node: PrimitiveNode, elementOffset?: number): Place;
   checkRecord(node: PrimitiveNode): Place;
+}
+
+export function routine(key: string, write: (code: LoopBuilder) => void): KernelSource {
+  return { key, build: () => LoopBuilder.build(write) };
+}
+
+/** Where a routine's operands start, and then its result. */
+export function placesOf(node: PrimitiveNode, context: StepContext): Place[] {
+  const operands = node.operands.map((operand) => context.place(operand.node, operand.view.offset));
+  return [...operands, context.place(node)];
 }
 
 /** One axis of the grid of tiles, with how far a step along it moves each cursor. */

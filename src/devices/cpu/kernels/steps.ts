@@ -8,6 +8,8 @@ import type { CpuTarget } from "../toolchain.ts";
 import { fusedStep, genericFamily } from "./fused.ts";
 import { checkIndexStep, iotaStep, moveStep } from "./indexing.ts";
 import { matmulStep } from "./matmul.ts";
+import { scanStep } from "./scan.ts";
+import { floatKeyStep, mergeRunsStep, searchStep, sortRunsStep } from "./sorting.ts";
 import { checkRecordWords, fixedSlots, type Place, type Step, type StepContext } from "./step.ts";
 
 function routineStep(node: PrimitiveNode, context: StepContext): Step {
@@ -21,7 +23,18 @@ function routineStep(node: PrimitiveNode, context: StepContext): Step {
       return checkIndexStep(node, primitive.size, primitive.wrap, context);
     case "gather":
     case "scatterAdd":
+    case "scatterSet":
       return moveStep(node, context);
+    case "scan":
+      return scanStep(node, primitive.fn, context);
+    case "floatKey":
+      return floatKeyStep(node, context);
+    case "sortRuns":
+      return sortRunsStep(node, primitive.run, context);
+    case "mergeRuns":
+      return mergeRunsStep(node, primitive.run, context);
+    case "search":
+      return searchStep(node, primitive.afterTies, context);
     case "parameter":
     case "constant":
     case "map":

@@ -1,0 +1,183 @@
+/**
+ * A stable merge sort and a binary search, on int64 keys alone. A sort moves entries of two words:
+ * a key, and its first position in its row.
+ */
+
+import type { Expr, LoopBuilder, Pointer } from "../../../compiler/loop/builder.ts";
+import type { PrimitiveNode } from "../../../ir/primitives.ts";
+import { Layout, placesOf, routine, type Step, type StepContext, tiled } from "./step.ts";
+
+const tileElements = 8192;
+
+/** Enough halvings to narrow `count` candidates to none. */
+const halvings = (count: number): number => Math.ceil(Math.log2(count + 1));
+
+/** The first index from `from` up to `to` at which `isBefore` is false. */
+function bisect(
+  code: LoopBuilder,
+  [from, to]: readonly [Expr, Expr],
+  steps: Expr,
+  isBefore: (at: Expr) => Expr,
+): Expr {
+  const [low, high] = [code.mutable(from), code.mutable(to)];
+  code.for(0, steps, 1, () => {
+    code.if(low.lt(high), () => {
+      const middle = low.add(high).shr(1);
+      const before = isBefore(middle);
+      low.set(before.select(middle.add(1), low));
+      high.set(before.select(high, middle));
+    });
+  });
+  return low;
+}
+
+const keyLayout = new Layout(["count"], 2, 1);
+
+const floatKeySource = routine("floatKey", (code) => {
+  const { count } = keyLayout.values(code);
+  const [floats, keys] = keyLayout.pointers(code, ["float64", "int64"]);
+  const greatest = 2n ** 63n - 1n;
+  keyLayout.forEachTile(code, ([first]) => {
+    code.for(first, first.add(tileElements).min(count), 1, (at) => {
+      const x = floats.load(at);
+      const bits = x.bitsAs("int64");
+      const [magnitude, sign] = [bits.and(greatest), bits.shr(63)];
+      keys.store(at, x.eq(x).select(magnitude.xor(sign).sub(sign), greatest));
+    });
+  });
+});
+
+export function floatKeyStep(node: PrimitiveNode, context: StepContext): Step {
+  const { count } = node;
+  const grid = [tiled(count, tileElements, [1])];
+  const launch = keyLayout.write({ count }, placesOf(node, context), grid);
+  return { ...launch, source: floatKeySource, nanoseconds: count };
+}
+
+/** Two neighbouring sorted runs of entries, and how far a merge has got in each. */
+interface Merge {
+  readonly left: Expr;
+  readonly leftEnd: Expr;
+  readonly right: Expr;
+  readonly rightEnd: Expr;
+}
+
+const keyAt = (entries: Pointer, at: Expr): Expr => entries.load(at.shl(1));
+
+/** Fills `to` from `first` up to `end`. Random keys would defeat a branch, so this has none. */
+function merge(code: LoopBuilder, from: Pointer, to: Pointer, runs: Merge, first: Expr, end: Expr) {
+  const [left, right] = [code.mutable(runs.left), code.mutable(runs.right)];
+  const last = runs.rightEnd.sub(1);
+  code.for(first, end, 1, (at) => {
+    const isLess = keyAt(from, right.min(last)).lt(keyAt(from, left.min(last)));
+    const fromRight = left.ge(runs.leftEnd).or(right.le(last).and(isLess)).to("int64");
+    const source = left.add(right.sub(left).and(fromRight.neg())).shl(1);
+    to.store(at.shl(1), from.load(source));
+    to.store(at.shl(1).add(1), from.load(source.add(1)));
+    right.set(right.add(fromRight));
+    left.set(left.add(fromRight.xor(1)));
+  });
+}
+
+const runsLayout = new Layout(["rows", "length", "run", "passes", "tileRows"], 2, 2);
+
+const sortRunsSource = routine("sortRuns", (code) => {
+  const { rows, length, run, passes, tileRows } = runsLayout.values(code);
+  const [keys, result] = runsLayout.pointers(code, ["int64", "int64"]);
+  const scratch = code.scratch(0, "int64");
+  const half = (pass: Expr) => scratch.plus(pass.and(1).mul(run).shl(1));
+  runsLayout.forEachTile(code, ([firstRow, start]) => {
+    const count = length.sub(start).min(run);
+    code.for(firstRow, firstRow.add(tileRows).min(rows), 1, (row) => {
+      const offset = row.mul(length).add(start);
+      code.for(0, count, 1, (at) => {
+        scratch.store(at.shl(1), keys.load(offset.add(at)));
+        scratch.store(at.shl(1).add(1), start.add(at));
+      });
+      code.for(0, passes, 1, (pass) => {
+        const width = code.index(1).shl(pass);
+        const [from, to] = [half(pass), half(pass.add(1))];
+        code.for(0, count, width.shl(1), (left) => {
+          const right = left.add(width).min(count);
+          const rightEnd = right.add(width).min(count);
+          merge(code, from, to, { left, leftEnd: right, right, rightEnd }, left, rightEnd);
+        });
+      });
+      const [sorted, entries] = [half(passes), result.plus(offset.shl(1))];
+      code.for(0, count.shl(1), 1, (at) => entries.store(at, sorted.load(at)));
+    });
+  });
+});
+
+export function sortRunsStep(node: PrimitiveNode, run: number, context: StepContext): Step {
+  const [rows, length] = node.operands[0].view.shape;
+  const [passes, tileRows] = [halvings(run - 1), Math.ceil(tileElements / run)];
+  const launch = runsLayout.write(
+    { rows, length, run, passes, tileRows },
+    placesOf(node, context),
+    [tiled(length, run, [0, 1]), tiled(rows, tileRows, [1, 0])],
+  );
+  return { ...launch, source: sortRunsSource, nanoseconds: rows * length * (2 + 5 * passes) };
+}
+
+const mergeLayout = new Layout(["length", "run", "tile", "steps"], 2, 2);
+
+/** A tile searches for its own place in the two runs, so that threads can share one merge. */
+const mergeRunsSource = routine("mergeRuns", (code) => {
+  const { length, run, tile, steps } = mergeLayout.values(code);
+  const [given, result] = mergeLayout.pointers(code, ["int64", "int64"]);
+  mergeLayout.forEachTile(code, ([rowOffset, first]) => {
+    const [from, to] = [given.plus(rowOffset), result.plus(rowOffset)];
+    const start = first.sub(first.rem(run.shl(1)));
+    const leftEnd = start.add(run).min(length);
+    const rightEnd = leftEnd.add(run).min(length);
+    const rightFor = (left: Expr) => leftEnd.add(first).sub(left);
+    const candidates = [start.max(rightFor(rightEnd)), first.min(leftEnd)] as const;
+    const left = bisect(code, candidates, steps, (at) =>
+      keyAt(from, at).le(keyAt(from, rightFor(at).sub(1))),
+    );
+    const runs = { left, leftEnd, right: rightFor(left), rightEnd };
+    merge(code, from, to, runs, first, first.add(tile).min(rightEnd));
+  });
+});
+
+export function mergeRunsStep(node: PrimitiveNode, run: number, context: StepContext): Step {
+  const [rows, length] = node.operands[0].view.shape;
+  const tile = Math.min(run, tileElements);
+  const launch = mergeLayout.write(
+    { length, run, tile, steps: halvings(run) },
+    placesOf(node, context),
+    [tiled(length, tile, [0, 1]), tiled(rows, 1, [2 * length, 0])],
+  );
+  return { ...launch, source: mergeRunsSource, nanoseconds: 5 * rows * length };
+}
+
+const searchLayout = new Layout(["length", "count", "steps", "afterTies"], 3, 1);
+const tileQueries = 512;
+
+const searchSource = routine("search", (code) => {
+  const { length, count, steps, afterTies } = searchLayout.values(code);
+  const [keys, queries, result] = searchLayout.pointers(code, ["int64", "int64", "int64"]);
+  searchLayout.forEachTile(code, ([first]) => {
+    code.for(first, first.add(tileQueries).min(count), 1, (at) => {
+      const query = queries.load(at);
+      const found = bisect(code, [code.index(0), length], steps, (middle) => {
+        const key = keys.load(middle);
+        return key.lt(query).or(key.eq(query).and(afterTies.ne(0)));
+      });
+      result.store(at, found);
+    });
+  });
+});
+
+export function searchStep(node: PrimitiveNode, afterTies: boolean, context: StepContext): Step {
+  const { count } = node;
+  const [length] = node.operands[0].view.shape;
+  const steps = halvings(length);
+  const launch = searchLayout.write(
+    { length, count, steps, afterTies: Number(afterTies) },
+    placesOf(node, context),
+    [tiled(count, tileQueries, [1])],
+  );
+  return { ...launch, source: searchSource, nanoseconds: 4 * count * steps };
+}
