@@ -4,7 +4,6 @@
 from ._tensor import Tensor as Tensor  # isort: skip
 
 from . import nn as nn, raw as raw
-from ._constants import e as e, inf as inf, nan as nan, newaxis as newaxis, pi as pi
 from ._arrays import (
     arange as arange,
     broadcast_arrays as broadcast_arrays,
@@ -15,6 +14,7 @@ from ._arrays import (
     repeat as repeat,
     searchsorted as searchsorted,
 )
+from ._constants import e as e, inf as inf, nan as nan, newaxis as newaxis, pi as pi
 from ._control import cond as cond, while_loop as while_loop
 from ._creation import asarray as asarray, astype as astype
 from ._custom_gradient import custom_gradient as custom_gradient
