@@ -20,7 +20,14 @@ export const statusCodes = [
 export type StatusCode = (typeof statusCodes)[number];
 
 /** Narrows a code, so that a client can choose an exception without reading the message. */
-export const reasons = ["dtype", "overflow", "axis", "memory_limit", "session_lost"] as const;
+export const reasons = [
+  "dtype",
+  "overflow",
+  "axis",
+  "linalg",
+  "memory_limit",
+  "session_lost",
+] as const;
 
 export type Reason = (typeof reasons)[number];
 

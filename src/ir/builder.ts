@@ -213,6 +213,14 @@ export class PrimitiveBuilder {
     return checked;
   }
 
+  /** Spoils the op's outputs with `fault` if any element of the bool `failed` is true. */
+  refuse(failed: Value, fault: StatusError): void {
+    const { site } = this;
+    this.site = { ...site, fault };
+    this.checkIndex(failed, 1, { wrap: false });
+    this.site = site;
+  }
+
   gather(x: Value, indices: Value, axis: number): Value {
     const shape = x.shape.toSpliced(axis, 1, ...indices.shape);
     if (x.count === 0 || indices.count === 0) return this.full(shape, 0, x.dtype);

@@ -12,6 +12,8 @@ import {
   integers,
   numbers,
 } from "../core/dtype.ts";
+import type { StatusError } from "../core/status.ts";
+import type { Factorization } from "./factorization.ts";
 import type { View } from "./view.ts";
 
 interface ScalarFunctionFacts {
@@ -146,6 +148,7 @@ export type Primitive =
   | { readonly kind: "reduce"; readonly fn: Reducer; readonly reduction: Reduction }
   /** `[...batch, m, k]` times `[...batch, k, n]`. */
   | { readonly kind: "matmul" }
+  | { readonly kind: "factorize"; readonly job: Factorization }
   /** Copies each operand, in order, to its view of the result. Together they cover it. */
   | { readonly kind: "assemble"; readonly places: readonly View[] }
   /**
@@ -191,6 +194,8 @@ export interface FaultSite {
   readonly op: string;
   /** Set when the op lies inside a function that the node calls. */
   readonly origin?: string;
+  /** Set when the check guards something other than an index. */
+  readonly fault?: StatusError;
 }
 
 export interface PrimitiveGraph {

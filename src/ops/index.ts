@@ -7,6 +7,7 @@ export * from "./table/complex.ts";
 export * from "./table/control.ts";
 export * from "./table/creation.ts";
 export * from "./table/cumulative.ts";
+export * from "./table/einsum.ts";
 export * from "./table/exponential.ts";
 export * from "./table/floating-point.ts";
 export * from "./table/indexing.ts";
@@ -28,3 +29,11 @@ export * from "./table/spread.ts";
 export * from "./table/structure.ts";
 export * from "./table/trigonometric.ts";
 export * from "./table/unique.ts";
+
+import "./table/fft.ts";
+
+export * from "./table/products.ts";
+
+import "./table/linalg/eigen.ts";
+
+export * from "./table/linalg/norms.ts";

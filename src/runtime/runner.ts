@@ -137,10 +137,8 @@ function blame(
     const { primitive } = plan.checks[check];
     const sites = compiled.sitesOf(plan, check);
     const size = primitive.kind === "checkIndex" ? primitive.size : 0;
-    const fault = new StatusError(
-      "OUT_OF_RANGE",
-      `index ${index} is out of range for an axis of size ${size}`,
-    )
+    const outOfRange = `index ${index} is out of range for an axis of size ${size}`;
+    const fault = (sites[0].fault ?? new StatusError("OUT_OF_RANGE", outOfRange))
       .within(sites[0].op)
       .at(sites[0].origin ?? ops[sites[0].node].origin);
     for (const { node } of sites) faults.set(ops[node], fault);

@@ -3,7 +3,7 @@
 # The tensor class and the modules that it calls refer to each other, so it must load first.
 from ._tensor import Tensor as Tensor  # isort: skip
 
-from . import nn as nn, raw as raw
+from . import fft as fft, linalg as linalg, nn as nn, raw as raw
 from ._arrays import (
     arange as arange,
     broadcast_arrays as broadcast_arrays,
@@ -73,6 +73,7 @@ from ._gradient_check import (
 )
 from ._inspection import __array_namespace_info__ as __array_namespace_info__
 from ._ops import *
+from ._products import einsum as einsum, tensordot as tensordot
 from ._session import (
     Session as Session,
     connect as connect,

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 
 class Error(Exception):
     """The base of all tensorwire errors. `code` is a TensorFlow status code."""
@@ -27,6 +29,10 @@ class AxisError(InvalidArgumentError, IndexError):
 
 class CopyNeededError(InvalidArgumentError, BufferError):
     """DLPack was asked to share memory, which a client and a server do not have in common."""
+
+
+class LinAlgError(InvalidArgumentError, np.linalg.LinAlgError):
+    """A matrix is singular, or not positive definite."""
 
 
 class OutOfRangeError(Error, IndexError):
@@ -82,6 +88,7 @@ _BY_REASON: dict[str, type[Error]] = {
     "dtype": DTypeError,
     "overflow": ScalarOverflowError,
     "axis": AxisError,
+    "linalg": LinAlgError,
     "session_lost": SessionLost,
 }
 

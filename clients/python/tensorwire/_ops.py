@@ -137,6 +137,7 @@ __all__ = [
     "unique_values",
     "unstack",
     "var",
+    "vecdot",
     "where",
     "zeros",
     "zeros_like",
@@ -1183,6 +1184,15 @@ def var(
         keepdims: Keep the reduced axes, with size 1.
     """
     return _run("var", (x,), (("axis", axis), ("correction", correction), ("keepdims", keepdims)))
+
+
+def vecdot(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
+    """The dot products of vectors, with `x1` conjugated.
+
+    Args:
+        axis: The axis of the vectors, counted from the end. The other axes broadcast.
+    """
+    return _run("vecdot", (x1, x2), (("axis", axis),))
 
 
 def where(condition: TensorLike, x1: TensorLike, x2: TensorLike, /) -> Tensor:

@@ -11,6 +11,7 @@ from tensorwire._dtypes import DTypeLike
 from tensorwire._tensor import Tensor, TensorLike
 
 __all__ = [
+    "adjugate",
     "arange",
     "astype",
     "broadcast_arrays",
@@ -22,6 +23,9 @@ __all__ = [
     "count_unique",
     "crop",
     "diff",
+    "einsum",
+    "einsum_partial",
+    "fft_adjoint",
     "fit_like",
     "identity",
     "identity_n",
@@ -38,15 +42,23 @@ __all__ = [
     "repeat",
     "repeat_each",
     "reshape_like",
+    "resize_like",
     "searchsorted",
     "slice",
     "slice_at",
     "split_like",
     "steps_from",
     "sum_like",
+    "tensordot",
+    "undiagonal",
     "unslice",
     "untake",
 ]
+
+
+def adjugate(x: TensorLike) -> Tensor:
+    """The determinant times the inverse, which a singular matrix has too."""
+    return _run("adjugate", (x,), ())
 
 
 def arange(
@@ -137,6 +149,50 @@ def diff(x: TensorLike, *, axis: int = -1, n: int = 1) -> Tensor:
         n: How many times over, up to 1024.
     """
     return _run("diff", (x,), (("axis", axis), ("n", n)))
+
+
+def einsum(operands: Sequence[TensorLike], equation: str) -> Tensor:
+    """A sum of products in Einstein's notation, as in NumPy.
+
+    Args:
+        equation: The labels of each operand and of the result, as in "ij,jk->ik".
+    """
+    return _run("einsum", (*operands,), (("equation", equation),))
+
+
+def einsum_partial(
+    weights: TensorLike, operands: Sequence[TensorLike], equation: str, index: int
+) -> Tensor:
+    """The derivative of `sum(weights * einsum(operands))` by one operand, which lends only its
+    shape.
+
+    Args:
+        equation: The labels of each operand and of the result, as in "ij,jk->ik".
+        index: Which operand.
+    """
+    return _run("einsum_partial", (weights, *operands), (("equation", equation), ("index", index)))
+
+
+def fft_adjoint(
+    x: TensorLike,
+    like: TensorLike,
+    kind: Literal["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"],
+    *,
+    n: int | None = None,
+    axis: int = -1,
+    norm: Literal["backward", "ortho", "forward"] = "backward",
+) -> Tensor:
+    """The adjoint of a transform of tensors like `like`, applied to `x`.
+
+    Args:
+        kind: The transform.
+        n: The length of the whole signal; `x` is trimmed or padded to suit.
+        axis: The axis to transform.
+        norm: The direction that divides by the length; `ortho` shares it between both.
+    """
+    return _run(
+        "fft_adjoint", (x, like), (("kind", kind), ("n", n), ("axis", axis), ("norm", norm))
+    )
 
 
 def fit_like(x: TensorLike, like: TensorLike, dtype: DTypeLike) -> Tensor:
@@ -282,6 +338,16 @@ def reshape_like(x: TensorLike, like: TensorLike) -> Tensor:
     return _run("reshape_like", (x, like), ())
 
 
+def resize_like(x: TensorLike, like: TensorLike, axis: int, like_axis: int) -> Tensor:
+    """Trims an axis of `x`, or pads its end with zeros, to the size of an axis of `like`.
+
+    Args:
+        axis: The axis of `x`.
+        like_axis: The axis of `like`.
+    """
+    return _run("resize_like", (x, like), (("axis", axis), ("like_axis", like_axis)))
+
+
 def searchsorted(
     x1: TensorLike, x2: TensorLike, *, side: Literal["left", "right"] = "left"
 ) -> Tensor:
@@ -346,6 +412,28 @@ def steps_from(start: TensorLike, length: int, step: int) -> Tensor:
 def sum_like(x: TensorLike, like: TensorLike) -> Tensor:
     """Sums `x` down to the shape of `like`, which undoes a broadcast."""
     return _run("sum_like", (x, like), ())
+
+
+def tensordot(
+    x1: TensorLike, x2: TensorLike, axes1: int | Sequence[int], axes2: int | Sequence[int]
+) -> Tensor:
+    """Sums products over pairs of axes. The result has the other axes of `x1`, then those of
+    `x2`.
+
+    Args:
+        axes1: The axes of `x1` to sum over.
+        axes2: Their partners in `x2`.
+    """
+    return _run("tensordot", (x1, x2), (("axes1", axes1), ("axes2", axes2)))
+
+
+def undiagonal(x: TensorLike, like: TensorLike, *, offset: int = 0) -> Tensor:
+    """Zeros with the shape of `like`, and `x` in the place that `diagonal` would read.
+
+    Args:
+        offset: Which diagonal; above the main one is positive.
+    """
+    return _run("undiagonal", (x, like), (("offset", offset),))
 
 
 def unslice(

@@ -308,6 +308,10 @@ export class LoopBuilder {
     this.emit({ kind: "loop", counter, from: start, to: end, step: stride, unroll, body: block });
   }
 
+  break(): void {
+    this.emit({ kind: "break" });
+  }
+
   if(condition: Expr, taken: () => void, otherwise: () => void = () => {}): void {
     const arms = { taken: this.nested(taken), otherwise: this.nested(otherwise) };
     this.emit({ kind: "branch", condition: condition.source, ...arms });

@@ -124,6 +124,8 @@ export type Instruction =
       readonly unroll: number;
       readonly body: Block;
     }
+  /** Leaves the innermost loop. */
+  | { readonly kind: "break" }
   | {
       readonly kind: "branch";
       readonly condition: Source;

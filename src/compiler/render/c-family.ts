@@ -73,6 +73,8 @@ function renderInstruction(step: Instruction, dialect: Dialect): string[] {
         "}",
       ];
     }
+    case "break":
+      return ["break;"];
     case "branch":
       return [
         `if (${text(step.condition)}) {`,

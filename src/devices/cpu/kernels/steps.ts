@@ -7,6 +7,7 @@ import type { KernelSource } from "../kernel-library.ts";
 import type { CpuTarget } from "../toolchain.ts";
 import { fusedStep, genericFamily } from "./fused.ts";
 import { checkIndexStep, iotaStep, moveStep } from "./indexing.ts";
+import { factorizeStep } from "./linalg/factorize.ts";
 import { matmulStep } from "./matmul.ts";
 import { scanStep } from "./scan.ts";
 import { floatKeyStep, mergeRunsStep, searchStep, sortRunsStep } from "./sorting.ts";
@@ -17,6 +18,8 @@ function routineStep(node: PrimitiveNode, context: StepContext): Step {
   switch (primitive.kind) {
     case "matmul":
       return matmulStep(node, context);
+    case "factorize":
+      return factorizeStep(node, primitive.job, context);
     case "iota":
       return iotaStep(node, context);
     case "checkIndex":

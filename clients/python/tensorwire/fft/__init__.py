@@ -1,0 +1,3 @@
+"""Fourier transforms: the array API's `fft` extension."""
+
+from ._ops import *

@@ -1,0 +1,173 @@
+"""Factorisations of awkward and larger matrices, and transforms of awkward lengths."""
+
+import numpy as np
+import pytest
+
+import tensorwire as tw
+
+random = np.random.default_rng(0)
+EPS = np.finfo(float).eps
+
+
+def normal(*shape):
+    return random.standard_normal(shape)
+
+
+def with_spectrum(spectrum):
+    u, v = (np.linalg.qr(normal(len(spectrum), len(spectrum))).Q for _ in "uv")
+    return u * spectrum @ v
+
+
+SQUARE = {
+    "one": normal(1, 1),
+    "random": normal(70, 70),
+    "complex": normal(37, 37) + 1j * normal(37, 37),
+    "zeros": np.zeros((5, 5)),
+    "ones": np.ones((40, 40)),
+    "identity": np.eye(9),
+    "cycle": np.roll(np.eye(8), 1, 0),
+    "jordan": np.eye(12, k=1),
+    "defective": 2 * np.eye(30) + np.eye(30, k=-1),
+    "holes": np.diag([1.0, 0, 2, 0, 0, 3]) + np.eye(6, k=1),
+    "graded": with_spectrum(10.0 ** -np.arange(25)),
+    "clustered": with_spectrum(1 + 1e-14 * normal(20)),
+    "hilbert": 1 / (1 + np.add.outer(np.arange(20), np.arange(20))),
+    "wilkinson": np.diag(np.abs(np.arange(-10.0, 11))) + np.eye(21, k=1) + np.eye(21, k=-1),
+    "huge": 1e300 * normal(6, 6),
+    "tiny": 1e-300 * normal(6, 6),
+}
+ANY = {**SQUARE, "tall": normal(90, 11), "wide": normal(5, 33) + 1j * normal(5, 33)}
+
+
+def host(results):
+    return [part.numpy() for part in results]
+
+
+def assert_close(got, expected, like):
+    """To within a few roundings for each row of `like`, at its scale."""
+    bound = 16 * EPS * max(like.shape) * np.abs(like).max()
+    np.testing.assert_allclose(got, expected, rtol=0, atol=bound, equal_nan=False)
+
+
+def assert_orthonormal(columns):
+    identity = np.eye(columns.shape[1])
+    assert_close(columns.conj().T @ columns, identity, np.eye(len(columns)))
+
+
+@pytest.mark.parametrize("name", ANY)
+def test_qr(name):
+    a = ANY[name]
+    for mode in ("reduced", "complete"):
+        q, r = host(tw.linalg.qr(a, mode=mode))
+        assert_orthonormal(q)
+        assert_close(q @ r, a, a)
+        assert not np.tril(r, -1).any()
+
+
+@pytest.mark.parametrize("name", ANY)
+def test_svd(name):
+    a = ANY[name]
+    for full in (False, True):
+        u, s, vh = host(tw.linalg.svd(a, full_matrices=full))
+        assert_orthonormal(u)
+        assert_orthonormal(vh.T)
+        assert_close(u[:, : len(s)] * s @ vh[: len(s)], a, a)
+    assert_close(tw.linalg.svdvals(a).numpy(), np.linalg.svdvals(a), a)
+
+
+@pytest.mark.parametrize("name", SQUARE)
+def test_eigh_reads_the_lower_triangle(name):
+    a = SQUARE[name] + SQUARE[name].conj().T
+    w, v = host(tw.linalg.eigh(np.where(np.tri(len(a), dtype=bool), a, np.nan)))
+    assert_orthonormal(v)
+    assert_close(a @ v, v * w, a)
+    assert_close(w, np.linalg.eigvalsh(a), a)
+
+
+@pytest.mark.parametrize("name", SQUARE)
+def test_eig(name):
+    a = SQUARE[name]
+    w, v = host(tw.linalg.eig(a))
+    assert_close(a @ v, v * w, a)
+    assert_close(w.sum(), np.trace(a), a)
+    np.testing.assert_allclose(np.linalg.norm(v, axis=0), 1)
+
+
+def test_a_real_matrix_has_real_eigenvalues_and_exact_pairs():
+    a = SQUARE["random"]
+    got, expected = tw.linalg.eigvals(a).numpy(), np.linalg.eigvals(a)
+    assert_close(np.sort(got), np.sort(expected), a)
+    assert np.sum(got.imag == 0) == np.sum(expected.imag == 0)
+
+
+def test_eigvals_of_a_badly_scaled_matrix():
+    a, scales = normal(6, 6), 1e6 ** np.arange(6)
+    got = tw.linalg.eigvals(a * scales / scales[:, None]).numpy()
+    np.testing.assert_allclose(np.sort(got), np.sort(np.linalg.eigvals(a)), atol=1e-10)
+
+
+@pytest.mark.parametrize("name", ["random", "complex", "cycle", "huge", "tiny"])
+def test_solve(name):
+    a = SQUARE[name]
+    b = a @ normal(len(a), 19)
+    assert_close(a @ tw.linalg.solve(a, b).numpy(), b, b)
+    np.testing.assert_allclose(host(tw.linalg.slogdet(a)), np.linalg.slogdet(a), atol=1e-11)
+
+
+def test_cholesky():
+    a = SQUARE["complex"] @ SQUARE["complex"].conj().T
+    assert_close(tw.linalg.cholesky(np.tril(a)).numpy(), np.linalg.cholesky(a), a)
+
+
+def test_a_tall_matrix_needs_no_square_of_its_height():
+    a = normal(100_000, 10)
+    x = tw.asarray(a)
+    assert_close(tw.linalg.qr(x).R.numpy(), np.linalg.qr(a).R, a)
+    with tw.GradientTape() as tape:
+        tape.watch(x)
+        u, _, vh = tw.linalg.svd(x, full_matrices=False)
+        total = tw.sum((u @ vh) * x) + tw.sum(tw.linalg.pinv(x).mT * x)
+    # The first term is the nuclear norm, and the second the rank.
+    u, _, vh = np.linalg.svd(a, full_matrices=False)
+    assert_close(tape.gradient(total, x).numpy(), u @ vh, u)
+
+
+@pytest.mark.parametrize("name", ["cholesky", "inv", "det", "slogdet", "qr", "svd", "eigh", "eig", "pinv"])
+def test_nan_stays_in_its_own_matrix(name):
+    good = np.eye(3) + 0.1
+    bad = np.where(np.eye(3, k=-1), np.nan, good)
+    together, alone = (getattr(tw.linalg, name)(x) for x in (np.stack([bad, good]), good))
+    if not isinstance(alone, tuple):
+        together, alone = [together], [alone]
+    for both, one in zip(host(together), host(alone), strict=True):
+        assert np.isnan(both[0]).any()
+        np.testing.assert_array_equal(both[1], one)
+
+
+def test_a_singular_matrix_raises_what_numpy_does():
+    with pytest.raises(np.linalg.LinAlgError, match=r"^inv: the matrix is singular.*test_linalg"):
+        tw.linalg.inv(np.ones((2, 2))).numpy()
+
+
+def test_the_gradient_of_a_zero_determinant_is_the_cofactors():
+    gradient = tw.grad(tw.linalg.det)(tw.asarray(np.array([[1.0, 2], [2, 4]])))
+    np.testing.assert_allclose(gradient.numpy(), [[4, -2], [-2, 1]])
+
+
+def test_the_gradient_of_a_zero_norm_is_zero():
+    assert not tw.grad(tw.linalg.vector_norm)(tw.zeros(3)).numpy().any()
+
+
+def test_einsum_multiplies_in_an_order_that_fits():
+    a, b, c = normal(200_000, 2), normal(2, 200_000), normal(200_000)
+    got = tw.einsum("ij,jk,k->i", a, b, c).numpy()
+    np.testing.assert_allclose(got, a @ (b @ c), atol=1e-9)
+
+
+@pytest.mark.parametrize("length", [2, 31, 64, 127, 131, 1000, 2 * 37 * 41, 65536, 100_003])
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_fft_is_accurate_at_any_length(length, dtype):
+    x = (normal(2, length) + 1j * normal(2, length)).astype(dtype)
+    expected = np.fft.fft(x.astype(np.clongdouble))
+    error = np.linalg.norm(tw.fft.fft(x).numpy() - expected) / np.linalg.norm(expected)
+    assert error < 6 * np.finfo(dtype).eps

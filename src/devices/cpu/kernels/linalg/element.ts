@@ -1,0 +1,131 @@
+/** Real or complex float64 numbers in loop IR, so that each algorithm is written once for both. */
+
+import type { Expr } from "../../../../compiler/loop/builder.ts";
+import { bitsOf, magnitude } from "../../../../compiler/maths/float-format.ts";
+
+export const epsilon = 2 ** -52;
+
+/** A real number has no `im`, and generates no code for one. */
+export class Element {
+  constructor(
+    readonly re: Expr,
+    readonly im?: Expr,
+  ) {}
+
+  get parts(): Expr[] {
+    return this.im ? [this.re, this.im] : [this.re];
+  }
+
+  add({ re, im }: Element): Element {
+    return new Element(this.re.add(re), this.im && im ? this.im.add(im) : (this.im ?? im));
+  }
+
+  sub(other: Element): Element {
+    return this.add(other.neg());
+  }
+
+  neg(): Element {
+    return this.each((part) => part.neg());
+  }
+
+  conj(): Element {
+    return new Element(this.re, this.im?.neg());
+  }
+
+  mul(other: Element): Element {
+    if (!other.im) return this.scale(other.re);
+    if (!this.im) return other.scale(this.re);
+    return new Element(
+      this.re.mul(other.re).sub(this.im.mul(other.im)),
+      this.re.mul(other.im).add(this.im.mul(other.re)),
+    );
+  }
+
+  div(other: Element): Element {
+    if (!other.im) return this.over(other.re);
+    const size = other.largestPart();
+    const unit = other.over(size);
+    return this.mul(unit.conj()).over(unit.squaredMagnitude()).over(size);
+  }
+
+  scale(factor: Expr | number): Element {
+    return this.each((part) => part.mul(factor));
+  }
+
+  over(divisor: Expr): Element {
+    return this.each((part) => part.div(divisor));
+  }
+
+  squaredMagnitude(): Expr {
+    return this.parts.map((part) => part.mul(part)).reduce((a, b) => a.add(b));
+  }
+
+  magnitude(): Expr {
+    return this.im ? hypot(this.parts) : magnitude(this.re);
+  }
+
+  /** A cheap stand-in for the magnitude. */
+  largestPart(): Expr {
+    return largest(this.parts);
+  }
+
+  /** One of the two complex square roots. */
+  sqrt(): Element {
+    const { re, im = re.like(0) } = this;
+    const major = this.magnitude().add(magnitude(re)).mul(0.5).sqrt();
+    const minor = major.eq(0).select(0, im.div(major.mul(2)));
+    return new Element(major, minor).unless(re.lt(0), new Element(minor, major));
+  }
+
+  unless(condition: Expr, other: Element | number): Element {
+    const [re, im = 0] = other instanceof Element ? other.parts : [other];
+    return new Element(condition.select(re, this.re), this.im && condition.select(im, this.im));
+  }
+
+  each(change: (part: Expr) => Expr): Element {
+    return new Element(change(this.re), this.im && change(this.im));
+  }
+}
+
+export const real = (value: Expr): Element => new Element(value);
+
+/** The greatest magnitude, or NaN if there is one. */
+export function largest(values: readonly Expr[]): Expr {
+  return values.map(magnitude).reduce((a, b) => a.ne(a).select(a, a.max(b)));
+}
+
+/** The root of the sum of squares, without overflow or underflow on the way. */
+export function hypot(values: readonly Expr[]): Expr {
+  const unit = powerOfTwoNear(largest(values));
+  const squares = values.map((value) => value.div(unit)).map((value) => value.mul(value));
+  const total = squares.reduce((a, b) => a.add(b));
+  return total.sqrt().mul(unit);
+}
+
+/** Scaling by it is exact, and its reciprocal is finite. */
+export function powerOfTwoNear(size: Expr): Expr {
+  const exponentBits = 0x7ffn << 52n;
+  const power = bitsOf(size).and(exponentBits).bitsAs("float64");
+  return power.max(2 ** -1022).min(2 ** 1022);
+}
+
+export interface Rotation {
+  readonly cos: Element;
+  readonly sin: Element;
+}
+
+/** The rotation that takes `(a, b)` to `(length, 0)`. */
+export function givens(a: Element, b: Element): Rotation & { length: Expr } {
+  const unit = powerOfTwoNear(largest([...a.parts, ...b.parts]));
+  const [x, y] = [a.over(unit), b.over(unit)];
+  const length = x.squaredMagnitude().add(y.squaredMagnitude()).sqrt();
+  return {
+    cos: x.over(length).unless(length.eq(0), 1),
+    sin: y.over(length).unless(length.eq(0), 0),
+    length: length.mul(unit),
+  };
+}
+
+export function rotated({ cos, sin }: Rotation, x: Element, y: Element): [Element, Element] {
+  return [cos.mul(x).add(sin.mul(y)), cos.conj().mul(y).sub(sin.conj().mul(x))];
+}

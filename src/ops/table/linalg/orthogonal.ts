@@ -1,0 +1,254 @@
+/** The QR and singular value decompositions, and the pseudo-inverse and rank that follow. */
+
+import { type DType, floats, isComplex, realOf, requireDType } from "../../../core/dtype.ts";
+import { broadcastShapes } from "../../../core/shape.ts";
+import type { TensorSpec } from "../../../core/spec.ts";
+import { invalid } from "../../../core/status.ts";
+import type { PrimitiveBuilder } from "../../../ir/builder.ts";
+import type { Value } from "../../../ir/value.ts";
+import * as attr from "../../attrs.ts";
+import type { Tensor } from "../../context.ts";
+import { defineMultiOp, defineOp } from "../../define.ts";
+import { notDifferentiable } from "../../registry.ts";
+import { add, divNoNan, multiply, subtract } from "../arithmetic.ts";
+import { zerosLike } from "../creation.ts";
+import { matmul } from "../matmul.ts";
+import { shapeOnly } from "../structure.ts";
+import { Factored, identities } from "./factored.ts";
+import {
+  adjoint,
+  asColumn,
+  asRow,
+  diagonal,
+  hermitianPart,
+  lowerHalf,
+  matrices,
+  onDiagonal,
+  resizeLike,
+  skewPart,
+  sumOf,
+  tripleProduct,
+} from "./matrices.ts";
+import { solve } from "./solving.ts";
+
+/**
+ * The first columns of a basis, one for each entry of `values`, and their gradient. The other
+ * columns are arbitrary but for their span, which moves only because the first ones do.
+ */
+function leadingColumns(basis: Tensor, gradient: Tensor, values: Tensor): [Tensor, Tensor] {
+  const [leading, own] = [basis, gradient].map((x) => resizeLike(x, -1, values, -1));
+  if (leading === basis) return [basis, gradient];
+  const ofOthers = subtract(gradient, resizeLike(own, -1, basis, -1));
+  return [leading, subtract(own, tripleProduct(basis, adjoint(ofOthers), leading))];
+}
+
+export const qr = defineMultiOp({
+  name: "qr",
+  namespace: "linalg",
+  doc: "`Q` with orthonormal columns and upper triangular `R`, with `Q @ R = x`.",
+  inputs: ["x"],
+  attrs: {
+    mode: attr.withDefault(
+      attr.choice(["reduced", "complete"], "`complete` makes `Q` square."),
+      "reduced",
+    ),
+  },
+  outputs: ["Q", "R"],
+  infer({ x, mode, defaultFloat }) {
+    const { dtype, rows, columns, least, each } = matrices(x, defaultFloat);
+    const inner = mode === "complete" ? rows : least;
+    return [each(rows, inner), each(inner, columns)].map((shape) => ({ dtype, shape }));
+  },
+  lower({ p, x, outputs: [q, r] }) {
+    const [rows, inner] = q.shape.slice(-2);
+    const columns = x.shape[x.rank - 1];
+    const factored = new Factored(p, "qr", x.swapAxes(-1, -2), inner);
+    const triangle = factored.read("work", [columns, rows]).swapAxes(-1, -2);
+    return [
+      (x.count === 0 ? identities(p, q.shape) : factored.basis(inner, rows)).cast(q.dtype),
+      triangle.slice(x.rank - 2, 0, inner).cast(r.dtype),
+    ];
+  },
+  gradient: {
+    x({ upstreams, outputs, x }) {
+      const given = upstreams.map((g, at) => g ?? zerosLike(shapeOnly(outputs[at])));
+      const pivots = diagonal(outputs[1]);
+      const [q, ofQ] = leadingColumns(outputs[0], given[0], pivots);
+      const [r, ofR] = [outputs[1], given[1]].map((y) => resizeLike(y, -2, pivots, -1));
+      // The columns of a wide matrix past its square do not move Q.
+      const [square, ofSquare] = [r, ofR].map((y) => resizeLike(y, -1, pivots, -1));
+      const ofRest = square === r ? null : subtract(ofR, resizeLike(ofSquare, -1, r, -1));
+      const total = sumOf(ofQ, ofRest && matmul(x, adjoint(ofRest)));
+      const halved = lowerHalf(
+        subtract(matmul(square, adjoint(ofSquare)), matmul(adjoint(total), q)),
+      );
+      const moved = add(matmul(q, multiply(hermitianPart(halved), 2)), total);
+      const ofLeading = adjoint(solve(square, adjoint(moved)));
+      return sumOf(resizeLike(ofLeading, -1, x, -1), ofRest && matmul(q, ofRest));
+    },
+  },
+});
+
+/** In float64. A wide matrix is factored as its transpose. */
+function singularParts(p: PrimitiveBuilder, x: Value, vectors: "none" | "reduced" | "full") {
+  const [rows, columns] = x.shape.slice(-2);
+  const [least, most, isTall] = [Math.min(rows, columns), Math.max(rows, columns), rows >= columns];
+  const count = { none: 0, reduced: least, full: most }[vectors];
+  const factored = new Factored(p, "svd", isTall ? x.swapAxes(-1, -2) : x, count);
+  const long = () =>
+    x.count === 0
+      ? identities(p, [...x.shape.slice(0, -2), most, count]).cast("float64")
+      : factored.basis(count, most);
+  const short = () => p.conjugate(factored.read("cobasis", [least, least]));
+  return {
+    values: factored.read("values", [least]).real,
+    u: () => (isTall ? long() : short().swapAxes(-1, -2)),
+    vh: () => (isTall ? short() : long().swapAxes(-1, -2)),
+  };
+}
+
+export const svd = defineMultiOp({
+  name: "svd",
+  namespace: "linalg",
+  doc: "The singular values `S`, descending, and orthonormal `U` and `Vh`, with `(U * S) @ Vh = x`.",
+  inputs: ["x"],
+  attrs: { full_matrices: attr.withDefault(attr.bool("Make `U` and `Vh` square."), true) },
+  outputs: ["U", "S", "Vh"],
+  infer({ x, full_matrices, defaultFloat }) {
+    const { dtype, rows, columns, least, each } = matrices(x, defaultFloat);
+    return [
+      { dtype, shape: each(rows, full_matrices ? rows : least) },
+      { dtype: realOf(dtype), shape: each(least) },
+      { dtype, shape: each(full_matrices ? columns : least, columns) },
+    ];
+  },
+  lower({ p, x, full_matrices, outputs }) {
+    const { u, values, vh } = singularParts(p, x, full_matrices ? "full" : "reduced");
+    return [u(), values, vh()].map((part, at) => part.cast(outputs[at].dtype));
+  },
+  gradient: {
+    x({ upstreams: [ofU, ofS, ofVh], outputs: [wholeU, s, wholeVh] }) {
+      const [u, vh] = [resizeLike(wholeU, -1, s, -1), resizeLike(wholeVh, -2, s, -1)];
+      const left = ofU && singularVectorGradient(leadingColumns(wholeU, ofU, s), s);
+      const right =
+        ofVh && singularVectorGradient(leadingColumns(adjoint(wholeVh), adjoint(ofVh), s), s);
+      const ofLeft = ofS || left ? sumOf(ofS && multiply(u, asRow(ofS)), left) : null;
+      return sumOf(ofLeft && matmul(ofLeft, vh), right && matmul(u, adjoint(right)));
+    },
+  },
+});
+
+/** What one side's vectors add to the gradient, before it is multiplied by the other side's. */
+function singularVectorGradient([vectors, gradient]: [Tensor, Tensor], s: Tensor): Tensor {
+  const [row, column] = [asRow(s), asColumn(s)];
+  const within = matmul(adjoint(vectors), gradient);
+  const skew = skewPart(within);
+  const gaps = multiply(subtract(row, column), add(row, column));
+  const mixing = multiply(skew, divNoNan(multiply(row, 2), gaps));
+  // The two sides share one phase for each pair of complex vectors.
+  const phases = isComplex(skew.dtype)
+    ? onDiagonal(multiply(diagonal(skew), divNoNan(0.5, s)), skew)
+    : null;
+  const outside = multiply(subtract(gradient, matmul(vectors, within)), divNoNan(1, row));
+  return add(matmul(vectors, sumOf(mixing, phases)), outside);
+}
+
+export const svdvals = defineOp({
+  name: "svdvals",
+  namespace: "linalg",
+  doc: "The singular values of each matrix, descending.",
+  inputs: ["x"],
+  infer({ x, defaultFloat }) {
+    const { dtype, least, each } = matrices(x, defaultFloat);
+    return { dtype: realOf(dtype), shape: each(least) };
+  },
+  lower: ({ p, x, output }) => singularParts(p, x, "none").values.cast(output.dtype),
+  gradient: {
+    x({ upstream, x }) {
+      const [u, , vh] = svd(x, { full_matrices: false });
+      return matmul(multiply(u, asRow(upstream)), vh);
+    },
+  },
+});
+
+const epsilons: Partial<Record<DType, number>> = {
+  float16: 2 ** -10,
+  bfloat16: 2 ** -7,
+  float32: 2 ** -23,
+  float64: 2 ** -52,
+};
+
+const thresholded = {
+  namespace: "linalg",
+  inputs: ["x", "...rtol"],
+  scalarDType: () => "float64" as const,
+} as const;
+
+const rtolDoc =
+  "Singular values up to `rtol` times the greatest count as zero; without it, `max(M, N)` times the dtype's epsilon.";
+
+function thresholdedSpec(x: TensorSpec, rtol: readonly TensorSpec[], defaultFloat: DType) {
+  if (rtol.length > 1) throw invalid(`needs at most one rtol, got ${rtol.length}`);
+  const stack = matrices(x, defaultFloat);
+  if (rtol.length > 0) requireDType("rtol", rtol[0].dtype, floats);
+  return { ...stack, batch: broadcastShapes(stack.each(), rtol.length > 0 ? rtol[0].shape : []) };
+}
+
+/** Which singular values count as zero. A NaN does not. */
+function negligible(p: PrimitiveBuilder, values: Value, x: Value, rtol: Value | undefined) {
+  const epsilon = epsilons[realOf(x.storedDType)] ?? 2 ** -52;
+  const tolerance =
+    rtol?.cast("float64").reshape([...rtol.shape, 1]) ?? Math.max(...x.shape.slice(-2)) * epsilon;
+  const greatest = p.reduce("maximum", values, [values.rank - 1]);
+  return p.map("lessEqual", values, p.map("multiply", greatest, tolerance));
+}
+
+export const matrixRank = defineOp({
+  ...thresholded,
+  name: "matrix_rank",
+  doc: `How many singular values are not zero. ${rtolDoc}`,
+  infer: ({ x, rtol, defaultFloat }) => ({
+    dtype: "int64",
+    shape: thresholdedSpec(x, rtol, defaultFloat).batch,
+  }),
+  lower({ p, x, rtol, output }) {
+    const { values } = singularParts(p, x, "none");
+    const isNumber = p.map("equal", values, values);
+    const counts = p.map("and", isNumber, p.map("not", negligible(p, values, x, rtol[0])));
+    return p.reduce("add", counts.cast("int64"), [counts.rank - 1]).reshape(output.shape);
+  },
+  gradient: notDifferentiable,
+});
+
+export const pinv = defineOp({
+  ...thresholded,
+  name: "pinv",
+  doc: `The Moore-Penrose pseudo-inverse of each matrix. ${rtolDoc}`,
+  infer({ x, rtol, defaultFloat }) {
+    const { dtype, rows, columns, batch } = thresholdedSpec(x, rtol, defaultFloat);
+    return { dtype, shape: batch && [...batch, columns, rows] };
+  },
+  lower({ p, x, rtol, output }) {
+    const { u, values, vh } = singularParts(p, x, "reduced");
+    const isZero = negligible(p, values, x, rtol[0]);
+    const inverses = p.map("select", isZero, 0, p.map("divide", 1, values));
+    const column = inverses.reshape([...inverses.shape, 1]);
+    const scaled = p.eachPart(vh(), (part) => p.map("multiply", part, column));
+    return p.conjugate(p.matmul(scaled.swapAxes(-1, -2), u().swapAxes(-1, -2))).cast(output.dtype);
+  },
+  gradient: {
+    // Golub and Pereyra's formula, which holds while the rank stays, even at equal singular values.
+    x({ upstream, x, output }) {
+      const [g, transposed] = [adjoint(upstream), adjoint(output)];
+      const [left, right] = [
+        tripleProduct(g, output, transposed),
+        tripleProduct(transposed, output, g),
+      ];
+      const outside = add(
+        subtract(left, tripleProduct(x, output, left)),
+        subtract(right, tripleProduct(right, output, x)),
+      );
+      return subtract(outside, tripleProduct(transposed, upstream, transposed));
+    },
+  },
+});
