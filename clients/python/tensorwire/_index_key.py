@@ -125,13 +125,21 @@ def _arrays_are_apart(items: list[Any]) -> bool:
 
 
 def _require_fit(item: Any, sizes: tuple[int | None, ...]) -> None:
-    if isinstance(item, int) and sizes[0] is not None and not -sizes[0] <= item < sizes[0]:
-        raise OutOfRangeError(f"index {item} is out of range for an axis of size {sizes[0]}")
+    """Checks all that the client can see, since a fault on the server would spoil an assignee."""
+    for extreme in _extremes(item):
+        if sizes[0] is not None and not -sizes[0] <= extreme < sizes[0]:
+            raise OutOfRangeError(f"index {extreme} is out of range for an axis of size {sizes[0]}")
     if isinstance(item, Mask) and any(
         own not in (None, 0, size) and size is not None
         for own, size in zip(item.mask.shape, sizes, strict=True)
     ):
         raise OutOfRangeError(f"a mask of shape {item.mask.shape} cannot index axes of {sizes}")
+
+
+def _extremes(item: Any) -> tuple[int, ...]:
+    if isinstance(item, Array) and isinstance(item.indices, np.ndarray) and item.indices.size:
+        return int(item.indices.min()), int(item.indices.max())
+    return (item,) if isinstance(item, int) else ()
 
 
 def _as_vector(mask: Any) -> Any:

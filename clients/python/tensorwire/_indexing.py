@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from . import _dispatch
+from . import _dispatch, _transfer
 from ._index_key import Array, Item, Mask, parse
 
 if TYPE_CHECKING:
@@ -30,7 +30,9 @@ def get_item(x: Tensor, key: Any) -> Tensor:
 
 def with_item(x: Tensor, key: Any, value: TensorLike) -> Tensor:
     """`x` as it would be after `x[key] = value`."""
-    steps = list(_steps(x, key, np.ndim(value) if _dispatch.is_tensor_like(value) else 0))
+    if isinstance(value, list | tuple | range):
+        value = _transfer.to_tensor(value, x.dtype, x._spec.session)
+    steps = list(_steps(x, key, np.ndim(value)))
     result = _op("fit_like", value, steps[-1].part if steps else x, dtype=x.dtype)
     for step in reversed(steps):
         result = step.put_back(result)
@@ -126,10 +128,19 @@ def _masked(x: Tensor, axis: int, item: Mask) -> Step:
     return Step(x, lambda new: _op("where", _op("broadcast_like", mask, x), new, x))
 
 
+def _can_move(item: slice) -> bool:
+    """Whether the slice could start elsewhere and keep its length. Others are free views."""
+    if item.start is None:
+        return False
+    if item.stop is None:
+        return item.step not in (None, 1, -1)
+    return bool(item.start < 0 or item.stop >= 0)
+
+
 def _sliced(x: Tensor, axis: int, item: slice) -> Step:
     size = x.shape[axis]
     step = 1 if item.step is None else item.step
-    if size is None or x._spec.session.traces:
+    if size is None or x._spec.session.traces or not _can_move(item):
 
         def cut(whole: Tensor, along: int) -> Tensor:
             bounds = {"starts": (item.start,), "stops": (item.stop,), "steps": step}
