@@ -11,6 +11,7 @@ const modules: Record<Namespace, { file: string; doc: string }> = {
   nn: { file: "nn/_ops.py", doc: "Ops for neural nets. Channels come last." },
   linalg: { file: "linalg/_ops.py", doc: "Linear algebra." },
   fft: { file: "fft/_ops.py", doc: "Fourier transforms." },
+  optim: { file: "optim/_ops.py", doc: "Optimiser steps." },
   raw: {
     file: "raw.py",
     doc: "The ops behind indexing, gradients and tracing. Few programs need them.",
@@ -26,6 +27,8 @@ function annotation(type: AttrType): string {
         : "str";
     case "number":
       return "float";
+    case "padding":
+      return "str | int | Sequence[int | Sequence[int]]";
     case "dtype":
       return "DTypeLike";
     case "shape":
@@ -92,6 +95,9 @@ function parameters(op: OpDescription): string[] {
   for (const { name, variadic } of op.inputs) {
     declared.set(name, `${name}: ${variadic ? "Sequence[TensorLike]" : "TensorLike"}`);
   }
+  for (const { name } of op.inputs.filter((input) => input.default !== undefined)) {
+    declared.set(name, `${name}: TensorLike | None = None`);
+  }
   for (const attr of op.attrs) {
     const initial = "default" in attr ? ` = ${literal(attr.default)}` : "";
     declared.set(attr.name, `${attr.name}: ${annotation(attr.type)}${initial}`);
@@ -103,6 +109,11 @@ function parameters(op: OpDescription): string[] {
     .map(([, text]) => text);
   if (op.placed) keywords.push("device: str | None = None");
   return [...positional, ...(keywords.length > 0 ? ["*", ...keywords] : [])];
+}
+
+function operand({ name, variadic, default: absent }: OpDescription["inputs"][number]): string {
+  if (absent !== undefined) return `${literal(absent)} if ${name} is None else ${name}`;
+  return variadic ? `*${name}` : name;
 }
 
 function tuple(items: readonly string[]): string {
@@ -118,7 +129,7 @@ function resultClass(op: string, outputs: readonly string[]): [name: string, sou
 
 function definition(op: OpDescription): string {
   const { name, inputs, attrs, outputs } = op;
-  const operands = tuple(inputs.map((input) => (input.variadic ? `*${input.name}` : input.name)));
+  const operands = tuple(inputs.map((input) => operand(input)));
   const given = tuple(attrs.map((attr: AttrDescription) => `("${attr.name}", ${attr.name})`));
   const call = `"${name}", ${operands}, ${given}`;
   const returning = (type: string, value: string): string =>

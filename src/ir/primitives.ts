@@ -141,6 +141,8 @@ export type Primitive =
   /** `dtype` is the tensor's, which differs from the node's if it is half or complex. */
   | { readonly kind: "parameter"; readonly index: number; readonly dtype: DType }
   | { readonly kind: "constant"; readonly bytes: Uint8Array }
+  /** From a dense uint64 key and counter, random uint32 `[2, count]`: low words, then high. */
+  | { readonly kind: "threefry" }
   /** 0, 1, 2, ... */
   | { readonly kind: "iota" }
   /** Operands have one shape. */

@@ -20,6 +20,7 @@ export interface AttrType {
     | "shape"
     | "tensor"
     | "function"
+    | "padding"
     | "list";
   readonly choices?: readonly string[];
   readonly item?: AttrType;
@@ -57,6 +58,11 @@ const isShapeOf = (value: unknown, accepts: (size: unknown) => boolean): boolean
 
 export const int = simple<number>({ kind: "int" }, "an integer", Number.isSafeInteger);
 export const size = simple<number>({ kind: "int" }, "a non-negative integer", isSize);
+export const positive = simple<number>(
+  { kind: "int" },
+  "a positive integer",
+  (x) => isSize(x) && x !== 0,
+);
 export const float = simple<number>({ kind: "float" }, "a number", (x) => typeof x === "number");
 /** A float, or an integer that is kept exact however large. */
 export const exact = simple<number | bigint>({ kind: "number" }, "a number", (x) =>

@@ -54,6 +54,8 @@ interface Description<I extends Names, S extends Schema> {
   readonly standalone?: readonly Bare<I[number]>[];
   /** By default the inputs and the required attrs; in `nn`, every attr. */
   readonly positional?: readonly (Bare<I[number]> | (keyof S & string))[];
+  /** Scalars for the inputs that may be left out. */
+  readonly defaults?: { readonly [N in Bare<I[number]>]?: number | boolean };
   readonly placed?: boolean;
   readonly checksValues?: boolean;
   /** See `OpRecord.measure`. */
@@ -136,6 +138,7 @@ function register(definition: Untyped): (args: readonly unknown[]) => Tensor[] {
       name,
       variadic: name !== written,
       standalone: !!definition.standalone?.includes(name),
+      default: definition.defaults?.[name],
     };
   });
   const leading = Object.keys(attrs).filter((n) => namespace === "nn" || !("default" in attrs[n]));

@@ -15,7 +15,11 @@ export interface OpDescription {
   readonly name: string;
   readonly namespace: Namespace;
   readonly doc: string;
-  readonly inputs: readonly { readonly name: string; readonly variadic: boolean }[];
+  readonly inputs: readonly {
+    readonly name: string;
+    readonly variadic: boolean;
+    readonly default?: number | boolean;
+  }[];
   readonly attrs: readonly AttrDescription[];
   readonly outputs: readonly string[] | "list";
   readonly positional: readonly string[];
@@ -28,7 +32,7 @@ export function describeOps(): OpDescription[] {
     name: op.name,
     namespace: op.namespace,
     doc: op.doc,
-    inputs: op.inputs.map(({ name, variadic }) => ({ name, variadic })),
+    inputs: op.inputs.map(({ standalone: _, ...facts }) => facts),
     attrs: Object.entries(op.attrs).map(([name, { parse: _, ...facts }]) => ({ name, ...facts })),
     outputs: op.outputs,
     positional: op.positional,

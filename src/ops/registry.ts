@@ -11,7 +11,7 @@ import type { Attr } from "./attrs.ts";
 import type { Tensor } from "./context.ts";
 
 /** Where SDKs put an op. `raw` ops are the workings of gradients, indexing and tracing. */
-export type Namespace = "" | "nn" | "linalg" | "fft" | "raw";
+export type Namespace = "" | "nn" | "linalg" | "fft" | "optim" | "raw";
 
 /** An op that ran, as its gradient rule sees it. */
 export interface Backward {
@@ -38,6 +38,8 @@ export interface InputRecord {
   readonly variadic: boolean;
   /** Takes no part in dtype promotion, as with indices and conditions. */
   readonly standalone: boolean;
+  /** The scalar that SDKs and one-shot requests pass when the input is left out. */
+  readonly default?: number | boolean;
 }
 
 export interface OpRecord {

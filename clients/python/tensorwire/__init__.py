@@ -4,6 +4,7 @@
 from ._tensor import Tensor as Tensor  # isort: skip
 
 from . import fft as fft, linalg as linalg, nn as nn, raw as raw
+from . import nn as nn, optim as optim, random as random, raw as raw
 from ._arrays import (
     arange as arange,
     broadcast_arrays as broadcast_arrays,
@@ -80,6 +81,7 @@ from ._session import (
     default_session as default_session,
     devices as devices,
 )
+from ._sizes import shape as shape
 from ._spec import TensorSpec as TensorSpec
 from ._tape import GradientTape as GradientTape, grad as grad, value_and_grad as value_and_grad
 from ._variable import Variable as Variable

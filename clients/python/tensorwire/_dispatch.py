@@ -54,6 +54,11 @@ def run_many(
     try:
         prepared = session.signatures.get(key)
     except TypeError:
+        if (
+            session.traces
+            and (sized := _run_with_traced_sizes(name, given, dict(attrs))) is not None
+        ):
+            return [sized]
         key = (name, _plain(attrs, name), *kinds)
         prepared = session.signatures.get(key)
     if prepared is None or not all(
@@ -161,6 +166,17 @@ def location() -> tuple[Command, ...]:
     return (
         ("at", f"{frame.f_code.co_filename}:{frame.f_lineno}".encode(errors="replace").decode()),
     )
+
+
+def _run_with_traced_sizes(
+    name: str, operands: Sequence[TensorLike], attrs: dict[str, Any]
+) -> Tensor | None:
+    """Hands the op to the first size from `tw.shape` in its `shape` attr, if there is one."""
+    shape = attrs.get("shape")
+    for size in shape if isinstance(shape, list | tuple) else (shape,):
+        if run_sized := getattr(size, "_run_sized", None):
+            return run_sized(name, operands, attrs)  # type: ignore[no-any-return]
+    return None
 
 
 def _as_operand(value: Any, session: Session) -> Any:

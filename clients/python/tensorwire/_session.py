@@ -22,6 +22,7 @@ from ._transport import Transport
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
+    from ._variable import Variable
 
 PROTOCOLS = [1]
 
@@ -57,6 +58,7 @@ class Session:
         # For each trace in progress, the tensors that it has made.
         self.traces: list[list[weakref.ref[Tensor]]] = []
         self._specs: weakref.WeakValueDictionary[object, Spec] = weakref.WeakValueDictionary()
+        self.random_state: Variable | None = None
         self._stats_requests = 0
         self._process = os.getpid()
 

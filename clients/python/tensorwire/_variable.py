@@ -21,11 +21,14 @@ class Variable(Tensor):
         initial = asarray(value, dtype=dtype)
         if isinstance(initial, Variable):
             initial = initial.read_value()
-        spec = initial._spec.known() or initial._spec.wait()
-        if spec.session.traces:
+        if initial._spec.session.traces:
             raise _errors.FailedPreconditionError(
                 "a Variable cannot be made while tracing; make it outside the function"
             )
+        self._hold(initial)
+
+    def _hold(self, initial: Tensor) -> None:
+        spec = initial._spec.known() or initial._spec.wait()
         self._id, self._spec = next(spec.session.channel.ids), spec
         spec.session.channel.post("variable", self._id, initial._id)
 

@@ -144,12 +144,13 @@ def test_a_null_gradient_says_why():
         y = used * unwatched * whole * tw.argmax(blocked * 2)
     sources = [unwatched, idle, whole, blocked, aside, used]
     tape.gradient(y, sources)
+    no_path = "no recorded op leads from it to the target"
     assert [tape.why_none(source) for source in sources] == [
         "the tape was not watching it",
         "it was not read while the tape was recording",
         "its dtype, int64, has no gradients",
-        "no recorded op leads from it to the target; it flows into argmax, which passes no gradient",
-        "no recorded op leads from it to the target",
+        f"{no_path}; it flows into argmax, which passes no gradient",
+        no_path,
         None,
     ]
 

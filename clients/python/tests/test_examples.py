@@ -20,10 +20,17 @@ def output_of(server, *arguments):
     return subprocess.check_output([sys.executable, *arguments], cwd=ROOT, env=env, text=True)
 
 
-def test_digits(server):
-    label, accuracy = output_of(server, "examples/digits.py").splitlines()[-1].split(": ")
+@pytest.mark.parametrize("example", ["digits", "digits_cnn"])
+def test_digits(server, example):
+    label, accuracy = output_of(server, f"examples/{example}.py").splitlines()[-1].split(": ")
     assert label == "test accuracy"
     assert float(accuracy) >= 0.96
+
+
+def test_the_character_model_beats_counting_pairs(server):
+    last = output_of(server, "examples/char_transformer.py", "--steps", "300").splitlines()[-1]
+    model, pairs = map(float, re.findall(r"\d+\.\d+", last))
+    assert model < pairs
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

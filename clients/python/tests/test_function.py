@@ -138,3 +138,19 @@ def test_a_failed_step_leaves_its_variables():
     ):
         float(tw.asarray(0.0))
     assert (table.tolist(), int(steps)) == ([3, 3], 1)
+
+
+def test_unknown_sizes_can_be_used_in_shapes():
+    @tw.function(input_signature=[tw.TensorSpec([None, None, 4])])
+    def f(x):
+        batch, length, _ = tw.shape(x)
+        rows = tw.reshape(x, (batch * length, 2, -1))
+        return rows, tw.full((length + 1, batch), 7) * (batch - 9), tw.zeros(tw.shape(x))
+
+    for shape in [(2, 3, 4), (1, 5, 4)]:
+        x = np.arange(np.prod(shape), dtype="float32").reshape(shape)
+        rows, filled, zeros = f(x)
+        np.testing.assert_array_equal(rows, x.reshape(-1, 2, 2))
+        np.testing.assert_array_equal(filled, np.full((shape[1] + 1, shape[0]), 7 * (shape[0] - 9)))
+        assert zeros.shape == shape
+    assert f.trace_count == 1

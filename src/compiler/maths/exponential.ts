@@ -88,7 +88,8 @@ export function expm1(x: Expr): Expr {
 }
 
 export function tanh(x: Expr): Expr {
-  const doubled = x.like(-negligible(x)).min(magnitude(x).mul(2));
+  // Far enough out that adding 2 changes nothing, so that the limit is exactly 1.
+  const doubled = x.like(1 - negligible(x)).min(magnitude(x).mul(2));
   const grown = moderateExpm1(exponentialParts(doubled));
   return withSignOf(grown.div(grown.add(2)), x);
 }

@@ -12,6 +12,7 @@ import { reshape, reshapeLike, shapeOnly } from "./structure.ts";
 
 export const shapeOf = defineOp({
   name: "shape",
+  namespace: "raw",
   doc: "The sizes of `x` as an int64 vector, even those that are unknown while tracing.",
   inputs: ["x"],
   infer: ({ x }) => ({ dtype: "int64", shape: [x.shape?.length ?? null] }),

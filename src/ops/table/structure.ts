@@ -167,7 +167,7 @@ const sumLikeOp = defineOp({
   gradient: { x: ({ upstream, x }): Tensor => broadcastLike(upstream, x) },
 });
 
-function reshaped(from: PartialShape, to: readonly Size[]): PartialShape {
+export function reshaped(from: PartialShape, to: readonly Size[]): PartialShape {
   const mismatch = () => invalid(`cannot reshape ${formatShape(from)} to ${formatShape(to)}`);
   const free = to.filter((size) => size === -1).length;
   if (free > 1 || to.some((size) => size !== null && size < -1)) {

@@ -24,7 +24,7 @@ function operandsOf(op: OpRecord, inputs: unknown): unknown[] {
   if (isFields(inputs)) {
     const odd =
       Object.keys(inputs).find((name) => !names.includes(name)) ??
-      names.find((name) => !(name in inputs));
+      op.inputs.find((input) => !(input.name in inputs) && input.default === undefined)?.name;
     if (odd !== undefined) {
       throw invalid(
         `needs the inputs (${names.join(", ")}), got ${odd in inputs ? "" : "no "}${quote(odd)}`,
@@ -34,6 +34,9 @@ function operandsOf(op: OpRecord, inputs: unknown): unknown[] {
   const entries = isFields(inputs)
     ? names.map((name) => inputs[name])
     : decodeList(inputs ?? [], "inputs");
+  for (const [at, input] of op.inputs.entries()) {
+    if (input.default !== undefined && at <= entries.length) entries[at] ??= input.default;
+  }
   const last = op.inputs.at(-1);
   if (!last?.variadic) {
     requireArity(op, entries.length);

@@ -12,6 +12,7 @@ import { matmulStep } from "./matmul.ts";
 import { scanStep } from "./scan.ts";
 import { floatKeyStep, mergeRunsStep, searchStep, sortRunsStep } from "./sorting.ts";
 import { checkRecordWords, fixedSlots, type Place, type Step, type StepContext } from "./step.ts";
+import { threefryStep } from "./threefry.ts";
 
 function routineStep(node: PrimitiveNode, context: StepContext): Step {
   const { primitive } = node;
@@ -20,6 +21,8 @@ function routineStep(node: PrimitiveNode, context: StepContext): Step {
       return matmulStep(node, context);
     case "factorize":
       return factorizeStep(node, primitive.job, context);
+    case "threefry":
+      return threefryStep(node, context);
     case "iota":
       return iotaStep(node, context);
     case "checkIndex":

@@ -1,0 +1,160 @@
+import numpy as np
+from scipy import special
+
+import tensorwire as tw
+
+from . import Sample, row, values
+
+HUGE = np.array([-800.0, -30.0, 30.0, 800.0])
+
+for name, reference in {
+    "gelu": lambda x: x * special.ndtr(x),
+    "silu": lambda x: x * special.expit(x),
+    "relu6": lambda x: np.clip(x, 0, 6),
+    "leaky_relu": lambda x: np.where(x > 0, x, 0.2 * x),
+    "elu": lambda x: np.where(x > 0, x, np.expm1(x)),
+    "selu": lambda x: 1.0507009873554805 * np.where(x > 0, x, 1.6732632423543772 * np.expm1(x)),
+    "softplus": lambda x: np.logaddexp(0, x),
+    "log_sigmoid": special.log_expit,
+}.items():
+    refused = Sample(values(2, dtype="bool")).refused("must have .*, got bool")
+    row(name, reference, Sample(values(3, 7, low=-8, high=8)), Sample(HUGE), refused, slack=2)
+
+
+def batch_norm(x, mean, variance, scale=1, offset=0):
+    return (x - mean) / np.sqrt(variance + 1e-5) * scale + offset
+
+
+def layer_norm(x, scale=1, offset=0, axis=-1):
+    return batch_norm(x, x.mean(axis, keepdims=True), x.var(axis, keepdims=True), scale, offset)
+
+
+def attention(q, k, v, mask=True, causal=False):
+    scores = q @ k.mT / np.sqrt(q.shape[-1])
+    scores = np.where(mask, scores, -np.inf) if np.asarray(mask).dtype == bool else scores + mask
+    if causal:
+        queries, keys = scores.shape[-2:]
+        scores = np.where(np.tri(queries, keys, keys - queries, dtype=bool), scores, -np.inf)
+    return np.nan_to_num(special.softmax(scores, -1)) @ v
+
+
+QKV = (values(2, 3, 4), values(2, 5, 4), values(2, 5, 2))
+BLIND_ROW = np.array([[True] * 5, [False] * 5, [True, False] * 2 + [True]])
+
+row(
+    "layer_norm",
+    layer_norm,
+    Sample(values(3, 7)),
+    Sample(values(3, 7), values(7), values(7)),
+    Sample(values(2, 3, 4), axis=(1, 2)),
+    slack=8,
+)
+row(
+    "rms_norm",
+    lambda x, scale=1: batch_norm(x, 0, np.mean(x * x, -1, keepdims=True), scale),
+    Sample(values(3, 7)),
+    Sample(values(3, 7), values(7)),
+    slack=8,
+)
+row("moments", lambda x: (x.mean((0, 1)), x.var((0, 1))), Sample(values(3, 2, 4)), slack=8)
+row(
+    "batch_norm",
+    batch_norm,
+    Sample(values(3, 4), values(4), values(4, low=0.5), values(4), values(4)),
+    slack=8,
+)
+row(
+    "embedding",
+    lambda table, ids: table[ids],
+    Sample(values(4, 3), np.array([[1, 1], [3, 0]])),
+    Sample(values(4, 3), np.array([4])).refused("index 4 is out of range"),
+)
+row("causal_mask", lambda _: np.tri(2, 4, 2, dtype=bool), Sample(values(3, 2, 4)))
+row(
+    "scaled_dot_product_attention",
+    attention,
+    Sample(*QKV),
+    Sample(*QKV, BLIND_ROW),
+    Sample(*QKV, values(3, 5), causal=True),
+    slack=16,
+)
+row(
+    "softmax_cross_entropy",
+    lambda x, p: -np.sum(np.where(p == 0, 0, p * special.log_softmax(x, -1)), -1),
+    Sample(values(3, 4), values(3, 4, low=0, high=1)),
+    Sample(np.array([0.0, -np.inf, 900.0]), np.array([0.5, 0.0, 0.5])).values_only(),
+    slack=8,
+)
+row(
+    "sigmoid_cross_entropy",
+    lambda x, p: -p * special.log_expit(x) - (1 - p) * special.log_expit(-x),
+    Sample(np.array([*HUGE, 0.0, 0.3]), values(6, low=0, high=1)),
+    slack=4,
+)
+row("squared_error", lambda a, b: (a - b) ** 2, Sample(values(5), values(5)))
+row("huber_loss", lambda a, b: special.huber(1.0, a - b), Sample(values(9), values(9)), slack=2)
+
+
+def sgd(p, g, v, lr, momentum, nesterov=False, weight_decay=0):
+    g = g + weight_decay * p
+    v = momentum * v + g
+    return p - lr * (g + momentum * v if nesterov else v), v
+
+
+def adam(p, g, m, v, step, lr, weight_decay=0):
+    g = g + weight_decay * p
+    m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
+    return p - lr * m / (1 - 0.9**step) / (np.sqrt(v / (1 - 0.999**step)) + 1e-8), m, v
+
+
+def adamw(p, g, m, v, step, lr):
+    new, m, v = adam(p, g, m, v, step, lr)
+    return new - lr * 0.01 * p, m, v
+
+
+def clip(limit, gradients):
+    norm = np.linalg.norm(np.concatenate(gradients, axis=None))
+    return *(g * min(1, limit / norm) for g in gradients), norm
+
+
+ADAM = (*values(3, 5), values(5, low=0.1), 3, 0.01)
+
+row(
+    "sgd_step",
+    sgd,
+    Sample(*values(3, 5), 0.1, momentum=0.9),
+    Sample(*values(3, 5), 0.1, momentum=0.5, nesterov=True, weight_decay=0.1),
+    Sample(values(5), values(1), values(5), 0.1).refused(r"gradient: shapes must agree"),
+    call=tw.optim.sgd_step,
+    slack=4,
+)
+row(
+    "adam_step",
+    adam,
+    Sample(*ADAM),
+    Sample(*ADAM, weight_decay=0.1),
+    call=tw.optim.adam_step,
+    slack=64,
+)
+row("adamw_step", adamw, Sample(*ADAM), call=tw.optim.adamw_step, slack=64)
+row(
+    "clip_to_norm",
+    clip,
+    *(Sample(limit, [values(2, 3), values(4)]) for limit in (1.0, 99.0)),
+    call=tw.optim.clip_to_norm,
+    slack=4,
+)
+
+row("extent", lambda x, axis: np.zeros(x.shape[axis], bool), Sample(values(2, 3), -1))
+row(
+    "combine_extents",
+    lambda a, b, _: np.zeros(len(a) * len(b), bool),
+    Sample(values(2), values(3), "multiply"),
+    Sample(values(2), values(3), "subtract").refused("subtract of 2 and 3 is not a size"),
+)
+row(
+    "reshape_to_extents",
+    lambda x, *_: x.reshape(3, -1),
+    Sample(values(2, 6), [values(3)], (None, -1)),
+)
+row("zeros_of_extents", lambda *_: np.zeros((2, 3), bool), Sample([values(3)], (2, None)))
