@@ -3,8 +3,7 @@
 # The tensor class and the modules that it calls refer to each other, so it must load first.
 from ._tensor import Tensor as Tensor  # isort: skip
 
-from . import fft as fft, linalg as linalg, nn as nn, raw as raw
-from . import nn as nn, optim as optim, random as random, raw as raw
+from . import fft as fft, linalg as linalg, nn as nn, optim as optim, random as random, raw as raw
 from ._arrays import (
     arange as arange,
     broadcast_arrays as broadcast_arrays,

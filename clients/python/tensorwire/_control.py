@@ -59,10 +59,7 @@ def while_loop(cond: Callable[..., TensorLike], body: Callable[..., Any], loop_v
         result = body(*given)
         if len(given) == 1 and (lone or not isinstance(result, list | tuple)):
             result = (result,)
-        try:
-            leaves = _nest.flatten_like(structure, result)
-        except ValueError as error:
-            raise _errors.InvalidArgumentError(f"while_loop: the body's result {error}") from None
+        leaves = _nest.flatten_like(structure, result, "while_loop: the body's result")
         return [
             _tensors(new) if isinstance(new, Tensor) else asarray(new, dtype=old.dtype)
             for new, old in zip(leaves, values, strict=True)

@@ -42,12 +42,9 @@ def custom_gradient(f: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callabl
                 isinstance(args[0], list | tuple) or not isinstance(given, list | tuple)
             ):
                 given = (given,)
-            try:
-                gradients = _nest.flatten_like(structure, given)
-            except ValueError as error:
-                raise _errors.InvalidArgumentError(
-                    f"custom_gradient: the gradient function's result {error}"
-                ) from None
+            gradients = _nest.flatten_like(
+                structure, given, "custom_gradient: the gradient function's result"
+            )
             pairs = zip(gradients, sources, strict=True)
             return [
                 zeros_like(x) if gradient is None else asarray(gradient) for gradient, x in pairs

@@ -36,10 +36,7 @@ class ForwardAccumulator:
     def watch(self, primals: Any, tangents: Any) -> None:
         """Adds to the tangents of `primals`."""
         leaves, structure = self._flatten(primals)
-        try:
-            directions = _nest.flatten_like(structure, tangents)
-        except ValueError as error:
-            raise _errors.InvalidArgumentError(f"jvp: tangents {error}") from None
+        directions = _nest.flatten_like(structure, tangents, "jvp: tangents")
         for primal, direction in zip(leaves, directions, strict=True):
             tangent = _transfer.to_tensor(direction, primal.dtype, self._remote.session)
             self._channel.ask("watch_tangent", self._remote.id, primal._id, tangent._id)

@@ -150,12 +150,9 @@ class Function(Generic[P, R]):
         specs, structure = self._signature or ([], None)
         if kwargs:
             args = inspect.signature(self._f).bind(*args, **kwargs).args
-        try:
-            parts = _nest.flatten_like(structure, args)
-        except ValueError as error:
-            raise _errors.InvalidArgumentError(
-                f"the arguments do not match input_signature, which {error}"
-            ) from None
+        parts = _nest.flatten_like(
+            structure, args, "the arguments do not match input_signature, which"
+        )
         return [
             part
             if isinstance(part, Tensor | int | float)

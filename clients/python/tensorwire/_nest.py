@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
+from ._errors import InvalidArgumentError
+
 # Hashable. None for a leaf; otherwise a container's type, its keys or factory, and its children.
 Structure: TypeAlias = "tuple[Any, Any, tuple[Structure, ...]] | None"
 
@@ -35,8 +37,8 @@ def paths(structure: Structure) -> list[tuple[Any, ...]]:
     ]
 
 
-def flatten_like(structure: Structure, nest: Any) -> list[Any]:
-    """The parts of `nest` where `structure` has leaves. Raises ValueError if they differ."""
+def flatten_like(structure: Structure, nest: Any, subject: str) -> list[Any]:
+    """The parts of `nest` where `structure` has leaves. `subject` names it if they differ."""
     if structure is None:
         return [nest]
     _, extra, children = structure
@@ -50,11 +52,13 @@ def flatten_like(structure: Structure, nest: Any) -> list[Any]:
             if extra is None
             else f"a dict with keys {list(extra[0])}"
         )
-        raise ValueError(f"needs {needs}, got a {type(nest).__name__} that is not")
+        raise InvalidArgumentError(
+            f"{subject} needs {needs}, got a {type(nest).__name__} that is not"
+        )
     return [
         leaf
         for child, part in zip(children, parts, strict=True)
-        for leaf in flatten_like(child, part)
+        for leaf in flatten_like(child, part, subject)
     ]
 
 

@@ -113,10 +113,7 @@ class GradientTape:
             and isinstance(given[0], Tensor)
         ):
             given = given[0]
-        try:
-            parts = _nest.flatten_like(structure, given)
-        except ValueError as error:
-            raise _errors.InvalidArgumentError(f"gradient: output_gradients {error}") from None
+        parts = _nest.flatten_like(structure, given, "gradient: output_gradients")
         session = self._tape.session
         seeds = [
             None if part is None else _transfer.to_tensor(part, target.dtype, session)

@@ -132,7 +132,9 @@ def test_a_tall_matrix_needs_no_square_of_its_height():
     assert_close(tape.gradient(total, x).numpy(), u @ vh, u)
 
 
-@pytest.mark.parametrize("name", ["cholesky", "inv", "det", "slogdet", "qr", "svd", "eigh", "eig", "pinv"])
+@pytest.mark.parametrize(
+    "name", ["cholesky", "inv", "det", "slogdet", "qr", "svd", "eigh", "eig", "pinv"]
+)
 def test_nan_stays_in_its_own_matrix(name):
     good = np.eye(3) + 0.1
     bad = np.where(np.eye(3, k=-1), np.nan, good)

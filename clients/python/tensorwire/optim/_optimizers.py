@@ -48,10 +48,7 @@ class Optimizer(ABC):
 
     def step(self, grads: Any) -> None:
         """Updates the parameters from gradients nested as they are. None leaves one unchanged."""
-        try:
-            gradients = _nest.flatten_like(self._structure, grads)
-        except ValueError as error:
-            raise _errors.InvalidArgumentError(f"step: grads {error}") from None
+        gradients = _nest.flatten_like(self._structure, grads, "step: grads")
         step, lr = self._step + 1, self._lr.read_value()
         # All are checked before any is assigned, so a wrong gradient changes nothing.
         assignments: list[tuple[Variable, Tensor]] = [(self._step, step)]
