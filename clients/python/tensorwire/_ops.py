@@ -107,7 +107,6 @@ __all__ = [
     "rsqrt",
     "scatter",
     "segment_sum",
-    "shape",
     "sigmoid",
     "sign",
     "signbit",
@@ -907,11 +906,6 @@ def segment_sum(x: TensorLike, /, segment_ids: TensorLike, num_segments: int) ->
         num_segments: The number of rows in the result.
     """
     return _run("segment_sum", (x, segment_ids), (("num_segments", num_segments),))
-
-
-def shape(x: TensorLike, /) -> Tensor:
-    """The sizes of `x` as an int64 vector, even those that are unknown while tracing."""
-    return _run("shape", (x,), ())
 
 
 def sigmoid(x: TensorLike, /) -> Tensor:

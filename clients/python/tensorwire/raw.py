@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tensorwire._dispatch import run as _run, run_many as _run_many
 from tensorwire._dtypes import DTypeLike
@@ -16,7 +16,9 @@ __all__ = [
     "astype",
     "broadcast_arrays",
     "broadcast_like",
+    "causal_mask",
     "clip",
+    "combine_extents",
     "complex",
     "conform",
     "count",
@@ -25,25 +27,39 @@ __all__ = [
     "diff",
     "einsum",
     "einsum_partial",
+    "extent",
     "fft_adjoint",
     "fit_like",
     "identity",
     "identity_n",
     "label_mask",
     "linear_scan",
+    "max_of_taps",
     "merge_axes",
     "meshgrid",
     "pad",
+    "patches",
     "positions",
     "pow",
     "pow_by",
+    "random_bits",
+    "random_categorical",
+    "random_dropout",
+    "random_integers",
+    "random_normal",
+    "random_permutation",
+    "random_uniform",
+    "random_unit",
     "ravel_index",
     "read_assigned",
     "repeat",
     "repeat_each",
+    "reshape_last",
     "reshape_like",
+    "reshape_to_extents",
     "resize_like",
     "searchsorted",
+    "shape",
     "slice",
     "slice_at",
     "split_like",
@@ -51,8 +67,11 @@ __all__ = [
     "sum_like",
     "tensordot",
     "undiagonal",
+    "unpatch",
+    "unpatched_zeros",
     "unslice",
     "untake",
+    "zeros_of_extents",
 ]
 
 
@@ -95,10 +114,27 @@ def broadcast_like(x: TensorLike, like: TensorLike) -> Tensor:
     return _run("broadcast_like", (x, like), ())
 
 
+def causal_mask(scores: TensorLike) -> Tensor:
+    """For scores `[..., queries, keys]`, whether each key comes no later than each query. The
+    last query lines up with the last key."""
+    return _run("causal_mask", (scores,), ())
+
+
 def clip(x: TensorLike, min: TensorLike, max: TensorLike) -> Tensor:
     """Limits each element to `[min, max]`. NaN propagates, and at a limit the gradient goes to
     `x`."""
     return _run("clip", (x, min, max), ())
+
+
+def combine_extents(
+    x1: TensorLike, x2: TensorLike, by: Literal["add", "subtract", "multiply", "floor_divide"]
+) -> Tensor:
+    """A bool vector whose length is worked out from the lengths of two others.
+
+    Args:
+        by: The arithmetic.
+    """
+    return _run("combine_extents", (x1, x2), (("by", by),))
 
 
 def complex(re: TensorLike, im: TensorLike) -> Tensor:
@@ -173,6 +209,15 @@ def einsum_partial(
     return _run("einsum_partial", (weights, *operands), (("equation", equation), ("index", index)))
 
 
+def extent(x: TensorLike, axis: int) -> Tensor:
+    """A bool vector as long as one axis of `x`.
+
+    Args:
+        axis: The axis.
+    """
+    return _run("extent", (x,), (("axis", axis),))
+
+
 def fft_adjoint(
     x: TensorLike,
     like: TensorLike,
@@ -231,6 +276,16 @@ def linear_scan(links: TensorLike, x: TensorLike, axis: int, *, backward: bool =
     return _run("linear_scan", (links, x), (("axis", axis), ("backward", backward)))
 
 
+def max_of_taps(x: TensorLike, taps: int) -> Tensor:
+    """The greatest element along the second-to-last axis. In a tie the gradient goes to the
+    first.
+
+    Args:
+        taps: The size of that axis.
+    """
+    return _run("max_of_taps", (x,), (("taps", taps),))
+
+
 def merge_axes(x: TensorLike, axis: int, count: int) -> Tensor:
     """Flattens some neighbouring axes into one.
 
@@ -270,6 +325,38 @@ def pad(
     return _run("pad", (x, constant_values), (("before", before), ("after", after), ("mode", mode)))
 
 
+def patches(
+    x: TensorLike,
+    window: int | Sequence[int],
+    strides: int | Sequence[int],
+    dilations: int | Sequence[int],
+    padding: str | int | Sequence[int | Sequence[int]],
+    *,
+    lowest: bool = False,
+) -> Tensor:
+    """The contents of each window, as `[batch, ...positions, taps, channels]`.
+
+    Args:
+        window: The window's size along each spatial axis.
+        strides: The step between windows.
+        dilations: The step within a window.
+        padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
+            a pair (before, after).
+        lowest: Pad with the least value, not with 0.
+    """
+    return _run(
+        "patches",
+        (x,),
+        (
+            ("window", window),
+            ("strides", strides),
+            ("dilations", dilations),
+            ("padding", padding),
+            ("lowest", lowest),
+        ),
+    )
+
+
 def positions(like: TensorLike, *, axis: int | None = None) -> Tensor:
     """The row-major index of each element of `like` or, with an axis, the vector of indices
     along it.
@@ -293,6 +380,134 @@ def pow_by(x: TensorLike, exponent: float, *, kind: Literal["int", "float"] = "f
         kind: Its kind, for promotion.
     """
     return _run("pow_by", (x,), (("exponent", exponent), ("kind", kind)))
+
+
+class RandomBitsResult(NamedTuple):
+    values: Tensor
+    state: Tensor
+
+
+def random_bits(state: TensorLike, like: TensorLike) -> RandomBitsResult:
+    """Random uint64 values with the shape of `like`. Element `i` is Threefry-2x32 of the counter
+    plus `i`."""
+    return RandomBitsResult(*_run_many("random_bits", (state, like), (), 2))
+
+
+class RandomCategoricalResult(NamedTuple):
+    values: Tensor
+    state: Tensor
+
+
+def random_categorical(state: TensorLike, logits: TensorLike) -> RandomCategoricalResult:
+    """For each row of `logits`, an index drawn with the probabilities that `softmax` gives."""
+    return RandomCategoricalResult(*_run_many("random_categorical", (state, logits), (), 2))
+
+
+class RandomDropoutResult(NamedTuple):
+    values: Tensor
+    state: Tensor
+
+
+def random_dropout(state: TensorLike, x: TensorLike, rate: TensorLike) -> RandomDropoutResult:
+    """Zeroes each element with probability `rate`, and scales the rest to keep the mean."""
+    return RandomDropoutResult(*_run_many("random_dropout", (state, x, rate), (), 2))
+
+
+class RandomIntegersResult(NamedTuple):
+    values: Tensor
+    state: Tensor
+
+
+def random_integers(
+    state: TensorLike,
+    low: TensorLike,
+    high: TensorLike,
+    shape: int | Sequence[int],
+    *,
+    dtype: DTypeLike = "int64",
+) -> RandomIntegersResult:
+    """Integers spread evenly from `low` up to, and not including, `high`. Where that range is
+    empty, `low`.
+
+    Args:
+        shape: The shape of the result.
+        dtype: An integer dtype.
+    """
+    return RandomIntegersResult(
+        *_run_many("random_integers", (state, low, high), (("shape", shape), ("dtype", dtype)), 2)
+    )
+
+
+class RandomNormalResult(NamedTuple):
+    values: Tensor
+    state: Tensor
+
+
+def random_normal(
+    state: TensorLike,
+    mean: TensorLike,
+    stddev: TensorLike,
+    shape: int | Sequence[int],
+    *,
+    dtype: DTypeLike | None = None,
+) -> RandomNormalResult:
+    """Normally distributed floats, by the Box-Muller transform.
+
+    Args:
+        shape: The shape of the result.
+        dtype: By default, the default float.
+    """
+    return RandomNormalResult(
+        *_run_many("random_normal", (state, mean, stddev), (("shape", shape), ("dtype", dtype)), 2)
+    )
+
+
+class RandomPermutationResult(NamedTuple):
+    values: Tensor
+    state: Tensor
+
+
+def random_permutation(state: TensorLike, like: TensorLike) -> RandomPermutationResult:
+    """The integers below the length of the vector `like`, in random order."""
+    return RandomPermutationResult(*_run_many("random_permutation", (state, like), (), 2))
+
+
+class RandomUniformResult(NamedTuple):
+    values: Tensor
+    state: Tensor
+
+
+def random_uniform(
+    state: TensorLike,
+    low: TensorLike,
+    high: TensorLike,
+    shape: int | Sequence[int],
+    *,
+    dtype: DTypeLike | None = None,
+) -> RandomUniformResult:
+    """Floats spread evenly from `low` up to, and not including, `high`.
+
+    Args:
+        shape: The shape of the result.
+        dtype: By default, the default float.
+    """
+    return RandomUniformResult(
+        *_run_many("random_uniform", (state, low, high), (("shape", shape), ("dtype", dtype)), 2)
+    )
+
+
+class RandomUnitResult(NamedTuple):
+    values: Tensor
+    state: Tensor
+
+
+def random_unit(state: TensorLike, like: TensorLike, dtype: DTypeLike) -> RandomUnitResult:
+    """Evenly spaced random floats from 0 up to 1, with the shape of `like`.
+
+    Args:
+        dtype: The dtype of the values.
+    """
+    return RandomUnitResult(*_run_many("random_unit", (state, like), (("dtype", dtype),), 2))
 
 
 def ravel_index(like: TensorLike, indices: Sequence[TensorLike], axis: int) -> Tensor:
@@ -333,9 +548,30 @@ def repeat_each(x: TensorLike, repeats: int, *, axis: int | None = None) -> Tens
     return _run("repeat_each", (x,), (("repeats", repeats), ("axis", axis)))
 
 
+def reshape_last(x: TensorLike, count: int, shape: int | Sequence[int]) -> Tensor:
+    """Reshapes the last `count` axes, and leaves the others, whose sizes may be unknown.
+
+    Args:
+        count: How many axes to replace.
+        shape: What replaces them.
+    """
+    return _run("reshape_last", (x,), (("count", count), ("shape", shape)))
+
+
 def reshape_like(x: TensorLike, like: TensorLike) -> Tensor:
     """Reshapes `x` to the shape of `like`."""
     return _run("reshape_like", (x, like), ())
+
+
+def reshape_to_extents(
+    x: TensorLike, extents: Sequence[TensorLike], shape: int | Sequence[int | None]
+) -> Tensor:
+    """`reshape`, with some sizes given by extents.
+
+    Args:
+        shape: The sizes, with null where the next extent goes.
+    """
+    return _run("reshape_to_extents", (x, *extents), (("shape", shape),))
 
 
 def resize_like(x: TensorLike, like: TensorLike, axis: int, like_axis: int) -> Tensor:
@@ -357,6 +593,11 @@ def searchsorted(
         side: Before or after its equals.
     """
     return _run("searchsorted", (x1, x2), (("side", side),))
+
+
+def shape(x: TensorLike) -> Tensor:
+    """The sizes of `x` as an int64 vector, even those that are unknown while tracing."""
+    return _run("shape", (x,), ())
 
 
 def slice(
@@ -436,6 +677,62 @@ def undiagonal(x: TensorLike, like: TensorLike, *, offset: int = 0) -> Tensor:
     return _run("undiagonal", (x, like), (("offset", offset),))
 
 
+def unpatch(
+    x: TensorLike,
+    like: TensorLike,
+    window: int | Sequence[int],
+    strides: int | Sequence[int],
+    dilations: int | Sequence[int],
+    padding: str | int | Sequence[int | Sequence[int]],
+) -> Tensor:
+    """Zeros with the shape of `like`, plus `x` in the places that `patches` would read.
+
+    Args:
+        window: The window's size along each spatial axis.
+        strides: The step between windows.
+        dilations: The step within a window.
+        padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
+            a pair (before, after).
+    """
+    return _run(
+        "unpatch",
+        (x, like),
+        (("window", window), ("strides", strides), ("dilations", dilations), ("padding", padding)),
+    )
+
+
+def unpatched_zeros(
+    x: TensorLike,
+    window: int | Sequence[int],
+    strides: int | Sequence[int],
+    dilations: int | Sequence[int],
+    padding: str | int | Sequence[int | Sequence[int]],
+    *,
+    size: int | Sequence[int] | None = None,
+) -> Tensor:
+    """Zeros with the shape that `x` could have been made from by `patches`.
+
+    Args:
+        window: The window's size along each spatial axis.
+        strides: The step between windows.
+        dilations: The step within a window.
+        padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
+            a pair (before, after).
+        size: The spatial sizes, where strides leave a choice.
+    """
+    return _run(
+        "unpatched_zeros",
+        (x,),
+        (
+            ("window", window),
+            ("strides", strides),
+            ("dilations", dilations),
+            ("padding", padding),
+            ("size", size),
+        ),
+    )
+
+
 def unslice(
     x: TensorLike,
     like: TensorLike,
@@ -468,3 +765,12 @@ def untake(
         axis: The axis to index. Only a vector may leave it out.
     """
     return _run("untake", (x, indices, like), (("axis", axis),))
+
+
+def zeros_of_extents(extents: Sequence[TensorLike], shape: int | Sequence[int | None]) -> Tensor:
+    """Bool zeros, with some sizes given by extents.
+
+    Args:
+        shape: The sizes, with null where the next extent goes.
+    """
+    return _run("zeros_of_extents", (*extents,), (("shape", shape),))
