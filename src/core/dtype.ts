@@ -119,3 +119,9 @@ export function requireDType(subject: string, dtype: DType, set: DTypeSet): DTyp
   if (!set.has(dtype)) throw invalid(`${subject} must have ${set.name}, got ${dtype}`, "dtype");
   return dtype;
 }
+
+/** Storing a value converts it as NumPy does, but never drops an imaginary part. */
+export function requireStorable(from: DType, to: DType): DType {
+  if (!isComplex(from) || isComplex(to) || to === "bool") return to;
+  throw invalid(`a complex number cannot become ${to}`, "dtype");
+}

@@ -60,7 +60,7 @@ interface Description<I extends Names, S extends Schema> {
   readonly checksValues?: boolean;
   /** See `OpRecord.measure`. */
   measure?(args: Named<I, S, Tensor>): Tensor;
-  scalarDType?(attrs: Parsed<S>, kind: ScalarKind): DType | null;
+  scalarDType?(attrs: Parsed<S>, kind: ScalarKind, ofTensors: DType | null): DType | null;
 }
 
 /** One rule for each input that has a gradient. */

@@ -56,8 +56,8 @@ export interface OpRecord {
   readonly placed: boolean;
   /** Can fail on its values, after the call has returned. */
   readonly checksValues: boolean;
-  /** Overrides the dtype that promotion gives scalar operands. */
-  scalarDType?(attrs: Attrs, kind: ScalarKind): DType | null;
+  /** Overrides the dtype that promotion gives scalar operands. `ofTensors` is that of the others. */
+  scalarDType?(attrs: Attrs, kind: ScalarKind, ofTensors: DType | null): DType | null;
   infer(inputs: readonly TensorSpec[], attrs: Attrs, defaultFloat: DType): readonly TensorSpec[];
   /**
    * For an op whose output size depends on values, and which so has an optional attr `size`. When

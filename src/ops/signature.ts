@@ -78,11 +78,12 @@ function resolveScalars(
     if (inputAt(op, index).standalone) {
       return { dtype: defaultDType(operand, defaultFloat), shape: [] };
     }
-    shared ??= op.scalarDType?.(attrs, operand);
-    shared ??= resultDType(
-      operands.filter((_, at) => !inputAt(op, at).standalone),
-      defaultFloat,
-    );
+    if (!shared) {
+      const promoted = operands.filter((_, at) => !inputAt(op, at).standalone);
+      const tensors = promoted.filter((each) => typeof each !== "string");
+      const ofTensors = tensors.length > 0 ? resultDType(tensors, defaultFloat) : null;
+      shared = op.scalarDType?.(attrs, operand, ofTensors) ?? resultDType(promoted, defaultFloat);
+    }
     return { dtype: shared, shape: [] };
   });
 }

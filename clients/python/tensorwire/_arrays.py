@@ -125,7 +125,7 @@ def diff(
         return raw.diff(x, axis=axis, n=n)
 
     def as_slices(end: Any) -> Any:
-        if np.ndim(end) > 0:
+        if end is x or np.ndim(end) > 0:
             return end
         one_slice = _ops.any(asarray(x), axis=axis, keepdims=True)
         return _ops.where(False, _ops.zeros_like(one_slice, dtype=asarray(x).dtype), end)

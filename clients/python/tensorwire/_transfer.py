@@ -21,31 +21,56 @@ if TYPE_CHECKING:
 # Smaller tensors ride in a batch, and so cost no round trip of their own.
 MOST_INLINE_BYTES = 4 << 20
 
+_PLAIN = {bool, int, float, complex}
+
 
 def to_tensor(value: Any, dtype: DType | None, session: Session) -> Tensor:
     """A tensor from an array, a number, or nested lists of them or of tensors."""
     leaf_types = _leaf_types(value)
     if any(issubclass(kind, Handle) for kind in leaf_types):
         return _stacked(value, dtype, session)
-    try:
-        with np.errstate(over="ignore"):
-            array = np.asarray(value, np.float64 if dtype is bfloat16 else dtype and dtype.dtype)
-    except OverflowError as error:
-        raise _errors.ScalarOverflowError(f"asarray: {error}") from None
-    except (ValueError, TypeError) as error:
-        raise _errors.InvalidArgumentError(f"asarray: {error}") from None
-    if array.dtype.kind in "OSUV":
-        if leaf_types == {int}:
-            raise _errors.ScalarOverflowError("asarray: an integer is outside the range of int64")
+    if leaf_types <= _PLAIN:
+        dtype = dtype or _default_dtype(leaf_types, session)
+        return upload(_as_array(value, dtype), dtype, session)
+    array = _as_array(value, None)
+    if array.dtype.kind not in "biufc":
         kinds = ", ".join(sorted(kind.__name__ for kind in leaf_types))
         raise _errors.DTypeError(
             f"asarray: needs numbers or bools, got {kinds} of dtype {array.dtype}"
         )
-    if dtype is None and array.dtype.kind == "f" and leaf_types <= {float, int, bool}:
-        dtype = session.default_float
-    if dtype is None and array.dtype.kind == "c" and leaf_types <= {complex, float, int, bool}:
-        dtype = complex_of(session.default_float)
-    return upload(array, dtype or as_dtype(array.dtype), session)
+    dtype = dtype or as_dtype(array.dtype)
+    if array.dtype.kind == "c" and dtype.dtype.kind not in "bc":
+        raise _errors.DTypeError(f"asarray: a complex number cannot become {dtype}")
+    if array.dtype.kind == "f" and dtype.dtype.kind in "iu":
+        # NumPy leaves NaN and overflow undefined here, where `astype` saturates.
+        return _converted(upload(array, as_dtype("float64"), session), dtype)
+    return upload(array, dtype, session)
+
+
+def _default_dtype(leaf_types: set[type], session: Session) -> DType:
+    if complex in leaf_types:
+        return complex_of(session.default_float)
+    if float in leaf_types or not leaf_types:
+        return session.default_float
+    return as_dtype("int64" if int in leaf_types else "bool")
+
+
+def _as_array(value: Any, dtype: DType | None) -> NDArray[Any]:
+    try:
+        with np.errstate(over="ignore"):
+            return np.asarray(value, np.float64 if dtype is bfloat16 else dtype and dtype.dtype)
+    except OverflowError:
+        raise _errors.ScalarOverflowError(
+            f"asarray: a number is outside the range of {dtype}"
+        ) from None
+    except TypeError as error:
+        raise _errors.DTypeError(f"asarray: {error}") from None
+    except ValueError as error:
+        raise _errors.InvalidArgumentError(f"asarray: {error}") from None
+
+
+def _converted(x: Tensor, dtype: DType | None) -> Tensor:
+    return x if dtype is None else _dispatch.run("astype", (x,), (("dtype", dtype),))
 
 
 def _leaf_types(value: object) -> set[type]:
@@ -59,9 +84,13 @@ def _leaf_types(value: object) -> set[type]:
 
 def _stacked(value: Any, dtype: DType | None, session: Session) -> Tensor:
     """Joins on the server, so that gradients flow and nothing is downloaded."""
-    if isinstance(value, Handle):
-        return value if dtype is None else _dispatch.run("astype", (value,), (("dtype", dtype),))  # type: ignore[return-value,arg-type]
-    return _dispatch.run("stack", [to_tensor(item, dtype, session) for item in value])
+    if isinstance(value, _tensor.Tensor):
+        return _converted(value, dtype)
+    # Plain numbers stay plain, and so take the dtype of the tensors beside them.
+    rows = [
+        x if dtype is None and type(x) in _PLAIN else to_tensor(x, dtype, session) for x in value
+    ]
+    return _dispatch.run_many("stack", rows, (), 1, session)[0]
 
 
 def upload(array: NDArray[Any], dtype: DType, session: Session) -> Tensor:

@@ -1,5 +1,6 @@
 /** Ops that make a tensor from attrs, or from another tensor's spec. */
 
+import { requireStorable } from "../../core/dtype.ts";
 import { requireRank } from "../../core/shape.ts";
 import * as attr from "../attrs.ts";
 import { defineOp } from "../define.ts";
@@ -63,7 +64,7 @@ export const full = defineOp({
   scalarDType: ({ dtype }) => dtype,
   infer: ({ fill_value, shape, dtype }) => {
     requireRank("fill_value", fill_value.shape, 0);
-    return { dtype: dtype ?? fill_value.dtype, shape };
+    return { dtype: requireStorable(fill_value.dtype, dtype ?? fill_value.dtype), shape };
   },
   lower: ({ fill_value, output }) => fill_value.cast(output.dtype).broadcastTo(output.shape),
   gradient: { fill_value: ({ upstream }) => upstream },
@@ -75,10 +76,10 @@ export const fullLike = defineOp({
   inputs: ["x", "fill_value"],
   attrs: { dtype: attr.optional(attr.dtype("By default, that of `x`.")) },
   placed: true,
-  scalarDType: ({ dtype }) => dtype,
+  scalarDType: ({ dtype }, _kind, ofTensors) => dtype ?? ofTensors,
   infer: ({ x, fill_value, dtype }) => {
     requireRank("fill_value", fill_value.shape, 0);
-    return { dtype: dtype ?? x.dtype, shape: x.shape };
+    return { dtype: requireStorable(fill_value.dtype, dtype ?? x.dtype), shape: x.shape };
   },
   lower: ({ fill_value, output }) => fill_value.cast(output.dtype).broadcastTo(output.shape),
   gradient: { fill_value: ({ upstream }) => upstream },

@@ -1,6 +1,6 @@
 /** Padding, with NumPy's modes. */
 
-import { isComplex, promote } from "../../core/dtype.ts";
+import { requireStorable } from "../../core/dtype.ts";
 import { formatShape, type PartialShape, requireRank } from "../../core/shape.ts";
 import { invalid } from "../../core/status.ts";
 import type { PrimitiveBuilder } from "../../ir/builder.ts";
@@ -75,11 +75,10 @@ export const pad = defineOp({
     ...widthAttrs,
     mode: attr.withDefault(attr.choice(modes, "Where the new elements come from."), "constant"),
   },
+  scalarDType: (_attrs, _kind, ofTensors) => ofTensors,
   infer({ x, constant_values, mode, ...widths }) {
     requireRank("constant_values", constant_values.shape, 0);
-    if (!isComplex(x.dtype) && isComplex(promote(x.dtype, constant_values.dtype))) {
-      throw invalid(`a complex number cannot pad ${x.dtype}`, "dtype");
-    }
+    requireStorable(constant_values.dtype, x.dtype);
     const shape = resized(x.shape, widths, 1);
     if (mode !== "constant" && x.shape?.some((size, axis) => size === 0 && shape?.[axis] !== 0)) {
       throw invalid(`mode ${mode} cannot extend an empty axis, got shape ${formatShape(x.shape)}`);

@@ -1,8 +1,7 @@
 /** Ops that write at indices, and those that turn NumPy's index arrays into a single one. */
 
-import { integers, isComplex, numbers, requireDType } from "../../core/dtype.ts";
+import { integers, numbers, requireDType, requireStorable } from "../../core/dtype.ts";
 import {
-  allAxes,
   broadcastShapes,
   elementCount,
   formatShape,
@@ -13,23 +12,16 @@ import {
   type PartialShape,
   requireRank,
 } from "../../core/shape.ts";
-import type { TensorSpec } from "../../core/spec.ts";
-import { invalid } from "../../core/status.ts";
 import * as attr from "../attrs.ts";
 import type { Tensor } from "../context.ts";
 import { defineOp } from "../define.ts";
 import { notDifferentiable } from "../registry.ts";
+import { broadcastArrays } from "./arrangement.ts";
 import { zerosLike } from "./creation.ts";
 import { take, takenShape } from "./indexing.ts";
 import { equal, where } from "./logic.ts";
 import { positions } from "./positions.ts";
-import { expandDims, requireBroadcast, reshapeLike, shapeOnly } from "./structure.ts";
-
-function requireStorable(value: TensorSpec, { dtype }: Pick<TensorSpec, "dtype">): void {
-  if (isComplex(value.dtype) && !isComplex(dtype)) {
-    throw invalid(`a ${value.dtype} value cannot be stored in ${dtype}`, "dtype");
-  }
-}
+import { requireBroadcast, reshapeLike, shapeOnly } from "./structure.ts";
 
 export const scatter = defineOp({
   name: "scatter",
@@ -47,9 +39,10 @@ export const scatter = defineOp({
     ),
   },
   checksValues: true,
+  scalarDType: (_attrs, _kind, ofTensors) => ofTensors,
   infer({ x, indices, updates, axis, mode }) {
     if (mode === "add") requireDType("x", x.dtype, numbers);
-    requireStorable(updates, x);
+    requireStorable(updates.dtype, x.dtype);
     requireBroadcast(updates.shape, takenShape(x.shape, indices, axis));
     return x;
   },
@@ -105,7 +98,7 @@ export const fitLike = defineOp({
   attrs: { dtype: attr.dtype("The dtype of the result.") },
   scalarDType: ({ dtype }) => dtype,
   infer({ x, like: { shape }, dtype }) {
-    requireStorable(x, { dtype });
+    requireStorable(x.dtype, dtype);
     const spare = x.shape && shape ? Math.max(0, x.shape.length - shape.length) : 0;
     const droppable = x.shape?.slice(0, spare).every((size) => (size ?? 1) === 1);
     requireBroadcast(droppable ? (x.shape?.slice(spare) ?? null) : x.shape, shape);
@@ -116,12 +109,7 @@ export const fitLike = defineOp({
       .cast(dtype)
       .reshape(x.shape.slice(Math.max(0, x.rank - like.rank)))
       .broadcastTo(like.shape),
-  gradient: {
-    x({ upstream, x }): Tensor {
-      const spare = (x.shape?.length ?? 0) - (upstream.shape?.length ?? 0);
-      return spare > 0 ? expandDims(upstream, { axis: allAxes(spare) }) : upstream;
-    },
-  },
+  gradient: { x: ({ upstream, x }) => broadcastArrays([upstream, shapeOnly(x)])[0] },
 });
 
 const firstAxis = attr.size("The first of the axes.");

@@ -90,6 +90,7 @@ row(
     lambda *args, **options: pad_with(np, *args, **options),
     Sample(values(2, 1), (1, 2), "constant", values()),
     Sample(values(2, 3), 1),
+    Sample(values(2, dtype="int64"), 1, fill=2.0**24 + 1),
     Sample(values(2, 3), ((0, 2), (3, 1)), fill=0.1),
     Sample(values(0, 2, dtype="bool"), (1, 2), fill=True),
     Sample(values(2, dtype="complex128"), (1, 0)),

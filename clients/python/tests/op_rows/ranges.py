@@ -85,6 +85,8 @@ row(
     np.full_like,
     Sample(values(2, 3), values()),
     Sample(values(2), 0.1),
+    Sample(values(2, dtype="int64"), 2.0**24 + 1),
+    Sample(values(2), values(dtype="complex64")).refused("cannot become float64"),
     Sample(values(2), 2**53 + 1, dtype="int64").values_only(),
     Sample(values(2, dtype="uint8"), 300).refused("300 is outside the range of uint8"),
 )

@@ -37,9 +37,10 @@ row(
         ]
     ),
     Sample(values(4, 19, dtype="bool"), REPEATED, values(5, 19, dtype="bool")),
+    Sample(values(4, dtype="int64"), REPEATED, 2.0**24 + 1),
     Sample(values(4), np.array([4]), 0).refused("index 4 is out of range"),
     Sample(values(4), REPEATED, values(2)).refused(r"\[2\] must broadcast to \[5\]"),
-    Sample(values(4), REPEATED, 1j).refused("cannot be stored in float64"),
+    Sample(values(4), REPEATED, 1j).refused("cannot become float64"),
     slack=2,
 )
 row(
