@@ -10,7 +10,7 @@ import { eager, seeded, targets, tensor, valuesOf } from "../support.ts";
 const graphsPerTarget = Number(process.env.RANDOM_GRAPHS ?? 24);
 const sizes = [1, 2, 3, 4, 7, 16, 17, 33, 70];
 const specials = [0, -0, 1, -1, Infinity, -Infinity, Number.NaN, 1e-40, 1e30];
-const unaries = ["negative", "abs", "exp", "log", "tanh", "sqrt", "relu", "expm1", "log1p"];
+const unaries = ["negative", "abs", "exp", "log", "tanh", "sqrt", "relu", "expm1", "log1p", "sin"];
 const binaries = ["add", "subtract", "multiply", "divide", "maximum", "minimum", "less", "equal"];
 const reductions = ["sum", "mean", "max", "min", "prod", "any", "logsumexp"];
 
@@ -28,7 +28,7 @@ function randomOp({ pick, below, uniform }, x, y) {
     () => ops.subtract(x, ops[pick(reductions)](x, { axis: [-1], keepdims: true })),
     () => ops[pick(reductions)](x, { axis: axes.filter(() => uniform() < 0.6), keepdims }),
     () => ops.where(ops.greater(x, y), x, y),
-    () => ops.astype(x, { dtype: pick(["float32", "float64", "int32", "int64", "bool"]) }),
+    () => ops.astype(x, { dtype: pick(["float16", "float32", "float64", "complex64", "int32", "int64", "bool"]) }),
     () => ops.softmax(x, { axis: [axis] }),
     () => ops.argmax(x, { axis, keepdims }),
     () => ops.permuteDims(x, { axes: [...axes.slice(axis), ...axes.slice(0, axis)] }),
