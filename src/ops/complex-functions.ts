@@ -15,8 +15,8 @@ const timesI: Lowering = (p, z) => p.complex(p.map("negate", z.imag), z.real);
 const overI: Lowering = (p, z) => p.complex(z.imag, p.map("negate", z.real));
 
 /** A circular function from its hyperbolic twin: `f(z) = twin(iz) / i`. */
-function turned(twin: ComplexFunction): Lowering {
-  return (p, z) => overI(p, byParts(twin)(p, timesI(p, z)));
+function turned(twin: Lowering): Lowering {
+  return (p, z) => overI(p, twin(p, timesI(p, z)));
 }
 
 export const isFiniteReal: Lowering = (p, x) => p.map("less", p.map("abs", x), Infinity);
@@ -68,6 +68,13 @@ const log1p: Lowering = (p, z) => {
   return p.complex(p.map("select", isSmall(p, z), small, whole.real), whole.imag);
 };
 
+/** At an infinite real part, the array API gives the zero the sign of `imag`, and C that of its sine. */
+const tanh: Lowering = (p, z) => {
+  const { real, imag } = byParts("tanh")(p, z);
+  const infinite = p.map("equal", p.map("abs", z.real), Infinity);
+  return p.complex(real, p.map("select", infinite, p.map("copySign", 0, z.imag), imag));
+};
+
 export const complexFunctions = {
   sqrt: byParts("sqrt"),
   exp,
@@ -76,15 +83,15 @@ export const complexFunctions = {
   log1p,
   log2: (p, z) => p.map("multiply", log(p, z), Math.LOG2E),
   log10: (p, z) => p.map("multiply", log(p, z), Math.LOG10E),
-  sin: turned("sinh"),
+  sin: turned(byParts("sinh")),
   cos: (p, z) => byParts("cosh")(p, timesI(p, z)),
-  tan: turned("tanh"),
-  asin: turned("asinh"),
+  tan: turned(tanh),
+  asin: turned(byParts("asinh")),
   acos: byParts("acos"),
-  atan: turned("atanh"),
+  atan: turned(byParts("atanh")),
   sinh: byParts("sinh"),
   cosh: byParts("cosh"),
-  tanh: byParts("tanh"),
+  tanh,
   asinh: byParts("asinh"),
   acosh: byParts("acosh"),
   atanh: byParts("atanh"),

@@ -28,7 +28,10 @@ function randomOp({ pick, below, uniform }, x, y) {
     () => ops.subtract(x, ops[pick(reductions)](x, { axis: [-1], keepdims: true })),
     () => ops[pick(reductions)](x, { axis: axes.filter(() => uniform() < 0.6), keepdims }),
     () => ops.where(ops.greater(x, y), x, y),
-    () => ops.astype(x, { dtype: pick(["float16", "float32", "float64", "complex64", "int32", "int64", "bool"]) }),
+    () =>
+      ops.astype(x, {
+        dtype: pick(["float16", "float32", "float64", "complex64", "int32", "int64", "bool"]),
+      }),
     () => ops.softmax(x, { axis: [axis] }),
     () => ops.argmax(x, { axis, keepdims }),
     () => ops.permuteDims(x, { axes: [...axes.slice(axis), ...axes.slice(0, axis)] }),

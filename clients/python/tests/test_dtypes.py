@@ -76,6 +76,9 @@ def test_half_floats_round_after_each_op_and_accumulate_in_float32(dtype):
     assert float(tw.mean(ones)) == 1
     assert float(ones[:4096] @ ones[:4096]) == 4096
     assert float(tw.function(lambda x: (x + 4096) - 4096)(ones[0])) == 0
+    for f in (tw.mean, tw.max):
+        slope = tw.grad(lambda x, f=f: f(x) * 1000)(ones)
+        assert float(slope[0]) == pytest.approx(0.01, rel=0.01)
     assert tw.grad(lambda x: tw.sum(x * x))(ones[:2]).tolist() == [2, 2]
 
 
@@ -127,3 +130,8 @@ def test_dtype_facts():
         tw.isdtype(tw.int8, "int")
     with pytest.raises(TypeError, match="iinfo: needs an integer dtype"):
         tw.iinfo(tw.float32)
+
+
+def test_complex_tanh_at_infinity_keeps_the_sign_of_the_imaginary_part():
+    got = tw.tanh(np.array([complex(np.inf, 2), complex(-np.inf, -2)])).numpy()
+    assert (got.tolist(), np.signbit(got.imag).tolist()) == ([1, -1], [False, True])

@@ -28,16 +28,18 @@ FLOAT_ROWS = pytest.mark.parametrize(
 
 
 @FLOAT_ROWS
+@np.errstate(over="ignore")
 def test_float16_is_close_to_float32(row):
     arrays, call = first_float_sample(row)
 
     def results(dtype):
-        operands = [a.astype("float16").astype(dtype) if a.dtype == "float64" else a for a in arrays]
+        operands = [
+            a.astype("float16").astype(dtype) if a.dtype == "float64" else a for a in arrays
+        ]
         return [np.asarray(y) for y in listed(call(*map(tw.asarray, operands)))]
 
     for got, expected in zip(results("float16"), results("float32"), strict=True):
-        with np.errstate(over="ignore"):
-            rounded = expected.astype(got.dtype)
+        rounded = expected.astype(got.dtype)
         tolerance = 4 * np.finfo("float16").eps
         np.testing.assert_allclose(got, rounded, rtol=tolerance, atol=tolerance)
 

@@ -21,7 +21,7 @@ def python_loop(condition, body, x):
 
 @tw.custom_gradient
 def squared(x):
-    return x * x, lambda upstream: 2 * x * upstream
+    return x * x, lambda upstream: 2 * tw.conj(x) * upstream
 
 
 row(
