@@ -56,13 +56,17 @@ function contractPair(p: PrimitiveBuilder, a: Labelled, b: Labelled, needed: Lab
 
 /** The pair whose product frees the most memory, and the labels that outlive it. */
 function cheapestPair(terms: readonly Labelled[], output: Labels) {
+  const uses = new Map<string, number>();
+  for (const label of [output, ...terms.map(({ labels }) => labels)].flat()) {
+    uses.set(label, (uses.get(label) ?? 0) + 1);
+  }
   const pairs = terms.flatMap((a, i) =>
     terms.slice(i + 1).map((b) => {
-      const rest = terms.filter((term) => term !== a && term !== b);
-      const needed = [...new Set([...output, ...rest.flatMap(({ labels }) => labels)])];
-      const [left, right] = [sizesOf(a, needed), sizesOf(b, needed)];
-      const count = elementCount(left.map((size, at) => Math.max(size, right[at])));
-      return { a, b, rest, needed, growth: count - a.value.count - b.value.count };
+      const isDone = (label: string) => b.labels.includes(label) && uses.get(label) === 2;
+      const left = a.labels.filter((label) => !isDone(label));
+      const right = b.labels.filter((label) => !a.labels.includes(label));
+      const count = elementCount([...sizesOf(a, left), ...sizesOf(b, right)]);
+      return { a, b, needed: [...left, ...right], growth: count - a.value.count - b.value.count };
     }),
   );
   return pairs.reduce((best, pair) => (pair.growth < best.growth ? pair : best));
@@ -91,8 +95,8 @@ export function contract(
     return summedTo(p, term, [...target.labels, ...elsewhere]);
   });
   while (terms.length > 1) {
-    const { a, b, rest, needed } = cheapestPair(terms, target.labels);
-    terms = [contractPair(p, a, b, needed), ...rest];
+    const { a, b, needed } = cheapestPair(terms, target.labels);
+    terms = [contractPair(p, a, b, needed), ...terms.filter((term) => term !== a && term !== b)];
   }
   const value = grouped(terms[0], apart(target.labels)).broadcastTo(target.view.shape);
   if (value.count === elementCount(spec.shape)) return value.reshape(spec.shape);

@@ -22,7 +22,14 @@ export interface Factorization {
 }
 
 /** The entries of the `summary` region. The determinant counts each zero pivot as a tiny one. */
-export const summary = { failed: 0, sign: 1, logMagnitude: 2, determinant: 3 };
+export const summary = {
+  failed: 0,
+  sign: 1,
+  logMagnitude: 2,
+  determinant: 3,
+  unit: 4,
+  imaginary: 5,
+};
 
 function regionSizes({ method, rows, columns, vectors }: Factorization) {
   const only = (size: number, ...methods: Factorization["method"][]) =>
@@ -32,7 +39,7 @@ function regionSizes({ method, rows, columns, vectors }: Factorization) {
     basis: vectors * columns,
     cobasis: only(vectors > 0 ? rows * rows : 0, "svd"),
     values: only(Math.min(rows, columns), "qr", "eigh", "eig", "svd"),
-    summary: only(Object.keys(summary).length, "eliminate", "cholesky"),
+    summary: Object.keys(summary).length,
     // The rest is working space, which may be more than a thread's scratch holds.
     offDiagonal: only(rows, "eigh", "svd"),
     balance: only(rows, "eig"),

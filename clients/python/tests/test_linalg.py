@@ -22,6 +22,8 @@ SQUARE = {
     "one": normal(1, 1),
     "random": normal(70, 70),
     "complex": normal(37, 37) + 1j * normal(37, 37),
+    # Large enough to be factored in parts.
+    "large": normal(230, 230),
     "zeros": np.zeros((5, 5)),
     "ones": np.ones((40, 40)),
     "identity": np.eye(9),
@@ -106,7 +108,7 @@ def test_eigvals_of_a_badly_scaled_matrix():
     np.testing.assert_allclose(np.sort(got), np.sort(np.linalg.eigvals(a)), atol=1e-10)
 
 
-@pytest.mark.parametrize("name", ["random", "complex", "cycle", "huge", "tiny"])
+@pytest.mark.parametrize("name", ["large", "complex", "cycle", "huge", "tiny"])
 def test_solve(name):
     a = SQUARE[name]
     b = a @ normal(len(a), 19)
@@ -173,3 +175,25 @@ def test_fft_is_accurate_at_any_length(length, dtype):
     expected = np.fft.fft(x.astype(np.clongdouble))
     error = np.linalg.norm(tw.fft.fft(x).numpy() - expected) / np.linalg.norm(expected)
     assert error < 6 * np.finfo(dtype).eps
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: tw.einsum("...ij,jk", x, x),
+        lambda x: tw.tensordot(x, x, axes=1),
+        lambda x: tw.vecdot(x, x),
+        lambda x: tw.linalg.cross(x, x),
+        lambda x: tw.linalg.solve(x, x),
+        lambda x: tw.linalg.svd(x).S,
+        lambda x: tw.linalg.matrix_power(x, 0),
+        tw.linalg.pinv,
+        tw.linalg.matrix_norm,
+        tw.linalg.vector_norm,
+        tw.fft.rfftn,
+    ],
+)
+def test_tracing_on_an_unknown_rank(call):
+    a = normal(3, 3)
+    got = tw.function(call, [tw.TensorSpec(None, tw.float64)])(a)
+    np.testing.assert_array_equal(got.numpy(), call(tw.asarray(a)).numpy())

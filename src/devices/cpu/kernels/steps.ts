@@ -7,20 +7,20 @@ import type { KernelSource } from "../kernel-library.ts";
 import type { CpuTarget } from "../toolchain.ts";
 import { fusedStep, genericFamily } from "./fused.ts";
 import { checkIndexStep, iotaStep, moveStep } from "./indexing.ts";
-import { factorizeStep } from "./linalg/factorize.ts";
+import { factorizeSteps } from "./linalg/factorize.ts";
 import { matmulStep } from "./matmul.ts";
 import { scanStep } from "./scan.ts";
 import { floatKeyStep, mergeRunsStep, searchStep, sortRunsStep } from "./sorting.ts";
 import { checkRecordWords, fixedSlots, type Place, type Step, type StepContext } from "./step.ts";
 import { threefryStep } from "./threefry.ts";
 
-function routineStep(node: PrimitiveNode, context: StepContext): Step {
+function routineStep(node: PrimitiveNode, context: StepContext): Step | Step[] {
   const { primitive } = node;
   switch (primitive.kind) {
     case "matmul":
       return matmulStep(node, context);
     case "factorize":
-      return factorizeStep(node, primitive.job, context);
+      return factorizeSteps(node, primitive.job, context);
     case "threefry":
       return threefryStep(node, context);
     case "iota":
@@ -73,7 +73,7 @@ export function stepsOf(plan: Plan, target: CpuTarget, threads: number): Step[] 
     if (!families.has(dtype)) families.set(dtype, () => genericFamily(dtype, target));
     return families.get(dtype);
   };
-  return plan.kernels.map((kernel) =>
+  return plan.kernels.flatMap((kernel) =>
     kernel.kind === "fused"
       ? fusedStep(kernel, context, family)
       : routineStep(kernel.node, context),

@@ -5,10 +5,12 @@
 
 import type { Expr } from "../../../../compiler/loop/builder.ts";
 import { magnitude } from "../../../../compiler/maths/float-format.ts";
+import { summary as entries } from "../../../../ir/factorization.ts";
 import { Element, epsilon, givens, powerOfTwoNear, real, rotated } from "./element.ts";
-import { makeReflector, reflect, reflectBack, reflectColumns, setIdentity } from "./householder.ts";
+import { makeReflector, reflect, reflectBack, reflectColumns } from "./householder.ts";
 import { deflate, whileScaled } from "./iteration.ts";
-import { float, forDown, type Job } from "./vector.ts";
+import { eachRow, eachVector, type Job, once, type Stage } from "./stage.ts";
+import { float, forDown } from "./vector.ts";
 
 const mostBalancingPasses = 32;
 
@@ -22,28 +24,25 @@ const largestEntry = 1e100;
 const entry = ({ work, rows }: Job, row: Expr, column: Expr): Element =>
   work.row(column, rows).get(row);
 
-export function eig(job: Job): void {
-  const { code, rows, vectors, work, basis, values } = job;
-  const imaginary = code.mutable(float(code, 0));
-  code.for(0, work.length, 1, (at) =>
-    imaginary.set(imaginary.add(magnitude(work.get(at).parts[1]))),
-  );
-  whileScaled(job, () => {
+export const eig: Stage[] = whileScaled(
+  once((job) => {
+    const { work, summary } = job;
+    summary.set(entries.imaginary, work.im.largestPart());
     balance(job);
-    const unit = work.rescale();
-    reduceToHessenberg(job);
-    setIdentity(basis, vectors, rows);
-    deflate(job, {
-      diagonal: (at) => entry(job, at, at).largestPart(),
-      coupling: (at) => work.row(at, rows).span(at.add(1), 1),
-      sweep: (low, high, attempt) => sweep(job, low, high, shiftFor(job, high, attempt)),
-    });
-    code.for(0, rows, 1, (k) => values.set(k, entry(job, k, k)));
-    forDown(code, 0, vectors, (k) => findEigenvector(job, k));
-    code.if(imaginary.eq(0), () => restoreConjugates(job));
-    values.first(rows).update((value) => value.scale(unit));
-  });
-}
+    summary.set(entries.unit, summary.get(entries.unit).scale(work.rescale()));
+  }),
+  { rounds: ({ rows }) => rows.sub(1), run: reduceToHessenberg },
+  deflate({
+    diagonal: (job, at) => entry(job, at, at).largestPart(),
+    coupling: ({ work, rows }, at) => work.row(at, rows).span(at.add(1), 1),
+    sweep: (job, low, high, attempt) => sweep(job, low, high, shiftFor(job, high, attempt)),
+  }),
+  eachRow((job, k) => job.values.set(k, entry(job, k, k))),
+  eachVector((job, round) => findEigenvector(job, job.rows.sub(1).sub(round))),
+  once((job) =>
+    job.code.if(job.summary.get(entries.imaginary).re.eq(0), () => restoreConjugates(job)),
+  ),
+);
 
 /** Scales each row against its column, which keeps the eigenvalues and shrinks the norm. */
 function balance({ code, rows, work, balance: scales }: Job): void {
@@ -70,18 +69,16 @@ function balance({ code, rows, work, balance: scales }: Job): void {
   });
 }
 
-function reduceToHessenberg({ code, rows, work, reflectors, taus, spare }: Job): void {
-  code.for(1, rows, 1, (next) => {
-    const k = next.sub(1);
-    const [below, v] = [work, reflectors].map((matrix) => matrix.row(k, rows).from(next));
-    v.copy(below);
-    const { tau, beta } = makeReflector(v);
-    taus.set(k, tau);
-    below.fill(0);
-    below.set(0, beta);
-    code.for(next, rows, 1, (j) => reflect(work.row(j, rows).from(next), v, tau.conj()));
-    reflectColumns((j) => work.row(next.add(j), rows), v, tau, spare.first(rows));
-  });
+function reduceToHessenberg({ code, rows, work, reflectors, taus, spare }: Job, k: Expr): void {
+  const next = k.add(1);
+  const [below, v] = [work, reflectors].map((matrix) => matrix.row(k, rows).from(next));
+  v.copy(below);
+  const { tau, beta } = makeReflector(v);
+  taus.set(k, tau);
+  below.fill(0);
+  below.set(0, beta);
+  code.for(next, rows, 1, (j) => reflect(work.row(j, rows).from(next), v, tau.conj()));
+  reflectColumns((j) => work.row(next.add(j), rows), v, tau, spare.first(rows));
 }
 
 /** The eigenvalue of the last 2 x 2 block that is nearer its corner. */

@@ -1,36 +1,38 @@
 /** Hermitian eigenvalues: reduction to a real tridiagonal matrix, then implicit QR sweeps. */
 
 import type { Expr } from "../../../../compiler/loop/builder.ts";
-import { magnitude, withSignOf } from "../../../../compiler/maths/float-format.ts";
+import { withSignOf } from "../../../../compiler/maths/float-format.ts";
 import { givens, hypot, real } from "./element.ts";
-import { makeReflector, reflectBack, setIdentity } from "./householder.ts";
-import { deflate, sortValues, whileScaled } from "./iteration.ts";
-import type { Job } from "./vector.ts";
+import { makeReflector, reflectBack } from "./householder.ts";
+import { deflate, realChain, sortValues, whileScaled } from "./iteration.ts";
+import { eachRow, eachVector, independent, type Job, type Stage } from "./stage.ts";
 
-export function eigh(job: Job): void {
-  const { code, rows, vectors, work, basis, values, offDiagonal, taus } = job;
+export const eigh: Stage[] = [
   // Only one triangle counts, and only the real part of the diagonal.
-  code.for(0, rows, 1, (j) => {
+  eachRow(({ rows, work }, j) => {
     const column = work.row(j, rows);
     column.first(j).fill(0);
     column.set(j, column.get(j).re);
-  });
-  whileScaled(job, () => {
-    tridiagonalize(job);
-    setIdentity(basis, vectors, rows);
-    deflate(job, {
-      diagonal: (at) => magnitude(values.get(at).re),
-      coupling: (at) => offDiagonal.re.span(at, 1),
-      sweep: (low, high) => sweep(job, low, high),
-    });
-    sortValues(job, "ascending", [(i) => basis.re.row(i, rows)]);
-    code.for(0, vectors, 1, (i) => reflectBack(basis.row(i, rows), work, taus, rows.sub(1), 1));
-  });
-}
+  }),
+  ...whileScaled(
+    eachRow(tridiagonalize),
+    deflate({ ...realChain, sweep }),
+    sortValues("ascending", ({ basis, rows }, i) => basis.re.row(i, rows)),
+    independent(
+      eachVector(({ rows, work, basis, taus }, i) =>
+        reflectBack(basis.row(i, rows), work, taus, rows.sub(1), 1),
+      ),
+    ),
+  ),
+];
 
-function tridiagonalize({ code, rows, work, values, offDiagonal, taus, spare }: Job): void {
-  code.for(1, rows, 1, (next) => {
-    const k = next.sub(1);
+function tridiagonalize(
+  { code, rows, work, values, offDiagonal, taus, spare }: Job,
+  k: Expr,
+): void {
+  const next = k.add(1);
+  values.set(k, work.row(k, rows).get(k).re);
+  code.if(next.lt(rows), () => {
     const v = work.row(k, rows).from(next);
     const { tau, beta } = makeReflector(v);
     taus.set(k, tau);
@@ -49,7 +51,6 @@ function tridiagonalize({ code, rows, work, values, offDiagonal, taus, spare }: 
       fromDiagonal(j).addMultiple(v.get(j).conj().neg(), w.from(j));
     });
   });
-  code.for(0, rows, 1, (k) => values.set(k, work.row(k, rows).get(k).re));
 }
 
 /** Shifts by the eigenvalue of the last 2 x 2 block that is nearer its corner (Wilkinson). */

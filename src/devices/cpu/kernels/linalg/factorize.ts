@@ -1,67 +1,119 @@
-/** The step that runs a factorisation. A tile is one matrix of the batch. */
+/** The steps that run a factorisation. A tile is one matrix of the batch, or a part of its work. */
 
 import { LoopBuilder } from "../../../../compiler/loop/builder.ts";
+import { allAxes } from "../../../../core/shape.ts";
 import { type Factorization, type Region, regionsOf } from "../../../../ir/factorization.ts";
 import type { PrimitiveNode } from "../../../../ir/primitives.ts";
 import { Layout, type Step, type StepContext, tiled } from "../step.ts";
 import { eig } from "./eig.ts";
 import { eigh } from "./eigh.ts";
 import { qr } from "./householder.ts";
+import { type Job, once, type Stage } from "./stage.ts";
 import { svd } from "./svd.ts";
 import { cholesky, eliminate } from "./triangular.ts";
-import { type Job, Vector } from "./vector.ts";
+import { Vector } from "./vector.ts";
 
 /** `cost` is roughly the nanoseconds for each unit of size cubed. */
-const methods: Record<Factorization["method"], { write(job: Job): void; cost: number }> = {
-  eliminate: { write: eliminate, cost: 0.3 },
-  cholesky: { write: cholesky, cost: 0.1 },
-  qr: { write: qr, cost: 0.5 },
-  eigh: { write: eigh, cost: 1 },
-  svd: { write: svd, cost: 2 },
-  eig: { write: eig, cost: 20 },
+const methods: Record<Factorization["method"], { stages: Stage[]; cost: number }> = {
+  eliminate: { stages: eliminate, cost: 0.3 },
+  cholesky: { stages: cholesky, cost: 0.1 },
+  qr: { stages: qr, cost: 0.5 },
+  eigh: { stages: eigh, cost: 1 },
+  svd: { stages: svd, cost: 2 },
+  eig: { stages: eig, cost: 20 },
 };
 
-export function factorizeStep(node: PrimitiveNode, job: Factorization, context: StepContext): Step {
+/** A matrix that takes longer is done in parts. */
+const partNanoseconds = 2e6;
+
+/** Each part of each stage is a step of the plan, which takes time to prepare. */
+const mostParts = 1024;
+
+/** In place of a stage's number. */
+const allStages = -1;
+
+const load = once(({ work, everything, input }) => {
+  everything.from(work.length).fill(0);
+  work.copy(input);
+});
+
+type Sizes = "rows" | "columns" | "vectors" | "words" | "stage" | "firstPart" | "parts";
+
+/** The cursors are the tile's offsets into the operands and the result, and its part of a stage. */
+function write(
+  code: LoopBuilder,
+  layout: Layout<Sizes | Region>,
+  stages: readonly Stage[],
+  { regions, planes, lanes }: { regions: readonly Region[]; planes: number; lanes: number },
+): void {
+  const sizes = layout.values(code);
+  const [result, ...operands] = layout.pointers(code, new Array(1 + planes).fill("float64"));
+  const count = sizes.rows.mul(sizes.columns);
+  layout.forEachTile(code, ([from, to, laterPart]) => {
+    const sources = operands.map((operand) => operand.plus(from));
+    const targets = operands.map((_, plane) => result.plus(to.add(sizes.words.mul(plane))));
+    const everything = new Vector(code, targets, sizes.words, lanes);
+    const vectors = Object.fromEntries(regions.map((name) => [name, everything.from(sizes[name])]));
+    const job: Job = {
+      ...sizes,
+      ...(vectors as Record<Region, Vector>),
+      code,
+      everything,
+      work: vectors.work.first(count),
+      input: new Vector(code, sources, count, lanes),
+    };
+    const part = sizes.firstPart.add(laterPart);
+    for (const [number, { rounds, run }] of stages.entries()) {
+      const total = code.index(rounds(job));
+      const isChosen = sizes.stage.eq(number);
+      const [first, end] = [code.mutable(code.index(0)), code.mutable(total)];
+      code.if(sizes.stage.ne(allStages), () => {
+        first.set(total.mul(part).div(sizes.parts));
+        end.set(isChosen.select(total.mul(part.add(1)).div(sizes.parts), 0));
+      });
+      code.for(first, end, 1, (round) => run(job, round));
+    }
+  });
+}
+
+export function factorizeSteps(
+  node: PrimitiveNode,
+  job: Factorization,
+  context: StepContext,
+): Step[] {
   const { method, rows, columns, vectors } = job;
-  const { operands } = node;
   const { words, ...offsets } = regionsOf(job);
   const regions = Object.keys(offsets) as Region[];
-  const planes = operands.length;
-  const layout = new Layout(["rows", "columns", "vectors", "words", ...regions], 1 + planes, 2);
+  const planes = node.operands.length;
+  const stages = [load, ...methods[method].stages];
+  const layout = new Layout<Sizes | Region>(
+    ["rows", "columns", "vectors", "words", "stage", "firstPart", "parts", ...regions],
+    1 + planes,
+    3,
+  );
   const lanes = context.target.vectorBytes / 8;
-
-  function write(code: LoopBuilder): void {
-    const sizes = layout.values(code);
-    const [result, ...inputs] = layout.pointers(code, new Array(1 + planes).fill("float64"));
-    const count = sizes.rows.mul(sizes.columns);
-    layout.forEachTile(code, ([from, to]) => {
-      const sources = inputs.map((input) => input.plus(from));
-      const targets = inputs.map((_, plane) => result.plus(to.add(sizes.words.mul(plane))));
-      const everything = new Vector(code, targets, sizes.words, lanes);
-      const parts = Object.fromEntries(regions.map((name) => [name, everything.from(sizes[name])]));
-      const work = parts.work.first(count);
-      everything.from(count).fill(0);
-      work.copy(new Vector(code, sources, count, lanes));
-      methods[method].write({
-        ...sizes,
-        ...(parts as Record<Region, Vector>),
-        work,
-        everything,
-        code,
-      });
-    });
-  }
+  const source = {
+    key: `${method} ${planes}`,
+    build: () =>
+      LoopBuilder.build((code) => write(code, layout, stages, { regions, planes, lanes })),
+  };
 
   const batch = node.count / (planes * words);
-  const places = operands.map(({ node, view }) => context.place(node, view.offset));
+  const operands = node.operands.map(({ node, view }) => context.place(node, view.offset));
   const updates = (rows + vectors) * (columns + 32) * Math.min(rows, columns);
-  return {
+  const nanoseconds = 50 + words + updates * methods[method].cost * planes ** 2;
+  const parts = Math.min(Math.ceil(nanoseconds / partNanoseconds), mostParts);
+  const step = (stage: number, firstPart: number, count: number): Step => ({
     ...layout.write(
-      { rows, columns, vectors, words, ...offsets },
-      [context.place(node), ...places],
-      [tiled(batch, 1, [rows * columns, planes * words])],
+      { rows, columns, vectors, words, stage, firstPart, parts, ...offsets },
+      [context.place(node), ...operands],
+      [tiled(count, 1, [0, 0, 1]), tiled(batch, 1, [rows * columns, planes * words, 0])],
     ),
-    source: { key: `${method} ${planes}`, build: () => LoopBuilder.build(write) },
-    nanoseconds: batch * (50 + words + updates * methods[method].cost * planes ** 2),
-  };
+    source,
+    nanoseconds: (batch * nanoseconds * count) / parts / (parts > 1 ? stages.length : 1),
+  });
+  if (parts === 1) return [step(allStages, 0, 1)];
+  return stages.flatMap(({ independent }, stage) =>
+    independent ? [step(stage, 0, parts)] : allAxes(parts).map((part) => step(stage, part, 1)),
+  );
 }

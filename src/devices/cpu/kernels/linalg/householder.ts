@@ -3,7 +3,8 @@
 import type { Expr } from "../../../../compiler/loop/builder.ts";
 import { withSignOf } from "../../../../compiler/maths/float-format.ts";
 import { type Element, real } from "./element.ts";
-import { forDown, type Job, type Vector } from "./vector.ts";
+import { eachRow, eachVector, independent, once, type Stage } from "./stage.ts";
+import { forDown, type Vector } from "./vector.ts";
 
 /** Overwrites `x` with the `v` whose reflection's adjoint takes `x` to `(beta, 0, ...)`. */
 export function makeReflector(x: Vector): { tau: Element; beta: Expr } {
@@ -44,29 +45,28 @@ export function reflectColumns(
   v.code.for(0, v.length, 1, (j) => column(j).addMultiple(v.get(j).conj().mul(tau).neg(), spare));
 }
 
-export function setIdentity(zeros: Vector, rows: Expr, width: Expr): void {
-  zeros.code.for(0, rows, 1, (i) => zeros.row(i, width).set(i, 1));
-}
-
-export function qr({ code, rows, columns, vectors, work, basis, values, taus }: Job): void {
-  const steps = rows.min(columns);
-  code.for(0, rows, 1, (j) => {
+export const qr: Stage[] = [
+  eachRow(({ code, columns, work, values, taus }, j) => {
     const column = work.row(j, columns);
-    code.for(0, j.min(steps), 1, (k) => {
+    code.for(0, j.min(columns), 1, (k) => {
       reflect(column.from(k), work.row(k, columns).from(k), taus.get(k).conj());
     });
-    code.if(j.lt(steps), () => {
+    code.if(j.lt(columns), () => {
       const { tau, beta } = makeReflector(column.from(j));
       taus.set(j, tau);
       values.set(j, beta);
     });
-  });
-  setIdentity(basis, vectors, columns);
-  code.for(0, vectors, 1, (j) =>
-    reflectBack(basis.row(j, columns), work, taus, j.add(1).min(steps)),
-  );
-  code.for(0, steps, 1, (k) => {
-    work.row(k, columns).from(k).fill(0);
-    work.row(k, columns).set(k, values.get(k));
-  });
-}
+  }),
+  independent(
+    eachVector(({ rows, columns, work, basis, taus }, j) => {
+      basis.row(j, columns).set(j, 1);
+      reflectBack(basis.row(j, columns), work, taus, j.add(1).min(rows));
+    }),
+  ),
+  once(({ code, rows, columns, work, values }) => {
+    code.for(0, rows.min(columns), 1, (k) => {
+      work.row(k, columns).from(k).fill(0);
+      work.row(k, columns).set(k, values.get(k));
+    });
+  }),
+];

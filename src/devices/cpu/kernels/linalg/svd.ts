@@ -6,54 +6,55 @@
 import type { Expr } from "../../../../compiler/loop/builder.ts";
 import { magnitude } from "../../../../compiler/maths/float-format.ts";
 import { epsilon, givens, hypot, type Rotation, real, rotated } from "./element.ts";
-import { makeReflector, reflect, reflectBack, reflectColumns, setIdentity } from "./householder.ts";
-import { deflate, sortValues, whileScaled } from "./iteration.ts";
-import { float, type Job, type Vector } from "./vector.ts";
+import { makeReflector, reflect, reflectBack, reflectColumns } from "./householder.ts";
+import { deflate, realChain, sortValues, whileScaled } from "./iteration.ts";
+import { eachRow, eachVector, independent, type Job, type Stage } from "./stage.ts";
+import { float, type Vector } from "./vector.ts";
 
 const leftRow = ({ basis, rows, columns }: Job, i: Expr): Vector =>
   basis.re.row(i, columns).first(rows);
 
 const rightRow = ({ cobasis, rows }: Job, i: Expr): Vector => cobasis.re.row(i, rows);
 
-export function svd(job: Job): void {
-  const { code, rows, columns, vectors, work, basis, cobasis, values, offDiagonal } = job;
-  const rightVectors = vectors.min(rows);
-  whileScaled(job, () => {
-    bidiagonalize(job);
-    setIdentity(basis, vectors, columns);
-    setIdentity(cobasis, rightVectors, rows);
-    deflate(job, {
-      diagonal: (at) => magnitude(values.get(at).re),
-      coupling: (at) => offDiagonal.re.span(at, 1),
-      sweep: (low, high) =>
-        code.if(
-          isNearlySingular(job, low, high),
-          () => unshiftedSweep(job, low, high),
-          () => shiftedSweep(job, low, high),
-        ),
-    });
-    code.for(0, rightVectors, 1, (i) => {
-      code.if(values.get(i).re.lt(0), () => rightRow(job, i).update((x) => x.neg()));
-    });
-    values.re.first(rows).update((value) => real(value.magnitude()));
-    sortValues(job, "descending", [(i) => leftRow(job, i), (i) => rightRow(job, i)]);
-    code.for(0, vectors, 1, (i) => reflectBack(basis.row(i, columns), work, job.taus, rows));
-    code.for(0, rightVectors, 1, (i) =>
-      reflectBack(cobasis.row(i, rows), job.reflectors, job.cotaus, rows.sub(1), 1),
+export const svd: Stage[] = whileScaled(
+  eachRow(bidiagonalize),
+  deflate({
+    ...realChain,
+    sweep: (job, low, high) =>
+      job.code.if(
+        isNearlySingular(job, low, high),
+        () => unshiftedSweep(job, low, high),
+        () => shiftedSweep(job, low, high),
+      ),
+  }),
+  eachRow((job, i) => {
+    const value = job.values.re.get(i);
+    job.code.if(value.re.lt(0).and(job.vectors.gt(0)), () =>
+      rightRow(job, i).update((x) => x.neg()),
     );
-  });
-}
+    job.values.set(i, value.magnitude());
+  }),
+  sortValues("descending", leftRow, rightRow),
+  independent(
+    eachVector(({ code, rows, columns, work, basis, cobasis, reflectors, taus, cotaus }, i) => {
+      reflectBack(basis.row(i, columns), work, taus, rows);
+      code.if(i.lt(rows), () =>
+        reflectBack(cobasis.row(i, rows), reflectors, cotaus, rows.sub(1), 1),
+      );
+    }),
+  ),
+);
 
-function bidiagonalize(job: Job): void {
+function bidiagonalize(job: Job, k: Expr): void {
   const { code, rows, columns, work, values, offDiagonal, reflectors, spare } = job;
-  code.for(0, rows, 1, (k) => {
-    const next = k.add(1);
-    const later = (j: Expr) => work.row(next.add(j), columns);
-    const [u, v] = [work.row(k, columns).from(k), reflectors.row(k, rows).from(next)];
-    const left = makeReflector(u);
-    job.taus.set(k, left.tau);
-    values.set(k, left.beta);
-    code.if(next.eq(rows), () => code.break());
+  const next = k.add(1);
+  const later = (j: Expr) => work.row(next.add(j), columns);
+  const [u, v] = [work.row(k, columns).from(k), reflectors.row(k, rows).from(next)];
+  const left = makeReflector(u);
+  job.taus.set(k, left.tau);
+  values.set(k, left.beta);
+  code.if(job.vectors.gt(0), () => rightRow(job, k).set(k, 1));
+  code.if(next.lt(rows), () => {
     code.for(0, v.length, 1, (j) => {
       reflect(later(j).from(k), u, left.tau.conj());
       v.set(j, later(j).get(k).conj());

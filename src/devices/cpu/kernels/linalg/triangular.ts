@@ -5,7 +5,8 @@ import { exp, log } from "../../../../compiler/maths/exponential.ts";
 import { magnitude } from "../../../../compiler/maths/float-format.ts";
 import { summary as entries } from "../../../../ir/factorization.ts";
 import { real } from "./element.ts";
-import { float, forDown, type Job } from "./vector.ts";
+import { eachRow, type Job, once, type Stage } from "./stage.ts";
+import { float } from "./vector.ts";
 
 /** Stands for a zero pivot, so that determinant times inverse is still the adjugate. */
 const tinyPivot = 2 ** -400;
@@ -16,38 +17,42 @@ const safeLogarithm = 700;
 /** Rows are cleared of this many pivots at a time, while they are in the nearest cache. */
 const panelWidth = 16;
 
-export function eliminate(job: Job): void {
+export const eliminate: Stage[] = [
+  { rounds: ({ rows }) => rows.add(panelWidth - 1).div(panelWidth), run: clearPanel },
+  { rounds: ({ rows, columns }) => rows.lt(columns).select(rows, 0), run: substituteBack },
+  once(multiplyPivots),
+];
+
+function clearPanel(job: Job, panel: Expr): void {
   const { code, rows, columns, work } = job;
   const row = (index: Expr) => work.row(index, columns);
-  code.for(0, rows, panelWidth, (first) => {
-    const end = first.add(panelWidth).min(rows);
-    code.for(first, end, 1, (k) => {
-      choosePivot(job, k);
-      const next = k.add(1);
-      const pivot = row(k).get(k);
-      code.for(next, rows, 1, (i) => {
-        const factor = row(i).get(k).div(pivot);
-        row(i).set(k, factor);
-        row(i).span(next, end.sub(next)).addMultiple(factor.neg(), row(k).from(next));
-      });
-    });
-    code.for(first.add(1), rows, 1, (i) => {
-      code.for(first, end.min(i), 1, (k) => {
-        row(i).from(end).addMultiple(row(i).get(k).neg(), row(k).from(end));
-      });
+  const first = panel.mul(panelWidth);
+  const end = first.add(panelWidth).min(rows);
+  code.for(first, end, 1, (k) => {
+    choosePivot(job, k);
+    const next = k.add(1);
+    const pivot = row(k).get(k);
+    code.for(next, rows, 1, (i) => {
+      const factor = row(i).get(k).div(pivot);
+      row(i).set(k, factor);
+      row(i).span(next, end.sub(next)).addMultiple(factor.neg(), row(k).from(next));
     });
   });
-  code.if(rows.lt(columns), () => {
-    forDown(code, 0, rows, (i) => {
-      const unknowns = row(i).from(rows);
-      code.for(i.add(1), rows, 1, (j) => {
-        unknowns.addMultiple(row(i).get(j).neg(), row(j).from(rows));
-      });
-      const pivot = row(i).get(i);
-      unknowns.update((element) => element.div(pivot));
+  code.for(first.add(1), rows, 1, (i) => {
+    code.for(first, end.min(i), 1, (k) => {
+      row(i).from(end).addMultiple(row(i).get(k).neg(), row(k).from(end));
     });
   });
-  multiplyPivots(job);
+}
+
+function substituteBack({ code, rows, columns, work }: Job, round: Expr): void {
+  const i = rows.sub(1).sub(round);
+  const row = work.row(i, columns);
+  const [unknowns, pivot] = [row.from(rows), row.get(i)];
+  code.for(i.add(1), rows, 1, (j) => {
+    unknowns.addMultiple(row.get(j).neg(), work.row(j, columns).from(rows));
+  });
+  unknowns.update((element) => element.div(pivot));
 }
 
 function choosePivot({ code, rows, columns, work, summary }: Job, k: Expr): void {
@@ -90,8 +95,8 @@ function multiplyPivots({ code, rows, columns, work, summary }: Job): void {
   );
 }
 
-export function cholesky({ code, rows, work, summary }: Job): void {
-  code.for(0, rows, 1, (i) => {
+export const cholesky: Stage[] = [
+  eachRow(({ code, rows, work, summary }, i) => {
     const row = work.row(i, rows);
     code.for(0, i, 1, (j) => {
       const earlier = work.row(j, rows);
@@ -101,5 +106,5 @@ export function cholesky({ code, rows, work, summary }: Job): void {
     code.if(square.le(0), () => summary.set(entries.failed, 1));
     row.from(i).fill(0);
     row.set(i, square.sqrt());
-  });
-}
+  }),
+];

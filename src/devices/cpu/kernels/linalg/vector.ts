@@ -2,16 +2,7 @@
 
 import type { Expr, ExprLike, LoopBuilder, Pointer } from "../../../../compiler/loop/builder.ts";
 import { allAxes } from "../../../../core/shape.ts";
-import type { Region } from "../../../../ir/factorization.ts";
 import { Element, largest, powerOfTwoNear, type Rotation, rotated } from "./element.ts";
-
-/** One matrix of the batch. Its regions start as zeros, but for `work`. */
-export interface Job extends Record<Region | "everything", Vector> {
-  readonly code: LoopBuilder;
-  readonly rows: Expr;
-  readonly columns: Expr;
-  readonly vectors: Expr;
-}
 
 export const float = (code: LoopBuilder, value: number, lanes = 1): Expr =>
   code.literal(value, { dtype: "float64", lanes });
@@ -37,6 +28,10 @@ export class Vector {
   /** The real plane alone. */
   get re(): Vector {
     return new Vector(this.code, this.planes.slice(0, 1), this.length, this.lanes);
+  }
+
+  get im(): Vector {
+    return new Vector(this.code, this.planes.slice(1), this.length, this.lanes);
   }
 
   span(start: ExprLike, length: ExprLike): Vector {
