@@ -163,7 +163,7 @@ def value_and_grad(
                     "grad: with has_aux, the function must return a pair"
                 )
             value = asarray(result[0] if has_aux else result)
-        if value.shape != ():
+        if value._spec.wait().shape not in ((), None):
             raise _errors.InvalidArgumentError(
                 f"grad: the function must return a scalar, got shape {value.shape}"
             )

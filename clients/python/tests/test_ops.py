@@ -19,6 +19,12 @@ OPS = {op["name"]: op for op in json.loads((ROOT / "api" / "ops.json").read_text
 PRECISE = [tw.float64, tw.complex128]
 ROWS = pytest.mark.parametrize("row", op_rows.ROWS.values(), ids=op_rows.ROWS)
 
+DIFFERENTIABLE = [
+    n
+    for n, row in op_rows.ROWS.items()
+    if row.check_gradient and OPS.get(n, {}).get("differentiable")
+]
+
 
 def bind(row, sample):
     """The sample's arrays, and the op as a function of them."""
@@ -108,14 +114,7 @@ def test_values(row, mode):
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize(
-    "name",
-    [
-        n
-        for n, row in op_rows.ROWS.items()
-        if row.check_gradient and OPS.get(n, {}).get("differentiable")
-    ],
-)
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_gradients(name, mode):
     row, checked = op_rows.ROWS[name], 0
     for sample in row.samples:
@@ -159,3 +158,64 @@ def test_refusals(name):
         with pytest.raises(tw.Error, match=f"^{name}: .*{sample.message}"):
             result = call(*map(tw.asarray, arrays))
             np.asarray(result[0] if isinstance(result, tuple) else result)
+
+
+def first_smooth_sample(row):
+    for sample in row.samples:
+        arrays, call = bind(row, sample)
+        if (
+            not sample.message
+            and sample.smooth
+            and any(a.dtype in PRECISE and a.size for a in arrays)
+        ):
+            return arrays, call
+    raise AssertionError("needs a float64 or complex128 sample")
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_forward_mode_matches_finite_differences(name):
+    arrays, call = first_smooth_sample(op_rows.ROWS[name])
+    moved = [at for at, array in enumerate(arrays) if array.dtype in PRECISE]
+    random = np.random.default_rng(1)
+    tangents = [random.normal(size=arrays[at].shape).astype(arrays[at].dtype) for at in moved]
+
+    def f(*xs):
+        given = dict(zip(moved, xs, strict=True))
+        results = call(*(tw.asarray(given.get(at, array)) for at, array in enumerate(arrays)))
+        results = results if isinstance(results, tuple | list) else [results]
+        return [y for y in results if y.dtype in PRECISE]
+
+    ahead, behind = (
+        f(*(np.asarray(arrays[at] + step * t) for at, t in zip(moved, tangents, strict=True)))
+        for step in (1e-6, -1e-6)
+    )
+    _, slopes = tw.jvp(f, [arrays[at] for at in moved], tangents)
+    for slope, high, low in zip(slopes, ahead, behind, strict=True):
+        np.testing.assert_allclose(
+            slope.numpy(), (high.numpy() - low.numpy()) / 2e-6, rtol=1e-4, atol=1e-5
+        )
+
+
+# The rank decides how many outputs these have, or which axes they reduce.
+NEED_A_RANK = ["nonzero", "moments"]
+
+
+@ROWS
+def test_unknown_ranks(row):
+    arrays, call = bind(row, next(sample for sample in row.samples if not sample.message))
+
+    def without_ranks(f, arrays):
+        return tw.function(f, [tw.TensorSpec(None, a.dtype) for a in arrays])
+
+    if row.name in NEED_A_RANK:
+        with pytest.raises(ValueError, match="rank"):
+            without_ranks(call, arrays)(*arrays)
+        return
+    got = (
+        through_fixed_size(without_ranks, call, arrays)
+        if row.measured
+        else without_ranks(call, arrays)(*arrays)
+    )
+    results = (got, call(*map(tw.asarray, arrays)))
+    for pair in zip(*(x if isinstance(x, tuple | list) else [x] for x in results), strict=True):
+        np.testing.assert_array_equal(*map(np.asarray, pair), strict=True)

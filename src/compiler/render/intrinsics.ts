@@ -11,6 +11,7 @@ type TypeName = (type: Type) => string;
 export interface Intrinsics {
   /** Absent when the target multiplies and adds in two steps. */
   multiplyAdd?(type: Type, a: string, b: string, c: string): string | null;
+  sqrt?(type: Type, name: TypeName, a: string): string | null;
   /** Loads the first `count` elements at `at`, and touches no others. */
   loadPart?(type: Type, name: TypeName): string | null;
   /** Stores the first `count` lanes of `x` at `at`. */
@@ -31,6 +32,15 @@ function x86MultiplyAdd(widest: number): Intrinsics["multiplyAdd"] {
   };
 }
 
+/** clang leaves a loop over lanes scalar, and its builtins for this differ from gcc's. */
+function x86Sqrt(widest: number): Intrinsics["sqrt"] {
+  return (type, name, a) => {
+    if (sizeOf(type) < 16 || sizeOf(type) > widest) return null;
+    const instruction = `vsqrtp${type.dtype === "float32" ? "s" : "d"} %1, %0`;
+    return `({ ${name(type)} root; __asm__("${instruction}" : "=v"(root) : "v"(${a})); root; })`;
+  };
+}
+
 /** Masked moves work on 4-byte words, which also serves 8-byte elements. */
 function byWords(bytes: number, move: (words: string, floats: string, name: TypeName) => string) {
   return (type: Type, name: TypeName): string | null => {
@@ -48,6 +58,7 @@ const avx512Mask = (words: string): string => `(unsigned short)((1u << ${words})
 export const intrinsics: Record<Instructions, Intrinsics> = {
   avx512: {
     multiplyAdd: x86MultiplyAdd(64),
+    sqrt: x86Sqrt(64),
     loadPart: byWords(
       64,
       (words, floats) =>
@@ -61,6 +72,7 @@ export const intrinsics: Record<Instructions, Intrinsics> = {
   },
   avx2: {
     multiplyAdd: x86MultiplyAdd(32),
+    sqrt: x86Sqrt(32),
     loadPart: byWords(
       32,
       (words, _, name) =>

@@ -114,7 +114,10 @@ export class VectorC implements Dialect {
       case "multiplyAdd":
         return this.multiplyAdd(result, a, b, c);
       case "sqrt":
-        return `${this.laneByLane(result, "sqrt")}(${a})`;
+        return (
+          this.intrinsics.sqrt?.(result, (other) => this.type(other), a) ??
+          `${this.laneByLane(result, "sqrt")}(${a})`
+        );
       case "convert":
         if (scalar) return `(${type})${a}`;
         return `__builtin_convertvector(${operands[0].dtype === "bool" ? "-" : ""}${a}, ${type})`;

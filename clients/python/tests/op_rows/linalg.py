@@ -91,9 +91,12 @@ row(
 )
 
 
+def may_be_square(x):
+    return x.size is None or x.shape[-2] == x.shape[-1]
+
+
 def cholesky(xp, x, **options):
-    square = x.shape[-1] is None or x.shape[-2] == x.shape[-1]
-    return xp.linalg.cholesky(x @ adjoint(xp, x) if square else x, **options)
+    return xp.linalg.cholesky(x @ adjoint(xp, x) if may_be_square(x) else x, **options)
 
 
 both_ways(
@@ -144,18 +147,19 @@ row(
 
 
 def hermitian(xp, x):
-    return x + adjoint(xp, x) if x.shape[-2] == x.shape[-1] else x
+    return x + adjoint(xp, x) if may_be_square(x) else x
 
 
 def eigh(xp, x):
     w, v = xp.linalg.eigh(hermitian(xp, x))
-    return w, v[..., :1, :] * xp.conj(v)
+    first_row = v[..., :1, :] if xp is np else tw.raw.slice(v, [-2], [0], [1], [1])
+    return w, first_row * xp.conj(v)
 
 
 def eig(xp, x):
     """Sums over the eigenvalues, whose order is free too."""
     w, v = (as_complex(xp, part) for part in xp.linalg.eig(x))
-    return (v * w[..., None, :]) @ adjoint(xp, v)
+    return (v * xp.expand_dims(w, axis=-2)) @ adjoint(xp, v)
 
 
 def eigvals(xp, x):

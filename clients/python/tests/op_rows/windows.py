@@ -75,17 +75,16 @@ def pooled(reduce):
     return pool
 
 
-def with_known_filters(op):
+def with_known_filters(op, like):
     """Filters cannot have unknown sizes, so a trace that hides them is told."""
 
     def call(x, w, *args, **kwargs):
-        return op(x, tw.ensure_shape(w, FILTERS[w.ndim]), *args, **kwargs)
+        return op(x, tw.ensure_shape(w, like.shape), *args, **kwargs)
 
     return call
 
 
-FILTERS = {3: (3, 2, 4), 4: (3, 2, 2, 4)}
-W1, W2 = values(*FILTERS[3]), values(*FILTERS[4])
+W1, W2 = values(3, 2, 4), values(3, 2, 2, 4)
 
 row(
     "patches",
@@ -115,7 +114,7 @@ row(
     conv,
     Sample(values(2, 7, 2), W1, 2),
     Sample(values(1, 7, 4), W1, padding="VALID", dilations=2, groups=2),
-    call=with_known_filters(tw.nn.conv1d),
+    call=with_known_filters(tw.nn.conv1d, W1),
     slack=8,
 )
 row(
@@ -126,7 +125,7 @@ row(
     Sample(values(0, 4, 4, 2), W2),
     Sample(values(1, 4, 4, 3), W2).refused("x must have 2 channels"),
     Sample(values(1, 4, 4, 2), W2, padding="FULL").refused("padding: needs one of"),
-    call=with_known_filters(tw.nn.conv2d),
+    call=with_known_filters(tw.nn.conv2d, W2),
     slack=8,
 )
 for name, x, w in [
@@ -137,7 +136,7 @@ for name, x, w in [
         name,
         conv_transpose,
         Sample(x, w, 2),
-        call=with_known_filters(getattr(tw.nn, name)),
+        call=with_known_filters(getattr(tw.nn, name), w),
         slack=8,
     )
 for name, reduce in [("max", np.nanmax), ("avg", np.nanmean)]:

@@ -148,7 +148,8 @@ static int must_yield(const Run *run, int64_t started) {
 static int64_t share_step(Run *run, int64_t tickets, int64_t started) {
   pool.run = run;
   pool.first_ticket = pool.limit - run->tickets_done;
-  int64_t limit = pool.limit = pool.first_ticket + tickets;
+  int64_t limit = pool.first_ticket + tickets;
+  pool.limit = limit;
   while (draw_and_run(pool.leader_scratch) && !must_yield(run, started)) {}
   int64_t undrawn = limit - atomic_exchange(&pool.drawn, limit);
   pool.done += undrawn;
