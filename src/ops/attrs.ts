@@ -78,6 +78,16 @@ export const tensor = simple<HostTensor>(
 );
 export const graph = simple<Graph>({ kind: "function" }, "a function", (x) => x instanceof Graph);
 
+/** An integer of any size, where all that lie beyond every tensor's sizes mean the same. */
+export function offset(doc: string): Attr<number> {
+  const farthest = 2 ** 52;
+  const clamped = (value: unknown): unknown =>
+    typeof value === "bigint" || (typeof value === "string" && /^-?\d+$/.test(value))
+      ? Math.max(-farthest, Math.min(Number(value), farthest))
+      : value;
+  return { ...int(doc), parse: (value) => int().parse(clamped(value)) };
+}
+
 export function choice<const T extends string>(choices: readonly T[], doc: string): Attr<T> {
   const needs = `one of ${choices.map((name) => quote(name)).join(", ")}`;
   return simple<T>({ kind: "string", choices }, needs, (x) => choices.includes(x as T))(doc);

@@ -150,7 +150,7 @@ export const meshgrid = defineMultiOp({
     ),
 });
 
-const k = attr.withDefault(attr.int("The diagonal: 0 is the main one, and 1 is above it."), 0);
+const k = attr.withDefault(attr.offset("The diagonal: 0 is the main one, and 1 is above it."), 0);
 
 /** Compares each element's diagonal with diagonal `k`. */
 function diagonals(p: PrimitiveBuilder, shape: Shape, k: number): [own: Value, kth: Value] {

@@ -59,6 +59,8 @@ row(
     Sample(2, 5, k=1, dtype="bool"),
     Sample(4, 2, k=-3, dtype="complex64"),
     Sample(0),
+    Sample(2, k=2**53),
+    Sample(2, k=10**30),
 )
 for name in ["tril", "triu"]:
     row(
