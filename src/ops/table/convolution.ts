@@ -1,6 +1,6 @@
 /** Convolution and pooling, in one and two dimensions, with channels last. */
 
-import { floats, requireDType } from "../../core/dtype.ts";
+import { floats, ordered, requireDType } from "../../core/dtype.ts";
 import { HostTensor } from "../../core/host-tensor.ts";
 import {
   allAxes,
@@ -146,7 +146,7 @@ const maxOfTaps = defineOp({
     requireRank("x", shape, 2, maxRank);
     if (!sizesAgree(shape?.at(-2) ?? null, taps))
       throw invalid(`needs ${taps} taps, got shape ${formatShape(shape)}`);
-    return { dtype, shape: shape?.toSpliced(-2, 1) ?? null };
+    return { dtype: requireDType("x", dtype, ordered), shape: shape?.toSpliced(-2, 1) ?? null };
   },
   lower: ({ p, x, output }) => p.reduce("maximum", x, [x.rank - 2]).reshape(output.shape),
   gradient: {
