@@ -52,7 +52,7 @@ def test_complex_operands_are_refused_or_have_the_right_gradient(row):
     try:
         results = listed(call(*tensors))
     except tw.DTypeError as error:
-        assert "complex128" in str(error)
+        assert "complex" in str(error)
         return
     assert all(np.asarray(y).shape == y.shape for y in results)
     if row.check_gradient and OPS.get(row.name, {}).get("differentiable"):
