@@ -82,7 +82,7 @@ export const graph = simple<Graph>({ kind: "function" }, "a function", (x) => x 
 export function offset(doc: string): Attr<number> {
   const farthest = 2 ** 52;
   const clamped = (value: unknown): unknown =>
-    typeof value === "bigint" || (typeof value === "string" && /^-?\d+$/.test(value))
+    ["number", "bigint", "string"].includes(typeof value) && /^-?\d+$/.test(`${value}`)
       ? Math.max(-farthest, Math.min(Number(value), farthest))
       : value;
   return { ...int(doc), parse: (value) => int().parse(clamped(value)) };

@@ -81,7 +81,8 @@ export const arange = defineOp({
 });
 
 function exactly({ start, stop, step }: Range): Range {
-  const whole = (x: Exact) => (Number.isSafeInteger(x) ? BigInt(x) : x);
+  const whole = (x: Exact) =>
+    Number.isInteger(x) && Math.abs(Number(x)) <= 2 ** 53 ? BigInt(x) : x;
   return { start: whole(start), stop: stop === null ? null : whole(stop), step: whole(step) };
 }
 

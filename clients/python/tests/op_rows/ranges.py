@@ -26,6 +26,7 @@ row(
     Sample(3, 2),
     Sample(0, 1, 0.1),
     Sample(-5, 5, 3, dtype="int8"),
+    Sample(2**53, 2**53 + 3),
     Sample(2**62, 2**62 + 3),
     Sample(2**64 - 4, 2**64 - 1, dtype="uint64"),
     Sample(0, 5, 0).refused("step must not be 0"),

@@ -58,7 +58,7 @@ export function squareMatrices(x: TensorSpec, defaultFloat: DType, name = "x"): 
   return { ...rest, rows: size, columns: size, least: size };
 }
 
-const offset = attr.withDefault(attr.int("Which diagonal; above the main one is positive."), 0);
+const offset = attr.withDefault(attr.offset("Which diagonal; above the main one is positive."), 0);
 
 function diagonalShape(shape: PartialShape, offset: number): PartialShape {
   requireRank("x", shape, 2, maxRank);
