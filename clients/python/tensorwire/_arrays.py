@@ -28,13 +28,14 @@ def arange(
     By default ints give int64, and any float gives the default float.
     """
     require_device(device)
-    start, stop, step = (
-        x.item() if isinstance(x, Tensor | np.ndarray | np.generic) else x
-        for x in (start, stop, step)
-    )
+    start, stop, step = map(_as_number, (start, stop, step))
     if dtype is None and any(isinstance(x, float) for x in (start, stop, step)):
         dtype = default_session().default_float
     return raw.arange(start, stop=stop, step=step, dtype=dtype)
+
+
+def _as_number(value: Any) -> Any:
+    return value.item() if isinstance(value, Tensor | np.ndarray | np.generic) else value
 
 
 def meshgrid(*arrays: TensorLike, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:

@@ -86,6 +86,7 @@ def _classify(item: Any) -> Any:
         return slice(start, stop, step)
     if isinstance(item, list | tuple) and any(isinstance(x, _tensor.Tensor) for x in item):
         item = _transfer.to_tensor(item, None, _dispatch.session_of(item))
+    array: Any
     if isinstance(item, _tensor.Tensor):
         array, kind = item, item.dtype.dtype.kind
     elif hasattr(item, "__index__") and not isinstance(item, bool | np.bool_ | np.ndarray):
