@@ -5,9 +5,9 @@ import { formatShape, isKnown, shapesAgree } from "../core/shape.ts";
 import { attributed, invalid, StatusError } from "../core/status.ts";
 import type { Signature } from "../ir/graph.ts";
 import { currentScope, runIn, type Tensor, temporary } from "../ops/context.ts";
-import { add } from "../ops/table/arithmetic.ts";
-import { onesLike, zerosLike } from "../ops/table/creation.ts";
-import { broadcastLike, castTo, shapeOnly, sumLike } from "../ops/table/structure.ts";
+import { onesLike, zerosLike } from "../ops/table/arrays/creation.ts";
+import { broadcastLike, castTo, shapeOnly, sumLike } from "../ops/table/arrays/structure.ts";
+import { add } from "../ops/table/elementwise/arithmetic.ts";
 import type { GradientRegistry } from "./gradient-registry.ts";
 
 export interface TapeEntry {

@@ -3,7 +3,7 @@
 import type { Signature } from "../ir/graph.ts";
 import { type Context, runIn, type Tensor } from "../ops/context.ts";
 import { findOp } from "../ops/registry.ts";
-import { identity } from "../ops/table/structure.ts";
+import { identity } from "../ops/table/arrays/structure.ts";
 
 /** Runs the op's definition in `context`, or gives null if it has none. */
 export function expand(

@@ -6,9 +6,9 @@ import { StatusError } from "../core/status.ts";
 import type { Signature } from "../ir/graph.ts";
 import { type Context, runIn, type Tensor, Variable } from "../ops/context.ts";
 import { notDifferentiable } from "../ops/registry.ts";
-import { add } from "../ops/table/arithmetic.ts";
-import { zerosLike } from "../ops/table/creation.ts";
-import { shapeOnly } from "../ops/table/structure.ts";
+import { zerosLike } from "../ops/table/arrays/creation.ts";
+import { shapeOnly } from "../ops/table/arrays/structure.ts";
+import { add } from "../ops/table/elementwise/arithmetic.ts";
 import { backward, type Seed, type TapeEntry } from "./backward.ts";
 import { type GradientRegistry, standardGradients } from "./gradient-registry.ts";
 

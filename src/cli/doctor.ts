@@ -8,7 +8,7 @@ import { version } from "../core/version.ts";
 import { CpuDevice } from "../devices/cpu/device.ts";
 import type { Device } from "../devices/device.ts";
 import { runIn } from "../ops/context.ts";
-import { matmul } from "../ops/table/matmul.ts";
+import { matmul } from "../ops/table/linalg/matmul.ts";
 import { EagerContext } from "../runtime/eager-context.ts";
 import { PlanCache } from "../runtime/plan-cache.ts";
 import { defaultMemoryLimit } from "../server/app.ts";

@@ -9,8 +9,8 @@ import { invalid, StatusError } from "../core/status.ts";
 import { type Edge, Graph, type Signature } from "../ir/graph.ts";
 import { type Context, runIn, Tensor, type Variable } from "../ops/context.ts";
 import { Environment, TracedFunction } from "../ops/function.ts";
-import { constant } from "../ops/table/creation.ts";
-import { ensureShape, identity, readAssigned } from "../ops/table/structure.ts";
+import { constant } from "../ops/table/arrays/creation.ts";
+import { ensureShape, identity, readAssigned } from "../ops/table/arrays/structure.ts";
 
 const mostNodes = 1_000_000;
 

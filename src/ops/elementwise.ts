@@ -21,7 +21,7 @@ import { complexFunctions } from "./complex-functions.ts";
 import type { Tensor } from "./context.ts";
 import { defineOp } from "./define.ts";
 import { type Namespace, notDifferentiable } from "./registry.ts";
-import { conjugate } from "./table/complex.ts";
+import { conjugate } from "./table/elementwise/complex.ts";
 
 interface Elementwise {
   readonly name: string;

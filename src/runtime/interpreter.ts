@@ -13,8 +13,8 @@ import type { Attrs, Graph, Signature } from "../ir/graph.ts";
 import { apply } from "../ops/apply.ts";
 import { type Context, runIn, type Tensor } from "../ops/context.ts";
 import { findOp, needsMeasuring } from "../ops/registry.ts";
+import { identity } from "../ops/table/arrays/structure.ts";
 import { agreed, call } from "../ops/table/control.ts";
-import { identity } from "../ops/table/structure.ts";
 
 /** An endless loop of cheap steps must still let the server answer. */
 const breatheEveryMs = 2;

@@ -11,8 +11,8 @@ import { currentScope, runIn, Tensor, temporary } from "../context.ts";
 import { defineMultiOp } from "../define.ts";
 import { findOp, type GradientRule } from "../registry.ts";
 import { SpecContext } from "../spec-context.ts";
-import { zerosLike } from "./creation.ts";
-import { shapeOnly } from "./structure.ts";
+import { zerosLike } from "./arrays/creation.ts";
+import { shapeOnly } from "./arrays/structure.ts";
 
 /** Checks two lists of specs against each other, and gives all that they say together. */
 export function agreed(

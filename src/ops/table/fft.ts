@@ -31,8 +31,8 @@ import * as attr from "../attrs.ts";
 import { currentScope, type Tensor } from "../context.ts";
 import { defineOp } from "../define.ts";
 import { notDifferentiable } from "../registry.ts";
-import { rankOf } from "./matmul.ts";
-import { castTo, shapeOnly } from "./structure.ts";
+import { castTo, shapeOnly } from "./arrays/structure.ts";
+import { rankOf } from "./linalg/matmul.ts";
 
 /** `half` is the side that holds only the first half of a spectrum. The other side is then real. */
 const kinds = {

@@ -13,15 +13,15 @@ import * as attr from "../attrs.ts";
 import { currentScope, type Tensor } from "../context.ts";
 import { defineMultiOp } from "../define.ts";
 import { notDifferentiable } from "../registry.ts";
-import { add, divNoNan, multiply, negative, subtract } from "./arithmetic.ts";
-import { zeros } from "./creation.ts";
-import { log, log1p, sqrt } from "./exponential.ts";
-import { greaterEqual, less, where } from "./logic.ts";
-import { argmax } from "./reduction.ts";
-import { remainder } from "./rounding.ts";
-import { argsort } from "./sorting.ts";
-import { broadcastTo, castTo, shapeOnly } from "./structure.ts";
-import { cos } from "./trigonometric.ts";
+import { zeros } from "./arrays/creation.ts";
+import { broadcastTo, castTo, shapeOnly } from "./arrays/structure.ts";
+import { add, divNoNan, multiply, negative, subtract } from "./elementwise/arithmetic.ts";
+import { log, log1p, sqrt } from "./elementwise/exponential.ts";
+import { greaterEqual, less, where } from "./elementwise/logic.ts";
+import { remainder } from "./elementwise/rounding.ts";
+import { cos } from "./elementwise/trigonometric.ts";
+import { argmax } from "./statistics/reduction.ts";
+import { argsort } from "./statistics/sorting.ts";
 
 const stateSpec: TensorSpec = { dtype: "uint64", shape: [2] };
 

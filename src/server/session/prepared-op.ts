@@ -12,7 +12,7 @@ import { type Context, runIn, Tensor, temporary } from "../../ops/context.ts";
 import { Environment, TracedFunction } from "../../ops/function.ts";
 import { findOp, needsMeasuring } from "../../ops/registry.ts";
 import { type OperandSpec, prepare } from "../../ops/signature.ts";
-import { castTo } from "../../ops/table/structure.ts";
+import { castTo } from "../../ops/table/arrays/structure.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import { decodeAttrs } from "../wire/attrs.ts";
 import { decodeScalarOfKind, isFields } from "../wire/tensors.ts";

@@ -6,11 +6,11 @@ import type { PrimitiveBuilder } from "../../../ir/builder.ts";
 import type { Value } from "../../../ir/value.ts";
 import type { Tensor } from "../../context.ts";
 import { defineMultiOp, defineOp } from "../../define.ts";
-import { divide, multiply, subtract } from "../arithmetic.ts";
-import { conjugate, real } from "../complex.ts";
-import { equal, where } from "../logic.ts";
-import { matmul } from "../matmul.ts";
+import { divide, multiply, subtract } from "../elementwise/arithmetic.ts";
+import { conjugate, real } from "../elementwise/complex.ts";
+import { equal, where } from "../elementwise/logic.ts";
 import { Factored } from "./factored.ts";
+import { matmul } from "./matmul.ts";
 import {
   adjoint,
   asColumn,

@@ -18,13 +18,13 @@ import { denseView, type View } from "../../../ir/view.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
-import { add, multiply, subtract } from "../arithmetic.ts";
-import { conjugate } from "../complex.ts";
-import { einsum } from "../einsum.ts";
-import { matrixTranspose } from "../manipulation.ts";
-import { tril } from "../ranges.ts";
-import { sum } from "../reduction.ts";
-import { expandDims, shapeOnly } from "../structure.ts";
+import { matrixTranspose } from "../arrays/manipulation.ts";
+import { tril } from "../arrays/ranges.ts";
+import { expandDims, shapeOnly } from "../arrays/structure.ts";
+import { add, multiply, subtract } from "../elementwise/arithmetic.ts";
+import { conjugate } from "../elementwise/complex.ts";
+import { sum } from "../statistics/reduction.ts";
+import { einsum } from "./einsum.ts";
 
 /** A stack of matrices, as shape rules see it. */
 export interface Matrices {

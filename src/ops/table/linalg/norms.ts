@@ -12,12 +12,12 @@ import { maxRank, normalizeAxes, requireRank } from "../../../core/shape.ts";
 import * as attr from "../../attrs.ts";
 import { currentScope, type Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
-import { abs, square } from "../arithmetic.ts";
-import { sqrt } from "../exponential.ts";
-import { equal, notEqual, where } from "../logic.ts";
-import { pow } from "../power.ts";
-import { type Axes, axesAttrs, max, min, sum } from "../reduction.ts";
-import { castTo } from "../structure.ts";
+import { castTo } from "../arrays/structure.ts";
+import { abs, square } from "../elementwise/arithmetic.ts";
+import { sqrt } from "../elementwise/exponential.ts";
+import { equal, notEqual, where } from "../elementwise/logic.ts";
+import { pow } from "../elementwise/power.ts";
+import { type Axes, axesAttrs, max, min, sum } from "../statistics/reduction.ts";
 import { perMatrix } from "./matrices.ts";
 import { svdvals } from "./orthogonal.ts";
 

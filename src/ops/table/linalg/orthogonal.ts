@@ -10,11 +10,11 @@ import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineMultiOp, defineOp } from "../../define.ts";
 import { notDifferentiable } from "../../registry.ts";
-import { add, divNoNan, multiply, subtract } from "../arithmetic.ts";
-import { zerosLike } from "../creation.ts";
-import { matmul } from "../matmul.ts";
-import { shapeOnly } from "../structure.ts";
+import { zerosLike } from "../arrays/creation.ts";
+import { shapeOnly } from "../arrays/structure.ts";
+import { add, divNoNan, multiply, subtract } from "../elementwise/arithmetic.ts";
 import { Factored, identities } from "./factored.ts";
+import { matmul } from "./matmul.ts";
 import {
   adjoint,
   asColumn,

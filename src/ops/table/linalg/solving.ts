@@ -24,13 +24,13 @@ import { denseView, sliceView } from "../../../ir/view.ts";
 import * as attr from "../../attrs.ts";
 import { currentScope, type Tensor } from "../../context.ts";
 import { defineMultiOp, defineOp } from "../../define.ts";
-import { multiply, negative, subtract } from "../arithmetic.ts";
-import { complex, conjugate, imag } from "../complex.ts";
-import { onesLike } from "../creation.ts";
-import { matmul, rankOf } from "../matmul.ts";
-import { sum } from "../reduction.ts";
-import { squeeze } from "../structure.ts";
+import { onesLike } from "../arrays/creation.ts";
+import { squeeze } from "../arrays/structure.ts";
+import { multiply, negative, subtract } from "../elementwise/arithmetic.ts";
+import { complex, conjugate, imag } from "../elementwise/complex.ts";
+import { sum } from "../statistics/reduction.ts";
 import { Factored, identities } from "./factored.ts";
+import { matmul, rankOf } from "./matmul.ts";
 import {
   adjoint,
   asColumn,

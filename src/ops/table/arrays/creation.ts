@@ -1,0 +1,86 @@
+/** Ops that make a tensor from attrs, or from another tensor's spec. */
+
+import { requireStorable } from "../../../core/dtype.ts";
+import { requireRank } from "../../../core/shape.ts";
+import * as attr from "../../attrs.ts";
+import { defineOp } from "../../define.ts";
+import { notDifferentiable } from "../../registry.ts";
+
+const shape = attr.shape("The shape of the result.");
+
+export const constant = defineOp({
+  name: "constant",
+  namespace: "raw",
+  doc: "A tensor whose values are part of the graph.",
+  inputs: [],
+  attrs: { value: attr.tensor("The values.") },
+  infer: ({ value }) => value,
+  lower: ({ p, value }) => p.constant(value),
+  gradient: notDifferentiable,
+});
+
+function filled(name: string, value: number, contents = name) {
+  return defineOp({
+    name,
+    doc: `A tensor of ${contents}.`,
+    inputs: [],
+    attrs: { shape, dtype: attr.optional(attr.dtype("By default, the default float.")) },
+    placed: true,
+    infer: ({ shape, dtype, defaultFloat }) => ({ dtype: dtype ?? defaultFloat, shape }),
+    lower: ({ p, output }) => p.full(output.shape, value, output.dtype),
+    gradient: notDifferentiable,
+  });
+}
+
+function filledLike(name: string, value: number, contents = name) {
+  return defineOp({
+    name: `${name}_like`,
+    doc: `A tensor of ${contents} with the shape of \`x\`.`,
+    inputs: ["x"],
+    attrs: { dtype: attr.optional(attr.dtype("By default, that of `x`.")) },
+    placed: true,
+    infer: ({ x, dtype }) => ({ dtype: dtype ?? x.dtype, shape: x.shape }),
+    lower: ({ p, output }) => p.full(output.shape, value, output.dtype),
+    gradient: notDifferentiable,
+  });
+}
+
+export const zeros = filled("zeros", 0);
+export const ones = filled("ones", 1);
+export const zerosLike = filledLike("zeros", 0);
+export const onesLike = filledLike("ones", 1);
+
+// Fresh memory may hold another session's data, so even these are filled.
+export const empty = filled("empty", 0, "zeros");
+export const emptyLike = filledLike("empty", 0, "zeros");
+
+export const full = defineOp({
+  name: "full",
+  doc: "A tensor with one value everywhere.",
+  inputs: ["fill_value"],
+  attrs: { shape, dtype: attr.optional(attr.dtype("By default, that of `fill_value`.")) },
+  positional: ["shape", "fill_value"],
+  placed: true,
+  scalarDType: ({ dtype }) => dtype,
+  infer: ({ fill_value, shape, dtype }) => {
+    requireRank("fill_value", fill_value.shape, 0);
+    return { dtype: requireStorable(fill_value.dtype, dtype ?? fill_value.dtype), shape };
+  },
+  lower: ({ fill_value, output }) => fill_value.cast(output.dtype).broadcastTo(output.shape),
+  gradient: { fill_value: ({ upstream }) => upstream },
+});
+
+export const fullLike = defineOp({
+  name: "full_like",
+  doc: "A tensor with the shape of `x` and one value everywhere.",
+  inputs: ["x", "fill_value"],
+  attrs: { dtype: attr.optional(attr.dtype("By default, that of `x`.")) },
+  placed: true,
+  scalarDType: ({ dtype }, _kind, ofTensors) => dtype ?? ofTensors,
+  infer: ({ x, fill_value, dtype }) => {
+    requireRank("fill_value", fill_value.shape, 0);
+    return { dtype: requireStorable(fill_value.dtype, dtype ?? x.dtype), shape: x.shape };
+  },
+  lower: ({ fill_value, output }) => fill_value.cast(output.dtype).broadcastTo(output.shape),
+  gradient: { fill_value: ({ upstream }) => upstream },
+});

@@ -1,0 +1,113 @@
+/** Roots, exponentials, logarithms, and the S-shaped functions that are made of them. */
+
+import { floats } from "../../../core/dtype.ts";
+import type { Tensor } from "../../context.ts";
+import { binary, elementary, unary } from "../../elementwise.ts";
+import { add, divide, multiply, negative, square, subtract } from "./arithmetic.ts";
+import { isinf } from "./floating-point.ts";
+import { equal, logicalAnd, where } from "./logic.ts";
+
+export const sqrt = elementary({
+  name: "sqrt",
+  doc: "The square root of each element; NaN for a real one below zero.",
+  gradient: ({ upstream, output }) => divide(upstream, multiply(output, 2)),
+});
+
+export const rsqrt = unary({
+  name: "rsqrt",
+  doc: "`1 / sqrt(x)` for each element.",
+  dtypes: floats,
+  lower: (p, x) => p.map("divide", 1, p.map("sqrt", x)),
+  gradient: ({ upstream, output }) =>
+    multiply(multiply(upstream, multiply(output, -0.5)), square(output)),
+});
+
+export const exp = elementary({
+  name: "exp",
+  doc: "`e` to the power of each element.",
+  gradient: ({ upstream, output }) => multiply(upstream, output),
+});
+
+export const expm1 = elementary({
+  name: "expm1",
+  doc: "`exp(x) - 1` for each element, accurate near zero.",
+  gradient: ({ upstream, x }): Tensor => multiply(upstream, exp(x)),
+});
+
+export const log = elementary({
+  name: "log",
+  doc: "The natural logarithm of each element; NaN for a real one below zero.",
+  gradient: ({ upstream, x }) => divide(upstream, x),
+});
+
+export const log1p = elementary({
+  name: "log1p",
+  doc: "`log(1 + x)` for each element, accurate near zero.",
+  gradient: ({ upstream, x }) => divide(upstream, add(x, 1)),
+});
+
+export const log2 = elementary({
+  name: "log2",
+  doc: "The base-2 logarithm of each element.",
+  gradient: ({ upstream, x }) => divide(multiply(upstream, Math.LOG2E), x),
+});
+
+export const log10 = elementary({
+  name: "log10",
+  doc: "The base-10 logarithm of each element.",
+  gradient: ({ upstream, x }) => divide(multiply(upstream, Math.LOG10E), x),
+});
+
+/** The part of `exp(x) + exp(other)` that is `exp(x)`. Equal infinities share evenly. */
+function share(x: Tensor, other: Tensor): Tensor {
+  return sigmoid(where(logicalAnd(equal(x, other), isinf(x)), 0, subtract(x, other)));
+}
+
+export const logaddexp = binary({
+  name: "logaddexp",
+  doc: "`log(exp(x1) + exp(x2))` for each element, without overflow.",
+  dtypes: floats,
+  lower(p, x1, x2) {
+    // The two terms cancel where the result is near 0, so float32 needs the spare bits.
+    const [a, b] = [x1.cast("float64"), x2.cast("float64")];
+    const gap = p.map("select", p.map("equal", a, b), 0, p.map("abs", p.map("subtract", a, b)));
+    const excess = p.map("log1p", p.map("exp", p.map("negate", gap)));
+    return p.map("add", p.map("maximum", a, b), excess).cast(x1.dtype);
+  },
+  gradient: {
+    x1: ({ upstream, x1, x2 }) => multiply(upstream, share(x1, x2)),
+    x2: ({ upstream, x1, x2 }) => multiply(upstream, share(x2, x1)),
+  },
+});
+
+export const tanh = elementary({
+  name: "tanh",
+  doc: "The hyperbolic tangent of each element.",
+  gradient: ({ upstream, output }) => multiply(upstream, subtract(1, square(output))),
+});
+
+export const sigmoid = unary({
+  name: "sigmoid",
+  doc: "`1 / (1 + exp(-x))` for each element, without overflow.",
+  dtypes: floats,
+  lower: (p, x) => p.map("sigmoid", x),
+  gradient: ({ upstream, output }) => multiply(upstream, multiply(output, subtract(1, output))),
+});
+
+const erfSlope = (x: Tensor): Tensor => multiply(exp(negative(square(x))), 2 / Math.sqrt(Math.PI));
+
+export const erf = unary({
+  name: "erf",
+  doc: "The error function of each element.",
+  dtypes: floats,
+  lower: (p, x) => p.map("erf", x),
+  gradient: ({ upstream, x }) => multiply(upstream, erfSlope(x)),
+});
+
+export const erfc = unary({
+  name: "erfc",
+  doc: "`1 - erf(x)` for each element, accurate for large ones.",
+  dtypes: floats,
+  lower: (p, x) => p.map("erfc", x),
+  gradient: ({ upstream, x }) => negative(multiply(upstream, erfSlope(x))),
+});

@@ -1,0 +1,78 @@
+/** Ops on how floats are represented: special values, signs and neighbours. */
+
+import {
+  anyDType,
+  floats,
+  type HalfDType,
+  isComplex,
+  isFloat,
+  isInexact,
+  realNumbers,
+} from "../../../core/dtype.ts";
+import type { PrimitiveBuilder } from "../../../ir/builder.ts";
+import type { Value } from "../../../ir/value.ts";
+import { isFiniteReal, type Lowering } from "../../complex-functions.ts";
+import { binary, unary } from "../../elementwise.ts";
+import { notDifferentiable } from "../../registry.ts";
+import { negative } from "./arithmetic.ts";
+import { equal, where } from "./logic.ts";
+
+/** `join` says whether one part of a complex number must pass the test, or both. */
+function classifier(name: string, what: string, join: "and" | "or", test: Lowering) {
+  return unary({
+    name,
+    doc: `Whether each element is ${what}.`,
+    dtypes: anyDType,
+    predicate: true,
+    lower(p, x) {
+      if (!isInexact(x.dtype)) return p.full(x.shape, join === "and", "bool");
+      return isComplex(x.dtype) ? p.map(join, test(p, x.real), test(p, x.imag)) : test(p, x);
+    },
+    gradient: notDifferentiable,
+  });
+}
+
+export const isnan = classifier("isnan", "NaN", "or", (p, x) => p.map("not", p.map("equal", x, x)));
+export const isinf = classifier("isinf", "infinite", "or", (p, x) =>
+  p.map("equal", p.map("abs", x), Infinity),
+);
+export const isfinite = classifier("isfinite", "neither infinite nor NaN", "and", isFiniteReal);
+
+export const signbit = unary({
+  name: "signbit",
+  doc: "Whether each element has its sign bit set, as -0 has.",
+  dtypes: realNumbers,
+  predicate: true,
+  lower: (p, x) => p.map("less", isFloat(x.dtype) ? p.map("copySign", 1, x) : x, 0),
+  gradient: notDifferentiable,
+});
+
+export const copysign = binary({
+  name: "copysign",
+  doc: "The magnitude of `x1` with the sign of `x2`, for each element.",
+  dtypes: floats,
+  lower: (p, x1, x2) => p.map("copySign", x1, x2),
+  gradient: {
+    x1: ({ upstream, x1, x2 }) =>
+      where(equal(signbit(x1), signbit(x2)), upstream, negative(upstream)),
+  },
+});
+
+/** float32's next value shows the direction, and the step is then taken on the 16 bits. */
+function nextHalf(p: PrimitiveBuilder, x: Value, next: Value, dtype: HalfDType): Value {
+  const [from, to] = [p.map("abs", x), p.map("abs", next)];
+  const bits = next.cast(dtype).packedAs(null);
+  const outward = p.map("add", bits, p.map("less", from, to).cast("uint16"));
+  return p.map("subtract", outward, p.map("less", to, from).cast("uint16")).packedAs(dtype);
+}
+
+export const nextafter = binary({
+  name: "nextafter",
+  doc: "The next float after `x1` in the direction of `x2`, for each element.",
+  dtypes: floats,
+  lower(p, x1, x2) {
+    const next = p.map("nextAfter", x1, x2);
+    return x1.packed && x1.packed === x2.packed ? nextHalf(p, x1, next, x1.packed) : next;
+  },
+  gradient: { x1: ({ upstream }) => upstream },
+});

@@ -1,0 +1,170 @@
+/** relu, softmax and its kin, and the loss on class labels. */
+
+import { floats, integers, realNumbers, requireDType } from "../../../core/dtype.ts";
+import {
+  formatShape,
+  maxRank,
+  mergeShapes,
+  normalizeAxes,
+  requireRank,
+  shapesAgree,
+} from "../../../core/shape.ts";
+import type { TensorSpec } from "../../../core/spec.ts";
+import { invalid } from "../../../core/status.ts";
+import type { PrimitiveBuilder } from "../../../ir/builder.ts";
+import type { Value } from "../../../ir/value.ts";
+import * as attr from "../../attrs.ts";
+import type { Tensor } from "../../context.ts";
+import { defineOp } from "../../define.ts";
+import { unary } from "../../elementwise.ts";
+import { notDifferentiable } from "../../registry.ts";
+import { expandDims, shapeOnly } from "../arrays/structure.ts";
+import { multiply, subtract } from "../elementwise/arithmetic.ts";
+import { exp } from "../elementwise/exponential.ts";
+import { greater, where } from "../elementwise/logic.ts";
+import { axesAttrs, reducedShape, sum, withAxesKept } from "../statistics/reduction.ts";
+
+export const relu = unary({
+  name: "relu",
+  namespace: "nn",
+  doc: "`maximum(x, 0)` for each element. Its gradient at 0 is 0.",
+  dtypes: realNumbers,
+  lower: (p, x) => p.map("maximum", x, 0),
+  gradient: ({ upstream, output }) => where(greater(output, 0), upstream, 0),
+});
+
+const classAxis = {
+  axis: attr.withDefault(attr.list(attr.int(), "The axis of the classes."), [-1]),
+};
+
+function logitsSpec({ x, axis }: { x: TensorSpec; axis: readonly number[] }): TensorSpec {
+  reducedShape(x.shape, { axis, keepdims: true });
+  return { dtype: requireDType("x", x.dtype, floats), shape: x.shape };
+}
+
+/** Subtracting the greatest logit first keeps `exp` from overflowing. */
+function exponentials(p: PrimitiveBuilder, x: Value, axis: readonly number[]) {
+  const axes = normalizeAxes(axis, x.rank);
+  const shifted = p.map("subtract", x, p.reduce("maximum", x, axes));
+  const powers = p.map("exp", shifted);
+  return { shifted, powers, total: p.reduce("add", powers, axes) };
+}
+
+export const softmax = defineOp({
+  name: "softmax",
+  namespace: "nn",
+  doc: "Turns logits into probabilities: `exp(x) / sum(exp(x))`, without overflow.",
+  inputs: ["x"],
+  attrs: classAxis,
+  infer: logitsSpec,
+  lower({ p, x, axis }) {
+    const { powers, total } = exponentials(p, x, axis);
+    return p.map("divide", powers, total);
+  },
+  gradient: {
+    x: ({ upstream, output, axis }) =>
+      multiply(
+        output,
+        subtract(upstream, sum(multiply(upstream, output), { axis, keepdims: true })),
+      ),
+  },
+});
+
+export const logSoftmax = defineOp({
+  name: "log_softmax",
+  namespace: "nn",
+  doc: "The logarithm of `softmax`, without overflow or underflow.",
+  inputs: ["x"],
+  attrs: classAxis,
+  infer: logitsSpec,
+  lower({ p, x, axis }) {
+    const { shifted, total } = exponentials(p, x, axis);
+    return p.map("subtract", shifted, p.map("log", total));
+  },
+  gradient: {
+    x: ({ upstream, output, axis }) =>
+      subtract(upstream, multiply(exp(output), sum(upstream, { axis, keepdims: true }))),
+  },
+});
+
+export const logsumexp = defineOp({
+  name: "logsumexp",
+  namespace: "nn",
+  doc: "`log(sum(exp(x)))`, without overflow.",
+  inputs: ["x"],
+  attrs: axesAttrs,
+  infer: ({ x, ...axes }) => ({
+    dtype: requireDType("x", x.dtype, floats),
+    shape: reducedShape(x.shape, axes),
+  }),
+  lower({ p, x, axis, output }) {
+    const axes = normalizeAxes(axis, x.rank);
+    const greatest = p.reduce("maximum", x, axes);
+    // Shifting by an infinity would turn the right answer into NaN.
+    const shift = p.map("select", p.map("less", p.map("abs", greatest), Infinity), greatest, 0);
+    const total = p.reduce("add", p.map("exp", p.map("subtract", x, shift)), axes);
+    return p.map("add", p.map("log", total), shift).reshape(output.shape);
+  },
+  gradient: {
+    x: ({ upstream, x, output, ...axes }) =>
+      multiply(withAxesKept(upstream, axes), exp(subtract(x, withAxesKept(output, axes)))),
+  },
+});
+
+function lossSpec({ logits, labels }: { logits: TensorSpec; labels: TensorSpec }): TensorSpec {
+  requireDType("labels", labels.dtype, integers);
+  requireRank("logits", logits.shape, 1, maxRank);
+  const rows = logits.shape?.slice(0, -1) ?? null;
+  if (!shapesAgree(rows, labels.shape)) {
+    const needs = `${formatShape(rows)}, one for each row of logits`;
+    throw invalid(`labels must have shape ${needs}, got ${formatShape(labels.shape)}`);
+  }
+  return {
+    dtype: requireDType("logits", logits.dtype, floats),
+    shape: mergeShapes(rows, labels.shape),
+  };
+}
+
+function isLabel(p: PrimitiveBuilder, logits: Value, labels: Value): Value {
+  const last = logits.rank - 1;
+  const checked = p.checkIndex(labels, logits.shape[last], { wrap: false });
+  // Indices as narrow as the logits keep every vector lane busy.
+  const dtype = logits.shape[last] < 2 ** 31 ? "int32" : "int64";
+  const column = checked.cast(dtype).reshape([...labels.shape, 1]);
+  return p.map("equal", column, p.iota(logits.shape, last).cast(dtype));
+}
+
+const labelMask = defineOp({
+  name: "label_mask",
+  namespace: "raw",
+  doc: "A tensor like `logits` that is 1 at each row's label and 0 elsewhere.",
+  inputs: ["logits", "labels"],
+  standalone: ["labels"],
+  checksValues: true,
+  infer: (args) => ({ dtype: lossSpec(args).dtype, shape: args.logits.shape }),
+  lower: ({ p, logits, labels }) => isLabel(p, logits, labels).cast(logits.dtype),
+  gradient: notDifferentiable,
+});
+
+export const sparseSoftmaxCrossEntropy = defineOp({
+  name: "sparse_softmax_cross_entropy",
+  namespace: "nn",
+  doc: "For each row of `logits`, the negative log-probability of its label. A label out of range is an error.",
+  inputs: ["logits", "labels"],
+  standalone: ["labels"],
+  checksValues: true,
+  infer: lossSpec,
+  lower({ p, logits, labels }) {
+    const { shifted, total } = exponentials(p, logits, [-1]);
+    const atLabel = p.map("select", isLabel(p, logits, labels), shifted, 0);
+    const picked = p.reduce("add", atLabel, [logits.rank - 1]);
+    return p.map("subtract", p.map("log", total), picked).reshape(labels.shape);
+  },
+  gradient: {
+    logits: ({ upstream, logits, labels }): Tensor =>
+      multiply(
+        expandDims(upstream, { axis: [-1] }),
+        subtract(softmax(logits), labelMask(shapeOnly(logits), labels)),
+      ),
+  },
+});
