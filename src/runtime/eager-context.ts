@@ -22,7 +22,7 @@ import { Interpreter } from "./interpreter.ts";
 import { MemoryAccount, Storage } from "./memory-account.ts";
 import type { PendingOp } from "./pending.ts";
 import type { PlanCache } from "./plan-cache.ts";
-import { Runner } from "./runner.ts";
+import { type Awaited, Runner } from "./runner.ts";
 
 export interface EagerOptions {
   readonly defaultFloat?: DType;
@@ -152,7 +152,7 @@ export class EagerContext implements Context, HandleOwner {
   async contentsOf(tensor: Tensor): Promise<Storage | Scalar> {
     const handle = this.own(tensor).retain();
     try {
-      await this.flush();
+      await new Promise<void>((ready) => this.flush({ handle, ready }).then(ready));
       this.faults.raiseOnRead(handle.fault);
       return handle.contents as Storage | Scalar;
     } finally {
@@ -204,12 +204,12 @@ export class EagerContext implements Context, HandleOwner {
     return previous;
   }
 
-  flush(): Promise<void> {
+  flush(awaited?: Awaited): Promise<void> {
     const { ops, assignments } = this;
     [this.ops, this.assignments, this.uploadedBytes] = [[], [], 0];
     if (ops.length + assignments.length === 0) return this.running;
     this.running = this.running.then(async () => {
-      await this.runner.run(ops);
+      await this.runner.run(ops, awaited);
       for (const { variable, value } of assignments) {
         variable.settle(value);
         if (value.fault) this.faults.addFailedStep(value.fault);
