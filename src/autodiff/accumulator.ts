@@ -84,7 +84,7 @@ export class AccumulatorContext implements Context {
   execute(signature: Signature, inputs: readonly Tensor[], origin?: string): Tensor[] {
     const { inner, accumulator } = this;
     const tangents = inputs.map((input) => accumulator.tangentOf(input));
-    const rule = registry.find(signature.op);
+    const rule = registry.find(signature);
     if (rule === notDifferentiable || tangents.every((tangent) => !tangent))
       return inner.execute(signature, inputs, origin);
     const expanded = rule === undefined && expand(this, signature, inputs, origin);
@@ -100,7 +100,7 @@ export class AccumulatorContext implements Context {
         );
         const sources = upstreams.filter((upstream) => upstream !== null);
         for (const source of sources) tape.watch(source);
-        const entry = { signature, inputs, outputs, saved: [], origin };
+        const entry = { signature, inputs, outputs, origin };
         const wanted = tangents.map((tangent) => tangent !== null);
         const gradients = runIn(new TapeContext(inner, tape), origin, () =>
           inputGradients(entry, upstreams, wanted, { registry, defaultZeros: false }),

@@ -1,7 +1,7 @@
 /** The backward walk. It alone undoes broadcasting and promotion, so that no rule has to. */
 
 import { isDifferentiable } from "../core/dtype.ts";
-import { formatShape, isKnown, shapesAgree } from "../core/shape.ts";
+import { formatShape, shapesAgree } from "../core/shape.ts";
 import { attributed, invalid, StatusError } from "../core/status.ts";
 import type { Signature } from "../ir/graph.ts";
 import { currentScope, runIn, type Tensor, temporary } from "../ops/context.ts";
@@ -14,6 +14,8 @@ export interface TapeEntry {
   readonly signature: Signature;
   readonly inputs: readonly Tensor[];
   readonly outputs: readonly Tensor[];
+  /** The inputs that were tracked when the op ran. Watching one later does not reach back. */
+  readonly tracked: readonly boolean[];
   /** The tensors whose values the rule reads. Of the others, only identity and spec remain. */
   readonly saved: readonly Tensor[];
   readonly origin: string | undefined;
@@ -37,9 +39,11 @@ export function backward(
   options: Options,
 ): Map<Tensor, Tensor> {
   const downstream = new Set(sources);
-  for (const { inputs, outputs } of entries) {
-    if (!inputs.some((input) => downstream.has(input))) continue;
-    for (const output of outputs) if (isDifferentiable(output.dtype)) downstream.add(output);
+  const wantedBy = ({ inputs, tracked }: TapeEntry): boolean[] =>
+    inputs.map((input, index) => tracked[index] && downstream.has(input));
+  for (const entry of entries) {
+    if (!wantedBy(entry).includes(true)) continue;
+    for (const output of entry.outputs) if (isDifferentiable(output.dtype)) downstream.add(output);
   }
 
   const gradients = new Map<Tensor, Tensor>();
@@ -52,7 +56,7 @@ export function backward(
   }
 
   for (const entry of entries.toReversed()) {
-    const wanted = entry.inputs.map((input) => downstream.has(input));
+    const wanted = wantedBy(entry);
     const upstreams = entry.outputs.map((output) => gradients.get(output) ?? null);
     if (!wanted.includes(true) || upstreams.every((upstream) => upstream === null)) continue;
     inputGradients(entry, upstreams, wanted, options).forEach((gradient, index) => {
@@ -62,24 +66,27 @@ export function backward(
   return gradients;
 }
 
+export function checkSeed({ target, gradient }: Seed): void {
+  if (!gradient || gradient.shape?.length === 0 || shapesAgree(gradient.shape, target.shape))
+    return;
+  const [needs, got] = [formatShape(target.shape), formatShape(gradient.shape)];
+  throw invalid(`gradient: an output gradient must have its target's shape ${needs}, got ${got}`);
+}
+
 function seedGradient({ target, gradient }: Seed): Tensor {
-  if (!gradient) return onesLike(shapeOnly(target));
-  const isScalar = isKnown(gradient.shape) && gradient.shape.length === 0;
-  if (!isScalar && !shapesAgree(gradient.shape, target.shape)) {
-    const [needs, got] = [formatShape(target.shape), formatShape(gradient.shape)];
-    throw invalid(`gradient: an output gradient must have its target's shape ${needs}, got ${got}`);
-  }
-  return broadcastLike(castTo(gradient, target.dtype), target);
+  return gradient
+    ? broadcastLike(castTo(gradient, target.dtype), target)
+    : onesLike(shapeOnly(target));
 }
 
 /** Applies one op's rule in the current scope, which owns the results. */
 export function inputGradients(
-  { signature, inputs, outputs, origin }: TapeEntry,
+  { signature, inputs, outputs, origin }: Omit<TapeEntry, "tracked" | "saved">,
   incoming: readonly (Tensor | null)[],
   wanted: readonly boolean[],
   { registry, defaultZeros }: Options,
 ): (Tensor | null)[] {
-  const rule = registry.find(signature.op);
+  const rule = registry.find(signature);
   if (typeof rule !== "function") {
     throw new StatusError("NOT_FOUND", `${signature.op}: no gradient is registered for this op`);
   }

@@ -4,8 +4,10 @@ import { releaseAll } from "../core/counted.ts";
 import { StatusError } from "../core/status.ts";
 import type { Signature } from "../ir/graph.ts";
 import { runIn, Tensor } from "../ops/context.ts";
+import { isMeasured } from "../ops/dynamic.ts";
 import { findOp, type GradientRule, type notDifferentiable } from "../ops/registry.ts";
 import { SpecContext } from "../ops/spec-context.ts";
+import { byRunningAgain } from "../ops/table/control.ts";
 
 type Entry = GradientRule | typeof notDifferentiable;
 
@@ -20,7 +22,10 @@ export class GradientRegistry {
     this.overrides.set(op, rule);
   }
 
-  find(op: string): Entry | undefined {
+  find(signature: Signature): Entry | undefined {
+    const { op } = signature;
+    // Such a function's parts have no shapes until it runs, so it cannot be taken apart here.
+    if (op === "call" && isMeasured(signature)) return byRunningAgain;
     return this.overrides.get(op) ?? findOp(op).gradient;
   }
 
@@ -46,7 +51,7 @@ export class GradientRegistry {
       standIns("outputs"),
     ];
     const tensors = [...inputs, ...outputs];
-    const rule = this.find(signature.op);
+    const rule = this.find(signature);
     if (typeof rule !== "function") return tensors.map(() => false);
     const context = new SpecContext(signature.defaultFloat);
     try {

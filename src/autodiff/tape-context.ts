@@ -21,7 +21,7 @@ export class TapeContext implements Context {
     const { inner, tape } = this;
     if (!inputs.some((input) => tape.tracks(input)))
       return inner.execute(signature, inputs, origin);
-    const rule = tape.registry.find(signature.op);
+    const rule = tape.registry.find(signature);
     const expanded = rule === undefined && expand(this, signature, inputs, origin);
     if (expanded) return expanded;
     const outputs = inner.execute(signature, inputs, origin);

@@ -9,7 +9,7 @@ import { notDifferentiable } from "../ops/registry.ts";
 import { zerosLike } from "../ops/table/arrays/creation.ts";
 import { shapeOnly } from "../ops/table/arrays/structure.ts";
 import { add } from "../ops/table/elementwise/arithmetic.ts";
-import { backward, type Seed, type TapeEntry } from "./backward.ts";
+import { backward, checkSeed, type Seed, type TapeEntry } from "./backward.ts";
 import { type GradientRegistry, standardGradients } from "./gradient-registry.ts";
 
 export interface TapeOptions {
@@ -68,7 +68,7 @@ export class Tape extends Counted {
     outputs: Tensor[],
     origin?: string,
   ): void {
-    const blocks = this.registry.find(signature.op) === notDifferentiable;
+    const blocks = this.registry.find(signature) === notDifferentiable;
     if (blocks || !outputs.some(({ dtype }) => isDifferentiable(dtype))) {
       for (const input of inputs) this.deadEnds.set(input, signature.op);
       return;
@@ -78,7 +78,7 @@ export class Tape extends Counted {
     const saved = [...inputs, ...outputs].filter((_, index) => read[index]);
     for (const tensor of saved) tensor.retain();
     for (const output of outputs) this.watch(output);
-    this.entries.push({ signature, inputs, outputs: [...outputs], saved, origin });
+    this.entries.push({ signature, inputs, outputs: [...outputs], tracked: wanted, saved, origin });
     if (this.entries.length >= this.pruneAt) this.prune();
   }
 
@@ -92,6 +92,7 @@ export class Tape extends Counted {
     const { targets, sources, outputGradients, unconnected } = request;
     const leaves = sources.map((s) => (s instanceof Variable ? (reads.get(s) ?? []) : [s]));
     const seeds: Seed[] = targets.map((target, i) => ({ target, gradient: outputGradients?.[i] }));
+    seeds.forEach(checkSeed);
     const watched = leaves.flat().filter((leaf) => tracked.has(leaf));
     // Spent first, so that a tape which is still active does not record its own backward ops.
     if (!this.options.persistent) this.forget();

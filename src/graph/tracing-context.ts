@@ -37,6 +37,8 @@ interface Node {
 }
 
 export class TracingContext implements Context {
+  /** If set, `finish` throws it. */
+  failure: StatusError | undefined;
   private parameters: Tensor[] = [];
   private nodes: Node[] = [];
   private captures = new Set<Tensor>();
@@ -81,6 +83,7 @@ export class TracingContext implements Context {
   /** Ends the trace. */
   finish(results: readonly Tensor[]): TracedFunction {
     this.requireOpen();
+    if (this.failure) throw this.failure;
     for (const result of results) this.admit(result);
     const entries = [...this.variables];
     const changed = entries.filter(([, { initial, current }]) => current !== initial);

@@ -12,9 +12,9 @@ import { byteSize, formatSpec, type KnownSpec, sameSpec, type TensorSpec } from 
 import { attributed, invalid, StatusError } from "../core/status.ts";
 import { leakedTensorError, TracedTensor } from "../graph/tracing-context.ts";
 import type { Signature } from "../ir/graph.ts";
-import { type Context, runIn, type Tensor, type Variable } from "../ops/context.ts";
+import type { Context, Tensor, Variable } from "../ops/context.ts";
 import { requireAddressable } from "../ops/signature.ts";
-import { identity } from "../ops/table/arrays/structure.ts";
+
 import { agreed } from "../ops/table/control.ts";
 import { FaultLog } from "./fault-log.ts";
 import { type Contents, EagerVariable, Handle, type HandleOwner } from "./handle.ts";
@@ -22,7 +22,8 @@ import { Interpreter } from "./interpreter.ts";
 import { MemoryAccount, Storage } from "./memory-account.ts";
 import type { PendingOp } from "./pending.ts";
 import type { PlanCache } from "./plan-cache.ts";
-import { type Awaited, Runner } from "./runner.ts";
+import { Runner } from "./runner.ts";
+import { WorkQueue } from "./work-queue.ts";
 
 export interface EagerOptions {
   readonly defaultFloat?: DType;
@@ -31,11 +32,6 @@ export interface EagerOptions {
   readonly aborter?: AbortController;
 }
 
-const fullAtOps = 2048;
-/** Queued ops keep their inputs alive, so a loop that uploads and never reads must not outrun them. */
-const fullAtUploadedBytes = 256 << 20;
-/** Long enough for a client to send the rest of a step, so that loops are cut at the same places. */
-const idleMs = 50;
 /** Smaller tensors cannot matter to a limit, so their ops skip the check. */
 const checkedFromBytes = 1 << 16;
 
@@ -50,13 +46,7 @@ export class EagerContext implements Context, HandleOwner {
   readonly faults = new FaultLog();
   liveTensors = 0;
   private readonly aborter: AbortController;
-  private readonly runner: Runner;
-  private ops: PendingOp[] = [];
-  private assignments: { variable: EagerVariable; value: Handle }[] = [];
-  private uploadedBytes = 0;
-  /** Ends when all that has been flushed has run. */
-  private running: Promise<void> = Promise.resolve();
-  private idleTimer: NodeJS.Timeout | undefined;
+  private readonly queue: WorkQueue;
 
   constructor(
     private readonly plans: PlanCache,
@@ -65,13 +55,14 @@ export class EagerContext implements Context, HandleOwner {
     this.defaultFloat = options.defaultFloat ?? "float32";
     this.account = options.account ?? new MemoryAccount("the memory limit", Infinity);
     this.aborter = options.aborter ?? new AbortController();
-    this.runner = new Runner(
+    const runner = new Runner(
       plans,
       this.account,
       this.aborter.signal,
       (fault) => this.faults.add(fault),
       (op) => this.interpret(op),
     );
+    this.queue = new WorkQueue(runner, this.faults);
   }
 
   get deviceName(): string {
@@ -91,7 +82,7 @@ export class EagerContext implements Context, HandleOwner {
     const handles = inputs.map((input) => this.own(input));
     for (const handle of handles) handle.retain();
     const outputs = specs.map((spec) => new Handle(spec, this));
-    this.ops.push({ signature, inputs: handles, outputs, origin });
+    this.queue.add({ signature, inputs: handles, outputs, origin });
     return outputs.slice();
   }
 
@@ -100,9 +91,9 @@ export class EagerContext implements Context, HandleOwner {
   }
 
   read(variable: Variable): Tensor {
-    const { value } = variable as EagerVariable;
-    if (value.contents === undefined) return runIn(this, undefined, () => [identity(value)])[0];
-    return this.alias(value);
+    const value = new Handle(variable, this);
+    this.queue.read(variable as EagerVariable, value);
+    return value;
   }
 
   assign(target: Variable, tensor: Tensor): void {
@@ -110,12 +101,14 @@ export class EagerContext implements Context, HandleOwner {
     if (!sameSpec(variable, value)) {
       throw invalid(`assign: the value must be ${formatSpec(variable)}, got ${formatSpec(value)}`);
     }
-    variable.set(value);
-    this.assignments.push({ variable: variable.retain(), value: value.retain() });
+    this.queue.assign(variable, value);
   }
 
   variable(initial: Tensor): Variable {
-    return new EagerVariable(this.own(initial));
+    const value = this.own(initial);
+    const variable = new EagerVariable(value);
+    if (value.contents === undefined) this.queue.assign(variable, value);
+    return variable;
   }
 
   /** A tensor whose bytes the caller must write before anything uses it. */
@@ -125,7 +118,7 @@ export class EagerContext implements Context, HandleOwner {
     const storage = attributed(formatSpec(spec), () =>
       Storage.allocate(this.plans.device, this.account, bytes),
     );
-    this.uploadedBytes += bytes;
+    this.queue.noteUpload(bytes);
     return [new Handle(spec, this, storage), storage];
   }
 
@@ -152,7 +145,7 @@ export class EagerContext implements Context, HandleOwner {
   async contentsOf(tensor: Tensor): Promise<Storage | Scalar> {
     const handle = this.own(tensor).retain();
     try {
-      await new Promise<void>((ready) => this.flush({ handle, ready }).then(ready));
+      await new Promise<void>((ready) => this.queue.flush({ handle, ready }).then(ready));
       this.faults.raiseOnRead(handle.fault);
       return handle.contents as Storage | Scalar;
     } finally {
@@ -186,44 +179,20 @@ export class EagerContext implements Context, HandleOwner {
     this.faults.raiseAny();
   }
 
-  /**
-   * Call between batches of ops. Starts a full queue, and then waits for the run before it, which
-   * keeps a client at most one run ahead of the kernels.
-   */
+  /** See `WorkQueue.pace`. */
   pace(): Promise<void> | undefined {
-    if (this.ops.length + this.assignments.length === 0) return undefined;
-    if (
-      this.ops.length + this.assignments.length < fullAtOps &&
-      this.uploadedBytes < fullAtUploadedBytes
-    ) {
-      this.idleTimer = this.idleTimer?.refresh() ?? setTimeout(() => this.flush(), idleMs).unref();
-      return undefined;
-    }
-    const previous = this.running;
-    void this.flush();
-    return previous;
+    return this.queue.pace();
   }
 
-  flush(awaited?: Awaited): Promise<void> {
-    const { ops, assignments } = this;
-    [this.ops, this.assignments, this.uploadedBytes] = [[], [], 0];
-    if (ops.length + assignments.length === 0) return this.running;
-    this.running = this.running.then(async () => {
-      await this.runner.run(ops, awaited);
-      for (const { variable, value } of assignments) {
-        variable.settle(value);
-        if (value.fault) this.faults.addFailedStep(value.fault);
-        releaseAll([variable, value]);
-      }
-    });
-    return this.running;
+  /** Starts the queued work, and ends when it has run. */
+  flush(): Promise<void> {
+    return this.queue.flush();
   }
 
   /** Stops queued and running work. */
   close(): Promise<void> {
-    clearTimeout(this.idleTimer);
     this.aborter.abort(new StatusError("CANCELLED", "the session was closed"));
-    return this.flush();
+    return this.queue.close();
   }
 
   /** Reads values in this context, and runs ops in `context`, which may be a tape around it. */

@@ -27,7 +27,7 @@ export class FaultLog {
     this.failedStep = undefined;
     throw new StatusError(
       fault.code,
-      `${fault.message}; the step's variables were left as they were`,
+      `${fault.message}; the variables that depend on it were left as they were`,
       fault.reason,
     );
   }

@@ -64,37 +64,26 @@ export class Handle extends Tensor implements KnownSpec {
 export class EagerVariable extends Variable {
   readonly dtype: DType;
   readonly shape: Shape;
-  /** What the next read gives. It may not have been computed yet. */
+  /** Assignments that are queued or running. Until there are none, `value` is not final. */
+  unsettled = 0;
   value: Handle;
-  /** The last value known to be good, to which a failed step returns. */
-  private sound: Handle;
 
   constructor(initial: Handle) {
     super();
     ({ dtype: this.dtype, shape: this.shape } = initial);
     this.value = initial.retain();
-    this.sound = initial.retain();
   }
 
-  set(value: Handle): void {
+  /** Called for each assigned value, in order, once it has been computed or has failed. */
+  settle(value: Handle): void {
+    this.unsettled--;
+    if (value.fault) return;
     const previous = this.value;
     this.value = value.retain();
     previous.release();
   }
 
-  /** Called for each assigned value, in order, once it has been computed or has failed. */
-  settle(value: Handle): void {
-    if (!value.fault) {
-      const previous = this.sound;
-      this.sound = value.retain();
-      previous.release();
-    } else if (this.value === value) {
-      this.set(this.sound);
-    }
-  }
-
   protected override dispose(): void {
     this.value.release();
-    this.sound.release();
   }
 }

@@ -3,43 +3,25 @@
  * their parts as eager ops, so the stretches between two decisions are compiled like any others.
  */
 
-import { setImmediate } from "node:timers/promises";
 import { Tape } from "../autodiff/tape.ts";
 import { TapeContext } from "../autodiff/tape-context.ts";
 import { releaseAll } from "../core/counted.ts";
 import type { Scalar } from "../core/scalar.ts";
 import { attributed } from "../core/status.ts";
-import type { Attrs, Graph, Signature } from "../ir/graph.ts";
+import type { Attrs, Graph } from "../ir/graph.ts";
 import { apply } from "../ops/apply.ts";
 import { type Context, runIn, type Tensor } from "../ops/context.ts";
+import { hasDynamicOps } from "../ops/dynamic.ts";
 import { findOp, needsMeasuring } from "../ops/registry.ts";
 import { identity } from "../ops/table/arrays/structure.ts";
 import { agreed, call } from "../ops/table/control.ts";
-
-/** An endless loop of cheap steps must still let the server answer. */
-const breatheEveryMs = 2;
-
-const dynamicGraphs = new WeakMap<Graph, boolean>();
-
-function hasDynamicOps(graph: Graph): boolean {
-  const dynamic =
-    dynamicGraphs.get(graph) ?? graph.nodes.some(({ signature }) => isDynamic(signature));
-  dynamicGraphs.set(graph, dynamic);
-  return dynamic;
-}
-
-/** Whether the op needs the interpreter, since no fixed plan can do it. */
-export function isDynamic({ op, attrs }: Signature): boolean {
-  if (op === "call") return hasDynamicOps(attrs.function as Graph);
-  const record = findOp(op);
-  return record.interpreted || needsMeasuring(record, attrs);
-}
+import { Breath } from "./breath.ts";
 
 type Origin = string | undefined;
 
 /** Arguments are borrowed and results are owned, as with a context. */
 export class Interpreter {
-  private lastBreath = performance.now();
+  private readonly breath = new Breath();
 
   constructor(
     private readonly context: Context,
@@ -136,7 +118,7 @@ export class Interpreter {
         if (!(await this.readScalar(predicate).finally(() => predicate.release()))) break;
         replaceLast(await this.call(body, [...state, ...fixed], origin));
         agreed("loop value", args.slice(0, state.length), state);
-        await this.breathe();
+        await this.breath.takeIfDue();
       }
       return state.map((value) => value.retain());
     } finally {
@@ -176,11 +158,5 @@ export class Interpreter {
     } finally {
       releaseAll(held);
     }
-  }
-
-  private async breathe(): Promise<void> {
-    if (performance.now() - this.lastBreath < breatheEveryMs) return;
-    await setImmediate();
-    this.lastBreath = performance.now();
   }
 }

@@ -27,9 +27,9 @@ def cond(
     """
     session = _dispatch.session_of([predicate, *_nest.flatten(operands)[0]])
     if not session.traces or not isinstance(predicate, Tensor):
-        return (true_fn if _holds("cond", predicate) else false_fn)(*operands)
-    taken = Trace(session, [], lambda _: _tensors(true_fn(*operands)))
-    otherwise = Trace(session, [], lambda _: _tensors(false_fn(*operands)))
+        return (true_fn if _holds("cond", predicate) else false_fn)(*_copies(operands))
+    taken = Trace(session, [], lambda _: _tensors(true_fn(*_copies(operands))))
+    otherwise = Trace(session, [], lambda _: _tensors(false_fn(*_copies(operands))))
     if taken.layout != otherwise.layout:
         raise _errors.InvalidArgumentError(
             "cond: both branches must return the same nesting of tensors"
@@ -52,10 +52,10 @@ def while_loop(cond: Callable[..., TensorLike], body: Callable[..., Any], loop_v
     session = _dispatch.session_of(state)
 
     def test(values: list[Tensor]) -> TensorLike:
-        return cond(*_nest.unflatten(structure, values))
+        return cond(*_nest.unflatten(structure, _copies(values)))
 
     def advance(values: list[Tensor]) -> list[Tensor]:
-        given = _nest.unflatten(structure, values)
+        given = _nest.unflatten(structure, _copies(values))
         result = body(*given)
         if len(given) == 1 and (lone or not isinstance(result, list | tuple)):
             result = (result,)
@@ -85,6 +85,11 @@ def _traced_loop(
     body = Trace(session, specs, advance)
     attrs = (("condition", condition.id), ("body", body.id))
     return _dispatch.run_many("while_loop", state, attrs, len(state), session)
+
+
+def _copies(nest: Any) -> Any:
+    """So that `+=` in a branch or body changes neither the caller's tensors nor each other."""
+    return _nest.map_leaves(lambda leaf: leaf.__copy__() if type(leaf) is Tensor else leaf, nest)
 
 
 def _tensors(nest: Any) -> Any:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import os
 import sys
-import weakref
 from collections.abc import Callable, Sequence
 from operator import index
 from types import FrameType
@@ -31,7 +30,8 @@ _COMMON_EXPONENTS = {-2, -1, -0.5, 0.5, 1, 2, 3, 4}
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 # Ids for outputs whose number only the server knows, far from those that are counted one by one.
-_open_ended_ids = itertools.count(1 << 40, 1 << 20)
+_FIRST_OPEN_ENDED_ID = 1 << 40
+_open_ended_ids = itertools.count(_FIRST_OPEN_ENDED_ID, 1 << 20)
 
 
 def run(name: str, operands: Sequence[TensorLike], attrs: Attrs = ()) -> Tensor:
@@ -153,7 +153,23 @@ def new_tensor(spec: Spec, id: int) -> Tensor:
 
 def mark_traced(tensor: Tensor) -> None:
     """If the tensor outlives the trace, using it will raise at once."""
-    tensor._spec.session.traces[-1].append(weakref.ref(tensor))
+    tensor._spec.session.traces[-1][id(tensor)] = tensor
+
+
+def is_traced(tensor: Tensor) -> bool:
+    return any(id(tensor) in made for made in tensor._spec.session.traces)
+
+
+def require_writable(tensor: Tensor) -> None:
+    """A trace runs once, so a write to a tensor from outside it could not mean what it says."""
+    session = tensor._spec.session
+    if not session.traces or id(tensor) in session.traces[-1]:
+        return
+    if not session.trace_starts[-1] <= tensor._id < _FIRST_OPEN_ENDED_ID:
+        raise _errors.FailedPreconditionError(
+            "a traced function or branch cannot write to a tensor from outside it; "
+            "write to a copy, `tw.asarray(t, copy=True)`, or make it a Variable"
+        )
 
 
 def location() -> tuple[Command, ...]:
@@ -218,7 +234,12 @@ def _plain(value: Any, op: str) -> Any:
         return tuple(_plain(item, op) for item in value)
     if isinstance(value, DType | np.dtype | type):
         return as_dtype(value).name
-    if isinstance(value, Handle):
+    if isinstance(value, _tensor.Tensor):
+        if is_traced(value):
+            raise _errors.DTypeError(
+                f"{op}: an option must be known while tracing, but got a traced tensor or a "
+                "float argument; pass an int, or let the function close over the value"
+            )
         return _plain(np.asarray(value), op)
     if value is None or isinstance(value, bool | float | str | bytes):
         return value
@@ -239,7 +260,12 @@ def _run_unprepared(
         {_KINDS[kind]: value} if isinstance(kind, type) else value
         for kind, value in zip(kinds, values, strict=True)
     ]
-    options = {"attrs": dict(_plain(attrs, str(name))), "outputs": count}
+    options: dict[str, Any] = {"attrs": dict(_plain(attrs, str(name))), "outputs": count}
+
+    if session.traces and name == "reshape" and None in np.atleast_1d(options["attrs"]["shape"]):
+        raise _errors.InvalidArgumentError(
+            "reshape: a size is None, as it is unknown while tracing; take it from tw.shape(x)"
+        )
 
     def learn(answer: dict[str, Any]) -> tuple[Spec, ...]:
         outputs = tuple(map(session.spec_from_wire, answer["outputs"]))

@@ -6,6 +6,7 @@ import functools
 import inspect
 import reprlib
 import types
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar, overload
@@ -74,6 +75,9 @@ class Function(Generic[P, R]):
         self._latest: dict[str, str] | None = None
         self._f = f
         self._traces: OrderedDict[object, Trace] = OrderedDict()
+        self._methods: dict[int, _Method] = {}
+        if isinstance(input_signature, TensorSpec):
+            input_signature = [input_signature]
         self._signature = None if input_signature is None else _nest.flatten(tuple(input_signature))
         if self._signature and not all(isinstance(spec, TensorSpec) for spec in self._signature[0]):
             raise _errors.DTypeError("input_signature must hold a tw.TensorSpec for each argument")
@@ -81,10 +85,13 @@ class Function(Generic[P, R]):
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., R]:
         if instance is None:
             return self
-        # Each instance has traces of its own, which go when it goes.
-        bound = Function(types.MethodType(self._f, instance), None)
-        bound._signature = self._signature
-        return vars(instance).setdefault(f"_traced_{id(self)}", bound)  # type: ignore[no-any-return]
+        # Each instance has traces of its own, which go when it goes and are not copied with it.
+        method = self._methods.get(id(instance))
+        if method is None:
+            weakref.finalize(instance, self._methods.pop, id(instance), None)
+            method = self._methods[id(instance)] = _Method(self._f, None)
+            method._signature = self._signature
+        return types.MethodType(method, instance)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         leaves, structure = _nest.flatten((args, dict(sorted(kwargs.items()))))
@@ -93,7 +100,12 @@ class Function(Generic[P, R]):
             specs, argument_structure = self._signature
             leaves = self._conform(args, kwargs, session)
             structure = (tuple, None, (argument_structure, _nest.flatten({})[1]))
-            keys: list[object] = [session.spec(spec.dtype, spec.shape) for spec in specs]
+            keys = [
+                _key_of(leaf)
+                if isinstance(leaf, Variable)
+                else session.spec(spec.dtype, spec.shape)
+                for leaf, spec in zip(leaves, specs, strict=True)
+            ]
         else:
             leaves = [_as_leaf(leaf, session) for leaf in leaves]
             keys = [_key_of(leaf) for leaf in leaves]
@@ -153,12 +165,18 @@ class Function(Generic[P, R]):
         parts = _nest.flatten_like(
             structure, args, "the arguments do not match input_signature, which"
         )
-        return [
-            part
-            if isinstance(part, Tensor | int | float)
-            else _transfer.to_tensor(part, _dtype_for(part, spec), session)
-            for part, spec in zip(parts, specs, strict=True)
-        ]
+        return [_as_argument(part, spec, session) for part, spec in zip(parts, specs, strict=True)]
+
+
+class _Method(Function[..., Any]):
+    """Holds its instance only during a call, so that it does not keep it alive."""
+
+    def __call__(self, instance: object, /, *args: Any, **kwargs: Any) -> Any:
+        outer, self._f = self._f, types.MethodType(vars(self)["__wrapped__"], instance)
+        try:
+            return super().__call__(*args, **kwargs)
+        finally:
+            self._f = outer
 
 
 def _describe(leaf: Any, key: object) -> str:
@@ -183,14 +201,22 @@ def _argument_names(f: Callable[..., Any], structure: _nest.Structure) -> list[s
     ]
 
 
-def _dtype_for(value: Any, spec: TensorSpec) -> Any:
-    """The spec's dtype, unless converting would change the kind, which the server then refuses."""
-    given = np.asarray(value).dtype
-    return (
-        spec.dtype
-        if np.size(value) == 0 or np.can_cast(given, spec.dtype.dtype, "same_kind")
-        else None
-    )
+def _as_argument(value: Any, spec: TensorSpec, session: Session) -> Any:
+    """Converts to the spec's dtype, unless that changes the kind, which the server then refuses."""
+    if isinstance(value, Variable):
+        # It is passed as itself, so the server never holds it against the spec.
+        if value.dtype is not spec.dtype:
+            raise _errors.DTypeError(f"call: the variable must be {spec.dtype}, got {value.dtype}")
+        _dispatch.run("ensure_shape", (value,), (("shape", spec.shape),))
+    if isinstance(value, Tensor | int | float):
+        return value
+    array, wanted = np.asarray(value), spec.dtype.dtype
+    if array.size and array.dtype.kind in "iu" and wanted.kind in "iu":
+        # As Python ints, the extremes raise if they do not fit.
+        _transfer.to_tensor([int(array.min()), int(array.max())], spec.dtype, session)
+    elif array.size and not np.can_cast(array.dtype, wanted, "same_kind"):
+        return _transfer.to_tensor(value, None, session)
+    return _transfer.to_tensor(array, spec.dtype, session)
 
 
 @overload

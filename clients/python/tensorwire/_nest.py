@@ -52,14 +52,18 @@ def flatten_like(structure: Structure, nest: Any, subject: str) -> list[Any]:
             if extra is None
             else f"a dict with keys {list(extra[0])}"
         )
-        raise InvalidArgumentError(
-            f"{subject} needs {needs}, got a {type(nest).__name__} that is not"
-        )
+        raise InvalidArgumentError(f"{subject} needs {needs}, got {_summary(nest)}")
     return [
         leaf
         for child, part in zip(children, parts, strict=True)
         for leaf in flatten_like(child, part, subject)
     ]
+
+
+def _summary(nest: Any) -> str:
+    if isinstance(nest, dict):
+        return f"keys {list(nest)}"
+    return f"{len(nest)}" if isinstance(nest, list | tuple) else f"a {type(nest).__name__}"
 
 
 def _take_apart(nest: Any, leaves: list[Any]) -> Structure:

@@ -55,8 +55,10 @@ class Session:
         self.deferred = deferred
         self.channel = Channel(transport, f"/v1/sessions/{opened['session']}")
         self.signatures = SignatureCache(opened["prepared_slots"])
-        # For each trace in progress, the tensors that it has made.
-        self.traces: list[list[weakref.ref[Tensor]]] = []
+        # For each trace in progress, the tensors that it has made, by address.
+        # `trace_starts` has the first id of each, after which come its uploads.
+        self.traces: list[weakref.WeakValueDictionary[int, Tensor]] = []
+        self.trace_starts: list[int] = []
         self._specs: weakref.WeakValueDictionary[object, Spec] = weakref.WeakValueDictionary()
         self.random_state: Variable | None = None
         self._stats_requests = 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
@@ -67,7 +68,7 @@ class GradientTape:
             unconnected: What a source gets if the target does not depend on it.
         """
         targets, target_structure = _nest.flatten(target)
-        targets = [t.read_value() if isinstance(t, Variable) else t for t in targets]
+        targets = [self._read(t) if isinstance(t, Variable) else t for t in targets]
         target_ids = self._ids("gradient", targets)
         leaves, structure = _nest.flatten(sources)
         seeds = self._seeds(output_gradients, targets, target_structure)
@@ -100,6 +101,11 @@ class GradientTape:
         """Why the latest `gradient` gave None for `source`, or None if it did not."""
         reason = self._reasons.get(source._id)
         return reason if isinstance(reason, str) else None
+
+    def _read(self, variable: Variable) -> Tensor:
+        """A variable that is itself a target must be read where this tape sees it."""
+        with contextlib.nullcontext() if self._recording else self:
+            return variable.read_value()
 
     def _seeds(
         self, given: Any, targets: Sequence[Tensor], structure: _nest.Structure

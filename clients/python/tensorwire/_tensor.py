@@ -149,7 +149,7 @@ class Tensor(Handle):
         return self
 
     def __bool__(self) -> bool:
-        if any(made() is self for trace in self._spec.session.traces for made in trace):
+        if _dispatch.is_traced(self):
             raise _errors.DTypeError(
                 "a traced tensor has no value, so `if`, `while`, `and` and `or` cannot test it; "
                 "use tw.cond, tw.while_loop or tw.where, or return it from the function"
@@ -209,6 +209,7 @@ class Tensor(Handle):
 
     def _replace(self, value: TensorLike) -> None:
         """Takes a new value of the same dtype and shape. Slices and tapes keep the old one."""
+        _dispatch.require_writable(self)
         new = self._conform(value)
         self._id, new._id = new._id, self._id
         if self._spec.session.traces:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -29,7 +30,8 @@ class Trace(Remote):
         channel.ask(
             "trace", first, [{"dtype": spec.dtype.name, "shape": spec.shape} for spec in parameters]
         )
-        session.traces.append([])
+        session.traces.append(weakref.WeakValueDictionary())
+        session.trace_starts.append(first)
         end: tuple[object, ...] = ("abandon_trace",)
         try:
             returned = body(
@@ -44,9 +46,9 @@ class Trace(Remote):
             end = ("end_trace", self.id, [result._id for result in results])
         finally:
             channel.queue.append(end)
-            for reference in session.traces.pop():
-                if (tensor := reference()) is not None:
-                    tensor._spec = _leaked(tensor._spec)
+            session.trace_starts.pop()
+            for tensor in list(session.traces.pop().values()):
+                tensor._spec = _leaked(tensor._spec)
 
     def call(self, operands: Sequence[TensorLike]) -> Any:
         attrs = (("function", self.id),)

@@ -115,6 +115,11 @@ def upload(array: NDArray[Any], dtype: DType, session: Session) -> Tensor:
 
 
 def download(tensor: Tensor) -> NDArray[Any]:
+    if _dispatch.is_traced(tensor):
+        raise _errors.DTypeError(
+            "a traced tensor has no value for Python or NumPy to use while its function is traced; "
+            "use tw's ops on it, or return it from the function"
+        )
     channel = tensor._spec.session.channel
     if isinstance(tensor._spec, PendingSpec) and tensor._spec.outcome is None:
         # The size is not known yet. Most reads are small, and those take one round trip.

@@ -112,6 +112,8 @@ def integers(
 def permutation(x: TensorLike) -> Tensor:
     """The integers below `x` in random order or, for a tensor, its rows in random order."""
     if isinstance(x, int | np.integer):
+        if x < 0:
+            raise _errors.InvalidArgumentError(f"permutation: needs a count or a tensor, got {x}")
         return _draw(raw.random_permutation, zeros(int(x), dtype=bool))
     return take(x, _draw(raw.random_permutation, raw.extent(x, 0)), axis=0)
 

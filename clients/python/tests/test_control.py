@@ -163,3 +163,34 @@ def test_a_retrace_names_its_cause():
     assert f.retrace_reason == "training was True and is now False"
     f({"w": [tw.ones(3)]}, False)
     assert f.retrace_reason.startswith("params['w'][0] was a float32 tensor of shape (2,) and")
+
+
+@BOTH_WAYS
+def test_in_place_operators_stay_inside_a_body_or_branch(wrap):
+    def body(i, total):
+        i += 1
+        total += 10
+        return i, total
+
+    def f(z):
+        return (
+            *tw.while_loop(lambda i, _: i < 3, body, (z, z)),
+            *tw.cond(z == 0, body, body, z, z),
+            z,
+        )
+
+    assert list(map(int, wrap(f)(tw.asarray(0)))) == [3, 30, 1, 10, 0]
+
+
+def test_a_branch_can_guard_against_an_empty_batch():
+    @tw.function(input_signature=tw.TensorSpec([None]))
+    def greatest(x):
+        return tw.cond(tw.shape(x)[0] > 0, lambda: tw.max(x), lambda: -1.0)
+
+    assert [float(greatest(x)) for x in ([], [2, 5])] == [-1, 5]
+
+
+def test_gradients_pass_through_a_function_with_a_mask():
+    f = tw.function(lambda x: tw.sum(x[x > 0] ** 2))
+    assert tw.grad(f)(np.array([3.0, -2.0, 1.0])).tolist() == [6, 0, 2]
+    assert float(tw.jvp(f, [np.array([1.0, -2.0])], [np.ones(2)])[1]) == 2

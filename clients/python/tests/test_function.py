@@ -1,4 +1,5 @@
 import collections
+import copy
 
 import numpy as np
 import pytest
@@ -154,3 +155,51 @@ def test_unknown_sizes_can_be_used_in_shapes():
         np.testing.assert_array_equal(filled, np.full((shape[1] + 1, shape[0]), 7 * (shape[0] - 9)))
         assert zeros.shape == shape
     assert f.trace_count == 1
+
+
+def test_a_copied_model_uses_its_own_weights_and_frees_its_traces(session):
+    class Model:
+        @tw.function
+        def __call__(self, x):
+            return x * self.w
+
+    original = Model()
+    original.w = tw.Variable(2.0)
+    assert float(original(1.0)) == 2
+    for duplicate in (copy.copy(original), copy.deepcopy(original)):
+        duplicate.w = tw.Variable(5.0)
+        assert float(duplicate(1.0)) == 5
+    del original, duplicate
+    assert session.stats().live_tensors == 0
+
+
+def test_a_variable_stays_itself_under_an_input_signature():
+    v = tw.Variable([1.0, 2.0])
+    f = tw.function(lambda x: x.assign_add(1.0), [tw.TensorSpec([None])])
+    f(v)
+    assert v.tolist() == [2, 3]
+    with pytest.raises(ValueError, match="shapes must agree"):
+        f(tw.Variable(1.0))
+
+
+def test_integer_arguments_must_fit_their_spec():
+    f = tw.function(lambda x: x, [tw.TensorSpec([1], tw.uint8)])
+    assert f([3]).tolist() == [3]
+    with pytest.raises(OverflowError):
+        f(np.array([256]))
+
+
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (lambda x, outer: outer.__iadd__(1), "cannot write to a tensor from outside"),
+        (lambda x, _: float(tw.sum(x)), "while its function is traced"),
+        (lambda x, _: tw.random.normal(tw.shape(x)), "^random_normal: an option must be known"),
+        (lambda x, _: tw.reshape(x, (x.shape[0], -1)), r"take it from tw.shape"),
+    ],
+)
+def test_what_tracing_cannot_do_is_named(f, message):
+    outer = tw.asarray(1.0)
+    with pytest.raises(tw.Error, match=message):
+        tw.function(lambda x: f(x, outer), [tw.TensorSpec([None])])([1.0])
+    assert float(outer) == 1

@@ -175,3 +175,23 @@ def test_the_checker_rejects_a_slightly_wrong_gradient():
     tw.check_gradients(right_only_at_first_order, [np.array([0.3, 1.0])])
     with pytest.raises(tw.GradientCheckError, match="order 2"):
         tw.check_gradients(right_only_at_first_order, [np.array([0.3, 1.0])], order=2)
+
+
+def test_watching_late_does_not_reach_back(session):
+    a, b = tw.asarray(2.0), tw.asarray(3.0)
+    with tw.GradientTape() as tape:
+        tape.watch(a)
+        y = (a + 1) * b
+        session.sync()
+        tape.watch(b)
+    da, db = tape.gradient(y, [a, b])
+    assert (float(da), db) == (3, None)
+
+
+def test_a_refused_output_gradient_does_not_spend_the_tape():
+    v = tw.Variable([1.0, 2.0])
+    with tw.GradientTape() as tape:
+        pass
+    with pytest.raises(ValueError, match="target's shape"):
+        tape.gradient(v, v, np.ones(3))
+    assert tape.gradient(v, v).tolist() == [1, 1]

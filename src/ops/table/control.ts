@@ -3,7 +3,7 @@
 import { booleans, type DType, isDifferentiable, requireDType } from "../../core/dtype.ts";
 import { allAxes, mergeShapes, requireRank, shapesAgree } from "../../core/shape.ts";
 import { formatSpec, type TensorSpec } from "../../core/spec.ts";
-import { invalid } from "../../core/status.ts";
+import { invalid, StatusError } from "../../core/status.ts";
 import { Graph, type Signature } from "../../ir/graph.ts";
 import { apply } from "../apply.ts";
 import * as attr from "../attrs.ts";
@@ -69,7 +69,7 @@ export const call = defineMultiOp({
 const singleOpGraphs = new WeakMap<Signature, Graph>();
 
 /** The path that an op took is known only as it runs, so its gradient runs it again, on a tape. */
-const byRunningAgain: GradientRule = ({ signature, inputs, upstreams, wanted }) => {
+export const byRunningAgain: GradientRule = ({ signature, inputs, upstreams, wanted }) => {
   const graph =
     singleOpGraphs.get(signature) ??
     new Graph(
@@ -130,9 +130,16 @@ export const cond = defineMultiOp({
   interpreted: true,
   infer({ predicate, args, if_true, if_false, defaultFloat }) {
     requirePredicate("the predicate", predicate);
-    const [taken, otherwise] = [if_true, if_false].map((graph) =>
-      resultSpecs(graph, args, defaultFloat),
-    );
+    // A branch may exist to keep the other from sizes that it refuses, such as an empty batch.
+    const [taken, otherwise] = [if_true, if_false].map((graph) => {
+      agreed("argument", graph.parameters, args);
+      try {
+        return resultSpecs(graph, args, defaultFloat);
+      } catch (error) {
+        if (error instanceof StatusError) return graph.outputSpecs();
+        throw error;
+      }
+    });
     return agreed("the false branch's result", taken, otherwise);
   },
   gradient: byRunningAgain,

@@ -2,7 +2,7 @@
 
 import { Accumulator } from "../../autodiff/accumulator.ts";
 import { Tape } from "../../autodiff/tape.ts";
-import { attributed, invalid, quote } from "../../core/status.ts";
+import { asStatus, attributed, invalid, quote } from "../../core/status.ts";
 import * as attr from "../../ops/attrs.ts";
 import { Tensor, Variable } from "../../ops/context.ts";
 import type { Handle } from "../../runtime/handle.ts";
@@ -137,7 +137,12 @@ const commands: Readonly<Record<string, Command>> = {
   },
 
   assign({ objects, contexts }, [variable, value]) {
-    contexts.current.assign(objects.get(variable, Variable), objects.get(value, Tensor));
+    try {
+      contexts.current.assign(objects.get(variable, Variable), objects.get(value, Tensor));
+    } catch (error) {
+      contexts.failTrace(asStatus(error));
+      throw error;
+    }
   },
 
   tape({ objects }, [id, given]) {

@@ -56,6 +56,11 @@ export class ContextStack {
     return trace;
   }
 
+  /** A function that lacks one of its assignments must never be made. */
+  failTrace(error: StatusError): void {
+    if (this.isTracing) (this.top.base as TracingContext).failure ??= error;
+  }
+
   /** The caller must finish or abandon the trace. */
   endTrace(): TracingContext {
     if (!this.isTracing)

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from .. import _errors, _nest
+from .. import _errors, _nest, raw
 from .._creation import asarray
 from .._dtypes import float32, float64
 from .._ops import maximum, minimum, zeros
@@ -58,7 +58,9 @@ class Optimizer(ABC):
                 assignments += zip(
                     [param, *state], self._update(param, gradient, state, step, lr), strict=False
                 )
-        for variable, value in assignments:
+        variables, values = zip(*assignments, strict=True)
+        # The outputs of one op fail together, so a spoiled gradient stops the whole step.
+        for variable, value in zip(variables, raw.identity_n(values), strict=True):
             variable.assign(value)
 
     def state_dict(self) -> dict[str, Tensor]:

@@ -1,0 +1,14 @@
+import { setImmediate } from "node:timers/promises";
+
+const longestStretchMs = 2;
+
+/** Cheap runs end without leaving the event loop, so a long chain of them must step aside. */
+export class Breath {
+  private last = performance.now();
+
+  async takeIfDue(): Promise<void> {
+    if (performance.now() - this.last < longestStretchMs) return;
+    await setImmediate();
+    this.last = performance.now();
+  }
+}

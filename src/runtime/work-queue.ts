@@ -1,0 +1,115 @@
+/**
+ * An eager context's queued work, in steps that run one after another. A step reads its variables
+ * as it starts and assigns them as it ends, so it sees what a failed step left, not what it meant.
+ */
+
+import { releaseAll } from "../core/counted.ts";
+import { Breath } from "./breath.ts";
+import type { FaultLog } from "./fault-log.ts";
+import type { Contents, EagerVariable, Handle } from "./handle.ts";
+import type { PendingOp } from "./pending.ts";
+import type { Awaited, Runner } from "./runner.ts";
+
+const fullAtOps = 2048;
+/** Queued ops keep their inputs alive, so a loop that uploads and never reads must not outrun them. */
+const fullAtUploadedBytes = 256 << 20;
+/** Long enough for a client to send the rest of a step, so that loops are cut at the same places. */
+const idleMs = 50;
+
+type Access = readonly [variable: EagerVariable, value: Handle];
+
+class Step {
+  readonly reads: Access[] = [];
+  readonly ops: PendingOp[] = [];
+  readonly assignments: Access[] = [];
+  readonly assigned = new Set<EagerVariable>();
+  uploadedBytes = 0;
+
+  get size(): number {
+    return this.reads.length + this.ops.length + this.assignments.length;
+  }
+}
+
+export class WorkQueue {
+  private open = new Step();
+  private stepsInFlight = 0;
+  /** Ends when all that has been flushed has run. */
+  private running: Promise<void> = Promise.resolve();
+  private runningAtLastPace = this.running;
+  private idleTimer: NodeJS.Timeout | undefined;
+  private readonly breath = new Breath();
+
+  constructor(
+    private readonly runner: Runner,
+    private readonly faults: FaultLog,
+  ) {}
+
+  add(op: PendingOp): void {
+    this.open.ops.push(op);
+  }
+
+  noteUpload(bytes: number): void {
+    this.open.uploadedBytes += bytes;
+  }
+
+  /** Fills `into`, now or later, with the value that the variable has at this point. */
+  read(variable: EagerVariable, into: Handle): void {
+    if (this.open.assigned.has(variable)) void this.flush();
+    if (variable.unsettled === 0) into.fill(variable.value.contents as Contents);
+    else this.open.reads.push([variable.retain(), into]);
+  }
+
+  assign(variable: EagerVariable, value: Handle): void {
+    variable.unsettled++;
+    this.open.assigned.add(variable);
+    this.open.assignments.push([variable.retain(), value.retain()]);
+  }
+
+  /**
+   * Call between batches. Starts a full step and, if this batch started work, waits for that of the
+   * batch before, which keeps a client at most one batch ahead of the kernels.
+   */
+  pace(): Promise<void> | undefined {
+    const { size, uploadedBytes } = this.open;
+    if (size >= fullAtOps || uploadedBytes >= fullAtUploadedBytes) void this.flush();
+    else if (size > 0)
+      this.idleTimer = this.idleTimer?.refresh() ?? setTimeout(() => this.flush(), idleMs).unref();
+    const earlier = this.runningAtLastPace;
+    this.runningAtLastPace = this.running;
+    return earlier === this.running ? undefined : earlier;
+  }
+
+  flush(awaited?: Awaited): Promise<void> {
+    const step = this.open;
+    if (step.size === 0) return this.running;
+    this.open = new Step();
+    const followsAnother = this.stepsInFlight++ > 0;
+    this.running = this.running.then(async () => {
+      if (followsAnother) await this.breath.takeIfDue();
+      await this.run(step, awaited);
+      this.stepsInFlight--;
+    });
+    return this.running;
+  }
+
+  close(): Promise<void> {
+    clearTimeout(this.idleTimer);
+    return this.flush();
+  }
+
+  private async run(
+    { reads, ops, assignments }: Step,
+    awaited: Awaited | undefined,
+  ): Promise<void> {
+    for (const [variable, into] of reads) {
+      into.fill(variable.value.contents as Contents);
+      variable.release();
+    }
+    await this.runner.run(ops, awaited);
+    for (const [variable, value] of assignments) {
+      variable.settle(value);
+      if (value.fault) this.faults.addFailedStep(value.fault);
+      releaseAll([variable, value]);
+    }
+  }
+}
