@@ -29,16 +29,23 @@ export interface FusedKernel {
 export interface RoutineKernel {
   readonly kind: "routine";
   readonly node: PrimitiveNode;
+  /** For a matmul: the only reader of its result, whose buffer then holds at most partial sums. */
+  readonly epilogue?: FusedKernel;
 }
 
 export type Kernel = FusedKernel | RoutineKernel;
 
 export function readsOf(kernel: Kernel): PrimitiveNode[] {
-  return (kernel.kind === "fused" ? kernel.loads : kernel.node.operands).map(({ node }) => node);
+  const reads =
+    kernel.kind === "fused"
+      ? kernel.loads
+      : [...kernel.node.operands, ...(kernel.epilogue?.loads ?? [])];
+  return reads.map(({ node }) => node);
 }
 
 export function writesOf(kernel: Kernel): PrimitiveNode[] {
-  return kernel.kind === "fused" ? kernel.stores.map(({ node }) => node) : [kernel.node];
+  if (kernel.kind === "fused") return kernel.stores.map(({ node }) => node);
+  return [kernel.node, ...(kernel.epilogue ? writesOf(kernel.epilogue) : [])];
 }
 
 export function kernelsOf(groups: readonly Group[], outputs: readonly PrimitiveNode[]): Kernel[] {

@@ -2,6 +2,7 @@
 
 import type { DType } from "../core/dtype.ts";
 import type { PrimitiveGraph, PrimitiveNode } from "../ir/primitives.ts";
+import { withEpilogues } from "./epilogues.ts";
 import { groupNodes, isGiven } from "./fusion.ts";
 import { type Kernel, kernelsOf, readsOf } from "./kernel.ts";
 import { aligned, nodeBytes, planArena } from "./memory.ts";
@@ -26,7 +27,8 @@ export interface Plan {
 }
 
 export function makePlan(graph: PrimitiveGraph, { fuse }: { fuse: boolean }): Plan {
-  const kernels = kernelsOf(groupNodes(graph, fuse), graph.outputs);
+  const separate = kernelsOf(groupNodes(graph, fuse), graph.outputs);
+  const kernels = fuse ? withEpilogues(separate, graph.outputs) : separate;
   const locations = new Map<PrimitiveNode, Location>();
   const parameters = graph.nodes.filter(({ primitive }) => primitive.kind === "parameter");
   const results = [...new Set(graph.outputs)].filter((node) => !isGiven(node));

@@ -27,7 +27,7 @@ const kernelCounts = {
   "two outputs of one value": [1, (x) => [ops.exp(ops.tanh(x)), ops.sum(ops.tanh(x), rows)]],
   "layer norm, then softmax": [1, (x) => ops.softmax(layerNorm(x))],
   "a total": [2, (x) => ops.sum(ops.abs(x))],
-  "a product, then bias and relu": [2, (x, b) => ops.relu(ops.add(ops.matmul(x, x), b))],
+  "a product, then bias and relu": [1, (x, b) => ops.relu(ops.add(ops.matmul(x, x), b))],
   "an unused result": [0, (x) => [ops.exp(x), ops.reshape(x, { shape: [-1] })][1]],
 };
 

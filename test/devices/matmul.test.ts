@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
 import test from "node:test";
+import { elementCount } from "../../src/core/shape.ts";
 import { CpuDevice } from "../../src/devices/cpu/device.ts";
-import { matmul, matrixTranspose } from "../../src/ops/index.ts";
+import { runIn } from "../../src/ops/context.ts";
+import { add, less, matmul, matrixTranspose, multiply, tanh } from "../../src/ops/index.ts";
 import { eager, run, seeded, targets, tensor, valuesOf } from "../support.ts";
 
 const sizes = [2, 3, 5, 6, 7, 15, 16, 17, 31, 48, 49, 65, 130];
@@ -38,6 +40,34 @@ for (const { name, toolchain } of targets) {
         b[0].map((_, j) => row.reduce((sum, x, i) => sum + x * b[i][j], 0)),
       );
       assert.deepEqual(await valuesOf(context, product), expected, `${dtype} ${[m, k, n]}`);
+    }
+  });
+}
+
+for (const { name, toolchain } of targets.slice(0, 2)) {
+  test(`an epilogue gives the same bits as separate kernels on ${name}`, async () => {
+    const device = await CpuDevice.open({ toolchain });
+    const layers = async (fusion, [batch, m, k, n]) => {
+      const context = eager(device, fusion);
+      const { uniform } = seeded(m);
+      const filled = (...shape) =>
+        tensor(
+          context,
+          shape,
+          Array.from({ length: elementCount(shape) }, () => uniform() - 0.5),
+        );
+      const outputs = runIn(context, undefined, () => {
+        const biased = add(matmul(filled(batch, m, k), filled(batch, k, n)), filled(n));
+        return [multiply(tanh(biased), filled(m, 1)), less(biased, filled(batch, m, n))];
+      });
+      return Promise.all(outputs.map((output) => valuesOf(context, output)));
+    };
+    for (const sizes of [
+      [1, 131, 7, 133],
+      [3, 100, 300, 70],
+      [1, 1100, 20, 49],
+    ]) {
+      assert.deepEqual(await layers("always", sizes), await layers("never", sizes), `${sizes}`);
     }
   });
 }

@@ -14,7 +14,7 @@ import type { NativePool } from "./native/pool.ts";
 const ticketNs = 5000;
 
 /** With this much left to do after a loss is known, the client's next step can travel meanwhile. */
-const worthOverlappingNs = Number(process.env.OV ?? 2_000_000);
+const worthOverlappingNs = 2_000_000;
 
 const word = 8;
 /** Room for a complex128. */

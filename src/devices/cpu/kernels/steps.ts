@@ -1,6 +1,6 @@
 /** Chooses the code and the arguments for each kernel of a plan. */
 
-import { writesOf } from "../../../compiler/kernel.ts";
+import { type RoutineKernel, writesOf } from "../../../compiler/kernel.ts";
 import type { Plan } from "../../../compiler/plan.ts";
 import { bytesOf, type DType } from "../../../core/dtype.ts";
 import type { PrimitiveNode } from "../../../ir/primitives.ts";
@@ -15,11 +15,11 @@ import { floatKeyStep, mergeRunsStep, searchStep, sortRunsStep } from "./sorting
 import { checkRecordWords, fixedSlots, type Place, type Step, type StepContext } from "./step.ts";
 import { threefryStep } from "./threefry.ts";
 
-function routineStep(node: PrimitiveNode, context: StepContext): Step | Step[] {
+function routineStep({ node, epilogue }: RoutineKernel, context: StepContext): Step | Step[] {
   const { primitive } = node;
   switch (primitive.kind) {
     case "matmul":
-      return matmulStep(node, context);
+      return matmulStep(node, epilogue, context);
     case "factorize":
       return factorizeSteps(node, primitive.job, context);
     case "threefry":
@@ -80,9 +80,7 @@ export function stepsOf(plan: Plan, target: CpuTarget, threads: number): Planned
   };
   return plan.kernels.flatMap((kernel) => {
     const steps =
-      kernel.kind === "fused"
-        ? fusedStep(kernel, context, family)
-        : routineStep(kernel.node, context);
+      kernel.kind === "fused" ? fusedStep(kernel, context, family) : routineStep(kernel, context);
     return [steps].flat().map((step) => ({ ...step, writes: writesOf(kernel) }));
   });
 }
