@@ -17,11 +17,6 @@ export interface Launch {
   readonly arena: DeviceBuffer;
   /** Stops the run between tiles, which then rejects with the signal's reason. */
   readonly signal: AbortSignal;
-  /**
-   * A result that somebody is waiting for. The device may call `ready` before the run ends, once
-   * that result is written and every check has passed.
-   */
-  readonly awaited?: { readonly result: number; ready(): void };
 }
 
 /** A failed check, by its index in `Plan.checks`, with an index that was out of range. */

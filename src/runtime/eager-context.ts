@@ -145,7 +145,7 @@ export class EagerContext implements Context, HandleOwner {
   async contentsOf(tensor: Tensor): Promise<Storage | Scalar> {
     const handle = this.own(tensor).retain();
     try {
-      await new Promise<void>((ready) => this.queue.flush({ handle, ready }).then(ready));
+      await this.flush();
       this.faults.raiseOnRead(handle.fault);
       return handle.contents as Storage | Scalar;
     } finally {

@@ -44,9 +44,9 @@ export class Handle extends Tensor implements KnownSpec {
     return this.owner.deviceName;
   }
 
-  /** Shares `contents`, unless the tensor has them already or was released while its op ran. */
+  /** Shares `contents`, unless the tensor was released while its op ran. */
   fill(contents: Contents): void {
-    if (this.references > 0 && this.contents === undefined)
+    if (this.references > 0)
       this.contents = contents instanceof Storage ? contents.retain() : contents;
   }
 

@@ -10,12 +10,6 @@ import { type MemoryAccount, Storage } from "./memory-account.ts";
 import { type PendingGraph, type PendingOp, pendingGraph } from "./pending.ts";
 import type { CompiledGraph, PlanCache } from "./plan-cache.ts";
 
-/** A read that can be answered as soon as its own tensor is known to be good. */
-export interface Awaited {
-  readonly handle: Handle;
-  ready(): void;
-}
-
 export class Runner {
   constructor(
     private readonly plans: PlanCache,
@@ -27,7 +21,7 @@ export class Runner {
   ) {}
 
   /** Takes over the ops' references. Errors end up in the handles; it never rejects. */
-  async run(ops: readonly PendingOp[], awaited?: Awaited): Promise<void> {
+  async run(ops: readonly PendingOp[]): Promise<void> {
     let start = 0;
     for (let at = 0; at < ops.length; at++) {
       if (!isDynamic(ops[at].signature)) continue;
@@ -35,8 +29,7 @@ export class Runner {
       for (const op of this.dropSpoiled([ops[at]])) await this.runDynamic(op);
       start = at + 1;
     }
-    // After a dynamic op, a fault may already be waiting for this read to report it.
-    await (start === 0 ? this.runPlanned(ops, awaited) : this.runPlanned(ops.slice(start)));
+    await this.runPlanned(start === 0 ? ops : ops.slice(start));
   }
 
   private async runDynamic(op: PendingOp): Promise<void> {
@@ -50,13 +43,13 @@ export class Runner {
     releaseAll(op.inputs);
   }
 
-  private async runPlanned(ops: readonly PendingOp[], awaited?: Awaited): Promise<void> {
+  private async runPlanned(ops: readonly PendingOp[]): Promise<void> {
     if (ops.length === 0) return;
     const graph = pendingGraph(ops);
     if (graph.parameters.some(({ fault }) => fault)) return this.runPlanned(this.dropSpoiled(ops));
     try {
       this.signal.throwIfAborted();
-      await this.execute(ops, graph, awaited);
+      await this.execute(ops, graph);
     } catch (thrown) {
       const error = asStatus(thrown);
       // Halving finds the op that does not fit, and frees what the ops before it no longer need.
@@ -82,11 +75,7 @@ export class Runner {
     });
   }
 
-  private async execute(
-    ops: readonly PendingOp[],
-    graph: PendingGraph,
-    awaited?: Awaited,
-  ): Promise<void> {
+  private async execute(ops: readonly PendingOp[], graph: PendingGraph): Promise<void> {
     const { account, plans, signal } = this;
     const compiled = plans.get(graph.key, graph.build);
     const executable = await compiled.executable(account.available);
@@ -98,13 +87,7 @@ export class Runner {
         allocated.push(Storage.allocate(plans.device, account, bytes));
       }
       const buffers = allocated.map(({ buffer }) => buffer);
-      const place = awaited && outputs[graph.live.indexOf(awaited.handle)];
-      const ready = (): void => {
-        awaited?.handle.fill(allocated[place?.index as number]);
-        awaited?.ready();
-      };
       const failures = await executable.run({
-        awaited: place?.space === "result" ? { result: place.index, ready } : undefined,
         parameters: given.map((contents) =>
           contents instanceof Storage ? contents.buffer : contents,
         ),

@@ -8,7 +8,7 @@ import { Breath } from "./breath.ts";
 import type { FaultLog } from "./fault-log.ts";
 import type { Contents, EagerVariable, Handle } from "./handle.ts";
 import type { PendingOp } from "./pending.ts";
-import type { Awaited, Runner } from "./runner.ts";
+import type { Runner } from "./runner.ts";
 
 const fullAtOps = 2048;
 /** Queued ops keep their inputs alive, so a loop that uploads and never reads must not outrun them. */
@@ -79,14 +79,14 @@ export class WorkQueue {
     return earlier === this.running ? undefined : earlier;
   }
 
-  flush(awaited?: Awaited): Promise<void> {
+  flush(): Promise<void> {
     const step = this.open;
     if (step.size === 0) return this.running;
     this.open = new Step();
     const followsAnother = this.stepsInFlight++ > 0;
     this.running = this.running.then(async () => {
       if (followsAnother) await this.breath.takeIfDue();
-      await this.run(step, awaited);
+      await this.run(step);
       this.stepsInFlight--;
     });
     return this.running;
@@ -97,15 +97,12 @@ export class WorkQueue {
     return this.flush();
   }
 
-  private async run(
-    { reads, ops, assignments }: Step,
-    awaited: Awaited | undefined,
-  ): Promise<void> {
+  private async run({ reads, ops, assignments }: Step): Promise<void> {
     for (const [variable, into] of reads) {
       into.fill(variable.value.contents as Contents);
       variable.release();
     }
-    await this.runner.run(ops, awaited);
+    await this.runner.run(ops);
     for (const [variable, value] of assignments) {
       variable.settle(value);
       if (value.fault) this.faults.addFailedStep(value.fault);

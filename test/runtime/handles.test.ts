@@ -1,8 +1,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 import { addressOf } from "../../src/devices/cpu/allocator.ts";
-import { runIn } from "../../src/ops/context.ts";
-import { add, exp, matmul, multiply, sum, take, zeros } from "../../src/ops/index.ts";
+import { add, exp, multiply } from "../../src/ops/index.ts";
 import { eager, run, tensor, valuesOf } from "../support.ts";
 
 const pair = { dtype: "float32", shape: [2] };
@@ -79,24 +78,4 @@ test("misaligned memory is copied and released at once; short memory is refused"
     /needs 8 bytes, got 7/,
   );
   assert.equal(releases, 1);
-});
-
-test("a read is answered before unrelated work ends, but not before that work's checks", async () => {
-  const context = eager(undefined, "always");
-  const step = (row) =>
-    runIn(context, undefined, () => {
-      const x = exp(zeros({ shape: [600, 600] }));
-      const first = sum(x);
-      const product = matmul(matmul(x, x), x);
-      return [first, product, row && take(product, row, { axis: 0 })];
-    });
-  const [first, product] = step(null);
-  assert.deepEqual(await valuesOf(context, first), [360_000]);
-  assert.equal(product.contents, undefined);
-  assert.deepEqual(new Set(await valuesOf(context, product)), new Set([360_000]));
-
-  const variable = context.variable(tensor(context, [600], new Array(600).fill(0)));
-  const [fine, , spoiled] = step(600n);
-  context.assign(variable, spoiled);
-  await assert.rejects(valuesOf(context, fine), /index 600 .*left as they were/);
 });

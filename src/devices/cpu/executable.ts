@@ -6,15 +6,11 @@ import { isScalar } from "../../core/scalar.ts";
 import type { CheckFailure, Executable, Launch } from "../device.ts";
 import { addressOf, type CpuBuffer } from "./allocator.ts";
 import type { KernelLibrary } from "./kernel-library.ts";
-import { checkRecordWords, fixedSlots } from "./kernels/step.ts";
-import type { PlannedStep } from "./kernels/steps.ts";
+import { checkRecordWords, fixedSlots, type Step } from "./kernels/step.ts";
 import type { NativePool } from "./native/pool.ts";
 
 /** Drawing a ticket costs far less than this much work. */
 const ticketNs = 5000;
-
-/** With this much left to do after a loss is known, the client's next step can travel meanwhile. */
-const worthOverlappingNs = 2_000_000;
 
 const word = 8;
 /** Room for a complex128. */
@@ -34,33 +30,16 @@ function nativeWords(count: number): [view: DataView, address: number] {
   return [new DataView(buffer), addressOf(new Uint8Array(buffer))];
 }
 
-function stepsUntilResults(
-  { checks, locations, resultBytes }: Plan,
-  steps: readonly PlannedStep[],
-): number[] {
-  const checked = new Set(checks);
-  const lastCheck = steps.findLastIndex(({ writes }) => writes.some((node) => checked.has(node)));
-  const counts = resultBytes.map(() => lastCheck + 1);
-  for (const [index, { writes }] of steps.entries()) {
-    for (const location of writes.map((node) => locations.get(node))) {
-      if (location?.space === "result") counts[location.index] = Math.max(index, lastCheck) + 1;
-    }
-  }
-  return counts;
-}
-
 export class CpuExecutable implements Executable {
   private readonly program: DataView;
   private readonly firstStep: number;
+  private readonly endStep: number;
   private readonly constants: number;
-  /** For each number of steps, their estimated time. */
-  private readonly elapsed = [0];
-  /** For each result, how many steps it takes to have it and to have run every check. */
-  private readonly stepsUntil: number[];
+  private readonly nanoseconds: number;
 
   constructor(
     readonly plan: Plan,
-    steps: readonly PlannedStep[],
+    steps: readonly Step[],
     library: KernelLibrary,
     private readonly pool: NativePool,
   ) {
@@ -68,10 +47,10 @@ export class CpuExecutable implements Executable {
     [this.program, this.firstStep] = nativeWords(
       steps.reduce((sum, step) => sum + step.args.length, cursor),
     );
+    this.endStep = this.firstStep + cursor * word;
     this.constants = plan.constants.length > 0 ? addressOf(plan.constants) : 0;
-    this.stepsUntil = stepsUntilResults(plan, steps);
+    this.nanoseconds = steps.reduce((sum, step) => sum + step.nanoseconds, 0);
     steps.forEach(({ source, args, tiles, nanoseconds }, index) => {
-      this.elapsed.push(this.elapsed[index] + nanoseconds);
       const tilesPerTicket = Math.min(tiles, Math.ceil((ticketNs * tiles) / nanoseconds));
       this.program.setBigUint64(index * stepWords * word, library.addressOf(source), true);
       setWord(this.program, index * stepWords + 1, this.firstStep + cursor * word);
@@ -81,13 +60,15 @@ export class CpuExecutable implements Executable {
     });
   }
 
-  async run({ parameters, results, arena, signal, awaited }: Launch): Promise<CheckFailure[]> {
+  async run({ parameters, results, arena, signal }: Launch): Promise<CheckFailure[]> {
     const { checks, parameterDTypes } = this.plan;
     const scalarsAt = runHeaderWords + fixedSlots.count + parameters.length + results.length;
     const checksAt = scalarsAt + parameters.length * scalarWords;
     const [view, address] = nativeWords(checksAt + checks.length * checkRecordWords);
     const setSlot = (slot: number, value: number) => setWord(view, runHeaderWords + slot, value);
 
+    setWord(view, 1, this.firstStep);
+    setWord(view, 2, this.endStep);
     setSlot(fixedSlots.arena, (arena as CpuBuffer).address);
     setSlot(fixedSlots.constants, this.constants);
     setSlot(fixedSlots.checks, address + checksAt * word);
@@ -100,30 +81,12 @@ export class CpuExecutable implements Executable {
       );
     });
 
-    const run = { address, askToYield: (asked: boolean) => setWord(view, 0, Number(asked)) };
-    const { elapsed, pool } = this;
-    const select = (from: number, to: number): number => {
-      setWord(view, 1, this.firstStep + from * stepWords * word);
-      setWord(view, 2, this.firstStep + to * stepWords * word);
-      return elapsed[to] - elapsed[from];
-    };
-    const failures = (): CheckFailure[] =>
-      checks.flatMap((_, check) => {
-        const at = (checksAt + check * checkRecordWords) * word;
-        return view.getUint8(at) ? [{ check, index: view.getBigInt64(at + word, true) }] : [];
-      });
+    const askToYield = (asked: boolean) => setWord(view, 0, Number(asked));
+    await this.pool.run({ address, askToYield }, this.nanoseconds, signal);
 
-    const end = elapsed.length - 1;
-    const pause = awaited ? this.stepsUntil[awaited.result] : end;
-    if (elapsed[end] - elapsed[pause] < worthOverlappingNs) {
-      await pool.run(run, select(0, end), signal);
-      return failures();
-    }
-    await pool.run(run, select(0, pause), signal);
-    select(pause, end);
-    const rest = pool.runInBackground(run, signal);
-    if (failures().length === 0) awaited?.ready();
-    await rest;
-    return failures();
+    return checks.flatMap((_, check) => {
+      const at = (checksAt + check * checkRecordWords) * word;
+      return view.getUint8(at) ? [{ check, index: view.getBigInt64(at + word, true) }] : [];
+    });
   }
 }

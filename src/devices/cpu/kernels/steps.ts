@@ -1,6 +1,6 @@
 /** Chooses the code and the arguments for each kernel of a plan. */
 
-import { type RoutineKernel, writesOf } from "../../../compiler/kernel.ts";
+import type { RoutineKernel } from "../../../compiler/kernel.ts";
 import type { Plan } from "../../../compiler/plan.ts";
 import { bytesOf, type DType } from "../../../core/dtype.ts";
 import type { PrimitiveNode } from "../../../ir/primitives.ts";
@@ -60,11 +60,7 @@ function placeIn(plan: Plan, node: PrimitiveNode, elementOffset: number): Place 
   return [first + location.index, bytes];
 }
 
-export interface PlannedStep extends Step {
-  readonly writes: readonly PrimitiveNode[];
-}
-
-export function stepsOf(plan: Plan, target: CpuTarget, threads: number): PlannedStep[] {
+export function stepsOf(plan: Plan, target: CpuTarget, threads: number): Step[] {
   const checks = new Map(plan.checks.map((node, index) => [node, index]));
   const context: StepContext = {
     target,
@@ -78,9 +74,7 @@ export function stepsOf(plan: Plan, target: CpuTarget, threads: number): Planned
     if (!families.has(dtype)) families.set(dtype, () => genericFamily(dtype, target));
     return families.get(dtype);
   };
-  return plan.kernels.flatMap((kernel) => {
-    const steps =
-      kernel.kind === "fused" ? fusedStep(kernel, context, family) : routineStep(kernel, context);
-    return [steps].flat().map((step) => ({ ...step, writes: writesOf(kernel) }));
-  });
+  return plan.kernels.flatMap((kernel) =>
+    kernel.kind === "fused" ? fusedStep(kernel, context, family) : routineStep(kernel, context),
+  );
 }

@@ -76,10 +76,6 @@ export class NativePool {
     this.lastUser = signal;
     if (undisturbed && nanoseconds / this.threads < leadBelowNs)
       return void this.runShared(run.address);
-    return this.runInBackground(run, signal);
-  }
-
-  runInBackground(run: Run, signal: AbortSignal): Promise<void> {
     const stop = () => run.askToYield(true);
     signal.addEventListener("abort", stop);
     return new Promise<void>((resolve, reject) => {
