@@ -9,6 +9,7 @@ import { describeOps } from "../src/ops/describe.ts";
 import { buildApp } from "../src/server/app.ts";
 import { pythonModules } from "./python.ts";
 import { opReference } from "./reference.ts";
+import { typescriptModules } from "./typescript.ts";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 
@@ -24,6 +25,14 @@ function tidyPython(path: string, source: string): string {
   return ruff(ruff(source, "check", "--fix-only"), "format");
 }
 
+function tidyTypeScript(path: string, source: string): string {
+  return execFileSync("node_modules/.bin/biome", ["format", "--stdin-file-path", path], {
+    cwd: root,
+    input: source,
+    encoding: "utf8",
+  });
+}
+
 async function generatedFiles(): Promise<Record<string, string>> {
   const ops = describeOps();
   const app = await buildApp(await CpuDevice.open());
@@ -36,6 +45,10 @@ async function generatedFiles(): Promise<Record<string, string>> {
   for (const [name, source] of Object.entries(pythonModules(ops))) {
     const path = `clients/python/tensorwire/${name}`;
     files[path] = tidyPython(path, source);
+  }
+  for (const [name, source] of Object.entries(typescriptModules(ops))) {
+    const path = `clients/typescript/src/ops/${name}`;
+    files[path] = tidyTypeScript(path, source);
   }
   return files;
 }

@@ -145,8 +145,8 @@ function definition(op: OpDescription): string {
   return source + returning(type, `${type}(*_run_many(${call}, ${outputs.length}))`);
 }
 
-/** `tw.function` and `tw.asarray` are Python's way to these. */
-const needsSdkSupport = ({ attrs }: OpDescription): boolean =>
+/** An SDK reaches these through its traced functions and `asarray`. */
+export const needsSdkSupport = ({ attrs }: OpDescription): boolean =>
   attrs.some(({ type }) => ["function", "tensor"].includes((type.item ?? type).kind));
 
 /** Unformatted, and with imports that a module may not need; ruff sees to both. */

@@ -1,0 +1,195 @@
+/** Queues ops. The client has no shape rules: it learns each signature from the server. */
+
+import type { Outcome } from "./channel.ts";
+import { callSite, invalid, premature, type TensorwireError, userFrames } from "./errors.ts";
+import { resuming, scopeFor } from "./scope.ts";
+import { defaultSession, type Session } from "./session.ts";
+import type { Checked } from "./signatures.ts";
+import { type Scalar, specKey } from "./spec.ts";
+import { Tensor, type TensorLike, type TensorState } from "./tensor.ts";
+import { isScalar, spell, upload } from "./upload.ts";
+
+/** A tensor has a state, and a scalar a kind. */
+interface Operand {
+  readonly value: unknown;
+  readonly state?: TensorState;
+  readonly kind?: "bool" | "int" | "float";
+}
+
+/** Ids that are set aside for an op whose number of outputs only the server knows. */
+const openEndedIds = 1 << 20;
+
+export const sessionOf = (values: readonly unknown[]): Session =>
+  values.find((value) => value instanceof Tensor)?.session ?? defaultSession();
+
+function kindOf(value: Scalar): Operand["kind"] {
+  if (typeof value === "boolean") return "bool";
+  return typeof value === "bigint" || Number.isSafeInteger(value) ? "int" : "float";
+}
+
+function plain(value: unknown, op: string): unknown {
+  if (Array.isArray(value)) return value.map((item) => plain(item, op));
+  if (typeof value === "bigint") return BigInt.asIntN(64, value) === value ? value : `${value}`;
+  if (value === null || typeof value === "string" || isScalar(value)) return value;
+  throw invalid(`${op}: an attr must be a number, a boolean, a string, null or an array of them`);
+}
+
+function wireAttrs(op: string, attrs: object): Record<string, unknown> {
+  if (typeof attrs !== "object" || Array.isArray(attrs))
+    throw invalid(`${op}: optional attrs go in an object, as in { axis: 0 }`);
+  return Object.fromEntries(
+    Object.entries(attrs)
+      .filter(([, value]) => value !== undefined)
+      .map(([name, value]) => [name.replace(/[A-Z]/g, "_$&").toLowerCase(), plain(value, op)]),
+  );
+}
+
+/** JSON alone would confuse NaN, the infinities and null, and refuse a bigint. */
+export const exactKey = (value: unknown): string =>
+  JSON.stringify(value, (_, item) =>
+    typeof item === "object" ? item : `${typeof item} ${String(item)}`,
+  );
+
+function signatureKey(head: string, operands: readonly Operand[]): string | undefined {
+  const parts = operands.map(({ kind, state }) => kind ?? (state?.spec && specKey(state.spec)));
+  return parts.includes(undefined) ? undefined : `${head}${parts}`;
+}
+
+/** Arrays among the inputs become tensors, which last until `use` has queued its op. */
+function withOperands<T>(
+  session: Session,
+  op: string,
+  inputs: readonly TensorLike[],
+  use: (operands: Operand[]) => T,
+): T {
+  const made: Tensor[] = [];
+  const temporary = (tensor: Tensor): Tensor => made[made.push(tensor) - 1];
+  const operand = (input: TensorLike): Operand => {
+    // msgpackr writes -0 as 0, so it goes as a tensor that stands for a plain number.
+    if (Object.is(input, -0)) {
+      const zero = temporary(upload(session, -0, { dtype: "float64" }));
+      return { kind: "float", value: [zero.idIn(session, op)] };
+    }
+    if (isScalar(input)) return { kind: kindOf(input), value: spell(input) };
+    const tensor = input instanceof Tensor ? input : temporary(upload(session, input));
+    return { state: tensor.state, value: tensor.idIn(session, op) };
+  };
+  try {
+    return use(inputs.map(operand));
+  } finally {
+    for (const tensor of made) tensor.dispose();
+  }
+}
+
+/** Names the user's line in the errors that the next op gives while it runs. */
+function locate({ channel }: Session, site: Error): void {
+  const frames = userFrames(site).map((frame) => frame.replace(/^\s*at /, ""));
+  channel.post({ command: ["at", frames.join("\n    at ").slice(0, 1024)] });
+}
+
+const tagged = ({ kind, value }: Operand): unknown => (kind ? { [kind]: value } : value);
+
+const statesOf = (operands: readonly Operand[]): TensorState[] =>
+  operands.flatMap(({ state }) => state ?? []);
+
+/** `callee` is the function that the op runs, if it runs one. */
+export function runMany(
+  op: string,
+  inputs: readonly TensorLike[],
+  given: object,
+  count: number,
+  session = sessionOf(inputs),
+  callee: Outcome = {},
+): Tensor[] {
+  const { channel, signatures } = session;
+  const attrs = wireAttrs(op, given);
+  const head = op + exactKey(attrs);
+  return withOperands(session, op, inputs, (operands) => {
+    const first = channel.reserveIds(count);
+    const prepared = signatures.get(signatureKey(head, operands) ?? "");
+    const states: TensorState[] = Array.from({ length: count }, () => ({}));
+    const learn = ({ outputs }: Checked) => {
+      for (const [at, { dtype, shape }] of outputs.entries()) states[at].spec = { dtype, shape };
+    };
+    // With no output to carry it, a failure would go unseen.
+    const onError = (error: TensorwireError) => {
+      if (count === 0) channel.failedStep ??= error;
+    };
+    const inRange = ([at, least, greatest]: Checked["ranges"][number]) =>
+      (inputs[at] as number) >= least && (inputs[at] as number) <= greatest;
+    if (prepared?.ranges.every(inRange)) {
+      if (prepared.located) locate(session, callSite());
+      const command = [prepared.slot, first, ...operands.map(({ value }) => value)];
+      channel.post({ command, inputs: statesOf(operands), outputs: states, onError });
+      learn(prepared);
+    } else {
+      const site = callSite();
+      const claim = signatures.claim();
+      const options = { attrs, outputs: count, prepare: claim.slot };
+      locate(session, site);
+      channel.post({
+        command: ["op", first, op, operands.map(tagged), options],
+        site,
+        inputs: [callee, ...statesOf(operands)],
+        outputs: states,
+        onError,
+        onValue(checked: Checked) {
+          learn(checked);
+          // Answers come in order, so the operands' specs are known by now.
+          const key = signatureKey(head, operands);
+          if (key) signatures.keep(claim, key, checked);
+        },
+      });
+    }
+    const scope = scopeFor(inputs);
+    return states.map((state, at) => {
+      const tensor = new Tensor(session, first + at, state);
+      scope?.add(tensor);
+      return tensor;
+    });
+  });
+}
+
+export const run = (op: string, inputs: readonly TensorLike[], attrs: object = {}): Tensor =>
+  runMany(op, inputs, attrs, 1)[0];
+
+export function runNamed<Name extends string>(
+  names: readonly Name[],
+  op: string,
+  inputs: readonly TensorLike[],
+  attrs: object = {},
+): Record<Name, Tensor> {
+  const outputs = runMany(op, inputs, attrs, names.length);
+  return Object.fromEntries(names.map((name, at) => [name, outputs[at]])) as Record<Name, Tensor>;
+}
+
+/** For an op whose number of outputs only the server knows. */
+export function runList(
+  op: string,
+  inputs: readonly TensorLike[],
+  attrs: object = {},
+): Promise<Tensor[]> {
+  const session = sessionOf(inputs);
+  if (session.traces.length > 0)
+    throw premature(`${op}: must be awaited, so it cannot be used while tracing`);
+  const { channel } = session;
+  const scope = scopeFor(inputs);
+  const first = channel.reserveIds(openEndedIds);
+  const options = { attrs: wireAttrs(op, attrs), outputs: null };
+  const checked = withOperands(session, op, inputs, (operands) =>
+    channel.ask<Checked>({
+      command: ["op", first, op, operands.map(tagged), options],
+      inputs: statesOf(operands),
+      onError: () => channel.free(first),
+    }),
+  );
+  return resuming(
+    checked.then(({ outputs }) =>
+      outputs.map(({ dtype, shape }, at) => {
+        const tensor = new Tensor(session, first + at, { spec: { dtype, shape } });
+        scope?.add(tensor);
+        return tensor;
+      }),
+    ),
+  );
+}

@@ -1,0 +1,45 @@
+/** The SDK's one error class, and the call sites that late errors point back to. */
+
+export interface WireError {
+  readonly code: string;
+  readonly message: string;
+  readonly reason?: string;
+}
+
+export class TensorwireError extends Error {
+  override readonly name = "TensorwireError";
+
+  constructor(
+    /** One of TensorFlow's status codes, such as `INVALID_ARGUMENT`. */
+    readonly code: string,
+    message: string,
+    /** Narrows the code, as `dtype` or `session_lost` do. */
+    readonly reason?: string,
+  ) {
+    super(message);
+  }
+}
+
+export const invalid = (message: string): TensorwireError =>
+  new TensorwireError("INVALID_ARGUMENT", message);
+
+export const premature = (message: string): TensorwireError =>
+  new TensorwireError("FAILED_PRECONDITION", message);
+
+/** Holds a call's stack, which is only turned into text if it is needed. */
+export const callSite = (): Error => new Error();
+
+const sdkFolder = import.meta.url.replace(/^file:\/\/|[^/]*$/g, "");
+
+/** In a bundle the SDK's frames cannot be told from the user's, so all are kept. */
+export function userFrames(site: Error): string[] {
+  const frames = (site.stack ?? "").split("\n").filter((line) => /:\d+/.test(line));
+  const outside = frames.filter((frame) => !frame.includes(sdkFolder));
+  return outside.length > 0 ? outside : frames;
+}
+
+export function fromWire({ code, message, reason }: WireError, site?: Error): TensorwireError {
+  const error = new TensorwireError(code, message, reason);
+  if (site) error.stack = [`${error}`, ...userFrames(site)].join("\n");
+  return error;
+}

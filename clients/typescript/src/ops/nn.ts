@@ -1,0 +1,350 @@
+// Generated from the op table by `npm run generate`. Do not edit.
+
+import { run, runNamed } from "../dispatch.ts";
+import type { Tensor, TensorLike } from "../tensor.ts";
+
+/**
+ * The mean of each window, not counting padding.
+ * @param window The window's size.
+ */
+export function avgPool1d(
+  x: TensorLike,
+  window: number | readonly number[],
+  options?: {
+    /** The step between windows; by default, their size. */
+    strides?: number | readonly number[] | null;
+    /** "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after). Default: "VALID". */
+    padding?: "SAME" | "VALID" | number | readonly (number | readonly number[])[];
+  },
+): Tensor {
+  return run("avg_pool1d", [x], { window, ...options });
+}
+
+/**
+ * The mean of each window, not counting padding.
+ * @param window The window's size.
+ */
+export function avgPool2d(
+  x: TensorLike,
+  window: number | readonly number[],
+  options?: {
+    /** The step between windows; by default, their size. */
+    strides?: number | readonly number[] | null;
+    /** "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after). Default: "VALID". */
+    padding?: "SAME" | "VALID" | number | readonly (number | readonly number[])[];
+  },
+): Tensor {
+  return run("avg_pool2d", [x], { window, ...options });
+}
+
+/** Normalises each channel with the given statistics: the batch's `moments` in training, and their running averages afterwards. */
+export function batchNorm(
+  x: TensorLike,
+  mean: TensorLike,
+  variance: TensorLike,
+  scale: TensorLike = 1,
+  offset: TensorLike = 0,
+  options?: {
+    /** Added to the variance. Default: 0.00001. */
+    epsilon?: number;
+  },
+): Tensor {
+  return run("batch_norm", [x, mean, variance, scale, offset], options);
+}
+
+/** Correlates `[batch, width, in]` with filters `[width, in / groups, out]`. */
+export function conv1d(
+  x: TensorLike,
+  filters: TensorLike,
+  options?: {
+    /** The step between windows. Default: [1]. */
+    strides?: number | readonly number[];
+    /** "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after). Default: "SAME". */
+    padding?: "SAME" | "VALID" | number | readonly (number | readonly number[])[];
+    /** The step within a window. Default: [1]. */
+    dilations?: number | readonly number[];
+    /** Splits the channels into groups that do not mix. Default: 1. */
+    groups?: number;
+  },
+): Tensor {
+  return run("conv1d", [x, filters], options);
+}
+
+/** The transpose of `conv1d` with the same filters, which here read `[width, out, in]`. */
+export function conv1dTranspose(
+  x: TensorLike,
+  filters: TensorLike,
+  options?: {
+    /** The step between windows. Default: [1]. */
+    strides?: number | readonly number[];
+    /** "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after). Default: "SAME". */
+    padding?: "SAME" | "VALID" | number | readonly (number | readonly number[])[];
+    /** The step within a window. Default: [1]. */
+    dilations?: number | readonly number[];
+    /** The spatial sizes of the result, where strides leave a choice. */
+    outputSize?: number | readonly number[] | null;
+  },
+): Tensor {
+  return run("conv1d_transpose", [x, filters], options);
+}
+
+/** Correlates `[batch, height, width, in]` with filters `[height, width, in / groups, out]`. */
+export function conv2d(
+  x: TensorLike,
+  filters: TensorLike,
+  options?: {
+    /** The step between windows. Default: [1]. */
+    strides?: number | readonly number[];
+    /** "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after). Default: "SAME". */
+    padding?: "SAME" | "VALID" | number | readonly (number | readonly number[])[];
+    /** The step within a window. Default: [1]. */
+    dilations?: number | readonly number[];
+    /** Splits the channels into groups that do not mix. Default: 1. */
+    groups?: number;
+  },
+): Tensor {
+  return run("conv2d", [x, filters], options);
+}
+
+/** The transpose of `conv2d` with the same filters, which here read `[height, width, out, in]`. */
+export function conv2dTranspose(
+  x: TensorLike,
+  filters: TensorLike,
+  options?: {
+    /** The step between windows. Default: [1]. */
+    strides?: number | readonly number[];
+    /** "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after). Default: "SAME". */
+    padding?: "SAME" | "VALID" | number | readonly (number | readonly number[])[];
+    /** The step within a window. Default: [1]. */
+    dilations?: number | readonly number[];
+    /** The spatial sizes of the result, where strides leave a choice. */
+    outputSize?: number | readonly number[] | null;
+  },
+): Tensor {
+  return run("conv2d_transpose", [x, filters], options);
+}
+
+/** `x` where it is positive, and `alpha * expm1(x)` elsewhere. */
+export function elu(
+  x: TensorLike,
+  options?: {
+    /** The limit below zero, negated. Default: 1. */
+    alpha?: number;
+  },
+): Tensor {
+  return run("elu", [x], options);
+}
+
+/** The rows of `table` at `ids`. An id out of range is an error. */
+export function embedding(table: TensorLike, ids: TensorLike): Tensor {
+  return run("embedding", [table, ids]);
+}
+
+/** `x` times the standard normal distribution function at `x`. */
+export function gelu(
+  x: TensorLike,
+  options?: {
+    /** Use the tanh formula, as GPT-2 does. Default: false. */
+    approximate?: boolean;
+  },
+): Tensor {
+  return run("gelu", [x], options);
+}
+
+/** For each element, half the squared error up to `delta`, and linear beyond. */
+export function huberLoss(
+  predictions: TensorLike,
+  targets: TensorLike,
+  options?: {
+    /** Where the loss turns linear. Default: 1. */
+    delta?: number;
+  },
+): Tensor {
+  return run("huber_loss", [predictions, targets], options);
+}
+
+/** Gives each row mean 0 and variance 1, then multiplies by `scale` and adds `offset`. */
+export function layerNorm(
+  x: TensorLike,
+  scale: TensorLike = 1,
+  offset: TensorLike = 0,
+  options?: {
+    /** The axes to normalise over. Default: [-1]. */
+    axis?: number | readonly number[];
+    /** Added to the variance. Default: 0.00001. */
+    epsilon?: number;
+  },
+): Tensor {
+  return run("layer_norm", [x, scale, offset], options);
+}
+
+/** `x` where it is positive, and `alpha * x` elsewhere. */
+export function leakyRelu(
+  x: TensorLike,
+  options?: {
+    /** The slope below zero. Default: 0.2. */
+    alpha?: number;
+  },
+): Tensor {
+  return run("leaky_relu", [x], options);
+}
+
+/** `log(sigmoid(x))`, without underflow. */
+export function logSigmoid(x: TensorLike): Tensor {
+  return run("log_sigmoid", [x]);
+}
+
+/** The logarithm of `softmax`, without overflow or underflow. */
+export function logSoftmax(
+  x: TensorLike,
+  options?: {
+    /** The axis of the classes. Default: [-1]. */
+    axis?: number | readonly number[];
+  },
+): Tensor {
+  return run("log_softmax", [x], options);
+}
+
+/** `log(sum(exp(x)))`, without overflow. */
+export function logsumexp(
+  x: TensorLike,
+  options?: {
+    /** The axes to reduce; by default, all of them. */
+    axis?: number | readonly number[] | null;
+    /** Keep the reduced axes, with size 1. Default: false. */
+    keepdims?: boolean;
+  },
+): Tensor {
+  return run("logsumexp", [x], options);
+}
+
+/**
+ * The greatest element of each window. In a tie the gradient goes to the first.
+ * @param window The window's size.
+ */
+export function maxPool1d(
+  x: TensorLike,
+  window: number | readonly number[],
+  options?: {
+    /** The step between windows; by default, their size. */
+    strides?: number | readonly number[] | null;
+    /** "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after). Default: "VALID". */
+    padding?: "SAME" | "VALID" | number | readonly (number | readonly number[])[];
+  },
+): Tensor {
+  return run("max_pool1d", [x], { window, ...options });
+}
+
+/**
+ * The greatest element of each window. In a tie the gradient goes to the first.
+ * @param window The window's size.
+ */
+export function maxPool2d(
+  x: TensorLike,
+  window: number | readonly number[],
+  options?: {
+    /** The step between windows; by default, their size. */
+    strides?: number | readonly number[] | null;
+    /** "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after). Default: "VALID". */
+    padding?: "SAME" | "VALID" | number | readonly (number | readonly number[])[];
+  },
+): Tensor {
+  return run("max_pool2d", [x], { window, ...options });
+}
+
+/** The mean and the variance, for `batchNorm`. */
+export function moments(
+  x: TensorLike,
+  options?: {
+    /** The axes to reduce; by default, all but the channels. */
+    axis?: number | readonly number[] | null;
+  },
+): Record<"mean" | "variance", Tensor> {
+  return runNamed(["mean", "variance"], "moments", [x], options);
+}
+
+/** `maximum(x, 0)` for each element. Its gradient at 0 is 0. */
+export function relu(x: TensorLike): Tensor {
+  return run("relu", [x]);
+}
+
+/** `x` clipped to the range 0 to 6. */
+export function relu6(x: TensorLike): Tensor {
+  return run("relu6", [x]);
+}
+
+/** Divides each row by its root mean square, then multiplies by `scale`. */
+export function rmsNorm(
+  x: TensorLike,
+  scale: TensorLike = 1,
+  options?: {
+    /** The axes to normalise over. Default: [-1]. */
+    axis?: number | readonly number[];
+    /** Added to the variance. Default: 0.00001. */
+    epsilon?: number;
+  },
+): Tensor {
+  return run("rms_norm", [x, scale], options);
+}
+
+/** `softmax(query @ key.mT * scale) @ value` on `[..., length, depth]`. A bool `mask` is true where a query may look; a float one is added to the scores. A query that may look nowhere gives zeros. */
+export function scaledDotProductAttention(
+  query: TensorLike,
+  key: TensorLike,
+  value: TensorLike,
+  mask: TensorLike = true,
+  options?: {
+    /** Hide later keys. The last query lines up with the last key, as a cache of keys needs. Default: false. */
+    causal?: boolean;
+    /** By default, 1 / sqrt(depth). */
+    scale?: number | null;
+  },
+): Tensor {
+  return run("scaled_dot_product_attention", [query, key, value, mask], options);
+}
+
+/** The self-normalising, scaled `elu`. */
+export function selu(x: TensorLike): Tensor {
+  return run("selu", [x]);
+}
+
+/** For each element, the binary cross-entropy of a logit with the probability in `labels`. */
+export function sigmoidCrossEntropy(logits: TensorLike, labels: TensorLike): Tensor {
+  return run("sigmoid_cross_entropy", [logits, labels]);
+}
+
+/** `x * sigmoid(x)`, also called swish. */
+export function silu(x: TensorLike): Tensor {
+  return run("silu", [x]);
+}
+
+/** Turns logits into probabilities: `exp(x) / sum(exp(x))`, without overflow. */
+export function softmax(
+  x: TensorLike,
+  options?: {
+    /** The axis of the classes. Default: [-1]. */
+    axis?: number | readonly number[];
+  },
+): Tensor {
+  return run("softmax", [x], options);
+}
+
+/** For each row of `logits`, the cross-entropy with the probabilities in `labels`. */
+export function softmaxCrossEntropy(logits: TensorLike, labels: TensorLike): Tensor {
+  return run("softmax_cross_entropy", [logits, labels]);
+}
+
+/** `log(1 + exp(x))`, without overflow. */
+export function softplus(x: TensorLike): Tensor {
+  return run("softplus", [x]);
+}
+
+/** For each row of `logits`, the negative log-probability of its label. A label out of range is an error. */
+export function sparseSoftmaxCrossEntropy(logits: TensorLike, labels: TensorLike): Tensor {
+  return run("sparse_softmax_cross_entropy", [logits, labels]);
+}
+
+/** `(predictions - targets) ** 2` for each element. */
+export function squaredError(predictions: TensorLike, targets: TensorLike): Tensor {
+  return run("squared_error", [predictions, targets]);
+}

@@ -1,0 +1,688 @@
+// Generated from the op table by `npm run generate`. Do not edit.
+
+import { run, runList, runNamed } from "../dispatch.ts";
+import type { DType } from "../spec.ts";
+import type { Tensor, TensorLike } from "../tensor.ts";
+
+/** The determinant times the inverse, which a singular matrix has too. */
+export function adjugate(x: TensorLike): Tensor {
+  return run("adjugate", [x]);
+}
+
+/**
+ * Evenly spaced values from `start` up to `stop`, which is left out.
+ * @param start The first value or, with no `stop`, the end of a range from 0.
+ */
+export function arange(
+  start: number | bigint,
+  options?: {
+    /** The end of the range. */
+    stop?: number | bigint | null;
+    /** The distance between values. Default: 1. */
+    step?: number | bigint;
+    /** By default, int64 for whole numbers, else the default float. */
+    dtype?: DType | null;
+  },
+): Tensor {
+  return run("arange", [], { start, ...options });
+}
+
+/**
+ * Converts to another dtype. A float becomes an integer by truncation and saturation, with NaN as 0. A complex number becomes real by losing its imaginary part.
+ * @param dtype The dtype of the result.
+ */
+export function astype(x: TensorLike, dtype: DType): Tensor {
+  return run("astype", [x], { dtype });
+}
+
+/** Broadcasts tensors against each other. */
+export function broadcastArrays(arrays: readonly TensorLike[]): Promise<Tensor[]> {
+  return runList("broadcast_arrays", [...arrays]);
+}
+
+/** Broadcasts `x` to the shape of `like`. */
+export function broadcastLike(x: TensorLike, like: TensorLike): Tensor {
+  return run("broadcast_like", [x, like]);
+}
+
+/** For scores `[..., queries, keys]`, whether each key comes no later than each query. The last query lines up with the last key. */
+export function causalMask(scores: TensorLike): Tensor {
+  return run("causal_mask", [scores]);
+}
+
+/** Limits each element to `[min, max]`. NaN propagates, and at a limit the gradient goes to `x`. */
+export function clip(x: TensorLike, min: TensorLike, max: TensorLike): Tensor {
+  return run("clip", [x, min, max]);
+}
+
+/**
+ * A bool vector whose length is worked out from the lengths of two others.
+ * @param by The arithmetic.
+ */
+export function combineExtents(
+  x1: TensorLike,
+  x2: TensorLike,
+  by: "add" | "subtract" | "multiply" | "floor_divide",
+): Tensor {
+  return run("combine_extents", [x1, x2], { by });
+}
+
+/** Complex numbers from their parts. */
+export function complex(re: TensorLike, im: TensorLike): Tensor {
+  return run("complex", [re, im]);
+}
+
+/**
+ * Fits a value to the variable or tensor that it will replace. A scalar fills the shape; precision may be lost, but not kind.
+ * @param dtype The dtype to keep.
+ * @param shape The shape to keep.
+ */
+export function conform(
+  x: TensorLike,
+  dtype: DType,
+  shape: readonly (number | null)[] | null,
+): Tensor {
+  return run("conform", [x], { dtype, shape });
+}
+
+/** How many elements a reduction over `axis` folds into each result. */
+export function count(
+  x: TensorLike,
+  options?: {
+    /** The axes to reduce; by default, all of them. */
+    axis?: number | readonly number[] | null;
+  },
+): Tensor {
+  return run("count", [x], options);
+}
+
+/** How many distinct elements there are. */
+export function countUnique(x: TensorLike): Tensor {
+  return run("count_unique", [x]);
+}
+
+/**
+ * Removes elements from both ends of each axis, which undoes `pad`.
+ * @param before The width at the start: one for all axes, or one for each.
+ * @param after The width at the end, likewise.
+ */
+export function crop(
+  x: TensorLike,
+  before: number | readonly number[],
+  after: number | readonly number[],
+): Tensor {
+  return run("crop", [x], { before, after });
+}
+
+/** The differences of neighbours along an axis. For bools, whether they differ. */
+export function diff(
+  x: TensorLike,
+  options?: {
+    /** The axis to run along. Default: -1. */
+    axis?: number;
+    /** How many times over, up to 1024. Default: 1. */
+    n?: number;
+  },
+): Tensor {
+  return run("diff", [x], options);
+}
+
+/**
+ * A sum of products in Einstein's notation, as in NumPy.
+ * @param equation The labels of each operand and of the result, as in "ij,jk->ik".
+ */
+export function einsum(operands: readonly TensorLike[], equation: string): Tensor {
+  return run("einsum", [...operands], { equation });
+}
+
+/**
+ * The derivative of `sum(weights * einsum(operands))` by one operand, which lends only its shape.
+ * @param equation The labels of each operand and of the result, as in "ij,jk->ik".
+ * @param index Which operand.
+ */
+export function einsumPartial(
+  weights: TensorLike,
+  operands: readonly TensorLike[],
+  equation: string,
+  index: number,
+): Tensor {
+  return run("einsum_partial", [weights, ...operands], { equation, index });
+}
+
+/**
+ * A bool vector as long as one axis of `x`.
+ * @param axis The axis.
+ */
+export function extent(x: TensorLike, axis: number): Tensor {
+  return run("extent", [x], { axis });
+}
+
+/**
+ * The adjoint of a transform of tensors like `like`, applied to `x`.
+ * @param kind The transform.
+ */
+export function fftAdjoint(
+  x: TensorLike,
+  like: TensorLike,
+  kind: "fft" | "ifft" | "rfft" | "irfft" | "hfft" | "ihfft",
+  options?: {
+    /** The length of the whole signal; `x` is trimmed or padded to suit. */
+    n?: number | null;
+    /** The axis to transform. Default: -1. */
+    axis?: number;
+    /** The direction that divides by the length; `ortho` shares it between both. Default: "backward". */
+    norm?: "backward" | "ortho" | "forward";
+  },
+): Tensor {
+  return run("fft_adjoint", [x, like], { kind, ...options });
+}
+
+/**
+ * Fits a value to the elements that it is assigned to, as NumPy does: it is cast, loses spare leading axes of size 1, and broadcasts.
+ * @param dtype The dtype of the result.
+ */
+export function fitLike(x: TensorLike, like: TensorLike, dtype: DType): Tensor {
+  return run("fit_like", [x, like], { dtype });
+}
+
+/** A new tensor with the same values. */
+export function identity(x: TensorLike): Tensor {
+  return run("identity", [x]);
+}
+
+/** New tensors with the same values, from one op. */
+export function identityN(xs: readonly TensorLike[]): Promise<Tensor[]> {
+  return runList("identity_n", [...xs]);
+}
+
+/** A tensor like `logits` that is 1 at each row's label and 0 elsewhere. */
+export function labelMask(logits: TensorLike, labels: TensorLike): Tensor {
+  return run("label_mask", [logits, labels]);
+}
+
+/**
+ * Solves `y[i + 1] = x[i + 1] + links[i] * y[i]` or, backward, `y[i] = x[i] + links[i] * y[i + 1]`.
+ * @param axis The axis to run along, on which `links` is shorter by one.
+ */
+export function linearScan(
+  links: TensorLike,
+  x: TensorLike,
+  axis: number,
+  options?: {
+    /** Start from the end. Default: false. */
+    backward?: boolean;
+  },
+): Tensor {
+  return run("linear_scan", [links, x], { axis, ...options });
+}
+
+/**
+ * The greatest element along the second-to-last axis. In a tie the gradient goes to the first.
+ * @param taps The size of that axis.
+ */
+export function maxOfTaps(x: TensorLike, taps: number): Tensor {
+  return run("max_of_taps", [x], { taps });
+}
+
+/**
+ * Flattens some neighbouring axes into one.
+ * @param axis The first of the axes.
+ * @param count How many there are.
+ */
+export function mergeAxes(x: TensorLike, axis: number, count: number): Tensor {
+  return run("merge_axes", [x], { axis, count });
+}
+
+/** Coordinate grids from coordinate vectors. */
+export function meshgrid(
+  arrays: readonly TensorLike[],
+  options?: {
+    /** `xy` swaps the first two axes. Default: "xy". */
+    indexing?: "xy" | "ij";
+  },
+): Promise<Tensor[]> {
+  return runList("meshgrid", [...arrays], options);
+}
+
+/**
+ * Extends a tensor at both ends of each axis, as NumPy's `pad` does.
+ * @param before The width at the start: one for all axes, or one for each.
+ * @param after The width at the end, likewise.
+ */
+export function pad(
+  x: TensorLike,
+  constantValues: TensorLike,
+  before: number | readonly number[],
+  after: number | readonly number[],
+  options?: {
+    /** Where the new elements come from. Default: "constant". */
+    mode?: "constant" | "edge" | "reflect" | "symmetric" | "wrap";
+  },
+): Tensor {
+  return run("pad", [x, constantValues], { before, after, ...options });
+}
+
+/**
+ * The contents of each window, as `[batch, ...positions, taps, channels]`.
+ * @param window The window's size along each spatial axis.
+ * @param strides The step between windows.
+ * @param dilations The step within a window.
+ * @param padding "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after).
+ */
+export function patches(
+  x: TensorLike,
+  window: number | readonly number[],
+  strides: number | readonly number[],
+  dilations: number | readonly number[],
+  padding: "SAME" | "VALID" | number | readonly (number | readonly number[])[],
+  options?: {
+    /** Pad with the least value, not with 0. Default: false. */
+    lowest?: boolean;
+  },
+): Tensor {
+  return run("patches", [x], { window, strides, dilations, padding, ...options });
+}
+
+/** The row-major index of each element of `like` or, with an axis, the vector of indices along it. */
+export function positions(
+  like: TensorLike,
+  options?: {
+    /** The axis to count along. */
+    axis?: number | null;
+  },
+): Tensor {
+  return run("positions", [like], options);
+}
+
+/** `x1 ** x2` for each element. An integer to a negative power is truncated, mostly to 0. */
+export function pow(x1: TensorLike, x2: TensorLike): Tensor {
+  return run("pow", [x1, x2]);
+}
+
+/**
+ * `pow` with a fixed exponent. A small one becomes multiplications or a square root.
+ * @param exponent The exponent.
+ */
+export function powBy(
+  x: TensorLike,
+  exponent: number,
+  options?: {
+    /** Its kind, for promotion. Default: "float". */
+    kind?: "int" | "float";
+  },
+): Tensor {
+  return run("pow_by", [x], { exponent, ...options });
+}
+
+/** Random uint64 values with the shape of `like`. Element `i` is Threefry-2x32 of the counter plus `i`. */
+export function randomBits(
+  state: TensorLike,
+  like: TensorLike,
+): Record<"values" | "state", Tensor> {
+  return runNamed(["values", "state"], "random_bits", [state, like]);
+}
+
+/** For each row of `logits`, an index drawn with the probabilities that `softmax` gives. */
+export function randomCategorical(
+  state: TensorLike,
+  logits: TensorLike,
+): Record<"values" | "state", Tensor> {
+  return runNamed(["values", "state"], "random_categorical", [state, logits]);
+}
+
+/** Zeroes each element with probability `rate`, and scales the rest to keep the mean. */
+export function randomDropout(
+  state: TensorLike,
+  x: TensorLike,
+  rate: TensorLike,
+): Record<"values" | "state", Tensor> {
+  return runNamed(["values", "state"], "random_dropout", [state, x, rate]);
+}
+
+/**
+ * Integers spread evenly from `low` up to, and not including, `high`. Where that range is empty, `low`.
+ * @param shape The shape of the result.
+ */
+export function randomIntegers(
+  state: TensorLike,
+  low: TensorLike,
+  high: TensorLike,
+  shape: number | readonly number[],
+  options?: {
+    /** An integer dtype. Default: "int64". */
+    dtype?: DType;
+  },
+): Record<"values" | "state", Tensor> {
+  return runNamed(["values", "state"], "random_integers", [state, low, high], {
+    shape,
+    ...options,
+  });
+}
+
+/**
+ * Normally distributed floats, by the Box-Muller transform.
+ * @param shape The shape of the result.
+ */
+export function randomNormal(
+  state: TensorLike,
+  mean: TensorLike,
+  stddev: TensorLike,
+  shape: number | readonly number[],
+  options?: {
+    /** By default, the default float. */
+    dtype?: DType | null;
+  },
+): Record<"values" | "state", Tensor> {
+  return runNamed(["values", "state"], "random_normal", [state, mean, stddev], {
+    shape,
+    ...options,
+  });
+}
+
+/** The integers below the length of the vector `like`, in random order. */
+export function randomPermutation(
+  state: TensorLike,
+  like: TensorLike,
+): Record<"values" | "state", Tensor> {
+  return runNamed(["values", "state"], "random_permutation", [state, like]);
+}
+
+/**
+ * Floats spread evenly from `low` up to, and not including, `high`.
+ * @param shape The shape of the result.
+ */
+export function randomUniform(
+  state: TensorLike,
+  low: TensorLike,
+  high: TensorLike,
+  shape: number | readonly number[],
+  options?: {
+    /** By default, the default float. */
+    dtype?: DType | null;
+  },
+): Record<"values" | "state", Tensor> {
+  return runNamed(["values", "state"], "random_uniform", [state, low, high], { shape, ...options });
+}
+
+/**
+ * Evenly spaced random floats from 0 up to 1, with the shape of `like`.
+ * @param dtype The dtype of the values.
+ */
+export function randomUnit(
+  state: TensorLike,
+  like: TensorLike,
+  dtype: DType,
+): Record<"values" | "state", Tensor> {
+  return runNamed(["values", "state"], "random_unit", [state, like], { dtype });
+}
+
+/**
+ * Turns indices into neighbouring axes of `like` into indices into the axis that merges them.
+ * @param axis The first of the axes.
+ */
+export function ravelIndex(like: TensorLike, indices: readonly TensorLike[], axis: number): Tensor {
+  return run("ravel_index", [like, ...indices], { axis });
+}
+
+/** A variable's `value` after an assignment. The gradient goes to its `initial` value, which stands for the variable. */
+export function readAssigned(value: TensorLike, initial: TensorLike): Tensor {
+  return run("read_assigned", [value, initial]);
+}
+
+/** Repeats each element as often as its entry in `repeats` says. */
+export function repeat(
+  x: TensorLike,
+  repeats: TensorLike,
+  options?: {
+    /** The axis to repeat along; by default, the flattened tensor. */
+    axis?: number | null;
+    /** The sum of the repeats; by default, measured. */
+    size?: number | null;
+  },
+): Tensor {
+  return run("repeat", [x, repeats], options);
+}
+
+/**
+ * Repeats every element the same number of times.
+ * @param repeats How often.
+ */
+export function repeatEach(
+  x: TensorLike,
+  repeats: number,
+  options?: {
+    /** The axis to repeat along; by default, the flattened tensor. */
+    axis?: number | null;
+  },
+): Tensor {
+  return run("repeat_each", [x], { repeats, ...options });
+}
+
+/**
+ * Reshapes the last `count` axes, and leaves the others, whose sizes may be unknown.
+ * @param count How many axes to replace.
+ * @param shape What replaces them.
+ */
+export function reshapeLast(
+  x: TensorLike,
+  count: number,
+  shape: number | readonly number[],
+): Tensor {
+  return run("reshape_last", [x], { count, shape });
+}
+
+/** Reshapes `x` to the shape of `like`. */
+export function reshapeLike(x: TensorLike, like: TensorLike): Tensor {
+  return run("reshape_like", [x, like]);
+}
+
+/**
+ * `reshape`, with some sizes given by extents.
+ * @param shape The sizes, with null where the next extent goes.
+ */
+export function reshapeToExtents(
+  x: TensorLike,
+  extents: readonly TensorLike[],
+  shape: number | readonly (number | null)[],
+): Tensor {
+  return run("reshape_to_extents", [x, ...extents], { shape });
+}
+
+/**
+ * Trims an axis of `x`, or pads its end with zeros, to the size of an axis of `like`.
+ * @param axis The axis of `x`.
+ * @param likeAxis The axis of `like`.
+ */
+export function resizeLike(
+  x: TensorLike,
+  like: TensorLike,
+  axis: number,
+  likeAxis: number,
+): Tensor {
+  return run("resize_like", [x, like], { axis, likeAxis });
+}
+
+/** Where each element of `x2` would go in the ascending vector `x1`. */
+export function searchsorted(
+  x1: TensorLike,
+  x2: TensorLike,
+  options?: {
+    /** Before or after its equals. Default: "left". */
+    side?: "left" | "right";
+  },
+): Tensor {
+  return run("searchsorted", [x1, x2], options);
+}
+
+/** The sizes of `x` as an int64 vector, even those that are unknown while tracing. */
+export function shape(x: TensorLike): Tensor {
+  return run("shape", [x]);
+}
+
+/**
+ * Python slices with fixed bounds. They work on axes of unknown size.
+ * @param axes The axes to slice.
+ * @param starts For each of them, the first index, as in a Python slice.
+ * @param stops For each of them, the index to stop before.
+ * @param steps For each of them, the step, which must not be 0.
+ */
+export function slice(
+  x: TensorLike,
+  axes: number | readonly number[],
+  starts: number | readonly (number | null)[],
+  stops: number | readonly (number | null)[],
+  steps: number | readonly number[],
+): Tensor {
+  return run("slice", [x], { axes, starts, stops, steps });
+}
+
+/**
+ * A slice of one axis whose start is data, so that moving it needs no new signature.
+ * @param axis The axis to slice.
+ * @param length The number of entries to take.
+ */
+export function sliceAt(
+  x: TensorLike,
+  start: TensorLike,
+  axis: number,
+  length: number,
+  options?: {
+    /** The step between them. Default: 1. */
+    step?: number;
+  },
+): Tensor {
+  return run("slice_at", [x, start], { axis, length, ...options });
+}
+
+/**
+ * Splits `x` along an axis into parts with the shapes of `likes`, which undoes `concat`.
+ * @param axis The axis to split.
+ */
+export function splitLike(
+  x: TensorLike,
+  likes: readonly TensorLike[],
+  axis: number,
+): Promise<Tensor[]> {
+  return runList("split_like", [x, ...likes], { axis });
+}
+
+/**
+ * The int64 vector `start, start + step, ...` of a fixed length.
+ * @param length The number of entries.
+ * @param step The step.
+ */
+export function stepsFrom(start: TensorLike, length: number, step: number): Tensor {
+  return run("steps_from", [start], { length, step });
+}
+
+/** Sums `x` down to the shape of `like`, which undoes a broadcast. */
+export function sumLike(x: TensorLike, like: TensorLike): Tensor {
+  return run("sum_like", [x, like]);
+}
+
+/**
+ * Sums products over pairs of axes. The result has the other axes of `x1`, then those of `x2`.
+ * @param axes1 The axes of `x1` to sum over.
+ * @param axes2 Their partners in `x2`.
+ */
+export function tensordot(
+  x1: TensorLike,
+  x2: TensorLike,
+  axes1: number | readonly number[],
+  axes2: number | readonly number[],
+): Tensor {
+  return run("tensordot", [x1, x2], { axes1, axes2 });
+}
+
+/** Zeros with the shape of `like`, and `x` in the place that `diagonal` would read. */
+export function undiagonal(
+  x: TensorLike,
+  like: TensorLike,
+  options?: {
+    /** Which diagonal; above the main one is positive. Default: 0. */
+    offset?: number;
+  },
+): Tensor {
+  return run("undiagonal", [x, like], options);
+}
+
+/**
+ * Zeros with the shape of `like`, plus `x` in the places that `patches` would read.
+ * @param window The window's size along each spatial axis.
+ * @param strides The step between windows.
+ * @param dilations The step within a window.
+ * @param padding "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after).
+ */
+export function unpatch(
+  x: TensorLike,
+  like: TensorLike,
+  window: number | readonly number[],
+  strides: number | readonly number[],
+  dilations: number | readonly number[],
+  padding: "SAME" | "VALID" | number | readonly (number | readonly number[])[],
+): Tensor {
+  return run("unpatch", [x, like], { window, strides, dilations, padding });
+}
+
+/**
+ * Zeros with the shape that `x` could have been made from by `patches`.
+ * @param window The window's size along each spatial axis.
+ * @param strides The step between windows.
+ * @param dilations The step within a window.
+ * @param padding "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after).
+ */
+export function unpatchedZeros(
+  x: TensorLike,
+  window: number | readonly number[],
+  strides: number | readonly number[],
+  dilations: number | readonly number[],
+  padding: "SAME" | "VALID" | number | readonly (number | readonly number[])[],
+  options?: {
+    /** The spatial sizes, where strides leave a choice. */
+    size?: number | readonly number[] | null;
+  },
+): Tensor {
+  return run("unpatched_zeros", [x], { window, strides, dilations, padding, ...options });
+}
+
+/**
+ * Zeros with the shape of `like`, and `x` in the place that `slice` would read.
+ * @param axes The axes to slice.
+ * @param starts For each of them, the first index, as in a Python slice.
+ * @param stops For each of them, the index to stop before.
+ * @param steps For each of them, the step, which must not be 0.
+ */
+export function unslice(
+  x: TensorLike,
+  like: TensorLike,
+  axes: number | readonly number[],
+  starts: number | readonly (number | null)[],
+  stops: number | readonly (number | null)[],
+  steps: number | readonly number[],
+): Tensor {
+  return run("unslice", [x, like], { axes, starts, stops, steps });
+}
+
+/** Zeros with the shape of `like`, plus `x` in the places that `take` would read. */
+export function untake(
+  x: TensorLike,
+  indices: TensorLike,
+  like: TensorLike,
+  options?: {
+    /** The axis to index. Only a vector may leave it out. */
+    axis?: number | null;
+  },
+): Tensor {
+  return run("untake", [x, indices, like], options);
+}
+
+/**
+ * Bool zeros, with some sizes given by extents.
+ * @param shape The sizes, with null where the next extent goes.
+ */
+export function zerosOfExtents(
+  extents: readonly TensorLike[],
+  shape: number | readonly (number | null)[],
+): Tensor {
+  return run("zeros_of_extents", [...extents], { shape });
+}

@@ -1,0 +1,51 @@
+/** Dtypes, specs, and the typed arrays that hold each dtype's values. */
+
+/** Half floats are widened, and a complex number is two neighbouring entries. */
+export const arrayTypes = {
+  uint8: Uint8Array,
+  uint16: Uint16Array,
+  uint32: Uint32Array,
+  uint64: BigUint64Array,
+  int8: Int8Array,
+  int16: Int16Array,
+  int32: Int32Array,
+  int64: BigInt64Array,
+  float32: Float32Array,
+  float64: Float64Array,
+  bool: Uint8Array,
+  float16: Float32Array,
+  bfloat16: Float32Array,
+  complex64: Float32Array,
+  complex128: Float64Array,
+};
+
+export type DType = keyof typeof arrayTypes;
+
+export type TypedArray =
+  | Uint8Array
+  | Uint16Array
+  | Uint32Array
+  | BigUint64Array
+  | Int8Array
+  | Int16Array
+  | Int32Array
+  | BigInt64Array
+  | Float32Array
+  | Float64Array;
+
+export type Scalar = number | bigint | boolean;
+export type NestedArray = Scalar | readonly NestedArray[];
+
+export interface Spec {
+  readonly dtype: DType;
+  /** Null is an unknown size or rank, which only a traced tensor has. */
+  readonly shape: readonly (number | null)[] | null;
+}
+
+export const isHalf = (dtype: DType): boolean => dtype.endsWith("float16");
+export const isComplex = (dtype: DType): boolean => dtype.startsWith("complex");
+
+export const elementCount = (shape: Spec["shape"]): number =>
+  (shape ?? []).reduce<number>((count, size) => count * (size ?? 1), 1);
+
+export const specKey = ({ dtype, shape }: Spec): string => dtype + JSON.stringify(shape);

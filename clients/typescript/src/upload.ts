@@ -1,0 +1,104 @@
+/** Turns JavaScript's arrays into tensors. */
+
+import { mostInlineBytes } from "./channel.ts";
+import { callSite, invalid } from "./errors.ts";
+import type { Session } from "./session.ts";
+import {
+  arrayTypes,
+  type DType,
+  elementCount,
+  isComplex,
+  type NestedArray,
+  type Scalar,
+  type TypedArray,
+} from "./spec.ts";
+import { Tensor, type TensorState } from "./tensor.ts";
+import type { Bytes } from "./transport.ts";
+
+export interface ArrayOptions {
+  /** By default a typed array keeps its type, numbers are floats, and bigints are int64. */
+  readonly dtype?: DType;
+  /** The shape of flat data. */
+  readonly shape?: readonly number[];
+}
+
+const mostRank = 32;
+const mostListed = 2 << 20;
+const bytesPerListed = 21;
+
+export const isScalar = (value: unknown): value is Scalar =>
+  typeof value === "number" || typeof value === "bigint" || typeof value === "boolean";
+
+/** msgpack has no integers past 64 bits, and the server reads any from text. */
+export const spell = (value: Scalar): unknown => (typeof value === "bigint" ? `${value}` : value);
+
+function flatten(data: unknown): { shape: number[]; values: Scalar[] } {
+  const shape: number[] = [];
+  let values = [data];
+  while (Array.isArray(values[0]) && shape.length < mostRank) {
+    const { length } = values[0];
+    if (!values.every((row) => Array.isArray(row) && row.length === length))
+      throw invalid(`asarray: rows at depth ${shape.length} must all have ${length} entries`);
+    shape.push(length);
+    values = values.flat();
+  }
+  const odd = values.findIndex((value) => !isScalar(value));
+  if (odd < 0) return { shape, values: values as Scalar[] };
+  const got = Object.prototype.toString.call(values[odd]).slice(8, -1);
+  throw invalid(`asarray: needs numbers, bigints or booleans in even rows, got ${got}`);
+}
+
+function dtypeOf(values: TypedArray | Scalar[], defaultFloat: DType): DType {
+  if (!Array.isArray(values)) {
+    const dtypes = Object.keys(arrayTypes) as DType[];
+    return dtypes.find((dtype) => values instanceof arrayTypes[dtype]) ?? "uint8";
+  }
+  if (values.length === 0 || values.some((value) => typeof value === "number")) return defaultFloat;
+  return values.some((value) => typeof value === "bigint") ? "int64" : "bool";
+}
+
+/** A copy, since it is sent later. Values that must be checked or rounded go as a list. */
+function encode(values: TypedArray | Scalar[], from: DType, dtype: DType): Bytes | unknown[] {
+  if (!Array.isArray(values) && from === dtype)
+    return new Uint8Array(values.buffer, values.byteOffset, values.byteLength).slice();
+  if (dtype === "float32" || dtype === "float64")
+    return new Uint8Array(new arrayTypes[dtype](Array.from<Scalar, number>(values, Number)).buffer);
+  if (values.length > mostListed) {
+    throw invalid(
+      `asarray: converts at most ${mostListed} values to ${dtype}; give a typed array, then use astype`,
+    );
+  }
+  return Array.from<Scalar, unknown>(values, (x) => (isComplex(dtype) ? [Number(x), 0] : spell(x)));
+}
+
+/** The tensor belongs to no scope. */
+export function upload(
+  session: Session,
+  given: NestedArray | TypedArray,
+  options: ArrayOptions = {},
+): Tensor {
+  const flat = ArrayBuffer.isView(given)
+    ? { shape: [given.length], values: given }
+    : flatten(given);
+  const own = dtypeOf(flat.values, session.defaultFloat);
+  const { dtype = own } = options;
+  const shape = [...(options.shape ?? flat.shape)];
+  if (!Object.hasOwn(arrayTypes, dtype))
+    throw invalid(`asarray: dtype must be one of ${Object.keys(arrayTypes).join(", ")}`);
+  if (!shape.every(Number.isSafeInteger) || elementCount(shape) !== flat.values.length)
+    throw invalid(`asarray: ${flat.values.length} values do not fill the shape [${shape}]`);
+  const data = encode(flat.values, own, dtype);
+  const id = session.channel.reserveIds();
+  const state: TensorState = { spec: { dtype, shape } };
+  const streamed = !Array.isArray(data) && data.length > mostInlineBytes;
+  session.channel.post({
+    command: ["tensor", id, { dtype, shape, data }],
+    size: data.length * (Array.isArray(data) ? bytesPerListed : 1),
+    stream: streamed
+      ? { path: `/tensors/${id}?dtype=${dtype}&shape=${shape}`, body: data }
+      : undefined,
+    site: callSite(),
+    outputs: [state],
+  });
+  return new Tensor(session, id, state);
+}
