@@ -31,6 +31,8 @@ class Channel:
         self.lock = threading.RLock()
         self.closed = False
         self._listeners: dict[int, Listener] = {}
+        # `packb` would allocate a fresh buffer for each batch.
+        self._packer = msgpack.Packer()
         self._sequence = 0
         self._unanswered: tuple[bytes, list[Command]] | None = None
         self._queued_bytes = 0
@@ -77,7 +79,7 @@ class Channel:
             commands += last
             self._queued_bytes = 0
             if commands:
-                body = msgpack.packb({"sequence": self._sequence + 1, "commands": commands})
+                body = self._packer.pack({"sequence": self._sequence + 1, "commands": commands})
                 self._sequence, self._unanswered = self._sequence + 1, (body, commands)
                 self._send()
 
