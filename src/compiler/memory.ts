@@ -11,6 +11,17 @@ export const aligned = (bytes: number): number => Math.ceil(bytes / alignment) *
 
 export const nodeBytes = ({ count, dtype }: PrimitiveNode): number => count * bytesOf(dtype);
 
+/**
+ * Large buffers often have power-of-two sizes. If they all began at one offset in a page, a kernel
+ * that walks several together would crowd a few cache sets, so each is moved on by some lines.
+ */
+export const staggering = { fromBytes: 1 << 16, step: 11 * alignment, period: 4096 };
+
+function footprint(node: PrimitiveNode): number {
+  const bytes = aligned(nodeBytes(node));
+  return bytes < staggering.fromBytes ? bytes : bytes + staggering.step;
+}
+
 class Arena {
   size = 0;
   /** Ascending, and never touching each other. */
@@ -52,11 +63,10 @@ export function planArena(
   const offsets = new Map<PrimitiveNode, number>();
   touched.forEach((nodes, step) => {
     for (const node of nodes) {
-      if (!offsets.has(node)) offsets.set(node, arena.take(aligned(nodeBytes(node))));
+      if (!offsets.has(node)) offsets.set(node, arena.take(footprint(node)));
     }
     for (const node of nodes) {
-      if (lastUse.get(node) === step)
-        arena.giveBack(offsets.get(node) as number, aligned(nodeBytes(node)));
+      if (lastUse.get(node) === step) arena.giveBack(offsets.get(node) as number, footprint(node));
     }
   });
   return { offsets, bytes: arena.size };

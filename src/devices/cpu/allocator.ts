@@ -1,7 +1,7 @@
 /** Aligned buffers outside the JavaScript heap. Freed ones are kept a while for the next step. */
 
 import koffi from "koffi";
-import { alignment } from "../../compiler/memory.ts";
+import { alignment, staggering } from "../../compiler/memory.ts";
 import { formatByteSize } from "../../core/byte-size.ts";
 import { StatusError } from "../../core/status.ts";
 import type { DeviceBuffer } from "../device.ts";
@@ -40,14 +40,19 @@ function sizeClass(bytes: number): number {
 export class Allocator {
   private readonly idle = new Map<number, number[]>();
   private idleBytes = 0;
+  private stagger = 0;
   private trimTimer: NodeJS.Timeout | undefined;
 
   constructor(private readonly native: NativePool) {}
 
   allocate(bytes: number): CpuBuffer {
-    const size = sizeClass(bytes);
+    const staggered = bytes >= staggering.fromBytes;
+    if (staggered) this.stagger = (this.stagger + staggering.step) % staggering.period;
+    const size = sizeClass(staggered ? bytes + staggering.period : bytes);
     const address = this.reuse(size) || this.native.allocate(size) || this.allocateAfterTrim(size);
-    return new CpuBuffer(address, () => this.giveBack(address, size));
+    return new CpuBuffer(address + (staggered ? this.stagger : 0), () =>
+      this.giveBack(address, size),
+    );
   }
 
   private reuse(size: number): number | undefined {
