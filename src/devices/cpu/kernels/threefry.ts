@@ -1,9 +1,9 @@
 /** Threefry-2x32 with 20 rounds, from Salmon et al., "Parallel Random Numbers: As Easy as 1, 2, 3". */
 
-import { type Expr, LoopBuilder } from "../../../compiler/loop/builder.ts";
+import type { Expr, LoopBuilder } from "../../../compiler/loop/builder.ts";
 import type { PrimitiveNode } from "../../../ir/primitives.ts";
 import { lanesFor } from "./fused.ts";
-import { Layout, type Step, type StepContext, tiled } from "./step.ts";
+import { Layout, placesOf, routine, type Step, type StepContext, tiled } from "./step.ts";
 
 const rotations = [13, 15, 26, 6, 17, 29, 16, 24];
 const keyParity = 0x1bd11bda;
@@ -52,13 +52,11 @@ function write(code: LoopBuilder, lanes: number): void {
 }
 
 export function threefryStep(node: PrimitiveNode, context: StepContext): Step {
-  const [state] = node.operands;
   const count = node.count / 2;
-  const places = [context.place(state.node, state.view.offset), context.place(node)];
   const lanes = lanesFor(["uint32"], context.target);
   return {
-    ...layout.write({ count }, places, [tiled(count, tileElements, [1])]),
-    source: { key: "threefry", build: () => LoopBuilder.build((code) => write(code, lanes)) },
+    ...layout.write({ count }, placesOf(node, context), [tiled(count, tileElements, [1])]),
+    source: routine("threefry", (code) => write(code, lanes)),
     nanoseconds: 4 * count,
   };
 }

@@ -1,6 +1,6 @@
 /** Normalisation, embedding, attention and losses: compositions that nets are made of. */
 
-import { floats, requireDType } from "../../../core/dtype.ts";
+import { floats, requireDType, widened } from "../../../core/dtype.ts";
 import { allAxes, maxRank, requireRank } from "../../../core/shape.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
@@ -29,8 +29,8 @@ const epsilon = attr.withDefault(attr.float("Added to the variance."), 1e-5);
 const normalizedAxes = attr.withDefault(attr.list(attr.int(), "The axes to normalise over."), [-1]);
 
 /** Statistics of half floats are taken in float32, where squares do not overflow. */
-function widened(x: Tensor): Tensor {
-  return requireDType("x", x.dtype, floats) === "float64" ? x : castTo(x, "float32");
+function inFullPrecision(x: Tensor): Tensor {
+  return castTo(x, widened(requireDType("x", x.dtype, floats)));
 }
 
 function normalized(centred: Tensor, variance: Tensor, epsilon: number, like: Tensor): Tensor {
@@ -45,7 +45,7 @@ export const layerNorm = defineOp({
   defaults: { scale: 1, offset: 0 },
   attrs: { axis: normalizedAxes, epsilon },
   compose({ x, scale, offset, axis, epsilon }) {
-    const [wide, along] = [widened(x), { axis, keepdims: true }];
+    const [wide, along] = [inFullPrecision(x), { axis, keepdims: true }];
     const centred = subtract(wide, mean(wide, along));
     return add(
       multiply(normalized(centred, mean(square(centred), along), epsilon, x), scale),
@@ -62,7 +62,7 @@ export const rmsNorm = defineOp({
   defaults: { scale: 1 },
   attrs: { axis: normalizedAxes, epsilon },
   compose({ x, scale, axis, epsilon }) {
-    const wide = widened(x);
+    const wide = inFullPrecision(x);
     return multiply(
       normalized(wide, mean(square(wide), { axis, keepdims: true }), epsilon, x),
       scale,
@@ -82,7 +82,7 @@ export const moments = defineMultiOp({
   },
   outputs: ["mean", "variance"],
   compose({ x, axis: given }) {
-    const [wide, axis] = [widened(x), given ?? allAxes(Math.max(0, rankOf(x) - 1))];
+    const [wide, axis] = [inFullPrecision(x), given ?? allAxes(Math.max(0, rankOf(x) - 1))];
     const variance = mean(square(subtract(wide, mean(wide, { axis, keepdims: true }))), { axis });
     return [castTo(mean(wide, { axis }), x.dtype), castTo(variance, x.dtype)];
   },
@@ -96,7 +96,10 @@ export const batchNorm = defineOp({
   defaults: { scale: 1, offset: 0 },
   attrs: { epsilon },
   compose: ({ x, mean, variance, scale, offset, epsilon }) =>
-    add(multiply(normalized(subtract(widened(x), mean), variance, epsilon, x), scale), offset),
+    add(
+      multiply(normalized(subtract(inFullPrecision(x), mean), variance, epsilon, x), scale),
+      offset,
+    ),
 });
 
 export const embedding = defineOp({
