@@ -1,14 +1,10 @@
-"""Trains a classifier on handwritten digits, on a tensorwire server.
-
-The data is "Optical Recognition of Handwritten Digits" by E. Alpaydin and C. Kaynak (1998), from
-the UCI Machine Learning Repository, as shipped in scikit-learn: 1,797 images of 8 x 8 pixels.
-"""
+"""Trains a classifier on handwritten digits, on a tensorwire server. `digits.csv` credits them."""
 
 import itertools
 import sys
+from pathlib import Path
 
 import numpy as np
-from sklearn.datasets import load_digits
 
 import tensorwire as tw
 
@@ -45,7 +41,8 @@ def train_step(images: tw.Tensor, labels: tw.Tensor, rate: float) -> tw.Tensor:
 
 
 def main() -> None:
-    pixels, digits = load_digits(return_X_y=True)
+    table = np.loadtxt(Path(__file__).with_name("digits.csv"), delimiter=",", dtype=np.int64)
+    pixels, digits = table[:, :-1], table[:, -1]
     images, labels = tw.asarray(pixels / 16, dtype=tw.float32), tw.asarray(digits)
     held_out, training = np.split(random.permutation(len(digits)), [HELD_OUT])
 

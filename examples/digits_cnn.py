@@ -1,7 +1,8 @@
-"""Trains a small convolutional net on handwritten digits. `digits.py` credits the data."""
+"""Trains a small convolutional net on handwritten digits. `digits.csv` credits the data."""
+
+from pathlib import Path
 
 import numpy as np
-from sklearn.datasets import load_digits
 
 import tensorwire as tw
 
@@ -36,7 +37,8 @@ def train_step(images: tw.Tensor, labels: tw.Tensor) -> tw.Tensor:
 
 
 def main() -> None:
-    pixels, digits = load_digits(return_X_y=True)
+    table = np.loadtxt(Path(__file__).with_name("digits.csv"), delimiter=",", dtype=np.int64)
+    pixels, digits = table[:, :-1], table[:, -1]
     images = tw.asarray(pixels.reshape(-1, 8, 8, 1) / 8 - 1, dtype=tw.float32)
     labels, shuffled = tw.asarray(digits), tw.random.permutation(len(digits))
     held_out, training = shuffled[:HELD_OUT], shuffled[HELD_OUT:]
