@@ -40,13 +40,12 @@ function comment(lines: readonly string[]): string {
 }
 
 /** Inputs and required attrs go by position, and the other attrs in one last object. */
-function parameters({ inputs, attrs, positional, namespace }: OpDescription): string[] {
+function parameters({ inputs, attrs, positional }: OpDescription): string[] {
   const declared = new Map<string, string>();
-  for (const { name, variadic, default: absent } of inputs) {
-    // The variadic inputs of linalg are tolerances that may be left out.
-    const list = `readonly TensorLike[]${namespace === "linalg" ? " = []" : ""}`;
+  for (const { name, variadic, optional, default: absent } of inputs) {
     const single = `TensorLike${absent === undefined ? "" : ` = ${absent}`}`;
-    declared.set(name, `${camel(name)}: ${variadic ? list : single}`);
+    const type = variadic && !optional ? "readonly TensorLike[]" : single;
+    declared.set(name, `${camel(name)}${optional ? "?" : ""}: ${type}`);
   }
   const options: string[] = [];
   for (const attr of attrs) {
@@ -64,10 +63,15 @@ function parameters({ inputs, attrs, positional, namespace }: OpDescription): st
   ];
 }
 
+function operand({ name, variadic, optional }: OpDescription["inputs"][number]): string {
+  if (optional) return `...(${camel(name)} === undefined ? [] : [${camel(name)}])`;
+  return (variadic ? "..." : "") + camel(name);
+}
+
 function definition(op: OpDescription): string {
   const { name, inputs, attrs, outputs } = op;
   const required = attrs.filter((attr) => !("default" in attr));
-  const operands = inputs.map((input) => (input.variadic ? "..." : "") + camel(input.name));
+  const operands = inputs.map(operand);
   const fields = required.map((attr) => camel(attr.name));
   if (required.length < attrs.length) fields.push("...options");
   const given = required.length === 0 && attrs.length > 0 ? "options" : `{${fields}}`;

@@ -52,6 +52,8 @@ interface Description<I extends Names, S extends Schema> {
   readonly attrs?: S;
   /** Inputs that take no part in dtype promotion. */
   readonly standalone?: readonly Bare<I[number]>[];
+  /** The variadic input takes one tensor or none. */
+  readonly optional?: true;
   /** By default the inputs and the required attrs; in `nn`, every attr. */
   readonly positional?: readonly (Bare<I[number]> | (keyof S & string))[];
   /** Scalars for the inputs that may be left out. */
@@ -137,6 +139,7 @@ function register(definition: Untyped): (args: readonly unknown[]) => Tensor[] {
     return {
       name,
       variadic: name !== written,
+      optional: name !== written ? definition.optional : undefined,
       standalone: !!definition.standalone?.includes(name),
       default: definition.defaults?.[name],
     };

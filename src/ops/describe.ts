@@ -18,6 +18,7 @@ export interface OpDescription {
   readonly inputs: readonly {
     readonly name: string;
     readonly variadic: boolean;
+    readonly optional?: true;
     readonly default?: number | boolean;
   }[];
   readonly attrs: readonly AttrDescription[];

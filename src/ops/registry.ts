@@ -36,6 +36,8 @@ export interface InputRecord {
   readonly name: string;
   /** Takes any number of tensors. Only the last input can. */
   readonly variadic: boolean;
+  /** It is variadic, but takes one tensor or none. */
+  readonly optional?: true;
   /** Takes no part in dtype promotion, as with indices and conditions. */
   readonly standalone: boolean;
   /** The scalar that SDKs and one-shot requests pass when the input is left out. */

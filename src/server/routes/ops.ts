@@ -24,7 +24,7 @@ function operandsOf(op: OpRecord, inputs: unknown): unknown[] {
   if (isFields(inputs)) {
     const odd =
       Object.keys(inputs).find((name) => !names.includes(name)) ??
-      op.inputs.find((input) => !(input.name in inputs) && input.default === undefined)?.name;
+      op.inputs.find((input) => !(input.name in inputs) && input.default === undefined && !input.optional)?.name;
     if (odd !== undefined) {
       throw invalid(
         `needs the inputs (${names.join(", ")}), got ${odd in inputs ? "" : "no "}${quote(odd)}`,
@@ -35,7 +35,8 @@ function operandsOf(op: OpRecord, inputs: unknown): unknown[] {
     ? names.map((name) => inputs[name])
     : decodeList(inputs ?? [], "inputs");
   for (const [at, input] of op.inputs.entries()) {
-    if (input.default !== undefined && at <= entries.length) entries[at] ??= input.default;
+    const absent = input.optional ? [] : input.default;
+    if (absent !== undefined && at <= entries.length) entries[at] ??= absent;
   }
   const last = op.inputs.at(-1);
   if (!last?.variadic) {

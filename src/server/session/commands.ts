@@ -109,10 +109,32 @@ async function describe(session: SessionState, [id]: readonly unknown[]): Promis
   }
 }
 
+/** A parameter is a spec, or the id of a tensor whose spec the client has not yet learned. */
+function trace({ objects, contexts }: SessionState, [firstId, parameters]: readonly unknown[]): true {
+  const given = decodeList(parameters, "parameters").map((parameter) =>
+    typeof parameter === "number" ? parameter : decodeSpec(parameter),
+  );
+  objects.requireFree(firstId, given.length);
+  const tracing = contexts.beginTrace();
+  try {
+    const specs = given.map((x) => (typeof x === "number" ? objects.tensorOrVariable(x) : x));
+    objects.bind(
+      firstId,
+      specs.map(({ dtype, shape }) => tracing.addParameter({ dtype, shape })),
+    );
+  } catch (error) {
+    // The body is already on its way, and must not run outside a trace.
+    contexts.failTrace(asStatus(error));
+    objects.spoil(firstId, given.length, asStatus(error));
+  }
+  return true;
+}
+
 const commands: Readonly<Record<string, Command>> = {
   op,
   gradient,
   describe,
+  trace,
   end_trace: endTrace,
 
   at(session, [origin]) {
@@ -189,17 +211,6 @@ const commands: Readonly<Record<string, Command>> = {
       const source = objects.tensorOrVariable(id);
       if (source instanceof Tensor) objects.get(tape, Tape).watch(source);
     }
-  },
-
-  trace({ objects, contexts }, [firstId, parameters]) {
-    const specs = decodeList(parameters, "parameters").map(decodeSpec);
-    objects.requireFree(firstId, specs.length);
-    const trace = contexts.beginTrace();
-    objects.bind(
-      firstId,
-      specs.map((spec) => trace.addParameter(spec)),
-    );
-    return true;
   },
 
   abandon_trace({ contexts }) {

@@ -53,7 +53,7 @@ export function decodeSpec(value: unknown): TensorSpec {
   });
 }
 
-const spelledFloats: unknown[] = ["NaN", "Infinity", "-Infinity"];
+const spelledFloats: unknown[] = ["NaN", "Infinity", "-Infinity", "-0.0"];
 const isSpelledInteger = (value: unknown): value is string =>
   typeof value === "string" && /^-?\d{1,400}$/.test(value);
 

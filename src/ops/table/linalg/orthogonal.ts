@@ -181,6 +181,7 @@ const epsilons: Partial<Record<DType, number>> = {
 const thresholded = {
   namespace: "linalg",
   inputs: ["x", "...rtol"],
+  optional: true,
   scalarDType: () => "float64" as const,
 } as const;
 
