@@ -6,6 +6,7 @@ COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY tsconfig.json tsconfig.build.json ./
 COPY src src
+COPY clients/typescript clients/typescript
 RUN npm run build && npm prune --omit=dev --ignore-scripts
 
 FROM ${BASE}

@@ -10,8 +10,8 @@ import type { Device } from "../devices/device.ts";
 import { runIn } from "../ops/context.ts";
 import { matmul } from "../ops/table/linalg/matmul.ts";
 import { EagerContext } from "../runtime/eager-context.ts";
+import { defaultMemoryLimit } from "../runtime/memory-account.ts";
 import { PlanCache } from "../runtime/plan-cache.ts";
-import { defaultMemoryLimit } from "../server/app.ts";
 import { cpuOptions, type DeviceFlags, deviceFlags } from "./options.ts";
 
 async function selfTest(device: Device): Promise<void> {

@@ -4,6 +4,7 @@ import { InvalidArgumentError, Option } from "commander";
 import { parseByteSize } from "../core/byte-size.ts";
 import type { CpuOptions } from "../devices/cpu/device.ts";
 import { defaultCacheDirectory } from "../devices/cpu/disk-cache.ts";
+import { parseOrigin } from "../server/cors.ts";
 
 export function flag(usage: string, description: string): Option {
   const option = new Option(usage, description);
@@ -23,6 +24,15 @@ export function byteSize(text: string): number {
     return parseByteSize(text);
   } catch {
     throw new InvalidArgumentError("Expected a size such as 512M or 4G.");
+  }
+}
+
+/** A flag may be repeated, but the environment has only one value, so commas also part them. */
+export function origins(text: string, earlier: readonly string[] = []): string[] {
+  try {
+    return [...earlier, ...(text.match(/[^\s,]+/g) ?? []).map(parseOrigin)];
+  } catch {
+    throw new InvalidArgumentError("Expected an origin such as http://localhost:8000, or *.");
   }
 }
 

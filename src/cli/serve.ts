@@ -11,6 +11,7 @@ import {
   type DeviceFlags,
   deviceFlags,
   flag,
+  origins,
   wholeNumber,
 } from "./options.ts";
 
@@ -18,6 +19,7 @@ interface ServeFlags extends DeviceFlags {
   readonly host: string;
   readonly port: number;
   readonly token?: string;
+  readonly corsOrigin?: string[];
   readonly memoryLimit?: number;
   readonly sessionMemoryLimit?: number;
   readonly logLevel: string;
@@ -55,6 +57,9 @@ export function serveCommand(): Command {
       .default(7420)
       .argParser(wholeNumber(0, 65535)),
     flag("--token <secret>", "require this bearer token"),
+    flag("--cors-origin <origin>", "let pages from this origin call; repeatable").argParser(
+      origins,
+    ),
     ...deviceFlags(),
     flag(
       "--memory-limit <size>",

@@ -1,5 +1,6 @@
 /** Memory is charged before it is allocated, to a session and through it to the server. */
 
+import { totalmem } from "node:os";
 import { formatByteSize } from "../core/byte-size.ts";
 import { Counted } from "../core/counted.ts";
 import { StatusError } from "../core/status.ts";
@@ -66,4 +67,9 @@ export class Storage extends Counted {
     this.buffer.free();
     this.afterFree();
   }
+}
+
+/** Leaves room for the server's own heap, for idle buffers and for the rest of the machine. */
+export function defaultMemoryLimit(): number {
+  return Math.floor(0.75 * Math.min(totalmem(), process.constrainedMemory() || Infinity));
 }

@@ -1,6 +1,5 @@
 /** Builds the HTTP app. Listening and signals are left to the command line. */
 
-import { totalmem } from "node:os";
 import swagger from "@fastify/swagger";
 import type { TypeBoxTypeProvider } from "@fastify/type-provider-typebox";
 import fastify, {
@@ -11,8 +10,11 @@ import fastify, {
 import { invalid, quote, StatusError } from "../core/status.ts";
 import { version } from "../core/version.ts";
 import type { Device } from "../devices/device.ts";
+import { defaultMemoryLimit } from "../runtime/memory-account.ts";
 import { type Fusion, PlanCache } from "../runtime/plan-cache.ts";
 import { requireToken } from "./auth.ts";
+import { allowOrigins } from "./cors.ts";
+import { referenceRoutes } from "./docs/reference.ts";
 import { opRoutes } from "./routes/ops.ts";
 import type { App } from "./routes/schemas.ts";
 import { serviceRoutes } from "./routes/service.ts";
@@ -24,6 +26,7 @@ import { acceptFormats } from "./wire/formats.ts";
 
 export interface AppOptions {
   readonly token?: string;
+  readonly corsOrigin?: readonly string[];
   readonly memoryLimit?: number;
   readonly sessionMemoryLimit?: number;
   readonly fusion?: Fusion;
@@ -31,11 +34,6 @@ export interface AppOptions {
 }
 
 const bodyLimit = 64 << 20;
-
-/** Leaves room for the server's own heap, for idle buffers and for the rest of the machine. */
-export function defaultMemoryLimit(): number {
-  return Math.floor(0.75 * Math.min(totalmem(), process.constrainedMemory() || Infinity));
-}
 
 function describeViolation([violation]: FastifySchemaValidationError[], part: string): StatusError {
   const { instancePath, message, params } = violation;
@@ -76,6 +74,7 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
       `there is no route ${method} ${quote(url)}; /openapi.json lists them`,
     );
   });
+  if (options.corsOrigin?.length) await allowOrigins(app, options.corsOrigin);
   if (options.token) app.addHook("onRequest", requireToken(options.token));
 
   await app.register(swagger, {
@@ -94,6 +93,7 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
   opRoutes(app, sessions);
   sessionRoutes(app, sessions, device);
   tensorByteRoutes(app, sessions);
+  await referenceRoutes(app);
   await app.ready();
   return app;
 }

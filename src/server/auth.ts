@@ -7,12 +7,15 @@ import { StatusError } from "../core/status.ts";
 /** Digests have one length, so comparing them reveals nothing about the token. */
 const digest = (token: string): Buffer => createHash("sha256").update(token).digest();
 
+/** A browser cannot send a token when it opens the reference, which holds nothing private. */
+const openRoutes = /^\/(healthz$|docs($|\/))/;
+
 export function requireToken(token: string): onRequestHookHandler {
   const expected = digest(token);
   return (request, _, done) => {
     const given = /^Bearer +(.+)$/i.exec(request.headers.authorization ?? "")?.[1];
     if (
-      request.routeOptions.url === "/healthz" ||
+      openRoutes.test(request.routeOptions.url ?? "") ||
       (given && timingSafeEqual(digest(given), expected))
     )
       return done();

@@ -1,7 +1,7 @@
 import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { after } from "node:test";
-import * as tw from "../../clients/typescript/src/index.ts";
+import * as tw from "../../clients/typescript/src/node.ts";
 import { buildApp } from "../../src/server/app.ts";
 import { device } from "../support.ts";
 

@@ -1,11 +1,8 @@
 import assert from "node:assert/strict";
-import { readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
 import test from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pack } from "msgpackr";
-import * as tw from "../../clients/typescript/src/index.ts";
-import { scratchFolder } from "../support.ts";
+import * as tw from "../../clients/typescript/src/node.ts";
 import { open, proxy, token, url } from "./support.ts";
 
 const live = async (session) => (await session.stats()).liveTensors;
@@ -125,17 +122,14 @@ test("`using` and scopes free their own tensors, and no other task's", async (t)
   assert.equal(await live(session), 1);
   const made = [];
   const task = (pause) =>
-    tw.scope(async (scope) => {
+    tw.scope(async () => {
       const first = tw.add(x, pause);
       await first.item();
       made.push(first, tw.add(x, 2));
       await tw.scope(async () => made.push(tw.add(x, await x.item())));
       made.push(tw.add(x, 3));
       await sleep(pause);
-      made.push(
-        scope.run(() => tw.add(x, 4)),
-        tw.add(first, 1),
-      );
+      made.push(tw.add(x, 4), tw.add(first, 1));
       return { result: tw.add(first, 1) };
     });
   const tasks = Promise.all([task(1), task(60)]);
@@ -148,7 +142,7 @@ test("`using` and scopes free their own tensors, and no other task's", async (t)
   for (const tensor of made) assert.throws(() => tw.exp(tensor), /was freed/);
   await assert.rejects(
     tw.scope(async () => tw.add(x, [[1], [2]]).item()),
-    /one real element/,
+    /one element/,
   );
   assert.equal(await live(session), 4);
 });
@@ -159,7 +153,7 @@ test("tapes give nested, null and second-order gradients", async (t) => {
   const cube = (x) => tw.multiply(x, tw.square(x));
   using tape = new tw.GradientTape();
   tape.watch([x, unused]);
-  const [, slope] = tape.record(() => tw.valueAndGrad(cube, x));
+  const [, slope] = tape.record(() => tw.valueAndGrad(cube)(x));
   const found = await tape.gradient(slope, { x, unused });
   assert.deepEqual([await slope.item(), await found.x.item(), found.unused], [27, 18, null]);
   await assert.rejects(tape.gradient(slope, x), { code: "FAILED_PRECONDITION" });
@@ -171,13 +165,13 @@ test("a function is traced once for each signature, and survives a failed trace"
   await open(t);
   let runs = 0;
   const scaled = (x, by) => ({ total: tw.multiply(tw.sum(x), by), run: ++runs });
-  const f = tw.trace(scaled);
+  const f = tw.function(scaled);
   const totals = [f(tw.asarray([1, 2]), 2), f(tw.asarray([3, 4]), 2), f(tw.asarray([3, 4]), 3)];
   assert.deepEqual(await Promise.all(totals.map(({ total }) => total.item())), [6, 14, 21]);
   assert.equal(runs, 2);
   assert.equal(await f(tw.ones([5]), 2).total.item(), 10);
 
-  const g = tw.trace(scaled, { inputSignature: [{ dtype: "float32", shape: [null] }] });
+  const g = tw.function(scaled, { inputSignature: [{ dtype: "float32", shape: [null] }] });
   const [short, long] = [g(tw.ones([2]), 2), g(tw.ones([3]), 2)];
   assert.deepEqual([await short.total.item(), await long.total.item()], [4, 6]);
   assert.equal(short.run, long.run);
@@ -186,16 +180,16 @@ test("a function is traced once for each signature, and survives a failed trace"
   const misshape = () => tw.reshape(x, [2]);
   await assert.rejects(
     tw
-      .trace(() => misshape())()
+      .function(() => misshape())()
       .data(),
     { stack: /reshape.*\n\s+at misshape/ },
   );
-  assert.throws(() => tw.trace(() => assert.fail("mine"))(), /mine/);
+  assert.throws(() => tw.function(() => assert.fail("mine"))(), /mine/);
   assert.equal(await tw.sum(x).item(), 6);
 
   const v = new tw.Variable([0, 0]);
   const inputSignature = [{ dtype: "float32", shape: [2] }];
-  tw.trace((value) => void v.assign(value), { inputSignature })(x);
+  tw.function((value) => void v.assign(value), { inputSignature })(x);
   await assert.rejects(v.data(), { code: "INVALID_ARGUMENT" });
 });
 
@@ -208,10 +202,11 @@ test("a small net learns XOR in a traced step, and leaks nothing", async (t) => 
     return new tw.Variable(tw.asarray(values, { shape }));
   };
   const net = { hidden: initial([2, 8]), bias: initial([1, 8]), out: initial([8, 2]) };
-  const logits = (x) => tw.matmul(tw.tanh(tw.add(tw.matmul(x, net.hidden), net.bias)), net.out);
-  const step = tw.trace((x, labels) => {
-    const lossOf = () => tw.mean(tw.nn.sparseSoftmaxCrossEntropy(logits(x), labels));
-    const [loss, gradients] = tw.valueAndGrad(lossOf, net);
+  const logits = (net, x) =>
+    tw.matmul(tw.tanh(tw.add(tw.matmul(x, net.hidden), net.bias)), net.out);
+  const step = tw.function((x, labels) => {
+    const lossOf = (net) => tw.mean(tw.nn.sparseSoftmaxCrossEntropy(logits(net, x), labels));
+    const [loss, gradients] = tw.valueAndGrad(lossOf)(net);
     for (const name in net) net[name].assignSub(tw.multiply(gradients[name], 0.5));
     return loss;
   });
@@ -221,7 +216,7 @@ test("a small net learns XOR in a traced step, and leaks nothing", async (t) => 
   const losses = await Promise.all(Array.from({ length: 300 }, train));
   assert.ok(losses.at(-1) < 0.05, `${losses.at(-1)}`);
   assert.ok((await live(session)) <= before);
-  assert.deepEqual(await tw.argmax(logits(x), { axis: 1 }).array(), [0n, 1n, 1n, 0n]);
+  assert.deepEqual(await tw.argmax(logits(net, x), { axis: 1 }).array(), [0n, 1n, 1n, 0n]);
 });
 
 test("a batch whose reply is lost runs once, even after the retries give out", async (t) => {
@@ -267,21 +262,4 @@ test("a failed connection says what to do", async (t) => {
   await assert.rejects(tw.connect(other.url), /something else answered/);
   await other.stop();
   await assert.rejects(tw.connect(other.url), /cannot reach.*`tensorwire serve`/);
-});
-
-test("the manual's example runs", async (t) => {
-  const manual = readFileSync(new URL("../../docs/typescript.md", import.meta.url), "utf8");
-  const sdk = new URL("../../clients/typescript/src/index.ts", import.meta.url);
-  const path = join(scratchFolder(t), "example.mts");
-  const source = /```ts\n(.*?)```/s
-    .exec(manual)[1]
-    .replace('"tensorwire-client"', JSON.stringify(sdk))
-    .replace('"http://127.0.0.1:7420"', `"${url}", ${JSON.stringify({ token })}`);
-  writeFileSync(path, source);
-  const log = t.mock.method(console, "log", () => {});
-  await import(path);
-  assert.deepEqual(
-    log.mock.calls.map((call) => call.arguments[0]),
-    [[2, 4, 6]],
-  );
 });

@@ -1,19 +1,19 @@
 /** Queues ops. The client has no shape rules: it learns each signature from the server. */
 
-import type { Outcome } from "./channel.ts";
 import { callSite, invalid, premature, type TensorwireError, userFrames } from "./errors.ts";
-import { resuming, scopeFor } from "./scope.ts";
+import { currentScope, owned, resuming } from "./scope.ts";
 import { defaultSession, type Session } from "./session.ts";
-import type { Checked } from "./signatures.ts";
-import { type Scalar, specKey } from "./spec.ts";
+import { isComplexNumber, isScalar, type Scalar, specKey, specOf } from "./spec.ts";
 import { Tensor, type TensorLike, type TensorState } from "./tensor.ts";
-import { isScalar, spell, upload } from "./upload.ts";
+import { spell, upload } from "./upload.ts";
+import type { Outcome } from "./wire/channel.ts";
+import type { Checked } from "./wire/signatures.ts";
 
 /** A tensor has a state, and a scalar a kind. */
 interface Operand {
   readonly value: unknown;
   readonly state?: TensorState;
-  readonly kind?: "bool" | "int" | "float";
+  readonly kind?: "bool" | "int" | "float" | "complex";
 }
 
 /** Ids that are set aside for an op whose number of outputs only the server knows. */
@@ -24,18 +24,28 @@ export const sessionOf = (values: readonly unknown[]): Session =>
 
 function kindOf(value: Scalar): Operand["kind"] {
   if (typeof value === "boolean") return "bool";
+  if (isComplexNumber(value)) return "complex";
+  if (Object.is(value, -0)) return "float";
   return typeof value === "bigint" || Number.isSafeInteger(value) ? "int" : "float";
 }
 
 function plain(value: unknown, op: string): unknown {
   if (Array.isArray(value)) return value.map((item) => plain(item, op));
-  if (typeof value === "bigint") return BigInt.asIntN(64, value) === value ? value : `${value}`;
-  if (value === null || typeof value === "string" || isScalar(value)) return value;
+  if (typeof value === "bigint") {
+    if (Number.isSafeInteger(Number(value))) return Number(value);
+    return value >= -(2n ** 63n) && value < 2n ** 64n ? value : `${value}`;
+  }
+  if (value === null || ["string", "number", "boolean"].includes(typeof value)) return value;
   throw invalid(`${op}: an attr must be a number, a boolean, a string, null or an array of them`);
 }
 
 function wireAttrs(op: string, attrs: object): Record<string, unknown> {
-  if (typeof attrs !== "object" || Array.isArray(attrs))
+  if (
+    typeof attrs !== "object" ||
+    attrs === null ||
+    attrs instanceof Tensor ||
+    Array.isArray(attrs)
+  )
     throw invalid(`${op}: optional attrs go in an object, as in { axis: 0 }`);
   return Object.fromEntries(
     Object.entries(attrs)
@@ -65,11 +75,6 @@ function withOperands<T>(
   const made: Tensor[] = [];
   const temporary = (tensor: Tensor): Tensor => made[made.push(tensor) - 1];
   const operand = (input: TensorLike): Operand => {
-    // msgpackr writes -0 as 0, so it goes as a tensor that stands for a plain number.
-    if (Object.is(input, -0)) {
-      const zero = temporary(upload(session, -0, { dtype: "float64" }));
-      return { kind: "float", value: [zero.idIn(session, op)] };
-    }
     if (isScalar(input)) return { kind: kindOf(input), value: spell(input) };
     const tensor = input instanceof Tensor ? input : temporary(upload(session, input));
     return { state: tensor.state, value: tensor.idIn(session, op) };
@@ -92,14 +97,14 @@ const tagged = ({ kind, value }: Operand): unknown => (kind ? { [kind]: value } 
 const statesOf = (operands: readonly Operand[]): TensorState[] =>
   operands.flatMap(({ state }) => state ?? []);
 
-/** `callee` is the function that the op runs, if it runs one. */
+/** `callees` are the functions that the op runs. */
 export function runMany(
   op: string,
   inputs: readonly TensorLike[],
   given: object,
   count: number,
   session = sessionOf(inputs),
-  callee: Outcome = {},
+  callees: readonly Outcome[] = [],
 ): Tensor[] {
   const { channel, signatures } = session;
   const attrs = wireAttrs(op, given);
@@ -109,7 +114,7 @@ export function runMany(
     const prepared = signatures.get(signatureKey(head, operands) ?? "");
     const states: TensorState[] = Array.from({ length: count }, () => ({}));
     const learn = ({ outputs }: Checked) => {
-      for (const [at, { dtype, shape }] of outputs.entries()) states[at].spec = { dtype, shape };
+      for (const [at, output] of outputs.entries()) states[at].spec = specOf(output);
     };
     // With no output to carry it, a failure would go unseen.
     const onError = (error: TensorwireError) => {
@@ -130,7 +135,7 @@ export function runMany(
       channel.post({
         command: ["op", first, op, operands.map(tagged), options],
         site,
-        inputs: [callee, ...statesOf(operands)],
+        inputs: [...callees, ...statesOf(operands)],
         outputs: states,
         onError,
         onValue(checked: Checked) {
@@ -141,12 +146,7 @@ export function runMany(
         },
       });
     }
-    const scope = scopeFor(inputs);
-    return states.map((state, at) => {
-      const tensor = new Tensor(session, first + at, state);
-      scope?.add(tensor);
-      return tensor;
-    });
+    return states.map((state, at) => owned(new Tensor(session, first + at, state)));
   });
 }
 
@@ -173,7 +173,7 @@ export function runList(
   if (session.traces.length > 0)
     throw premature(`${op}: must be awaited, so it cannot be used while tracing`);
   const { channel } = session;
-  const scope = scopeFor(inputs);
+  const scope = currentScope();
   const first = channel.reserveIds(openEndedIds);
   const options = { attrs: wireAttrs(op, attrs), outputs: null };
   const checked = withOperands(session, op, inputs, (operands) =>
@@ -185,11 +185,9 @@ export function runList(
   );
   return resuming(
     checked.then(({ outputs }) =>
-      outputs.map(({ dtype, shape }, at) => {
-        const tensor = new Tensor(session, first + at, { spec: { dtype, shape } });
-        scope?.add(tensor);
-        return tensor;
-      }),
+      outputs.map((output, at) =>
+        owned(new Tensor(session, first + at, { spec: specOf(output) }), scope),
+      ),
     ),
   );
 }

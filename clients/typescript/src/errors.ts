@@ -29,7 +29,8 @@ export const premature = (message: string): TensorwireError =>
 /** Holds a call's stack, which is only turned into text if it is needed. */
 export const callSite = (): Error => new Error();
 
-const sdkFolder = import.meta.url.replace(/^file:\/\/|[^/]*$/g, "");
+// A bundle that is not a module has no URL.
+const sdkFolder = (import.meta.url ?? "").replace(/^file:\/\/|[^/]*$/g, "");
 
 /** In a bundle the SDK's frames cannot be told from the user's, so all are kept. */
 export function userFrames(site: Error): string[] {

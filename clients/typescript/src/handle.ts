@@ -1,9 +1,9 @@
 /** Something on the server, which is freed by `dispose`, or else by the garbage collector. */
 
-import type { Channel } from "./channel.ts";
 import { invalid, premature } from "./errors.ts";
 import { disown } from "./scope.ts";
 import type { Session } from "./session.ts";
+import type { Channel } from "./wire/channel.ts";
 
 const collected = new FinalizationRegistry<[Channel, number]>(([channel, id]) => channel.free(id));
 
@@ -21,7 +21,7 @@ export class Handle {
   idIn(session: Session, action: string): number {
     if (this.disposed) {
       throw premature(
-        `${action}: a ${this.constructor.name} was freed by dispose, \`using\`, or the end of its scope or trace; return it from there to keep it`,
+        `${action}: a tensor or tape was freed by dispose, \`using\`, or the end of its scope or trace; return it from there to keep it`,
       );
     }
     if (session !== this.session)

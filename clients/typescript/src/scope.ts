@@ -1,9 +1,6 @@
-/**
- * Scopes free the tensors that were made in them. Browsers have no async context, and a scope that
- * stayed current while it waited would free other tasks' tensors. So it is current only while its
- * own code runs.
- */
+/** Scopes free the tensors that were made in them. */
 
+import { type AsyncContext, ResumedContext } from "./async-context.ts";
 import { leavesOf } from "./nest.ts";
 
 interface Member {
@@ -11,27 +8,26 @@ interface Member {
 }
 
 const owners = new WeakMap<object, Scope>();
-let current: Scope | undefined;
+let context: AsyncContext<Scope> = new ResumedContext();
+
+export function carryScopesWith(native: AsyncContext<Scope>): void {
+  context = native;
+}
 
 export class Scope {
-  private readonly parent = current;
+  private readonly parent = context.getStore();
   private members: Set<Member> | null = new Set();
-
-  /** Runs `body` in this scope, as after an `await` of something other than this SDK. */
-  run<T>(body: () => T): T {
-    const before = current;
-    current = this;
-    try {
-      return body();
-    } finally {
-      current = before;
-    }
-  }
 
   /** Lets the tensors in `nest` outlive this scope, and all that are around it. */
   keep<T>(nest: T): T {
     for (const leaf of leavesOf(nest)) disown(leaf as Member);
     return nest;
+  }
+
+  /** For browsers: after `await scope.resume(promise)`, code is still in this scope. */
+  resume<T>(promise: PromiseLike<T>): Promise<T> {
+    const native = Promise.resolve(promise);
+    return context.resume?.(this, native) ?? native;
   }
 
   /** @internal */
@@ -59,9 +55,13 @@ export class Scope {
   }
 }
 
-/** The current scope or, with none, the scope of an operand. */
-export const scopeFor = (operands: readonly unknown[] = []): Scope | undefined =>
-  current ?? operands.map((operand) => owners.get(operand as object)).find(Boolean);
+export const currentScope = (): Scope | undefined => context.getStore();
+
+/** Gives the member to a scope, if there is one. */
+export function owned<T extends Member>(member: T, owner = currentScope()): T {
+  owner?.add(member);
+  return member;
+}
 
 export function disown(member: Member): void {
   owners.get(member)?.remove(member);
@@ -69,26 +69,8 @@ export function disown(member: Member): void {
 }
 
 /** Code that awaits the result goes on in the scope that is current now. */
-export function resuming<T>(promise: Promise<T>): Promise<T> {
-  const scope = current;
-  if (!scope) return promise;
-  return new Promise((resolve, reject) => {
-    // Settling queues the continuations, so they alone run between these two microtasks.
-    const inScope = (settle: () => void) => {
-      queueMicrotask(() => {
-        current = scope;
-      });
-      settle();
-      queueMicrotask(() => {
-        current = undefined;
-      });
-    };
-    promise.then(
-      (value) => inScope(() => resolve(value)),
-      (error) => inScope(() => reject(error)),
-    );
-  });
-}
+export const resuming = <T>(promise: Promise<T>): Promise<T> =>
+  currentScope()?.resume(promise) ?? promise;
 
 /** Runs `body`, which may be async, and then frees the tensors that it made and did not return. */
 export function scope<T>(body: (scope: Scope) => T): T {
@@ -102,7 +84,7 @@ export function scope<T>(body: (scope: Scope) => T): T {
     throw error;
   };
   try {
-    const result = inner.run(() => body(inner));
+    const result = context.run(inner, () => body(inner));
     return (
       result instanceof Promise ? resuming(result.then(succeed, fail)) : succeed(result)
     ) as T;

@@ -1,10 +1,11 @@
 /** Opening and closing sessions. */
 
-import { Channel, type Outcome, type WaitOptions } from "./channel.ts";
 import { premature } from "./errors.ts";
 import { resuming } from "./scope.ts";
-import { SignatureCache } from "./signatures.ts";
-import { pack, Transport } from "./transport.ts";
+import { Channel, type Outcome, type WaitOptions } from "./wire/channel.ts";
+import { HttpLink } from "./wire/http.ts";
+import type { Link } from "./wire/link.ts";
+import { SignatureCache } from "./wire/signatures.ts";
 
 export interface ConnectOptions extends WaitOptions {
   readonly token?: string;
@@ -33,12 +34,11 @@ export class Session {
 
   /** @internal */
   constructor(
-    channel: Channel,
-    slots: number,
+    link: Link,
     readonly defaultFloat: "float32" | "float64",
   ) {
-    this.channel = channel;
-    this.signatures = new SignatureCache(slots);
+    this.channel = new Channel(link);
+    this.signatures = new SignatureCache(link.preparedSlots);
   }
 
   /** Waits for all queued work, and throws the first error that nothing else has thrown. */
@@ -53,9 +53,9 @@ export class Session {
     const { channel } = this;
     return resuming(
       channel.ask<Record<string, number>>({ command: ["stats"] }, options).then((stats) => ({
-        roundTrips: channel.transport.roundTrips,
+        roundTrips: channel.link.roundTrips,
         liveTensors: stats.live_tensors,
-        bytesInUse: stats.bytes_in_use,
+        bytesInUse: Number(stats.bytes_in_use),
         kernelsCompiled: stats.kernels_compiled,
       })),
     );
@@ -67,8 +67,7 @@ export class Session {
     if (channel.closed) return;
     channel.close();
     open.splice(open.indexOf(this), 1);
-    // A session that cannot be reached is gone already, or ends with its lease.
-    await channel.transport.request("DELETE", channel.path, { signal }).catch(() => {});
+    await channel.link.close(signal);
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -76,23 +75,21 @@ export class Session {
   }
 }
 
+/** The session is the default until it is closed or another is opened. */
+export function openSession(link: Link, defaultFloat: Session["defaultFloat"]): Session {
+  const session = new Session(link, defaultFloat);
+  open.push(session);
+  return session;
+}
+
 /** Opens a session, which is the default until it is closed or another is opened. */
 export async function connect(
   url = "http://127.0.0.1:7420",
   { token, defaultFloat = "float32", lease, signal }: ConnectOptions = {},
 ): Promise<Session> {
-  const transport = new Transport(url, token);
-  const body = pack({
-    protocols: [1],
-    default_float: defaultFloat,
-    ...(lease === undefined ? {} : { lease }),
-  });
-  type Opened = { session: string; prepared_slots: number };
-  const opened = await transport.request<Opened>("POST", "/v1/sessions", { body, signal });
-  const channel = new Channel(transport, `/v1/sessions/${opened.session}`);
-  const session = new Session(channel, opened.prepared_slots, defaultFloat);
-  open.push(session);
-  return session;
+  const link = new HttpLink(url, token);
+  await link.open({ default_float: defaultFloat, lease }, signal);
+  return openSession(link, defaultFloat);
 }
 
 export function defaultSession(): Session {

@@ -23,6 +23,7 @@ export type DType = keyof typeof arrayTypes;
 
 export type TypedArray =
   | Uint8Array
+  | Uint8ClampedArray
   | Uint16Array
   | Uint32Array
   | BigUint64Array
@@ -33,7 +34,12 @@ export type TypedArray =
   | Float32Array
   | Float64Array;
 
-export type Scalar = number | bigint | boolean;
+export interface Complex {
+  readonly re: number;
+  readonly im: number;
+}
+
+export type Scalar = number | bigint | boolean | Complex;
 export type NestedArray = Scalar | readonly NestedArray[];
 
 export interface Spec {
@@ -42,6 +48,15 @@ export interface Spec {
   readonly shape: readonly (number | null)[] | null;
 }
 
+export const isComplexNumber = (value: unknown): value is Complex =>
+  typeof (value as Complex)?.re === "number" && typeof (value as Complex).im === "number";
+
+export const isScalar = (value: unknown): value is Scalar =>
+  ["number", "bigint", "boolean"].includes(typeof value) || isComplexNumber(value);
+
+export const isSize = (value: unknown): boolean =>
+  Number.isSafeInteger(value) && Number(value) >= 0;
+
 export const isHalf = (dtype: DType): boolean => dtype.endsWith("float16");
 export const isComplex = (dtype: DType): boolean => dtype.startsWith("complex");
 
@@ -49,3 +64,9 @@ export const elementCount = (shape: Spec["shape"]): number =>
   (shape ?? []).reduce<number>((count, size) => count * (size ?? 1), 1);
 
 export const specKey = ({ dtype, shape }: Spec): string => dtype + JSON.stringify(shape);
+
+/** From the server's description, where a size past 32 bits may be a bigint. */
+export const specOf = ({ dtype, shape }: Spec): Spec => ({
+  dtype,
+  shape: shape?.map((size) => (size === null ? null : Number(size))) ?? null,
+});

@@ -1,8 +1,8 @@
 /** Tensors: handles on values that live on the server, and the ways to read them. */
 
-import { mostInlineBytes, type Outcome, type WaitOptions } from "./channel.ts";
 import { callSite, invalid, premature } from "./errors.ts";
 import { Handle } from "./handle.ts";
+import { leavesOf } from "./nest.ts";
 import { resuming } from "./scope.ts";
 import type { Session } from "./session.ts";
 import {
@@ -14,10 +14,18 @@ import {
   type NestedArray,
   type Scalar,
   type Spec,
+  specOf,
   type TypedArray,
 } from "./spec.ts";
+import { mostInlineBytes, type Outcome, type WaitOptions } from "./wire/channel.ts";
 
 export type TensorLike = Tensor | NestedArray | TypedArray;
+
+/** A tensor, or arrays and plain objects of them. */
+export type Nest = Tensor | readonly Nest[] | { readonly [name: string]: Nest };
+
+/** The nest `S`, with a `Leaf` for each tensor. */
+export type Like<S, Leaf> = S extends Tensor ? Leaf : { [K in keyof S]: Like<S[K], Leaf> };
 
 /** With neither a spec nor an error, the server has not yet answered. */
 export interface TensorState extends Outcome {
@@ -35,10 +43,10 @@ const fitsInBatch = ({ dtype, shape }: Spec): boolean =>
   mostInlineBytes;
 
 function nested({ dtype, shape, values }: Contents): NestedArray {
-  const sizes = isComplex(dtype) ? [...shape, 2] : shape;
   let next = 0;
   const build = (axis: number): NestedArray => {
-    if (axis < sizes.length) return Array.from({ length: sizes[axis] }, () => build(axis + 1));
+    if (axis < shape.length) return Array.from({ length: shape[axis] }, () => build(axis + 1));
+    if (isComplex(dtype)) return { re: Number(values[next++]), im: Number(values[next++]) };
     return dtype === "bool" ? values[next++] !== 0 : values[next++];
   };
   return build(0);
@@ -78,20 +86,32 @@ export class Tensor extends Handle {
     return resuming(this.contents(options).then(({ values }) => values));
   }
 
-  /** The values as nested arrays, with a complex number as `[re, im]`. */
+  /** The values as nested arrays, with a complex number as `{ re, im }`. */
   array(options?: WaitOptions): Promise<NestedArray> {
     return resuming(this.contents(options).then(nested));
   }
 
-  /** The value of a tensor with one real element. */
+  /** The value of a tensor with one element. */
   item(options?: WaitOptions): Promise<Scalar> {
     return resuming(
       this.contents(options).then(({ dtype, shape, values }) => {
-        if (values.length !== 1)
-          throw invalid(`item: needs one real element, got ${dtype} of shape [${shape}]`);
+        if (elementCount(shape) !== 1)
+          throw invalid(`item: needs one element, got ${dtype} of shape [${shape}]`);
         return nested({ dtype, shape: [], values }) as Scalar;
       }),
     );
+  }
+
+  /** It has no values, which must be awaited. */
+  override toString(): string {
+    const { spec, error } = this.state;
+    const known = spec ? `${spec.dtype} ${JSON.stringify(spec.shape)}` : "pending";
+    return `Tensor(${error ? error.message : known})`;
+  }
+
+  /** @internal Node would otherwise print the whole session. */
+  [Symbol.for("nodejs.util.inspect.custom")](): string {
+    return this.toString();
   }
 
   private knownSpec(action: string): Spec {
@@ -123,7 +143,7 @@ export class Tensor extends Handle {
       if (!spec || isHalf(spec.dtype) || !fitsInBatch(spec)) {
         // This takes two steps, and between them the original may be assigned or freed.
         id = copy("identity", id);
-        spec = await ask<Spec>("describe", id);
+        spec = specOf(await ask<Spec>("describe", id));
         if (isHalf(spec.dtype)) id = copy("astype", id, { dtype: "float32" });
       }
       const { buffer } = fitsInBatch(spec)
@@ -136,4 +156,10 @@ export class Tensor extends Handle {
       for (const id of copies) channel.free(id);
     }
   }
+}
+
+export function tensorsOf(nest: unknown, action: string): Tensor[] {
+  const leaves = leavesOf(nest);
+  if (leaves.every((leaf) => leaf instanceof Tensor)) return leaves;
+  throw invalid(`${action}: needs tensors; use asarray`);
 }

@@ -1,6 +1,5 @@
 /** Turns JavaScript's arrays into tensors. */
 
-import { mostInlineBytes } from "./channel.ts";
 import { callSite, invalid } from "./errors.ts";
 import type { Session } from "./session.ts";
 import {
@@ -8,12 +7,16 @@ import {
   type DType,
   elementCount,
   isComplex,
+  isComplexNumber,
+  isScalar,
+  isSize,
   type NestedArray,
   type Scalar,
   type TypedArray,
 } from "./spec.ts";
 import { Tensor, type TensorState } from "./tensor.ts";
-import type { Bytes } from "./transport.ts";
+import { mostInlineBytes } from "./wire/channel.ts";
+import type { Bytes } from "./wire/link.ts";
 
 export interface ArrayOptions {
   /** By default a typed array keeps its type, numbers are floats, and bigints are int64. */
@@ -26,11 +29,12 @@ const mostRank = 32;
 const mostListed = 2 << 20;
 const bytesPerListed = 21;
 
-export const isScalar = (value: unknown): value is Scalar =>
-  typeof value === "number" || typeof value === "bigint" || typeof value === "boolean";
-
-/** msgpack has no integers past 64 bits, and the server reads any from text. */
-export const spell = (value: Scalar): unknown => (typeof value === "bigint" ? `${value}` : value);
+/** msgpack has no integers past 64 bits, and its writer takes -0 for the integer 0. */
+export function spell(value: Scalar): unknown {
+  if (isComplexNumber(value)) return [spell(value.re), spell(value.im)];
+  if (Object.is(value, -0)) return "-0.0";
+  return typeof value === "bigint" ? `${value}` : value;
+}
 
 function flatten(data: unknown): { shape: number[]; values: Scalar[] } {
   const shape: number[] = [];
@@ -45,14 +49,17 @@ function flatten(data: unknown): { shape: number[]; values: Scalar[] } {
   const odd = values.findIndex((value) => !isScalar(value));
   if (odd < 0) return { shape, values: values as Scalar[] };
   const got = Object.prototype.toString.call(values[odd]).slice(8, -1);
-  throw invalid(`asarray: needs numbers, bigints or booleans in even rows, got ${got}`);
+  throw invalid(`asarray: needs numbers, bigints, booleans or { re, im } in even rows, got ${got}`);
 }
 
 function dtypeOf(values: TypedArray | Scalar[], defaultFloat: DType): DType {
   if (!Array.isArray(values)) {
     const dtypes = Object.keys(arrayTypes) as DType[];
-    return dtypes.find((dtype) => values instanceof arrayTypes[dtype]) ?? "uint8";
+    const found = dtypes.find((dtype) => values instanceof arrayTypes[dtype]);
+    if (found || values instanceof Uint8ClampedArray) return found ?? "uint8";
+    throw invalid(`asarray: takes no ${values.constructor.name}; copy it to a Float32Array`);
   }
+  if (values.some(isComplexNumber)) return defaultFloat === "float32" ? "complex64" : "complex128";
   if (values.length === 0 || values.some((value) => typeof value === "number")) return defaultFloat;
   return values.some((value) => typeof value === "bigint") ? "int64" : "bool";
 }
@@ -61,6 +68,16 @@ function dtypeOf(values: TypedArray | Scalar[], defaultFloat: DType): DType {
 function encode(values: TypedArray | Scalar[], from: DType, dtype: DType): Bytes | unknown[] {
   if (!Array.isArray(values) && from === dtype)
     return new Uint8Array(values.buffer, values.byteOffset, values.byteLength).slice();
+  if (isComplex(dtype)) {
+    const parts = Array.from<Scalar, number[]>(values, (x) =>
+      isComplexNumber(x) ? [x.re, x.im] : [Number(x), 0],
+    );
+    return new Uint8Array(
+      (dtype === "complex64" ? Float32Array : Float64Array).from(parts.flat()).buffer,
+    );
+  }
+  if (isComplex(from))
+    throw invalid(`asarray: complex numbers do not fit ${dtype}; use real or abs`);
   if (dtype === "float32" || dtype === "float64")
     return new Uint8Array(new arrayTypes[dtype](Array.from<Scalar, number>(values, Number)).buffer);
   if (values.length > mostListed) {
@@ -68,7 +85,7 @@ function encode(values: TypedArray | Scalar[], from: DType, dtype: DType): Bytes
       `asarray: converts at most ${mostListed} values to ${dtype}; give a typed array, then use astype`,
     );
   }
-  return Array.from<Scalar, unknown>(values, (x) => (isComplex(dtype) ? [Number(x), 0] : spell(x)));
+  return Array.from<Scalar, unknown>(values, spell);
 }
 
 /** The tensor belongs to no scope. */
@@ -85,7 +102,7 @@ export function upload(
   const shape = [...(options.shape ?? flat.shape)];
   if (!Object.hasOwn(arrayTypes, dtype))
     throw invalid(`asarray: dtype must be one of ${Object.keys(arrayTypes).join(", ")}`);
-  if (!shape.every(Number.isSafeInteger) || elementCount(shape) !== flat.values.length)
+  if (!shape.every(isSize) || elementCount(shape) !== flat.values.length)
     throw invalid(`asarray: ${flat.values.length} values do not fill the shape [${shape}]`);
   const data = encode(flat.values, own, dtype);
   const id = session.channel.reserveIds();
@@ -94,9 +111,7 @@ export function upload(
   session.channel.post({
     command: ["tensor", id, { dtype, shape, data }],
     size: data.length * (Array.isArray(data) ? bytesPerListed : 1),
-    stream: streamed
-      ? { path: `/tensors/${id}?dtype=${dtype}&shape=${shape}`, body: data }
-      : undefined,
+    stream: streamed ? { id, dtype, shape, data } : undefined,
     site: callSite(),
     outputs: [state],
   });

@@ -1,26 +1,38 @@
 /** Variables: the only mutable state. */
 
 import { run, sessionOf } from "./dispatch.ts";
-import { callSite, invalid, premature } from "./errors.ts";
-import { scope } from "./scope.ts";
-import type { Scalar } from "./spec.ts";
+import { callSite, premature } from "./errors.ts";
+import { owned, scope } from "./scope.ts";
+import type { Session } from "./session.ts";
+import { isScalar } from "./spec.ts";
 import { Tensor, type TensorLike } from "./tensor.ts";
-import { isScalar, upload } from "./upload.ts";
+import { type ArrayOptions, upload } from "./upload.ts";
+
+/** An option for the client's own state, which may be first needed while tracing. */
+export const stateOf = Symbol();
+
+function snapshot(tensor: Tensor, { dtype }: ArrayOptions): Tensor {
+  if (dtype) return run("astype", [tensor], { dtype });
+  const copy = run("identity", [tensor]);
+  copy.state.spec ??= tensor.state.spec;
+  return copy;
+}
 
 /**
  * A tensor that can be assigned, keeping its dtype and shape. Tapes watch float variables by
  * themselves. No scope frees one.
  */
 export class Variable extends Tensor {
-  constructor(initial: TensorLike) {
-    const session = sessionOf([initial]);
-    if (session.traces.length > 0)
+  constructor(initial: TensorLike, options: ArrayOptions = {}) {
+    const own = (options as { [stateOf]?: Session })[stateOf];
+    const session = own ?? sessionOf([initial]);
+    if (!own && session.traces.length > 0)
       throw premature("a Variable cannot be made while tracing; make it outside the function");
-    const value = initial instanceof Tensor ? run("identity", [initial]) : upload(session, initial);
+    const value =
+      initial instanceof Tensor ? snapshot(initial, options) : upload(session, initial, options);
     const id = session.channel.reserveIds();
     const command = ["variable", id, value.idIn(session, "Variable")];
     const { state } = value;
-    if (initial instanceof Tensor) state.spec ??= initial.state.spec;
     session.channel.post({ command, site: callSite(), inputs: [state], outputs: [state] });
     value.dispose();
     super(session, id, state);
@@ -31,14 +43,12 @@ export class Variable extends Tensor {
     return run("identity", [this]);
   }
 
-  /** Takes a tensor of the same dtype and shape, or a scalar to fill the shape with. */
-  assign(value: Tensor | Scalar): this {
+  /** Takes a tensor of the same dtype and shape, an array of that shape, or a scalar to fill it. */
+  assign(value: TensorLike): this {
     const { session } = this;
     const { channel, traces } = session;
     scope(() => {
-      let tensor = isScalar(value) ? run("full_like", [this, value]) : value;
-      if (!(tensor instanceof Tensor)) throw invalid("assign: needs a tensor; use asarray");
-      if (tensor instanceof Variable) tensor = tensor.readValue();
+      const tensor = this.tensorFor(value);
       channel.post({
         command: ["assign", this.idIn(session, "assign"), tensor.idIn(session, "assign")],
         site: callSite(),
@@ -59,5 +69,12 @@ export class Variable extends Tensor {
 
   assignSub(delta: TensorLike): this {
     return scope(() => this.assign(run("subtract", [this, delta])));
+  }
+
+  private tensorFor(value: TensorLike): Tensor {
+    if (value instanceof Variable) return value.readValue();
+    if (value instanceof Tensor) return value;
+    if (isScalar(value)) return run("full_like", [this, value]);
+    return owned(upload(this.session, value, { dtype: this.state.spec?.dtype }));
   }
 }

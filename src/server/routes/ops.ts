@@ -2,6 +2,7 @@
 
 import { Type } from "typebox";
 import { releaseAll } from "../../core/counted.ts";
+import type { DType } from "../../core/dtype.ts";
 import { HostTensor } from "../../core/host-tensor.ts";
 import { requireInRange, scalarKind } from "../../core/scalar.ts";
 import type { KnownSpec, TensorSpec } from "../../core/spec.ts";
@@ -24,7 +25,9 @@ function operandsOf(op: OpRecord, inputs: unknown): unknown[] {
   if (isFields(inputs)) {
     const odd =
       Object.keys(inputs).find((name) => !names.includes(name)) ??
-      op.inputs.find((input) => !(input.name in inputs) && input.default === undefined && !input.optional)?.name;
+      op.inputs.find(
+        (input) => !(input.name in inputs) && input.default === undefined && !input.optional,
+      )?.name;
     if (odd !== undefined) {
       throw invalid(
         `needs the inputs (${names.join(", ")}), got ${odd in inputs ? "" : "no "}${quote(odd)}`,
@@ -97,6 +100,15 @@ function decodeOperandSpec(entry: unknown): OperandSpec {
   return isFields(entry) && !("data" in entry) ? decodeSpec(entry) : decodeTensor(entry);
 }
 
+export function inferOutputs(
+  op: OpRecord,
+  request: { inputs?: unknown; attrs?: unknown; default_float?: DType },
+): readonly TensorSpec[] {
+  const specs = decodeInputs(op, request.inputs, decodeOperandSpec);
+  const attrs = decodeAttrs(op, request.attrs);
+  return prepare(op, attrs, specs, request.default_float ?? "float32").outputs;
+}
+
 const params = Type.Object({ name: Type.String({ description: "The op's name." }) });
 
 const requestOf = (entry: string) =>
@@ -151,15 +163,7 @@ export function opRoutes(app: App, sessions: Sessions): void {
       Type.Object({ outputs: Type.Array(SpecSchema) }),
     ),
   };
-  app.post("/v1/ops/:name/infer", { schema: infer }, ({ params, body }, reply) => {
-    const op = findOp(params.name);
-    const specs = decodeInputs(op, body.inputs, decodeOperandSpec);
-    const { outputs } = prepare(
-      op,
-      decodeAttrs(op, body.attrs),
-      specs,
-      body.default_float ?? "float32",
-    );
-    return send(reply, { outputs });
-  });
+  app.post("/v1/ops/:name/infer", { schema: infer }, ({ params, body }, reply) =>
+    send(reply, { outputs: inferOutputs(findOp(params.name), body) }),
+  );
 }

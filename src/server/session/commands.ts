@@ -110,7 +110,10 @@ async function describe(session: SessionState, [id]: readonly unknown[]): Promis
 }
 
 /** A parameter is a spec, or the id of a tensor whose spec the client has not yet learned. */
-function trace({ objects, contexts }: SessionState, [firstId, parameters]: readonly unknown[]): true {
+function trace(
+  { objects, contexts }: SessionState,
+  [firstId, parameters]: readonly unknown[],
+): true {
   const given = decodeList(parameters, "parameters").map((parameter) =>
     typeof parameter === "number" ? parameter : decodeSpec(parameter),
   );

@@ -90,8 +90,8 @@ export function matrixPower(x: TensorLike, n: number): Tensor {
 }
 
 /** How many singular values are not zero. Singular values up to `rtol` times the greatest count as zero; without it, `max(M, N)` times the dtype's epsilon. */
-export function matrixRank(x: TensorLike, rtol: readonly TensorLike[] = []): Tensor {
-  return run("matrix_rank", [x, ...rtol]);
+export function matrixRank(x: TensorLike, rtol?: TensorLike): Tensor {
+  return run("matrix_rank", [x, ...(rtol === undefined ? [] : [rtol])]);
 }
 
 /** The matrix of the products of each element of one vector with each of another. */
@@ -100,8 +100,8 @@ export function outer(x1: TensorLike, x2: TensorLike): Tensor {
 }
 
 /** The Moore-Penrose pseudo-inverse of each matrix. Singular values up to `rtol` times the greatest count as zero; without it, `max(M, N)` times the dtype's epsilon. */
-export function pinv(x: TensorLike, rtol: readonly TensorLike[] = []): Tensor {
-  return run("pinv", [x, ...rtol]);
+export function pinv(x: TensorLike, rtol?: TensorLike): Tensor {
+  return run("pinv", [x, ...(rtol === undefined ? [] : [rtol])]);
 }
 
 /** `Q` with orthonormal columns and upper triangular `R`, with `Q @ R = x`. */

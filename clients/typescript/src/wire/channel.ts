@@ -1,7 +1,7 @@
 /** A session's queue of commands, which goes out as numbered batches, one at a time. */
 
-import { callSite, fromWire, TensorwireError, type WireError } from "./errors.ts";
-import { type Bytes, pack, type Transport } from "./transport.ts";
+import { callSite, fromWire, TensorwireError } from "../errors.ts";
+import type { Batch, Bytes, Link, Result, Upload } from "./link.ts";
 
 /** What is known of something that a command makes. */
 export interface Outcome {
@@ -12,8 +12,8 @@ export interface Entry {
   readonly command: unknown[];
   /** The bytes of tensor data in the command. */
   readonly size?: number;
-  /** A tensor that is too large for a batch, and goes by this path in place of the command. */
-  readonly stream?: { readonly path: string; readonly body: Bytes };
+  /** A tensor that is too large for a batch, and goes by itself in place of the command. */
+  readonly stream?: Upload;
   readonly site?: Error;
   /** If one of these failed, its error is the command's too. */
   readonly inputs?: readonly Outcome[];
@@ -27,10 +27,10 @@ export interface WaitOptions {
   readonly signal?: AbortSignal;
 }
 
-interface Result {
-  readonly at: number;
-  readonly value?: unknown;
-  readonly error?: WireError;
+/** What goes out in one request. */
+interface Parcel {
+  readonly entries: readonly Entry[];
+  readonly content: Batch | Upload;
 }
 
 interface Waiter {
@@ -50,7 +50,7 @@ export class Channel {
   private readonly waiters = new Set<Waiter>();
   private readonly unraised = new Map<string, TensorwireError>();
   private readonly closing = new AbortController();
-  private unanswered?: { entries: Entry[]; body: Bytes };
+  private unanswered?: Parcel;
   private nextId = 0;
   private sequence = 0;
   private posted = 0;
@@ -58,10 +58,7 @@ export class Channel {
   private sending = false;
   private timer?: ReturnType<typeof setTimeout>;
 
-  constructor(
-    readonly transport: Transport,
-    readonly path: string,
-  ) {}
+  constructor(readonly link: Link) {}
 
   get closed(): boolean {
     return this.closing.signal.aborted;
@@ -130,7 +127,7 @@ export class Channel {
   }
 
   download(id: number, { signal }: WaitOptions): Promise<Bytes> {
-    return this.transport.request("GET", `${this.path}/tensors/${id}`, { signal });
+    return this.link.download(id, signal);
   }
 
   /** Throws the error, if there is one, and notes that the user has seen it. */
@@ -148,7 +145,7 @@ export class Channel {
   }
 
   close(): void {
-    const advice = "the session is closed; open a new one with connect";
+    const advice = "the session is closed; open a new one";
     this.closing.abort(new TensorwireError("NOT_FOUND", advice, "session_lost"));
     clearTimeout(this.timer);
     this.queue.length = 0;
@@ -163,9 +160,9 @@ export class Channel {
     try {
       while (!this.closed && this.answered < this.posted) {
         // A batch with no reply may or may not have run. Under the same number, it runs once.
-        this.unanswered ??= this.nextBatch();
-        const { entries, body } = this.unanswered;
-        const results = await this.exchange(entries[0], body);
+        this.unanswered ??= this.nextParcel();
+        const { entries, content } = this.unanswered;
+        const results = await this.exchange(content);
         this.unanswered = undefined;
         for (const result of results) this.deliver(entries[result.at], result);
         this.answered += entries.length;
@@ -178,33 +175,28 @@ export class Channel {
     }
   }
 
-  private nextBatch(): { entries: Entry[]; body: Bytes } {
+  private nextParcel(): Parcel {
     const { queue } = this;
     const { stream } = queue[0];
-    if (stream) return { entries: queue.splice(0, 1), body: stream.body };
+    if (stream) return { entries: queue.splice(0, 1), content: stream };
     const most = Math.min(queue.length, mostCommands);
     let count = 0;
     for (let bytes = 0; count < most && bytes < mostInlineBytes && !queue[count].stream; count++)
       bytes += queue[count].size ?? 0;
     const entries = queue.splice(0, count);
     const commands = entries.map(({ command }) => command);
-    return { entries, body: pack({ sequence: ++this.sequence, commands }) };
+    return { entries, content: { sequence: ++this.sequence, commands } };
   }
 
-  private async exchange({ stream }: Entry, body: Bytes): Promise<Result[]> {
-    const { transport, path } = this;
+  private async exchange(content: Batch | Upload): Promise<Result[]> {
     const { signal } = this.closing;
-    if (!stream) {
-      type Reply = { results: Result[] };
-      return (await transport.request<Reply>("POST", `${path}/batches`, { body, signal })).results;
-    }
+    if ("commands" in content) return this.link.run(content, signal);
     try {
-      await transport.request("PUT", path + stream.path, { body, raw: true, signal });
+      await this.link.upload(content, signal);
       return [];
     } catch (error) {
       if (!(error instanceof TensorwireError) || error.code === "UNAVAILABLE") throw error;
-      // Ids are never used twice, so the tensor is there from an attempt whose reply was lost.
-      return error.code === "ALREADY_EXISTS" ? [] : [{ at: 0, error }];
+      return [{ at: 0, error }];
     }
   }
 

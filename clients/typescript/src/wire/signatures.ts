@@ -1,6 +1,6 @@
 /** The server's answers for the ops that a session has met, like prepared statements. */
 
-import type { Spec } from "./spec.ts";
+import type { Spec } from "../spec.ts";
 
 export interface Checked {
   readonly outputs: readonly Spec[];

@@ -1,0 +1,104 @@
+/** The array functions whose arguments take more forms than one op's do. */
+
+import { run, runMany } from "./dispatch.ts";
+import * as raw from "./ops/raw.ts";
+import { owned, scope } from "./scope.ts";
+import { defaultSession } from "./session.ts";
+import type { DType } from "./spec.ts";
+import { Tensor, type TensorLike } from "./tensor.ts";
+import { type ArrayOptions, upload } from "./upload.ts";
+
+/**
+ * Copies a number, nested arrays or a typed array to the server; its spec is known at once. A tensor
+ * is returned as it is, unless there are options.
+ */
+export function asarray(data: TensorLike, options: ArrayOptions = {}): Tensor {
+  if (!(data instanceof Tensor)) return owned(upload(defaultSession(), data, options));
+  const { dtype, shape } = options;
+  return scope(() => {
+    const converted = dtype ? raw.astype(data, dtype) : data;
+    return shape ? run("reshape", [converted], { shape }) : converted;
+  });
+}
+
+/** Evenly spaced values from `start` up to `stop`, or from 0 up to `start`. */
+export function arange(
+  start: number | bigint,
+  stop?: number | bigint,
+  options?: { step?: number | bigint; dtype?: DType },
+): Tensor {
+  return raw.arange(start, { stop, ...options });
+}
+
+/** Broadcasts tensors against each other. */
+export function broadcastArrays(...arrays: TensorLike[]): Tensor[] {
+  return runMany("broadcast_arrays", arrays, {}, arrays.length);
+}
+
+/** Coordinate grids from coordinate vectors. `xy`, the default, swaps the first two axes. */
+export function meshgrid(
+  arrays: readonly TensorLike[],
+  options: { indexing?: "xy" | "ij" } = {},
+): Tensor[] {
+  return runMany("meshgrid", arrays, options, arrays.length);
+}
+
+/** Limits each element to the range from `min` to `max`, where null is no limit. NaN propagates. */
+export function clip(x: TensorLike, min?: TensorLike | null, max?: TensorLike | null): Tensor {
+  if (min == null) return max == null ? raw.identity(x) : run("minimum", [x, max]);
+  return max == null ? run("maximum", [x, min]) : raw.clip(x, min, max);
+}
+
+/** A sum of products in Einstein's notation, such as `einsum("ij,jk->ik", a, b)`. */
+export function einsum(equation: string, ...operands: TensorLike[]): Tensor {
+  return raw.einsum(operands, equation);
+}
+
+/** Sums products over pairs of axes. A count, 2 by default, pairs the last with the first. */
+export function tensordot(
+  x1: TensorLike,
+  x2: TensorLike,
+  { axes = 2 }: { axes?: number | readonly [readonly number[], readonly number[]] } = {},
+): Tensor {
+  if (typeof axes !== "number") return raw.tensordot(x1, x2, ...axes);
+  const first = [...Array(axes).keys()];
+  const last = first.map((axis) => axis - axes);
+  return raw.tensordot(x1, x2, last, first);
+}
+
+/** Extends both ends of each axis, by one width or by a `[before, after]` pair for each axis. */
+export function pad(
+  x: TensorLike,
+  padWidth: number | readonly (readonly [number, number])[],
+  options: Parameters<typeof raw.pad>[4] & { constantValues?: TensorLike } = {},
+): Tensor {
+  const { constantValues = false, ...rest } = options;
+  const side = (at: 0 | 1) =>
+    typeof padWidth === "number" ? padWidth : padWidth.map((pair) => pair[at]);
+  return raw.pad(x, constantValues, side(0), side(1), rest);
+}
+
+/** Repeats each element along an axis, or else of the flattened tensor, by one count or one each. */
+export function repeat(
+  x: TensorLike,
+  repeats: TensorLike,
+  options?: { axis?: number | null },
+): Tensor {
+  return typeof repeats === "number"
+    ? raw.repeatEach(x, repeats, options)
+    : raw.repeat(x, repeats, options);
+}
+
+/** As `x[start:stop:step, ...]` in Python, with a range for each leading axis. Null is left out. */
+export function slice(
+  x: TensorLike,
+  ...ranges: (readonly [start?: number | null, stop?: number | null, step?: number])[]
+): Tensor {
+  const column = (at: number, absent: number | null) => ranges.map((range) => range[at] ?? absent);
+  return run("slice", [x], {
+    axes: [...ranges.keys()],
+    starts: column(0, null),
+    stops: column(1, null),
+    steps: column(2, 1),
+  });
+}

@@ -1,0 +1,19 @@
+/** The entry point on Node, where scopes follow every `await` and there is an environment. */
+
+import { AsyncLocalStorage } from "node:async_hooks";
+import { carryScopesWith } from "./scope.ts";
+import { type ConnectOptions, connect as connectTo, type Session } from "./session.ts";
+
+export * from "./index.ts";
+
+carryScopesWith(new AsyncLocalStorage());
+
+/**
+ * Opens a session, which is the default until it is closed or another is opened. `url` and `token`
+ * default to `TENSORWIRE_URL` and `TENSORWIRE_TOKEN`.
+ */
+export function connect(url?: string, options: ConnectOptions = {}): Promise<Session> {
+  const { TENSORWIRE_URL, TENSORWIRE_TOKEN } = process.env;
+  const token = options.token ?? TENSORWIRE_TOKEN;
+  return connectTo(url ?? (TENSORWIRE_URL || undefined), { ...options, token });
+}

@@ -1,0 +1,120 @@
+/** A session on a server: requests with msgpack bodies, typed errors and retries. */
+
+import { Decoder, Encoder } from "@msgpack/msgpack";
+import { fromWire, invalid, TensorwireError, type WireError } from "../errors.ts";
+import type { Batch, Bytes, Link, Result, Upload } from "./link.ts";
+
+const protocols = [1];
+const msgpackType = "application/msgpack";
+const bytesType = "application/octet-stream";
+const retryDelaysMs = [0, 100, 400];
+
+const encoder = new Encoder({ useBigInt64: true, ignoreUndefined: true });
+const decoder = new Decoder({ useBigInt64: true });
+
+interface RequestOptions {
+  readonly body?: Bytes;
+  /** The body is a tensor's bytes. */
+  readonly raw?: boolean;
+  readonly signal?: AbortSignal;
+}
+
+function baseUrl(given: string): string {
+  const text = given.trim();
+  const url = text.includes("://") ? text : `http://${text}`;
+  if (URL.canParse(url) && /^https?:/i.test(url)) return url.replace(/\/+$/, "");
+  throw invalid(`connect: needs an address such as http://127.0.0.1:7420, got "${given}"`);
+}
+
+export class HttpLink implements Link {
+  roundTrips = 0;
+  preparedSlots = 0;
+  private path = "";
+  private readonly url: string;
+  // Private to the language, so that printing a session does not show the token.
+  readonly #headers: Record<string, string> = { accept: msgpackType };
+
+  constructor(url: string, token = "") {
+    this.url = baseUrl(url);
+    if (/[^ -~]/.test(token.trim())) throw invalid("connect: the token must be printable ASCII");
+    if (token.trim()) this.#headers.authorization = `Bearer ${token.trim()}`;
+  }
+
+  async open(settings: object, signal?: AbortSignal): Promise<void> {
+    const body = encoder.encode({ protocols, ...settings });
+    type Opened = { session: string; prepared_slots: number };
+    const opened = await this.request<Opened>("POST", "/v1/sessions", { body, signal });
+    this.path = `/v1/sessions/${opened.session}`;
+    this.preparedSlots = opened.prepared_slots;
+  }
+
+  async run(batch: Batch, signal: AbortSignal): Promise<Result[]> {
+    const body = encoder.encode(batch);
+    type Reply = { results: Result[] };
+    return (await this.request<Reply>("POST", `${this.path}/batches`, { body, signal })).results;
+  }
+
+  async upload({ id, dtype, shape, data }: Upload, signal: AbortSignal): Promise<void> {
+    const path = `${this.path}/tensors/${id}?dtype=${dtype}&shape=${shape}`;
+    await this.request("PUT", path, { body: data, raw: true, signal }).catch((error) => {
+      // Ids are never used twice, so the tensor is there from an attempt whose reply was lost.
+      if (error.code !== "ALREADY_EXISTS") throw error;
+    });
+  }
+
+  download(id: number, signal?: AbortSignal): Promise<Bytes> {
+    return this.request("GET", `${this.path}/tensors/${id}`, { signal });
+  }
+
+  async close(signal?: AbortSignal): Promise<void> {
+    // A session that cannot be reached is gone already, or ends with its lease.
+    await this.request("DELETE", this.path, { signal }).catch(() => {});
+  }
+
+  /** Gives the decoded reply, or a tensor's bytes. The request must be safe to repeat. */
+  private async request<T>(method: string, path: string, options: RequestOptions): Promise<T> {
+    for (let attempt = 0; ; attempt++) {
+      try {
+        return (await this.exchange(method, path, options)) as T;
+      } catch (error) {
+        options.signal?.throwIfAborted();
+        if (error instanceof TensorwireError) throw error;
+        if (attempt === retryDelaysMs.length) throw this.unreachable(error as Error);
+        await new Promise((resume) => setTimeout(resume, retryDelaysMs[attempt]));
+      }
+    }
+  }
+
+  private async exchange(method: string, path: string, options: RequestOptions): Promise<unknown> {
+    const { body, raw, signal } = options;
+    const headers = { ...this.#headers };
+    if (body) headers["content-type"] = raw ? bytesType : msgpackType;
+    this.roundTrips++;
+    const response = await fetch(this.url + path, { method, headers, body, signal });
+    const content = new Uint8Array(await response.arrayBuffer());
+    const type = response.headers.get("content-type") ?? "";
+    if (response.ok && method === "GET" && type.startsWith(bytesType)) return content;
+    // A proxy's 502 is as good as a lost connection, so this is retried too.
+    if (!type.startsWith(msgpackType))
+      throw new Error(`something else answered there, with HTTP status ${response.status}`);
+    const reply = decoder.decode(content) as { error: WireError };
+    if (response.ok) return reply;
+    if (reply.error.code !== "UNAUTHENTICATED") throw fromWire(reply.error);
+    const problem = headers.authorization ? "refused the token" : "needs a token";
+    throw new TensorwireError(
+      reply.error.code,
+      `the server at ${this.url} ${problem}; pass the one it was started with, as in connect(url, { token })`,
+    );
+  }
+
+  private unreachable({ message, cause }: Error): TensorwireError {
+    const why = (cause instanceof Error && cause.message) || message;
+    // A browser does not tell a page whether a server is down or has refused its origin.
+    const origin = globalThis.location?.origin;
+    const command = `tensorwire serve${origin ? ` --cors-origin ${origin}` : ""}`;
+    return new TensorwireError(
+      "UNAVAILABLE",
+      `cannot reach a tensorwire server at ${this.url} (${why}); start one with \`${command}\`, or give connect the right address`,
+    );
+  }
+}

@@ -1,0 +1,54 @@
+/** The package's entry point: the TypeScript client, and a runtime for it in this process. */
+
+import type { Session as ClientSession } from "#client/node";
+import { openSession } from "#client/session";
+import { parseByteSize } from "../core/byte-size.ts";
+import { attributed } from "../core/status.ts";
+import { CpuDevice } from "../devices/cpu/device.ts";
+import * as attr from "../ops/attrs.ts";
+import "../ops/index.ts";
+import { EagerContext } from "../runtime/eager-context.ts";
+import { defaultMemoryLimit, MemoryAccount } from "../runtime/memory-account.ts";
+import { PlanCache } from "../runtime/plan-cache.ts";
+import { Session } from "../server/session/session.ts";
+import { SessionState } from "../server/session/state.ts";
+import { LocalLink, withClientErrors } from "./local-link.ts";
+
+export * from "#client/node";
+
+export interface EmbedOptions {
+  /** The dtype of plain numbers; float32 by default. */
+  readonly defaultFloat?: "float32" | "float64";
+  /** The session's tensor memory, in bytes or as `512M`; 3/4 of the machine's by default. */
+  readonly memoryLimit?: number | string;
+  /** Threads for kernels; one for each core by default. A process's first session sets it. */
+  readonly threads?: number;
+  /** Where compiled kernels are kept. A process's first session sets it. */
+  readonly cacheDir?: string;
+}
+
+/** Sessions share compiled kernels and plans, as they do in a server. */
+let shared: Promise<PlanCache> | undefined;
+
+function plansFor({ threads, cacheDir }: EmbedOptions): Promise<PlanCache> {
+  if (threads !== undefined) attributed("threads", () => attr.positive().parse(threads));
+  shared ??= CpuDevice.open({ threads, cacheDirectory: cacheDir }).then(
+    (device) => new PlanCache(device),
+  );
+  return shared;
+}
+
+/** As `connect`, but the work runs in this process, with no server and no socket. */
+export function embed(options: EmbedOptions = {}): Promise<ClientSession> {
+  return withClientErrors(async () => {
+    const { defaultFloat = "float32", memoryLimit = defaultMemoryLimit() } = options;
+    attributed("defaultFloat", () => attr.choice(["float32", "float64"], "").parse(defaultFloat));
+    const limit = attributed("memoryLimit", () => parseByteSize(`${memoryLimit}`));
+    const plans = await plansFor(options);
+    const account = new MemoryAccount("the session's memoryLimit", limit);
+    const eager = new EagerContext(plans, { defaultFloat, account });
+    const warn = (error: unknown) => process.emitWarning(error as Error);
+    const session = new Session(new SessionState(eager, plans.device), warn);
+    return openSession(new LocalLink(session), defaultFloat);
+  });
+}

@@ -1,0 +1,56 @@
+/** Hands the client's commands to a session in this process, with nothing encoded between them. */
+
+import { fromWire } from "#client/errors";
+import type { Batch, Bytes, Link, Result, Upload } from "#client/wire/link";
+import { HostTensor } from "../core/host-tensor.ts";
+import { asStatus } from "../core/status.ts";
+import type { Session } from "../server/session/session.ts";
+import { preparedSlots } from "../server/session/state.ts";
+
+/** The client knows one error class. */
+export async function withClientErrors<T>(work: () => T | Promise<T>): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    throw Object.assign(fromWire(asStatus(error)), { cause: error });
+  }
+}
+
+function forClient(result: Result): Result {
+  if (!(result.value instanceof HostTensor)) return result;
+  const { dtype, shape, bytes } = result.value;
+  return { at: result.at, value: { dtype, shape, data: bytes } };
+}
+
+export class LocalLink implements Link {
+  readonly preparedSlots = preparedSlots;
+  readonly roundTrips = 0;
+
+  constructor(private readonly session: Session) {}
+
+  run({ sequence, commands }: Batch): Promise<Result[]> {
+    return withClientErrors(async () =>
+      (await this.session.runBatch(sequence, commands)).map(forClient),
+    );
+  }
+
+  upload({ id, dtype, shape, data }: Upload): Promise<void> {
+    const { objects, eager } = this.session.state;
+    return withClientErrors(() =>
+      objects.bind(id, [eager.upload(new HostTensor(dtype, shape, data))]),
+    );
+  }
+
+  download(id: number): Promise<Bytes> {
+    const { state } = this.session;
+    return withClientErrors(async () => {
+      const tensor = state.eagerTensor(id);
+      const { bytes } = await state.eager.download(tensor).finally(() => tensor.release());
+      return new Uint8Array(bytes);
+    });
+  }
+
+  close(): Promise<void> {
+    return this.session.close();
+  }
+}
