@@ -7,6 +7,7 @@ import { parseArgs } from "node:util";
 import { CpuDevice } from "../src/devices/cpu/device.ts";
 import { describeOps } from "../src/ops/describe.ts";
 import { buildApp } from "../src/server/app.ts";
+import { goFiles } from "./go.ts";
 import { pythonModules } from "./python.ts";
 import { opReference } from "./reference.ts";
 import { typescriptModules } from "./typescript.ts";
@@ -50,6 +51,7 @@ async function generatedFiles(): Promise<Record<string, string>> {
     const path = `clients/typescript/src/ops/${name}`;
     files[path] = tidyTypeScript(path, source);
   }
+  for (const [name, source] of Object.entries(goFiles(ops))) files[`clients/go/${name}`] = source;
   return files;
 }
 

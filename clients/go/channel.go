@@ -1,0 +1,310 @@
+package tensorwire
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+const (
+	fullAtCommands = 4096
+	fullAtBytes    = 16 << 20
+	mostUnreported = 16
+)
+
+// command is one entry of the queue. It has one of fields, op and stream.
+type command struct {
+	fields []any
+	op     *opCall
+	// stream moves a large tensor, in a request of its own.
+	stream *request
+	// size is the bytes of tensor data that it carries.
+	size int
+
+	site    callSite
+	inputs  []*handle
+	outputs []*handle
+	// onValue is given the command's value, if it has one.
+	onValue func(value []byte) error
+	err     error
+	// answered is made for a command whose outcome goes to a waiting caller.
+	answered chan struct{}
+}
+
+// batch is a request that is sent until it is answered. The server runs it once.
+type batch struct {
+	request  request
+	commands []*command
+	// answers has the command for each index of the request, which also has `at` commands.
+	answers []*command
+}
+
+// outage tells those who wait that the server could not be reached.
+type outage struct {
+	began chan struct{}
+	err   error
+}
+
+// channel is a session's queue of commands, which one goroutine sends as numbered batches. Its
+// lock guards all of the session's state, and is held by whoever calls its methods.
+type channel struct {
+	sync.Mutex
+	transport *transport
+	path      string
+	// alive ends with the session, and its cause says why.
+	alive context.Context
+	end   context.CancelCauseFunc
+
+	queue []*command
+	// due is how many of the queue's commands are to be sent now. idleBytes counts for the rest.
+	due, idleBytes int
+	freed          []any
+	openTraces     int
+	nextID         int64
+	signatures     signatures
+
+	sending    bool
+	unanswered *batch
+	sequence   int64
+	roundTrips int64
+	outage     *outage
+
+	// unreported has errors that no call has returned yet.
+	unreported []error
+	// failedStep is the error of a command with no output to stand for it, such as an assignment.
+	failedStep error
+}
+
+func newChannel(transport *transport, path string, slots int) *channel {
+	c := &channel{transport: transport, path: path, signatures: newSignatures(slots)}
+	c.alive, c.end = context.WithCancelCause(context.Background())
+	c.outage = &outage{began: make(chan struct{})}
+	return c
+}
+
+// reserve gives the first of count consecutive ids.
+func (c *channel) reserve(count int) int64 {
+	c.nextID += int64(count)
+	return c.nextID - int64(count)
+}
+
+func (c *channel) post(commands ...*command) {
+	if c.alive.Err() != nil {
+		return
+	}
+	c.queue = append(c.queue, commands...)
+	for _, cmd := range commands {
+		c.idleBytes += cmd.size
+	}
+	if len(c.queue)-c.due >= fullAtCommands || c.idleBytes >= fullAtBytes {
+		c.flush()
+	}
+}
+
+// flush starts to send the queue, then the frees, and then last.
+func (c *channel) flush(last ...*command) {
+	// A trace joins the queue only when it ends, and may use what has been freed meanwhile.
+	if len(c.freed) > 0 && c.openTraces == 0 {
+		c.queue = append(c.queue, &command{fields: append([]any{"free"}, c.freed...)})
+		c.freed = nil
+	}
+	c.queue = append(c.queue, last...)
+	c.due, c.idleBytes = len(c.queue), 0
+	if !c.sending {
+		c.sending = true
+		go c.sendDue()
+	}
+}
+
+// ask sends the queue and cmd, and gives cmd's value. It lets go of the lock while it waits.
+func (c *channel) ask(ctx context.Context, cmd *command) ([]byte, error) {
+	if ctx.Err() != nil || c.alive.Err() != nil {
+		return nil, c.interruption(ctx)
+	}
+	var value []byte
+	cmd.onValue = func(given []byte) error { value = given; return nil }
+	cmd.answered = make(chan struct{})
+	c.flush(cmd)
+	outage := c.outage
+	c.Unlock()
+	defer c.Lock()
+	select {
+	case <-cmd.answered:
+		return value, cmd.err
+	case <-outage.began:
+		return nil, outage.err
+	case <-ctx.Done():
+	case <-c.alive.Done():
+	}
+	return nil, c.interruption(ctx)
+}
+
+func (c *channel) interruption(ctx context.Context) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return context.Cause(c.alive)
+}
+
+// drain waits until the server has checked all that is queued.
+func (c *channel) drain(ctx context.Context) error {
+	_, err := c.ask(ctx, &command{fields: []any{"free"}})
+	return err
+}
+
+func (c *channel) sendDue() {
+	c.Lock()
+	defer c.Unlock()
+	var err error
+	for err == nil && (c.unanswered != nil || c.due > 0) {
+		err = c.sendBatch()
+	}
+	c.sending = false
+	if errors.Is(err, ErrUnavailable) {
+		// The batch is kept, so the session goes on if the server comes back.
+		c.outage.err = err
+		close(c.outage.began)
+		c.outage = &outage{began: make(chan struct{})}
+	} else if err != nil {
+		c.end(err)
+		c.queue, c.due, c.unanswered = nil, 0, nil
+	}
+}
+
+func (c *channel) sendBatch() (err error) {
+	if c.unanswered == nil {
+		if c.unanswered, err = c.takeBatch(); err != nil {
+			return err
+		}
+	}
+	b := c.unanswered
+	c.Unlock()
+	reply, err := c.transport.repeat(c.alive, b.request)
+	c.Lock()
+	if err != nil && (!b.request.raw || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrSessionLost)) {
+		return err
+	}
+	c.unanswered = nil
+	c.roundTrips++
+	if !b.request.raw {
+		return c.settleBatch(b, reply)
+	}
+	// An upload's id exists only if this very request was sent twice.
+	if errors.Is(err, ErrAlreadyExists) {
+		err = nil
+	}
+	c.settle(b.commands[0], reply, err)
+	return nil
+}
+
+func (c *channel) takeBatch() (*batch, error) {
+	b := &batch{}
+	var fields [][]any
+	for size := 0; c.due > 0 && len(b.commands) < 2*fullAtCommands && size < fullAtBytes; {
+		cmd := c.queue[0]
+		if cmd.stream != nil && len(b.commands) > 0 {
+			break
+		}
+		c.queue[0], c.queue, c.due = nil, c.queue[1:], c.due-1
+		b.commands = append(b.commands, cmd)
+		size += cmd.size
+		switch {
+		case cmd.stream != nil:
+			b.request = *cmd.stream
+			return b, nil
+		case cmd.op != nil:
+			written, located := cmd.op.write(cmd, &c.signatures)
+			if located {
+				fields, b.answers = append(fields, []any{"at", cmd.site.String()}), append(b.answers, nil)
+			}
+			fields = append(fields, written)
+		default:
+			fields = append(fields, cmd.fields)
+		}
+		b.answers = append(b.answers, cmd)
+	}
+	c.sequence++
+	body, err := encode(map[string]any{"sequence": c.sequence, "commands": fields})
+	b.request = request{method: "POST", path: c.path + "/batches", body: body}
+	return b, err
+}
+
+func (c *channel) settleBatch(b *batch, content []byte) error {
+	var reply struct {
+		Results []struct {
+			At    int                `msgpack:"at"`
+			Value msgpack.RawMessage `msgpack:"value"`
+			Error *Error             `msgpack:"error"`
+		} `msgpack:"results"`
+	}
+	if err := decode(content, &reply); err != nil {
+		return err
+	}
+	results := reply.Results
+	for at, cmd := range b.answers {
+		var value []byte
+		var err error
+		if len(results) > 0 && results[0].At == at {
+			if value = results[0].Value; results[0].Error != nil {
+				err = results[0].Error
+			}
+			results = results[1:]
+		}
+		if cmd != nil {
+			c.settle(cmd, value, err)
+		}
+	}
+	return nil
+}
+
+func (c *channel) settle(cmd *command, value []byte, err error) {
+	if err == nil && value != nil && cmd.onValue != nil {
+		err = cmd.onValue(value)
+	}
+	if err != nil {
+		c.fail(cmd, err)
+	}
+	if cmd.answered != nil {
+		close(cmd.answered)
+	}
+}
+
+// fail makes a command's outputs stand for its error, or for that of the input that caused it.
+func (c *channel) fail(cmd *command, err error) {
+	own, isOwn := err.(*Error)
+	if at := slices.IndexFunc(cmd.inputs, func(h *handle) bool { return h != nil && h.err != nil }); at >= 0 {
+		err, isOwn = cmd.inputs[at].err, false
+	}
+	if cmd.answered != nil {
+		cmd.err = err
+		return
+	}
+	if cmd.err != nil {
+		return
+	}
+	cmd.err = err
+	for _, output := range cmd.outputs {
+		output.err = err
+	}
+	if len(cmd.outputs) == 0 && c.failedStep == nil {
+		c.failedStep = err
+	}
+	if isOwn {
+		cmd.site.blame(own)
+		if len(c.unreported) < mostUnreported {
+			c.unreported = append(c.unreported, err)
+		}
+	}
+}
+
+// report notes that the user is about to see err.
+func (c *channel) report(err error) error {
+	c.unreported = slices.DeleteFunc(c.unreported, func(other error) bool { return other == err })
+	if c.failedStep == err {
+		c.failedStep = nil
+	}
+	return err
+}

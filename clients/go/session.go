@@ -1,0 +1,139 @@
+package tensorwire
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+)
+
+const (
+	protocol     = 1
+	defaultURL   = "http://127.0.0.1:7420"
+	longestClose = 5 * time.Second
+)
+
+// Config says how to connect. Every field may be left out.
+type Config struct {
+	// URL is by default TENSORWIRE_URL, or else http://127.0.0.1:7420.
+	URL string
+	// Token is by default TENSORWIRE_TOKEN.
+	Token string
+	// DefaultFloat is the dtype of plain floats and of integer division; by default, Float32.
+	DefaultFloat DType
+	// Lease is the silence after which the server ends the session; by default, 30 minutes.
+	Lease time.Duration
+	// HTTPClient is by default [http.DefaultClient].
+	HTTPClient *http.Client
+}
+
+// Session is a connection to a server. Its own scope holds what should last until it is closed.
+type Session struct {
+	*Scope
+}
+
+// Stats is what a session has used.
+type Stats struct {
+	// RoundTrips leaves out those of [Session.Stats].
+	RoundTrips  int64
+	LiveTensors int64
+	BytesInUse  int64
+	// KernelsCompiled counts for the whole server.
+	KernelsCompiled int64
+}
+
+// Connect opens a session. The context covers only the opening.
+func Connect(ctx context.Context, config Config) (*Session, error) {
+	setting := func(given, variable string) string {
+		return strings.TrimSpace(cmp.Or(given, os.Getenv(variable)))
+	}
+	transport, err := newTransport(
+		cmp.Or(setting(config.URL, "TENSORWIRE_URL"), defaultURL),
+		setting(config.Token, "TENSORWIRE_TOKEN"),
+		cmp.Or(config.HTTPClient, http.DefaultClient),
+	)
+	if err != nil {
+		return nil, err
+	}
+	fields := map[string]any{"protocols": []int{protocol}, "default_float": cmp.Or(config.DefaultFloat, Float32)}
+	if config.Lease != 0 {
+		fields["lease"] = config.Lease.Seconds()
+	}
+	body, err := encode(fields)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := transport.send(ctx, request{method: "POST", path: "/v1/sessions", body: body})
+	if err != nil {
+		return nil, err
+	}
+	var opened struct {
+		Session string `msgpack:"session"`
+		Slots   int    `msgpack:"prepared_slots"`
+	}
+	if err := decode(reply, &opened); err != nil {
+		return nil, err
+	}
+	channel := newChannel(transport, "/v1/sessions/"+url.PathEscape(opened.Session), opened.Slots)
+	return &Session{&Scope{channel: channel}}, nil
+}
+
+// Sync waits for all queued work, and returns an error that no other call has returned.
+func (s *Session) Sync(ctx context.Context) error {
+	c := s.channel
+	c.Lock()
+	defer c.Unlock()
+	if _, err := c.ask(ctx, &command{fields: []any{"sync"}}); err != nil {
+		return err
+	}
+	if len(c.unreported) == 0 {
+		return c.report(c.failedStep)
+	}
+	first := c.unreported[0]
+	c.unreported, c.failedStep = nil, nil
+	return first
+}
+
+// Stats waits for all queued work, then counts.
+func (s *Session) Stats(ctx context.Context) (Stats, error) {
+	c := s.channel
+	c.Lock()
+	defer c.Unlock()
+	reply, err := c.ask(ctx, &command{fields: []any{"stats"}})
+	if err != nil {
+		return Stats{}, err
+	}
+	c.roundTrips--
+	// The server writes numbers past 2^32 as floats.
+	var counts map[string]float64
+	err = decode(reply, &counts)
+	return Stats{
+		RoundTrips:      c.roundTrips,
+		LiveTensors:     int64(counts["live_tensors"]),
+		BytesInUse:      int64(counts["bytes_in_use"]),
+		KernelsCompiled: int64(counts["kernels_compiled"]),
+	}, err
+}
+
+// Close stops queued work and frees all that the session holds. It waits at most five seconds.
+func (s *Session) Close() error {
+	c := s.channel
+	c.Lock()
+	wasOpen := c.alive.Err() == nil
+	c.end(errorf(ErrSessionLost, "the session is closed; open a new one with Connect"))
+	c.Unlock()
+	if !wasOpen {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), longestClose)
+	defer cancel()
+	_, err := c.transport.send(ctx, request{method: "DELETE", path: c.path})
+	if errors.Is(err, ErrSessionLost) {
+		return nil
+	}
+	return err
+}

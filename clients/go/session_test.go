@@ -1,0 +1,137 @@
+package tensorwire_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	tw "tensorwire"
+)
+
+func connectError(config tw.Config) error {
+	_, err := tw.Connect(ctx, config)
+	return err
+}
+
+func TestAnUnreachableServer(t *testing.T) {
+	other := httptest.NewServer(http.NotFoundHandler())
+	expectError(t, connectError(tw.Config{URL: other.URL}), tw.ErrUnavailable, "something else", "TENSORWIRE_URL")
+	other.Close()
+	err := connectError(tw.Config{URL: other.URL})
+	expectError(t, err, tw.ErrUnavailable, other.URL, "tensorwire serve", "TENSORWIRE_URL")
+	if cause := (*net.OpError)(nil); !errors.As(err, &cause) {
+		t.Errorf("%v hides its cause", err)
+	}
+	expectError(t, connectError(tw.Config{URL: "ftp://"}), tw.ErrInvalidArgument, "needs a URL")
+}
+
+func TestAWrongToken(t *testing.T) {
+	config := tw.Config{URL: serverURL(t), Token: "another"}
+	expectError(t, connectError(config), tw.ErrUnauthenticated, "the token is wrong", "TENSORWIRE_TOKEN")
+	config.Token = "two\nlines"
+	expectError(t, connectError(config), tw.ErrInvalidArgument, "token")
+}
+
+func TestAProtocolMismatch(t *testing.T) {
+	for version, older := range map[int]string{0: "client", 99: "server"} {
+		address := proxy(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+			body := must(msgpack.Marshal(map[string]any{"protocols": []int{version}}))
+			r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+			server.ServeHTTP(w, r)
+		})
+		expectError(t, connectError(tw.Config{URL: address}), tw.ErrFailedPrecondition, "upgrade the "+older)
+	}
+}
+
+func TestSettingsAsPeopleTypeThem(t *testing.T) {
+	s := must(tw.Connect(ctx, tw.Config{
+		URL:          " " + strings.TrimPrefix(serverURL(t), "http://") + "/\n",
+		Token:        os.Getenv("TENSORWIRE_TOKEN") + "\r\n",
+		DefaultFloat: tw.Float64,
+	}))
+	defer s.Close()
+	expect(t, s.Divide(1, 4), 0.25)
+}
+
+func TestALostReplyRunsOnce(t *testing.T) {
+	var requests atomic.Int64
+	s := openAt(t, proxy(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if requests.Add(1)%2 == 0 {
+			server.ServeHTTP(httptest.NewRecorder(), r)
+			panic(http.ErrAbortHandler)
+		}
+		server.ServeHTTP(w, r)
+	}))
+	count := must(s.Variable(ctx, s.Zeros(nil)))
+	for n := range 3 {
+		s.Assign(count, s.Add(count, 1))
+		expectFloats(t, count, float32(n+1))
+	}
+	expectFloats(t, s.Max(tw.FromSlice(s.Scope, make([]float32, 2<<20))), 0)
+	expectNoErrors(t, s)
+}
+
+func TestASessionOutlastsAnOutage(t *testing.T) {
+	var down atomic.Bool
+	s := openAt(t, proxy(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if down.Load() {
+			w.WriteHeader(http.StatusBadGateway)
+		} else {
+			server.ServeHTTP(w, r)
+		}
+	}))
+	down.Store(true)
+	x := s.Add(vector(s.Scope, 1), 1)
+	expectError(t, readError(x), tw.ErrUnavailable, "502")
+	down.Store(false)
+	expectFloats(t, x, 2)
+}
+
+func TestAContextEndsTheWaitButNotTheWork(t *testing.T) {
+	release := make(chan struct{})
+	s := openAt(t, proxy(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/batches") {
+			<-release
+		}
+		server.ServeHTTP(w, r)
+	}))
+	count := must(s.Variable(ctx, vector(s.Scope, 0)))
+	for range 2 {
+		s.Assign(count, s.Add(count, 1))
+		short, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
+		_, err := tw.Read[float32](short, count)
+		cancel()
+		expectError(t, err, context.DeadlineExceeded)
+	}
+	close(release)
+	expectFloats(t, count, 2)
+}
+
+func TestASessionThatHasEnded(t *testing.T) {
+	s := open(t)
+	x := vector(s.Scope, 1)
+	if err := errors.Join(s.Close(), s.Close()); err != nil {
+		t.Error(err)
+	}
+	expectError(t, readError(s.Exp(x)), tw.ErrSessionLost, "Connect")
+
+	s = must(tw.Connect(ctx, tw.Config{URL: serverURL(t), Lease: 20 * time.Millisecond}))
+	var err error
+	for tries := 0; err == nil && tries < 50; tries++ {
+		time.Sleep(200 * time.Millisecond)
+		err = s.Sync(ctx)
+	}
+	expectError(t, err, tw.ErrSessionLost)
+	expectError(t, readError(vector(s.Scope, 1)), tw.ErrSessionLost)
+}

@@ -1,0 +1,142 @@
+package tensorwire
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+const (
+	msgpackType = "application/msgpack"
+	bytesType   = "application/octet-stream"
+)
+
+// The first retry is for a connection that the server closed while it sat idle.
+var retryPauses = []time.Duration{0, 100 * time.Millisecond, 400 * time.Millisecond, time.Second}
+
+// transport makes HTTP requests, and turns their failures into an [Error].
+type transport struct {
+	client *http.Client
+	base   *url.URL
+	token  string
+}
+
+type request struct {
+	method, path string
+	body         []byte
+	// raw says that the body, or else the reply, is a tensor's bytes.
+	raw bool
+}
+
+func newTransport(address, token string, client *http.Client) (*transport, error) {
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	base, err := url.Parse(strings.TrimRight(address, "/"))
+	if err != nil || base.Hostname() == "" || (base.Scheme != "http" && base.Scheme != "https") {
+		return nil, errorf(ErrInvalidArgument, "needs a URL such as %s, got %q", defaultURL, address)
+	}
+	if strings.ContainsFunc(token, unicode.IsControl) {
+		return nil, errorf(ErrInvalidArgument, "the token must be one line of printable text")
+	}
+	return &transport{client, base, token}, nil
+}
+
+// repeat sends a request that is safe to send twice, until the server answers or seems gone.
+func (t *transport) repeat(ctx context.Context, r request) ([]byte, error) {
+	reply, err := t.send(ctx, r)
+	for _, pause := range retryPauses {
+		if !errors.Is(err, ErrUnavailable) {
+			break
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(pause):
+		}
+		reply, err = t.send(ctx, r)
+	}
+	return reply, err
+}
+
+func (t *transport) send(ctx context.Context, r request) ([]byte, error) {
+	sent, err := http.NewRequestWithContext(ctx, r.method, t.base.String()+r.path, bytes.NewReader(r.body))
+	if err != nil {
+		return nil, t.unreachable(err)
+	}
+	sent.Header.Set("Accept", msgpackType)
+	if t.token != "" {
+		sent.Header.Set("Authorization", "Bearer "+t.token)
+	}
+	wanted := msgpackType
+	switch {
+	case r.body == nil && r.raw:
+		wanted = bytesType
+	case r.raw:
+		sent.Header.Set("Content-Type", bytesType)
+	case r.body != nil:
+		sent.Header.Set("Content-Type", msgpackType)
+	}
+
+	var content []byte
+	reply, err := t.client.Do(sent)
+	if err == nil {
+		defer reply.Body.Close()
+		content, err = io.ReadAll(reply.Body)
+	}
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	if err != nil {
+		return nil, t.unreachable(err)
+	}
+	if reply.StatusCode == http.StatusOK && strings.HasPrefix(reply.Header.Get("Content-Type"), wanted) {
+		return content, nil
+	}
+	var refusal struct {
+		Error *Error `msgpack:"error"`
+	}
+	if msgpack.Unmarshal(content, &refusal) != nil || refusal.Error == nil {
+		return nil, t.unreachable(fmt.Errorf("something else answered there, with HTTP status %d", reply.StatusCode))
+	}
+	return nil, refusal.Error
+}
+
+func (t *transport) unreachable(cause error) error {
+	// The wrapper's text has the path, and with it the session's name.
+	if wrapper := (*url.Error)(nil); errors.As(cause, &wrapper) {
+		cause = wrapper.Err
+	}
+	err := errorf(ErrUnavailable, "cannot reach a tensorwire server at %s (%v); start one with "+
+		"`tensorwire serve`, or set TENSORWIRE_URL to the right address", t.base.Redacted(), cause)
+	err.cause = cause
+	return err
+}
+
+func encode(value any) ([]byte, error) {
+	var buffer bytes.Buffer
+	encoder := msgpack.GetEncoder()
+	defer msgpack.PutEncoder(encoder)
+	encoder.Reset(&buffer)
+	encoder.UseCompactInts(true)
+	// Attrs are part of a signature, so equal ones must give equal bytes.
+	encoder.SetSortMapKeys(true)
+	err := encoder.Encode(value)
+	return buffer.Bytes(), err
+}
+
+func decode(content []byte, into any) error {
+	if err := msgpack.Unmarshal(content, into); err != nil {
+		return errorf(ErrInternal, "cannot read the server's reply: %v", err)
+	}
+	return nil
+}
