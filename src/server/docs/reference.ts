@@ -8,8 +8,12 @@ import { jsonType } from "../wire/formats.ts";
 import { exampleOf } from "./examples.ts";
 
 interface Contract {
-  readonly paths: Record<string, Record<string, { responses: object }>>;
+  readonly paths: Record<string, Record<string, object>>;
+  readonly info: object;
 }
+
+const introduction =
+  "Open a route or an op, and press Execute to try it. If the server has a token, give it under Authorize first. To go to an op, put its group and name in the address, as in `#/ops/matmul` or `#/nn/softmax`.";
 
 function inputLine({ name, variadic, optional, default: absent }: InputRecord): string {
   const kind = variadic ? `a list of ${optional ? "at most one tensor" : "tensors"}` : "a tensor";
@@ -22,24 +26,25 @@ function attrLine([name, attr]: [string, Attr<unknown>]): string {
   return `- Attr \`${name}\` (${type}): ${attr.doc}${absent}`;
 }
 
-function operation(op: OpRecord, responses: object): object {
-  const outputs = op.outputs === "list" ? "a list" : op.outputs.map((x) => `\`${x}\``).join(", ");
+/** It has no schemas: one for each op would take the page seconds to resolve. */
+function operation(op: OpRecord): object {
+  const outputs =
+    op.outputs === "list" ? "any number of tensors" : op.outputs.map((x) => `\`${x}\``).join(", ");
   return {
     operationId: op.name,
-    tags: [op.namespace ? `${op.namespace} ops` : "ops"],
-    summary: op.doc.replaceAll("`", "").split(". ")[0],
+    tags: [op.namespace || "ops"],
+    summary: op.doc.replaceAll("`", "").split(/(?<=\.) /)[0],
     description: [
       op.doc,
       "",
       ...op.inputs.map(inputLine),
       ...Object.entries(op.attrs).map(attrLine),
-      `- Outputs: ${outputs}.`,
     ].join("\n"),
     requestBody: {
       required: true,
-      content: { [jsonType]: { example: exampleOf(op) ?? { inputs: {}, attrs: {} } } },
+      content: { [jsonType]: { example: exampleOf(op) } },
     },
-    responses,
+    responses: { 200: { description: `\`{outputs}\`, with ${outputs}.` } },
   };
 }
 
@@ -53,7 +58,6 @@ function withOps(contract: Contract): object {
       Object.entries(methods).map(([method, route]) => [method, { ...route, tags: ["routes"] }]),
     ),
   ]);
-  const { responses } = contract.paths["/v1/ops/{name}"].post;
   const ops = allOps()
     .filter((op) => !needsSession(op))
     .toSorted(
@@ -61,8 +65,9 @@ function withOps(contract: Contract): object {
         Number(a.namespace === "raw") - Number(b.namespace === "raw") ||
         a.namespace.localeCompare(b.namespace),
     )
-    .map((op) => [`/v1/ops/${op.name}`, { post: operation(op, responses) }]);
-  return { ...contract, paths: Object.fromEntries([...routes, ...ops]) };
+    .map((op) => [`/v1/ops/${op.name}`, { post: operation(op) }]);
+  const info = { ...contract.info, description: introduction };
+  return { ...contract, info, paths: Object.fromEntries([...routes, ...ops]) };
 }
 
 export async function referenceRoutes(app: App): Promise<void> {

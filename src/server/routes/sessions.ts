@@ -35,6 +35,7 @@ export function sessionRoutes(app: App, sessions: Sessions, device: Device): voi
       protocols: Type.Array(Type.Integer(), {
         minItems: 1,
         maxItems: 64,
+        examples: [protocolVersions],
         description: "The versions that the client speaks.",
       }),
       default_float: Type.Optional(DefaultFloat),
