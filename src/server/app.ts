@@ -15,6 +15,7 @@ import { type Fusion, PlanCache } from "../runtime/plan-cache.ts";
 import { requireToken } from "./auth.ts";
 import { allowOrigins } from "./cors.ts";
 import { referenceRoutes } from "./docs/reference.ts";
+import { withNamedSchemas } from "./openapi.ts";
 import { opRoutes } from "./routes/ops.ts";
 import type { App } from "./routes/schemas.ts";
 import { serviceRoutes } from "./routes/service.ts";
@@ -88,6 +89,8 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
       components: { securitySchemes: { bearer: { type: "http", scheme: "bearer" } } },
       security: [{ bearer: [] }, {}],
     },
+    transformObject: (made) =>
+      "openapiObject" in made ? withNamedSchemas(made.openapiObject) : {},
   });
   serviceRoutes(app, device);
   opRoutes(app, sessions);

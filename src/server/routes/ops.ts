@@ -17,7 +17,15 @@ import { requireInline } from "../session/state.ts";
 import { decodeAttrs } from "../wire/attrs.ts";
 import { send } from "../wire/formats.ts";
 import { decodeList, decodeScalar, decodeSpec, decodeTensor, isFields } from "../wire/tensors.ts";
-import { type App, DefaultFloat, formats, responses, SpecSchema, TensorSchema } from "./schemas.ts";
+import {
+  type App,
+  DefaultFloat,
+  formats,
+  named,
+  responses,
+  SpecSchema,
+  TensorSchema,
+} from "./schemas.ts";
 
 /** One entry for each operand, from a list or from an object keyed by input name. */
 function operandsOf(op: OpRecord, inputs: unknown): unknown[] {
@@ -111,7 +119,12 @@ export function inferOutputs(
 
 const params = Type.Object({ name: Type.String({ description: "The op's name." }) });
 
-const requestOf = (entry: string) =>
+const Attrs = Type.Union([
+  Type.Object({}, { title: "Attrs", additionalProperties: true }),
+  Type.Null(),
+]);
+
+const requestOf = (title: string, entry: string) =>
   Type.Object(
     {
       inputs: Type.Optional(
@@ -119,10 +132,10 @@ const requestOf = (entry: string) =>
           description: `A list with one entry for each input, or an object keyed by input name. An entry is ${entry}, or a plain number or nested array. A variadic input is a list of entries.`,
         }),
       ),
-      attrs: Type.Optional(Type.Unsafe({ type: ["object", "null"], additionalProperties: true })),
+      attrs: Type.Optional(Attrs),
       default_float: Type.Optional(DefaultFloat),
     },
-    { additionalProperties: false },
+    { title, additionalProperties: false },
   );
 
 export function opRoutes(app: App, sessions: Sessions): void {
@@ -132,7 +145,12 @@ export function opRoutes(app: App, sessions: Sessions): void {
     produces: formats,
     response: responses(
       "The ops.",
-      Type.Object({ ops: Type.Array(Type.Object({}, { additionalProperties: true })) }),
+      named(
+        "OpList",
+        Type.Object({
+          ops: Type.Array(Type.Object({}, { title: "Op", additionalProperties: true })),
+        }),
+      ),
     ),
   };
   app.get("/v1/ops", { schema: list }, (_, reply) => send(reply, { ops: describeOps() }));
@@ -143,8 +161,11 @@ export function opRoutes(app: App, sessions: Sessions): void {
     consumes: formats,
     produces: formats,
     params,
-    body: requestOf("a tensor `{dtype, shape, data}`"),
-    response: responses("The op's outputs.", Type.Object({ outputs: Type.Array(TensorSchema) })),
+    body: requestOf("RunRequest", "a tensor `{dtype, shape, data}`"),
+    response: responses(
+      "The op's outputs.",
+      named("RunReply", Type.Object({ outputs: Type.Array(TensorSchema) })),
+    ),
   };
   app.post("/v1/ops/:name", { schema: run }, async ({ params, body }, reply) => {
     const context = sessions.newContext(body.default_float ?? "float32");
@@ -157,10 +178,10 @@ export function opRoutes(app: App, sessions: Sessions): void {
     ...run,
     operationId: "inferOp",
     summary: "Gives an op's output dtypes and shapes without running it.",
-    body: requestOf("a spec `{dtype, shape}`"),
+    body: requestOf("InferRequest", "a spec `{dtype, shape}`"),
     response: responses(
       "The specs of the op's outputs.",
-      Type.Object({ outputs: Type.Array(SpecSchema) }),
+      named("InferReply", Type.Object({ outputs: Type.Array(SpecSchema) })),
     ),
   };
   app.post("/v1/ops/:name/infer", { schema: infer }, ({ params, body }, reply) =>

@@ -6,7 +6,15 @@ import type { Device } from "../../devices/device.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { preparedSlots } from "../session/state.ts";
 import { send } from "../wire/formats.ts";
-import { type App, DefaultFloat, ErrorSchema, formats, responses } from "./schemas.ts";
+import {
+  type App,
+  DefaultFloat,
+  Empty,
+  ErrorSchema,
+  formats,
+  named,
+  responses,
+} from "./schemas.ts";
 
 export const protocolVersions = [1];
 
@@ -31,32 +39,38 @@ export function sessionRoutes(app: App, sessions: Sessions, device: Device): voi
     summary: "Opens a session.",
     consumes: formats,
     produces: formats,
-    body: Type.Object({
-      protocols: Type.Array(Type.Integer(), {
-        minItems: 1,
-        maxItems: 64,
-        examples: [protocolVersions],
-        description: "The versions that the client speaks.",
-      }),
-      default_float: Type.Optional(DefaultFloat),
-      lease: Type.Optional(
-        Type.Number({
-          exclusiveMinimum: 0,
-          maximum: longestLeaseSeconds,
-          default: defaultLeaseSeconds,
-          description: "Seconds without a request after which the session is closed.",
+    body: named(
+      "SessionRequest",
+      Type.Object({
+        protocols: Type.Array(Type.Integer(), {
+          minItems: 1,
+          maxItems: 64,
+          examples: [protocolVersions],
+          description: "The versions that the client speaks.",
         }),
-      ),
-    }),
+        default_float: Type.Optional(DefaultFloat),
+        lease: Type.Optional(
+          Type.Number({
+            exclusiveMinimum: 0,
+            maximum: longestLeaseSeconds,
+            default: defaultLeaseSeconds,
+            description: "Seconds without a request after which the session is closed.",
+          }),
+        ),
+      }),
+    ),
     response: responses(
       "The session.",
-      Type.Object({
-        session: Type.String(),
-        protocol: Type.Integer(),
-        lease: Type.Number(),
-        device: Type.String({ description: "Where tensors are made." }),
-        prepared_slots: Type.Integer(),
-      }),
+      named(
+        "Session",
+        Type.Object({
+          session: Type.String(),
+          protocol: Type.Integer(),
+          lease: Type.Number(),
+          device: Type.String({ description: "Where tensors are made." }),
+          prepared_slots: Type.Integer(),
+        }),
+      ),
     ),
   };
   app.post("/v1/sessions", { schema: open }, ({ body }, reply) => {
@@ -77,34 +91,40 @@ export function sessionRoutes(app: App, sessions: Sessions, device: Device): voi
     summary: "Stops a session's work and frees all that it holds.",
     produces: formats,
     params: sessionParams,
-    response: responses("It is closed.", Type.Object({})),
+    response: responses("It is closed.", Empty),
   };
   app.delete("/v1/sessions/:session", { schema: close }, async ({ params }, reply) => {
     await sessions.close(params.session);
     return send(reply, {});
   });
 
-  const Result = Type.Object({
-    at: Type.Integer(),
-    value: Type.Optional(Type.Unknown()),
-    error: Type.Optional(ErrorSchema),
-  });
+  const Result = named(
+    "Result",
+    Type.Object({
+      at: Type.Integer(),
+      value: Type.Optional(Type.Unknown()),
+      error: Type.Optional(ErrorSchema),
+    }),
+  );
   const batch = {
     operationId: "runBatch",
     summary: "Runs commands in order. The protocol document lists them.",
     consumes: formats,
     produces: formats,
     params: sessionParams,
-    body: Type.Object({
-      sequence: Type.Integer({
-        minimum: 1,
-        description: "1 for the first batch. A batch that is sent again runs once.",
+    body: named(
+      "Batch",
+      Type.Object({
+        sequence: Type.Integer({
+          minimum: 1,
+          description: "1 for the first batch. A batch that is sent again runs once.",
+        }),
+        commands: Type.Array(Type.Unknown()),
       }),
-      commands: Type.Array(Type.Unknown()),
-    }),
+    ),
     response: responses(
       "The values and errors of the commands that had any.",
-      Type.Object({ results: Type.Array(Result) }),
+      named("BatchReply", Type.Object({ results: Type.Array(Result) })),
     ),
   };
   app.post("/v1/sessions/:session/batches", { schema: batch }, async ({ params, body }, reply) => {

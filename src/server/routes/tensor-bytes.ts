@@ -11,7 +11,7 @@ import type { Session } from "../session/session.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { bytesType, send } from "../wire/formats.ts";
 import { decodeShape } from "../wire/tensors.ts";
-import { type App, DTypeSchema, formats, responses } from "./schemas.ts";
+import { type App, DTypeSchema, Empty, formats, responses } from "./schemas.ts";
 
 const chunkBytes = 4 << 20;
 
@@ -52,7 +52,6 @@ const params = Type.Object({
   session: Type.String(),
   id: Type.String({ pattern: "^[0-9]{1,15}$" }),
 });
-const rawBytes = Type.Unsafe({ type: "string", contentMediaType: bytesType });
 
 export function tensorByteRoutes(app: App, sessions: Sessions): void {
   const put = {
@@ -69,7 +68,7 @@ export function tensorByteRoutes(app: App, sessions: Sessions): void {
       }),
     }),
     body: Type.Unknown({ description: "The bytes." }),
-    response: responses("The tensor is made.", Type.Object({})),
+    response: responses("The tensor is made.", Empty),
   };
   app.put(path, { schema: put }, async ({ params, query, body }, reply) => {
     const spec = {
@@ -88,7 +87,7 @@ export function tensorByteRoutes(app: App, sessions: Sessions): void {
     params,
     response: {
       ...responses("", Type.Unknown()),
-      200: { description: "The bytes.", content: { [bytesType]: { schema: rawBytes } } },
+      200: { description: "The bytes.", content: { [bytesType]: { schema: Type.Unknown() } } },
     },
   };
   app.get(path, { schema: get }, ({ params }, reply) =>
