@@ -12,18 +12,16 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _dispatch, _errors, _indexing, _transfer
+from . import _dispatch, _display, _errors, _indexing, _transfer
 from ._dtypes import DType, float64
 from ._handle import Handle
-from ._spec import LeakedSpec, Spec
+from ._spec import Spec
 
 TensorLike: TypeAlias = (
     "Tensor | NDArray[Any] | np.generic | bool | int | float | complex | Sequence[Any]"
 )
 
 T = TypeVar("T", bound="Tensor")
-
-MOST_SHOWN_ELEMENTS = 1000
 
 # Each version of the standard keeps what the ones before it promised.
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
@@ -180,15 +178,10 @@ class Tensor(Handle):
         return (self[row] for row in range(len(self)))
 
     def __repr__(self) -> str:
-        spec, name = self._spec.wait(), type(self).__name__
-        facts = f"shape={spec.shape}, dtype={spec.dtype}"
-        session = spec.session
-        has_value = not (session.traces or session.channel.closed or isinstance(spec, LeakedSpec))
-        if not has_value or (self.size or 0) > MOST_SHOWN_ELEMENTS:
-            return f"{name}({facts})"
-        return (
-            f"{name}({np.array2string(self.numpy(), separator=', ', prefix=name + '(')}, {facts})"
-        )
+        return _display.Glance(self, statistics=False).line()
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        return _display.Glance(self, statistics=True).mime_bundle()
 
     def __copy__(self) -> Tensor:
         return _dispatch.run("identity", (self,))

@@ -147,6 +147,10 @@ def _read_inline(tensor: Tensor) -> NDArray[Any]:
     channel = tensor._spec.session.channel
     fields = channel.ask("read", tensor._id)
     channel.raise_failed_step()
+    return from_fields(fields)
+
+
+def from_fields(fields: dict[str, Any]) -> NDArray[Any]:
     dtype, shape = as_dtype(fields["dtype"]), [int(size) for size in fields["shape"]]
     return _from_wire(np.ndarray(shape, _wire_dtype(dtype), bytearray(fields["data"])), dtype)
 

@@ -159,9 +159,12 @@ def test_connection_problems_say_what_to_do(start_server, server, monkeypatch):
         tw.connect(guarded, "guess")
     with tw.connect(guarded + "/", "secret\n"):
         assert int(tw.add(1, 2)) == 3
-    monkeypatch.setattr(_session, "PROTOCOLS", [999])
-    with pytest.raises(tw.Error, match="upgrade the server"):
-        tw.connect(server.url)
+    with pytest.raises(PermissionError, match=r"needs a token.*TENSORWIRE_TOKEN"):
+        tw.connect(guarded)
+    for version, older in [(0, "client"), (999, "server")]:
+        monkeypatch.setattr(_session, "PROTOCOLS", [version])
+        with pytest.raises(tw.FailedPreconditionError, match=f"upgrade the {older}"):
+            tw.connect(server.url)
 
 
 def test_the_first_op_starts_a_private_server_that_ends_with_the_process(tmp_path):

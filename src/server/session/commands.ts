@@ -15,6 +15,7 @@ import {
 } from "../wire/tensors.ts";
 import { PreparedOp } from "./prepared-op.ts";
 import type { SessionState } from "./state.ts";
+import { summarize } from "./summary.ts";
 
 /** What it returns, unless undefined, goes into the batch's results. */
 type Command = (session: SessionState, args: readonly unknown[]) => unknown;
@@ -155,6 +156,11 @@ const commands: Readonly<Record<string, Command>> = {
   read(session, [id]) {
     const tensor = session.eagerTensor(id);
     return session.download(tensor).finally(() => tensor.release());
+  },
+
+  summarize(session, [id, given]) {
+    const options = decodeFields(given ?? {}, "the options of summarize");
+    return summarize(session, id, option(options, "statistics", attr.bool(), false));
   },
 
   variable({ objects, eager }, [id, initial]) {
