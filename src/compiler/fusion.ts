@@ -4,7 +4,7 @@
  */
 
 import type { Operand, PrimitiveGraph, PrimitiveNode } from "../ir/primitives.ts";
-import { collapseView, isDense } from "../ir/view.ts";
+import { collapseView, isWhole } from "../ir/view.ts";
 import { type Domain, domainOf, foldsWholeRows, perRow, unify } from "./domain.ts";
 
 /** Larger kernels compile slowly and spill registers. */
@@ -31,7 +31,7 @@ const isFusable = ({ primitive }: PrimitiveNode): boolean =>
   primitive.kind === "map" || primitive.kind === "reduce";
 
 function readsInOrder({ node, view }: Operand): boolean {
-  return view.offset === 0 && isDense(view) && (collapseView(view).shape[0] ?? 1) === node.count;
+  return isWhole(view, node.count);
 }
 
 function repeatsAlongRows({ node, view }: Operand, length: number | undefined): boolean {

@@ -1,6 +1,6 @@
 /** Describes each group as a kernel, in terms that hold for any device. */
 
-import type { DType } from "../core/dtype.ts";
+import { bytesOf, type DType } from "../core/dtype.ts";
 import { elementCount } from "../core/shape.ts";
 import type { Operand, PrimitiveNode, Reducer, ScalarFunction } from "../ir/primitives.ts";
 import { denseView, reshapeView, type View } from "../ir/view.ts";
@@ -17,6 +17,8 @@ export type Term = { readonly dtype: DType } & (
 /** Elementwise work and reductions in one nest of loops. Every view has one stride per loop. */
 export interface FusedKernel {
   readonly kind: "fused";
+  /** What it computes. A kernel that fills one part of an `assemble` names that node. */
+  readonly nodes: readonly PrimitiveNode[];
   readonly extents: readonly number[];
   /** In the store of a reduce term, the stride of this loop counts blocks, not elements. */
   readonly reduction: { readonly loop: number; readonly block: number } | null;
@@ -34,6 +36,21 @@ export interface RoutineKernel {
 }
 
 export type Kernel = FusedKernel | RoutineKernel;
+
+export const nodeBytes = ({ count, dtype }: PrimitiveNode): number => count * bytesOf(dtype);
+
+/**
+ * For each term, the first pass over the row in which its value can be used. In each pass, a device
+ * must load what it needs of an element before it stores that element, as the two may be one.
+ */
+export function passesOf(terms: readonly Term[]): number[] {
+  const passes: number[] = [];
+  for (const term of terms) {
+    const ready = term.kind === "load" ? 0 : Math.max(...term.operands.map((at) => passes[at]));
+    passes.push(term.kind === "reduce" ? ready + 1 : ready);
+  }
+  return passes;
+}
 
 export function readsOf(kernel: Kernel): PrimitiveNode[] {
   const reads =
@@ -76,6 +93,7 @@ function copyKernel(from: Operand, to: Operand): FusedKernel {
   const extents = extentsOf(domainOfViews(elementCount(to.view.shape), [from.view, to.view]));
   return {
     kind: "fused",
+    nodes: [to.node],
     extents,
     reduction: null,
     terms: [
@@ -133,5 +151,5 @@ function fusedKernel(
     }
     if (stored.has(node)) stores.push({ ...place, term });
   }
-  return { kind: "fused", extents, reduction, terms, loads, stores };
+  return { kind: "fused", nodes, extents, reduction, terms, loads, stores };
 }

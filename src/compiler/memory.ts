@@ -1,15 +1,12 @@
 /** Lays a plan's intermediates out in one arena, where a dead buffer's space is used again. */
 
-import { bytesOf } from "../core/dtype.ts";
 import type { PrimitiveNode } from "../ir/primitives.ts";
-import { type Kernel, readsOf, writesOf } from "./kernel.ts";
+import { type Kernel, nodeBytes, readsOf, writesOf } from "./kernel.ts";
 
 /** A cache line, and the widest vector. */
 export const alignment = 64;
 
 export const aligned = (bytes: number): number => Math.ceil(bytes / alignment) * alignment;
-
-export const nodeBytes = ({ count, dtype }: PrimitiveNode): number => count * bytesOf(dtype);
 
 /**
  * Large buffers often have power-of-two sizes. If they all began at one offset in a page, a kernel
@@ -51,12 +48,14 @@ class Arena {
   }
 }
 
+/** Nodes with one owner share a buffer, whose offset is found under that owner. */
 export function planArena(
   kernels: readonly Kernel[],
+  ownerOf: (node: PrimitiveNode) => PrimitiveNode,
   isIntermediate: (node: PrimitiveNode) => boolean,
 ): { offsets: Map<PrimitiveNode, number>; bytes: number } {
   const touched = kernels.map((kernel) =>
-    [...new Set([...writesOf(kernel), ...readsOf(kernel)])].filter(isIntermediate),
+    [...new Set([...writesOf(kernel), ...readsOf(kernel)].map(ownerOf))].filter(isIntermediate),
   );
   const lastUse = new Map(touched.flatMap((nodes, step) => nodes.map((node) => [node, step])));
   const arena = new Arena();

@@ -4,8 +4,9 @@ import type { DType } from "../core/dtype.ts";
 import type { PrimitiveGraph, PrimitiveNode } from "../ir/primitives.ts";
 import { withEpilogues } from "./epilogues.ts";
 import { groupNodes, isGiven } from "./fusion.ts";
-import { type Kernel, kernelsOf, readsOf } from "./kernel.ts";
-import { aligned, nodeBytes, planArena } from "./memory.ts";
+import { isIdle, shareBuffers } from "./in-place.ts";
+import { type Kernel, kernelsOf, nodeBytes, readsOf } from "./kernel.ts";
+import { aligned, planArena } from "./memory.ts";
 
 export type Location =
   | { readonly space: "parameter" | "result"; readonly index: number }
@@ -14,6 +15,7 @@ export type Location =
 export interface Plan {
   readonly fused: boolean;
   readonly kernels: readonly Kernel[];
+  /** A kernel may write a node at the very place of one that it reads; see `in-place.ts`. */
   readonly locations: ReadonlyMap<PrimitiveNode, Location>;
   readonly parameterDTypes: readonly DType[];
   readonly constants: Uint8Array;
@@ -26,18 +28,34 @@ export interface Plan {
   readonly checks: readonly PrimitiveNode[];
 }
 
-export function makePlan(graph: PrimitiveGraph, { fuse }: { fuse: boolean }): Plan {
+export interface PlanOptions {
+  readonly fuse: boolean;
+  /** The parameters whose buffers nothing else will read again, so that the plan may write them. */
+  readonly donated?: readonly number[];
+}
+
+export function makePlan(graph: PrimitiveGraph, { fuse, donated = [] }: PlanOptions): Plan {
   const separate = kernelsOf(groupNodes(graph, fuse), graph.outputs);
-  const kernels = fuse ? withEpilogues(separate, graph.outputs) : separate;
-  const locations = new Map<PrimitiveNode, Location>();
+  const all = fuse ? withEpilogues(separate, graph.outputs) : separate;
   const parameters = graph.nodes.filter(({ primitive }) => primitive.kind === "parameter");
-  const results = [...new Set(graph.outputs)].filter((node) => !isGiven(node));
+  const outputs = new Set(graph.outputs);
+  const spare = new Set(donated.map((index) => parameters[index]));
+  const owners = shareBuffers(
+    all,
+    (node) => !outputs.has(node) && (!isGiven(node) || spare.has(node)),
+  );
+  const ownerOf = (node: PrimitiveNode) => owners.get(node) ?? node;
+  const kernels = all.filter((kernel) => !isIdle(kernel, ownerOf));
+  const results = [...outputs].map(ownerOf).filter((node) => !isGiven(node));
+
+  const locations = new Map<PrimitiveNode, Location>();
   for (const [index, node] of parameters.entries())
     locations.set(node, { space: "parameter", index });
   for (const [index, node] of results.entries()) locations.set(node, { space: "result", index });
   const constants = packConstants(new Set(kernels.flatMap(readsOf)), locations);
-  const arena = planArena(kernels, (node) => !locations.has(node));
+  const arena = planArena(kernels, ownerOf, (node) => !locations.has(node));
   for (const [node, offset] of arena.offsets) locations.set(node, { space: "arena", offset });
+  for (const [node, owner] of owners) locations.set(node, locations.get(owner) as Location);
   return {
     fused: fuse,
     kernels,

@@ -10,6 +10,9 @@ export interface DeviceBuffer {
   free(): void;
 }
 
+/** Is told how long a kernel of the plan took. `startMs` is on the clock of `performance.now`. */
+export type KernelTimer = (kernel: number, startMs: number, ms: number) => void;
+
 export interface Launch {
   /** A parameter with one element may be given as its value. */
   readonly parameters: readonly (DeviceBuffer | Scalar)[];
@@ -17,6 +20,7 @@ export interface Launch {
   readonly arena: DeviceBuffer;
   /** Stops the run between tiles, which then rejects with the signal's reason. */
   readonly signal: AbortSignal;
+  readonly timer?: KernelTimer;
 }
 
 /** A failed check, by its index in `Plan.checks`, with an index that was out of range. */
@@ -48,4 +52,6 @@ export interface Device {
    * which serve every shape and so are rarely missing.
    */
   load(plan: Plan): Executable | Promise<Executable>;
+  /** The code that `load` would compile, for people to read. */
+  source(plan: Plan): string;
 }

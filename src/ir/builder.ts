@@ -32,7 +32,7 @@ import {
   scalarFunctions,
 } from "./primitives.ts";
 import { ComplexValue, Value } from "./value.ts";
-import { denseView, isDense, sliceView, type View } from "./view.ts";
+import { denseView, isDense, isWhole, sliceView, type View } from "./view.ts";
 
 /** Long sums go block by block, which bounds their rounding error and lets threads share them. */
 const rowBlock = 4096;
@@ -184,7 +184,7 @@ export class PrimitiveBuilder {
       return this.matmul(a.reshape([elementCount(batch) * m, k]), b).reshape(shape);
     }
     const operands = [a.broadcastTo([...batch, m, k]), b.broadcastTo([...batch, k, n])];
-    return this.add({ kind: "matmul" }, operands, { dtype: a.dtype, shape });
+    return this.add({ kind: "matmul", rowAxes: 1 }, operands, { dtype: a.dtype, shape });
   }
 
   /** Zeros of `spec`, with each part copied to its place. Places must not overlap. */
@@ -264,8 +264,7 @@ export class PrimitiveBuilder {
     const nodes = outputs.map((output) => {
       const value = hasParts(output) ? this.interleave(output) : output.packedAs(null);
       const { node, view } = value;
-      const whole = value.count === node.count && view.offset === 0 && isDense(view);
-      return whole && node.primitive.kind !== "constant" ? node : this.copy(value).node;
+      return isWhole(view, node.count) && node.primitive.kind !== "constant" ? node : this.copy(value).node;
     });
     return { nodes: this.nodes, outputs: nodes, checks: this.checks };
   }
@@ -354,7 +353,7 @@ export class PrimitiveBuilder {
     let node = this.shared.get(key);
     if (!node) {
       const plain = operands.map(({ node, view }) => ({ node, view }));
-      node = { id: this.nodes.length, primitive, operands: plain, dtype, count };
+      node = { id: this.nodes.length, primitive, operands: plain, dtype, count, op: this.site.op };
       this.nodes.push(node);
       this.shared.set(key, node);
     }

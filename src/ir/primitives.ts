@@ -148,8 +148,12 @@ export type Primitive =
   /** Operands have one shape. */
   | { readonly kind: "map"; readonly fn: ScalarFunction }
   | { readonly kind: "reduce"; readonly fn: Reducer; readonly reduction: Reduction }
-  /** `[...batch, m, k]` times `[...batch, k, n]`. */
-  | { readonly kind: "matmul" }
+  /**
+   * `[...batch, ...rows, ...depth]` times `[...batch, k, n]`, where `rows` has `rowAxes` axes and
+   * `depth` has `k` elements. Several axes let a convolution read its windows where they lie.
+   * `product.ts` takes it apart.
+   */
+  | { readonly kind: "matmul"; readonly rowAxes: number }
   | { readonly kind: "factorize"; readonly job: Factorization }
   /** Copies each operand, in order, to its view of the result. Together they cover it. */
   | { readonly kind: "assemble"; readonly places: readonly View[] }
@@ -187,6 +191,8 @@ export interface PrimitiveNode {
   readonly operands: readonly Operand[];
   readonly dtype: DType;
   readonly count: number;
+  /** The op that it was first made for, as profiles name it. */
+  readonly op: string;
 }
 
 /** An op of the source graph that is to blame when a check fails. */

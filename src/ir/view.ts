@@ -72,6 +72,11 @@ export function reshapeView(view: View, shape: Shape): View | null {
   return { shape, strides, offset: view.offset };
 }
 
+/** Whether the view walks all of `count` elements, once each and in order. */
+export function isWhole(view: View, count: number): boolean {
+  return view.offset === 0 && elementCount(view.shape) === count && isDense(view);
+}
+
 /** Whether the view walks consecutive elements. */
 export function isDense(view: View): boolean {
   const { strides } = collapseView(view);

@@ -22,6 +22,7 @@ import { Interpreter } from "./interpreter.ts";
 import { MemoryAccount, Storage } from "./memory-account.ts";
 import type { PendingOp } from "./pending.ts";
 import type { PlanCache } from "./plan-cache.ts";
+import { Profile, type ProfileReport } from "./profile.ts";
 import { Runner } from "./runner.ts";
 import { WorkQueue } from "./work-queue.ts";
 
@@ -46,6 +47,7 @@ export class EagerContext implements Context, HandleOwner {
   readonly faults = new FaultLog();
   liveTensors = 0;
   private readonly aborter: AbortController;
+  private readonly runner: Runner;
   private readonly queue: WorkQueue;
 
   constructor(
@@ -55,14 +57,14 @@ export class EagerContext implements Context, HandleOwner {
     this.defaultFloat = options.defaultFloat ?? "float32";
     this.account = options.account ?? new MemoryAccount("the memory limit", Infinity);
     this.aborter = options.aborter ?? new AbortController();
-    const runner = new Runner(
+    this.runner = new Runner(
       plans,
       this.account,
       this.aborter.signal,
       (fault) => this.faults.add(fault),
       (op) => this.interpret(op),
     );
-    this.queue = new WorkQueue(runner, this.faults);
+    this.queue = new WorkQueue(this.runner, this.faults);
   }
 
   get deviceName(): string {
@@ -135,7 +137,7 @@ export class EagerContext implements Context, HandleOwner {
   adopt(spec: KnownSpec, bytes: Uint8Array, release: () => void): Handle {
     const host = new HostTensor(spec.dtype, spec.shape, bytes.subarray(0, byteSize(spec)));
     const buffer = this.plans.device.adopt(host.bytes);
-    if (buffer) return new Handle(spec, this, new Storage(buffer, release));
+    if (buffer) return new Handle(spec, this, new Storage(buffer, release, false));
     const copy = this.upload(host);
     release();
     return copy;
@@ -179,6 +181,22 @@ export class EagerContext implements Context, HandleOwner {
     this.faults.raiseAny();
   }
 
+  /** Waits for queued work, so that the profile holds only what follows. */
+  async startProfile(): Promise<void> {
+    await this.flush();
+    if (this.runner.profile)
+      throw new StatusError("FAILED_PRECONDITION", "this session is already being profiled");
+    this.runner.profile = new Profile();
+  }
+
+  async endProfile(): Promise<ProfileReport> {
+    await this.flush();
+    const { profile } = this.runner;
+    if (!profile) throw new StatusError("FAILED_PRECONDITION", "no profile has been started");
+    this.runner.profile = undefined;
+    return profile.report();
+  }
+
   /** See `WorkQueue.pace`. */
   pace(): Promise<void> | undefined {
     return this.queue.pace();
@@ -208,6 +226,7 @@ export class EagerContext implements Context, HandleOwner {
       account,
       aborter,
     });
+    inner.runner.profile = this.runner.profile;
     const held: Tensor[] = inputs.map((input) => inner.alias(input));
     try {
       const results = await inner

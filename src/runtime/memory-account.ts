@@ -49,6 +49,8 @@ export class Storage extends Counted {
   constructor(
     readonly buffer: DeviceBuffer,
     private readonly afterFree: () => void,
+    /** False for memory that belongs to someone else. */
+    readonly writable = true,
   ) {
     super();
   }

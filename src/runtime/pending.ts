@@ -2,6 +2,7 @@
 
 import { Graph, type Signature } from "../ir/graph.ts";
 import type { Handle } from "./handle.ts";
+import { Storage } from "./memory-account.ts";
 
 /** Holds a reference to each input, and none to its outputs. */
 export interface PendingOp {
@@ -15,10 +16,20 @@ export interface PendingGraph {
   /** Equal keys mean equal graphs. */
   readonly key: string;
   readonly parameters: readonly Handle[];
+  /** The indices of those whose buffers nothing else refers to, and that so may be written. */
+  readonly donated: readonly number[];
   /** The outputs that something other than these ops still refers to. The rest are never stored. */
   readonly live: readonly Handle[];
   /** Good only until the next call of `pendingGraph`, as it reads the handles' marks. */
   build(): Graph;
+}
+
+/** Writing a smaller buffer in place saves less than the extra plans would cost. */
+const donatedFromElements = 1024;
+
+function isDonated({ contents, references, uses, elementCount }: Handle): boolean {
+  const unshared = contents instanceof Storage && contents.writable && contents.references === 1;
+  return unshared && references === uses && elementCount >= donatedFromElements;
 }
 
 let lastMark = 0;
@@ -34,6 +45,7 @@ export function pendingGraph(ops: readonly PendingOp[]): PendingGraph {
       if (input.mark !== mark) {
         input.mark = mark;
         input.edge = -parameters.push(input);
+        input.uses = 0;
       }
       input.uses++;
       structure.push(input.edge);
@@ -46,6 +58,8 @@ export function pendingGraph(ops: readonly PendingOp[]): PendingGraph {
   }
   const live = made.filter((handle) => handle.references > handle.uses);
   for (const { edge } of live) structure.push(edge);
+  const donated = parameters.flatMap((handle, at) => (isDonated(handle) ? [at] : []));
+  for (const at of donated) structure.push(-1 - at);
 
   const edgeOf = ({ edge }: Handle): number => (edge < 0 ? -edge - 1 : parameters.length + edge);
   const build = () =>
@@ -57,6 +71,7 @@ export function pendingGraph(ops: readonly PendingOp[]): PendingGraph {
   return {
     key: Buffer.from(new Int32Array(structure).buffer).toString("latin1"),
     parameters,
+    donated,
     live,
     build,
   };

@@ -4,8 +4,8 @@ import { LRUCache } from "lru-cache";
 import { lower } from "../compiler/lower.ts";
 import { makePlan, type Plan } from "../compiler/plan.ts";
 import type { Device, Executable } from "../devices/device.ts";
-import type { Graph } from "../ir/graph.ts";
 import type { FaultSite, PrimitiveGraph } from "../ir/primitives.ts";
+import type { PendingGraph } from "./pending.ts";
 
 /** When fused kernels are made. Results are the same in every mode. */
 export type Fusion = "background" | "always" | "never";
@@ -26,6 +26,7 @@ export class CompiledGraph {
 
   constructor(
     readonly primitives: PrimitiveGraph,
+    private readonly donated: readonly number[],
     private readonly cache: PlanCache,
   ) {
     this.worthFusing =
@@ -41,13 +42,13 @@ export class CompiledGraph {
     if (this.fused) return this.fused;
     const { fusion, device } = this.cache;
     if (fusion === "always") {
-      this.fused = await device.load(makePlan(this.primitives, { fuse: true }));
+      this.fused = await device.load(this.plan(true));
       return this.fused;
     }
     if (fusion === "background" && this.worthFusing) this.startFusing();
     this.worthFusing = true;
     if (this.fused) return this.fused;
-    this.generic ??= device.load(makePlan(this.primitives, { fuse: false }));
+    this.generic ??= device.load(this.plan(false));
     let generic: Executable;
     try {
       generic = await this.generic;
@@ -59,13 +60,22 @@ export class CompiledGraph {
     return (await this.startFusing()) ?? generic;
   }
 
+  /** Ends once no faster kernels are on their way. */
+  async whenFused(): Promise<void> {
+    if (this.cache.fusion === "background") await this.startFusing();
+  }
+
+  private plan(fuse: boolean): Plan {
+    return makePlan(this.primitives, { fuse, donated: this.donated });
+  }
+
   private startFusing(): Promise<Executable | undefined> {
     this.fusing ??= this.fuse().catch((error) => void this.cache.onFusionError(error));
     return this.fusing;
   }
 
   private async fuse(): Promise<Executable> {
-    const loading = this.cache.device.load(makePlan(this.primitives, { fuse: true }));
+    const loading = this.cache.device.load(this.plan(true));
     // Kernels that are already at hand serve this very run.
     this.fused = loading instanceof Promise ? await loading : loading;
     this.generic = undefined;
@@ -87,10 +97,10 @@ export class PlanCache {
     readonly onFusionError: (error: unknown) => void = () => {},
   ) {}
 
-  get(key: string, build: () => Graph): CompiledGraph {
+  get({ key, build, donated }: Pick<PendingGraph, "key" | "build" | "donated">): CompiledGraph {
     let compiled = this.graphs.get(key);
     if (!compiled) {
-      compiled = new CompiledGraph(lower(build()), this);
+      compiled = new CompiledGraph(lower(build()), donated, this);
       this.graphs.set(key, compiled);
     }
     return compiled;

@@ -9,8 +9,11 @@ import type { Handle } from "./handle.ts";
 import { type MemoryAccount, Storage } from "./memory-account.ts";
 import { type PendingGraph, type PendingOp, pendingGraph } from "./pending.ts";
 import type { CompiledGraph, PlanCache } from "./plan-cache.ts";
+import type { Profile } from "./profile.ts";
 
 export class Runner {
+  profile: Profile | undefined;
+
   constructor(
     private readonly plans: PlanCache,
     private readonly account: MemoryAccount,
@@ -76,8 +79,9 @@ export class Runner {
   }
 
   private async execute(ops: readonly PendingOp[], graph: PendingGraph): Promise<void> {
-    const { account, plans, signal } = this;
-    const compiled = plans.get(graph.key, graph.build);
+    const { account, plans, signal, profile } = this;
+    const compiled = plans.get(graph);
+    if (profile) await compiled.whenFused();
     const executable = await compiled.executable(account.available);
     const { resultBytes, arenaBytes, outputs } = executable.plan;
     const given = graph.parameters.map(({ contents }) => contents as Storage | Scalar);
@@ -94,6 +98,7 @@ export class Runner {
         results: buffers.slice(0, -1),
         arena: buffers[resultBytes.length],
         signal,
+        timer: profile?.timer(executable.plan.kernels, plans.device.description.name),
       });
       const spoiled =
         failures.length > 0

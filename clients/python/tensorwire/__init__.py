@@ -74,6 +74,7 @@ from ._gradient_check import (
 from ._inspection import __array_namespace_info__ as __array_namespace_info__
 from ._ops import *
 from ._products import einsum as einsum, tensordot as tensordot
+from ._profile import Profile as Profile, profile as profile
 from ._session import (
     Session as Session,
     connect as connect,

@@ -64,10 +64,11 @@ export class VectorC implements Dialect {
     this.intrinsics = intrinsics[target.instructions];
   }
 
-  addKernel(name: string, { firstTile, endTile, body }: Program): this {
+  addKernel(name: string, { firstTile, endTile, body }: Program, comment?: string): this {
     const int64 = this.type(firstTile);
     const tiles = `${int64} ${registerName(firstTile)}, ${int64} ${registerName(endTile)}`;
     const head = `void ${name}(const ${int64} *arguments, char *const *buffers, ${tiles}, char *scratch)`;
+    if (comment) this.kernels.push(`\n// ${comment}`);
     this.kernels.push([`${head} {`, ...renderBlock(body, this), "}"].join("\n"));
     return this;
   }

@@ -3,6 +3,8 @@
 import { availableParallelism } from "node:os";
 import { alignment } from "../../compiler/memory.ts";
 import type { Plan } from "../../compiler/plan.ts";
+import { VectorC } from "../../compiler/render/vector-c.ts";
+import { summarize } from "../../compiler/summary.ts";
 import type { Device, DeviceBuffer, DeviceDescription, Executable } from "../device.ts";
 import { Allocator, addressOf, CpuBuffer } from "./allocator.ts";
 import { DiskCache, defaultCacheDirectory } from "./disk-cache.ts";
@@ -69,7 +71,22 @@ export class CpuDevice implements Device {
   load(plan: Plan): Executable | Promise<Executable> {
     const steps = stepsOf(plan, this.toolchain.target, this.pool.threads);
     const link = () => new CpuExecutable(plan, steps, this.library, this.pool);
-    const sources = steps.map(({ source }) => source);
+    const sources = steps.flat().map(({ source }) => source);
     return this.library.require(sources, plan.fused ? "fused" : "generic")?.then(link) ?? link();
+  }
+
+  source(plan: Plan): string {
+    const { target } = this.toolchain;
+    const file = new VectorC(target);
+    const written = new Set<string>();
+    for (const [at, steps] of stepsOf(plan, target, this.pool.threads).entries()) {
+      const { name, ops } = summarize(plan.kernels[at]);
+      for (const { source } of steps) {
+        if (written.has(source.key)) continue;
+        written.add(source.key);
+        file.addKernel(`kernel_${written.size}`, source.build(), `${name}: ${ops.join(" ")}`);
+      }
+    }
+    return file.text();
   }
 }

@@ -3,7 +3,7 @@
 import type { Plan } from "../../compiler/plan.ts";
 import { writeElement } from "../../core/host-tensor.ts";
 import { isScalar } from "../../core/scalar.ts";
-import type { CheckFailure, Executable, Launch } from "../device.ts";
+import type { CheckFailure, Executable, KernelTimer, Launch } from "../device.ts";
 import { addressOf, type CpuBuffer } from "./allocator.ts";
 import type { KernelLibrary } from "./kernel-library.ts";
 import { checkRecordWords, fixedSlots, type Step } from "./kernels/step.ts";
@@ -16,7 +16,9 @@ const word = 8;
 /** Room for a complex128. */
 const scalarWords = 2;
 const stepWords = 4;
-const runHeaderWords = 4;
+const runHeaderWords = 5;
+/** When a step began, and how long it ran. */
+const timingWords = 2;
 
 /** Faster than going through a bigint, and exact for the safe integers that these are. */
 function setWord(view: DataView, index: number, value: number): void {
@@ -36,13 +38,16 @@ export class CpuExecutable implements Executable {
   private readonly endStep: number;
   private readonly constants: number;
   private readonly nanoseconds: number;
+  private readonly kernelOfStep: readonly number[];
 
   constructor(
     readonly plan: Plan,
-    steps: readonly Step[],
+    stepsByKernel: readonly (readonly Step[])[],
     library: KernelLibrary,
     private readonly pool: NativePool,
   ) {
+    const steps = stepsByKernel.flat();
+    this.kernelOfStep = stepsByKernel.flatMap((own, kernel) => own.map(() => kernel));
     let cursor = steps.length * stepWords;
     [this.program, this.firstStep] = nativeWords(
       steps.reduce((sum, step) => sum + step.args.length, cursor),
@@ -60,15 +65,18 @@ export class CpuExecutable implements Executable {
     });
   }
 
-  async run({ parameters, results, arena, signal }: Launch): Promise<CheckFailure[]> {
+  async run({ parameters, results, arena, signal, timer }: Launch): Promise<CheckFailure[]> {
     const { checks, parameterDTypes } = this.plan;
     const scalarsAt = runHeaderWords + fixedSlots.count + parameters.length + results.length;
     const checksAt = scalarsAt + parameters.length * scalarWords;
-    const [view, address] = nativeWords(checksAt + checks.length * checkRecordWords);
+    const timingsAt = checksAt + checks.length * checkRecordWords;
+    const timed = timer ? this.kernelOfStep.length : 0;
+    const [view, address] = nativeWords(timingsAt + timed * timingWords);
     const setSlot = (slot: number, value: number) => setWord(view, runHeaderWords + slot, value);
 
     setWord(view, 1, this.firstStep);
     setWord(view, 2, this.endStep);
+    if (timer) setWord(view, 4, address + timingsAt * word);
     setSlot(fixedSlots.arena, (arena as CpuBuffer).address);
     setSlot(fixedSlots.constants, this.constants);
     setSlot(fixedSlots.checks, address + checksAt * word);
@@ -82,11 +90,23 @@ export class CpuExecutable implements Executable {
     });
 
     const askToYield = (asked: boolean) => setWord(view, 0, Number(asked));
+    const startMs = timer ? performance.now() : 0;
     await this.pool.run({ address, askToYield }, this.nanoseconds, signal);
+    if (timer) this.report(new BigInt64Array(view.buffer, timingsAt * word), startMs, timer);
 
     return checks.flatMap((_, check) => {
       const at = (checksAt + check * checkRecordWords) * word;
       return view.getUint8(at) ? [{ check, index: view.getBigInt64(at + word, true) }] : [];
     });
+  }
+
+  private report(timings: BigInt64Array, startMs: number, timer: KernelTimer): void {
+    const spans = new Map<number, { start: number; ms: number }>();
+    this.kernelOfStep.forEach((kernel, step) => {
+      const [began, took] = timings.subarray(step * timingWords);
+      const span = spans.get(kernel) ?? { start: Number(began - timings[0]) / 1e6, ms: 0 };
+      spans.set(kernel, { start: span.start, ms: span.ms + Number(took) / 1e6 });
+    });
+    for (const [kernel, { start, ms }] of spans) timer(kernel, startMs + start, ms);
   }
 }

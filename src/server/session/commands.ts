@@ -228,6 +228,10 @@ const commands: Readonly<Record<string, Command>> = {
 
   sync: ({ eager }) => eager.sync().then(() => true),
 
+  profile: ({ eager }) => eager.startProfile().then(() => true),
+
+  end_profile: ({ eager }) => eager.endProfile(),
+
   stats: (session) => session.stats(),
 };
 

@@ -4,7 +4,7 @@
  * along rows splits the row into passes; one across rows keeps a row of accumulators.
  */
 
-import type { Term } from "../../../compiler/kernel.ts";
+import { passesOf, type Term } from "../../../compiler/kernel.ts";
 import {
   type Expr,
   type Lanes,
@@ -61,17 +61,15 @@ interface Schedule {
 }
 
 function scheduleTerms({ terms, patterns }: Template): Schedule[] {
+  const passes = passesOf(terms);
   const schedules: Schedule[] = [];
-  for (const term of terms) {
-    if (term.kind === "load") {
-      schedules.push({ level: levels[patterns[term.load]], pass: 0 });
-      continue;
-    }
-    const operands = term.operands.map((operand) => schedules[operand]);
-    const level = Math.max(...operands.map((operand) => operand.level));
-    const pass = Math.max(...operands.map((operand) => operand.pass));
-    schedules.push(term.kind === "map" ? { level, pass } : { level: perRow, pass: pass + 1 });
-  }
+  const levelOf = (term: Term): number => {
+    if (term.kind === "load") return levels[patterns[term.load]];
+    if (term.kind === "reduce") return perRow;
+    return Math.max(...term.operands.map((operand) => schedules[operand].level));
+  };
+  for (const [at, term] of terms.entries())
+    schedules.push({ level: levelOf(term), pass: passes[at] });
   return schedules;
 }
 
@@ -256,6 +254,9 @@ class FusedCode {
       if (schedule.pass === pass && schedule.level === perVector && terms[index].kind === "map")
         vector(index);
     });
+    for (const [index, { operands }] of this.reductions()) {
+      if (this.schedules[index].pass === pass + 1) vector(operands[0]);
+    }
     storedTerms.forEach((term, store) => {
       if (this.schedules[term].pass !== pass || !this.storedPerVector(term)) return;
       const [at, which] = this.reach(this.firstStore + store, column);

@@ -2,6 +2,7 @@
 
 import type { Expr, LoopBuilder, Pointer } from "../../../compiler/loop/builder.ts";
 import type { DType } from "../../../core/dtype.ts";
+import { sameShape } from "../../../core/shape.ts";
 import type { PrimitiveNode } from "../../../ir/primitives.ts";
 import type { KernelSource } from "../kernel-library.ts";
 import type { CpuTarget } from "../toolchain.ts";
@@ -74,7 +75,7 @@ export function checkIndexStep(
  * `[outer, count, inner]`. The cursors are the tile's first outer index, list entry and column.
  */
 const moveLayout = new Layout(
-  ["outer", "size", "count", "inner", "tileOuter", "tileCount", "tileColumns"],
+  ["outer", "size", "count", "inner", "tileOuter", "tileCount", "tileColumns", "baseRows"],
   4,
   3,
 );
@@ -84,6 +85,8 @@ interface Rows {
   readonly list: Pointer;
   /** What the table starts as, in a scatter that sets. */
   readonly base: Pointer;
+  /** How many rows of it to copy: none if the table is the base itself. */
+  readonly baseRows: Expr;
   readonly size: Expr;
   readonly inner: Expr;
   /** Calls `body` with each pair of offsets: into the table, and into the list. */
@@ -100,7 +103,7 @@ function moveRows(
 ) {
   const lanes = lanesFor([dtype], target);
   return routine(`${name} ${dtype}`, (code) => {
-    const { outer, size, count, inner, tileOuter, tileCount, tileColumns } =
+    const { outer, size, count, inner, tileOuter, tileCount, tileColumns, baseRows } =
       moveLayout.values(code);
     const [table, indices, list, base] = moveLayout.pointers(code, [dtype, "int64", dtype, dtype]);
     moveLayout.forEachTile(code, ([firstOuter, firstEntry, firstColumn]) => {
@@ -112,6 +115,7 @@ function moveRows(
           move(code, {
             table: table.plus(inTable),
             base: base.plus(inTable),
+            baseRows,
             list: list.plus(slab.mul(count).mul(inner).add(firstColumn)),
             size,
             inner,
@@ -169,12 +173,12 @@ export function scatterAddSource(dtype: DType, target: CpuTarget): KernelSource 
 
 function scatterSetSource(dtype: DType, target: CpuTarget): KernelSource {
   return moveRows("scatterSet", dtype, target, (code, rows) => {
-    const { table, list, base, size, inner } = rows;
+    const { table, list, base, baseRows, inner } = rows;
     const copyRow = (from: Pointer, to: Pointer) =>
       rows.forEachColumn((at, lanes, count) =>
         to.store(at, from.load(at, lanes, { count }), { count }),
       );
-    code.for(0, size.mul(inner), inner, (row) => copyRow(base.plus(row), table.plus(row)));
+    code.for(0, baseRows.mul(inner), inner, (row) => copyRow(base.plus(row), table.plus(row)));
     rows.forEachPair((inTable, inList) => copyRow(list.plus(inList), table.plus(inTable)));
   });
 }
@@ -188,6 +192,9 @@ export function moveStep(node: PrimitiveNode, context: StepContext): Step {
   const scatters = primitive.kind === "scatterAdd" || primitive.kind === "scatterSet";
   const scatterSource = primitive.kind === "scatterAdd" ? scatterAddSource : scatterSetSource;
   const size = scatters ? primitive.size : length;
+  const basePlace = context.place(base.node, base.view.offset);
+  const inPlace = sameShape(basePlace, context.place(node));
+  const baseRows = scatters && !inPlace ? size : 0;
   const tileColumns = Math.min(inner, scatters ? 128 : tileElements);
   const tileCount = scatters ? count : Math.min(count, Math.ceil(tileElements / tileColumns));
   const tileOuter = Math.ceil(tileElements / (tileColumns * (scatters ? count + size : tileCount)));
@@ -203,11 +210,11 @@ export function moveStep(node: PrimitiveNode, context: StepContext): Step {
   ];
   return {
     ...moveLayout.write(
-      { outer, size, count, inner, tileOuter, tileCount, tileColumns },
-      [...(scatters ? places.reverse() : places), context.place(base.node, base.view.offset)],
+      { outer, size, count, inner, tileOuter, tileCount, tileColumns, baseRows },
+      [...(scatters ? places.reverse() : places), basePlace],
       grid,
     ),
     source: (scatters ? scatterSource : gatherSource)(dtype, context.target),
-    nanoseconds: outer * (count + (scatters ? size : 0)) * (2 + inner / 4),
+    nanoseconds: outer * (count + baseRows) * (2 + inner / 4),
   };
 }

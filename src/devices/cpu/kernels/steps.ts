@@ -60,7 +60,8 @@ function placeIn(plan: Plan, node: PrimitiveNode, elementOffset: number): Place 
   return [first + location.index, bytes];
 }
 
-export function stepsOf(plan: Plan, target: CpuTarget, threads: number): Step[] {
+/** The steps of each kernel. */
+export function stepsOf(plan: Plan, target: CpuTarget, threads: number): Step[][] {
   const checks = new Map(plan.checks.map((node, index) => [node, index]));
   const context: StepContext = {
     target,
@@ -74,7 +75,7 @@ export function stepsOf(plan: Plan, target: CpuTarget, threads: number): Step[] 
     if (!families.has(dtype)) families.set(dtype, () => genericFamily(dtype, target));
     return families.get(dtype);
   };
-  return plan.kernels.flatMap((kernel) =>
-    kernel.kind === "fused" ? fusedStep(kernel, context, family) : routineStep(kernel, context),
+  return plan.kernels.map((kernel) =>
+    [kernel.kind === "fused" ? fusedStep(kernel, context, family) : routineStep(kernel, context)].flat(),
   );
 }

@@ -17,7 +17,7 @@
 typedef void Kernel(const int64_t *arguments, char *const *buffers, int64_t first_tile,
                     int64_t end_tile, char *scratch);
 
-// executable.ts writes these two layouts.
+// executable.ts writes these layouts.
 typedef struct {
   Kernel *kernel;
   const int64_t *arguments;
@@ -26,10 +26,15 @@ typedef struct {
 } Step;
 
 typedef struct {
+  int64_t began, nanoseconds;
+} Timing;
+
+typedef struct {
   _Atomic int64_t yield;  // set from outside, to get the pool back soon
   const Step *step;       // the next one to run
   const Step *end;
   int64_t tickets_done;   // of that step
+  Timing *timing;         // of that step, if the run is profiled
   char *buffers[];
 } Run;
 
@@ -134,10 +139,27 @@ int pool_start(int threads, size_t scratch_bytes) {
   return -failed;
 }
 
+static int64_t start_timing(const Run *run) { return run->timing ? now() : 0; }
+
+static void end_timing(Run *run, int64_t began) {
+  if (!run->timing) return;
+  if (!run->timing->began) run->timing->began = began;
+  run->timing->nanoseconds += now() - began;
+}
+
+static void next_step(Run *run) {
+  run->step++;
+  run->tickets_done = 0;
+  if (run->timing) run->timing++;
+}
+
 // For cheap programs, on the event loop's thread. It may overlap pool_run.
 void pool_run_inline(Run *run) {
-  for (const Step *step = run->step; step < run->end; step++)
-    step->kernel(step->arguments, run->buffers, 0, step->tiles, pool.inline_scratch);
+  for (; run->step < run->end; next_step(run)) {
+    int64_t began = start_timing(run);
+    run->step->kernel(run->step->arguments, run->buffers, 0, run->step->tiles, pool.inline_scratch);
+    end_timing(run, began);
+  }
 }
 
 static int must_yield(const Run *run, int64_t started) {
@@ -166,10 +188,12 @@ int pool_run(Run *run) {
   pthread_cond_broadcast(&pool.wake);
   while (run->step < run->end && !must_yield(run, started)) {
     int64_t tickets = (run->step->tiles + run->step->tiles_per_ticket - 1) / run->step->tiles_per_ticket;
+    int64_t began = start_timing(run);
     if (tickets == 1) run_ticket(run, 0, pool.leader_scratch);
-    else if ((run->tickets_done = share_step(run, tickets, started)) < tickets) break;
-    run->tickets_done = 0;
-    run->step++;
+    run->tickets_done = tickets == 1 ? 1 : share_step(run, tickets, started);
+    end_timing(run, began);
+    if (run->tickets_done < tickets) break;
+    next_step(run);
   }
   pool.awake = 0;
   return run->step == run->end;

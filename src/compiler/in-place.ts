@@ -1,0 +1,86 @@
+/** Finds the nodes that can be written over one that has just died, which saves memory and cache. */
+
+import { sameShape } from "../core/shape.ts";
+import type { Operand, PrimitiveNode } from "../ir/primitives.ts";
+import { isWhole } from "../ir/view.ts";
+import {
+  type FusedKernel,
+  type Kernel,
+  nodeBytes,
+  passesOf,
+  readsOf,
+  writesOf,
+} from "./kernel.ts";
+
+type Overwrite = readonly [written: PrimitiveNode, read: PrimitiveNode];
+
+const covers = ({ node, view }: Operand): boolean => isWhole(view, node.count);
+
+/** An element is then stored only after all that is computed from it has been loaded. */
+function elementwiseOverwrites({ terms, loads, stores }: FusedKernel): Overwrite[] {
+  const passes = passesOf(terms);
+  const lastPass = Math.max(
+    ...terms.map(({ kind }, at) => passes[at] - (kind === "reduce" ? 1 : 0)),
+  );
+  const readOnce = loads.filter(
+    (load) => covers(load) && loads.every((other) => other === load || other.node !== load.node),
+  );
+  return stores
+    .filter((store) => terms[store.term].kind === "map" && passes[store.term] === lastPass)
+    .flatMap((store) =>
+      readOnce
+        .filter((load) => covers(store) && sameShape(load.view.strides, store.view.strides))
+        .map((load): Overwrite => [store.node, load.node]),
+    );
+}
+
+function overwritesOf(kernel: Kernel): Overwrite[] {
+  if (kernel.kind === "fused") return elementwiseOverwrites(kernel);
+  const { node, epilogue } = kernel;
+  const isOperand = (read: PrimitiveNode, operands = node.operands) =>
+    operands.some((operand) => operand.node === read);
+  if (epilogue) return elementwiseOverwrites(epilogue).filter(([, read]) => !isOperand(read));
+  if (node.primitive.kind !== "scatterSet") return [];
+  const [updates, indices, base] = node.operands;
+  return covers(base) && !isOperand(base.node, [updates, indices]) ? [[node, base.node]] : [];
+}
+
+/**
+ * For each node that takes over a buffer, the first node that had it. `isSpare` says whose buffers
+ * may be written once nothing reads them.
+ */
+export function shareBuffers(
+  kernels: readonly Kernel[],
+  isSpare: (node: PrimitiveNode) => boolean,
+): Map<PrimitiveNode, PrimitiveNode> {
+  const lastRead = new Map(kernels.flatMap((kernel) => readsOf(kernel).map((n) => [n, kernel])));
+  const firstOwners = new Map<PrimitiveNode, PrimitiveNode>();
+  const placed = new Set<PrimitiveNode>();
+  const isParameter = (node: PrimitiveNode) =>
+    Number((firstOwners.get(node) ?? node).primitive.kind === "parameter");
+  for (const kernel of kernels) {
+    // A parameter's buffer is there anyway, so taking it saves the most.
+    const choices = overwritesOf(kernel).sort(([, a], [, b]) => isParameter(b) - isParameter(a));
+    for (const [written, read] of choices) {
+      const fits = nodeBytes(written) === nodeBytes(read) && written.count === read.count;
+      if (!fits || placed.has(written) || !isSpare(read) || lastRead.get(read) !== kernel) continue;
+      firstOwners.set(written, firstOwners.get(read) ?? read);
+      placed.add(written);
+      lastRead.delete(read);
+    }
+    for (const node of writesOf(kernel)) placed.add(node);
+  }
+  return firstOwners;
+}
+
+/** Whether the kernel only copies a node onto itself, as `t[i] = v` does once it works in place. */
+export function isIdle(kernel: Kernel, ownerOf: (node: PrimitiveNode) => PrimitiveNode): boolean {
+  if (kernel.kind !== "fused" || kernel.terms.length !== 2) return false;
+  const [[load], [store], [, term]] = [kernel.loads, kernel.stores, kernel.terms];
+  return (
+    term.kind === "map" &&
+    term.fn === "cast" &&
+    load.node.dtype === store.node.dtype &&
+    ownerOf(load.node) === ownerOf(store.node)
+  );
+}
