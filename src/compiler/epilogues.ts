@@ -1,9 +1,10 @@
-/** Folds the elementwise work that follows a matmul into it, so that the product is never stored. */
+/** Folds the elementwise work that follows a matmul into it, while its sums are still at hand. */
 
 import { bytesOf } from "../core/dtype.ts";
 import { elementCount } from "../core/shape.ts";
 import type { Operand, PrimitiveNode } from "../ir/primitives.ts";
-import { isDense, reshapeView } from "../ir/view.ts";
+import { productOf } from "../ir/product.ts";
+import { denseView, isDense, isWhole, reshapeView } from "../ir/view.ts";
 import { type FusedKernel, type Kernel, readsOf } from "./kernel.ts";
 
 /** An epilogue means compiling another matmul, which small products would never repay. */
@@ -11,15 +12,17 @@ const leastElements = 1 << 14;
 
 /** `kernel` over the product's `[...batch, m, n]`, or null if it does not fit a tile's write-back. */
 function asEpilogue(kernel: FusedKernel, product: PrimitiveNode): FusedKernel | null {
-  const [a, b] = product.operands;
-  const extents = [...a.view.shape.slice(0, -1), ...b.view.shape.slice(-1)];
+  const { batch, m, n } = productOf(product);
+  const extents = [...batch, m, n];
   if (kernel.reduction || elementCount(kernel.extents) !== product.count) return null;
   if (kernel.terms.some(({ dtype }) => bytesOf(dtype) > Math.max(4, bytesOf(product.dtype))))
     return null;
   const reshaped = <T extends Operand>(access: T): T[] => {
     const view = reshapeView(access.view, extents);
     const fits =
-      access.node === product ? isDense(access.view) : [0, 1].includes(view?.strides.at(-1) ?? -1);
+      access.node === product
+        ? isWhole(access.view, product.count)
+        : [0, 1].includes(view?.strides.at(-1) ?? -1);
     return view && fits ? [{ ...access, view }] : [];
   };
   const [loads, stores] = [
@@ -30,24 +33,39 @@ function asEpilogue(kernel: FusedKernel, product: PrimitiveNode): FusedKernel | 
   return { ...kernel, extents, loads, stores };
 }
 
-/** The matmul moves to its epilogue's place, which is safe as nothing else reads it. */
+/** Also stores the product itself, for the kernels that read it later. */
+function keeping(product: PrimitiveNode, epilogue: FusedKernel): FusedKernel {
+  const { terms, loads, stores, extents } = epilogue;
+  const term = terms.findIndex((each) => each.kind === "load" && loads[each.load].node === product);
+  return { ...epilogue, stores: [...stores, { node: product, view: denseView(extents), term }] };
+}
+
+/** The matmul moves to the place of its first reader. */
 export function withEpilogues(
   kernels: readonly Kernel[],
   outputs: readonly PrimitiveNode[],
 ): Kernel[] {
-  const readers = new Map<PrimitiveNode, number>();
-  for (const node of [...outputs, ...kernels.flatMap(readsOf)])
-    readers.set(node, (readers.get(node) ?? 0) + 1);
+  const firstReaders = new Map<PrimitiveNode, Kernel>();
+  const readers = new Map(outputs.map((node) => [node, 1]));
+  for (const kernel of kernels) {
+    for (const node of new Set(readsOf(kernel))) {
+      if (!firstReaders.has(node)) firstReaders.set(node, kernel);
+      readers.set(node, (readers.get(node) ?? 0) + 1);
+    }
+  }
   const folded = new Set<PrimitiveNode>();
   const joined = kernels.map((kernel): Kernel => {
     if (kernel.kind !== "fused") return kernel;
     for (const { node } of kernel.loads) {
-      if (node.primitive.kind !== "matmul" || node.count < leastElements || readers.get(node) !== 1)
-        continue;
-      const epilogue = asEpilogue(kernel, node);
+      const isProduct = node.primitive.kind === "matmul" && node.count >= leastElements;
+      const epilogue = isProduct && firstReaders.get(node) === kernel && asEpilogue(kernel, node);
       if (!epilogue) continue;
       folded.add(node);
-      return { kind: "routine", node, epilogue };
+      return {
+        kind: "routine",
+        node,
+        epilogue: readers.get(node) === 1 ? epilogue : keeping(node, epilogue),
+      };
     }
     return kernel;
   });

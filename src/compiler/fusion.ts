@@ -8,7 +8,7 @@ import { collapseView, isWhole } from "../ir/view.ts";
 import { type Domain, domainOf, foldsWholeRows, perRow, unify } from "./domain.ts";
 
 /** Larger kernels compile slowly and spill registers. */
-const mostNodesInKernel = 64;
+export const mostNodesInKernel = 64;
 
 export interface Group {
   /** In an order in which they can run. */
@@ -17,6 +17,8 @@ export interface Group {
   readonly domain: Domain | null;
   /** How many kernels must run after this one. */
   readonly depth: number;
+  /** Those of its nodes that belong to an earlier group, and that it computes again. */
+  readonly borrowed?: ReadonlySet<PrimitiveNode>;
 }
 
 interface Use {

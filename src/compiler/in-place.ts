@@ -3,14 +3,7 @@
 import { sameShape } from "../core/shape.ts";
 import type { Operand, PrimitiveNode } from "../ir/primitives.ts";
 import { isWhole } from "../ir/view.ts";
-import {
-  type FusedKernel,
-  type Kernel,
-  nodeBytes,
-  passesOf,
-  readsOf,
-  writesOf,
-} from "./kernel.ts";
+import { type FusedKernel, type Kernel, nodeBytes, passesOf, readsOf, writesOf } from "./kernel.ts";
 
 type Overwrite = readonly [written: PrimitiveNode, read: PrimitiveNode];
 

@@ -31,7 +31,7 @@ export interface FusedKernel {
 export interface RoutineKernel {
   readonly kind: "routine";
   readonly node: PrimitiveNode;
-  /** For a matmul: the only reader of its result, whose buffer then holds at most partial sums. */
+  /** For a matmul: its first reader. Its buffer holds at most partial sums, unless this stores it. */
   readonly epilogue?: FusedKernel;
 }
 
@@ -72,8 +72,9 @@ export function kernelsOf(groups: readonly Group[], outputs: readonly PrimitiveN
       if (!nodes.includes(node)) stored.add(node);
     }
   }
-  return groups.flatMap(({ nodes, domain }): Kernel[] => {
-    if (domain) return [fusedKernel(nodes, domain, stored)];
+  return groups.flatMap(({ nodes, domain, borrowed }): Kernel[] => {
+    const isStored = (node: PrimitiveNode) => stored.has(node) && !borrowed?.has(node);
+    if (domain) return nodes.some(isStored) ? [fusedKernel(nodes, domain, isStored)] : [];
     const [node] = nodes;
     if (node.primitive.kind !== "assemble") return [{ kind: "routine", node }];
     return node.primitive.places.map((view, index) =>
@@ -114,7 +115,7 @@ function reducedLoop({ reduction, cuts }: Domain): FusedKernel["reduction"] {
 function fusedKernel(
   nodes: readonly PrimitiveNode[],
   domain: Domain,
-  stored: ReadonlySet<PrimitiveNode>,
+  isStored: (node: PrimitiveNode) => boolean,
 ): FusedKernel {
   const extents = extentsOf(domain);
   const reduction = reducedLoop(domain);
@@ -149,7 +150,7 @@ function fusedKernel(
       terms.push({ kind: "map", fn: primitive.fn, operands, dtype });
       place = alongLoops(place, extents);
     }
-    if (stored.has(node)) stores.push({ ...place, term });
+    if (isStored(node)) stores.push({ ...place, term });
   }
   return { kind: "fused", nodes, extents, reduction, terms, loads, stores };
 }

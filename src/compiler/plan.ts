@@ -7,6 +7,7 @@ import { groupNodes, isGiven } from "./fusion.ts";
 import { isIdle, shareBuffers } from "./in-place.ts";
 import { type Kernel, kernelsOf, nodeBytes, readsOf } from "./kernel.ts";
 import { aligned, planArena } from "./memory.ts";
+import { withRecomputing } from "./recompute.ts";
 
 export type Location =
   | { readonly space: "parameter" | "result"; readonly index: number }
@@ -35,7 +36,8 @@ export interface PlanOptions {
 }
 
 export function makePlan(graph: PrimitiveGraph, { fuse, donated = [] }: PlanOptions): Plan {
-  const separate = kernelsOf(groupNodes(graph, fuse), graph.outputs);
+  const groups = groupNodes(graph, fuse);
+  const separate = kernelsOf(fuse ? groups.map(withRecomputing) : groups, graph.outputs);
   const all = fuse ? withEpilogues(separate, graph.outputs) : separate;
   const parameters = graph.nodes.filter(({ primitive }) => primitive.kind === "parameter");
   const outputs = new Set(graph.outputs);

@@ -2,8 +2,8 @@
 
 import { bytesOf } from "../core/dtype.ts";
 import { elementCount } from "../core/shape.ts";
-import { productOf } from "../ir/product.ts";
 import type { Operand } from "../ir/primitives.ts";
+import { productOf } from "../ir/product.ts";
 import type { FusedKernel, Kernel } from "./kernel.ts";
 
 export interface KernelSummary {
@@ -26,7 +26,8 @@ function bytesMoved(accesses: readonly Operand[]): number {
 
 function operationsOf({ nodes }: FusedKernel): number {
   return nodes.reduce((sum, { primitive, operands }) => {
-    const moves = primitive.kind === "assemble" || (primitive.kind === "map" && primitive.fn === "cast");
+    const moves =
+      primitive.kind === "assemble" || (primitive.kind === "map" && primitive.fn === "cast");
     return moves ? sum : sum + elementCount(operands[0].view.shape);
   }, 0);
 }

@@ -22,6 +22,7 @@ import { broadcastShapes, elementCount, type Shape } from "../core/shape.ts";
 import type { KnownSpec } from "../core/spec.ts";
 import { StatusError } from "../core/status.ts";
 import { bilinear, complexMap, complexProduct } from "./complex.ts";
+import { inParts } from "./deep-product.ts";
 import {
   type FaultSite,
   type Primitive,
@@ -183,8 +184,19 @@ export class PrimitiveBuilder {
     if (b.rank === 2 && a.rank > 2) {
       return this.matmul(a.reshape([elementCount(batch) * m, k]), b).reshape(shape);
     }
-    const operands = [a.broadcastTo([...batch, m, k]), b.broadcastTo([...batch, k, n])];
-    return this.add({ kind: "matmul", rowAxes: 1 }, operands, { dtype: a.dtype, shape });
+    return this.product(a.broadcastTo([...batch, m, k]), 1, b.broadcastTo([...batch, k, n]));
+  }
+
+  /** The `matmul` primitive. Its result has one axis for the rows, and `k` is at least 1. */
+  product(a: Value, rowAxes: number, b: Value): Value {
+    if (hasParts(a) || hasParts(b))
+      return bilinear(this, a, b, (x, y) => this.product(x, rowAxes, y));
+    return inParts(this, a, rowAxes, b, (left, right) => {
+      const batch = right.shape.slice(0, -2);
+      const m = elementCount(left.shape.slice(batch.length, batch.length + rowAxes));
+      const shape = [...batch, m, ...right.shape.slice(-1)];
+      return this.add({ kind: "matmul", rowAxes }, [left, right], { dtype: a.dtype, shape });
+    });
   }
 
   /** Zeros of `spec`, with each part copied to its place. Places must not overlap. */
@@ -264,7 +276,9 @@ export class PrimitiveBuilder {
     const nodes = outputs.map((output) => {
       const value = hasParts(output) ? this.interleave(output) : output.packedAs(null);
       const { node, view } = value;
-      return isWhole(view, node.count) && node.primitive.kind !== "constant" ? node : this.copy(value).node;
+      return isWhole(view, node.count) && node.primitive.kind !== "constant"
+        ? node
+        : this.copy(value).node;
     });
     return { nodes: this.nodes, outputs: nodes, checks: this.checks };
   }

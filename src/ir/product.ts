@@ -4,7 +4,7 @@ import { elementCount, type Shape } from "../core/shape.ts";
 import type { Primitive, PrimitiveNode } from "./primitives.ts";
 import { collapseView, type View } from "./view.ts";
 
-/** The most axes that A's rows, or its depth, may be spread over once collapsed. */
+/** The most axes that A's rows, or its depth, are spread over. */
 export const mostWalkedAxes = 3;
 
 export interface Product {
@@ -18,7 +18,7 @@ export interface Product {
 }
 
 /** The walk along some adjacent axes. It has at least one axis, and starts at 0. */
-export function walkOf({ shape, strides }: View, from: number, to: number): View {
+function walkOf({ shape, strides }: View, from: number, to: number): View {
   const part = { shape: shape.slice(from, to), strides: strides.slice(from, to), offset: 0 };
   return elementCount(part.shape) === 1
     ? { shape: [1], strides: [0], offset: 0 }

@@ -28,6 +28,7 @@ export * from "./table/nn/basic.ts";
 export * from "./table/nn/convolution.ts";
 export * from "./table/nn/layers.ts";
 export * from "./table/nn/optimizers.ts";
+export * from "./table/nn/pooling.ts";
 export * from "./table/random.ts";
 export * from "./table/statistics/cumulative.ts";
 export * from "./table/statistics/reduction.ts";

@@ -21,6 +21,8 @@ __all__ = [
     "combine_extents",
     "complex",
     "conform",
+    "conv_to_filters",
+    "conv_to_image",
     "count",
     "count_unique",
     "crop",
@@ -29,6 +31,7 @@ __all__ = [
     "einsum_partial",
     "extent",
     "fft_adjoint",
+    "first_greatest_tap",
     "fit_like",
     "identity",
     "identity_n",
@@ -54,7 +57,6 @@ __all__ = [
     "read_assigned",
     "repeat",
     "repeat_each",
-    "reshape_last",
     "reshape_like",
     "reshape_to_extents",
     "resize_like",
@@ -65,10 +67,10 @@ __all__ = [
     "split_like",
     "steps_from",
     "sum_like",
+    "sum_of_taps",
     "tensordot",
     "undiagonal",
     "unpatch",
-    "unpatched_zeros",
     "unslice",
     "untake",
     "zeros_of_extents",
@@ -151,6 +153,74 @@ def conform(x: TensorLike, dtype: DTypeLike, shape: Sequence[int | None] | None)
         shape: The shape to keep.
     """
     return _run("conform", (x,), (("dtype", dtype), ("shape", shape)))
+
+
+def conv_to_filters(
+    x: TensorLike,
+    y: TensorLike,
+    like: TensorLike,
+    rank: int,
+    *,
+    strides: int | Sequence[int] = 1,
+    padding: str | int | Sequence[int | Sequence[int]] = "SAME",
+    dilations: int | Sequence[int] = 1,
+    groups: int = 1,
+) -> Tensor:
+    """The transpose of a convolution in its filters, which have the shape of `like`.
+
+    Args:
+        rank: The number of spatial axes: 1 or 2.
+        strides: The step between windows.
+        padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
+            a pair (before, after).
+        dilations: The step within a window.
+        groups: Splits the channels into groups that do not mix.
+    """
+    return _run(
+        "conv_to_filters",
+        (x, y, like),
+        (
+            ("rank", rank),
+            ("strides", strides),
+            ("padding", padding),
+            ("dilations", dilations),
+            ("groups", groups),
+        ),
+    )
+
+
+def conv_to_image(
+    y: TensorLike,
+    filters: TensorLike,
+    like: TensorLike,
+    rank: int,
+    *,
+    strides: int | Sequence[int] = 1,
+    padding: str | int | Sequence[int | Sequence[int]] = "SAME",
+    dilations: int | Sequence[int] = 1,
+    groups: int = 1,
+) -> Tensor:
+    """The transpose of a convolution in its image, which has the shape of `like`.
+
+    Args:
+        rank: The number of spatial axes: 1 or 2.
+        strides: The step between windows.
+        padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
+            a pair (before, after).
+        dilations: The step within a window.
+        groups: Splits the channels into groups that do not mix.
+    """
+    return _run(
+        "conv_to_image",
+        (y, filters, like),
+        (
+            ("rank", rank),
+            ("strides", strides),
+            ("padding", padding),
+            ("dilations", dilations),
+            ("groups", groups),
+        ),
+    )
 
 
 def count(x: TensorLike, *, axis: int | Sequence[int] | None = None) -> Tensor:
@@ -240,6 +310,15 @@ def fft_adjoint(
     )
 
 
+def first_greatest_tap(x: TensorLike, rank: int) -> Tensor:
+    """For `patches`, whether each tap is its window's first greatest, or its first NaN.
+
+    Args:
+        rank: The number of spatial axes.
+    """
+    return _run("first_greatest_tap", (x,), (("rank", rank),))
+
+
 def fit_like(x: TensorLike, like: TensorLike, dtype: DTypeLike) -> Tensor:
     """Fits a value to the elements that it is assigned to, as NumPy does: it is cast, loses
     spare leading axes of size 1, and broadcasts.
@@ -276,14 +355,13 @@ def linear_scan(links: TensorLike, x: TensorLike, axis: int, *, backward: bool =
     return _run("linear_scan", (links, x), (("axis", axis), ("backward", backward)))
 
 
-def max_of_taps(x: TensorLike, taps: int) -> Tensor:
-    """The greatest element along the second-to-last axis. In a tie the gradient goes to the
-    first.
+def max_of_taps(x: TensorLike, rank: int) -> Tensor:
+    """The greatest of each window of `patches`. In a tie the gradient goes to the first.
 
     Args:
-        taps: The size of that axis.
+        rank: The number of spatial axes.
     """
-    return _run("max_of_taps", (x,), (("taps", taps),))
+    return _run("max_of_taps", (x,), (("rank", rank),))
 
 
 def merge_axes(x: TensorLike, axis: int, count: int) -> Tensor:
@@ -329,17 +407,15 @@ def patches(
     x: TensorLike,
     window: int | Sequence[int],
     strides: int | Sequence[int],
-    dilations: int | Sequence[int],
     padding: str | int | Sequence[int | Sequence[int]],
     *,
     lowest: bool = False,
 ) -> Tensor:
-    """The contents of each window, as `[batch, ...positions, taps, channels]`.
+    """The contents of each window, as `[batch, position, tap, position, tap, ..., channels]`.
 
     Args:
         window: The window's size along each spatial axis.
         strides: The step between windows.
-        dilations: The step within a window.
         padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
             a pair (before, after).
         lowest: Pad with the least value, not with 0.
@@ -347,13 +423,7 @@ def patches(
     return _run(
         "patches",
         (x,),
-        (
-            ("window", window),
-            ("strides", strides),
-            ("dilations", dilations),
-            ("padding", padding),
-            ("lowest", lowest),
-        ),
+        (("window", window), ("strides", strides), ("padding", padding), ("lowest", lowest)),
     )
 
 
@@ -548,16 +618,6 @@ def repeat_each(x: TensorLike, repeats: int, *, axis: int | None = None) -> Tens
     return _run("repeat_each", (x,), (("repeats", repeats), ("axis", axis)))
 
 
-def reshape_last(x: TensorLike, count: int, shape: int | Sequence[int]) -> Tensor:
-    """Reshapes the last `count` axes, and leaves the others, whose sizes may be unknown.
-
-    Args:
-        count: How many axes to replace.
-        shape: What replaces them.
-    """
-    return _run("reshape_last", (x,), (("count", count), ("shape", shape)))
-
-
 def reshape_like(x: TensorLike, like: TensorLike) -> Tensor:
     """Reshapes `x` to the shape of `like`."""
     return _run("reshape_like", (x, like), ())
@@ -655,6 +715,15 @@ def sum_like(x: TensorLike, like: TensorLike) -> Tensor:
     return _run("sum_like", (x, like), ())
 
 
+def sum_of_taps(x: TensorLike, rank: int) -> Tensor:
+    """The sum of each window of `patches`.
+
+    Args:
+        rank: The number of spatial axes.
+    """
+    return _run("sum_of_taps", (x,), (("rank", rank),))
+
+
 def tensordot(
     x1: TensorLike, x2: TensorLike, axes1: int | Sequence[int], axes2: int | Sequence[int]
 ) -> Tensor:
@@ -682,7 +751,6 @@ def unpatch(
     like: TensorLike,
     window: int | Sequence[int],
     strides: int | Sequence[int],
-    dilations: int | Sequence[int],
     padding: str | int | Sequence[int | Sequence[int]],
 ) -> Tensor:
     """Zeros with the shape of `like`, plus `x` in the places that `patches` would read.
@@ -690,46 +758,11 @@ def unpatch(
     Args:
         window: The window's size along each spatial axis.
         strides: The step between windows.
-        dilations: The step within a window.
         padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
             a pair (before, after).
     """
     return _run(
-        "unpatch",
-        (x, like),
-        (("window", window), ("strides", strides), ("dilations", dilations), ("padding", padding)),
-    )
-
-
-def unpatched_zeros(
-    x: TensorLike,
-    window: int | Sequence[int],
-    strides: int | Sequence[int],
-    dilations: int | Sequence[int],
-    padding: str | int | Sequence[int | Sequence[int]],
-    *,
-    size: int | Sequence[int] | None = None,
-) -> Tensor:
-    """Zeros with the shape that `x` could have been made from by `patches`.
-
-    Args:
-        window: The window's size along each spatial axis.
-        strides: The step between windows.
-        dilations: The step within a window.
-        padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
-            a pair (before, after).
-        size: The spatial sizes, where strides leave a choice.
-    """
-    return _run(
-        "unpatched_zeros",
-        (x,),
-        (
-            ("window", window),
-            ("strides", strides),
-            ("dilations", dilations),
-            ("padding", padding),
-            ("size", size),
-        ),
+        "unpatch", (x, like), (("window", window), ("strides", strides), ("padding", padding))
     )
 
 

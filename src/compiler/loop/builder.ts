@@ -115,12 +115,12 @@ export class Expr implements Type {
 
   /** Gives `other` if either is NaN. */
   min(other: ExprLike): Expr {
-    return this.lt(other).select(this, other);
+    return this.with("least", [other]);
   }
 
   /** Gives `other` if either is NaN. */
   max(other: ExprLike): Expr {
-    return this.gt(other).select(this, other);
+    return this.with("greatest", [other]);
   }
 
   /** C's conversion, which is undefined for a float outside an integer's range. */
@@ -155,13 +155,13 @@ export class Expr implements Type {
     }));
   }
 
-  /** The lanes at `picks`; one pick gives a scalar. */
-  shuffle(picks: readonly number[]): Expr {
+  /** The lanes at `picks`, where those of `next` follow its own. One pick gives a scalar. */
+  shuffle(picks: readonly number[], next?: Expr): Expr {
     const type = { dtype: this.dtype, lanes: picks.length };
     return this.code.define(type, (result) => ({
       kind: "shuffle",
       result,
-      vector: this.source,
+      vectors: next ? [this.source, next.source] : [this.source],
       picks,
     }));
   }
@@ -306,6 +306,21 @@ export class LoopBuilder {
     const [start, end, stride] = [from, to, step].map((term) => this.index(term).source);
     const block = this.nested(() => body(new Expr(this, counter)));
     this.emit({ kind: "loop", counter, from: start, to: end, step: stride, unroll, body: block });
+  }
+
+  /**
+   * Writes `count` bodies that do not depend on each other, taking an instruction from each in turn.
+   * A CPU looks too few instructions ahead to overlap long chains by itself.
+   */
+  interleaved<T>(count: number, body: (index: number) => T): T[] {
+    const results: T[] = [];
+    const blocks = Array.from({ length: count }, (_, index) =>
+      this.nested(() => results.push(body(index))),
+    );
+    for (let at = 0; blocks.some(({ length }) => at < length); at++) {
+      for (const block of blocks) if (at < block.length) this.emit(block[at]);
+    }
+    return results;
   }
 
   break(): void {

@@ -56,6 +56,9 @@ export type Operator =
   | "less"
   | "lessEqual"
   | "select"
+  /** `a < b ? a : b` and `a > b ? a : b`. */
+  | "least"
+  | "greatest"
   /** `a * b + c`, with one rounding where the target has the instruction. */
   | "multiplyAdd"
   | "sqrt"
@@ -93,7 +96,8 @@ export type Instruction =
   | {
       readonly kind: "shuffle";
       readonly result: Register;
-      readonly vector: Source;
+      /** Their lanes are numbered on from one to the next. */
+      readonly vectors: readonly Source[];
       readonly picks: readonly number[];
     }
   | { readonly kind: "declare"; readonly result: Register; readonly value: Source }

@@ -25,11 +25,11 @@ function splitLn2(x: Expr): [high: number, low: number] {
   return [high, Math.LN2 - high + ln2Remainder];
 }
 
-/** `exp(x) = (1 + growth) * lower * upper`. Two powers of 2 reach subnormals and overflow. */
-function exponentialParts(x: Expr): { growth: Expr; lower: Expr; upper: Expr } {
+/** `exp(x) = (1 + growth) * 2^n`, where the low bits of `biased` hold `n` plus `biases` biases. */
+function reduced(x: Expr, biases: number): { growth: Expr; biased: Expr } {
   const { fractionBits, bias } = formatOf(x);
-  // Adding this leaves the nearest integer, plus two biases, in the low bits of the fraction.
-  const rounder = 1.5 * 2 ** fractionBits + 2 * bias;
+  // Adding this leaves the nearest integer in the low bits of the fraction.
+  const rounder = 1.5 * 2 ** fractionBits + biases * bias;
   const rounded = x.mulAdd(Math.LOG2E, rounder);
   const exponent = rounded.sub(rounder);
   const [high, low] = splitLn2(x);
@@ -38,14 +38,17 @@ function exponentialParts(x: Expr): { growth: Expr; lower: Expr; upper: Expr } {
     rest,
     series(isSingle(x) ? 6 : 12, (n) => 1 / factorial(n + 2)),
   );
-  const biased = bitsOf(rounded);
+  return { growth: tail.mulAdd(rest.mul(rest), rest), biased: bitsOf(rounded) };
+}
+
+const powerOfTwo = (like: Expr, biased: Expr): Expr =>
+  biased.shl(formatOf(like).fractionBits).bitsAs(like.dtype);
+
+/** `exp(x) = (1 + growth) * lower * upper`. Two powers of 2 reach subnormals and overflow. */
+function exponentialParts(x: Expr): { growth: Expr; lower: Expr; upper: Expr } {
+  const { growth, biased } = reduced(x, 2);
   const half = biased.shr(1);
-  const power = (field: Expr): Expr => field.shl(fractionBits).bitsAs(x.dtype);
-  return {
-    growth: tail.mulAdd(rest.mul(rest), rest),
-    lower: power(half),
-    upper: power(biased.sub(half)),
-  };
+  return { growth, lower: powerOfTwo(x, half), upper: powerOfTwo(x, biased.sub(half)) };
 }
 
 /** Past this, even half of exp overflows. The comparison lets NaN through. */
@@ -58,7 +61,7 @@ export function exp(x: Expr): Expr {
   // Masked logits are common, and underflowing on the way to their zero is slow on some CPUs.
   const vanishes = x.lt(-(bias + fractionBits + 1) * Math.LN2);
   const { growth, lower, upper } = exponentialParts(vanishes.select(0, capped(x)));
-  return vanishes.select(0, growth.add(1).mul(lower).mul(upper));
+  return vanishes.select(0, growth.mulAdd(lower, lower).mul(upper));
 }
 
 /** `exp(x) / 2` for `x` of 0 or more. */
@@ -76,21 +79,20 @@ export function sigmoid(x: Expr): Expr {
 const negligible = (x: Expr): number => -(formatOf(x).fractionBits + 3) * Math.LN2;
 
 /** expm1 for arguments whose power of 2 is a normal number. */
-function moderateExpm1({ growth, lower, upper }: ReturnType<typeof exponentialParts>): Expr {
-  const scale = lower.mul(upper);
-  return growth.mulAdd(scale, scale.sub(1));
-}
+const moderateExpm1 = (growth: Expr, scale: Expr): Expr => growth.mulAdd(scale, scale.sub(1));
 
 export function expm1(x: Expr): Expr {
-  const parts = exponentialParts(capped(x.like(negligible(x)).max(x)));
-  const large = parts.growth.add(1).mul(parts.lower).mul(parts.upper);
-  return x.eq(0).select(x, x.gt(-negligible(x)).select(large, moderateExpm1(parts)));
+  const { growth, lower, upper } = exponentialParts(capped(x.like(negligible(x)).max(x)));
+  const large = growth.mulAdd(lower, lower).mul(upper);
+  const moderate = moderateExpm1(growth, lower.mul(upper));
+  return x.eq(0).select(x, x.gt(-negligible(x)).select(large, moderate));
 }
 
 export function tanh(x: Expr): Expr {
   // Far enough out that adding 2 changes nothing, so that the limit is exactly 1.
   const doubled = x.like(1 - negligible(x)).min(magnitude(x).mul(2));
-  const grown = moderateExpm1(exponentialParts(doubled));
+  const { growth, biased } = reduced(doubled, 1);
+  const grown = moderateExpm1(growth, powerOfTwo(x, biased));
   return withSignOf(grown.div(grown.add(2)), x);
 }
 

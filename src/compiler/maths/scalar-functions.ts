@@ -21,10 +21,9 @@ function cast(x: Expr, dtype: DType): Expr {
   return x.ge(high).select(greatest, x.lt(low).select(least, converted));
 }
 
-/** Takes `a` if it wins or is NaN. A NaN in `b` never loses, so both propagate. */
-function choose(wins: Expr, a: Expr, b: Expr): Expr {
-  return (isFloat(a.dtype) ? wins.or(a.ne(a)) : wins).select(a, b);
-}
+/** `best` passes on a NaN in its second operand; this passes on one in the first. */
+const keepingNaN = (a: Expr, best: Expr): Expr =>
+  isFloat(a.dtype) ? a.eq(a).select(best, a) : best;
 
 /** Bools are ordered as 0 and 1, whatever form a vector of them takes. */
 const ordered = (x: Expr): Expr => (x.dtype === "bool" ? x.to("int32") : x);
@@ -50,8 +49,8 @@ export const scalarCode: Record<ScalarFunction, (operands: Expr[], dtype: DType)
   subtract: ([a, b]) => a.sub(b),
   multiply: ([a, b]) => a.mul(b),
   divide: ([a, b]) => a.div(b),
-  maximum: ([a, b]) => choose(ordered(a).gt(ordered(b)), a, b),
-  minimum: ([a, b]) => choose(ordered(a).lt(ordered(b)), a, b),
+  maximum: ([a, b]) => (a.dtype === "bool" ? a.or(b) : keepingNaN(a, a.max(b))),
+  minimum: ([a, b]) => (a.dtype === "bool" ? a.and(b) : keepingNaN(a, a.min(b))),
   equal: ([a, b]) => a.eq(b),
   less: ([a, b]) => ordered(a).lt(ordered(b)),
   lessEqual: ([a, b]) => ordered(a).le(ordered(b)),

@@ -16,7 +16,7 @@ export interface Dialect {
   source(source: Source): string;
   compute(operator: Operator, operands: readonly Source[], result: Type): string;
   call(fn: LibraryFunction, operands: readonly Source[], result: Type): string;
-  shuffle(vector: Source, picks: readonly number[], result: Type): string;
+  shuffle(vectors: readonly Source[], picks: readonly number[], result: Type): string;
   argument(index: Source): string;
   buffer(slot: Source | undefined, bytes: Source): string;
   load(access: Access, type: Type): string;
@@ -44,7 +44,7 @@ function renderInstruction(step: Instruction, dialect: Dialect): string[] {
     case "call":
       return define(step.result, dialect.call(step.fn, step.operands, step.result));
     case "shuffle":
-      return define(step.result, dialect.shuffle(step.vector, step.picks, step.result));
+      return define(step.result, dialect.shuffle(step.vectors, step.picks, step.result));
     case "declare":
       return define(step.result, text(step.value));
     case "assign":

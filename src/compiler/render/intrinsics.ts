@@ -1,6 +1,6 @@
 /** The few operations that portable vector C cannot ask for, by instruction set. */
 
-import { bytesOf } from "../../core/dtype.ts";
+import { bytesOf, isFloat } from "../../core/dtype.ts";
 import type { Type } from "../loop/ir.ts";
 
 export type Instructions = "avx512" | "avx2" | "portable";
@@ -12,6 +12,13 @@ export interface Intrinsics {
   /** Absent when the target multiplies and adds in two steps. */
   multiplyAdd?(type: Type, a: string, b: string, c: string): string | null;
   sqrt?(type: Type, name: TypeName, a: string): string | null;
+  extreme?(
+    which: "least" | "greatest",
+    type: Type,
+    name: TypeName,
+    a: string,
+    b: string,
+  ): string | null;
   /** Loads the first `count` elements at `at`, and touches no others. */
   loadPart?(type: Type, name: TypeName): string | null;
   /** Stores the first `count` lanes of `x` at `at`. */
@@ -41,6 +48,15 @@ function x86Sqrt(widest: number): Intrinsics["sqrt"] {
   };
 }
 
+/** These instructions give their second operand in a tie or for NaN, just as the IR does. */
+function x86Extreme(widest: number): Intrinsics["extreme"] {
+  return (which, type, name, a, b) => {
+    if (!isFloat(type.dtype) || sizeOf(type) < 16 || sizeOf(type) > widest) return null;
+    const instruction = `v${which === "least" ? "min" : "max"}p${type.dtype === "float32" ? "s" : "d"} %2, %1, %0`;
+    return `({ ${name(type)} best; __asm__("${instruction}" : "=v"(best) : "v"(${a}), "v"(${b})); best; })`;
+  };
+}
+
 /** Masked moves work on 4-byte words, which also serves 8-byte elements. */
 function byWords(bytes: number, move: (words: string, floats: string, name: TypeName) => string) {
   return (type: Type, name: TypeName): string | null => {
@@ -59,6 +75,7 @@ export const intrinsics: Record<Instructions, Intrinsics> = {
   avx512: {
     multiplyAdd: x86MultiplyAdd(64),
     sqrt: x86Sqrt(64),
+    extreme: x86Extreme(64),
     loadPart: byWords(
       64,
       (words, floats) =>
@@ -73,6 +90,7 @@ export const intrinsics: Record<Instructions, Intrinsics> = {
   avx2: {
     multiplyAdd: x86MultiplyAdd(32),
     sqrt: x86Sqrt(32),
+    extreme: x86Extreme(32),
     loadPart: byWords(
       32,
       (words, _, name) =>

@@ -112,6 +112,16 @@ export class VectorC implements Dialect {
         return scalar && result.dtype === "bool" ? `!${a}` : `~${a}`;
       case "select":
         return scalar ? `${a} ? ${b} : ${c}` : `${this.select(result)}(${a}, ${b}, ${c})`;
+      case "least":
+      case "greatest": {
+        const pair = operator === "least" ? operands : operands.toReversed();
+        const wins = this.compute("less", pair, { ...result, dtype: "bool" });
+        if (scalar) return `${wins} ? ${a} : ${b}`;
+        return (
+          this.intrinsics.extreme?.(operator, result, (other) => this.type(other), a, b) ??
+          `${this.select(result)}(${wins}, ${a}, ${b})`
+        );
+      }
       case "multiplyAdd":
         return this.multiplyAdd(result, a, b, c);
       case "sqrt":
@@ -150,8 +160,11 @@ export class VectorC implements Dialect {
     return `${helper}(${operands.map((operand) => this.source(operand)).join(", ")})`;
   }
 
-  shuffle(vector: Source, picks: readonly number[], result: Type): string {
-    const lanes = picks.map((lane) => `${this.source(vector)}[${lane}]`).join(", ");
+  shuffle(vectors: readonly Source[], picks: readonly number[], result: Type): string {
+    const [{ lanes: each }] = vectors;
+    const lanes = picks
+      .map((lane) => `${this.source(vectors[Math.floor(lane / each)])}[${lane % each}]`)
+      .join(", ");
     return result.lanes === 1 ? lanes : `(${this.type(result)}){${lanes}}`;
   }
 

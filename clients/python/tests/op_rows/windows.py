@@ -2,8 +2,6 @@ import itertools
 
 import numpy as np
 
-import tensorwire as tw
-
 from . import Sample, row, values
 
 
@@ -75,70 +73,106 @@ def pooled(reduce):
     return pool
 
 
-def with_known_filters(op, like):
-    """Filters cannot have unknown sizes, so a trace that hides them is told."""
+def interleaved(x, window, strides, padding):
+    """`patches` with each axis's tap after its position."""
+    flat, rank = patches(x, window, strides, 1, padding), len(window)
+    pairs = [axis for at in range(1, rank + 1) for axis in (at, at + rank)]
+    return flat.reshape(*flat.shape[:-2], *window, x.shape[-1]).transpose(0, *pairs, -1)
 
-    def call(x, w, *args, **kwargs):
-        return op(x, tw.ensure_shape(w, like.shape), *args, **kwargs)
 
-    return call
+def linear_transpose(f, like, y):
+    """The transpose of the linear `f` applied to `y`, element by element."""
+    units = np.eye(like.size, dtype=like.dtype).reshape(like.size, *like.shape)
+    return np.reshape([np.sum(f(unit) * y) for unit in units], like.shape).astype(y.dtype)
+
+
+def first_greatest(x, rank):
+    assert rank == 1
+    return np.arange(x.shape[2])[:, None] == x.argmax(2, keepdims=True)
 
 
 W1, W2 = values(3, 2, 4), values(3, 2, 2, 4)
 
+# An image's shape, the filters' shape, and the options.
+CONVOLUTIONS = [
+    ((2, 6, 5, 2), (3, 2, 2, 4), {"strides": 2}),
+    ((1, 4, 5, 3), (3, 3, 3, 2), {}),
+    ((1, 4, 4, 8), (3, 2, 2, 4), {"strides": (1, 2), "padding": ((1, 0), (2, 1)), "groups": 4}),
+    ((2, 5, 4, 3), (2, 3, 1, 6), {"strides": (2, 1), "groups": 3}),
+    ((1, 7, 8, 1), (1, 2, 1, 2), {"strides": 3, "padding": "VALID"}),
+    ((1, 7, 6, 2), (2, 2, 2, 2), {"strides": (2, 1), "dilations": (3, 2)}),
+    ((1, 2, 3, 1), (2, 1, 1, 2), {"strides": 2, "padding": ((4, 3), (0, 5))}),
+    ((2, 9, 2), (5, 2, 3), {"strides": 3}),
+    ((0, 4, 4, 2), (3, 2, 2, 4), {}),
+]
+
+
+def convolutions(dtype="float64"):
+    for image, filters, options in CONVOLUTIONS:
+        x, w = values(*image, dtype=dtype), values(*filters, dtype=dtype)
+        yield x, w, values(*conv(x, w, **options).shape, dtype=dtype), options
+
+
 row(
     "patches",
-    patches,
-    Sample(values(2, 5, 4, 2), (3, 2), 2, 1, "SAME"),
-    Sample(values(1, 7, 1), (2,), 1, 3, "VALID"),
-    Sample(values(1, 2, 1), (3,), 1, 1, "VALID").refused("spans 3 does not fit an axis of 2"),
-    Sample(values(1, 2, 1), (1,), 0, 1, "VALID").refused("strides: needs a positive integer"),
+    interleaved,
+    Sample(values(2, 5, 4, 2), (3, 2), 2, "SAME"),
+    Sample(values(1, 7, 1), (2,), 3, "VALID"),
+    Sample(values(1, 2, 1), (3,), 1, "VALID").refused("spans 3 does not fit an axis of 2"),
+    Sample(values(1, 2, 1), (1,), 0, "VALID").refused("strides: needs a positive integer"),
 )
 row(
     "unpatch",
-    unpatch,
-    Sample(values(2, 3, 2, 6, 2), values(2, 5, 4, 2), (3, 2), 2, 1, "SAME"),
-    Sample(values(1, 2, 2, 1), values(1, 7, 1), (2,), 3, 2, "VALID"),
-    Sample(values(1, 5, 2, 1), values(1, 7, 1), (2,), 1, 2, "VALID"),
+    lambda y, like, *options: linear_transpose(lambda x: interleaved(x, *options), like, y),
+    Sample(values(2, 3, 3, 2, 2, 2), values(2, 5, 4, 2), (3, 2), 2, "SAME"),
+    Sample(values(1, 2, 2, 1), values(1, 7, 1), (2,), 3, "VALID"),
+    Sample(values(1, 4, 5, 1), values(1, 11, 1), (5,), 2, "VALID"),
+    Sample(values(1, 3, 34, 1), values(1, 36, 1), (34,), 1, "VALID"),
     slack=4,
 )
+row("max_of_taps", lambda x, _: x.max(2), *(Sample(values(2, 2, n, 3), 1) for n in (4, 33)))
+row("sum_of_taps", lambda x, _: x.sum((2, 4)), Sample(values(2, 2, 3, 1, 2, 3), 2), slack=4)
 row(
-    "unpatched_zeros",
-    lambda *_: np.zeros((1, 7, 2)),
-    Sample(values(1, 3, 3, 2), (3,), 2, 1, "VALID"),
+    "first_greatest_tap",
+    first_greatest,
+    *(Sample(values(2, 2, n, 3).round(), 1).values_only() for n in (4, 33)),
+    Sample(np.reshape([1, np.nan, np.inf, np.nan], (1, 1, 4, 1)), 1).values_only(),
 )
-row("reshape_last", lambda x, _, shape: x.reshape(2, *shape), Sample(values(2, 3, 4), 2, (2, 6)))
-row("max_of_taps", lambda x, _: x.max(-2), Sample(values(2, 4, 3), 4))
 row(
     "conv1d",
     conv,
     Sample(values(2, 7, 2), W1, 2),
     Sample(values(1, 7, 4), W1, padding="VALID", dilations=2, groups=2),
-    call=with_known_filters(tw.nn.conv1d, W1),
+    Sample(values(1, 5, 2, dtype="complex128"), values(2, 2, 2, dtype="complex128"), 2),
     slack=8,
 )
 row(
     "conv2d",
     conv,
-    Sample(values(2, 6, 5, 2), W2, 2),
-    Sample(values(1, 4, 4, 8), W2, (1, 2), ((1, 0), (2, 1)), groups=4),
-    Sample(values(0, 4, 4, 2), W2),
+    *(Sample(x, w, **options) for x, w, _, options in convolutions() if x.ndim == 4),
+    Sample(values(5, 23, 21, 19, dtype="float32"), values(3, 5, 19, 21, dtype="float32")),
     Sample(values(1, 4, 4, 3), W2).refused("x must have 2 channels"),
+    Sample(values(1, 4, 4, 2), W2[:0]).refused("must not be empty"),
     Sample(values(1, 4, 4, 2), W2, padding="FULL").refused("padding: needs one of"),
-    call=with_known_filters(tw.nn.conv2d, W2),
+    slack=32,
+)
+row(
+    "conv_to_image",
+    lambda y, w, like, _, **options: linear_transpose(lambda x: conv(x, w, **options), like, y),
+    *(Sample(y, w, x, x.ndim - 2, **options) for x, w, y, options in convolutions()),
+    Sample(values(1, 3, 4), W1, values(1, 7, 2), 1).refused(r"convolves to \[1, 7, 4\]"),
     slack=8,
 )
-for name, x, w in [
-    ("conv1d_transpose", values(2, 3, 4), W1),
-    ("conv2d_transpose", values(1, 3, 2, 4), W2),
-]:
-    row(
-        name,
-        conv_transpose,
-        Sample(x, w, 2),
-        call=with_known_filters(getattr(tw.nn, name), w),
-        slack=8,
-    )
+row(
+    "conv_to_filters",
+    lambda x, y, like, _, **options: linear_transpose(lambda w: conv(x, w, **options), like, y),
+    *(Sample(x, y, w, x.ndim - 2, **options) for x, w, y, options in convolutions()),
+    # Deep enough to be cut into parts, with a remainder.
+    Sample(values(7, 25, 19, 2), values(7, 25, 19, 4), W2, 2).values_only(),
+    slack=64,
+)
+row("conv1d_transpose", conv_transpose, Sample(values(2, 3, 4), W1, 2), slack=8)
+row("conv2d_transpose", conv_transpose, Sample(values(1, 3, 2, 4), W2, 2), slack=8)
 for name, reduce in [("max", np.nanmax), ("avg", np.nanmean)]:
     row(f"{name}_pool1d", pooled(reduce), Sample(values(2, 7, 2), 3, 2, "SAME"), slack=4)
     samples = [Sample(values(2, 5, 4, 3), 2), Sample(values(1, 6, 5, 2), (3, 2), 2, "SAME")]

@@ -85,6 +85,52 @@ export function conform(
   return run("conform", [x], { dtype, shape });
 }
 
+/**
+ * The transpose of a convolution in its filters, which have the shape of `like`.
+ * @param rank The number of spatial axes: 1 or 2.
+ */
+export function convToFilters(
+  x: TensorLike,
+  y: TensorLike,
+  like: TensorLike,
+  rank: number,
+  options?: {
+    /** The step between windows. Default: [1]. */
+    strides?: number | readonly number[];
+    /** "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after). Default: "SAME". */
+    padding?: "SAME" | "VALID" | number | readonly (number | readonly number[])[];
+    /** The step within a window. Default: [1]. */
+    dilations?: number | readonly number[];
+    /** Splits the channels into groups that do not mix. Default: 1. */
+    groups?: number;
+  },
+): Tensor {
+  return run("conv_to_filters", [x, y, like], { rank, ...options });
+}
+
+/**
+ * The transpose of a convolution in its image, which has the shape of `like`.
+ * @param rank The number of spatial axes: 1 or 2.
+ */
+export function convToImage(
+  y: TensorLike,
+  filters: TensorLike,
+  like: TensorLike,
+  rank: number,
+  options?: {
+    /** The step between windows. Default: [1]. */
+    strides?: number | readonly number[];
+    /** "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after). Default: "SAME". */
+    padding?: "SAME" | "VALID" | number | readonly (number | readonly number[])[];
+    /** The step within a window. Default: [1]. */
+    dilations?: number | readonly number[];
+    /** Splits the channels into groups that do not mix. Default: 1. */
+    groups?: number;
+  },
+): Tensor {
+  return run("conv_to_image", [y, filters, like], { rank, ...options });
+}
+
 /** How many elements a reduction over `axis` folds into each result. */
 export function count(
   x: TensorLike,
@@ -178,6 +224,14 @@ export function fftAdjoint(
 }
 
 /**
+ * For `patches`, whether each tap is its window's first greatest, or its first NaN.
+ * @param rank The number of spatial axes.
+ */
+export function firstGreatestTap(x: TensorLike, rank: number): Tensor {
+  return run("first_greatest_tap", [x], { rank });
+}
+
+/**
  * Fits a value to the elements that it is assigned to, as NumPy does: it is cast, loses spare leading axes of size 1, and broadcasts.
  * @param dtype The dtype of the result.
  */
@@ -217,11 +271,11 @@ export function linearScan(
 }
 
 /**
- * The greatest element along the second-to-last axis. In a tie the gradient goes to the first.
- * @param taps The size of that axis.
+ * The greatest of each window of `patches`. In a tie the gradient goes to the first.
+ * @param rank The number of spatial axes.
  */
-export function maxOfTaps(x: TensorLike, taps: number): Tensor {
-  return run("max_of_taps", [x], { taps });
+export function maxOfTaps(x: TensorLike, rank: number): Tensor {
+  return run("max_of_taps", [x], { rank });
 }
 
 /**
@@ -263,24 +317,22 @@ export function pad(
 }
 
 /**
- * The contents of each window, as `[batch, ...positions, taps, channels]`.
+ * The contents of each window, as `[batch, position, tap, position, tap, ..., channels]`.
  * @param window The window's size along each spatial axis.
  * @param strides The step between windows.
- * @param dilations The step within a window.
  * @param padding "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after).
  */
 export function patches(
   x: TensorLike,
   window: number | readonly number[],
   strides: number | readonly number[],
-  dilations: number | readonly number[],
   padding: "SAME" | "VALID" | number | readonly (number | readonly number[])[],
   options?: {
     /** Pad with the least value, not with 0. Default: false. */
     lowest?: boolean;
   },
 ): Tensor {
-  return run("patches", [x], { window, strides, dilations, padding, ...options });
+  return run("patches", [x], { window, strides, padding, ...options });
 }
 
 /** The row-major index of each element of `like` or, with an axis, the vector of indices along it. */
@@ -458,19 +510,6 @@ export function repeatEach(
   return run("repeat_each", [x], { repeats, ...options });
 }
 
-/**
- * Reshapes the last `count` axes, and leaves the others, whose sizes may be unknown.
- * @param count How many axes to replace.
- * @param shape What replaces them.
- */
-export function reshapeLast(
-  x: TensorLike,
-  count: number,
-  shape: number | readonly number[],
-): Tensor {
-  return run("reshape_last", [x], { count, shape });
-}
-
 /** Reshapes `x` to the shape of `like`. */
 export function reshapeLike(x: TensorLike, like: TensorLike): Tensor {
   return run("reshape_like", [x, like]);
@@ -581,6 +620,14 @@ export function sumLike(x: TensorLike, like: TensorLike): Tensor {
 }
 
 /**
+ * The sum of each window of `patches`.
+ * @param rank The number of spatial axes.
+ */
+export function sumOfTaps(x: TensorLike, rank: number): Tensor {
+  return run("sum_of_taps", [x], { rank });
+}
+
+/**
  * Sums products over pairs of axes. The result has the other axes of `x1`, then those of `x2`.
  * @param axes1 The axes of `x1` to sum over.
  * @param axes2 Their partners in `x2`.
@@ -610,7 +657,6 @@ export function undiagonal(
  * Zeros with the shape of `like`, plus `x` in the places that `patches` would read.
  * @param window The window's size along each spatial axis.
  * @param strides The step between windows.
- * @param dilations The step within a window.
  * @param padding "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after).
  */
 export function unpatch(
@@ -618,31 +664,9 @@ export function unpatch(
   like: TensorLike,
   window: number | readonly number[],
   strides: number | readonly number[],
-  dilations: number | readonly number[],
   padding: "SAME" | "VALID" | number | readonly (number | readonly number[])[],
 ): Tensor {
-  return run("unpatch", [x, like], { window, strides, dilations, padding });
-}
-
-/**
- * Zeros with the shape that `x` could have been made from by `patches`.
- * @param window The window's size along each spatial axis.
- * @param strides The step between windows.
- * @param dilations The step within a window.
- * @param padding "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after).
- */
-export function unpatchedZeros(
-  x: TensorLike,
-  window: number | readonly number[],
-  strides: number | readonly number[],
-  dilations: number | readonly number[],
-  padding: "SAME" | "VALID" | number | readonly (number | readonly number[])[],
-  options?: {
-    /** The spatial sizes, where strides leave a choice. */
-    size?: number | readonly number[] | null;
-  },
-): Tensor {
-  return run("unpatched_zeros", [x], { window, strides, dilations, padding, ...options });
+  return run("unpatch", [x, like], { window, strides, padding });
 }
 
 /**

@@ -13,9 +13,11 @@ import {
 } from "../../../compiler/loop/builder.ts";
 import type { Program } from "../../../compiler/loop/ir.ts";
 import { scalarCode } from "../../../compiler/maths/scalar-functions.ts";
+import { bytesOf } from "../../../core/dtype.ts";
 import { identityOf } from "../../../ir/builder.ts";
+import { scalarFunctions } from "../../../ir/primitives.ts";
 import { RowAccumulator } from "./row-accumulator.ts";
-import { forEachVector, Layout } from "./step.ts";
+import { cacheLine, Layout } from "./step.ts";
 
 /** How an access moves: not at all, with the row only, by one element a column, or by any stride. */
 export type Pattern = "uniform" | "row" | "unit" | "strided";
@@ -33,6 +35,9 @@ export interface Template {
   /** One loop body for whole and partial vectors: slower to run, quicker to compile. */
   readonly compact: boolean;
 }
+
+/** Passes of such a cost have chains long enough to stall on, and are not yet slow to compile. */
+const [cheapestInterleaved, costliestInterleaved] = [12, 100];
 
 /** The most columns of a tile that keeps values in scratch. */
 export const scratchColumns = 4096;
@@ -154,8 +159,7 @@ class FusedCode {
         (s, i) => s.pass === pass && (s.level === perVector || this.storedPerVector(i)),
       );
       if (hasWork || folds.length > 0) {
-        this.forEachColumn(columns, (column) => {
-          const vector = this.computeVectors(pass, column);
+        this.forEachColumn(columns, pass, (vector, column) => {
           for (const { term, sum } of folds) sum.add(vector(term.operands[0]), column.count);
         });
       }
@@ -186,8 +190,7 @@ class FusedCode {
     });
     forEachRow(() => {
       this.computeScalars(perRow, 0);
-      this.forEachColumn(columns, (column) => {
-        const vector = this.computeVectors(0, column);
+      this.forEachColumn(columns, 0, (vector, column) => {
         for (const { term, sums } of folds) {
           sums.store(
             column.at,
@@ -207,10 +210,61 @@ class FusedCode {
     });
   }
 
-  private forEachColumn(columns: Expr, body: (column: Column) => void): void {
-    const { lanes, compact } = this.template;
-    if (compact) this.code.for(0, columns, lanes, (at) => body({ at, count: columns.sub(at) }));
-    else forEachVector(this.code, columns, lanes, (at, count) => body({ at, count }));
+  /** Computes a pass along the row, and hands each vector's terms to `fold`, in order. */
+  private forEachColumn(
+    columns: Expr,
+    pass: number,
+    fold: (vector: (term: number) => Expr, column: Column) => void,
+  ): void {
+    const { code } = this;
+    const { lanes, compact, width } = this.template;
+    const visit = (count: number, columnAt: (index: number) => Column) => {
+      const computed = code.interleaved(count, (index) => {
+        const column = columnAt(index);
+        return { column, vector: this.computeVectors(pass, column) };
+      });
+      for (const { vector, column } of computed) fold(vector, column);
+    };
+    const together = width === null ? this.vectorsAtOnce(pass) : 1;
+    const whole = compact ? code.index(0) : columns.and(-together * lanes);
+    if (!compact) {
+      code.for(0, whole, together * lanes, (at) => {
+        if (pass === this.longestPass()) this.prefetchNextRow(at, together * lanes);
+        visit(together, (index) => ({ at: at.add(index * lanes) }));
+      });
+    }
+    if (compact || together * lanes > 1)
+      code.for(whole, columns, lanes, (at) => visit(1, () => ({ at, count: columns.sub(at) })));
+  }
+
+  private costOf(pass: number): number {
+    return this.template.terms.reduce((sum, term, at) => {
+      const schedule = this.schedules[at];
+      const counts = term.kind === "map" && schedule.pass === pass && schedule.level === perVector;
+      return counts ? sum + (scalarFunctions[term.fn].cost ?? 1) : sum;
+    }, 0);
+  }
+
+  private longestPass(): number {
+    const costs = this.schedules.map(({ pass }) => this.costOf(pass));
+    return this.schedules[costs.indexOf(Math.max(...costs))].pass;
+  }
+
+  private vectorsAtOnce(pass: number): number {
+    const cost = this.costOf(pass);
+    return cost > costliestInterleaved ? 1 : cost >= cheapestInterleaved ? 4 : 2;
+  }
+
+  /** A later pass works from cache, which leaves memory idle unless it fetches ahead. */
+  private prefetchNextRow(at: Expr, elements: number): void {
+    const { patterns, reduction } = this.template;
+    if (reduction !== "alongRows" || this.longestPass() === 0) return;
+    this.pointers.forEach((pointer, access) => {
+      if (patterns[access] !== "unit") return;
+      const next = at.add(this.args[`rowStride${access}`]);
+      for (let line = 0; line < elements; line += cacheLine / bytesOf(pointer.dtype))
+        pointer.prefetch(next.add(line));
+    });
   }
 
   private computeScalars(level: number, pass: number): void {

@@ -15,6 +15,8 @@ export const fixedSlots = { arena: 0, constants: 1, checks: 2, count: 3 };
 /** A check reports in two words: whether it failed, and on which index. */
 export const checkRecordWords = 2;
 
+export const cacheLine = 64;
+
 export interface Step {
   readonly source: KernelSource;
   readonly args: readonly number[];

@@ -9,7 +9,7 @@ import type { CpuTarget } from "../toolchain.ts";
 import { fusedStep, genericFamily } from "./fused.ts";
 import { checkIndexStep, iotaStep, moveStep } from "./indexing.ts";
 import { factorizeSteps } from "./linalg/factorize.ts";
-import { matmulStep } from "./matmul.ts";
+import { matmulStep } from "./matmul/tiling.ts";
 import { scanStep } from "./scan.ts";
 import { floatKeyStep, mergeRunsStep, searchStep, sortRunsStep } from "./sorting.ts";
 import { checkRecordWords, fixedSlots, type Place, type Step, type StepContext } from "./step.ts";
@@ -76,6 +76,8 @@ export function stepsOf(plan: Plan, target: CpuTarget, threads: number): Step[][
     return families.get(dtype);
   };
   return plan.kernels.map((kernel) =>
-    [kernel.kind === "fused" ? fusedStep(kernel, context, family) : routineStep(kernel, context)].flat(),
+    [
+      kernel.kind === "fused" ? fusedStep(kernel, context, family) : routineStep(kernel, context),
+    ].flat(),
   );
 }

@@ -59,7 +59,7 @@ export const softmax = defineOp({
   infer: logitsSpec,
   lower({ p, x, axis }) {
     const { powers, total } = exponentials(p, x, axis);
-    return p.map("divide", powers, total);
+    return p.map("multiply", powers, p.map("divide", 1, total));
   },
   gradient: {
     x: ({ upstream, output, axis }) =>

@@ -1,37 +1,33 @@
-/** Convolution and pooling, in one and two dimensions, with channels last. */
+/**
+ * Convolution in one and two dimensions, with channels last. It and its transposes in the image and
+ * in the filters are each other's gradients, so all three have gradients of every order.
+ */
 
-import { floats, ordered, requireDType } from "../../../core/dtype.ts";
-import { HostTensor } from "../../../core/host-tensor.ts";
+import { type DType, numbers, promote, requireDType } from "../../../core/dtype.ts";
 import {
-  allAxes,
-  elementCount,
   formatShape,
-  isKnown,
-  maxRank,
-  requireRank,
-  type Shape,
+  type PartialShape,
+  type Size,
+  shapesAgree,
   sizesAgree,
 } from "../../../core/shape.ts";
+import type { TensorSpec } from "../../../core/spec.ts";
 import { invalid } from "../../../core/status.ts";
+import { convolve, convolveToFilters, convolveToImage } from "../../../ir/convolution.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
-import { constant, onesLike } from "../arrays/creation.ts";
-import { matrixTranspose, permuteDims } from "../arrays/manipulation.ts";
-import { ensureShape, expandDims, reshape, shapeOnly } from "../arrays/structure.ts";
-import { divide } from "../elementwise/arithmetic.ts";
-import { equal, where } from "../elementwise/logic.ts";
-import { matmul } from "../linalg/matmul.ts";
-import { argmax, sum } from "../statistics/reduction.ts";
+import { shapeOnly } from "../arrays/structure.ts";
+import { conjugate } from "../elementwise/complex.ts";
 import {
+  countsOf,
   paddingAttr,
-  patches,
   perAxis,
   positives,
-  reshapeLast,
-  unpatch,
-  unpatchedZeros,
-  type Windows,
+  type Sliding,
+  sizesOf,
+  slidesOf,
+  sourceSizes,
 } from "./windows.ts";
 
 const slideAttrs = {
@@ -40,23 +36,108 @@ const slideAttrs = {
   dilations: attr.withDefault(positives("The step within a window."), [1]),
 };
 
-function ofRank(x: Tensor, rank: number): Tensor {
-  requireRank("x", x.shape, rank);
-  return x.shape ? x : ensureShape(x, { shape: allAxes(rank).map(() => null) });
+const groupedAttrs = {
+  ...slideAttrs,
+  groups: attr.withDefault(attr.positive("Splits the channels into groups that do not mix."), 1),
+};
+
+const rawAttrs = { rank: attr.positive("The number of spatial axes: 1 or 2."), ...groupedAttrs };
+
+interface Convolution extends Required<Sliding> {
+  readonly rank: number;
+  readonly groups: number;
 }
 
-function filterShape({ shape }: Tensor, rank: number): Shape {
-  requireRank("filters", shape, rank);
-  if (!isKnown(shape)) throw invalid(`filters must have a known shape, got ${formatShape(shape)}`);
-  return shape;
-}
+const attrsOf = ({ rank, strides, padding, dilations, groups }: Convolution): Convolution => ({
+  rank,
+  strides,
+  padding,
+  dilations,
+  groups,
+});
 
-function requireChannels(x: Tensor, needed: number, filters: Shape): void {
-  if (sizesAgree(x.shape?.at(-1) ?? null, needed)) return;
+const productDType = (a: TensorSpec, b: TensorSpec): DType =>
+  requireDType("x and filters", promote(a.dtype, b.dtype), numbers);
+
+function requireChannels(x: readonly Size[], needed: Size, filters: PartialShape): void {
+  if (sizesAgree(x[x.length - 1], needed)) return;
   throw invalid(
-    `x must have ${needed} channels for filters of shape ${formatShape(filters)}, got shape ${formatShape(x.shape)}`,
+    `x must have ${needed} channels for filters of shape ${formatShape(filters)}, got shape ${formatShape(x)}`,
   );
 }
+
+function convolvedShape(x: PartialShape, filters: PartialShape, how: Convolution): Size[] {
+  const { rank, groups } = how;
+  if (rank > 2) throw invalid(`rank must be 1 or 2, got ${rank}`);
+  const [image, weights] = [sizesOf("x", x, rank), sizesOf("filters", filters, rank)];
+  const [inputs, outputs] = weights.slice(rank);
+  requireChannels(image, inputs && inputs * groups, filters);
+  if (outputs !== null && outputs % groups !== 0)
+    throw invalid(`${groups} groups must divide the ${outputs} filters evenly`);
+  return [image[0], ...countsOf(image, weights.slice(0, rank), how), outputs];
+}
+
+function requireConvolved(
+  y: PartialShape,
+  x: PartialShape,
+  filters: PartialShape,
+  how: Convolution,
+): void {
+  const shape = convolvedShape(x, filters, how);
+  if (shapesAgree(y, shape)) return;
+  throw invalid(
+    `an image of shape ${formatShape(x)} convolves to ${formatShape(shape)}, not ${formatShape(y)}`,
+  );
+}
+
+function forward(x: Tensor, filters: Tensor, how: Convolution): Tensor {
+  const { rank, ...attrs } = attrsOf(how);
+  return (rank === 1 ? conv1d : conv2d)(x, filters, attrs);
+}
+
+const toImage = defineOp({
+  name: "conv_to_image",
+  namespace: "raw",
+  doc: "The transpose of a convolution in its image, which has the shape of `like`.",
+  inputs: ["y", "filters", "like"],
+  standalone: ["like"],
+  attrs: rawAttrs,
+  infer({ y, filters, like, ...how }) {
+    requireConvolved(y.shape, like.shape, filters.shape, how);
+    return { dtype: productDType(y, filters), shape: like.shape };
+  },
+  lower({ p, y, filters, output: { dtype, shape }, ...how }) {
+    const slides = slidesOf(shape, filters.shape.slice(0, -2), how);
+    return convolveToImage(p, y.cast(dtype), filters.cast(dtype), shape, slides, how.groups);
+  },
+  gradient: {
+    y: ({ upstream, filters, ...how }): Tensor => forward(upstream, conjugate(filters), how),
+    filters: ({ upstream, y, filters, ...how }): Tensor =>
+      toFilters(upstream, conjugate(y), shapeOnly(filters), attrsOf(how)),
+  },
+});
+
+const toFilters = defineOp({
+  name: "conv_to_filters",
+  namespace: "raw",
+  doc: "The transpose of a convolution in its filters, which have the shape of `like`.",
+  inputs: ["x", "y", "like"],
+  standalone: ["like"],
+  attrs: rawAttrs,
+  infer({ x, y, like, ...how }) {
+    requireConvolved(y.shape, x.shape, like.shape, how);
+    return { dtype: productDType(x, y), shape: like.shape };
+  },
+  lower({ p, x, y, output: { dtype, shape }, ...how }) {
+    const slides = slidesOf(x.shape, shape.slice(0, -2), how);
+    return convolveToFilters(p, x.cast(dtype), y.cast(dtype), shape, slides, how.groups);
+  },
+  gradient: {
+    x: ({ upstream, x, y, ...how }): Tensor =>
+      toImage(conjugate(y), upstream, shapeOnly(x), attrsOf(how)),
+    y: ({ upstream, x, ...how }): Tensor => forward(conjugate(x), upstream, how),
+  },
+});
 
 function convolution(rank: number, layout: string) {
   return defineOp({
@@ -64,46 +145,26 @@ function convolution(rank: number, layout: string) {
     namespace: "nn",
     doc: `Correlates \`[batch, ${layout}, in]\` with filters \`[${layout}, in / groups, out]\`.`,
     inputs: ["x", "filters"],
-    attrs: {
-      ...slideAttrs,
-      groups: attr.withDefault(
-        attr.positive("Splits the channels into groups that do not mix."),
-        1,
-      ),
+    attrs: groupedAttrs,
+    infer: ({ x, filters, ...how }) => ({
+      dtype: productDType(x, filters),
+      shape: convolvedShape(x.shape, filters.shape, { ...how, rank }),
+    }),
+    lower({ p, x, filters, output: { dtype }, ...how }) {
+      const slides = slidesOf(x.shape, filters.shape.slice(0, rank), how);
+      return convolve(p, x.cast(dtype), filters.cast(dtype), slides, how.groups);
     },
-    compose({ x, filters, groups, ...slide }) {
-      const shape = filterShape(filters, rank + 2);
-      const [window, [inputs, outputs]] = [shape.slice(0, rank), shape.slice(rank)];
-      requireChannels(x, inputs * groups, shape);
-      if (outputs % groups !== 0)
-        throw invalid(`${groups} groups must divide the ${outputs} filters evenly`);
-      const taps = elementCount(window);
-      const windows = patches(ofRank(x, rank + 2), { window, ...slide });
-      const depth = taps * inputs;
-      if (groups === 1)
-        return matmul(
-          reshapeLast(windows, { count: 2, shape: [depth] }),
-          reshape(filters, { shape: [depth, outputs] }),
-        );
-      // The group becomes a batch axis, in front of the last position axis.
-      const leading = allAxes(rank);
-      const split = reshapeLast(windows, { count: 1, shape: [groups, inputs] });
-      const rows = reshapeLast(permuteDims(split, { axes: [...leading, -2, -4, -3, -1] }), {
-        count: 2,
-        shape: [depth],
-      });
-      const weights = permuteDims(reshape(filters, { shape: [depth, groups, outputs / groups] }), {
-        axes: [1, 0, 2],
-      });
-      return reshapeLast(permuteDims(matmul(rows, weights), { axes: [...leading, -2, -3, -1] }), {
-        count: 2,
-        shape: [outputs],
-      });
+    gradient: {
+      x: ({ upstream, x, filters, ...how }): Tensor =>
+        toImage(upstream, conjugate(filters), shapeOnly(x), attrsOf({ ...how, rank })),
+      filters: ({ upstream, x, filters, ...how }): Tensor =>
+        toFilters(conjugate(x), upstream, shapeOnly(filters), attrsOf({ ...how, rank })),
     },
   });
 }
 
 function transposedConvolution(rank: number, layout: string) {
+  const ungrouped = (sliding: Required<Sliding>) => attrsOf({ ...sliding, rank, groups: 1 });
   return defineOp({
     name: `conv${rank}d_transpose`,
     namespace: "nn",
@@ -115,18 +176,28 @@ function transposedConvolution(rank: number, layout: string) {
         attr.shape("The spatial sizes of the result, where strides leave a choice."),
       ),
     },
-    compose({ x, filters, output_size, ...slide }) {
-      const shape = filterShape(filters, rank + 2);
-      const [window, [outputs, inputs]] = [shape.slice(0, rank), shape.slice(rank)];
-      requireChannels(x, inputs, shape);
-      const taps = elementCount(window);
-      const weights = matrixTranspose(reshape(filters, { shape: [taps * outputs, inputs] }));
-      const windows = reshapeLast(matmul(ofRank(x, rank + 2), weights), {
-        count: 1,
-        shape: [taps, outputs],
-      });
-      const like = unpatchedZeros(shapeOnly(windows), { window, ...slide, size: output_size });
-      return unpatch(windows, like, { window, ...slide });
+    infer({ x, filters, output_size, ...sliding }) {
+      const [sizes, weights] = [
+        sizesOf("x", x.shape, rank),
+        sizesOf("filters", filters.shape, rank),
+      ];
+      requireChannels(sizes, weights[rank + 1], filters.shape);
+      const spatial = output_size
+        ? perAxis("output_size", output_size, rank)
+        : sourceSizes(sizes, weights.slice(0, rank), sliding);
+      const shape = [sizes[0], ...spatial, weights[rank]];
+      requireConvolved(sizes, shape, weights, ungrouped(sliding));
+      return { dtype: productDType(x, filters), shape };
+    },
+    lower({ p, x, filters, output: { dtype, shape }, ...sliding }) {
+      const slides = slidesOf(shape, filters.shape.slice(0, rank), sliding);
+      return convolveToImage(p, x.cast(dtype), filters.cast(dtype), shape, slides, 1);
+    },
+    gradient: {
+      x: ({ upstream, filters, ...sliding }): Tensor =>
+        forward(upstream, conjugate(filters), ungrouped(sliding)),
+      filters: ({ upstream, x, filters, ...sliding }): Tensor =>
+        toFilters(upstream, conjugate(x), shapeOnly(filters), ungrouped(sliding)),
     },
   });
 }
@@ -135,74 +206,3 @@ export const conv1d = convolution(1, "width");
 export const conv2d = convolution(2, "height, width");
 export const conv1dTranspose = transposedConvolution(1, "width");
 export const conv2dTranspose = transposedConvolution(2, "height, width");
-
-const maxOfTaps = defineOp({
-  name: "max_of_taps",
-  namespace: "raw",
-  doc: "The greatest element along the second-to-last axis. In a tie the gradient goes to the first.",
-  inputs: ["x"],
-  attrs: { taps: attr.positive("The size of that axis.") },
-  infer({ x: { dtype, shape }, taps }) {
-    requireRank("x", shape, 2, maxRank);
-    if (!sizesAgree(shape?.at(-2) ?? null, taps))
-      throw invalid(`needs ${taps} taps, got shape ${formatShape(shape)}`);
-    return { dtype: requireDType("x", dtype, ordered), shape: shape?.toSpliced(-2, 1) ?? null };
-  },
-  lower: ({ p, x, output }) => p.reduce("maximum", x, [x.rank - 2]).reshape(output.shape),
-  gradient: {
-    x({ upstream, x, taps }) {
-      const positions = constant({ value: HostTensor.of("int64", [taps, 1], allAxes(taps)) });
-      const isFirst = equal(positions, argmax(x, { axis: -2, keepdims: true }));
-      return where(isFirst, expandDims(upstream, { axis: [-2] }), 0);
-    },
-  },
-});
-
-function pooling(
-  name: string,
-  rank: number,
-  doc: string,
-  pool: (x: Tensor, windows: Windows) => Tensor,
-) {
-  return defineOp({
-    name: `${name}_pool${rank}d`,
-    namespace: "nn",
-    doc,
-    inputs: ["x"],
-    attrs: {
-      window: positives("The window's size."),
-      strides: attr.optional(positives("The step between windows; by default, their size.")),
-      padding: attr.withDefault(paddingAttr, "VALID"),
-    },
-    compose: ({ x, window, strides, padding }) =>
-      pool(ofRank(x, rank + 2), {
-        window: perAxis("window", window, rank),
-        strides: strides ?? window,
-        dilations: [1],
-        padding,
-      }),
-  });
-}
-
-function greatest(x: Tensor, windows: Windows): Tensor {
-  return maxOfTaps(patches(x, { ...windows, lowest: true }), {
-    taps: elementCount(windows.window),
-  });
-}
-
-function average(x: Tensor, windows: Windows): Tensor {
-  requireDType("x", x.dtype, floats);
-  const total = (values: Tensor) => sum(patches(values, windows), { axis: [-2] });
-  return divide(
-    total(x),
-    windows.padding === "VALID" ? elementCount(windows.window) : total(onesLike(shapeOnly(x))),
-  );
-}
-
-const maxDoc = "The greatest element of each window. In a tie the gradient goes to the first.";
-const averageDoc = "The mean of each window, not counting padding.";
-
-export const maxPool1d = pooling("max", 1, maxDoc, greatest);
-export const maxPool2d = pooling("max", 2, maxDoc, greatest);
-export const avgPool1d = pooling("avg", 1, averageDoc, average);
-export const avgPool2d = pooling("avg", 2, averageDoc, average);

@@ -1,10 +1,10 @@
 /** The elementwise work that a matmul does on each vector of sums, in place of storing it. */
 
-import type { FusedKernel, Term } from "../../../compiler/kernel.ts";
-import type { Expr, Pointer } from "../../../compiler/loop/builder.ts";
-import { scalarCode } from "../../../compiler/maths/scalar-functions.ts";
-import type { DType } from "../../../core/dtype.ts";
-import type { Operand, PrimitiveNode } from "../../../ir/primitives.ts";
+import type { FusedKernel, Term } from "../../../../compiler/kernel.ts";
+import type { Expr, LoopBuilder, Pointer } from "../../../../compiler/loop/builder.ts";
+import { scalarCode } from "../../../../compiler/maths/scalar-functions.ts";
+import type { DType } from "../../../../core/dtype.ts";
+import type { Operand, PrimitiveNode } from "../../../../ir/primitives.ts";
 
 /** All that the code depends on. The accesses are the loads, then the stores. */
 export interface EpilogueTemplate {
@@ -19,12 +19,23 @@ export const accessesOf = (kernel: FusedKernel | undefined): Operand[] =>
 export function epilogueTemplate(kernel: FusedKernel, product: PrimitiveNode): EpilogueTemplate {
   return {
     terms: kernel.terms,
-    accesses: accessesOf(kernel).map(({ node, view }) => ({
+    accesses: accessesOf(kernel).map(({ node, view }, at) => ({
       dtype: node.dtype,
-      from: node === product ? "sums" : view.strides.at(-1) === 0 ? "row" : "vector",
+      from:
+        node === product && at < kernel.loads.length
+          ? "sums"
+          : view.strides.at(-1) === 0
+            ? "row"
+            : "vector",
     })),
     storedTerms: kernel.stores.map(({ term }) => term),
   };
+}
+
+interface Block {
+  readonly rows: number;
+  readonly lanes: number;
+  readonly vectors: number;
 }
 
 /** An epilogue placed on some part of the product. Rows and columns count from its corner. */
@@ -49,8 +60,18 @@ export class Epilogue {
     }
   }
 
+  /** Finishes a whole block at the corner, whose sums lie densely. */
+  applyToRows(code: LoopBuilder, sums: Pointer, { rows, lanes, vectors }: Block): void {
+    const applyToRow = (row: Expr) =>
+      code.interleaved(vectors, (vector) => {
+        const sum = sums.load(row.mul(vectors).add(vector).mul(lanes), lanes);
+        this.movedBy(row, vector * lanes).apply(sum);
+      });
+    code.for(0, rows, 1, applyToRow);
+  }
+
   /** Finishes the vector at the corner. */
-  apply(sums: Expr, count: Expr): void {
+  apply(sums: Expr, count?: Expr): void {
     const { terms, accesses, storedTerms } = this.template;
     const { lanes } = sums;
     const load = (at: number): Expr => {

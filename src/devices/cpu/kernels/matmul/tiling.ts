@@ -1,34 +1,49 @@
 /** Fits a matmul to the CPU: the width of its panels, and how it is cut into tiles. */
 
-import type { FusedKernel } from "../../../compiler/kernel.ts";
-import { bytesOf, type DType } from "../../../core/dtype.ts";
-import { elementCount } from "../../../core/shape.ts";
-import type { Operand, PrimitiveNode } from "../../../ir/primitives.ts";
-import { denseView } from "../../../ir/view.ts";
-import type { CpuTarget } from "../toolchain.ts";
-import { lanesFor } from "./fused.ts";
+import type { FusedKernel } from "../../../../compiler/kernel.ts";
+import { bytesOf, type DType } from "../../../../core/dtype.ts";
+import { allAxes, elementCount } from "../../../../core/shape.ts";
+import type { Operand, PrimitiveNode } from "../../../../ir/primitives.ts";
+import { mostWalkedAxes, type Product, productOf } from "../../../../ir/product.ts";
+import { denseView, type View } from "../../../../ir/view.ts";
+import type { CpuTarget } from "../../toolchain.ts";
+import { lanesFor } from "../fused.ts";
+import { type Step, type StepContext, tiled } from "../step.ts";
+import { matmulSource } from "./code.ts";
+import { accessesOf, epilogueTemplate } from "./epilogue.ts";
 import {
   deepestBlock,
   matmulLayout,
-  matmulSource,
   registerRows,
   type Shape,
   stripRows,
-} from "./matmul-code.ts";
-import { accessesOf, epilogueTemplate } from "./matmul-epilogue.ts";
-import { type Step, type StepContext, tiled } from "./step.ts";
+  tallestTile,
+} from "./shape.ts";
 
 /** About half of a small L2 cache. */
 const packedBytes = 256 << 10;
-const tallestTile = 1026;
 const tilesPerThread = 2;
 
 /** As many vectors as leave registers for B and A, or fewer if they would only hold padding. */
-function shapeFor(dtype: DType, columns: number, target: CpuTarget): Shape {
+function panelFor(dtype: DType, columns: number, target: CpuTarget) {
   const lanes = lanesFor([dtype], target);
   let vectors = target.vectorRegisters / 8;
   while (vectors > 1 && columns <= (lanes * vectors) / 2) vectors /= 2;
   return { dtype, lanes, vectors };
+}
+
+function leftOf({ rows, depth }: Product): Shape["left"] {
+  if (rows.shape.length > 1 || depth.shape.length > 1) return "windows";
+  return depth.strides[0] === 1 ? "rows" : "strided";
+}
+
+function walkValues(name: string, { shape, strides }: View): Record<string, number> {
+  return Object.fromEntries(
+    allAxes(mostWalkedAxes).flatMap((axis) => [
+      [`${name}Size${axis}`, shape.at(-1 - axis) ?? 1],
+      [`${name}Stride${axis}`, strides.at(-1 - axis) ?? 0],
+    ]),
+  );
 }
 
 const roundUp = (value: number, multiple: number): number => Math.ceil(value / multiple) * multiple;
@@ -43,12 +58,14 @@ export function matmulStep(
   context: StepContext,
 ): Step {
   const [a, b] = node.operands;
-  const batch = a.view.shape.slice(0, -2);
-  const [m, k] = a.view.shape.slice(-2);
-  const n = b.view.shape[batch.length + 1];
-  const [aRow, aColumn] = a.view.strides.slice(-2);
+  const product = productOf(node);
+  const { batch, m, n, k } = product;
   const [bRow, bColumn] = b.view.strides.slice(-2);
-  const shape = shapeFor(node.dtype, n, context.target);
+  const shape: Shape = {
+    ...panelFor(node.dtype, n, context.target),
+    left: leftOf(product),
+    transposed: bRow === 1 && bColumn !== 1,
+  };
   const width = shape.lanes * shape.vectors;
 
   const blockDepth = evenPart(k, Math.ceil(k / deepestBlock), 1);
@@ -57,7 +74,7 @@ export function matmulStep(
   let tileColumns = evenPart(n, Math.ceil(n / widest), width);
   // Several tiles a thread even out cores that run at different speeds. Shorter tiles pack B more
   // often and narrower ones fetch A more often, so halve whichever side adds less work.
-  const [aCost, bCost] = [aColumn === 1 ? 1 : 4, bColumn === 1 ? 4 : 8];
+  const [aCost, bCost] = [shape.left === "strided" ? 4 : 1, bColumn === 1 ? 4 : 6];
   const tiles = () => elementCount(batch) * Math.ceil(m / tileRows) * Math.ceil(n / tileColumns);
   while (
     context.threads > 1 &&
@@ -75,7 +92,7 @@ export function matmulStep(
   const cStrides = denseView([...batch, m, n]).strides;
   const grid = [
     tiled(n, tileColumns, [0, 1, 0, bColumn, 1, ...alongExtras(-1)]),
-    tiled(m, tileRows, [1, 0, aRow, 0, n, ...alongExtras(-2)]),
+    tiled(m, tileRows, [1, 0, 0, 0, n, ...alongExtras(-2)]),
     ...batch
       .map((size, axis) =>
         tiled(size, 1, [
@@ -96,8 +113,8 @@ export function matmulStep(
     tileRows,
     tileColumns,
     blockDepth,
-    aRow,
-    aColumn,
+    ...walkValues("row", product.rows),
+    ...walkValues("depth", product.depth),
     bRow,
     bColumn,
   };

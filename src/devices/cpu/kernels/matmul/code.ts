@@ -1,0 +1,187 @@
+/**
+ * Matrix products of any size and strides. A tile packs a block of B into panels that stay in the
+ * L2 cache, then runs a few rows of A at a time against each panel with the sums in registers.
+ * Each element is summed in order within a block of depth, and blocks are added in order, so the
+ * result does not depend on tiles, threads or vector width.
+ */
+
+import { type Expr, LoopBuilder, type Pointer } from "../../../../compiler/loop/builder.ts";
+import { bytesOf } from "../../../../core/dtype.ts";
+import { allAxes } from "../../../../core/shape.ts";
+import type { KernelSource } from "../../kernel-library.ts";
+import { cacheLine } from "../step.ts";
+import { Epilogue } from "./epilogue.ts";
+import { leftTiles, type Rows } from "./left.ts";
+import { Panels } from "./panels.ts";
+import { matmulLayout, registerRows, type Shape, scratchAt, stripRows } from "./shape.ts";
+
+/** Where one call of the micro-kernel puts its sums. */
+interface Target {
+  readonly c: Pointer;
+  readonly stride: Expr;
+  readonly rows: Expr;
+  readonly columns: Expr;
+  /** Whether C already holds the sums of earlier blocks. */
+  readonly accumulate: Expr;
+  /** It runs only if this block is the last. */
+  readonly epilogue: Epilogue | undefined;
+  readonly isLast: Expr;
+}
+
+class MatmulCode {
+  private readonly width: number;
+  private readonly panels: Panels;
+  private readonly spill: Pointer;
+
+  constructor(
+    private readonly code: LoopBuilder,
+    private readonly shape: Shape,
+  ) {
+    this.width = shape.lanes * shape.vectors;
+    this.panels = new Panels(code, shape);
+    this.spill = code.scratch(scratchAt.spill, shape.dtype);
+  }
+
+  write(): void {
+    const { code, shape, panels, width } = this;
+    const extraDTypes = shape.epilogue?.accesses.map(({ dtype }) => dtype) ?? [];
+    const layout = matmulLayout(extraDTypes.length);
+    const args = layout.values(code);
+    const { m, n, k, tileRows, tileColumns, blockDepth, bRow, bColumn } = args;
+    const dtypes = [shape.dtype, shape.dtype, shape.dtype, ...extraDTypes];
+    const [a, b, c, ...extras] = layout.pointers(code, dtypes);
+    layout.forEachTile(code, ([firstRow, firstColumn, aOffset, bOffset, cOffset, ...offsets]) => {
+      const corners = extras.map((extra, at) => extra.plus(offsets[at]));
+      const rowStrides = extras.map((_, at) => args[`extraRow${at}`]);
+      const epilogue = shape.epilogue && new Epilogue(shape.epilogue, corners, rowStrides);
+      const rows = m.sub(firstRow).min(tileRows);
+      const columns = n.sub(firstColumn).min(tileColumns);
+      const panelCount = columns.add(width - 1).div(width);
+      const blockAt = leftTiles[shape.left]({ code, args, a: a.plus(aOffset), firstRow, rows });
+      code.for(0, k, blockDepth, (level) => {
+        const depth = k.sub(level).min(blockDepth);
+        const isLast = level.add(depth).ge(k);
+        const block = { start: b.plus(bOffset.add(level.mul(bRow))), row: bRow, column: bColumn };
+        panels.pack(block, depth, columns);
+        // After the last block comes, most likely, the tile to the right.
+        const ahead = isLast.select(columns.mul(bColumn).sub(level.mul(bRow)), depth.mul(bRow));
+        const fetchNextBlock = panels.prefetcher(
+          { ...block, start: block.start.plus(ahead) },
+          depth,
+          rows,
+        );
+        const stripAt = blockAt(level, depth);
+        code.for(0, rows, stripRows, (stripTop) => {
+          const height = rows.sub(stripTop).min(stripRows);
+          const rowsAt = stripAt(stripTop, height);
+          code.for(0, height, registerRows, (top) => {
+            const [row, count] = [stripTop.add(top), height.sub(top).min(registerRows)];
+            const sources = rowsAt(top, count);
+            code.for(0, columns, width, (left) => {
+              const target = {
+                c: c.plus(cOffset.add(row.mul(n)).add(left)),
+                stride: n,
+                rows: count,
+                columns: columns.sub(left),
+                accumulate: level.gt(0),
+                epilogue: epilogue?.movedBy(row, left),
+                isLast,
+              };
+              this.prefetchResults(target);
+              sources.prefetch?.(left.div(width), panelCount);
+              fetchNextBlock(row, left);
+              this.writeBack(this.multiply(sources, panels.at(left, depth), depth), target);
+            });
+          });
+        });
+      });
+    });
+  }
+
+  private prefetchResults({ c, stride, epilogue, isLast, accumulate }: Target): void {
+    const { code, width, shape } = this;
+    const eachLine = (fetch: (row: number, column: number) => void) => () => {
+      for (const row of allAxes(registerRows)) {
+        for (let column = width - 1; column >= 0; column -= cacheLine / bytesOf(shape.dtype))
+          fetch(row, column);
+      }
+    };
+    const fetchSums = eachLine((row, column) => c.prefetch(stride.mul(row).add(column)));
+    if (epilogue) code.if(accumulate.or(isLast.not()), fetchSums);
+    else fetchSums();
+    if (epilogue)
+      code.if(
+        isLast,
+        eachLine((row, column) => epilogue.prefetch(row, column)),
+      );
+  }
+
+  /** The micro-kernel. */
+  private multiply({ starts, offsetOf }: Rows, panel: Pointer, depth: Expr): Expr[][] {
+    const { code, shape, width } = this;
+    const { lanes, vectors } = shape;
+    const sums = starts.map(() => allAxes(vectors).map(() => code.mutable(code.literal(0, shape))));
+    const multiplyLevel = (level: Expr) => {
+      const offset = offsetOf(level);
+      const bs = allAxes(vectors).map((vector) =>
+        panel.load(level.mul(width).add(vector * lanes), lanes),
+      );
+      for (const [row, start] of starts.entries()) {
+        const element = start.load(offset).widen(lanes);
+        for (const [vector, sum] of sums[row].entries()) sum.set(element.mulAdd(bs[vector], sum));
+      }
+    };
+    code.for(0, depth, 1, multiplyLevel, 4);
+    return sums;
+  }
+
+  private writeBack(sums: Expr[][], target: Target): void {
+    const { code, width, spill } = this;
+    const { lanes } = this.shape;
+    const { c, stride, rows, columns, accumulate, epilogue, isLast } = target;
+    const storeAll = (to: Pointer, toStride: Expr, add: boolean) => {
+      for (const [row, vectors] of sums.entries()) {
+        for (const [vector, sum] of vectors.entries()) {
+          const earlier = add && c.load(stride.mul(row).add(vector * lanes), lanes);
+          to.store(toStride.mul(row).add(vector * lanes), earlier ? earlier.add(sum) : sum);
+        }
+      }
+    };
+    const storeSums = (to: Pointer, toStride: Expr) =>
+      code.if(
+        accumulate,
+        () => storeAll(to, toStride, true),
+        () => storeAll(to, toStride, false),
+      );
+    const writeWhole = () => {
+      if (!epilogue) return storeSums(c, stride);
+      const finish = () => {
+        storeSums(spill, code.index(width));
+        epilogue.applyToRows(code, spill, { ...this.shape, rows: registerRows });
+      };
+      code.if(isLast, finish, () => storeSums(c, stride));
+    };
+    const writeEdge = () => {
+      storeAll(spill, code.index(width), false);
+      code.for(0, rows, 1, (row) => {
+        code.for(0, columns.min(width), lanes, (left) => {
+          const [at, which] = [row.mul(stride).add(left), { count: columns.sub(left) }];
+          const sum = code.mutable(spill.load(row.mul(width).add(left), lanes));
+          code.if(accumulate, () => sum.set(c.load(at, lanes, which).add(sum)));
+          const store = () => c.store(at, sum, which);
+          if (epilogue)
+            code.if(isLast, () => epilogue.movedBy(row, left).apply(sum, which.count), store);
+          else store();
+        });
+      });
+    };
+    code.if(rows.eq(registerRows).and(columns.ge(width)), writeWhole, writeEdge);
+  }
+}
+
+export function matmulSource(shape: Shape): KernelSource {
+  return {
+    key: `matmul ${JSON.stringify(shape)}`,
+    build: () => LoopBuilder.build((code) => new MatmulCode(code, shape).write()),
+  };
+}

@@ -1,0 +1,111 @@
+/** Lays a block of B out as `[panel][depth][width]`, with zeros past its last column. */
+
+import type { Expr, LoopBuilder, Pointer } from "../../../../compiler/loop/builder.ts";
+import { bytesOf } from "../../../../core/dtype.ts";
+import { allAxes } from "../../../../core/shape.ts";
+import { cacheLine } from "../step.ts";
+import { type Matrix, registerRows, type Shape, scratchAt } from "./shape.ts";
+
+/** More would stall the micro-kernel behind them. */
+const mostPrefetchesAtOnce = 24;
+const rowsAhead = 8;
+
+/** Swaps blocks across the diagonal, from the largest down to single lanes. */
+function transposed(vectors: readonly Expr[]): Expr[] {
+  const lanes = vectors.length;
+  let rows = [...vectors];
+  for (let half = lanes / 2; half >= 1; half /= 2) {
+    const picks = (upper: number) =>
+      allAxes(lanes).map((lane) => (lane & half ? lanes + lane - half : lane) + upper);
+    rows = rows.map((_, row, all) => all[row & ~half].shuffle(picks(row & half), all[row | half]));
+  }
+  return rows;
+}
+
+export class Panels {
+  private readonly start: Pointer;
+  private readonly width: number;
+  private readonly lineElements: number;
+
+  constructor(
+    private readonly code: LoopBuilder,
+    private readonly shape: Shape,
+  ) {
+    this.start = code.scratch(scratchAt.panels, shape.dtype);
+    this.width = shape.lanes * shape.vectors;
+    this.lineElements = cacheLine / bytesOf(shape.dtype);
+  }
+
+  /** The panel whose first column is `left`. */
+  at(left: Expr, depth: Expr): Pointer {
+    return this.start.plus(left.mul(depth));
+  }
+
+  pack(b: Matrix, depth: Expr, columns: Expr): void {
+    const { code, width, shape } = this;
+    const fits = shape.transposed ? depth.ge(shape.lanes) : b.column.eq(1);
+    const whole = fits.select(columns.sub(columns.rem(width)), 0);
+    if (shape.transposed) this.packColumns(b, depth, whole);
+    else this.packRows(b, depth, whole);
+    code.for(whole, columns, width, (left) => {
+      code.for(0, width, shape.lanes, (lane) => {
+        const [from, to] = [left.add(lane), this.at(left, depth).plus(lane)];
+        const which = { stride: b.column, count: columns.sub(from) };
+        code.for(0, depth, 1, (level) => {
+          const at = level.mul(b.row).add(from.mul(b.column));
+          to.store(level.mul(width), b.start.load(at, shape.lanes, which));
+        });
+      });
+    });
+  }
+
+  /** Spreads the fetching of a block of B over the micro-kernel calls that come before its turn. */
+  prefetcher(b: Matrix, depth: Expr, rows: Expr): (row: Expr, left: Expr) => void {
+    const { code, width, lineElements, shape } = this;
+    const linesAcross = Math.ceil(width / lineElements);
+    const lines = depth.mul(linesAcross);
+    const groups = rows.add(registerRows - 1).div(registerRows);
+    const share = lines.div(groups).add(1).min(mostPrefetchesAtOnce);
+    const [across, stride] = shape.transposed ? [width, b.column] : [linesAcross, b.row];
+    return (row, left) => {
+      const first = row.div(registerRows).mul(share);
+      const panel = b.start.plus(left.mul(b.column));
+      code.for(first, first.add(share).min(lines), 1, (line) => {
+        const [slow, fast] = [line.div(across), line.rem(across)];
+        const [far, near] = shape.transposed ? [fast, slow] : [slow, fast];
+        panel.prefetch(far.mul(stride).add(near.mul(lineElements)));
+      });
+    };
+  }
+
+  private packRows(b: Matrix, depth: Expr, columns: Expr): void {
+    const { code, width } = this;
+    const { lanes } = this.shape;
+    code.for(0, depth, 1, (level) => {
+      const row = b.start.plus(level.mul(b.row));
+      code.for(0, columns, width, (left) => {
+        for (let line = 0; line < width; line += this.lineElements)
+          row.prefetch(b.row.mul(rowsAhead).add(left).add(line));
+        const to = this.at(left, depth).plus(level.mul(width));
+        for (let lane = 0; lane < width; lane += lanes)
+          to.store(lane, row.load(left.add(lane), lanes));
+      });
+    });
+  }
+
+  /** Square by square. The last one overlaps the one before, rather than be partial. */
+  private packColumns(b: Matrix, depth: Expr, columns: Expr): void {
+    const { code, width } = this;
+    const { lanes } = this.shape;
+    code.for(0, columns, lanes, (column) => {
+      const lane = column.rem(width);
+      const [from, to] = [b.start.plus(column.mul(b.column)), this.at(column.sub(lane), depth)];
+      code.for(0, depth, lanes, (next) => {
+        const level = next.min(depth.sub(lanes));
+        const square = allAxes(lanes).map((at) => from.load(b.column.mul(at).add(level), lanes));
+        for (const [at, row] of transposed(square).entries())
+          to.store(level.add(at).mul(width).add(lane), row);
+      });
+    });
+  }
+}

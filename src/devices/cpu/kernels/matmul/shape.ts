@@ -1,0 +1,54 @@
+/** What a matmul kernel is specialised on, and the arguments that it takes. */
+
+import type { Expr, Pointer } from "../../../../compiler/loop/builder.ts";
+import type { DType } from "../../../../core/dtype.ts";
+import { allAxes } from "../../../../core/shape.ts";
+import { mostWalkedAxes } from "../../../../ir/product.ts";
+import { Layout } from "../step.ts";
+import type { EpilogueTemplate } from "./epilogue.ts";
+
+export const registerRows = 6;
+export const deepestBlock = 256;
+export const tallestTile = 1026;
+/** Rows of a transposed A that are packed together, so that whole cache lines are used. */
+export const stripRows = 8 * registerRows;
+
+export interface Shape {
+  readonly dtype: DType;
+  readonly lanes: number;
+  /** The width of a panel, in vectors. */
+  readonly vectors: number;
+  /** How A lies: in dense rows, at any two strides, or along several axes. */
+  readonly left: "rows" | "strided" | "windows";
+  /** Whether B lies in dense columns. */
+  readonly transposed: boolean;
+  readonly epilogue?: EpilogueTemplate;
+}
+
+/** A block of a matrix: its first element, and the strides between rows and between columns. */
+export interface Matrix {
+  readonly start: Pointer;
+  readonly row: Expr;
+  readonly column: Expr;
+}
+
+/** Byte offsets into a thread's scratch. */
+export const scratchAt = {
+  spill: 0,
+  /** Packed rows of A, or the offsets of its rows and levels. */
+  left: 4096,
+  panels: 4096 + 2 * stripRows * deepestBlock * 8,
+};
+
+/** The axes of A's rows and depth count from the innermost. */
+const walkNames = ["row", "depth"].flatMap((walk) =>
+  allAxes(mostWalkedAxes).flatMap((axis) => [`${walk}Size${axis}`, `${walk}Stride${axis}`]),
+);
+
+const sizeNames = ["m", "n", "k", "tileRows", "tileColumns", "blockDepth", "bRow", "bColumn"];
+
+/** The cursors are the tile's first row and column, then its offsets into A, B, C and each extra. */
+export function matmulLayout(extras: number): Layout<string> {
+  const extraNames = allAxes(extras).map((at) => `extraRow${at}`);
+  return new Layout([...sizeNames, ...walkNames, ...extraNames], 3 + extras, 5 + extras);
+}
