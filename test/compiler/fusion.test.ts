@@ -1,16 +1,18 @@
 import assert from "node:assert/strict";
 import test from "node:test";
+import { Tape } from "../../src/autodiff/tape.ts";
+import { TapeContext } from "../../src/autodiff/tape-context.ts";
 import { lower } from "../../src/compiler/lower.ts";
 import { makePlan } from "../../src/compiler/plan.ts";
 import { TracingContext } from "../../src/graph/tracing-context.ts";
-import { runIn } from "../../src/ops/context.ts";
+import { currentScope, runIn } from "../../src/ops/context.ts";
 import * as ops from "../../src/ops/index.ts";
 
-function planOf(shapes, body, fuse = true) {
+function planOf(shapes, body, fuse = true, donated = []) {
   const trace = new TracingContext("float32");
   const parameters = shapes.map((shape) => trace.addParameter({ dtype: "float32", shape }));
   const { graph } = trace.finish(runIn(trace, undefined, () => [body(...parameters)].flat()));
-  return makePlan(lower(graph), { fuse });
+  return makePlan(lower(graph), { fuse, donated });
 }
 
 const rows = { axis: [-1], keepdims: true };
@@ -28,6 +30,10 @@ const kernelCounts = {
   "layer norm, then softmax": [1, (x) => ops.softmax(layerNorm(x))],
   "a total": [2, (x) => ops.sum(ops.abs(x))],
   "a product, then bias and relu": [1, (x, b) => ops.relu(ops.add(ops.matmul(x, x), b))],
+  "a product that is kept, and its activation": [
+    1,
+    (x) => [ops.matmul(x, x), ops.tanh(ops.matmul(x, x))],
+  ],
   "an unused result": [0, (x) => [ops.exp(x), ops.reshape(x, { shape: [-1] })][1]],
 };
 
@@ -38,7 +44,55 @@ for (const [name, [count, body]] of Object.entries(kernelCounts)) {
 }
 
 test("dead buffers are used again", () => {
-  const chain = (x) => Array.from({ length: 50 }).reduce((y) => ops.tanh(y), x);
-  assert.equal(planOf([[1024]], chain, false).arenaBytes, 2 * 4096);
-  assert.equal(planOf([[1024]], chain, true).arenaBytes, 0);
+  const chain = (step) => (x) => Array.from({ length: 50 }).reduce((y) => step(y), x);
+  assert.equal(
+    planOf(
+      [[32, 32]],
+      chain((y) => ops.matmul(y, y)),
+    ).arenaBytes,
+    2 * 4096,
+  );
+  assert.equal(planOf([[32, 32]], chain(ops.tanh), false).arenaBytes, 0);
+});
+
+test("a donated parameter is overwritten only where each element is read before it is written", () => {
+  const results = (body) => planOf([[128, 128]], body, true, [0]).resultBytes.length;
+  assert.equal(
+    results((x) => ops.softmax(layerNorm(x))),
+    0,
+  );
+  assert.equal(
+    results((x) => ops.add(x, ops.matrixTranspose(x))),
+    1,
+  );
+  assert.equal(
+    results((x) => ops.add(x, ops.matmul(x, x))),
+    1,
+  );
+  assert.equal(
+    results((x) => [ops.exp(x), x]),
+    1,
+  );
+});
+
+test("a convolution and its gradients never copy their windows", () => {
+  const [image, filters] = [
+    [8, 32, 32, 16],
+    [5, 5, 16, 16],
+  ];
+  const { arenaBytes } = planOf([image, filters], (x, w) => {
+    const tape = new Tape();
+    tape.watch(x);
+    tape.watch(w);
+    const { context } = currentScope();
+    const targets = runIn(new TapeContext(context, tape), undefined, () => [
+      ops.tanh(ops.conv2d(x, w)),
+    ]);
+    return tape.gradient(context, { targets, sources: [x, w] });
+  });
+  const imageBytes = 4 * image.reduce((a, b) => a * b);
+  assert.ok(
+    arenaBytes < 5 * imageBytes,
+    `${arenaBytes / imageBytes} images, where windows take 25`,
+  );
 });

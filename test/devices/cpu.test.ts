@@ -124,7 +124,7 @@ test("AVX-512 kernels compile to masked moves and 512-bit FMA, whatever this CPU
     ["float32", "float64"].map((dtype) => run(trace, () => layer(20, dtype))),
   );
   const steps = [true, false].flatMap((fuse) =>
-    stepsOf(makePlan(lower(graph), { fuse }), target, 2),
+    stepsOf(makePlan(lower(graph), { fuse }), target, 2).flat(),
   );
   for (const [index, { source }] of steps.entries())
     file.addKernel(`kernel${index}`, source.build());
