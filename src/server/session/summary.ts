@@ -3,7 +3,14 @@
  * so it needs no memory, no tape sees it, and every fault is left for a read to raise.
  */
 
-import { bytesOf, type DType, isComplex, isHalf, realOf } from "../../core/dtype.ts";
+import {
+  bytesOf,
+  type DType,
+  type HalfDType,
+  isComplex,
+  isHalf,
+  realOf,
+} from "../../core/dtype.ts";
 import { decodeHalf } from "../../core/half.ts";
 import { HostTensor } from "../../core/host-tensor.ts";
 import type { Scalar } from "../../core/scalar.ts";
@@ -33,6 +40,9 @@ const arrayTypes = {
   float32: Float32Array,
   float64: Float64Array,
 };
+
+/** Every half float, by its bits. */
+const halves: Partial<Record<HalfDType, Float32Array>> = {};
 
 function readerOf({ contents, dtype, fault }: Handle): Reader {
   if (fault) throw fault;
@@ -68,8 +78,11 @@ async function corners({ dtype, shape }: Handle, read: Reader): Promise<object> 
 function numbersIn(bytes: Uint8Array, dtype: DType): ArrayLike<number | bigint> {
   // The copy is aligned.
   const { buffer } = new Uint8Array(bytes);
-  if (isHalf(dtype))
-    return new Float32Array(new Uint16Array(buffer)).map((bits) => decodeHalf(bits, dtype));
+  if (isHalf(dtype)) {
+    halves[dtype] ??= Float32Array.from({ length: 1 << 16 }, (_, bits) => decodeHalf(bits, dtype));
+    const table = halves[dtype];
+    return new Float32Array(new Uint16Array(buffer)).map((bits) => table[bits]);
+  }
   return new arrayTypes[realOf(dtype) as keyof typeof arrayTypes](buffer);
 }
 
