@@ -1,6 +1,7 @@
 package tensorwire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -32,6 +33,8 @@ type command struct {
 	err     error
 	// answered is made for a command whose outcome goes to a waiting caller.
 	answered chan struct{}
+	// abandoned says that the caller stopped waiting, so its error is left for Sync.
+	abandoned bool
 }
 
 // batch is a request that is sent until it is answered. The server runs it once.
@@ -121,8 +124,8 @@ func (c *channel) flush(last ...*command) {
 
 // ask sends the queue and cmd, and gives cmd's value. It lets go of the lock while it waits.
 func (c *channel) ask(ctx context.Context, cmd *command) ([]byte, error) {
-	if ctx.Err() != nil || c.alive.Err() != nil {
-		return nil, c.interruption(ctx)
+	if err := c.interruption(ctx); err != nil {
+		return nil, err
 	}
 	var value []byte
 	cmd.onValue = func(given []byte) error { value = given; return nil }
@@ -130,23 +133,24 @@ func (c *channel) ask(ctx context.Context, cmd *command) ([]byte, error) {
 	c.flush(cmd)
 	outage := c.outage
 	c.Unlock()
-	defer c.Lock()
 	select {
 	case <-cmd.answered:
-		return value, cmd.err
 	case <-outage.began:
-		return nil, outage.err
 	case <-ctx.Done():
 	case <-c.alive.Done():
 	}
-	return nil, c.interruption(ctx)
+	c.Lock()
+	select {
+	case <-cmd.answered:
+		return value, cmd.err
+	default:
+		cmd.abandoned = true
+		return nil, cmp.Or(c.interruption(ctx), outage.err)
+	}
 }
 
 func (c *channel) interruption(ctx context.Context) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	return context.Cause(c.alive)
+	return cmp.Or(ctx.Err(), context.Cause(c.alive))
 }
 
 // drain waits until the server has checked all that is queued.
@@ -278,25 +282,26 @@ func (c *channel) fail(cmd *command, err error) {
 	if at := slices.IndexFunc(cmd.inputs, func(h *handle) bool { return h != nil && h.err != nil }); at >= 0 {
 		err, isOwn = cmd.inputs[at].err, false
 	}
-	if cmd.answered != nil {
-		cmd.err = err
-		return
-	}
+	// A command of a trace can be sent more than once.
 	if cmd.err != nil {
 		return
 	}
 	cmd.err = err
+	isAsked := cmd.answered != nil
+	if isOwn && (!isAsked || cmd.abandoned) && len(c.unreported) < mostUnreported {
+		c.unreported = append(c.unreported, err)
+	}
+	if isAsked {
+		return
+	}
+	if isOwn {
+		cmd.site.blame(own)
+	}
 	for _, output := range cmd.outputs {
 		output.err = err
 	}
 	if len(cmd.outputs) == 0 && c.failedStep == nil {
 		c.failedStep = err
-	}
-	if isOwn {
-		cmd.site.blame(own)
-		if len(c.unreported) < mostUnreported {
-			c.unreported = append(c.unreported, err)
-		}
 	}
 }
 

@@ -114,7 +114,14 @@ func TestAContextEndsTheWaitButNotTheWork(t *testing.T) {
 		cancel()
 		expectError(t, err, context.DeadlineExceeded)
 	}
+	// The server tells only one read of a failed step, and nobody waits for this one.
+	s.Assign(count, s.Take(count, tw.FromSlice(s.Scope, []int64{5})))
+	short, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+	defer cancel()
+	_, err := tw.Read[float32](short, count)
+	expectError(t, err, context.DeadlineExceeded)
 	close(release)
+	expectError(t, s.Sync(ctx), tw.ErrOutOfRange, "left as they were")
 	expectFloats(t, count, 2)
 }
 
