@@ -10,7 +10,8 @@ import { device, scratchFolder } from "../support.ts";
 
 const root = fileURLToPath(new URL("../..", import.meta.url));
 const client = join(root, "clients/go");
-const skip = spawnSync("go", ["version"]).status !== 0 && "Go is not installed";
+// The package `unique` came with Go 1.23.
+const skip = spawnSync("go", ["list", "unique"]).status !== 0 && "needs Go 1.23 or later";
 
 const token = "a test's token";
 const app = await buildApp(device, { token });
