@@ -8,18 +8,20 @@ import { version } from "../core/version.ts";
 import { CpuDevice } from "../devices/cpu/device.ts";
 import type { Device } from "../devices/device.ts";
 import { runIn } from "../ops/context.ts";
+import { add } from "../ops/table/elementwise/arithmetic.ts";
 import { matmul } from "../ops/table/linalg/matmul.ts";
 import { EagerContext } from "../runtime/eager-context.ts";
 import { defaultMemoryLimit } from "../runtime/memory-account.ts";
 import { PlanCache } from "../runtime/plan-cache.ts";
 import { cpuOptions, type DeviceFlags, deviceFlags } from "./options.ts";
 
+/** The sum makes it compile the generic float32 kernels too, which then stay in the cache. */
 async function selfTest(device: Device): Promise<void> {
   const context = new EagerContext(new PlanCache(device));
   const matrix = context.upload(HostTensor.of("float32", [2, 2], [1, 2, 3, 4]));
-  const [product] = runIn(context, undefined, () => [matmul(matrix, matrix)]);
+  const [product] = runIn(context, undefined, () => [add(matmul(matrix, matrix), matrix)]);
   const values = (await context.download(product)).values().join(", ");
-  if (values !== "7, 10, 15, 22")
+  if (values !== "8, 12, 18, 26")
     throw new StatusError("INTERNAL", `a test product came out as ${values}`);
 }
 
