@@ -19,5 +19,7 @@ if ! cmp -s requirements.txt .venv/.installed; then
 fi
 
 npm run --silent build
+# As pip does for an install that is not editable.
+.venv/bin/python -m compileall -q clients/python/tensorwire
 # With .venv on PATH, the client can then start a private server.
 ln -sf ../../dist/cli/main.js .venv/bin/tensorwire

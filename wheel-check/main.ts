@@ -1,38 +1,53 @@
-/** The release checks. Exits with 2 if any fails. */
+/** The release checks, on the checkout in the working directory. Exits with 2 if any fails. */
 
-import { execFileSync } from "node:child_process";
-import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
+import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { formatByteSize } from "../src/core/byte-size.ts";
-import { npmPinProblems, pythonPinProblems } from "./pins.ts";
-import { type Artifact, sizeProblems } from "./sizes.ts";
+import { Argument, Command } from "commander";
+import { type Check, isInstalled } from "./check.ts";
+import { imageChecks } from "./image.ts";
+import { installChecks } from "./installs/checks.ts";
+import { pinChecks } from "./pins/checks.ts";
+import { Release } from "./release.ts";
+import { sizeChecks } from "./sizes.ts";
 
-const text = (path: string): string => readFileSync(path, "utf8");
-const python = (...args: string[]): string =>
-  execFileSync(".venv/bin/python", args, { encoding: "utf8", stdio: "pipe" });
+const gates: Record<string, (release: Release) => Check[]> = {
+  pins: pinChecks,
+  sizes: sizeChecks,
+  installs: installChecks,
+  image: imageChecks,
+};
 
-const listZip = `import json, sys, zipfile
-print(json.dumps([{"path": f.filename, "bytes": f.compress_size} for f in zipfile.ZipFile(sys.argv[1]).filelist]))`;
+type Outcome = "passed" | "failed" | "skipped";
 
-function buildWheel(): Artifact {
-  const folder = mkdtempSync(join(tmpdir(), "tensorwire-wheel-"));
+async function attempt(check: Check): Promise<[Outcome, string]> {
+  const missing = check.needs?.find((program) => !isInstalled(program));
+  if (missing) return [process.env.CI ? "failed" : "skipped", `${missing} is not installed`];
   try {
-    python("-m", "build", "--wheel", "--no-isolation", "--outdir", folder, "clients/python");
-    const [name] = readdirSync(folder);
-    const path = join(folder, name);
-    return { name, bytes: statSync(path).size, files: JSON.parse(python("-c", listZip, path)) };
-  } finally {
-    rmSync(folder, { recursive: true });
+    return ["passed", await check.run()];
+  } catch (error) {
+    return ["failed", (error as Error).message];
   }
 }
 
-const wheel = buildWheel();
-const problems = [
-  ...sizeProblems(wheel, process.env.TENSORWIRE_WHEEL_LIMIT || "150k"),
-  ...npmPinProblems(JSON.parse(text("package.json")), JSON.parse(text("package-lock.json"))),
-  ...pythonPinProblems(text("requirements.in"), text("requirements.txt")),
-];
-for (const problem of problems) console.error(problem);
-if (problems.length > 0) process.exitCode = 2;
-else console.log(`${wheel.name} is ${formatByteSize(wheel.bytes)}; all pins are exact and locked`);
+async function main(chosen: string[]): Promise<void> {
+  const scratch = mkdtempSync(join(tmpdir(), "tensorwire-release-"));
+  process.once("exit", () => rmSync(scratch, { recursive: true, force: true }));
+  process.once("SIGINT", () => process.exit(130));
+  const release = new Release(process.cwd(), scratch);
+  for (const gate of new Set(chosen)) {
+    for (const check of gates[gate](release)) {
+      const start = performance.now();
+      const [outcome, findings] = await attempt(check);
+      const seconds = Math.round((performance.now() - start) / 1000);
+      console.log(`${outcome.padEnd(8)}${gate}, ${check.title} (${seconds} s): ${findings}`);
+      if (outcome === "failed") process.exitCode = 2;
+    }
+  }
+}
+
+const names = Object.keys(gates);
+await new Command("wheel-check")
+  .addArgument(new Argument("[gates...]", "which to run").choices(names).default(names, "all"))
+  .action(main)
+  .parseAsync();

@@ -1,0 +1,22 @@
+# TENSORWIRE_TOKEN=secret docker compose -f deploy/compose.yaml up --build
+name: tensorwire
+
+services:
+  tensorwire:
+    build: ..
+    environment:
+      TENSORWIRE_TOKEN: ${TENSORWIRE_TOKEN:?choose a token and set TENSORWIRE_TOKEN}
+    ports:
+      # There is no TLS, so only this machine is let in until you say otherwise.
+      - 127.0.0.1:7420:7420
+    volumes:
+      - kernels:/home/tensorwire/.cache
+    # The C compiler writes its temporary files there.
+    tmpfs: /tmp
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: [no-new-privileges:true]
+    restart: unless-stopped
+
+volumes:
+  kernels:
