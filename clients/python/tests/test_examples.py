@@ -1,17 +1,20 @@
-"""Runs the examples, and the Python in the docs."""
+"""Runs the examples, and the Python and `curl` in the docs."""
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 
 import pytest
 from conftest import ROOT
 
-PAGES = [
-    page
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if "```python" in page.read_text()
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [page for page in MANUAL if "```python" in page.read_text()]
+REQUESTS = [
+    pytest.param(*request, id=page.name)
+    for page in MANUAL
+    for request in re.findall(r"^(curl (?:.*\\\n)*.*)\n(?:# (.*))?", page.read_text(), re.MULTILINE)
 ]
 
 
@@ -38,6 +41,26 @@ def test_the_docs_print_what_they_say(server, page):
     """A comment after `print(...)` is the line that it prints."""
     code = "".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
     assert output_of(server, "-c", code).splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+@pytest.mark.parametrize(("command", "reply"), REQUESTS)
+def test_curl_gets_what_the_docs_say(server, command, reply):
+    """A comment under the command is its reply."""
+    assert "localhost:7420" in command
+    command = command.replace("localhost:7420", server.url.removeprefix("http://"))
+    assert subprocess.check_output(command, shell=True, text=True).strip() == reply
+
+
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
 
 
 def test_float32_maths_is_within_4_ulp(server):
