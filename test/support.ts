@@ -21,7 +21,7 @@ export const targets = [
 ];
 
 export function eager(on = device, fusion = "background", options = {}) {
-  return new EagerContext(new PlanCache(on, fusion), options);
+  return new EagerContext(new PlanCache(on, { fusion }), options);
 }
 
 export function run(context, body) {

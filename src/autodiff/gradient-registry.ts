@@ -25,7 +25,7 @@ export class GradientRegistry {
   find(signature: Signature): Entry | undefined {
     const { op } = signature;
     // Such a function's parts have no shapes until it runs, so it cannot be taken apart here.
-    if (op === "call" && isMeasured(signature)) return byRunningAgain;
+    if (findOp(op).inlined && isMeasured(signature)) return byRunningAgain;
     return this.overrides.get(op) ?? findOp(op).gradient;
   }
 

@@ -28,6 +28,18 @@ export function byteSize(text: string): number {
 }
 
 /** A flag may be repeated, but the environment has only one value, so commas also part them. */
+export function commaList(text: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, ...text.split(",").flatMap((item) => item.trim() || [])];
+}
+
+export function someOf(choices: readonly string[]): typeof commaList {
+  return (text, earlier) => {
+    const chosen = commaList(text, earlier);
+    if (chosen.every((item) => choices.includes(item))) return chosen;
+    throw new InvalidArgumentError(`Expected one of ${choices.join(", ")}.`);
+  };
+}
+
 export function origins(text: string, earlier: readonly string[] = []): string[] {
   try {
     return [...earlier, ...(text.match(/[^\s,]+/g) ?? []).map(parseOrigin)];

@@ -4,14 +4,18 @@ import { Command, Option } from "commander";
 import { destination, levels, pino } from "pino";
 import { StatusError } from "../core/status.ts";
 import { CpuDevice } from "../devices/cpu/device.ts";
+import { type PassName, passNames } from "../graph/optimizer.ts";
 import { buildApp } from "../server/app.ts";
+import { Plugins } from "../server/plugins/plugins.ts";
 import {
   byteSize,
+  commaList,
   cpuOptions,
   type DeviceFlags,
   deviceFlags,
   flag,
   origins,
+  someOf,
   wholeNumber,
 } from "./options.ts";
 
@@ -22,6 +26,8 @@ interface ServeFlags extends DeviceFlags {
   readonly corsOrigin?: string[];
   readonly memoryLimit?: number;
   readonly sessionMemoryLimit?: number;
+  readonly plugin?: string[];
+  readonly disablePass?: PassName[];
   readonly logLevel: string;
   readonly exitWithStdin?: boolean;
 }
@@ -34,7 +40,8 @@ async function serve(flags: ServeFlags): Promise<void> {
   const device = await CpuDevice.open(cpuOptions(flags));
   if (device.disk.problem)
     logger.warn(`kernels will not outlast this process: ${device.disk.problem}`);
-  const app = await buildApp(device, { ...flags, token: token?.trim(), logger });
+  const plugins = await Plugins.load(flags.plugin ?? []);
+  const app = await buildApp(device, { ...flags, token: token?.trim(), plugins, logger });
   const url = await app.listen({ host, port }).catch((error: NodeJS.ErrnoException) => {
     const cause =
       error.code === "EADDRINUSE"
@@ -69,6 +76,11 @@ export function serveCommand(): Command {
       "--session-memory-limit <size>",
       "tensor memory for each session, as 512M or 4G",
     ).argParser(byteSize),
+    flag("--plugin <file>", "load a JavaScript plugin; repeatable").argParser(commaList),
+    flag(
+      "--disable-pass <name>",
+      `switch off one of ${passNames.join(", ")}; repeatable`,
+    ).argParser(someOf(passNames)),
     flag("--log-level <level>", "the least level to log")
       .default("info")
       .choices([...Object.keys(levels.values), "silent"]),

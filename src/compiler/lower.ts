@@ -30,7 +30,7 @@ class LoweringContext implements Context {
     const { lower, compose } = findOp(signature.op);
     const outer = builder.site;
     // A fault is blamed on the op that the user wrote, not on its parts or the function around it.
-    if (outer.op === "call") builder.site = { node: outer.node, op: signature.op, origin };
+    if (findOp(outer.op).inlined) builder.site = { node: outer.node, op: signature.op, origin };
     try {
       if (!lower) return [...runIn(this, origin, () => compose?.(inputs, signature.attrs) ?? [])];
       const { outputs } = signature;
@@ -67,8 +67,8 @@ export function lower(graph: Graph): PrimitiveGraph {
   const parameters: Tensor[] = graph.parameters.map(
     (spec, index) => new LoweredTensor(builder.parameter(index, spec as KnownSpec)),
   );
-  const outputs = graph.evaluate(parameters, ({ signature }, inputs, node) => {
-    builder.site = { node, op: signature.op };
+  const outputs = graph.evaluate(parameters, ({ signature, source, origin }, inputs, at) => {
+    builder.site = { node: source ?? at, op: signature.op, origin };
     return new LoweringContext(builder, signature.defaultFloat).execute(signature, inputs);
   });
   return builder.finish(outputs.map(valueIn));

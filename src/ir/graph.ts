@@ -25,6 +25,8 @@ export interface GraphNode {
   readonly inputs: readonly Edge[];
   /** The line of the user's program that ran the op, for errors that appear later. */
   readonly origin?: string;
+  /** In an optimised graph, the index of the node that this one came from. */
+  readonly source?: number;
 }
 
 let graphsMade = 0;
@@ -55,4 +57,14 @@ export class Graph {
   outputSpecs(): TensorSpec[] {
     return this.evaluate(this.parameters, (node) => node.signature.outputs);
   }
+}
+
+export function graphOfOp(signature: Signature): Graph {
+  const { inputs, outputs } = signature;
+  const node = { signature, inputs: inputs.map((_, edge) => edge) };
+  return new Graph(
+    inputs,
+    [node],
+    outputs.map((_, at) => inputs.length + at),
+  );
 }

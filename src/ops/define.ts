@@ -81,6 +81,7 @@ export interface Definition<I extends Names, S extends Schema> extends Descripti
 export interface MultiDefinition<I extends Names, S extends Schema> extends Description<I, S> {
   readonly outputs: readonly string[] | "list";
   readonly interpreted?: boolean;
+  readonly inlined?: boolean;
   infer?(args: Named<I, S, TensorSpec> & { defaultFloat: DType }): readonly TensorSpec[];
   lower?(
     args: Named<I, S, Value> & { p: PrimitiveBuilder; outputs: readonly KnownSpec[] },
@@ -115,6 +116,7 @@ interface Untyped extends Omit<Description<Names, Schema>, "measure"> {
   readonly measure?: (args: Attrs) => Tensor;
   readonly outputs: readonly string[] | "list";
   readonly interpreted?: boolean;
+  readonly inlined?: boolean;
   readonly infer?: Rule<TensorSpec>;
   readonly lower?: Rule<Value>;
   readonly compose?: Rule<Tensor>;
@@ -153,6 +155,7 @@ function register(definition: Untyped): (args: readonly unknown[]) => Tensor[] {
     positional: definition.positional ?? [...inputs.map(({ name }) => name), ...leading],
     placed: definition.placed ?? false,
     interpreted: definition.interpreted ?? false,
+    inlined: definition.inlined ?? false,
     checksValues: definition.checksValues ?? false,
     infer(specs, given, defaultFloat) {
       if (infer) return listed(infer(named(inputs, specs, { ...given, defaultFloat })));

@@ -11,7 +11,7 @@ function throughCalls(test: (signature: Signature) => boolean) {
     return found;
   };
   const inOp = (signature: Signature): boolean =>
-    signature.op === "call" ? inGraph(signature.attrs.function as Graph) : test(signature);
+    findOp(signature.op).inlined ? inGraph(signature.attrs.function as Graph) : test(signature);
   return { inGraph, inOp };
 }
 

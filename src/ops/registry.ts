@@ -68,6 +68,8 @@ export interface OpRecord {
   measure?(inputs: readonly Tensor[], attrs: Attrs): Tensor;
   /** Its work depends on values, so the runtime's interpreter runs it. */
   readonly interpreted: boolean;
+  /** It only runs its attr `function`, whose ops stand in its place before a graph is planned. */
+  readonly inlined: boolean;
   /** Any other op has `lower` or `compose`. */
   lower?(
     p: PrimitiveBuilder,

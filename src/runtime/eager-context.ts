@@ -11,8 +11,9 @@ import { isKnown, type Shape } from "../core/shape.ts";
 import { byteSize, formatSpec, type KnownSpec, sameSpec, type TensorSpec } from "../core/spec.ts";
 import { attributed, invalid, StatusError } from "../core/status.ts";
 import { leakedTensorError, TracedTensor } from "../graph/tracing-context.ts";
-import type { Signature } from "../ir/graph.ts";
+import { graphOfOp, type Signature } from "../ir/graph.ts";
 import type { Context, Tensor, Variable } from "../ops/context.ts";
+import { isDynamic } from "../ops/dynamic.ts";
 import { requireAddressable } from "../ops/signature.ts";
 
 import { agreed } from "../ops/table/control.ts";
@@ -179,6 +180,16 @@ export class EagerContext implements Context, HandleOwner {
   async sync(): Promise<void> {
     await this.flush();
     this.faults.raiseAny();
+  }
+
+  /** The code of the kernels that an op compiles to. */
+  sourceOf(signature: Signature): Promise<string> {
+    if (isDynamic(signature)) {
+      const message =
+        "what branches, loops or has sizes that depend on values is compiled in parts as it runs, and has no one source; profile it, or ask for the source of a part";
+      throw new StatusError("FAILED_PRECONDITION", message);
+    }
+    return this.plans.source(graphOfOp(signature), this.runner.evaluate);
   }
 
   /** Waits for queued work, so that the profile holds only what follows. */

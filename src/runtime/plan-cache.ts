@@ -4,7 +4,10 @@ import { LRUCache } from "lru-cache";
 import { lower } from "../compiler/lower.ts";
 import { makePlan, type Plan } from "../compiler/plan.ts";
 import type { Device, Executable } from "../devices/device.ts";
-import type { FaultSite, PrimitiveGraph } from "../ir/primitives.ts";
+import { Optimizer } from "../graph/optimizer.ts";
+import type { Evaluator } from "../graph/properties.ts";
+import type { Graph } from "../ir/graph.ts";
+import type { FaultSite, PrimitiveGraph, PrimitiveNode } from "../ir/primitives.ts";
 import type { PendingGraph } from "./pending.ts";
 
 /** When fused kernels are made. Results are the same in every mode. */
@@ -14,6 +17,10 @@ export type Fusion = "background" | "always" | "never";
 const worthFusingAtOnce = 1 << 20;
 
 const mostCachedPrimitives = 500_000;
+
+/** A node takes about a kilobyte, with its share of the plans. */
+const weightOf = ({ primitive }: PrimitiveNode): number =>
+  1 + (primitive.kind === "constant" ? primitive.bytes.length >> 9 : 0);
 
 const bytesNeeded = (plan: Plan): number =>
   plan.resultBytes.reduce((a, b) => a + b, plan.arenaBytes);
@@ -83,26 +90,49 @@ export class CompiledGraph {
   }
 }
 
+export interface PlanCacheOptions {
+  readonly fusion?: Fusion;
+  readonly optimizer?: Optimizer;
+  /** The graph then stays on generic kernels. */
+  readonly onFusionError?: (error: unknown) => void;
+}
+
 export class PlanCache {
+  readonly fusion: Fusion;
+  readonly onFusionError: (error: unknown) => void;
+  private readonly optimizer: Optimizer;
   private readonly graphs = new LRUCache<string, CompiledGraph>({
     max: 1024,
     maxSize: mostCachedPrimitives,
-    sizeCalculation: ({ primitives }) => primitives.nodes.length + 1,
+    sizeCalculation: ({ primitives }) =>
+      primitives.nodes.reduce((sum, node) => sum + weightOf(node), 1),
   });
 
   constructor(
     readonly device: Device,
-    readonly fusion: Fusion = "background",
-    /** The graph then stays on generic kernels. */
-    readonly onFusionError: (error: unknown) => void = () => {},
-  ) {}
+    options: PlanCacheOptions = {},
+  ) {
+    this.fusion = options.fusion ?? "background";
+    this.optimizer = options.optimizer ?? new Optimizer();
+    this.onFusionError = options.onFusionError ?? (() => {});
+  }
 
-  get({ key, build, donated }: Pick<PendingGraph, "key" | "build" | "donated">): CompiledGraph {
-    let compiled = this.graphs.get(key);
-    if (!compiled) {
-      compiled = new CompiledGraph(lower(build()), donated, this);
-      this.graphs.set(key, compiled);
-    }
+  find(key: string): CompiledGraph | undefined {
+    return this.graphs.get(key);
+  }
+
+  async add({ key, build, donated }: PendingGraph, evaluate: Evaluator): Promise<CompiledGraph> {
+    const compiled = new CompiledGraph(await this.lower(build(), evaluate), donated, this);
+    this.graphs.set(key, compiled);
     return compiled;
+  }
+
+  /** The code of the graph's fused kernels. */
+  async source(graph: Graph, evaluate: Evaluator): Promise<string> {
+    return this.device.source(makePlan(await this.lower(graph, evaluate), { fuse: true }));
+  }
+
+  private async lower(graph: Graph, evaluate: Evaluator): Promise<PrimitiveGraph> {
+    return lower(await this.optimizer.optimize(graph, this.device.description.type, evaluate));
   }
 }

@@ -4,7 +4,9 @@ import { releaseAll } from "../core/counted.ts";
 import type { Scalar } from "../core/scalar.ts";
 import { asStatus, StatusError } from "../core/status.ts";
 import type { CheckFailure, Executable } from "../devices/device.ts";
+import type { Evaluator } from "../graph/properties.ts";
 import { isDynamic } from "../ops/dynamic.ts";
+import { evaluate } from "./evaluate.ts";
 import type { Handle } from "./handle.ts";
 import { type MemoryAccount, Storage } from "./memory-account.ts";
 import { type PendingGraph, type PendingOp, pendingGraph } from "./pending.ts";
@@ -22,6 +24,10 @@ export class Runner {
     /** Fills the outputs of a dynamic op, or rejects. */
     private readonly interpret: (op: PendingOp) => Promise<void>,
   ) {}
+
+  /** For the passes. Its memory is charged to this session, and closing the session stops it. */
+  readonly evaluate: Evaluator = (graph) =>
+    evaluate(graph, this.plans.device, this.account, this.signal);
 
   /** Takes over the ops' references. Errors end up in the handles; it never rejects. */
   async run(ops: readonly PendingOp[]): Promise<void> {
@@ -80,7 +86,7 @@ export class Runner {
 
   private async execute(ops: readonly PendingOp[], graph: PendingGraph): Promise<void> {
     const { account, plans, signal, profile } = this;
-    const compiled = plans.get(graph);
+    const compiled = plans.find(graph.key) ?? (await plans.add(graph, this.evaluate));
     if (profile) await compiled.whenFused();
     const executable = await compiled.executable(account.available);
     const { resultBytes, arenaBytes, outputs } = executable.plan;

@@ -10,12 +10,14 @@ import fastify, {
 import { invalid, quote, StatusError } from "../core/status.ts";
 import { version } from "../core/version.ts";
 import type { Device } from "../devices/device.ts";
+import { Optimizer, type PassName } from "../graph/optimizer.ts";
 import { defaultMemoryLimit } from "../runtime/memory-account.ts";
 import { type Fusion, PlanCache } from "../runtime/plan-cache.ts";
 import { requireToken } from "./auth.ts";
 import { allowOrigins } from "./cors.ts";
 import { referenceRoutes } from "./docs/reference.ts";
 import { withNamedSchemas } from "./openapi.ts";
+import type { Plugins } from "./plugins/plugins.ts";
 import { opRoutes } from "./routes/ops.ts";
 import type { App } from "./routes/schemas.ts";
 import { serviceRoutes } from "./routes/service.ts";
@@ -31,6 +33,8 @@ export interface AppOptions {
   readonly memoryLimit?: number;
   readonly sessionMemoryLimit?: number;
   readonly fusion?: Fusion;
+  readonly disablePass?: readonly PassName[];
+  readonly plugins?: Plugins;
   readonly logger?: FastifyBaseLogger;
 }
 
@@ -57,9 +61,12 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
     frameworkErrors: replyWithError,
   }).withTypeProvider<TypeBoxTypeProvider>();
 
-  const plans = new PlanCache(device, options.fusion, (err) =>
-    app.log.warn({ err }, "a graph stays on generic kernels"),
-  );
+  const plans = new PlanCache(device, {
+    fusion: options.fusion,
+    optimizer: new Optimizer(options.disablePass, options.plugins?.passes),
+    onFusionError: (err) => app.log.warn({ err }, "a graph stays on generic kernels"),
+  });
+  app.addHook("onClose", async () => options.plugins?.close());
   const limits = {
     server: options.memoryLimit ?? defaultMemoryLimit(),
     session: options.sessionMemoryLimit ?? Infinity,

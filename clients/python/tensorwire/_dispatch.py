@@ -49,7 +49,7 @@ def run_many(
     session = session or session_of(operands)
     # Tensors made here from arrays must stay alive until their op is in the queue.
     given = [_as_operand(x, session) for x in operands]
-    kinds, values = zip(*map(_split, given), strict=True) if given else ((), ())
+    kinds, values = zip(*map(split, given), strict=True) if given else ((), ())
     key: Key = (name, attrs, *kinds)
     try:
         prepared = session.signatures.get(key)
@@ -209,7 +209,7 @@ def _as_operand(value: Any, session: Session) -> Any:
     return _transfer.to_tensor(value, None, session)
 
 
-def _split(operand: Any) -> tuple[object, object]:
+def split(operand: Any) -> tuple[object, object]:
     """An operand's part in the signature, and its part in the command."""
     if isinstance(operand, _tensor.TracedFloat):
         return float, [operand._id]
@@ -220,6 +220,11 @@ def _split(operand: Any) -> tuple[object, object]:
     if type(operand) is complex:
         return complex, (operand.real, operand.imag)
     return type(operand), operand
+
+
+def tagged(kind: object, value: object) -> object:
+    """The parts that `split` gave, as an operand of an op that is not prepared."""
+    return {_KINDS[kind]: value} if isinstance(kind, type) else value
 
 
 def _within(value: Any, low: int, high: int) -> bool:
@@ -256,10 +261,7 @@ def _run_unprepared(
     name, attrs, *kinds = key
     channel = session.channel
     first = next(_open_ended_ids) if count is None else channel.reserve_ids(count)
-    operands = [
-        {_KINDS[kind]: value} if isinstance(kind, type) else value
-        for kind, value in zip(kinds, values, strict=True)
-    ]
+    operands = list(map(tagged, kinds, values))
     options: dict[str, Any] = {"attrs": dict(_plain(attrs, str(name))), "outputs": count}
 
     if session.traces and name == "reshape" and None in np.atleast_1d(options["attrs"]["shape"]):

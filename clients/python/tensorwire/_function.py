@@ -14,6 +14,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 import numpy as np
 
 from . import _dispatch, _errors, _nest, _transfer
+from ._drawing import GraphPicture
 from ._dtypes import float64
 from ._session import Session
 from ._spec import Spec, TensorSpec
@@ -91,9 +92,31 @@ class Function(Generic[P, R]):
             weakref.finalize(instance, self._methods.pop, id(instance), None)
             method = self._methods[id(instance)] = _Method(self._f, None)
             method._signature = self._signature
-        return types.MethodType(method, instance)
+        return _Bound(method, instance)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        trace, operands = self._select(args, kwargs)
+        return trace.call(operands)  # type: ignore[no-any-return]
+
+    def graph(self, *args: P.args, **kwargs: P.kwargs) -> GraphPicture:
+        """The graph that these arguments select, traced if need be but not run."""
+        trace, _ = self._select(args, kwargs)
+        return GraphPicture(trace)
+
+    def source(self, *args: P.args, **kwargs: P.kwargs) -> str:
+        """The generated code of the kernels that a call with these arguments would run."""
+        trace, operands = self._select(args, kwargs)
+        tagged = [_dispatch.tagged(*_dispatch.split(x)) for x in operands]
+        return str(trace.session.channel.ask("source", trace.id, tagged))
+
+    def _repr_svg_(self) -> str | None:
+        """The trace that was used last."""
+        trace = next(reversed(self._traces.values()), None)
+        if trace is None or trace.session.channel.closed:
+            return None
+        return GraphPicture(trace).svg
+
+    def _select(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Trace, list[Any]]:
         leaves, structure = _nest.flatten((args, dict(sorted(kwargs.items()))))
         session = _dispatch.session_of(leaves)
         if self._signature:
@@ -117,7 +140,7 @@ class Function(Generic[P, R]):
             if len(self._traces) > MOST_TRACES:
                 self._traces.popitem(last=False)
         self._traces.move_to_end(key)
-        return trace.call([leaves[at] for at in data])  # type: ignore[no-any-return]
+        return trace, [leaves[at] for at in data]
 
     def _trace(
         self,
@@ -136,15 +159,12 @@ class Function(Generic[P, R]):
             args, kwargs = _nest.unflatten(structure, traced)
             return self._f(*args, **kwargs)
 
-        self._note_trace(structure, leaves, keys)
-        return Trace(
-            session,
-            [session.spec(float64, ()) if keys[at] is float else keys[at] for at in data],
-            body,
-        )
-
-    def _note_trace(self, structure: _nest.Structure, leaves: list[Any], keys: list[Any]) -> None:
         names = _argument_names(self._f, structure)
+        self._note_trace(names, leaves, keys)
+        specs = [session.spec(float64, ()) if keys[at] is float else keys[at] for at in data]
+        return Trace(session, specs, body, [names[at] for at in data])
+
+    def _note_trace(self, names: list[str], leaves: list[Any], keys: list[Any]) -> None:
         before, now = self._latest, dict(zip(names, map(_describe, leaves, keys), strict=True))
         self.trace_count, self._latest = self.trace_count + 1, now
         if before is not None:
@@ -171,12 +191,26 @@ class Function(Generic[P, R]):
 class _Method(Function[..., Any]):
     """Holds its instance only during a call, so that it does not keep it alive."""
 
-    def __call__(self, instance: object, /, *args: Any, **kwargs: Any) -> Any:
-        outer, self._f = self._f, types.MethodType(vars(self)["__wrapped__"], instance)
+    def _select(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Trace, list[Any]]:
+        outer, self._f = self._f, types.MethodType(vars(self)["__wrapped__"], args[0])
         try:
-            return super().__call__(*args, **kwargs)
+            return super()._select(args[1:], kwargs)
         finally:
             self._f = outer
+
+
+class _Bound:
+    """A traced method of one instance."""
+
+    def __init__(self, method: _Method, instance: object) -> None:
+        self.__func__, self.__self__ = method, instance
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.__func__(self.__self__, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(object.__getattribute__(self, "__func__"), name)
+        return functools.partial(found, self.__self__) if name in ("graph", "source") else found
 
 
 def _describe(leaf: Any, key: object) -> str:

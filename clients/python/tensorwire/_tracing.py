@@ -22,9 +22,14 @@ class Trace(Remote):
     """A function on the server, and the shape of what its Python source returned."""
 
     def __init__(
-        self, session: Session, parameters: Sequence[Spec], body: Callable[[list[Tensor]], Any]
+        self,
+        session: Session,
+        parameters: Sequence[Spec],
+        body: Callable[[list[Tensor]], Any],
+        names: Sequence[str] = (),
     ) -> None:
         super().__init__(session)
+        self.names = names
         channel = session.channel
         first = channel.reserve_ids(len(parameters))
         channel.ask(

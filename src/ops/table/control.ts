@@ -4,7 +4,7 @@ import { booleans, type DType, isDifferentiable, requireDType } from "../../core
 import { allAxes, mergeShapes, requireRank, shapesAgree } from "../../core/shape.ts";
 import { formatSpec, type TensorSpec } from "../../core/spec.ts";
 import { invalid, StatusError } from "../../core/status.ts";
-import { Graph, type Signature } from "../../ir/graph.ts";
+import { type Graph, graphOfOp, type Signature } from "../../ir/graph.ts";
 import { apply } from "../apply.ts";
 import * as attr from "../attrs.ts";
 import { currentScope, runIn, Tensor, temporary } from "../context.ts";
@@ -63,6 +63,7 @@ export const call = defineMultiOp({
   attrs: { function: attr.graph("The function to call.") },
   outputs: "list",
   checksValues: true,
+  inlined: true,
   compose: ({ args, function: graph }) => replay(graph, args),
 });
 
@@ -70,13 +71,7 @@ const singleOpGraphs = new WeakMap<Signature, Graph>();
 
 /** The path that an op took is known only as it runs, so its gradient runs it again, on a tape. */
 export const byRunningAgain: GradientRule = ({ signature, inputs, upstreams, wanted }) => {
-  const graph =
-    singleOpGraphs.get(signature) ??
-    new Graph(
-      signature.inputs,
-      [{ signature, inputs: allAxes(inputs.length) }],
-      signature.outputs.map((_, index) => inputs.length + index),
-    );
+  const graph = singleOpGraphs.get(signature) ?? graphOfOp(signature);
   singleOpGraphs.set(signature, graph);
   const sources = allAxes(inputs.length).filter((index) => wanted[index]);
   const targets = allAxes(upstreams.length).filter((index) => upstreams[index]);
@@ -184,6 +179,7 @@ export const customGradient = defineMultiOp({
     backward: attr.graph("Takes a gradient for each result, and gives one for each source."),
   },
   outputs: "list",
+  checksValues: true,
   infer({ args, results, backward, defaultFloat }) {
     const sources = args.slice(results, results + backward.outputs.length);
     const gradients = resultSpecs(backward, args.toSpliced(results, sources.length), defaultFloat);

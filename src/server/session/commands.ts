@@ -3,8 +3,10 @@
 import { Accumulator } from "../../autodiff/accumulator.ts";
 import { Tape } from "../../autodiff/tape.ts";
 import { asStatus, attributed, invalid, quote } from "../../core/status.ts";
+import { toDot, toSvg } from "../../graph/drawing.ts";
 import * as attr from "../../ops/attrs.ts";
 import { Tensor, Variable } from "../../ops/context.ts";
+import { TracedFunction } from "../../ops/function.ts";
 import type { Handle } from "../../runtime/handle.ts";
 import {
   decodeFields,
@@ -21,6 +23,7 @@ import { summarize } from "./summary.ts";
 type Command = (session: SessionState, args: readonly unknown[]) => unknown;
 
 const longestOrigin = 1024;
+const longestLabel = 80;
 
 function option<T>(options: Fields, name: string, type: attr.Attr<T>, absent: T): T {
   return attributed(name, () => type.parse(options[name] ?? absent));
@@ -227,6 +230,21 @@ const commands: Readonly<Record<string, Command>> = {
   },
 
   sync: ({ eager }) => eager.sync().then(() => true),
+
+  draw({ objects }, [id, format, names]) {
+    const labels = attr
+      .list(attr.string(), "")
+      .parse(names ?? [])
+      .map((name) => name.slice(0, longestLabel));
+    const dot = toDot(objects.get(id, TracedFunction).graph, labels);
+    return attr.choice(["dot", "svg"], "").parse(format) === "dot" ? dot : toSvg(dot);
+  },
+
+  source({ objects, eager }, [id, operands]) {
+    const tagged = decodeList(operands, "operands");
+    const [{ signature }] = PreparedOp.check(objects, eager, "call", { function: id }, tagged);
+    return eager.sourceOf(signature);
+  },
 
   profile: ({ eager }) => eager.startProfile().then(() => true),
 

@@ -40,7 +40,7 @@ export class PreparedOp {
 
   private constructor(
     private readonly objects: ObjectTable,
-    private readonly signature: Signature,
+    readonly signature: Signature,
     private readonly kinds: readonly (ScalarKind | null)[],
     /** For an op that runs functions: they, and the extra inputs and outputs that they bring. */
     private readonly functions: readonly TracedFunction[],
@@ -73,10 +73,7 @@ export class PreparedOp {
       for (const [attr, value] of Object.entries(decoded)) {
         if (value instanceof TracedFunction) decoded[attr] = value.graphIn(environment);
       }
-      specs = [
-        ...(name === "call" ? functions[0].argumentSpecs(specs) : specs),
-        ...environment.members,
-      ];
+      specs = [...(op.inlined ? functions[0].argumentSpecs(specs) : specs), ...environment.members];
     }
     const signature = prepare(op, decoded, specs, context.defaultFloat);
     const prepared = new PreparedOp(

@@ -1,0 +1,209 @@
+/** A graph on known shapes, in the form that passes rewrite. Its function calls are inlined. */
+
+import type { DType } from "../core/dtype.ts";
+import { HostTensor } from "../core/host-tensor.ts";
+import type { Scalar } from "../core/scalar.ts";
+import type { Shape } from "../core/shape.ts";
+import { formatSpec, sameSpec, type TensorSpec } from "../core/spec.ts";
+import { invalid } from "../core/status.ts";
+import { type Attrs, Graph, type Signature } from "../ir/graph.ts";
+import { type Context, runIn, Tensor } from "../ops/context.ts";
+import { findOp } from "../ops/registry.ts";
+import { constant } from "../ops/table/arrays/creation.ts";
+
+export class Edge extends Tensor {
+  declare readonly shape: Shape;
+
+  /** A feed has no node. */
+  constructor(
+    spec: TensorSpec,
+    readonly node: Node | null,
+  ) {
+    super(spec);
+  }
+
+  /** It holds no memory, and lives as long as its graph. */
+  override release(): void {}
+}
+
+/** Where a node came from, so that a fault is blamed on the op that the user wrote. */
+interface Site {
+  readonly source: number;
+  readonly origin: string | undefined;
+  readonly inFunction: boolean;
+}
+
+export class Node {
+  readonly outputs: readonly Edge[];
+
+  constructor(
+    readonly signature: Signature,
+    public inputs: readonly Edge[],
+    readonly site: Site,
+  ) {
+    this.outputs = signature.outputs.map((spec) => new Edge(spec, this));
+  }
+
+  get op(): string {
+    return this.signature.op;
+  }
+
+  get attrs(): Attrs {
+    return this.signature.attrs;
+  }
+
+  /** Graphs are pure, so the only effect that a node can have is to report a fault. */
+  get stateful(): boolean {
+    return findOp(this.op).checksValues;
+  }
+}
+
+/** Gives what replaces the node's outputs, or nothing to keep it. It may call op functions. */
+export type Visit = (node: Node) => Tensor | readonly Tensor[] | undefined;
+
+class Appender implements Context {
+  constructor(
+    private readonly nodes: Node[],
+    private readonly site: Site,
+    readonly defaultFloat: DType,
+  ) {}
+
+  execute(signature: Signature, inputs: readonly Tensor[], origin?: string): Tensor[] {
+    const { nodes, site } = this;
+    const { compose, inlined } = findOp(signature.op);
+    if (compose && inlined) {
+      const inside = new Appender(nodes, { ...site, inFunction: true }, signature.defaultFloat);
+      return [...runIn(inside, origin, () => compose(inputs, signature.attrs))];
+    }
+    const node = new Node(signature, inputs as Edge[], { ...site, origin });
+    nodes.push(node);
+    return [...node.outputs];
+  }
+
+  scalar(value: Scalar, dtype: DType): Tensor {
+    return runIn(this, undefined, () => [
+      constant({ value: HostTensor.of(dtype, [], [value]) }),
+    ])[0];
+  }
+
+  read(): never {
+    throw invalid("a pass cannot use variables, since graphs are pure");
+  }
+
+  assign(): never {
+    return this.read();
+  }
+}
+
+export class EditableGraph {
+  readonly feeds: readonly Edge[];
+  readonly fetches: readonly Edge[];
+  /** In an order in which they can run. */
+  nodes: readonly Node[];
+  /** Counts the changes, so that what was inferred before one can be refused after it. */
+  version = 0;
+  private readonly fetched: ReadonlySet<Node | null>;
+
+  constructor(graph: Graph) {
+    const nodes: Node[] = [];
+    this.feeds = graph.parameters.map((spec) => new Edge(spec, null));
+    this.fetches = graph.evaluate(this.feeds, ({ signature }, inputs, source) => {
+      const site = { source, origin: undefined, inFunction: false };
+      return new Appender(nodes, site, signature.defaultFloat).execute(signature, inputs) as Edge[];
+    });
+    this.nodes = nodes;
+    this.fetched = new Set(this.fetches.map(({ node }) => node));
+  }
+
+  /** Such a node is never removed or replaced, though its inputs may be. */
+  isPreserved(node: Node): boolean {
+    return this.fetched.has(node) || node.stateful;
+  }
+
+  /** Visits, in order, each node that is not preserved. Its inputs have been rewritten already. */
+  rewrite(visit: Visit): void {
+    const nodes: Node[] = [];
+    const replacements = new Map<Edge, Edge>();
+    const defined = new Set<Node | null>([null]);
+    for (const node of this.nodes) {
+      if (node.inputs.some((edge) => replacements.has(edge)))
+        node.inputs = node.inputs.map((edge) => replacements.get(edge) ?? edge);
+      const first = nodes.length;
+      const context = new Appender(nodes, node.site, node.signature.defaultFloat);
+      const given = this.isPreserved(node)
+        ? []
+        : (runIn(context, node.site.origin, () => [visit(node) ?? []].flat()) as Edge[]);
+      const replaces = given.some((edge) => edge.node !== node);
+      if (!replaces) nodes.splice(first, Infinity, node);
+      for (const added of nodes.slice(first)) {
+        this.requireDefined(added.inputs, defined, node);
+        defined.add(added);
+      }
+      if (!replaces) continue;
+      this.requireDefined(given, defined, node);
+      requireAlike(node, given);
+      for (const [at, output] of node.outputs.entries()) replacements.set(output, given[at]);
+    }
+    if (replacements.size > 0) this.change(nodes);
+  }
+
+  /** Removes the nodes that no preserved one depends on. */
+  prune(): void {
+    const kept = this.ancestry(this.nodes.filter((node) => this.isPreserved(node)));
+    if (kept.length < this.nodes.length) this.change(kept);
+  }
+
+  toGraph(): Graph {
+    return asGraph(this.feeds, this.nodes, this.fetches);
+  }
+
+  /** The part that computes `edges`, which must depend on no feed. */
+  closedGraph(edges: readonly Edge[]): Graph {
+    return asGraph([], this.ancestry(edges.map(({ node }) => node)), edges);
+  }
+
+  private ancestry(roots: readonly (Node | null)[]): Node[] {
+    const needed = new Set(roots);
+    for (const node of this.nodes.toReversed()) {
+      if (needed.has(node)) for (const input of node.inputs) needed.add(input.node);
+    }
+    return this.nodes.filter((node) => needed.has(node));
+  }
+
+  private requireDefined(
+    edges: readonly Edge[],
+    defined: ReadonlySet<Node | null>,
+    at: Node,
+  ): void {
+    if (edges.every((edge) => edge instanceof Edge && defined.has(edge.node))) return;
+    throw invalid(`the replacement of ${at.op} must use only edges that are computed before it`);
+  }
+
+  private change(nodes: readonly Node[]): void {
+    this.nodes = nodes;
+    this.version++;
+  }
+}
+
+function requireAlike({ op, outputs }: Node, given: readonly Edge[]): void {
+  if (given.length === outputs.length && given.every((edge, at) => sameSpec(edge, outputs[at])))
+    return;
+  const [needs, got] = [outputs, given].map((edges) => edges.map(formatSpec).join(", "));
+  throw invalid(`the replacement of ${op} must be ${needs}, got ${got}`);
+}
+
+function asGraph(feeds: readonly Edge[], nodes: readonly Node[], fetches: readonly Edge[]): Graph {
+  const edges = [...feeds, ...nodes.flatMap(({ outputs }) => outputs)];
+  const numbers = new Map(edges.map((edge, number) => [edge, number]));
+  const numberOf = (edge: Edge) => numbers.get(edge) as number;
+  return new Graph(
+    feeds.map(({ dtype, shape }) => ({ dtype, shape })),
+    nodes.map(({ signature, inputs, site: { source, origin } }) => ({
+      signature,
+      inputs: inputs.map(numberOf),
+      origin,
+      source,
+    })),
+    fetches.map(numberOf),
+  );
+}

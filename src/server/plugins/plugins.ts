@@ -1,0 +1,46 @@
+/** Loads `--plugin` files, and holds what they register. */
+
+import { basename } from "node:path";
+import { pathToFileURL } from "node:url";
+import { StatusError } from "../../core/status.ts";
+import type { OutsidePass } from "../../graph/optimizer.ts";
+import type { GraphOptimizer, Plugin } from "./api.ts";
+import { asPass, checkOptimizer } from "./optimizers.ts";
+
+export class Plugins {
+  readonly passes: OutsidePass[] = [];
+  private readonly endings: (() => void | Promise<void>)[] = [];
+
+  static async load(files: readonly string[]): Promise<Plugins> {
+    const plugins = new Plugins();
+    for (const file of files) {
+      try {
+        await plugins.add(basename(file), (await import(pathToFileURL(file).href)).default);
+      } catch (cause) {
+        const problem = cause instanceof Error ? cause.message : String(cause);
+        throw new StatusError("FAILED_PRECONDITION", `cannot load the plugin ${file}: ${problem}`);
+      }
+    }
+    return plugins;
+  }
+
+  async add(name: string, plugin: Plugin): Promise<void> {
+    if (typeof plugin !== "function") throw new Error("its default export must be a function");
+    const optimizers: GraphOptimizer<unknown>[] = [];
+    await plugin({
+      registerOptimizer(optimizer) {
+        checkOptimizer(optimizer);
+        optimizers.push(optimizer);
+      },
+    });
+    for (const optimizer of optimizers) {
+      const state = await optimizer.create?.();
+      this.passes.push(asPass(name, optimizer, state));
+      this.endings.push(() => optimizer.destroy?.(state));
+    }
+  }
+
+  async close(): Promise<void> {
+    for (const end of this.endings.splice(0).reverse()) await end();
+  }
+}
