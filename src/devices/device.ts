@@ -1,7 +1,9 @@
 /** What the runtime needs from a device. Devices know buffers and plans, never tensors or ops. */
 
 import type { Plan } from "../compiler/plan.ts";
+import type { DType } from "../core/dtype.ts";
 import type { Scalar } from "../core/scalar.ts";
+import type { PrimitiveNode } from "../ir/primitives.ts";
 
 export interface DeviceBuffer {
   write(offset: number, bytes: Uint8Array): void;
@@ -40,8 +42,18 @@ export interface DeviceDescription {
   readonly details: Readonly<Record<string, string | number>>;
 }
 
+/** What a device cannot do. Placement asks before it runs an op, and the docs list the answers. */
+export interface Gaps {
+  /** An op that gives one of these, or takes more than a single number of one, is not for it. */
+  readonly dtypes: readonly DType[];
+  /** Names what it lacks for this node of an op's lowering, such as "factorisations", or null. */
+  primitive(node: PrimitiveNode): string | null;
+}
+
 export interface Device {
   readonly description: DeviceDescription;
+  /** Absent if it lacks nothing. */
+  readonly gaps?: Gaps;
   readonly kernelsCompiled: number;
   /** Throws RESOURCE_EXHAUSTED when the device has no room. */
   allocate(bytes: number): DeviceBuffer;

@@ -12,6 +12,7 @@ import type {
   Register,
   Source,
   Type,
+  WorkgroupInstruction,
 } from "./ir.ts";
 
 /** A plain value takes the type of the expression that it meets. */
@@ -242,8 +243,11 @@ export class LoopBuilder {
   readonly firstTile = new Expr(this, this.register(index));
   readonly endTile = new Expr(this, this.register(index));
 
-  static build(write: (code: LoopBuilder) => void): Program {
-    const code = new LoopBuilder();
+  private constructor(private readonly indexType: Type) {}
+
+  /** `indexType` is that of arguments, loop counters and offsets. */
+  static build(write: (code: LoopBuilder) => void, indexType = index): Program {
+    const code = new LoopBuilder(indexType);
     const body = code.nested(() => write(code));
     return {
       firstTile: code.firstTile.source as Register,
@@ -257,7 +261,7 @@ export class LoopBuilder {
   }
 
   index(term: ExprLike): Expr {
-    return term instanceof Expr ? term : this.literal(term, index);
+    return term instanceof Expr ? term : this.literal(term, this.indexType);
   }
 
   laneIndex(type: Type): Expr {
@@ -278,9 +282,9 @@ export class LoopBuilder {
     return new Mutable(this, source);
   }
 
-  /** One of the int64 arguments of this launch. */
+  /** One of the integer arguments of this launch. */
   argument(at: ExprLike): Expr {
-    return this.define(index, (result) => ({
+    return this.define(this.indexType, (result) => ({
       kind: "argument",
       result,
       index: this.index(at).source,
@@ -295,6 +299,20 @@ export class LoopBuilder {
     return this.pointer(undefined, this.index(bytes), dtype);
   }
 
+  position(of: Extract<WorkgroupInstruction, { kind: "position" }>["of"]): Expr {
+    return this.define(this.indexType, (result) => ({ kind: "position", result, of }));
+  }
+
+  shared(count: number, dtype: DType): Pointer {
+    const result = this.register({ dtype: storedAs(dtype), lanes: 1 });
+    this.emit({ kind: "shared", result, count });
+    return new Pointer(this, result, dtype);
+  }
+
+  barrier(): void {
+    this.emit({ kind: "barrier" });
+  }
+
   for(
     from: ExprLike,
     to: ExprLike,
@@ -302,7 +320,7 @@ export class LoopBuilder {
     body: (counter: Expr) => void,
     unroll = 1,
   ): void {
-    const counter = this.register(index);
+    const counter = this.register(this.indexType);
     const [start, end, stride] = [from, to, step].map((term) => this.index(term).source);
     const block = this.nested(() => body(new Expr(this, counter)));
     this.emit({ kind: "loop", counter, from: start, to: end, step: stride, unroll, body: block });

@@ -65,6 +65,8 @@ export type Operator =
   | "convert"
   | "reinterpret"
   | "splat"
+  /** Of an unsigned integer, as int32. Only `soft-float.ts` uses it. */
+  | "leadingZeros"
   /** 0, 1, 2, ... across the lanes. */
   | "laneIndex";
 
@@ -80,7 +82,21 @@ export interface Access {
 
 export type Block = Instruction[];
 
+/** What only GPUs have. Their programs use scalars alone, and literal slots and argument indices. */
+export type WorkgroupInstruction =
+  /** The thread's number in its workgroup, the workgroup's number, or how many were launched. */
+  | {
+      readonly kind: "position";
+      readonly result: Register;
+      readonly of: "thread" | "workgroup" | "workgroups";
+    }
+  /** A pointer to `count` elements that the workgroup's threads share. They start undefined. */
+  | { readonly kind: "shared"; readonly result: Register; readonly count: number }
+  /** Every thread of the workgroup must reach it, and then sees the others' shared stores. */
+  | { readonly kind: "barrier" };
+
 export type Instruction =
+  | WorkgroupInstruction
   | {
       readonly kind: "compute";
       readonly result: Register;

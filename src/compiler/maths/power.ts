@@ -13,7 +13,8 @@ export function hypot(a: Expr, b: Expr): Expr {
   return magnitude(a).eq(Infinity).or(magnitude(b).eq(Infinity)).select(Infinity, length);
 }
 
-export function pow(x: Expr, y: Expr): Expr {
+/** `positive` serves float32 where `x` is above 0 and both are finite. */
+export function pow(x: Expr, y: Expr, positive = positivePow): Expr {
   if (!isFloat(x.dtype)) return integerPow(x, y);
   if (!isSingle(x)) return viaLibrary("pow", x, y);
   const size = magnitude(x);
@@ -21,7 +22,7 @@ export function pow(x: Expr, y: Expr): Expr {
   const odd = whole.and(round(y.mul(0.5)).ne(y.mul(0.5)));
   const inRange = size.gt(0).and(size.lt(Infinity));
   const limit = size.gt(1).eq(y.gt(0)).select(x.like(Infinity), 0);
-  const unsigned = inRange.and(magnitude(y).lt(Infinity)).select(positivePow(size, y), limit);
+  const unsigned = inRange.and(magnitude(y).lt(Infinity)).select(positive(size, y), limit);
   const signed = odd.and(isNegative(x)).select(unsigned.neg(), unsigned);
   const undefinedHere = x.ne(x).or(y.ne(y)).or(x.lt(0).and(inRange).and(whole.not()));
   const isOne = y
@@ -48,12 +49,20 @@ function positivePow(x: Expr, y: Expr): Expr {
   );
   const log2 = ratio.mul(tail).add(exponent.to("float64")).mul(y.to("float64"));
   const rough = log2.to("float32");
-  const whole = round(rough.max(-widestExponent).min(widestExponent));
+  const whole = wholeExponent(rough);
   const rest = log2.sub(whole.to("float64"));
   const near1 = horner(
     rest,
     series(9, (n) => Math.LN2 ** n / factorial(n)),
   ).to("float32");
+  return scaledBy(near1, whole, rough);
+}
+
+export const wholeExponent = (rough: Expr): Expr =>
+  round(rough.max(-widestExponent).min(widestExponent));
+
+/** `near1 * 2^whole`. `near1` is ignored where `wholeExponent` had to clamp `rough`. */
+export function scaledBy(near1: Expr, whole: Expr, rough: Expr): Expr {
   const biased = whole.to("int32").add(2 * 127);
   const power = (field: Expr): Expr => field.shl(23).bitsAs("float32");
   const half = biased.shr(1);

@@ -25,9 +25,11 @@ interface Division {
   readonly remainder: Expr;
 }
 
+const libraryFmod = (a: Expr, b: Expr): Expr => viaLibrary("fmod", a, b);
+
 /** Python's division, whose remainder has the sign of the divisor. */
-export function divideDown(a: Expr, b: Expr): Division {
-  return isFloat(a.dtype) ? divideFloats(a, b) : divideIntegers(a, b);
+export function divideDown(a: Expr, b: Expr, fmod = libraryFmod): Division {
+  return isFloat(a.dtype) ? divideFloats(a, b, fmod(a, b)) : divideIntegers(a, b);
 }
 
 function downward({ quotient, remainder }: Division, b: Expr): Division {
@@ -48,8 +50,7 @@ function divideIntegers(a: Expr, b: Expr): Division {
 }
 
 /** The quotient follows from the exact remainder, since `1 / 0.1` rounds up to 10. */
-function divideFloats(a: Expr, b: Expr): Division {
-  const exact = viaLibrary("fmod", a, b);
+function divideFloats(a: Expr, b: Expr, exact: Expr): Division {
   const { quotient, remainder } = downward({ quotient: a.sub(exact).div(b), remainder: exact }, b);
   const plain = a.div(b);
   const ordinary = magnitude(plain).lt(Infinity).and(magnitude(b).lt(Infinity));

@@ -21,7 +21,7 @@ const halfPiRemainder = 6.123233995736766e-17;
 /** Beyond this, float32 cannot count quarter turns well enough, and the C library takes over. */
 const largestReduced = 2 ** 18;
 
-interface Reduced {
+export interface Reduced {
   /** The low bits count quarter turns. */
   readonly turns: Expr;
   /** Of the angle that is left. */
@@ -37,6 +37,11 @@ function reduce(x: Expr): Reduced {
   const high = Math.round(halfPi * 2 ** 32) / 2 ** 32;
   const low = halfPi - high + halfPiRemainder;
   const rest = x.to("float64").sub(turns.mul(high)).sub(turns.mul(low)).to("float32");
+  return reducedTo(bitsOf(rounded), rest);
+}
+
+/** `rest` is at most an eighth of a turn. */
+export function reducedTo(turns: Expr, rest: Expr): Reduced {
   const squared = rest.mul(rest);
   const tail = (terms: number, power: number) =>
     polynomial(
@@ -44,7 +49,7 @@ function reduce(x: Expr): Reduced {
       series(terms, (n) => (-1) ** (n + 1) / factorial(2 * n + power)),
     );
   return {
-    turns: bitsOf(rounded),
+    turns,
     sine: tail(4, 3).mulAdd(squared.mul(rest), rest),
     cosine: tail(5, 2).mulAdd(squared, 1),
   };
@@ -61,17 +66,21 @@ function circular(name: "sin" | "cos" | "tan", from: (reduced: Reduced) => Expr)
   };
 }
 
-function sineOf({ turns, sine, cosine }: Reduced): Expr {
+export function sineOf({ turns, sine, cosine }: Reduced): Expr {
   const size = turns.and(1).eq(0).select(sine, cosine);
   return bitsOf(size).xor(turns.and(2).shl(30)).bitsAs("float32");
 }
 
-export const sin = circular("sin", sineOf);
-export const cos = circular("cos", (angle) => sineOf({ ...angle, turns: angle.turns.add(1) }));
-export const tan = circular("tan", ({ turns, sine, cosine }) => {
+export const cosineOf = (angle: Reduced): Expr => sineOf({ ...angle, turns: angle.turns.add(1) });
+
+export function tangentOf({ turns, sine, cosine }: Reduced): Expr {
   const even = turns.and(1).eq(0);
   return even.select(sine, cosine.neg()).div(even.select(cosine, sine));
-});
+}
+
+export const sin = circular("sin", sineOf);
+export const cos = circular("cos", cosineOf);
+export const tan = circular("tan", tangentOf);
 
 /** `f(x) = x + x^3 * P(x^2)` on `[0, end]`, for an odd function with slope 1 at 0. */
 function oddFunction(f: (x: number) => number, end: number, terms: number) {

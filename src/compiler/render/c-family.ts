@@ -9,6 +9,7 @@ import type {
   Register,
   Source,
   Type,
+  WorkgroupInstruction,
 } from "../loop/ir.ts";
 
 export interface Dialect {
@@ -23,6 +24,8 @@ export interface Dialect {
   store(access: Access, value: Source): string;
   prefetch(access: Access): string;
   unroll(times: number): string;
+  /** A whole statement. Only a GPU's dialect has these. */
+  workgroup?(step: WorkgroupInstruction): string;
 }
 
 export const registerName = ({ id }: Register): string => `r${id}`;
@@ -73,6 +76,11 @@ function renderInstruction(step: Instruction, dialect: Dialect): string[] {
         "}",
       ];
     }
+    case "position":
+    case "shared":
+    case "barrier":
+      if (!dialect.workgroup) throw new Error(`${step.kind} needs a GPU`);
+      return [dialect.workgroup(step)];
     case "break":
       return ["break;"];
     case "branch":

@@ -1,0 +1,134 @@
+/** The routines that work with indices. Only `checkIndex` sees indices that may be out of range. */
+
+import type { Expr } from "../../compiler/loop/builder.ts";
+import type { PrimitiveNode } from "../../ir/primitives.ts";
+import {
+  asIndex,
+  type Dispatch,
+  type DispatchContext,
+  perElement,
+  perTile,
+  unravel,
+} from "./dispatch.ts";
+import { sortInto } from "./sorting.ts";
+
+export function iota(node: PrimitiveNode, context: DispatchContext): Dispatch {
+  const work = { name: "iota", sizes: {}, places: [context.write(node)] };
+  return perElement(context.target, node.count, work, (at, _, [result]) => result.store(at, at));
+}
+
+function wrapped(given: Expr, size: Expr, wrapBy: Expr): { index: Expr; inRange: Expr } {
+  const index = given.lt(0).select(given.add(wrapBy.to("int64")), given);
+  return { index, inRange: index.ge(0).and(index.lt(size.to("int64"))) };
+}
+
+/** A second dispatch finds the first bad index, if there is one, so that the error never varies. */
+export function checkIndex(
+  node: PrimitiveNode,
+  size: number,
+  wrap: boolean,
+  context: DispatchContext,
+): Dispatch[] {
+  const { target } = context;
+  const sizes = { count: node.count, size, wrapBy: wrap ? size : 0 };
+  const places = [context.read(node.operands[0]), context.checkRecord(node)];
+  const checking = { name: "checkIndex", sizes, places: [...places, context.write(node)] };
+  const blaming = { name: "firstBadIndex", sizes, places };
+  return [
+    perElement(target, node.count, checking, (at, { size, wrapBy }, [indices, record, result]) => {
+      const { index, inRange } = wrapped(indices.load(at), size, wrapBy);
+      result.store(at, inRange.select(index, 0));
+      at.code.if(inRange.not(), () => record.store(0, at.like(1)));
+    }),
+    perTile(target, 1, blaming, ({ code }, { count, size, wrapBy }, [indices, record]) => {
+      const [thread, failed] = [code.position("thread"), record.load(0).ne(0)];
+      const [firsts, first] = [code.shared(target.threads, count.dtype), code.mutable(count)];
+      code.for(thread, failed.select(count, 0), target.threads, (at) => {
+        const { inRange } = wrapped(indices.load(at), size, wrapBy);
+        first.set(inRange.select(first, first.min(at)));
+      });
+      firsts.store(thread, first);
+      code.barrier();
+      code.if(failed.and(thread.eq(0)), () => {
+        code.for(1, target.threads, 1, (other) => first.set(first.min(firsts.load(other))));
+        record.store(1, indices.load(first));
+      });
+    }),
+  ];
+}
+
+export function gather(node: PrimitiveNode, context: DispatchContext): Dispatch {
+  const [[outer, size, inner], [count]] = node.operands.map(({ view }) => view.shape);
+  const work = {
+    name: "gather",
+    sizes: { size, extents: [outer, count, inner] },
+    places: [...node.operands.map((operand) => context.read(operand)), context.write(node)],
+  };
+  return perElement(context.target, node.count, work, (at, sizes, [table, indices, list]) => {
+    const [slab, entry, column] = unravel(at, sizes.extents);
+    const row = slab.mul(sizes.size).add(asIndex(indices.load(entry)));
+    list.store(at, table.load(row.mul(sizes.extents[2]).add(column)));
+  });
+}
+
+/** Fills a scatter's result with zeros or its base, unless it is that base. */
+function startScatter(node: PrimitiveNode, context: DispatchContext): Dispatch[] {
+  const result = context.write(node);
+  const bases = node.operands.slice(2).map((base) => context.read(base));
+  const isResult = ({ space, index, offset }: typeof result) =>
+    space === result.space && index === result.index && offset === result.offset;
+  if (bases.some(isResult)) return [];
+  const work = { name: "fill", sizes: {}, places: [result, ...bases] };
+  return [
+    perElement(context.target, node.count, work, (at, _, [table, base]) =>
+      table.store(at, base?.load(at) ?? at.code.literal(0, { dtype: table.dtype, lanes: 1 })),
+    ),
+  ];
+}
+
+/**
+ * The indices are sorted, and one thread takes all the entries of a row, in order. Atomic additions
+ * would be quicker, but their sums would change from run to run.
+ */
+export function scatter(node: PrimitiveNode, size: number, context: DispatchContext): Dispatch[] {
+  const [updates, indices] = node.operands;
+  const [outer, count, inner] = updates.view.shape;
+  const adds = node.primitive.kind === "scatterAdd";
+  const sorted = context.scratch(2 * count, "int64");
+  const work = {
+    name: node.primitive.kind,
+    sizes: { size, extents: [outer, count, inner] },
+    places: [context.read(updates), sorted, context.write(node)],
+  };
+  const move = perElement(context.target, outer * count * inner, work, (at, sizes, pointers) => {
+    const { code } = at;
+    const [[list, entries, table], [, length, width]] = [pointers, sizes.extents];
+    const [slab, entry, column] = unravel(at, sizes.extents);
+    const rowOf = (other: Expr) => asIndex(entries.load(other.mul(2)));
+    const updateOf = (other: Expr) => {
+      const position = asIndex(entries.load(other.mul(2).add(1)));
+      return list.load(slab.mul(length).add(position).mul(width).add(column));
+    };
+    const row = rowOf(entry);
+    const place = slab.mul(sizes.size).add(row).mul(width).add(column);
+    // The first of a row's entries adds them all. Of those that set it, the last wins.
+    const neighbour = entry
+      .add(adds ? -1 : 1)
+      .max(0)
+      .min(length.sub(1));
+    code.if(neighbour.eq(entry).or(rowOf(neighbour).ne(row)), () => {
+      if (!adds) return table.store(place, updateOf(entry));
+      const sum = code.mutable(code.literal(0, { dtype: table.dtype, lanes: 1 }));
+      code.for(entry, length, 1, (other) => {
+        code.if(rowOf(other).ne(row), () => code.break());
+        sum.set(sum.add(updateOf(other)));
+      });
+      table.store(place, sum);
+    });
+  });
+  return [
+    ...startScatter(node, context),
+    ...sortInto({ count, length: count }, count, context.read(indices), sorted, context),
+    move,
+  ];
+}

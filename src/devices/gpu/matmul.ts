@@ -1,0 +1,200 @@
+/**
+ * A tiled matmul. A workgroup is a square of threads that share a slab of each operand, and each
+ * thread keeps a few rows and columns of sums. A's rows and depth may each span several axes, which
+ * makes this convolution too.
+ */
+
+import type { FusedKernel } from "../../compiler/kernel.ts";
+import type { Expr, Mutable, Pointer } from "../../compiler/loop/builder.ts";
+import { bytesOf } from "../../core/dtype.ts";
+import { allAxes, elementCount } from "../../core/shape.ts";
+import type { Operand, PrimitiveNode } from "../../ir/primitives.ts";
+import { productOf } from "../../ir/product.ts";
+import { denseView } from "../../ir/view.ts";
+import {
+  type Arguments,
+  type Dispatch,
+  type DispatchContext,
+  offsetAt,
+  perTile,
+  unravel,
+} from "./dispatch.ts";
+import { arithmeticOf, evaluator } from "./terms.ts";
+
+/** The rows, and the columns, that a thread keeps unless the product is narrow. */
+const mostEach = 4;
+
+type Walk = { readonly shape: readonly number[]; readonly strides: readonly number[] };
+
+/** An operand, as lines (A's rows or B's columns) that run along the depth. */
+function sideOf(count: number, lines: Walk, depth: Walk, batch: readonly number[]) {
+  const finest = ({ strides }: Walk) => Math.abs(strides[strides.length - 1]) || Infinity;
+  return {
+    count,
+    lines: { shape: lines.shape, strides: lines.strides },
+    depth: { shape: depth.shape, strides: depth.strides },
+    batch,
+    /** Whether neighbouring threads should fetch along the depth, as memory runs that way. */
+    alongDepth: Number(finest(depth) <= finest(lines)),
+  };
+}
+
+const walkTo = (start: Expr, at: Expr, { shape, strides }: Arguments<Walk>): Expr =>
+  offsetAt(start, unravel(at, shape), strides);
+
+/** The part of an operand that a workgroup holds: `side` levels of `side * each` lines. */
+class Slab {
+  private readonly shared: Pointer;
+  private readonly pitch: number;
+  private readonly level: Expr;
+  private readonly line: Expr;
+  private readonly starts: Expr[];
+
+  constructor(
+    private readonly source: Pointer,
+    private readonly operand: Arguments<ReturnType<typeof sideOf>>,
+    private readonly side: number,
+    private readonly each: number,
+    batch: readonly Expr[],
+    firstLine: Expr,
+  ) {
+    const { code } = firstLine;
+    // The odd pitch spreads a column over the banks. Wide elements leave no room for it.
+    this.pitch = side * each + (bytesOf(source.dtype) > 4 ? 0 : 1);
+    this.shared = code.shared(side * this.pitch, source.dtype);
+    const [slow, fast] = unravel(code.position("thread"), [code.index(side), code.index(side)]);
+    this.level = operand.alongDepth.eq(1).select(fast, slow);
+    this.line = operand.alongDepth.eq(1).select(slow, fast);
+    const start = offsetAt(code.index(0), batch, operand.batch);
+    // Lines past the end repeat the last, and their sums are dropped.
+    this.starts = allAxes(each).map((at) =>
+      walkTo(
+        start,
+        firstLine
+          .add(this.line)
+          .add(at * side)
+          .min(operand.count.sub(1)),
+        operand.lines,
+      ),
+    );
+  }
+
+  fetch(firstLevel: Expr, depth: Expr): void {
+    const level = firstLevel.add(this.level);
+    const offset = walkTo(level.like(0), level.min(depth.sub(1)), this.operand.depth);
+    const place = this.level.mul(this.pitch).add(this.line);
+    for (const [at, start] of this.starts.entries()) {
+      const value = level.lt(depth).select(this.source.load(start.add(offset)), 0);
+      this.shared.store(place.add(at * this.side), value);
+    }
+  }
+
+  values(level: Expr, line: Expr): Expr[] {
+    const place = level.mul(this.pitch).add(line);
+    return allAxes(this.each).map((at) => this.shared.load(place.add(at * this.side)));
+  }
+}
+
+/** Rotates the sums through the first, so that an epilogue's code is written only once. */
+function forEachSum(sums: readonly Mutable[], body: (sum: Expr, at: Expr) => void): void {
+  sums[0].code.for(
+    0,
+    sums.length,
+    1,
+    (at) => {
+      body(sums[0], at);
+      for (const [index, next] of sums.slice(1).entries()) sums[index].set(next);
+    },
+    sums.length,
+  );
+}
+
+function storingOnly(node: PrimitiveNode, extents: readonly number[]): FusedKernel {
+  const whole = { node, view: denseView(extents) };
+  const terms = [{ kind: "load", load: 0, dtype: node.dtype } as const];
+  const stores = [{ ...whole, term: 0 }];
+  return { kind: "fused", nodes: [], extents, reduction: null, terms, loads: [whole], stores };
+}
+
+export function matmulDispatch(
+  node: PrimitiveNode,
+  given: FusedKernel | undefined,
+  context: DispatchContext,
+): Dispatch {
+  const { target } = context;
+  const { batch, m, n, k, rows, depth } = productOf(node);
+  const [a, b] = node.operands;
+  const epilogue = given ?? storingOnly(node, [...batch, m, n]);
+  const side = Math.sqrt(target.threads);
+  const [rowsEach, columnsEach] = [m, n].map((size) => (size <= side ? 1 : mostEach));
+  const batchOf = (sizes: readonly number[]) => sizes.filter((_, axis) => batch[axis] > 1);
+  const tiles = [
+    ...batchOf(batch),
+    Math.ceil(m / side / rowsEach),
+    Math.ceil(n / side / columnsEach),
+  ];
+  const [bLevel, bColumn] = b.view.strides.slice(-2);
+  const loads = epilogue.loads.filter((load) => load.node !== node);
+  const accessOf = epilogue.loads.map((load) => loads.indexOf(load));
+  const stridesOf = ({ view }: Operand) => [...batchOf(view.strides), ...view.strides.slice(-2)];
+
+  const work = {
+    name: `matmul ${rowsEach}x${columnsEach} ${accessOf} ${arithmeticOf(epilogue)}`,
+    sizes: {
+      tiles,
+      k,
+      a: sideOf(m, rows, depth, batchOf(a.view.strides)),
+      b: sideOf(
+        n,
+        { shape: [n], strides: [bColumn] },
+        { shape: [k], strides: [bLevel] },
+        batchOf(b.view.strides),
+      ),
+      strides: [...loads, ...epilogue.stores].map(stridesOf),
+    },
+    places: [
+      ...[a, b, ...loads].map((operand) => context.read(operand)),
+      ...epilogue.stores.map((store) => context.write(store.node, store.view.offset)),
+    ],
+  };
+  return perTile(target, elementCount(tiles), work, (tile, sizes, [left, right, ...pointers]) => {
+    const { code } = tile;
+    const position = unravel(tile, sizes.tiles);
+    const [item, [down, across]] = [position.slice(0, -2), position.slice(-2)];
+    const [firstRow, firstColumn] = [down.mul(side * rowsEach), across.mul(side * columnsEach)];
+    const slabA = new Slab(left, sizes.a, side, rowsEach, item, firstRow);
+    const slabB = new Slab(right, sizes.b, side, columnsEach, item, firstColumn);
+    const [y, x] = unravel(code.position("thread"), [code.index(side), code.index(side)]);
+    const zero = code.literal(0, { dtype: node.dtype, lanes: 1 });
+    const sums = allAxes(rowsEach * columnsEach).map(() => code.mutable(zero));
+
+    const addLevel = (level: Expr) => {
+      const [fromA, fromB] = [slabA.values(level, y), slabB.values(level, x)];
+      for (const [at, sum] of sums.entries())
+        sum.set(fromA[Math.floor(at / columnsEach)].mulAdd(fromB[at % columnsEach], sum));
+    };
+    code.for(0, sizes.k, side, (firstLevel) => {
+      slabA.fetch(firstLevel, sizes.k);
+      slabB.fetch(firstLevel, sizes.k);
+      code.barrier();
+      code.for(0, side, 1, addLevel, side);
+      code.barrier();
+    });
+
+    forEachSum(sums, (sum, at) => {
+      const row = at.div(columnsEach).mul(side).add(firstRow).add(y);
+      const column = at.rem(columnsEach).mul(side).add(firstColumn).add(x);
+      code.if(row.lt(sizes.a.count).and(column.lt(sizes.b.count)), () => {
+        const offsets = sizes.strides.map((each) =>
+          offsetAt(row.like(0), [...item, row, column], each),
+        );
+        const termAt = evaluator(target, epilogue.terms, (load) => {
+          const access = accessOf[load];
+          return access < 0 ? sum : pointers[access].load(offsets[access]);
+        });
+        for (const [store, value] of epilogue.stores.map(({ term }) => termAt(term)).entries())
+          pointers[loads.length + store].store(offsets[loads.length + store], value);
+      });
+    });
+  });
+}

@@ -1,0 +1,99 @@
+/** Turns a plan into the dispatches that a GPU runs in order. Back ends render and launch them. */
+
+import type { Kernel } from "../../compiler/kernel.ts";
+import { aligned } from "../../compiler/memory.ts";
+import type { Plan } from "../../compiler/plan.ts";
+import { bytesOf } from "../../core/dtype.ts";
+import type { PrimitiveNode } from "../../ir/primitives.ts";
+import {
+  checkRecordBytes,
+  type Dispatch,
+  type DispatchContext,
+  type GpuTarget,
+  type Place,
+  written,
+} from "./dispatch.ts";
+import { fusedDispatch } from "./fused.ts";
+import { checkIndex, gather, iota, scatter } from "./indexing.ts";
+import { matmulDispatch } from "./matmul.ts";
+import { scan } from "./scan.ts";
+import { floatKey, mergeRuns, search, sortRuns } from "./sorting.ts";
+import { threefry } from "./threefry.ts";
+
+export interface Schedule {
+  /** For each kernel of the plan. Each dispatch must see the stores of those before it. */
+  readonly dispatches: readonly (readonly Dispatch[])[];
+  /** The size of the space `scratch`. */
+  readonly scratchBytes: number;
+}
+
+function dispatchesOf(kernel: Kernel, context: DispatchContext): Dispatch | Dispatch[] {
+  if (kernel.kind === "fused") return fusedDispatch(kernel, context);
+  const { node, epilogue } = kernel;
+  const { primitive } = node;
+  switch (primitive.kind) {
+    case "matmul":
+      return matmulDispatch(node, epilogue, context);
+    case "threefry":
+      return threefry(node, context);
+    case "iota":
+      return iota(node, context);
+    case "checkIndex":
+      return checkIndex(node, primitive.size, primitive.wrap, context);
+    case "gather":
+      return gather(node, context);
+    case "scatterAdd":
+    case "scatterSet":
+      return scatter(node, primitive.size, context);
+    case "scan":
+      return scan(node, primitive.fn, context);
+    case "floatKey":
+      return floatKey(node, context);
+    case "sortRuns":
+      return sortRuns(node, primitive.run, context);
+    case "mergeRuns":
+      return mergeRuns(node, primitive.run, context);
+    case "search":
+      return search(node, primitive.afterTies, context);
+    case "factorize":
+    case "parameter":
+    case "constant":
+    case "map":
+    case "reduce":
+    case "assemble":
+      throw new Error(`${primitive.kind} is not a routine of a GPU`);
+  }
+}
+
+function placeIn(plan: Plan, node: PrimitiveNode, elementOffset: number): Place {
+  const location = plan.locations.get(node);
+  if (!location) throw new Error(`node ${node.id} has no place in memory`);
+  const [index, start] = "offset" in location ? [0, location.offset] : [location.index, 0];
+  const { dtype } = node;
+  return { space: location.space, index, offset: start + elementOffset * bytesOf(dtype), dtype };
+}
+
+export function scheduleOf(plan: Plan, target: GpuTarget): Schedule {
+  const checks = new Map(plan.checks.map((node, index) => [node, index]));
+  let [scratchBytes, used] = [0, 0];
+  const context: DispatchContext = {
+    target,
+    read: ({ node, view }) => placeIn(plan, node, view.offset),
+    write: (node, elementOffset = 0) => written(placeIn(plan, node, elementOffset)),
+    scratch(count, dtype) {
+      const offset = used;
+      used += aligned(count * bytesOf(dtype));
+      scratchBytes = Math.max(scratchBytes, used);
+      return { space: "scratch", index: 0, offset, dtype };
+    },
+    checkRecord(node) {
+      const offset = (checks.get(node) as number) * checkRecordBytes;
+      return written({ space: "checks", index: 0, offset, dtype: "int64" });
+    },
+  };
+  const dispatches = plan.kernels.map((kernel) => {
+    used = 0;
+    return [dispatchesOf(kernel, context)].flat();
+  });
+  return { dispatches, scratchBytes };
+}
