@@ -1,8 +1,10 @@
 """The engines that a benchmark can run on, behind one small interface."""
 
 import importlib.util
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 Function = Callable[..., Any]
@@ -10,12 +12,18 @@ Function = Callable[..., Any]
 
 @dataclass(frozen=True)
 class Engine:
-    # A namespace with NumPy's names: asarray, sum, mean, tanh, sqrt, exp.
+    # A namespace with NumPy's names: asarray, sum, mean, tanh, sqrt, reshape, permute_dims.
     xp: Any
     relu: Function
     softmax: Function
     # One loss for each row of logits.
     cross_entropy: Function
+    # Channels last, with SAME padding and a stride.
+    conv2d: Function
+    # 2 x 2.
+    max_pool: Function
+    # Rows of a table.
+    lookup: Function
     # Turns a function of a list of tensors into one that gives its value and their gradients.
     value_and_grad: Function
     compile: Function
@@ -34,6 +42,9 @@ def _tensorwire(traced: bool) -> Engine:
         tw.nn.relu,
         tw.nn.softmax,
         losses,
+        tw.nn.conv2d,
+        lambda x: tw.nn.max_pool2d(x, 2),
+        lambda table, rows: tw.take(table, rows, axis=0),
         tw.value_and_grad,
         tw.function if traced else _unchanged,
     )
@@ -45,19 +56,30 @@ def _jax(traced: bool) -> Engine:
     def losses(logits: Any, labels: Any) -> Any:
         return -jax.nn.log_softmax(logits)[jax.numpy.arange(len(labels)), labels]
 
+    def conv2d(x: Any, filters: Any, stride: int) -> Any:
+        layout = ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(
+            x, filters, (stride, stride), "SAME", None, None, layout
+        )
+
+    def max_pool(x: Any) -> Any:
+        window = (1, 2, 2, 1)
+        return jax.lax.reduce_window(x, -jax.numpy.inf, jax.lax.max, window, window, "VALID")
+
     return Engine(
         jax.numpy,
         jax.nn.relu,
         jax.nn.softmax,
         losses,
+        conv2d,
+        max_pool,
+        operator.getitem,
         jax.value_and_grad,
         jax.jit if traced else _unchanged,
     )
 
 
 def _tensorflow(traced: bool) -> Engine:
-    from types import SimpleNamespace
-
     import tensorflow as tf
 
     def value_and_grad(f: Function) -> Function:
@@ -65,7 +87,7 @@ def _tensorflow(traced: bool) -> Engine:
             with tf.GradientTape() as tape:
                 tape.watch(tensors)
                 value = f(tensors)
-            return value, tape.gradient(value, tensors)
+            return value, [tf.convert_to_tensor(g) for g in tape.gradient(value, tensors)]
 
         return both
 
@@ -78,14 +100,61 @@ def _tensorflow(traced: bool) -> Engine:
         mean=tf.reduce_mean,
         tanh=tf.tanh,
         sqrt=tf.sqrt,
-        exp=tf.exp,
+        reshape=tf.reshape,
+        permute_dims=tf.transpose,
     )
     return Engine(
-        xp, tf.nn.relu, tf.nn.softmax, losses, value_and_grad, tf.function if traced else _unchanged
+        xp,
+        tf.nn.relu,
+        tf.nn.softmax,
+        losses,
+        lambda x, filters, stride: tf.nn.conv2d(x, filters, stride, "SAME"),
+        lambda x: tf.nn.max_pool2d(x, 2, 2, "VALID"),
+        tf.gather,
+        value_and_grad,
+        tf.function if traced else _unchanged,
     )
 
 
-LIBRARIES = {"tensorwire": _tensorwire, "jax": _jax, "tensorflow": _tensorflow}
+def _torch(traced: bool) -> Engine:
+    import torch
+    from torch.nn import functional
+
+    def conv2d(x: Any, filters: Any, stride: int) -> Any:
+        x, filters, spare = (
+            x.permute(0, 3, 1, 2),
+            filters.permute(3, 2, 0, 1),
+            len(filters) - stride,
+        )
+        # PyTorch pads evenly by itself, and SAME puts an odd cell at the end.
+        x = functional.pad(x, (0, 1, 0, 1)) if spare % 2 else x
+        return functional.conv2d(x, filters, None, stride, spare // 2).permute(0, 2, 3, 1)
+
+    def value_and_grad(f: Function) -> Function:
+        def both(tensors: list[Any]) -> Any:
+            if traced:
+                return torch.func.grad_and_value(f)(tensors)[::-1]
+            leaves = [tensor.detach().requires_grad_() for tensor in tensors]
+            value = f(leaves)
+            return value.detach(), torch.autograd.grad(value, leaves)
+
+        return both
+
+    shared = {name: getattr(torch, name) for name in ("sum", "mean", "tanh", "sqrt", "reshape")}
+    return Engine(
+        SimpleNamespace(asarray=torch.tensor, permute_dims=torch.permute, **shared),
+        torch.relu,
+        lambda x: torch.softmax(x, -1),
+        lambda logits, labels: functional.cross_entropy(logits, labels, reduction="none"),
+        conv2d,
+        lambda x: functional.max_pool2d(x.permute(0, 3, 1, 2), 2).permute(0, 2, 3, 1),
+        lambda table, rows: functional.embedding(rows, table),
+        value_and_grad,
+        torch.compile if traced else _unchanged,
+    )
+
+
+LIBRARIES = {"tensorwire": _tensorwire, "jax": _jax, "tensorflow": _tensorflow, "torch": _torch}
 
 
 def installed() -> list[str]:

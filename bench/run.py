@@ -7,10 +7,13 @@ import statistics
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import engines
+from chart import Medians, draw
 from programs import PROGRAMS
 
+CHART = Path(__file__).parents[1] / "docs" / "speed.svg"
 WARM_UP_SECONDS = 1.5
 TIMED_SECONDS = 1.0
 LEAST_STEPS = 5
@@ -44,31 +47,40 @@ def child(python: str, *arguments: str) -> str:
     return done.stdout.splitlines()[-1]
 
 
-def report(runs: dict[str, list[Timings]]) -> None:
-    peers = [name for name in runs if not name.startswith("tensorwire")]
-    print(f"{'ms (ratio to best peer)':24}" + "".join(f"{title:>16}" for title in PROGRAMS))
-    medians = {
+def medians_of(runs: dict[str, list[Timings]]) -> Medians:
+    """Also checks that the engines agree."""
+    *_, (reference, [expected, *_]) = runs.items()
+    for name, [first, *_] in runs.items():
+        for title, (_, scalar) in first.items():
+            if not math.isclose(scalar, expected[title][1], rel_tol=1e-3):
+                sys.exit(f"{title}: {name} gives {scalar}, but {reference} {expected[title][1]}")
+    return {
         name: {title: statistics.median(run[title][0] for run in rounds) for title in PROGRAMS}
         for name, rounds in runs.items()
     }
+
+
+def report(medians: Medians) -> None:
+    peers = [row for name, row in medians.items() if not name.startswith("tensorwire")]
+    print(f"{'ms (ratio to best peer)':24}" + "".join(f"{title:>16}" for title in PROGRAMS))
     for name, row in medians.items():
         cells = []
         for title, ms in row.items():
-            got, expected = runs[name][0][title][1], runs[(peers or [name])[0]][0][title][1]
-            if not math.isclose(got, expected, rel_tol=1e-3):
-                sys.exit(f"{title}: {name} gives {got}, but {peers[0]} gives {expected}")
-            best = min((medians[peer][title] for peer in peers), default=None)
+            best = min((peer[title] for peer in peers), default=None)
             cells.append(f"{ms:.3g}" + (f" ({ms / best:.2f})" if best else ""))
         print(f"{name:24}" + "".join(f"{cell:>16}" for cell in cells))
     if not peers:
-        print(
-            "No peers found. Install jax or tensorflow somewhere, and pass --peers ITS/bin/python."
-        )
+        print("No peers found. Install jax, tensorflow or torch, and pass --peers ITS/bin/python.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", default=sys.executable, help="a Python that has the peers")
+    parser.add_argument(
+        "--peers", action="append", default=[], help="a Python that has peers; repeatable"
+    )
+    parser.add_argument(
+        "--chart", type=Path, default=CHART, help="the SVG file to draw, if there are peers"
+    )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--engine", help=argparse.SUPPRESS)
     parser.add_argument("--list", action="store_true", help=argparse.SUPPRESS)
@@ -77,14 +89,19 @@ def main() -> None:
         print(json.dumps(engines.installed() if options.list else time_engine(options.engine)))
         return
     pythons = dict.fromkeys(engines.installed(), sys.executable)
-    for name in json.loads(child(options.peers, "--list")):
-        pythons.setdefault(name, options.peers)
+    for python in options.peers:
+        for name in json.loads(child(python, "--list")):
+            pythons.setdefault(name, python)
     runs: dict[str, list[Timings]] = {name: [] for name in pythons}
     for number in range(1, options.rounds + 1):
         for name, python in pythons.items():
             print(f"round {number} of {options.rounds}: {name}", file=sys.stderr)
             runs[name].append(json.loads(child(python, "--engine", name)))
-    report(runs)
+    medians = medians_of(runs)
+    report(medians)
+    if not all(name.startswith("tensorwire") for name in medians):
+        options.chart.write_text(draw(medians), encoding="utf-8")
+        print(f"Drew {options.chart}")
 
 
 if __name__ == "__main__":
