@@ -1,4 +1,4 @@
-"""Draws the README's chart: for each program, a bar for tensorwire's two modes and for each peer."""
+"""Draws the README's chart: for each program, bars for tensorwire's two modes and each peer."""
 
 # For each engine and program, the milliseconds of a step.
 Medians = dict[str, dict[str, float]]
@@ -34,7 +34,7 @@ def draw(medians: Medians) -> str:
     panels = {title: _bars(medians, title) for title in next(iter(medians.values()))}
     panel_height = (max(map(len, panels.values())) + 2) * ROW_HEIGHT
     width, height = COLUMNS * PANEL_WIDTH + 16, -(-len(panels) // COLUMNS) * panel_height + 40
-    heading = "Milliseconds a step; shorter is better. tensorwire goes through HTTP, and peers run in process."
+    heading = "Milliseconds a step. tensorwire is timed through HTTP, and its peers in process."
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         'font-family="sans-serif" font-size="12" fill="#222">',

@@ -88,7 +88,7 @@ def convolution(engine: Engine) -> Program:
 
 
 def transformer(engine: Engine) -> Program:
-    """The same on a causal language model of three blocks, with RMS norm and a gated feed-forward."""
+    """The same on a causal language model: three blocks, with RMS norm and gated feed-forwards."""
     xp, (batch, length, heads, width, words) = engine.xp, (6, 100, 4, 192, 800)
     tokens = xp.asarray(np.arange(batch * length) * 7 % words)
     labels = xp.asarray(np.arange(batch * length) * 11 % words)

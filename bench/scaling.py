@@ -1,4 +1,4 @@
-"""Measures what is not a step's time: large transfers, the first call, and long graphs. Linux only."""
+"""Measures large transfers, the first call, and long graphs. It reads memory from Linux's /proc."""
 
 import contextlib
 import re
@@ -10,9 +10,11 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import engines
 import numpy as np
+from numpy.typing import NDArray
 from programs import transformer
 
 import tensorwire as tw
@@ -58,12 +60,14 @@ def transfers() -> None:
         peer = subprocess.Popen([sys.executable, "-c", BARE_PEER, str(listener.getsockname()[1])])
         link, _ = listener.accept()
         held: list[tw.Tensor] = []
+
+        def bare(sent: NDArray[Any], received: NDArray[Any]) -> None:
+            link.sendall(sent.data)
+            link.recv_into(received.data, 0, socket.MSG_WAITALL)
+
         ways: dict[str, Callable[[], object]] = {
-            "bare up": lambda: (link.sendall(array.data), link.recv(1)),
-            "bare down": lambda: (
-                link.sendall(b"."),
-                link.recv_into(np.empty_like(array).data, 0, socket.MSG_WAITALL),
-            ),
+            "bare up": lambda: bare(array, np.empty(1, "uint8")),
+            "bare down": lambda: bare(np.ones(1, "uint8"), np.empty_like(array)),
             "up": lambda: held.append(tw.asarray(array)),
             "down": lambda: np.asarray(held.pop()),
         }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from operator import index
+from types import EllipsisType, NoneType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -71,6 +72,14 @@ def parse(key: Any, shape: tuple[int | None, ...]) -> Key:
         spans.sort(key=lambda span: isinstance(span[0], slice))
     order = tuple(axis for _, axes in spans for axis in axes) if scattered else ()
     return Key([item for item, _ in spans], tuple(new_axes), order)
+
+
+def basic_items(key: Any) -> list[Any] | None:
+    """The key's parts, if they are only ints, slices, None and at most one ellipsis."""
+    items = key if isinstance(key, tuple) else (key,)
+    if not all(type(item) in (int, slice, NoneType, EllipsisType) for item in items):
+        return None
+    return [_classify(item) for item in items] if items.count(...) <= 1 else None
 
 
 def _classify(item: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from . import _dispatch, _transfer
-from ._index_key import Array, Item, Mask, parse
+from ._index_key import Array, Item, Mask, basic_items, parse
 
 if TYPE_CHECKING:
     from ._tensor import Tensor, TensorLike
@@ -24,8 +24,37 @@ class Step(NamedTuple):
 
 
 def get_item(x: Tensor, key: Any) -> Tensor:
+    if x._spec.known() is None and (items := basic_items(key)):
+        return _without_shape(x, items)
     steps = list(_steps(x, key, None))
     return steps[-1].part if steps else _op("identity", x)
+
+
+def _without_shape(x: Tensor, items: list[Any]) -> Tensor:
+    """Spares a deferred session the wait for `x.shape`, and leaves the checks to the server."""
+
+    def numbered(items: list[Any]) -> list[tuple[int, Any]]:
+        """Axes after an ellipsis count from the end."""
+        cut = items.index(...) if ... in items else len(items)
+        return [*enumerate(items[:cut]), *enumerate(items[cut + 1 :], cut + 1 - len(items))]
+
+    used = numbered([item for item in items if item is not None])
+    ranges = [item if isinstance(item, slice) else slice(None) for _, item in used]
+    x = _op(
+        "slice",
+        x,
+        axes=tuple(axis for axis, _ in used),
+        starts=tuple(item.start for item in ranges),
+        stops=tuple(item.stop for item in ranges),
+        steps=tuple(item.step or 1 for item in ranges),
+    )
+    # From the middle outwards, so that the other axes keep their numbers.
+    for axis, item in sorted(used, key=lambda pair: -abs(pair[0])):
+        if isinstance(item, int):
+            x = _op("take", x, item, axis=axis)
+    kept = numbered([item for item in items if not isinstance(item, int)])
+    new_axes = tuple(axis for axis, item in kept if item is None)
+    return _op("expand_dims", x, axis=new_axes) if new_axes else x
 
 
 def with_item(x: Tensor, key: Any, value: TensorLike) -> Tensor:

@@ -1,6 +1,7 @@
 /** Turns kernel sources into code addresses: from memory, from disk, or by compiling. */
 
 import { createHash } from "node:crypto";
+import { setImmediate } from "node:timers/promises";
 import koffi, { type LibraryHandle } from "koffi";
 import type { Program } from "../../compiler/loop/ir.ts";
 import { VectorC } from "../../compiler/render/vector-c.ts";
@@ -64,7 +65,7 @@ export class KernelLibrary {
     const families = new Set(absent.filter((source) => !seek(source)).map(({ family }) => family));
     for (const family of families) family?.().forEach(seek);
     if (missing.size > 0) {
-      const done = this.queues[queue].then(() => this.compileAll([...missing.values()]));
+      const done = this.turnIn(queue).then(() => this.compileAll([...missing.values()]));
       this.queues[queue] = done
         .catch(() => {})
         .then(() => {
@@ -74,6 +75,14 @@ export class KernelLibrary {
     }
     const awaited = absent.flatMap(({ key }) => this.compiling.get(key) ?? []);
     return awaited.length > 0 ? Promise.all(awaited) : undefined;
+  }
+
+  /** Fused kernels leave the cores to the generic ones that their graph is about to ask for. */
+  private async turnIn(queue: "generic" | "fused"): Promise<void> {
+    await this.queues[queue];
+    if (queue === "generic") return;
+    await setImmediate();
+    await this.queues.generic;
   }
 
   /** Whether the kernel is loaded or on its way. If not, it joins `missing`. */

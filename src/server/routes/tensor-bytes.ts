@@ -1,6 +1,7 @@
 /** Large tensors, streamed between the socket and their buffers. */
 
-import { Readable } from "node:stream";
+import { Readable, Writable } from "node:stream";
+import { pipeline } from "node:stream/promises";
 import { Type } from "typebox";
 import { HostTensor } from "../../core/host-tensor.ts";
 import { byteSize, formatSpec, type KnownSpec } from "../../core/spec.ts";
@@ -28,10 +29,19 @@ async function receive(
   const needed = byteSize(spec);
   let received = 0;
   try {
-    for await (const chunk of body as AsyncIterable<Buffer>) {
-      if (received + chunk.length <= needed) buffer.write(received, chunk);
-      received += chunk.length;
-    }
+    // Iterating over the stream would join its chunks, which is one more copy.
+    const sink = new Writable({
+      write(chunk: Buffer, _, done) {
+        try {
+          if (received + chunk.length <= needed) buffer.write(received, chunk);
+          received += chunk.length;
+          done();
+        } catch (error) {
+          done(error as Error);
+        }
+      },
+    });
+    await pipeline(body, sink);
     if (received !== needed)
       throw invalid(`${formatSpec(spec)} needs ${needed} bytes, got ${received}`);
     session.requireOpen();
