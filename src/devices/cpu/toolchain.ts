@@ -10,7 +10,8 @@ export interface CpuTarget extends VectorTarget {
   readonly vectorRegisters: number;
 }
 
-const libraryFlags = ["-O2", "-shared", "-fPIC", "-pipe", "-w"];
+// Node unloads libraries as it exits, which would crash a thread that is still running in one.
+const libraryFlags = ["-O2", "-shared", "-fPIC", "-pipe", "-w", "-Wl,-z,nodelete"];
 
 const kernelFlags = [
   // Fusion must never change a bit, so the compiler may not fuse a multiply and an add by itself.

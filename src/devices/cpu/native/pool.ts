@@ -2,6 +2,7 @@
 
 import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
+import { threadId } from "node:worker_threads";
 import koffi, { type KoffiFunc, type LibraryHandle } from "koffi";
 import { StatusError } from "../../../core/status.ts";
 import type { DiskCache } from "../disk-cache.ts";
@@ -60,9 +61,15 @@ export class NativePool {
     }
   }
 
-  /** A process has one pool, and the first call sizes it. This also proves that the compiler works. */
+  /** A JavaScript thread has one pool, and the first call sizes it. This also proves that the compiler works. */
   static start(toolchain: Toolchain, disk: DiskCache, threads: number): Promise<NativePool> {
-    started ??= loadLibrary(toolchain, disk).then((library) => new NativePool(library, threads));
+    started ??= loadLibrary(toolchain, disk).then(
+      (library) => new NativePool(library, threads),
+      (error) => {
+        started = undefined;
+        throw error;
+      },
+    );
     return started;
   }
 
@@ -102,7 +109,9 @@ export class NativePool {
 
 async function loadLibrary(toolchain: Toolchain, disk: DiskCache): Promise<LibraryHandle> {
   const source = await readFile(new URL("pool.c", import.meta.url), "utf8");
-  const key = `pool-${createHash("sha256").update(toolchain.identity).update(source).digest("hex").slice(0, 32)}`;
+  const hash = createHash("sha256").update(toolchain.identity).update(source).digest("hex");
+  // A pool has one leader, and its state is in the library, so each worker thread loads its own.
+  const key = `pool-${hash.slice(0, 32)}-${threadId}`;
   const load = (path: string): LibraryHandle => {
     try {
       return koffi.load(path);
