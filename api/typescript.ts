@@ -73,7 +73,7 @@ function definition(op: OpDescription): string {
   const required = attrs.filter((attr) => !("default" in attr));
   const operands = inputs.map(operand);
   const fields = required.map((attr) => camel(attr.name));
-  if (required.length < attrs.length) fields.push("...options");
+  if (required.length < attrs.length) fields.push(`...optionsOf("${name}", options)`);
   const given = required.length === 0 && attrs.length > 0 ? "options" : `{${fields}}`;
   const call = `"${name}", [${operands}]${attrs.length > 0 ? `, ${given}` : ""}`;
   let [type, value] = ["Tensor", `run(${call})`];
@@ -99,6 +99,7 @@ function moduleOf(ops: readonly OpDescription[]): string {
   return [
     "// Generated from the op table by `npm run generate`. Do not edit.\n",
     `import { ${runners} } from "../dispatch.ts";`,
+    ...(body.includes("optionsOf(") ? ['import { optionsOf } from "../options.ts";'] : []),
     ...(body.includes(": DType") ? ['import type { DType } from "../spec.ts";'] : []),
     'import type { Tensor, TensorLike } from "../tensor.ts";\n',
     body,

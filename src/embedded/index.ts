@@ -1,6 +1,7 @@
 /** The package's entry point: the TypeScript client, and a runtime for it in this process. */
 
 import type { Session as ClientSession } from "#client/node";
+import { optionsOf } from "#client/options";
 import { openSession } from "#client/session";
 import { parseByteSize } from "../core/byte-size.ts";
 import { attributed } from "../core/status.ts";
@@ -34,12 +35,18 @@ function plansFor({ threads, cacheDir }: EmbedOptions): Promise<PlanCache> {
   if (threads !== undefined) attributed("threads", () => attr.positive().parse(threads));
   shared ??= CpuDevice.open({ threads, cacheDirectory: cacheDir }).then(
     (device) => new PlanCache(device),
+    (error) => {
+      // The next call may have a compiler, or better options.
+      shared = undefined;
+      throw error;
+    },
   );
   return shared;
 }
 
 /** As `connect`, but the work runs in this process, with no server and no socket. */
-export function embed(options: EmbedOptions = {}): Promise<ClientSession> {
+export async function embed(options: EmbedOptions = {}): Promise<ClientSession> {
+  optionsOf("embed", options, ["defaultFloat", "memoryLimit", "threads", "cacheDir"]);
   return withClientErrors(async () => {
     const { defaultFloat = "float32", memoryLimit = defaultMemoryLimit() } = options;
     attributed("defaultFloat", () => attr.choice(["float32", "float64"], "").parse(defaultFloat));

@@ -72,7 +72,7 @@ test("generated ops take camelCase attrs, and give named outputs or lists", asyn
   assert.deepEqual(await Promise.all(parts.map((part) => part.item())), [3, 1, 2]);
   assert.deepEqual(await tw.uniqueValues([2, 2]).array(), [2]);
   assert.deepEqual(await tw.uniqueValues([2, 1]).array(), [1, 2]);
-  assert.throws(() => tw.sum(x, 0), /go in an object/);
+  assert.throws(() => tw.sum(x, 0), /go in one last object/);
 });
 
 test("a late error carries the stack of the call that caused it", async (t) => {

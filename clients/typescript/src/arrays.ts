@@ -1,7 +1,9 @@
 /** The array functions whose arguments take more forms than one op's do. */
 
 import { run, runMany } from "./dispatch.ts";
+import { invalid } from "./errors.ts";
 import * as raw from "./ops/raw.ts";
+import { optionsOf } from "./options.ts";
 import { owned, scope } from "./scope.ts";
 import { defaultSession } from "./session.ts";
 import type { DType } from "./spec.ts";
@@ -13,8 +15,8 @@ import { type ArrayOptions, upload } from "./upload.ts";
  * is returned as it is, unless there are options.
  */
 export function asarray(data: TensorLike, options: ArrayOptions = {}): Tensor {
+  const { dtype, shape } = optionsOf("asarray", options, ["dtype", "shape"]);
   if (!(data instanceof Tensor)) return owned(upload(defaultSession(), data, options));
-  const { dtype, shape } = options;
   return scope(() => {
     const converted = dtype ? raw.astype(data, dtype) : data;
     return shape ? run("reshape", [converted], { shape }) : converted;
@@ -27,7 +29,7 @@ export function arange(
   stop?: number | bigint,
   options?: { step?: number | bigint; dtype?: DType },
 ): Tensor {
-  return raw.arange(start, { stop, ...options });
+  return raw.arange(start, { stop, ...optionsOf("arange", options) });
 }
 
 /** Broadcasts tensors against each other. */
@@ -58,8 +60,9 @@ export function einsum(equation: string, ...operands: TensorLike[]): Tensor {
 export function tensordot(
   x1: TensorLike,
   x2: TensorLike,
-  { axes = 2 }: { axes?: number | readonly [readonly number[], readonly number[]] } = {},
+  options?: { axes?: number | readonly [readonly number[], readonly number[]] },
 ): Tensor {
+  const { axes = 2 } = optionsOf("tensordot", options, ["axes"]);
   if (typeof axes !== "number") return raw.tensordot(x1, x2, ...axes);
   const first = [...Array(axes).keys()];
   const last = first.map((axis) => axis - axes);
@@ -72,7 +75,7 @@ export function pad(
   padWidth: number | readonly (readonly [number, number])[],
   options: Parameters<typeof raw.pad>[4] & { constantValues?: TensorLike } = {},
 ): Tensor {
-  const { constantValues = false, ...rest } = options;
+  const { constantValues = false, ...rest } = optionsOf("pad", options);
   const side = (at: 0 | 1) =>
     typeof padWidth === "number" ? padWidth : padWidth.map((pair) => pair[at]);
   return raw.pad(x, constantValues, side(0), side(1), rest);
@@ -94,6 +97,8 @@ export function slice(
   x: TensorLike,
   ...ranges: (readonly [start?: number | null, stop?: number | null, step?: number])[]
 ): Tensor {
+  if (!ranges.every(Array.isArray))
+    throw invalid("slice: needs a [start, stop, step] for each axis, as in slice(x, [0, 2])");
   const column = (at: number, absent: number | null) => ranges.map((range) => range[at] ?? absent);
   return run("slice", [x], {
     axes: [...ranges.keys()],

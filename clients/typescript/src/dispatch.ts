@@ -1,6 +1,7 @@
 /** Queues ops. The client has no shape rules: it learns each signature from the server. */
 
 import { callSite, invalid, premature, type TensorwireError, userFrames } from "./errors.ts";
+import { optionsOf } from "./options.ts";
 import { currentScope, owned, resuming } from "./scope.ts";
 import { defaultSession, type Session } from "./session.ts";
 import { isComplexNumber, isScalar, type Scalar, specKey, specOf } from "./spec.ts";
@@ -40,15 +41,8 @@ function plain(value: unknown, op: string): unknown {
 }
 
 function wireAttrs(op: string, attrs: object): Record<string, unknown> {
-  if (
-    typeof attrs !== "object" ||
-    attrs === null ||
-    attrs instanceof Tensor ||
-    Array.isArray(attrs)
-  )
-    throw invalid(`${op}: optional attrs go in an object, as in { axis: 0 }`);
   return Object.fromEntries(
-    Object.entries(attrs)
+    Object.entries(optionsOf(op, attrs))
       .filter(([, value]) => value !== undefined)
       .map(([name, value]) => [name.replace(/[A-Z]/g, "_$&").toLowerCase(), plain(value, op)]),
   );

@@ -3,6 +3,7 @@
 import { exactKey, run, sessionOf } from "./dispatch.ts";
 import { invalid } from "./errors.ts";
 import { leavesOf, mapLeaves } from "./nest.ts";
+import { optionsOf } from "./options.ts";
 import { scope } from "./scope.ts";
 import { arrayTypes, isSize, type Spec, specKey } from "./spec.ts";
 import { Tensor } from "./tensor.ts";
@@ -52,8 +53,9 @@ export interface FunctionOptions {
  */
 export function traced<Args extends unknown[], Result>(
   f: (...args: Args) => Result,
-  { inputSignature }: FunctionOptions = {},
+  options?: FunctionOptions,
 ): (...args: Args) => Result {
+  const { inputSignature } = optionsOf("function", options, ["inputSignature"]);
   const signature = inputSignature?.map(wellFormed);
   const traces = new Map<string, Trace>();
   return (...args) => {

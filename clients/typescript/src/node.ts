@@ -12,8 +12,12 @@ carryScopesWith(new AsyncLocalStorage());
  * Opens a session, which is the default until it is closed or another is opened. `url` and `token`
  * default to `TENSORWIRE_URL` and `TENSORWIRE_TOKEN`.
  */
-export function connect(url?: string, options: ConnectOptions = {}): Promise<Session> {
+export function connect(url?: string | URL, options: ConnectOptions = {}): Promise<Session> {
   const { TENSORWIRE_URL, TENSORWIRE_TOKEN } = process.env;
-  const token = options.token ?? TENSORWIRE_TOKEN;
-  return connectTo(url ?? (TENSORWIRE_URL || undefined), { ...options, token });
+  // What is not an object goes on as it is, to be refused.
+  const settings =
+    typeof options === "object"
+      ? { ...options, token: options.token ?? TENSORWIRE_TOKEN }
+      : options;
+  return connectTo(url ?? (TENSORWIRE_URL || undefined), settings);
 }

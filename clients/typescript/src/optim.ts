@@ -4,6 +4,7 @@ import { clip } from "./arrays.ts";
 import { run, runMany } from "./dispatch.ts";
 import { invalid } from "./errors.ts";
 import { leavesLike, leavesOf, mapLeaves } from "./nest.ts";
+import { optionsOf } from "./options.ts";
 import { owned, scope } from "./scope.ts";
 import type { Session } from "./session.ts";
 import { Tensor, type TensorLike } from "./tensor.ts";
@@ -44,6 +45,8 @@ abstract class Optimizer {
     const leaves = leavesOf(params);
     if (leaves.length === 0 || !leaves.every((leaf) => leaf instanceof Variable))
       throw invalid("an optimiser needs a nest of Variables");
+    if (typeof lr !== "number")
+      throw invalid("an optimiser's second argument is its learning rate");
     const [{ session }] = leaves;
     const slot = (parameter: Variable) => scope(() => new Variable(zeroState(parameter)));
     this.variables = leaves;
@@ -119,7 +122,7 @@ export class SGD extends Optimizer {
     lr: number,
     private readonly options: SGDOptions = {},
   ) {
-    super(params, lr, options.momentum ? ["velocity"] : []);
+    super(params, lr, optionsOf("SGD", options).momentum ? ["velocity"] : []);
   }
 
   protected update(
@@ -144,7 +147,8 @@ export class Adam extends Optimizer {
   protected readonly op: string = "adam_step";
   private readonly attrs: object;
 
-  constructor(params: object, lr = 1e-3, { betas = [0.9, 0.999], ...rest }: AdamOptions = {}) {
+  constructor(params: object, lr = 1e-3, options?: AdamOptions) {
+    const { betas = [0.9, 0.999], ...rest } = optionsOf("Adam", options);
     if (betas.length !== 2 || !betas.every((beta) => beta >= 0 && beta < 1))
       throw invalid(`betas must be two numbers from 0 up to 1, got ${betas}`);
     super(params, lr, ["first_moment", "second_moment"]);

@@ -3,6 +3,7 @@
 import { invalid } from "./errors.ts";
 import { take, zeros } from "./ops/main.ts";
 import { extent } from "./ops/raw.ts";
+import { optionsOf } from "./options.ts";
 import { draw, randomState } from "./random-state.ts";
 import { scope } from "./scope.ts";
 import { defaultSession } from "./session.ts";
@@ -31,8 +32,9 @@ export function setState(state: TensorLike): void {
 /** Floats spread evenly from `low` up to, and not including, `high`; by default, 0 and 1. */
 export function uniform(
   shape: Shape = [],
-  { low = 0, high = 1, dtype }: { low?: TensorLike; high?: TensorLike; dtype?: DType } = {},
+  options?: { low?: TensorLike; high?: TensorLike; dtype?: DType },
 ): Tensor {
+  const { low = 0, high = 1, dtype } = optionsOf("uniform", options, ["low", "high", "dtype"]);
   if (isNumber(low) && isNumber(high) && !(low <= high))
     throw invalid(`uniform: needs low <= high, got ${low} and ${high}`);
   return draw("random_uniform", [low, high], { shape, dtype });
@@ -41,8 +43,9 @@ export function uniform(
 /** Normally distributed floats; by default, of mean 0 and standard deviation 1. */
 export function normal(
   shape: Shape = [],
-  { mean = 0, stddev = 1, dtype }: { mean?: TensorLike; stddev?: TensorLike; dtype?: DType } = {},
+  options?: { mean?: TensorLike; stddev?: TensorLike; dtype?: DType },
 ): Tensor {
+  const { mean = 0, stddev = 1, dtype } = optionsOf("normal", options, ["mean", "stddev", "dtype"]);
   return draw("random_normal", [mean, stddev], { shape, dtype });
 }
 
@@ -51,8 +54,9 @@ export function integers(
   shape: Shape,
   low: TensorLike,
   high: TensorLike,
-  { dtype }: { dtype?: DType } = {},
+  options?: { dtype?: DType },
 ): Tensor {
+  const { dtype } = optionsOf("integers", options, ["dtype"]);
   if (isNumber(low) && isNumber(high) && !(low < high))
     throw invalid(`integers: needs low < high, got ${low} and ${high}`);
   return draw("random_integers", [low, high], { shape, dtype });

@@ -1,6 +1,7 @@
 /** Opening and closing sessions. */
 
 import { premature } from "./errors.ts";
+import { optionsOf } from "./options.ts";
 import { resuming } from "./scope.ts";
 import { Channel, type Outcome, type WaitOptions } from "./wire/channel.ts";
 import { HttpLink } from "./wire/http.ts";
@@ -84,9 +85,11 @@ export function openSession(link: Link, defaultFloat: Session["defaultFloat"]): 
 
 /** Opens a session, which is the default until it is closed or another is opened. */
 export async function connect(
-  url = "http://127.0.0.1:7420",
-  { token, defaultFloat = "float32", lease, signal }: ConnectOptions = {},
+  url: string | URL = "http://127.0.0.1:7420",
+  options: ConnectOptions = {},
 ): Promise<Session> {
+  optionsOf("connect", options, ["token", "defaultFloat", "lease", "signal"]);
+  const { token, defaultFloat = "float32", lease, signal } = options;
   const link = new HttpLink(url, token);
   await link.open({ default_float: defaultFloat, lease }, signal);
   return openSession(link, defaultFloat);

@@ -3,8 +3,9 @@
 import { callSite, invalid, premature } from "./errors.ts";
 import { Handle } from "./handle.ts";
 import { leavesLike, nestLike } from "./nest.ts";
+import { optionsOf } from "./options.ts";
 import { owned, resuming } from "./scope.ts";
-import { defaultSession } from "./session.ts";
+import { defaultSession, type Session } from "./session.ts";
 import { type Like, type Nest, Tensor, type TensorState, tensorsOf } from "./tensor.ts";
 import { Variable } from "./variable.ts";
 import type { Entry, WaitOptions } from "./wire/channel.ts";
@@ -19,7 +20,9 @@ export interface GradientOptions extends WaitOptions {
 /** Records the ops that depend on watched tensors and on float variables. */
 export class GradientTape extends Handle {
   /** A persistent tape allows more than one call of `gradient`. */
-  constructor({ persistent = false, session = defaultSession() } = {}) {
+  constructor(options: { persistent?: boolean; session?: Session } = {}) {
+    optionsOf("GradientTape", options, ["persistent", "session"]);
+    const { persistent = false, session = defaultSession() } = options;
     super(session, session.channel.reserveIds());
     this.post("tape", { persistent });
     owned(this);
@@ -55,6 +58,7 @@ export class GradientTape extends Handle {
     options?: GradientOptions & { unconnected?: "none" },
   ): Promise<Like<S, Tensor | null>>;
   gradient(target: Nest, sources: object, options: GradientOptions = {}): unknown {
+    optionsOf("gradient", options, ["outputGradients", "unconnected", "signal"]);
     const { channel, traces } = this.session;
     const waits = options.unconnected !== "zero";
     if (waits && traces.length > 0)

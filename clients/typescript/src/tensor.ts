@@ -109,6 +109,16 @@ export class Tensor extends Handle {
     return `Tensor(${error ? error.message : known})`;
   }
 
+  /** @internal `x * 2` would otherwise be NaN, and `x > 0` false. */
+  override valueOf(): never {
+    throw invalid("a tensor has no operators; use an op such as add, or `await tensor.item()`");
+  }
+
+  /** @internal JSON would otherwise hold the session, and no values. */
+  toJSON(): never {
+    throw invalid("a tensor's values are on the server; `await tensor.array()` first");
+  }
+
   /** @internal Node would otherwise print the whole session. */
   [Symbol.for("nodejs.util.inspect.custom")](): string {
     return this.toString();

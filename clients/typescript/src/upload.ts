@@ -48,6 +48,7 @@ function flatten(data: unknown): { shape: number[]; values: Scalar[] } {
   }
   const odd = values.findIndex((value) => !isScalar(value));
   if (odd < 0) return { shape, values: values as Scalar[] };
+  if (values[odd] instanceof Tensor) throw invalid("asarray: use stack to join tensors");
   const got = Object.prototype.toString.call(values[odd]).slice(8, -1);
   throw invalid(`asarray: needs numbers, bigints, booleans or { re, im } in even rows, got ${got}`);
 }

@@ -1,7 +1,9 @@
 /** Variables: the only mutable state. */
 
+import { asarray } from "./arrays.ts";
 import { run, sessionOf } from "./dispatch.ts";
 import { callSite, premature } from "./errors.ts";
+import { optionsOf } from "./options.ts";
 import { owned, scope } from "./scope.ts";
 import type { Session } from "./session.ts";
 import { isScalar } from "./spec.ts";
@@ -11,8 +13,8 @@ import { type ArrayOptions, upload } from "./upload.ts";
 /** An option for the client's own state, which may be first needed while tracing. */
 export const stateOf = Symbol();
 
-function snapshot(tensor: Tensor, { dtype }: ArrayOptions): Tensor {
-  if (dtype) return run("astype", [tensor], { dtype });
+function snapshot(tensor: Tensor, options: ArrayOptions): Tensor {
+  if (options.dtype || options.shape) return asarray(tensor, options);
   const copy = run("identity", [tensor]);
   copy.state.spec ??= tensor.state.spec;
   return copy;
@@ -24,6 +26,7 @@ function snapshot(tensor: Tensor, { dtype }: ArrayOptions): Tensor {
  */
 export class Variable extends Tensor {
   constructor(initial: TensorLike, options: ArrayOptions = {}) {
+    optionsOf("Variable", options, ["dtype", "shape"]);
     const own = (options as { [stateOf]?: Session })[stateOf];
     const session = own ?? sessionOf([initial]);
     if (!own && session.traces.length > 0)

@@ -1,6 +1,7 @@
 // Generated from the op table by `npm run generate`. Do not edit.
 
 import { run } from "../dispatch.ts";
+import { optionsOf } from "../options.ts";
 import type { DType } from "../spec.ts";
 import type { Tensor, TensorLike } from "../tensor.ts";
 
@@ -32,7 +33,7 @@ export function fftfreq(
     dtype?: DType | null;
   },
 ): Tensor {
-  return run("fftfreq", [], { n, ...options });
+  return run("fftfreq", [], { n, ...optionsOf("fftfreq", options) });
 }
 
 /** The discrete Fourier transform, over several axes. */
@@ -190,7 +191,7 @@ export function rfftfreq(
     dtype?: DType | null;
   },
 ): Tensor {
-  return run("rfftfreq", [], { n, ...options });
+  return run("rfftfreq", [], { n, ...optionsOf("rfftfreq", options) });
 }
 
 /** The first half of the transform of a real signal, over several axes. */

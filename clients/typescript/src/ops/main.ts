@@ -1,6 +1,7 @@
 // Generated from the op table by `npm run generate`. Do not edit.
 
 import { run, runList, runNamed } from "../dispatch.ts";
+import { optionsOf } from "../options.ts";
 import type { DType } from "../spec.ts";
 import type { Tensor, TensorLike } from "../tensor.ts";
 
@@ -254,7 +255,7 @@ export function empty(
     dtype?: DType | null;
   },
 ): Tensor {
-  return run("empty", [], { shape, ...options });
+  return run("empty", [], { shape, ...optionsOf("empty", options) });
 }
 
 /** A tensor of zeros with the shape of `x`. */
@@ -327,7 +328,7 @@ export function eye(
     dtype?: DType | null;
   },
 ): Tensor {
-  return run("eye", [], { nRows, ...options });
+  return run("eye", [], { nRows, ...optionsOf("eye", options) });
 }
 
 /** Reverses the order of the elements along some axes. */
@@ -363,7 +364,7 @@ export function full(
     dtype?: DType | null;
   },
 ): Tensor {
-  return run("full", [fillValue], { shape, ...options });
+  return run("full", [fillValue], { shape, ...optionsOf("full", options) });
 }
 
 /** A tensor with the shape of `x` and one value everywhere. */
@@ -450,7 +451,7 @@ export function linspace(
     endpoint?: boolean;
   },
 ): Tensor {
-  return run("linspace", [start, stop], { num, ...options });
+  return run("linspace", [start, stop], { num, ...optionsOf("linspace", options) });
 }
 
 /** The natural logarithm of each element; NaN for a real one below zero. */
@@ -615,7 +616,7 @@ export function oneHot(
     dtype?: DType | null;
   },
 ): Tensor {
-  return run("one_hot", [indices], { numClasses, ...options });
+  return run("one_hot", [indices], { numClasses, ...optionsOf("one_hot", options) });
 }
 
 /**
@@ -629,7 +630,7 @@ export function ones(
     dtype?: DType | null;
   },
 ): Tensor {
-  return run("ones", [], { shape, ...options });
+  return run("ones", [], { shape, ...optionsOf("ones", options) });
 }
 
 /** A tensor of ones with the shape of `x`. */
@@ -698,7 +699,7 @@ export function reshape(
     copy?: boolean | null;
   },
 ): Tensor {
-  return run("reshape", [x], { shape, ...options });
+  return run("reshape", [x], { shape, ...optionsOf("reshape", options) });
 }
 
 /**
@@ -713,7 +714,7 @@ export function roll(
     axis?: number | readonly number[] | null;
   },
 ): Tensor {
-  return run("roll", [x], { shift, ...options });
+  return run("roll", [x], { shift, ...optionsOf("roll", options) });
 }
 
 /** Rounds each element to the nearest whole number, with ties to even. The dtype stays. */
@@ -912,7 +913,7 @@ export function topK(
     axis?: number;
   },
 ): Record<"values" | "indices", Tensor> {
-  return runNamed(["values", "indices"], "top_k", [x], { k, ...options });
+  return runNamed(["values", "indices"], "top_k", [x], { k, ...optionsOf("top_k", options) });
 }
 
 /** Zeroes what lies above diagonal `k` of each matrix. */
@@ -1042,7 +1043,7 @@ export function zeros(
     dtype?: DType | null;
   },
 ): Tensor {
-  return run("zeros", [], { shape, ...options });
+  return run("zeros", [], { shape, ...optionsOf("zeros", options) });
 }
 
 /** A tensor of zeros with the shape of `x`. */

@@ -1,6 +1,7 @@
 // Generated from the op table by `npm run generate`. Do not edit.
 
 import { run, runNamed } from "../dispatch.ts";
+import { optionsOf } from "../options.ts";
 import type { Tensor, TensorLike } from "../tensor.ts";
 
 /**
@@ -17,7 +18,7 @@ export function avgPool1d(
     padding?: "SAME" | "VALID" | number | readonly (number | readonly number[])[];
   },
 ): Tensor {
-  return run("avg_pool1d", [x], { window, ...options });
+  return run("avg_pool1d", [x], { window, ...optionsOf("avg_pool1d", options) });
 }
 
 /**
@@ -34,7 +35,7 @@ export function avgPool2d(
     padding?: "SAME" | "VALID" | number | readonly (number | readonly number[])[];
   },
 ): Tensor {
-  return run("avg_pool2d", [x], { window, ...options });
+  return run("avg_pool2d", [x], { window, ...optionsOf("avg_pool2d", options) });
 }
 
 /** Normalises each channel with the given statistics: the batch's `moments` in training, and their running averages afterwards. */
@@ -232,7 +233,7 @@ export function maxPool1d(
     padding?: "SAME" | "VALID" | number | readonly (number | readonly number[])[];
   },
 ): Tensor {
-  return run("max_pool1d", [x], { window, ...options });
+  return run("max_pool1d", [x], { window, ...optionsOf("max_pool1d", options) });
 }
 
 /**
@@ -249,7 +250,7 @@ export function maxPool2d(
     padding?: "SAME" | "VALID" | number | readonly (number | readonly number[])[];
   },
 ): Tensor {
-  return run("max_pool2d", [x], { window, ...options });
+  return run("max_pool2d", [x], { window, ...optionsOf("max_pool2d", options) });
 }
 
 /** The mean and the variance, for `batchNorm`. */

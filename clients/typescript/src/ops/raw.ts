@@ -1,6 +1,7 @@
 // Generated from the op table by `npm run generate`. Do not edit.
 
 import { run, runList, runNamed } from "../dispatch.ts";
+import { optionsOf } from "../options.ts";
 import type { DType } from "../spec.ts";
 import type { Tensor, TensorLike } from "../tensor.ts";
 
@@ -24,7 +25,7 @@ export function arange(
     dtype?: DType | null;
   },
 ): Tensor {
-  return run("arange", [], { start, ...options });
+  return run("arange", [], { start, ...optionsOf("arange", options) });
 }
 
 /**
@@ -105,7 +106,7 @@ export function convToFilters(
     groups?: number;
   },
 ): Tensor {
-  return run("conv_to_filters", [x, y, like], { rank, ...options });
+  return run("conv_to_filters", [x, y, like], { rank, ...optionsOf("conv_to_filters", options) });
 }
 
 /**
@@ -128,7 +129,7 @@ export function convToImage(
     groups?: number;
   },
 ): Tensor {
-  return run("conv_to_image", [y, filters, like], { rank, ...options });
+  return run("conv_to_image", [y, filters, like], { rank, ...optionsOf("conv_to_image", options) });
 }
 
 /** How many elements a reduction over `axis` folds into each result. */
@@ -220,7 +221,7 @@ export function fftAdjoint(
     norm?: "backward" | "ortho" | "forward";
   },
 ): Tensor {
-  return run("fft_adjoint", [x, like], { kind, ...options });
+  return run("fft_adjoint", [x, like], { kind, ...optionsOf("fft_adjoint", options) });
 }
 
 /**
@@ -267,7 +268,7 @@ export function linearScan(
     backward?: boolean;
   },
 ): Tensor {
-  return run("linear_scan", [links, x], { axis, ...options });
+  return run("linear_scan", [links, x], { axis, ...optionsOf("linear_scan", options) });
 }
 
 /**
@@ -313,7 +314,7 @@ export function pad(
     mode?: "constant" | "edge" | "reflect" | "symmetric" | "wrap";
   },
 ): Tensor {
-  return run("pad", [x, constantValues], { before, after, ...options });
+  return run("pad", [x, constantValues], { before, after, ...optionsOf("pad", options) });
 }
 
 /**
@@ -332,7 +333,7 @@ export function patches(
     lowest?: boolean;
   },
 ): Tensor {
-  return run("patches", [x], { window, strides, padding, ...options });
+  return run("patches", [x], { window, strides, padding, ...optionsOf("patches", options) });
 }
 
 /** The row-major index of each element of `like` or, with an axis, the vector of indices along it. */
@@ -363,7 +364,7 @@ export function powBy(
     kind?: "int" | "float";
   },
 ): Tensor {
-  return run("pow_by", [x], { exponent, ...options });
+  return run("pow_by", [x], { exponent, ...optionsOf("pow_by", options) });
 }
 
 /** Random uint64 values with the shape of `like`. Element `i` is Threefry-2x32 of the counter plus `i`. */
@@ -407,7 +408,7 @@ export function randomIntegers(
 ): Record<"values" | "state", Tensor> {
   return runNamed(["values", "state"], "random_integers", [state, low, high], {
     shape,
-    ...options,
+    ...optionsOf("random_integers", options),
   });
 }
 
@@ -427,7 +428,7 @@ export function randomNormal(
 ): Record<"values" | "state", Tensor> {
   return runNamed(["values", "state"], "random_normal", [state, mean, stddev], {
     shape,
-    ...options,
+    ...optionsOf("random_normal", options),
   });
 }
 
@@ -453,7 +454,10 @@ export function randomUniform(
     dtype?: DType | null;
   },
 ): Record<"values" | "state", Tensor> {
-  return runNamed(["values", "state"], "random_uniform", [state, low, high], { shape, ...options });
+  return runNamed(["values", "state"], "random_uniform", [state, low, high], {
+    shape,
+    ...optionsOf("random_uniform", options),
+  });
 }
 
 /**
@@ -507,7 +511,7 @@ export function repeatEach(
     axis?: number | null;
   },
 ): Tensor {
-  return run("repeat_each", [x], { repeats, ...options });
+  return run("repeat_each", [x], { repeats, ...optionsOf("repeat_each", options) });
 }
 
 /** Reshapes `x` to the shape of `like`. */
@@ -590,7 +594,7 @@ export function sliceAt(
     step?: number;
   },
 ): Tensor {
-  return run("slice_at", [x, start], { axis, length, ...options });
+  return run("slice_at", [x, start], { axis, length, ...optionsOf("slice_at", options) });
 }
 
 /**

@@ -19,9 +19,12 @@ interface RequestOptions {
   readonly signal?: AbortSignal;
 }
 
-function baseUrl(given: string): string {
-  const text = given.trim();
+function baseUrl(given: string | URL): string {
+  const text = `${given}`.trim();
   const url = text.includes("://") ? text : `http://${text}`;
+  // `fetch` refuses such an address, in a message that repeats the password.
+  if (/:\/\/[^/]*@/.test(url))
+    throw invalid("connect: the address cannot hold a user or a password; pass { token }");
   if (URL.canParse(url) && /^https?:/i.test(url)) return url.replace(/\/+$/, "");
   throw invalid(`connect: needs an address such as http://127.0.0.1:7420, got "${given}"`);
 }
@@ -34,7 +37,7 @@ export class HttpLink implements Link {
   // Private to the language, so that printing a session does not show the token.
   readonly #headers: Record<string, string> = { accept: msgpackType };
 
-  constructor(url: string, token = "") {
+  constructor(url: string | URL, token = "") {
     this.url = baseUrl(url);
     if (/[^ -~]/.test(token.trim())) throw invalid("connect: the token must be printable ASCII");
     if (token.trim()) this.#headers.authorization = `Bearer ${token.trim()}`;
