@@ -7,6 +7,8 @@ export interface WireError {
 }
 
 export class TensorwireError extends Error {
+  /** @internal Node prints the class's name, which the minifier changes. */
+  static override readonly name = "TensorwireError";
   override readonly name = "TensorwireError";
 
   constructor(

@@ -13,7 +13,8 @@ export * as raw from "./ops/raw.ts";
 export { astype, diff, pow, searchsorted, shape } from "./ops/raw.ts";
 export * as optim from "./optim.ts";
 export * as random from "./random.ts";
-export { type Scope, scope } from "./scope.ts";
+/** @internal For node.ts. */
+export { carryScopesWith, type Scope, scope } from "./scope.ts";
 export { type ConnectOptions, connect, type Session, type Stats } from "./session.ts";
 export type { Complex, DType, NestedArray, Scalar, Spec, TypedArray } from "./spec.ts";
 export { type GradientOptions, GradientTape } from "./tape.ts";

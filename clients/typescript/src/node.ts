@@ -1,8 +1,13 @@
 /** The entry point on Node, where scopes follow every `await` and there is an environment. */
 
 import { AsyncLocalStorage } from "node:async_hooks";
-import { carryScopesWith } from "./scope.ts";
-import { type ConnectOptions, connect as connectTo, type Session } from "./session.ts";
+// The package has the rest as one bundle, so nothing else may be imported.
+import {
+  type ConnectOptions,
+  carryScopesWith,
+  connect as connectTo,
+  type Session,
+} from "./index.ts";
 
 export * from "./index.ts";
 

@@ -10,6 +10,7 @@ interface Member {
 const owners = new WeakMap<object, Scope>();
 let context: AsyncContext<Scope> = new ResumedContext();
 
+/** @internal */
 export function carryScopesWith(native: AsyncContext<Scope>): void {
   context = native;
 }

@@ -8,6 +8,7 @@ export interface Outcome {
   error?: TensorwireError;
 }
 
+/** @internal */
 export interface Entry {
   readonly command: unknown[];
   /** The bytes of tensor data in the command. */
@@ -43,6 +44,7 @@ export const mostInlineBytes = 16 << 20;
 const mostCommands = 4096;
 const mostUnraised = 16;
 
+/** @internal */
 export class Channel {
   /** An assignment that failed. No tensor shows it, so the next read of anything does. */
   failedStep?: TensorwireError;
