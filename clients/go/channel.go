@@ -58,8 +58,9 @@ type channel struct {
 	transport *transport
 	path      string
 	// alive ends with the session, and its cause says why.
-	alive context.Context
-	end   context.CancelCauseFunc
+	alive  context.Context
+	end    context.CancelCauseFunc
+	closed bool
 
 	queue []*command
 	// due is how many of the queue's commands are to be sent now. idleBytes counts for the rest.

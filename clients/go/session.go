@@ -123,7 +123,9 @@ func (s *Session) Stats(ctx context.Context) (Stats, error) {
 func (s *Session) Close() error {
 	c := s.channel
 	c.Lock()
-	wasOpen := c.alive.Err() == nil
+	// A session that a refused batch has ended is still on the server.
+	wasOpen := !c.closed
+	c.closed = true
 	c.end(errorf(ErrSessionLost, "the session is closed; open a new one with Connect"))
 	c.Unlock()
 	if !wasOpen {

@@ -142,3 +142,19 @@ func TestASessionThatHasEnded(t *testing.T) {
 	expectError(t, err, tw.ErrSessionLost)
 	expectError(t, readError(vector(s.Scope, 1)), tw.ErrSessionLost)
 }
+
+func TestCloseFreesASessionWhoseBatchWasRefused(t *testing.T) {
+	var deletions atomic.Int64
+	s := openAt(t, proxy(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if r.Method == http.MethodDelete {
+			deletions.Add(1)
+		} else if r.URL.Path != "/v1/sessions" {
+			r.Header.Del("Authorization")
+		}
+		server.ServeHTTP(w, r)
+	}))
+	expectError(t, s.Sync(ctx), tw.ErrUnauthenticated)
+	if err := errors.Join(s.Close(), s.Close()); err != nil || deletions.Load() != 1 {
+		t.Errorf("got %v and %d deletions; want one", err, deletions.Load())
+	}
+}
