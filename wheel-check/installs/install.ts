@@ -18,9 +18,9 @@ export interface Install {
 }
 
 /** CI names the oldest and newest supported interpreters. Elsewhere, those on PATH serve. */
-export function interpreter(kind: "node" | "python3", origin: Origin): string {
+export function interpreter(kind: "node" | "python3" | "go", origin: Origin): string {
   const end = origin === "file" ? "OLDEST" : "NEWEST";
-  return process.env[`TENSORWIRE_${end}_${kind === "node" ? "NODE" : "PYTHON"}`] || kind;
+  return process.env[`TENSORWIRE_${end}_${kind.replace("3", "").toUpperCase()}`] || kind;
 }
 
 export const gitUrl = async (release: Release): Promise<string> =>

@@ -42,6 +42,7 @@ export async function installServer({ release, origin, folder }: Install): Promi
   await run(join(folder, "node_modules/.bin/tensorwire"), "doctor");
   await withServer(serverCommand(folder, origin), runOp);
   expectTrained(await run(node, copyProgram("train.mjs", folder), "tensorwire"));
+  await checkTypes(folder, run, "tensorwire");
   return `ran an op, and trained embedded, on Node ${await run(node, "--version")}`;
 }
 
