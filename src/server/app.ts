@@ -79,7 +79,7 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
   app.setNotFoundHandler(({ method, url }) => {
     throw new StatusError(
       "NOT_FOUND",
-      `there is no route ${method} ${quote(url)}; /openapi.json lists them`,
+      `there is no route ${method} ${quote(url)}; /docs and /openapi.json list them`,
     );
   });
   if (options.corsOrigin?.length) await allowOrigins(app, options.corsOrigin);
