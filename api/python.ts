@@ -132,15 +132,15 @@ function definition(op: OpDescription): string {
   const operands = tuple(inputs.map((input) => operand(input)));
   const given = tuple(attrs.map((attr: AttrDescription) => `("${attr.name}", ${attr.name})`));
   const call = `"${name}", ${operands}, ${given}`;
+  const device = op.placed ? ", device=device" : "";
   const returning = (type: string, value: string): string =>
     [
       `def ${name}(${parameters(op).join(", ")}) -> ${type}:`,
       ...docstring(op),
-      ...(op.placed ? ["    _require_device(device)"] : []),
       `    return ${value}`,
     ].join("\n");
   if (outputs === "list") return returning("tuple[Tensor, ...]", `tuple(_run_many(${call}, None))`);
-  if (outputs.length === 1) return returning("Tensor", `_run(${call})`);
+  if (outputs.length === 1) return returning("Tensor", `_run(${call}${device})`);
   const [type, source] = resultClass(name, outputs);
   return source + returning(type, `${type}(*_run_many(${call}, ${outputs.length}))`);
 }
@@ -162,7 +162,6 @@ export function pythonModules(ops: readonly OpDescription[]): Record<string, str
       "from collections.abc import Sequence",
       "from typing import Literal, NamedTuple",
       "",
-      "from tensorwire._creation import require_device as _require_device",
       "from tensorwire._dispatch import run as _run",
       "from tensorwire._dispatch import run_many as _run_many",
       "from tensorwire._dtypes import DTypeLike",

@@ -10,12 +10,19 @@ import { shapesAgree } from "../core/shape.ts";
 import { formatSpec } from "../core/spec.ts";
 import { invalid } from "../core/status.ts";
 import type { Signature } from "../ir/graph.ts";
-import { type Context, runIn, type Tensor, temporary, type Variable } from "../ops/context.ts";
+import {
+  type Context,
+  type Placing,
+  runIn,
+  type Tensor,
+  temporary,
+  type Variable,
+} from "../ops/context.ts";
+import { withDevice } from "../ops/placement.ts";
 import { notDifferentiable } from "../ops/registry.ts";
 import { zerosLike } from "../ops/table/arrays/creation.ts";
 import { shapeOnly } from "../ops/table/arrays/structure.ts";
-import { add } from "../ops/table/elementwise/arithmetic.ts";
-import { inputGradients } from "./backward.ts";
+import { accumulated, inputGradients } from "./backward.ts";
 import { expand } from "./expand.ts";
 import { standardGradients as registry } from "./gradient-registry.ts";
 import { Tape } from "./tape.ts";
@@ -38,10 +45,7 @@ export class Accumulator extends Counted {
       );
     }
     const earlier = this.tangents.get(primal);
-    this.adopt(
-      primal,
-      runIn(context, undefined, () => [earlier ? add(earlier, tangent) : tangent])[0],
-    );
+    this.adopt(primal, runIn(context, undefined, () => [accumulated(primal, earlier, tangent)])[0]);
     earlier?.release();
   }
 
@@ -81,6 +85,10 @@ export class AccumulatorContext implements Context {
     return this.inner.defaultFloat;
   }
 
+  get placing(): Placing | undefined {
+    return this.inner.placing;
+  }
+
   execute(signature: Signature, inputs: readonly Tensor[], origin?: string): Tensor[] {
     const { inner, accumulator } = this;
     const tangents = inputs.map((input) => accumulator.tangentOf(input));
@@ -96,7 +104,9 @@ export class AccumulatorContext implements Context {
       const tape = new Tape();
       try {
         const upstreams = outputs.map((output) =>
-          floats.includes(output) ? zerosLike(shapeOnly(output)) : null,
+          floats.includes(output)
+            ? withDevice(output.device, () => zerosLike(shapeOnly(output)))
+            : null,
         );
         const sources = upstreams.filter((upstream) => upstream !== null);
         for (const source of sources) tape.watch(source);

@@ -4,9 +4,16 @@ import { isDifferentiable } from "../core/dtype.ts";
 import { formatShape, shapesAgree } from "../core/shape.ts";
 import { attributed, invalid, StatusError } from "../core/status.ts";
 import type { Signature } from "../ir/graph.ts";
-import { currentScope, runIn, type Tensor, temporary } from "../ops/context.ts";
+import { currentScope, runIn, type Tensor, temporary, type Variable } from "../ops/context.ts";
+import { onDevice, withDevice } from "../ops/placement.ts";
 import { onesLike, zerosLike } from "../ops/table/arrays/creation.ts";
-import { broadcastLike, castTo, shapeOnly, sumLike } from "../ops/table/arrays/structure.ts";
+import {
+  broadcastLike,
+  castTo,
+  identity,
+  shapeOnly,
+  sumLike,
+} from "../ops/table/arrays/structure.ts";
 import { add } from "../ops/table/elementwise/arithmetic.ts";
 import type { GradientRegistry } from "./gradient-registry.ts";
 
@@ -48,11 +55,14 @@ export function backward(
 
   const gradients = new Map<Tensor, Tensor>();
   const accumulate = (tensor: Tensor, gradient: Tensor): void => {
-    const earlier = gradients.get(tensor);
-    gradients.set(tensor, earlier ? add(earlier, gradient) : gradient);
+    gradients.set(tensor, accumulated(tensor, gradients.get(tensor), gradient));
   };
   for (const seed of seeds) {
-    if (downstream.has(seed.target)) accumulate(seed.target, seedGradient(seed));
+    if (downstream.has(seed.target))
+      accumulate(
+        seed.target,
+        withDevice(seed.target.device, () => seedGradient(seed)),
+      );
   }
 
   for (const entry of entries.toReversed()) {
@@ -66,6 +76,19 @@ export function backward(
   return gradients;
 }
 
+/** A gradient lives where its tensor does, so one that comes from another device is copied. */
+export function accumulated(
+  { device }: Tensor | Variable,
+  earlier: Tensor | undefined,
+  part: Tensor,
+): Tensor {
+  const moved =
+    device === undefined || device === part.device
+      ? part
+      : withDevice(device, () => identity(part));
+  return earlier ? add(earlier, moved) : moved;
+}
+
 export function checkSeed({ target, gradient }: Seed): void {
   if (!gradient || gradient.shape?.length === 0 || shapesAgree(gradient.shape, target.shape))
     return;
@@ -75,11 +98,11 @@ export function checkSeed({ target, gradient }: Seed): void {
 
 function seedGradient({ target, gradient }: Seed): Tensor {
   return gradient
-    ? broadcastLike(castTo(gradient, target.dtype), target)
+    ? broadcastLike(castTo(accumulated(target, undefined, gradient), target.dtype), target)
     : onesLike(shapeOnly(target));
 }
 
-/** Applies one op's rule in the current scope, which owns the results. */
+/** Applies one op's rule, on the op's device and in the current scope, which owns the results. */
 export function inputGradients(
   { signature, inputs, outputs, origin }: Omit<TapeEntry, "tracked" | "saved">,
   incoming: readonly (Tensor | null)[],
@@ -92,7 +115,7 @@ export function inputGradients(
   }
   const scope = currentScope();
   const gradients = attributed(`gradient of ${signature.op}`, () =>
-    runIn(scope.context, origin ?? scope.origin, () => {
+    runIn(onDevice(scope.context, outputs[0].device), origin ?? scope.origin, () => {
       const upstreams = incoming.map(
         (upstream, index) =>
           upstream ?? (defaultZeros ? zerosLike(shapeOnly(outputs[index])) : null),

@@ -2,6 +2,7 @@
 
 import type { Signature } from "../ir/graph.ts";
 import { type Context, runIn, type Tensor } from "../ops/context.ts";
+import { onDevice } from "../ops/placement.ts";
 import { findOp } from "../ops/registry.ts";
 import { identity } from "../ops/table/arrays/structure.ts";
 
@@ -21,5 +22,6 @@ export function expand(
     seen.add(fresh);
     return fresh;
   };
-  return runIn(context, origin, () => compose(inputs, signature.attrs).map(distinct));
+  const scoped = onDevice(context, context.placing?.(signature, inputs));
+  return runIn(scoped, origin, () => compose(inputs, signature.attrs).map(distinct));
 }

@@ -3,7 +3,7 @@
 import type { DType } from "../core/dtype.ts";
 import type { Scalar } from "../core/scalar.ts";
 import type { Signature } from "../ir/graph.ts";
-import type { Context, Tensor, Variable } from "../ops/context.ts";
+import type { Context, Placing, Tensor, Variable } from "../ops/context.ts";
 import { expand } from "./expand.ts";
 import type { Tape } from "./tape.ts";
 
@@ -15,6 +15,10 @@ export class TapeContext implements Context {
 
   get defaultFloat(): DType {
     return this.inner.defaultFloat;
+  }
+
+  get placing(): Placing | undefined {
+    return this.inner.placing;
   }
 
   execute(signature: Signature, inputs: readonly Tensor[], origin?: string): Tensor[] {

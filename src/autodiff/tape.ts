@@ -5,6 +5,7 @@ import { isDifferentiable } from "../core/dtype.ts";
 import { StatusError } from "../core/status.ts";
 import type { Signature } from "../ir/graph.ts";
 import { type Context, runIn, type Tensor, Variable } from "../ops/context.ts";
+import { withDevice } from "../ops/placement.ts";
 import { notDifferentiable } from "../ops/registry.ts";
 import { zerosLike } from "../ops/table/arrays/creation.ts";
 import { shapeOnly } from "../ops/table/arrays/structure.ts";
@@ -103,7 +104,9 @@ export class Tape extends Counted {
         return sources.map((source, index) => {
           const parts = leaves[index].flatMap((leaf) => found.get(leaf) ?? []);
           if (parts.length > 0) return parts.reduce((total, part) => add(total, part));
-          return unconnected === "zero" ? zerosLike(shapeOnly(source)) : null;
+          return unconnected === "zero"
+            ? withDevice(source.device, () => zerosLike(shapeOnly(source)))
+            : null;
         });
       });
     } finally {

@@ -5,24 +5,28 @@ import { formatByteSize } from "../core/byte-size.ts";
 import { HostTensor } from "../core/host-tensor.ts";
 import { StatusError } from "../core/status.ts";
 import { version } from "../core/version.ts";
+import { shortName } from "../devices/backend.ts";
+import { backendsBeside } from "../devices/backends.ts";
 import { CpuDevice } from "../devices/cpu/device.ts";
-import type { Device } from "../devices/device.ts";
 import { runIn } from "../ops/context.ts";
 import { add } from "../ops/table/elementwise/arithmetic.ts";
 import { matmul } from "../ops/table/linalg/matmul.ts";
+import { DeviceSet } from "../runtime/device-set.ts";
 import { EagerContext } from "../runtime/eager-context.ts";
 import { defaultMemoryLimit } from "../runtime/memory-account.ts";
+import { Placer } from "../runtime/placer.ts";
 import { PlanCache } from "../runtime/plan-cache.ts";
 import { cpuOptions, type DeviceFlags, deviceFlags } from "./options.ts";
 
 /** The sum makes it compile the generic float32 kernels too, which then stay in the cache. */
-async function selfTest(device: Device): Promise<void> {
-  const context = new EagerContext(new PlanCache(device));
-  const matrix = context.upload(HostTensor.of("float32", [2, 2], [1, 2, 3, 4]));
+async function selfTest(devices: DeviceSet, name: string): Promise<void> {
+  const site = await devices.resolve(name);
+  const context = new EagerContext(devices.host.plans, { placer: new Placer(devices) });
+  const matrix = context.upload(HostTensor.of("float32", [2, 2], [1, 2, 3, 4]), site);
   const [product] = runIn(context, undefined, () => [add(matmul(matrix, matrix), matrix)]);
   const values = (await context.download(product)).values().join(", ");
   if (values !== "8, 12, 18, 26")
-    throw new StatusError("INTERNAL", `a test product came out as ${values}`);
+    throw new StatusError("INTERNAL", `on ${name}, a test product came out as ${values}`);
 }
 
 async function doctor(flags: DeviceFlags): Promise<void> {
@@ -33,14 +37,24 @@ async function doctor(flags: DeviceFlags): Promise<void> {
     `${version} on Node ${process.versions.node}, ${process.platform} ${process.arch}`,
   );
   const device = await CpuDevice.open(cpuOptions(flags));
-  const { name, details } = device.description;
-  show("device", name);
-  for (const [detail, value] of Object.entries(details)) show(`  ${detail}`, value);
+  const devices = new DeviceSet(new PlanCache(device), backendsBeside(device, flags));
+  const { devices: found, absent } = await devices.survey();
+  for (const { name, memoryBytes, byNameOnly, details } of found) {
+    show("device", name);
+    if (byNameOnly) show("  by name only", byNameOnly);
+    if (memoryBytes) show("  memory", formatByteSize(memoryBytes));
+    for (const [detail, value] of Object.entries(details)) show(`  ${detail}`, value);
+  }
+  for (const { type, reason } of absent) show(`no ${type}`, reason);
   const { directory, problem } = device.disk;
   show("kernel cache", problem ? `temporary, because ${problem}` : directory);
   show("memory limit", `${formatByteSize(defaultMemoryLimit())} by default`);
-  await selfTest(device);
-  show("self-test", "passed");
+  const tested = found.flatMap(({ name, byNameOnly }) => (byNameOnly ? [] : [name]));
+  if (flags.device) tested.push((await devices.resolve(flags.device)).name);
+  for (const name of new Set(tested)) {
+    await selfTest(devices, name);
+    show("self-test", `passed on ${shortName(name)}`);
+  }
 }
 
 export function doctorCommand(): Command {

@@ -2,6 +2,7 @@
 
 import { InvalidArgumentError, Option } from "commander";
 import { parseByteSize } from "../core/byte-size.ts";
+import type { BackendOptions } from "../devices/backends.ts";
 import type { CpuOptions } from "../devices/cpu/device.ts";
 import { defaultCacheDirectory } from "../devices/cpu/disk-cache.ts";
 import { parseOrigin } from "../server/cors.ts";
@@ -48,7 +49,8 @@ export function origins(text: string, earlier: readonly string[] = []): string[]
   }
 }
 
-export interface DeviceFlags {
+export interface DeviceFlags extends BackendOptions {
+  readonly device?: string;
   readonly threads?: number;
   readonly cacheDir: string;
 }
@@ -56,6 +58,10 @@ export interface DeviceFlags {
 export const deviceFlags = (): Option[] => [
   flag("--threads <count>", "threads for kernels (default: one for each core)").argParser(
     wholeNumber(1, 1024),
+  ),
+  flag("--device <name>", "the default device, such as GPU:0 (default: CPU:0)"),
+  flag("--cpu-devices <count>", "CPU devices, to try placement without a GPU").argParser(
+    wholeNumber(1, 16),
   ),
   flag("--cache-dir <path>", "where compiled kernels are kept").default(defaultCacheDirectory()),
 ];

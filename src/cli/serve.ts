@@ -3,8 +3,10 @@
 import { Command, Option } from "commander";
 import { destination, levels, pino } from "pino";
 import { StatusError } from "../core/status.ts";
+import { backendsBeside } from "../devices/backends.ts";
 import { CpuDevice } from "../devices/cpu/device.ts";
 import { type PassName, passNames } from "../graph/optimizer.ts";
+import { copyPolicies, fallbackPolicies, type Policies } from "../runtime/placer.ts";
 import { buildApp } from "../server/app.ts";
 import { Plugins } from "../server/plugins/plugins.ts";
 import {
@@ -19,7 +21,7 @@ import {
   wholeNumber,
 } from "./options.ts";
 
-interface ServeFlags extends DeviceFlags {
+interface ServeFlags extends DeviceFlags, Policies {
   readonly host: string;
   readonly port: number;
   readonly token?: string;
@@ -41,7 +43,8 @@ async function serve(flags: ServeFlags): Promise<void> {
   if (device.disk.problem)
     logger.warn(`kernels will not outlast this process: ${device.disk.problem}`);
   const plugins = await Plugins.load(flags.plugin ?? []);
-  const app = await buildApp(device, { ...flags, token: token?.trim(), plugins, logger });
+  const backends = backendsBeside(device, flags);
+  const app = await buildApp(device, { ...flags, backends, token: token?.trim(), plugins, logger });
   const url = await app.listen({ host, port }).catch((error: NodeJS.ErrnoException) => {
     const cause =
       error.code === "EADDRINUSE"
@@ -68,6 +71,12 @@ export function serveCommand(): Command {
       origins,
     ),
     ...deviceFlags(),
+    flag("--copies <policy>", "for an input on another device than its op")
+      .default("silent")
+      .choices(copyPolicies),
+    flag("--fallback <policy>", "for an op or dtype that its device lacks")
+      .default("cpu")
+      .choices(fallbackPolicies),
     flag(
       "--memory-limit <size>",
       "tensor memory for all sessions (default: 3/4 of the machine's)",

@@ -39,6 +39,10 @@ export interface Executable {
 export interface DeviceDescription {
   readonly name: string;
   readonly type: string;
+  /** Absent if it uses the machine's own memory, or does not say. */
+  readonly memoryBytes?: number;
+  /** Why `GPU:n` never means it, such as "a software adapter". */
+  readonly byNameOnly?: string;
   readonly details: Readonly<Record<string, string | number>>;
 }
 

@@ -55,7 +55,7 @@ export async function embed(options: EmbedOptions = {}): Promise<ClientSession> 
     const account = new MemoryAccount("the session's memoryLimit", limit);
     const eager = new EagerContext(plans, { defaultFloat, account });
     const warn = (error: unknown) => process.emitWarning(error as Error);
-    const session = new Session(new SessionState(eager, plans.device), warn);
+    const session = new Session(new SessionState(eager), warn);
     return openSession(new LocalLink(session), defaultFloat);
   });
 }

@@ -7,7 +7,7 @@ import type { Scalar } from "../core/scalar.ts";
 import type { TensorSpec } from "../core/spec.ts";
 import { invalid, StatusError } from "../core/status.ts";
 import { type Edge, Graph, type Signature } from "../ir/graph.ts";
-import { type Context, runIn, Tensor, type Variable } from "../ops/context.ts";
+import { type Context, type Placing, runIn, Tensor, type Variable } from "../ops/context.ts";
 import { Environment, TracedFunction } from "../ops/function.ts";
 import { constant } from "../ops/table/arrays/creation.ts";
 import { ensureShape, identity, readAssigned } from "../ops/table/arrays/structure.ts";
@@ -18,8 +18,9 @@ export class TracedTensor extends Tensor {
   constructor(
     spec: TensorSpec,
     readonly trace: TracingContext,
+    device?: string,
   ) {
-    super(spec);
+    super(spec, device);
   }
 }
 
@@ -47,6 +48,8 @@ export class TracingContext implements Context {
 
   constructor(readonly defaultFloat: DType) {}
 
+  readonly placing: Placing = ({ device }) => device;
+
   addParameter(spec: TensorSpec): Tensor {
     this.requireOpen();
     const parameter = new TracedTensor(spec, this);
@@ -60,7 +63,7 @@ export class TracingContext implements Context {
       throw new StatusError("RESOURCE_EXHAUSTED", `a function can have at most ${mostNodes} ops`);
     }
     for (const input of inputs) this.admit(input);
-    const outputs = signature.outputs.map((spec) => new TracedTensor(spec, this));
+    const outputs = signature.outputs.map((spec) => new TracedTensor(spec, this, signature.device));
     this.nodes.push({ signature, inputs, outputs, origin });
     return [...outputs];
   }

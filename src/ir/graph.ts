@@ -15,6 +15,8 @@ export interface Signature {
   readonly outputs: readonly TensorSpec[];
   /** The dtype that integer division and float scalars give. */
   readonly defaultFloat: DType;
+  /** The full name of the device that a scope chose. It has no part in `id`. */
+  readonly device?: string;
 }
 
 /** Numbers a graph's tensors: first the parameters, then each node's outputs in order. */

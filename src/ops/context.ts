@@ -12,7 +12,11 @@ export class Tensor extends Counted implements TensorSpec {
   readonly dtype: DType;
   readonly shape: PartialShape;
 
-  constructor({ dtype, shape }: TensorSpec) {
+  constructor(
+    { dtype, shape }: TensorSpec,
+    /** Absent for a plain number, and in a trace wherever the call will decide. */
+    readonly device?: string,
+  ) {
     super();
     this.dtype = dtype;
     this.shape = shape;
@@ -23,11 +27,17 @@ export class Tensor extends Counted implements TensorSpec {
 export abstract class Variable extends Counted implements KnownSpec {
   abstract readonly dtype: DType;
   abstract readonly shape: Shape;
+  abstract readonly device: string;
 }
+
+/** The device for the parts of a composed op, or undefined if each is to be placed by itself. */
+export type Placing = (signature: Signature, inputs: readonly Tensor[]) => string | undefined;
 
 /** Arguments are borrowed, and the caller owns one reference to each tensor that comes back. */
 export interface Context {
   readonly defaultFloat: DType;
+  /** Absent where devices make no difference. */
+  readonly placing?: Placing | undefined;
   execute(signature: Signature, inputs: readonly Tensor[], origin?: string): Tensor[];
   /** A rank-0 tensor, made without allocating a buffer. */
   scalar(value: Scalar, dtype: DType): Tensor;

@@ -3,6 +3,7 @@
  * short idle time runs the queue as one graph, through the same compiler as a traced function.
  */
 
+import { expand } from "../autodiff/expand.ts";
 import { releaseAll } from "../core/counted.ts";
 import type { DType } from "../core/dtype.ts";
 import { HostTensor } from "../core/host-tensor.ts";
@@ -12,24 +13,31 @@ import { byteSize, formatSpec, type KnownSpec, sameSpec, type TensorSpec } from 
 import { attributed, invalid, StatusError } from "../core/status.ts";
 import { leakedTensorError, TracedTensor } from "../graph/tracing-context.ts";
 import { graphOfOp, type Signature } from "../ir/graph.ts";
-import type { Context, Tensor, Variable } from "../ops/context.ts";
+import { type Context, type Placing, runIn, type Tensor, type Variable } from "../ops/context.ts";
 import { isDynamic } from "../ops/dynamic.ts";
+import { onDevice } from "../ops/placement.ts";
+import { findOp } from "../ops/registry.ts";
 import { requireAddressable } from "../ops/signature.ts";
-
+import { identity } from "../ops/table/arrays/structure.ts";
 import { agreed } from "../ops/table/control.ts";
+import { DeviceSet } from "./device-set.ts";
 import { FaultLog } from "./fault-log.ts";
 import { type Contents, EagerVariable, Handle, type HandleOwner } from "./handle.ts";
 import { Interpreter } from "./interpreter.ts";
 import { MemoryAccount, Storage } from "./memory-account.ts";
 import type { PendingOp } from "./pending.ts";
+import { Placer } from "./placer.ts";
 import type { PlanCache } from "./plan-cache.ts";
 import { Profile, type ProfileReport } from "./profile.ts";
 import { Runner } from "./runner.ts";
+import type { Site } from "./site.ts";
 import { WorkQueue } from "./work-queue.ts";
 
 export interface EagerOptions {
   readonly defaultFloat?: DType;
   readonly account?: MemoryAccount;
+  /** By default there is only the device of the context's plans. */
+  readonly placer?: Placer;
   /** Shared with the context that this one works for. */
   readonly aborter?: AbortController;
 }
@@ -45,6 +53,7 @@ function unknownResult(op: string, spec: TensorSpec): StatusError {
 export class EagerContext implements Context, HandleOwner {
   readonly defaultFloat: DType;
   readonly account: MemoryAccount;
+  readonly placer: Placer;
   readonly faults = new FaultLog();
   liveTensors = 0;
   private readonly aborter: AbortController;
@@ -58,8 +67,9 @@ export class EagerContext implements Context, HandleOwner {
     this.defaultFloat = options.defaultFloat ?? "float32";
     this.account = options.account ?? new MemoryAccount("the memory limit", Infinity);
     this.aborter = options.aborter ?? new AbortController();
+    this.placer = options.placer ?? new Placer(new DeviceSet(plans));
     this.runner = new Runner(
-      plans,
+      plans.device,
       this.account,
       this.aborter.signal,
       (fault) => this.faults.add(fault),
@@ -68,33 +78,59 @@ export class EagerContext implements Context, HandleOwner {
     this.queue = new WorkQueue(this.runner, this.faults);
   }
 
-  get deviceName(): string {
-    return this.plans.device.description.name;
+  get devices(): DeviceSet {
+    return this.placer.devices;
+  }
+
+  get placing(): Placing | undefined {
+    return this.devices.hasSeveral ? this.placer.placing : undefined;
   }
 
   execute(signature: Signature, inputs: readonly Tensor[], origin?: string): Handle[] {
+    const { placer, devices } = this;
+    if (!devices.hasSeveral) return this.enqueue(signature, inputs, origin, devices.host);
+    const home = placer.homeOf(signature, inputs);
+    const spans = placer.spansDevices(signature, home);
+    const isWhole = signature.outputs.every(({ shape }) => isKnown(shape));
+    const lack = spans || !isWhole ? undefined : home.lackFor(signature);
+    if ((spans || lack) && findOp(signature.op).inlined && !isDynamic(signature)) {
+      // No one device can run the function, so its ops are placed one by one.
+      return expand(this, signature, inputs, origin) as Handle[];
+    }
+    if (!spans) placer.checkCopies(signature, inputs, home);
+    return this.enqueue(signature, inputs, origin, home, lack);
+  }
+
+  private enqueue(
+    signature: Signature,
+    inputs: readonly Tensor[],
+    origin: string | undefined,
+    home: Site,
+    lack?: string,
+  ): Handle[] {
+    const site = lack ? this.placer.fallbackFor(signature, lack) : home;
     const specs = signature.outputs as readonly KnownSpec[];
     for (const spec of specs) {
       if (!isKnown(spec.shape)) throw unknownResult(signature.op, spec);
       const bytes = byteSize(spec);
       if (bytes < checkedFromBytes) continue;
       attributed(`${signature.op}: the result ${formatSpec(spec)}`, () =>
-        this.account.requirePossible(bytes),
+        this.account.on(site.memory).requirePossible(bytes),
       );
     }
     const handles = inputs.map((input) => this.own(input));
     for (const handle of handles) handle.retain();
-    const outputs = specs.map((spec) => new Handle(spec, this));
-    this.queue.add({ signature, inputs: handles, outputs, origin });
+    const outputs = specs.map((spec) => new Handle(spec, this, home.name));
+    this.queue.add({ signature, inputs: handles, outputs, origin, site, lack });
     return outputs.slice();
   }
 
   scalar(value: Scalar, dtype: DType): Handle {
-    return new Handle({ dtype, shape: [] }, this, value);
+    return new Handle({ dtype, shape: [] }, this, undefined, value);
   }
 
   read(variable: Variable): Tensor {
-    const value = new Handle(variable, this);
+    const value = new Handle(variable, this, variable.device);
     this.queue.read(variable as EagerVariable, value);
     return value;
   }
@@ -104,31 +140,42 @@ export class EagerContext implements Context, HandleOwner {
     if (!sameSpec(variable, value)) {
       throw invalid(`assign: the value must be ${formatSpec(variable)}, got ${formatSpec(value)}`);
     }
-    this.queue.assign(variable, value);
+    if (value.device === variable.device || !this.devices.hasSeveral) {
+      this.queue.assign(variable, value);
+      return;
+    }
+    const [moved] = runIn(onDevice(this, variable.device), undefined, () => [identity(value)]);
+    this.queue.assign(variable, moved as Handle);
+    moved.release();
   }
 
   variable(initial: Tensor): Variable {
     const value = this.own(initial);
-    const variable = new EagerVariable(value);
+    const variable = new EagerVariable(value, value.device ?? this.devices.preferred.name);
     if (value.contents === undefined) this.queue.assign(variable, value);
     return variable;
   }
 
   /** A tensor whose bytes the caller must write before anything uses it. */
-  allocate(spec: KnownSpec): [tensor: Handle, storage: Storage] {
+  allocate(spec: KnownSpec, home = this.devices.preferred): [tensor: Handle, storage: Storage] {
     requireAddressable(spec);
     const bytes = byteSize(spec);
+    const site = home.device.gaps?.dtypes.includes(spec.dtype) ? this.devices.host : home;
     const storage = attributed(formatSpec(spec), () =>
-      Storage.allocate(this.plans.device, this.account, bytes),
+      Storage.allocate(site.device, this.account.on(site.memory), bytes),
     );
     this.queue.noteUpload(bytes);
-    return [new Handle(spec, this, storage), storage];
+    return [new Handle(spec, this, home.name, storage), storage];
   }
 
-  upload(host: HostTensor): Handle {
-    const [tensor, storage] = this.allocate(host);
-    storage.buffer.write(0, host.bytes);
-    return tensor;
+  upload(host: HostTensor, home?: Site): Handle {
+    const [tensor, storage] = this.allocate(host, home);
+    try {
+      storage.buffer.write(0, host.bytes);
+      return tensor.retain();
+    } finally {
+      tensor.release();
+    }
   }
 
   /**
@@ -137,8 +184,9 @@ export class EagerContext implements Context, HandleOwner {
    */
   adopt(spec: KnownSpec, bytes: Uint8Array, release: () => void): Handle {
     const host = new HostTensor(spec.dtype, spec.shape, bytes.subarray(0, byteSize(spec)));
-    const buffer = this.plans.device.adopt(host.bytes);
-    if (buffer) return new Handle(spec, this, new Storage(buffer, release, false));
+    const { device, name } = this.devices.preferred;
+    const buffer = device.adopt(host.bytes);
+    if (buffer) return new Handle(spec, this, name, new Storage(device, buffer, release, false));
     const copy = this.upload(host);
     release();
     return copy;
@@ -183,13 +231,15 @@ export class EagerContext implements Context, HandleOwner {
   }
 
   /** The code of the kernels that an op compiles to. */
-  sourceOf(signature: Signature): Promise<string> {
+  sourceOf(signature: Signature, inputs: readonly (Tensor | Variable)[] = []): Promise<string> {
     if (isDynamic(signature)) {
       const message =
         "what branches, loops or has sizes that depend on values is compiled in parts as it runs, and has no one source; profile it, or ask for the source of a part";
       throw new StatusError("FAILED_PRECONDITION", message);
     }
-    return this.plans.source(graphOfOp(signature), this.runner.evaluate);
+    const home = this.placer.homeOf(signature, inputs);
+    const { plans } = home.lackFor(signature) ? this.devices.host : home;
+    return plans.source(graphOfOp(signature), this.runner.evaluate);
   }
 
   /** Waits for queued work, so that the profile holds only what follows. */
@@ -231,17 +281,18 @@ export class EagerContext implements Context, HandleOwner {
 
   /** The op's parts get a queue of their own, since later ops are already waiting in this one. */
   private async interpret({ signature, inputs, outputs, origin }: PendingOp): Promise<void> {
-    const { account, aborter } = this;
+    const { account, aborter, placer } = this;
     const inner = new EagerContext(this.plans, {
       defaultFloat: signature.defaultFloat,
       account,
       aborter,
+      placer,
     });
     inner.runner.profile = this.runner.profile;
     const held: Tensor[] = inputs.map((input) => inner.alias(input));
     try {
       const results = await inner
-        .interpreter()
+        .interpreter(onDevice(inner, inner.placing?.(signature, inputs)))
         .run(signature.op, signature.attrs, [...held], origin);
       held.push(...results);
       attributed(signature.op, () => agreed("result", outputs, results));
@@ -255,7 +306,7 @@ export class EagerContext implements Context, HandleOwner {
   }
 
   private alias(computed: Handle): Handle {
-    const alias = new Handle(computed, this);
+    const alias = new Handle(computed, this, computed.device);
     alias.fill(computed.contents as Contents);
     return alias;
   }

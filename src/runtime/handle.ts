@@ -12,7 +12,6 @@ import { Storage } from "./memory-account.ts";
 export type Contents = Storage | Scalar | StatusError;
 
 export interface HandleOwner {
-  readonly deviceName: string;
   liveTensors: number;
 }
 
@@ -25,23 +24,20 @@ export class Handle extends Tensor implements KnownSpec {
   edge = 0;
   uses = 0;
 
-  /** Takes over a reference to `contents`. */
+  /** Takes over a reference to `contents`. They lie off `device` if the CPU had to stand in for it. */
   constructor(
     spec: KnownSpec,
     readonly owner: HandleOwner,
+    device: string | undefined,
     contents?: Contents,
   ) {
-    super(spec);
+    super(spec, device);
     this.contents = contents;
     owner.liveTensors++;
   }
 
   get elementCount(): number {
     return elementCount(this.shape);
-  }
-
-  get device(): string {
-    return this.owner.deviceName;
   }
 
   /** Shares `contents`, unless the tensor was released while its op ran. */
@@ -68,7 +64,10 @@ export class EagerVariable extends Variable {
   unsettled = 0;
   value: Handle;
 
-  constructor(initial: Handle) {
+  constructor(
+    initial: Handle,
+    readonly device: string,
+  ) {
     super();
     ({ dtype: this.dtype, shape: this.shape } = initial);
     this.value = initial.retain();

@@ -12,6 +12,7 @@ import type { Attrs, Graph } from "../ir/graph.ts";
 import { apply } from "../ops/apply.ts";
 import { type Context, runIn, type Tensor } from "../ops/context.ts";
 import { hasDynamicOps } from "../ops/dynamic.ts";
+import { onDevice } from "../ops/placement.ts";
 import { findOp, needsMeasuring } from "../ops/registry.ts";
 import { identity } from "../ops/table/arrays/structure.ts";
 import { agreed, call } from "../ops/table/control.ts";
@@ -89,7 +90,9 @@ export class Interpreter {
     try {
       for (const [at, { signature, inputs, origin: own }] of graph.nodes.entries()) {
         const operands = inputs.map((edge) => edges[edge] as Tensor);
-        edges.push(...(await this.run(signature.op, signature.attrs, operands, own ?? origin)));
+        const scoped = onDevice(this.context, signature.device);
+        const placed = scoped === this.context ? this : new Interpreter(scoped, this.readScalar);
+        edges.push(...(await placed.run(signature.op, signature.attrs, operands, own ?? origin)));
         for (const edge of inputs.filter((each) => lastUse.get(each) === at)) {
           edges[edge]?.release();
           edges[edge] = null;

@@ -2,19 +2,27 @@
 
 import { totalmem } from "node:os";
 import { formatByteSize } from "../core/byte-size.ts";
-import { Counted } from "../core/counted.ts";
+import { Counted, releaseAll } from "../core/counted.ts";
 import { StatusError } from "../core/status.ts";
 import type { Device, DeviceBuffer } from "../devices/device.ts";
 
 export class MemoryAccount {
-  used = 0;
-
   /** `name` is how errors refer to the limit. */
   constructor(
     private readonly name: string,
     private readonly limit: number,
     private readonly parent?: MemoryAccount,
+    private readonly tally = { used: 0 },
   ) {}
+
+  get used(): number {
+    return this.tally.used;
+  }
+
+  /** The same account, for memory that comes out of a device's own and not the machine's. */
+  on(device: MemoryAccount | undefined): MemoryAccount {
+    return device ? new MemoryAccount(this.name, this.limit, device, this.tally) : this;
+  }
 
   get available(): number {
     return Math.min(this.limit - this.used, this.parent?.available ?? Infinity);
@@ -29,12 +37,12 @@ export class MemoryAccount {
   charge(bytes: number): void {
     if (bytes > this.limit - this.used) throw this.refusal(bytes);
     this.parent?.charge(bytes);
-    this.used += bytes;
+    this.tally.used += bytes;
   }
 
   refund(bytes: number): void {
     this.parent?.refund(bytes);
-    this.used -= bytes;
+    this.tally.used -= bytes;
   }
 
   private refusal(bytes: number): StatusError {
@@ -46,7 +54,11 @@ export class MemoryAccount {
 
 /** A buffer that tensors share. */
 export class Storage extends Counted {
+  /** Copies on other devices, each of which it holds a reference to. */
+  mirrors: readonly Storage[] | undefined;
+
   constructor(
+    readonly device: Device,
     readonly buffer: DeviceBuffer,
     private readonly afterFree: () => void,
     /** False for memory that belongs to someone else. */
@@ -58,7 +70,7 @@ export class Storage extends Counted {
   static allocate(device: Device, account: MemoryAccount, bytes: number): Storage {
     account.charge(bytes);
     try {
-      return new Storage(device.allocate(bytes), () => account.refund(bytes));
+      return new Storage(device, device.allocate(bytes), () => account.refund(bytes));
     } catch (error) {
       account.refund(bytes);
       throw error;
@@ -68,6 +80,7 @@ export class Storage extends Counted {
   protected override dispose(): void {
     this.buffer.free();
     this.afterFree();
+    if (this.mirrors) releaseAll(this.mirrors);
   }
 }
 

@@ -3,6 +3,8 @@
 import { Graph, type Signature } from "../ir/graph.ts";
 import type { Handle } from "./handle.ts";
 import { Storage } from "./memory-account.ts";
+import type { KeyedGraph } from "./plan-cache.ts";
+import type { Site } from "./site.ts";
 
 /** Holds a reference to each input, and none to its outputs. */
 export interface PendingOp {
@@ -10,14 +12,14 @@ export interface PendingOp {
   readonly inputs: readonly Handle[];
   readonly outputs: readonly Handle[];
   readonly origin: string | undefined;
+  /** Where it runs. */
+  readonly site: Site;
+  /** If that is the CPU standing in for another device, why. */
+  readonly lack: string | undefined;
 }
 
-export interface PendingGraph {
-  /** Equal keys mean equal graphs. */
-  readonly key: string;
+export interface PendingGraph extends KeyedGraph {
   readonly parameters: readonly Handle[];
-  /** The indices of those whose buffers nothing else refers to, and that so may be written. */
-  readonly donated: readonly number[];
   /** The outputs that something other than these ops still refers to. The rest are never stored. */
   readonly live: readonly Handle[];
   /** Good only until the next call of `pendingGraph`, as it reads the handles' marks. */
@@ -27,8 +29,13 @@ export interface PendingGraph {
 /** Writing a smaller buffer in place saves less than the extra plans would cost. */
 const donatedFromElements = 1024;
 
-function isDonated({ contents, references, uses, elementCount }: Handle): boolean {
-  const unshared = contents instanceof Storage && contents.writable && contents.references === 1;
+function isDonated(
+  { contents, references, uses, elementCount }: Handle,
+  { device }: Site,
+): boolean {
+  if (!(contents instanceof Storage) || contents.device !== device || contents.mirrors)
+    return false;
+  const unshared = contents.writable && contents.references === 1;
   return unshared && references === uses && elementCount >= donatedFromElements;
 }
 
@@ -58,7 +65,7 @@ export function pendingGraph(ops: readonly PendingOp[]): PendingGraph {
   }
   const live = made.filter((handle) => handle.references > handle.uses);
   for (const { edge } of live) structure.push(edge);
-  const donated = parameters.flatMap((handle, at) => (isDonated(handle) ? [at] : []));
+  const donated = parameters.flatMap((handle, at) => (isDonated(handle, ops[0].site) ? [at] : []));
   for (const at of donated) structure.push(-1 - at);
 
   const edgeOf = ({ edge }: Handle): number => (edge < 0 ? -edge - 1 : parameters.length + edge);

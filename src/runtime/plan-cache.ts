@@ -8,7 +8,14 @@ import { Optimizer } from "../graph/optimizer.ts";
 import type { Evaluator } from "../graph/properties.ts";
 import type { Graph } from "../ir/graph.ts";
 import type { FaultSite, PrimitiveGraph, PrimitiveNode } from "../ir/primitives.ts";
-import type { PendingGraph } from "./pending.ts";
+
+export interface KeyedGraph {
+  /** Equal keys mean equal graphs. */
+  readonly key: string;
+  /** The indices of the parameters whose buffers nothing else refers to, and that so may be written. */
+  readonly donated: readonly number[];
+  build(): Graph;
+}
 
 /** When fused kernels are made. Results are the same in every mode. */
 export type Fusion = "background" | "always" | "never";
@@ -117,11 +124,22 @@ export class PlanCache {
     this.onFusionError = options.onFusionError ?? (() => {});
   }
 
+  /** An empty cache for another device. Only a CPU has generic kernels to start on. */
+  sibling(device: Device): PlanCache {
+    const { optimizer, onFusionError } = this;
+    const waits = this.fusion === "background" && device.description.type !== "CPU";
+    return new PlanCache(device, {
+      fusion: waits ? "always" : this.fusion,
+      optimizer,
+      onFusionError,
+    });
+  }
+
   find(key: string): CompiledGraph | undefined {
     return this.graphs.get(key);
   }
 
-  async add({ key, build, donated }: PendingGraph, evaluate: Evaluator): Promise<CompiledGraph> {
+  async add({ key, build, donated }: KeyedGraph, evaluate: Evaluator): Promise<CompiledGraph> {
     const compiled = new CompiledGraph(await this.lower(build(), evaluate), donated, this);
     this.graphs.set(key, compiled);
     return compiled;

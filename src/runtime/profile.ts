@@ -30,8 +30,13 @@ export class Profile {
   private readonly indices = new Map<string, number>();
   private dropped = 0;
 
-  timer(kernels: readonly Kernel[], device: string): KernelTimer {
-    return (at, startMs, ms) => this.add(summarize(kernels[at]), device, startMs, ms);
+  /** `note` goes after each kernel's name. */
+  timer(kernels: readonly Kernel[], device: string, note?: string): KernelTimer {
+    return (at, startMs, ms) => {
+      const summary = summarize(kernels[at]);
+      const name = note ? `${summary.name} (${note})` : summary.name;
+      this.add({ ...summary, name }, device, startMs, ms);
+    };
   }
 
   /** `startMs` is on the clock of `performance.now`. */

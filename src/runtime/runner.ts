@@ -3,21 +3,23 @@
 import { releaseAll } from "../core/counted.ts";
 import type { Scalar } from "../core/scalar.ts";
 import { asStatus, StatusError } from "../core/status.ts";
-import type { CheckFailure, Executable } from "../devices/device.ts";
+import type { CheckFailure, Device, Executable } from "../devices/device.ts";
 import type { Evaluator } from "../graph/properties.ts";
 import { isDynamic } from "../ops/dynamic.ts";
 import { evaluate } from "./evaluate.ts";
 import type { Handle } from "./handle.ts";
 import { type MemoryAccount, Storage } from "./memory-account.ts";
+import { contentsOn, isElsewhere } from "./mirrors.ts";
 import { type PendingGraph, type PendingOp, pendingGraph } from "./pending.ts";
-import type { CompiledGraph, PlanCache } from "./plan-cache.ts";
+import type { CompiledGraph } from "./plan-cache.ts";
 import type { Profile } from "./profile.ts";
+import type { Site } from "./site.ts";
 
 export class Runner {
   profile: Profile | undefined;
 
   constructor(
-    private readonly plans: PlanCache,
+    private readonly host: Device,
     private readonly account: MemoryAccount,
     private readonly signal: AbortSignal,
     private readonly onFault: (fault: StatusError) => void,
@@ -26,14 +28,18 @@ export class Runner {
   ) {}
 
   /** For the passes. Its memory is charged to this session, and closing the session stops it. */
-  readonly evaluate: Evaluator = (graph) =>
-    evaluate(graph, this.plans.device, this.account, this.signal);
+  readonly evaluate: Evaluator = (graph) => evaluate(graph, this.host, this.account, this.signal);
 
   /** Takes over the ops' references. Errors end up in the handles; it never rejects. */
   async run(ops: readonly PendingOp[]): Promise<void> {
     let start = 0;
     for (let at = 0; at < ops.length; at++) {
-      if (!isDynamic(ops[at].signature)) continue;
+      const { signature, site, lack } = ops[at];
+      if (site !== ops[start].site || lack !== ops[start].lack) {
+        await this.runPlanned(ops.slice(start, at));
+        start = at;
+      }
+      if (!isDynamic(signature)) continue;
       await this.runPlanned(ops.slice(start, at));
       for (const op of this.dropSpoiled([ops[at]])) await this.runDynamic(op);
       start = at + 1;
@@ -56,13 +62,20 @@ export class Runner {
     if (ops.length === 0) return;
     const graph = pendingGraph(ops);
     if (graph.parameters.some(({ fault }) => fault)) return this.runPlanned(this.dropSpoiled(ops));
+    const { site } = ops[0];
+    let fetching = graph.parameters.some((input) => isElsewhere(input, site.device));
     try {
       this.signal.throwIfAborted();
-      await this.execute(ops, graph);
+      const given = fetching
+        ? await this.fetch(graph.parameters, site)
+        : graph.parameters.map(({ contents }) => contents as Storage | Scalar);
+      fetching = false;
+      await this.execute(ops, graph, given);
     } catch (thrown) {
       const error = asStatus(thrown);
       // Halving finds the op that does not fit, and frees what the ops before it no longer need.
-      if (error.code === "RESOURCE_EXHAUSTED" && ops.length > 1) {
+      // It also spares the ops that do not read from a lost device.
+      if ((fetching || error.code === "RESOURCE_EXHAUSTED") && ops.length > 1) {
         await this.runPlanned(ops.slice(0, ops.length >> 1));
         return this.runPlanned(ops.slice(ops.length >> 1));
       }
@@ -84,13 +97,26 @@ export class Runner {
     });
   }
 
-  private async execute(ops: readonly PendingOp[], graph: PendingGraph): Promise<void> {
-    const { account, plans, signal, profile } = this;
+  private async fetch(inputs: readonly Handle[], site: Site): Promise<(Storage | Scalar)[]> {
+    const account = this.account.on(site.memory);
+    const fetched = [];
+    for (const input of inputs)
+      fetched.push(await contentsOn(site.device, input, account, this.signal, this.profile));
+    return fetched;
+  }
+
+  private async execute(
+    ops: readonly PendingOp[],
+    graph: PendingGraph,
+    given: readonly (Storage | Scalar)[],
+  ): Promise<void> {
+    const { signal, profile } = this;
+    const [{ site, lack }] = ops;
+    const [{ plans }, account] = [site, this.account.on(site.memory)];
     const compiled = plans.find(graph.key) ?? (await plans.add(graph, this.evaluate));
     if (profile) await compiled.whenFused();
     const executable = await compiled.executable(account.available);
     const { resultBytes, arenaBytes, outputs } = executable.plan;
-    const given = graph.parameters.map(({ contents }) => contents as Storage | Scalar);
     const allocated: Storage[] = [];
     try {
       for (const bytes of [...resultBytes, arenaBytes]) {
@@ -104,7 +130,7 @@ export class Runner {
         results: buffers.slice(0, -1),
         arena: buffers[resultBytes.length],
         signal,
-        timer: profile?.timer(executable.plan.kernels, plans.device.description.name),
+        timer: profile?.timer(executable.plan.kernels, site.name, lack),
       });
       const spoiled =
         failures.length > 0

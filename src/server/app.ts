@@ -9,9 +9,12 @@ import fastify, {
 } from "fastify";
 import { invalid, quote, StatusError } from "../core/status.ts";
 import { version } from "../core/version.ts";
+import type { Backend } from "../devices/backend.ts";
 import type { Device } from "../devices/device.ts";
 import { Optimizer, type PassName } from "../graph/optimizer.ts";
+import { DeviceSet } from "../runtime/device-set.ts";
 import { defaultMemoryLimit } from "../runtime/memory-account.ts";
+import type { Policies } from "../runtime/placer.ts";
 import { type Fusion, PlanCache } from "../runtime/plan-cache.ts";
 import { requireToken } from "./auth.ts";
 import { allowOrigins } from "./cors.ts";
@@ -27,7 +30,10 @@ import { Sessions } from "./session/sessions.ts";
 import { replyWithError } from "./wire/errors.ts";
 import { acceptFormats } from "./wire/formats.ts";
 
-export interface AppOptions {
+export interface AppOptions extends Policies {
+  readonly backends?: readonly Backend[];
+  /** The name of the default device. */
+  readonly device?: string;
   readonly token?: string;
   readonly corsOrigin?: readonly string[];
   readonly memoryLimit?: number;
@@ -71,7 +77,9 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
     server: options.memoryLimit ?? defaultMemoryLimit(),
     session: options.sessionMemoryLimit ?? Infinity,
   };
-  const sessions = new Sessions(plans, limits, app.log);
+  const devices = new DeviceSet(plans, options.backends);
+  if (options.device !== undefined) devices.preferred = await devices.resolve(options.device);
+  const sessions = new Sessions(devices, limits, options, app.log);
   app.addHook("preClose", () => sessions.closeAll());
 
   acceptFormats(app);
@@ -99,9 +107,9 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
     transformObject: (made) =>
       "openapiObject" in made ? withNamedSchemas(made.openapiObject) : {},
   });
-  serviceRoutes(app, device);
+  serviceRoutes(app, devices);
   opRoutes(app, sessions);
-  sessionRoutes(app, sessions, device);
+  sessionRoutes(app, sessions);
   tensorByteRoutes(app, sessions);
   await referenceRoutes(app);
   await app.ready();

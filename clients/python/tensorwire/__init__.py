@@ -18,6 +18,7 @@ from ._constants import e as e, inf as inf, nan as nan, newaxis as newaxis, pi a
 from ._control import cond as cond, while_loop as while_loop
 from ._creation import asarray as asarray, astype as astype
 from ._custom_gradient import custom_gradient as custom_gradient
+from ._devices import device as device
 from ._dlpack import from_dlpack as from_dlpack
 from ._dtype_functions import (
     can_cast as can_cast,

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from . import _errors, _ops, raw
-from ._creation import asarray, require_device
+from . import _devices, _errors, _ops, raw
+from ._creation import asarray
 from ._dtypes import DTypeLike
 from ._session import default_session
 from ._tensor import Tensor, TensorLike
@@ -27,11 +27,11 @@ def arange(
 
     By default ints give int64, and any float gives the default float.
     """
-    require_device(device)
     start, stop, step = map(_as_number, (start, stop, step))
     if dtype is None and any(isinstance(x, float) for x in (start, stop, step)):
         dtype = default_session().default_float
-    return raw.arange(start, stop=stop, step=step, dtype=dtype)
+    with _devices.if_given(device):
+        return raw.arange(start, stop=stop, step=step, dtype=dtype)
 
 
 def _as_number(value: Any) -> Any:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import sys
 import threading
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -103,9 +105,9 @@ class Channel:
         if self._unanswered is None:
             return
         body, commands = self._unanswered
-        results = self.transport.request("POST", f"{self.path}/batches", body)["results"]
+        reply = self.transport.request("POST", f"{self.path}/batches", body)
         self._unanswered = None
-        for result in results:
+        for result in reply["results"]:
             command = commands[result["at"]]
             outcome = result.get("value")
             if "error" in result:
@@ -116,6 +118,16 @@ class Channel:
                     self._failed_step = outcome
             if listener := self._listeners.pop(id(command), None):
                 listener(outcome)
+        for message in reply.get("warnings", ()):
+            warnings.warn(message, RuntimeWarning, stacklevel=_user_level())
+
+
+def _user_level() -> int:
+    """The `stacklevel` at which the caller's warning names the user's line."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("tensorwire."):
+        level, frame = level + 1, frame.f_back
+    return level
 
 
 def _drain(items: list[Any]) -> list[Any]:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import _dispatch, _errors, _transfer
+from . import _devices, _dispatch, _errors, _transfer
 from ._dtypes import DTypeLike, as_dtype
-from ._session import default_session
 from ._tensor import Tensor, TracedFloat
 
 
@@ -21,10 +20,19 @@ def asarray(
     """A tensor from a NumPy array, a number or nested lists. The values are copied at the call.
 
     NumPy arrays keep their dtype. Python ints become int64, and floats the session's default float.
-    A tensor is returned as it is, unless another dtype or a copy is asked for.
+    A tensor is returned as it is, unless another dtype, another device or a copy is asked for.
     """
     wanted = None if dtype is None else as_dtype(dtype)
-    require_device(device)
+    if device is not None:
+        with _devices.device(device):
+            if not isinstance(obj, Tensor):
+                return asarray(obj, dtype=dtype, copy=copy)
+            moved = obj.to_device(device)
+            if moved is obj or copy is not False:
+                return asarray(moved, dtype=dtype, copy=copy if moved is obj else None)
+        raise _errors.InvalidArgumentError(
+            "asarray: copy=False, but the tensor is on another device"
+        )
     if isinstance(obj, TracedFloat):
         return obj.as_tensor(wanted or obj._spec.session.default_float)
     if isinstance(obj, Tensor) and (wanted is None or wanted is obj.dtype):
@@ -37,12 +45,8 @@ def asarray(
 
 def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None) -> Tensor:
     """Converts to another dtype. Floats become integers by truncating and saturating; NaN is 0."""
-    require_device(device)
+    if device is not None:
+        x = asarray(x, device=device)
     if not copy and isinstance(x, Tensor) and x.dtype is as_dtype(dtype):
         return x
-    return _dispatch.run("astype", (x,), (("dtype", as_dtype(dtype)),))
-
-
-def require_device(device: str | None) -> None:
-    if device is not None:
-        default_session().require_device(device)
+    return _dispatch.run("astype", (x,), (("dtype", as_dtype(dtype)),), device)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from . import _errors, _tensor, _transfer
+from . import _devices, _errors, _tensor, _transfer
 from ._channel import FULL_AT_COMMANDS, Command
 from ._dtypes import DType, as_dtype
 from ._handle import Handle
@@ -27,6 +27,7 @@ Attrs: TypeAlias = tuple[tuple[str, object], ...]
 
 _KINDS: dict[type[Any], str] = {bool: "bool", int: "int", float: "float", complex: "complex"}
 _COMMON_EXPONENTS = {-2, -1, -0.5, 0.5, 1, 2, 3, 4}
+_device_scope = _devices.scope.get
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 # Ids for outputs whose number only the server knows, far from those that are counted one by one.
@@ -34,8 +35,10 @@ _FIRST_OPEN_ENDED_ID = 1 << 40
 _open_ended_ids = itertools.count(_FIRST_OPEN_ENDED_ID, 1 << 20)
 
 
-def run(name: str, operands: Sequence[TensorLike], attrs: Attrs = ()) -> Tensor:
-    return run_many(name, operands, attrs, 1)[0]
+def run(
+    name: str, operands: Sequence[TensorLike], attrs: Attrs = (), device: str | None = None
+) -> Tensor:
+    return run_many(name, operands, attrs, 1, None, device)[0]
 
 
 def run_many(
@@ -44,13 +47,17 @@ def run_many(
     attrs: Attrs,
     count: int | None,
     session: Session | None = None,
+    device: str | None = None,
 ) -> list[Tensor]:
     """`count` is the number of outputs, or None if it depends on the signature."""
     session = session or session_of(operands)
+    device = _device_scope() if device is None else session.find_device(device)
     # Tensors made here from arrays must stay alive until their op is in the queue.
-    given = [_as_operand(x, session) for x in operands]
+    given = [_as_operand(x, session, device, operands) for x in operands]
     kinds, values = zip(*map(split, given), strict=True) if given else ((), ())
-    key: Key = (name, attrs, *kinds)
+    # In a trace, the server's answer leaves the device to the call.
+    place = (device,) if session.traces else device
+    key: Key = (name, attrs, place, *kinds)
     try:
         prepared = session.signatures.get(key)
     except TypeError:
@@ -59,12 +66,12 @@ def run_many(
             and (sized := _run_with_traced_sizes(name, given, dict(attrs))) is not None
         ):
             return [sized]
-        key = (name, _plain(attrs, name), *kinds)
+        key = (name, _plain(attrs, name), place, *kinds)
         prepared = session.signatures.get(key)
     if prepared is None or not all(
         _within(values[at], low, high) for at, low, high in prepared.ranges
     ):
-        return _run_unprepared(session, key, values, count)
+        return _run_unprepared(session, key, values, count, device)
     channel = session.channel
     first = channel.reserve_ids(len(prepared.outputs))
     channel.queue.extend(
@@ -92,7 +99,12 @@ def binary_operator(name: str, reflected: bool = False) -> Callable[[Tensor, Ten
             return NotImplemented  # type: ignore[no-any-return]
         spec = self._spec
         session = spec.session
-        key = (name, (), other_spec, spec) if reflected else (name, (), spec, other_spec)
+        device = _device_scope()
+        key = (
+            (name, (), device, other_spec, spec)
+            if reflected
+            else (name, (), device, spec, other_spec)
+        )
         prepared = session.signatures.get(key)
         if prepared is None or prepared.located or session.traces:
             return run(name, (other, self) if reflected else (self, other))
@@ -195,7 +207,7 @@ def _run_with_traced_sizes(
     return None
 
 
-def _as_operand(value: Any, session: Session) -> Any:
+def _as_operand(value: Any, session: Session, device: str | None, beside: Sequence[object]) -> Any:
     if isinstance(value, Handle):
         require_session(value, session)
         return value
@@ -206,7 +218,13 @@ def _as_operand(value: Any, session: Session) -> Any:
     for kind in _KINDS:
         if isinstance(value, kind):
             return kind(value)
-    return _transfer.to_tensor(value, None, session)
+    # An array goes straight to where its op will run.
+    known = (x._spec.known() for x in beside if isinstance(x, Handle))
+    token = _devices.scope.set(device or next((spec.device for spec in known if spec), None))
+    try:
+        return _transfer.to_tensor(value, None, session)
+    finally:
+        _devices.scope.reset(token)
 
 
 def split(operand: Any) -> tuple[object, object]:
@@ -256,13 +274,15 @@ def _plain(value: Any, op: str) -> Any:
 
 
 def _run_unprepared(
-    session: Session, key: Key, values: Sequence[object], count: int | None
+    session: Session, key: Key, values: Sequence[object], count: int | None, device: str | None
 ) -> list[Tensor]:
-    name, attrs, *kinds = key
+    name, attrs, place, *kinds = key
     channel = session.channel
     first = next(_open_ended_ids) if count is None else channel.reserve_ids(count)
     operands = list(map(tagged, kinds, values))
     options: dict[str, Any] = {"attrs": dict(_plain(attrs, str(name))), "outputs": count}
+    if device is not None:
+        options["device"] = device
 
     if session.traces and name == "reshape" and None in np.atleast_1d(options["attrs"]["shape"]):
         raise _errors.InvalidArgumentError(
@@ -275,7 +295,9 @@ def _run_unprepared(
         settled = (kind.known() if isinstance(kind, Spec) else kind for kind in kinds)
         if answer["reusable"]:
             session.signatures.keep(
-                options, (name, attrs, *settled), Prepared(slot, outputs, ranges, answer["located"])
+                options,
+                (name, attrs, place, *settled),
+                Prepared(slot, outputs, ranges, answer["located"]),
             )
         return outputs
 

@@ -51,7 +51,8 @@ class Glance:
         from html import escape
 
         spec = self.spec
-        facts = f" {spec.dtype} {spec.shape} on {spec.device}" if spec else ""
+        facts = f" {spec.dtype} {spec.shape}" if spec else ""
+        facts += f" on {spec.device}" if spec and spec.device else ""
         body = self.summary.get("failure") or "\n".join(
             filter(None, [self._values(""), self._statistics()])
         )

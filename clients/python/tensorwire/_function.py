@@ -13,7 +13,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 import numpy as np
 
-from . import _dispatch, _errors, _nest, _transfer
+from . import _devices, _dispatch, _errors, _nest, _transfer
 from ._drawing import GraphPicture
 from ._dtypes import float64
 from ._session import Session
@@ -107,7 +107,7 @@ class Function(Generic[P, R]):
         """The generated code of the kernels that a call with these arguments would run."""
         trace, operands = self._select(args, kwargs)
         tagged = [_dispatch.tagged(*_dispatch.split(x)) for x in operands]
-        return str(trace.session.channel.ask("source", trace.id, tagged))
+        return str(trace.session.channel.ask("source", trace.id, tagged, _devices.scope.get()))
 
     def _repr_svg_(self) -> str | None:
         """The trace that was used last."""
@@ -133,7 +133,7 @@ class Function(Generic[P, R]):
             leaves = [_as_leaf(leaf, session) for leaf in leaves]
             keys = [_key_of(leaf) for leaf in leaves]
         data = [at for at, key in enumerate(keys) if key is float or isinstance(key, Spec)]
-        key = (session, structure, *keys)
+        key = (session, _devices.scope.get(), structure, *keys)
         trace = self._traces.get(key)
         if trace is None:
             trace = self._traces[key] = self._trace(session, structure, leaves, keys, data)
@@ -173,7 +173,9 @@ class Function(Generic[P, R]):
                 for name in {**before, **now}
                 if before.get(name) != now.get(name)
             ]
-            self.retrace_reason = "; ".join(changes) or "the session or a container's type changed"
+            self.retrace_reason = (
+                "; ".join(changes) or "the session, a device or a container's type changed"
+            )
 
     def _conform(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], session: Session

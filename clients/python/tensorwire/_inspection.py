@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from . import _session
-from ._creation import require_device
 from ._dtype_functions import isdtype
 from ._dtypes import BY_NAME, DType, complex_of, int64
 
@@ -29,7 +28,7 @@ class Info:
         return tuple(_session.devices())
 
     def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
-        require_device(device)
+        _require_device(device)
         default_float = _session.default_session().default_float
         return {
             "real floating": default_float,
@@ -42,12 +41,17 @@ class Info:
         self, *, device: str | None = None, kind: str | tuple[str, ...] | None = None
     ) -> dict[str, DType]:
         """The dtypes that the standard names, which the half floats are not among."""
-        require_device(device)
+        _require_device(device)
         return {
             name: dtype
             for name, dtype in BY_NAME.items()
             if not name.endswith("float16") and (kind is None or isdtype(dtype, kind))
         }
+
+
+def _require_device(device: str | None) -> None:
+    if device is not None:
+        _session.default_session().find_device(device)
 
 
 def __array_namespace_info__() -> Info:

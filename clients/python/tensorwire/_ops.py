@@ -6,7 +6,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from tensorwire._creation import require_device as _require_device
 from tensorwire._dispatch import run as _run, run_many as _run_many
 from tensorwire._dtypes import DTypeLike
 from tensorwire._tensor import Tensor, TensorLike
@@ -396,8 +395,7 @@ def empty(
         dtype: By default, the default float.
         device: Where to put the result.
     """
-    _require_device(device)
-    return _run("empty", (), (("shape", shape), ("dtype", dtype)))
+    return _run("empty", (), (("shape", shape), ("dtype", dtype)), device=device)
 
 
 def empty_like(
@@ -409,8 +407,7 @@ def empty_like(
         dtype: By default, that of `x`.
         device: Where to put the result.
     """
-    _require_device(device)
-    return _run("empty_like", (x,), (("dtype", dtype),))
+    return _run("empty_like", (x,), (("dtype", dtype),), device=device)
 
 
 def ensure_shape(x: TensorLike, /, shape: Sequence[int | None] | None) -> Tensor:
@@ -474,8 +471,12 @@ def eye(
         dtype: By default, the default float.
         device: Where to put the result.
     """
-    _require_device(device)
-    return _run("eye", (), (("n_rows", n_rows), ("n_cols", n_cols), ("k", k), ("dtype", dtype)))
+    return _run(
+        "eye",
+        (),
+        (("n_rows", n_rows), ("n_cols", n_cols), ("k", k), ("dtype", dtype)),
+        device=device,
+    )
 
 
 def flip(x: TensorLike, /, *, axis: int | Sequence[int] | None = None) -> Tensor:
@@ -511,8 +512,7 @@ def full(
         dtype: By default, that of `fill_value`.
         device: Where to put the result.
     """
-    _require_device(device)
-    return _run("full", (fill_value,), (("shape", shape), ("dtype", dtype)))
+    return _run("full", (fill_value,), (("shape", shape), ("dtype", dtype)), device=device)
 
 
 def full_like(
@@ -529,8 +529,7 @@ def full_like(
         dtype: By default, that of `x`.
         device: Where to put the result.
     """
-    _require_device(device)
-    return _run("full_like", (x, fill_value), (("dtype", dtype),))
+    return _run("full_like", (x, fill_value), (("dtype", dtype),), device=device)
 
 
 def greater(x1: TensorLike, x2: TensorLike, /) -> Tensor:
@@ -606,8 +605,12 @@ def linspace(
         endpoint: Whether `stop` is the last value.
         device: Where to put the result.
     """
-    _require_device(device)
-    return _run("linspace", (start, stop), (("num", num), ("dtype", dtype), ("endpoint", endpoint)))
+    return _run(
+        "linspace",
+        (start, stop),
+        (("num", num), ("dtype", dtype), ("endpoint", endpoint)),
+        device=device,
+    )
 
 
 def log(x: TensorLike, /) -> Tensor:
@@ -783,8 +786,7 @@ def ones(
         dtype: By default, the default float.
         device: Where to put the result.
     """
-    _require_device(device)
-    return _run("ones", (), (("shape", shape), ("dtype", dtype)))
+    return _run("ones", (), (("shape", shape), ("dtype", dtype)), device=device)
 
 
 def ones_like(
@@ -796,8 +798,7 @@ def ones_like(
         dtype: By default, that of `x`.
         device: Where to put the result.
     """
-    _require_device(device)
-    return _run("ones_like", (x,), (("dtype", dtype),))
+    return _run("ones_like", (x,), (("dtype", dtype),), device=device)
 
 
 def permute_dims(x: TensorLike, /, axes: int | Sequence[int]) -> Tensor:
@@ -1204,8 +1205,7 @@ def zeros(
         dtype: By default, the default float.
         device: Where to put the result.
     """
-    _require_device(device)
-    return _run("zeros", (), (("shape", shape), ("dtype", dtype)))
+    return _run("zeros", (), (("shape", shape), ("dtype", dtype)), device=device)
 
 
 def zeros_like(
@@ -1217,5 +1217,4 @@ def zeros_like(
         dtype: By default, that of `x`.
         device: Where to put the result.
     """
-    _require_device(device)
-    return _run("zeros_like", (x,), (("dtype", dtype),))
+    return _run("zeros_like", (x,), (("dtype", dtype),), device=device)

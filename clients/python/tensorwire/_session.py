@@ -44,14 +44,15 @@ class Session:
     """A connection to a server, and the tensors made through it. `connect` makes one."""
 
     def __init__(
-        self, transport: Transport, default_float: DType, deferred: bool, lease: float | None
+        self, transport: Transport, default_float: DType, deferred: bool, **options: object
     ) -> None:
         request = {"protocols": PROTOCOLS, "default_float": default_float.name}
-        body = msgpack.packb(request if lease is None else {**request, "lease": lease})
+        body = msgpack.packb(request | {k: v for k, v in options.items() if v is not None})
         opened = transport.request("POST", "/v1/sessions", body)
         self.url = transport.url
         self.default_float = default_float
         self.default_device: str = opened["device"]
+        self._device_names: dict[str, str] = {self.default_device: self.default_device}
         self.deferred = deferred
         self.channel = Channel(transport, f"/v1/sessions/{opened['session']}")
         self.signatures = SignatureCache(opened["prepared_slots"])
@@ -109,16 +110,19 @@ class Session:
     def __repr__(self) -> str:
         return f"<tensorwire session at {self.url}{', closed' if self.channel.closed else ''}>"
 
-    def require_device(self, device: str) -> None:
-        known = self.default_device
-        if not isinstance(device, str) or (
-            not known.upper().endswith(":" + device.upper()) and device != known
-        ):
-            raise _errors.NotFoundError(f"there is no device {device!r}; the server has {known}")
+    def find_device(self, name: str) -> str:
+        """The full name of a device such as "GPU:0". The server opens it if it has not yet."""
+        if not isinstance(name, str):
+            raise _errors.DTypeError(f'a device is a name such as "GPU:0", got {name!r}')
+        if name not in self._device_names:
+            found = self.channel.ask("device", name)
+            self._device_names.update({name: found, found: found})
+        return self._device_names[name]
 
     def spec(self, dtype: DType, shape: PartialShape, device: str | None = None) -> Spec:
-        key = (dtype.name, shape, device or self.default_device)
-        return self._specs.get(key) or self._specs.setdefault(key, Spec(self, dtype, shape, key[2]))
+        """Only a traced tensor has no device."""
+        key = (dtype.name, shape, device)
+        return self._specs.get(key) or self._specs.setdefault(key, Spec(self, dtype, shape, device))
 
     def spec_from_wire(self, fields: dict[str, Any]) -> Spec:
         shape = None if fields["shape"] is None else tuple(map(_size, fields["shape"]))
@@ -142,6 +146,8 @@ def connect(
     timeout: float | None = None,
     lease: float | None = None,
     ca_file: str | None = None,
+    copies: Literal["silent", "warn", "refuse"] | None = None,
+    fallback: Literal["cpu", "refuse"] | None = None,
 ) -> Session:
     """Opens a session and makes it the default until it is closed.
 
@@ -155,6 +161,8 @@ def connect(
         timeout: Seconds to wait for each reply; by default, for ever.
         lease: Seconds of silence after which the server ends the session; by default 30 minutes.
         ca_file: Certificates to trust for an https URL.
+        copies: What to do when an op's input is on another device; by default, copy it silently.
+        fallback: What to do with an op or dtype that its device lacks; by default, use the CPU.
     """
     if check not in ("call", "deferred"):
         raise _errors.InvalidArgumentError(f'check must be "call" or "deferred", got {check!r}')
@@ -166,7 +174,14 @@ def connect(
         url, token = private_server()
     transport = Transport(url, token, timeout, ca_file)
     try:
-        session = Session(transport, as_dtype(default_float), check == "deferred", lease)
+        session = Session(
+            transport,
+            as_dtype(default_float),
+            check == "deferred",
+            lease=lease,
+            copies=copies,
+            fallback=fallback,
+        )
     except BaseException:
         transport.close()
         raise

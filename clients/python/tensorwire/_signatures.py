@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from ._spec import Spec
 
-# An op's name and attrs, then the spec of each tensor operand or the type of each scalar.
+# An op's name, attrs and device scope, then each tensor operand's spec or each scalar's type.
 Key: TypeAlias = tuple[object, ...]
 
 

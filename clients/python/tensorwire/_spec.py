@@ -34,7 +34,9 @@ class Spec:
 
     __slots__ = ("__weakref__", "device", "dtype", "freed", "session", "shape")
 
-    def __init__(self, session: Session, dtype: DType, shape: PartialShape, device: str) -> None:
+    def __init__(
+        self, session: Session, dtype: DType, shape: PartialShape, device: str | None
+    ) -> None:
         self.session = session
         self.freed = session.channel.freed
         self.dtype = dtype

@@ -71,7 +71,8 @@ class Tensor(Handle):
         return None if shape is None or None in shape else math.prod(self.shape)
 
     @property
-    def device(self) -> str:
+    def device(self) -> str | None:
+        """The full name. In a traced function it is None, unless a scope has placed the tensor."""
         return self._spec.wait().device
 
     @property
@@ -139,12 +140,13 @@ class Tensor(Handle):
     def __dlpack_device__(self) -> tuple[int, int]:
         return DLPACK_HOST
 
-    def to_device(self, device: str, /, *, stream: Any = None) -> Tensor:
+    def to_device(self, device: str | None, /, *, stream: Any = None) -> Tensor:
         """The tensor on `device`, which is itself if it is already there."""
         if stream is not None:
             raise _errors.InvalidArgumentError("to_device: a session has no streams")
-        self._spec.session.require_device(device)
-        return self
+        if device is None or self._spec.session.find_device(device) == self.device:
+            return self
+        return _dispatch.run("identity", (self,), (), device)
 
     def __bool__(self) -> bool:
         if _dispatch.is_traced(self):
@@ -211,7 +213,8 @@ class Tensor(Handle):
     def _conform(self, value: TensorLike) -> Tensor:
         spec = self._spec.wait()
         attrs = (("dtype", spec.dtype), ("shape", spec.shape))
-        return _dispatch.run_many("conform", (value,), attrs, 1, spec.session)[0]
+        device = None if spec.session.traces else spec.device
+        return _dispatch.run_many("conform", (value,), attrs, 1, spec.session, device)[0]
 
     def __neg__(self) -> Tensor:
         return _dispatch.run("negative", (self,))

@@ -40,7 +40,10 @@ class Trace(Remote):
         end: tuple[object, ...] = ("abandon_trace",)
         try:
             returned = body(
-                [_dispatch.new_tensor(spec, first + at) for at, spec in enumerate(parameters)]
+                [
+                    _dispatch.new_tensor(session.spec(spec.dtype, spec.shape), first + at)
+                    for at, spec in enumerate(parameters)
+                ]
             )
             leaves, self._structure = _nest.flatten(returned)
             leaves = [_as_result(leaf, session) for leaf in leaves]

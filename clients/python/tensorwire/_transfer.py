@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import math
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _dispatch, _errors, _tensor
+from . import _devices, _dispatch, _errors, _tensor
 from ._dtypes import DType, as_dtype, bfloat16, complex_of
 from ._handle import Handle
 from ._spec import PendingSpec
@@ -99,14 +100,14 @@ def upload(array: NDArray[Any], dtype: DType, session: Session) -> Tensor:
     with np.errstate(over="ignore"):
         array = np.asarray(array, dtype=_wire_dtype(dtype), order="C")
     channel = session.channel
-    tensor = _tensor.Tensor._wrap(session.spec(dtype, array.shape), next(channel.ids))
+    device = _devices.scope.get() or session.default_device
+    tensor = _tensor.Tensor._wrap(session.spec(dtype, array.shape, device), next(channel.ids))
     if array.nbytes <= MOST_INLINE_BYTES:
         fields = {"dtype": dtype.name, "shape": array.shape, "data": array.tobytes()}
-        channel.post("tensor", tensor._id, fields, size=array.nbytes)
+        channel.post("tensor", tensor._id, fields, device, size=array.nbytes)
         return tensor
-    path = (
-        f"{channel.path}/tensors/{tensor._id}?dtype={dtype}&shape={','.join(map(str, array.shape))}"
-    )
+    query = urlencode({"dtype": dtype, "shape": ",".join(map(str, array.shape)), "device": device})
+    path = f"{channel.path}/tensors/{tensor._id}?{query}"
     # The id exists only if this very request was sent twice.
     with channel.lock, contextlib.suppress(_errors.AlreadyExistsError):
         channel.flush()

@@ -132,7 +132,7 @@ def test_a_tensor_with_no_value_shows_its_spec(server, start_server, shown):
 
     expected = f"Tensor float32 (2,) on {tw.devices()[0]}"
     tw.function(body)(tw.ones(2))
-    assert [shown(traced[0]), traced[1]] == [expected, expected]
+    assert [shown(traced[0]), traced[1]] == ["Tensor float32 (2,)"] * 2
     with tw.connect(server.url):
         closed = tw.ones(2)
     assert shown(closed) == expected

@@ -13,7 +13,7 @@ def test_inspection():
     assert x.__array_namespace__() is x.__array_namespace__(api_version="2025.12") is tw
     with pytest.raises(ValueError, match="api_version must be one of"):
         x.__array_namespace__(api_version="1999.01")
-    assert info.devices() == (info.default_device(),) == (x.device,)
+    assert info.devices()[0] == info.default_device() == x.device
     assert info.default_dtypes()["complex floating"] is tw.asarray(1j).dtype
     assert list(info.dtypes(kind=("bool", "real floating"))) == ["bool", "float32", "float64"]
     most = info.capabilities()["max dimensions"]

@@ -5,6 +5,7 @@ import { alignment } from "../../compiler/memory.ts";
 import type { Plan } from "../../compiler/plan.ts";
 import { VectorC } from "../../compiler/render/vector-c.ts";
 import { summarize } from "../../compiler/summary.ts";
+import { deviceName } from "../backend.ts";
 import type { Device, DeviceBuffer, DeviceDescription, Executable } from "../device.ts";
 import { Allocator, addressOf, CpuBuffer } from "./allocator.ts";
 import { DiskCache, defaultCacheDirectory } from "./disk-cache.ts";
@@ -15,6 +16,8 @@ import { NativePool } from "./native/pool.ts";
 import { Toolchain } from "./toolchain.ts";
 
 export interface CpuOptions {
+  /** The `n` of `CPU:n`. */
+  readonly index?: number;
   readonly threads?: number;
   readonly cacheDirectory?: string;
   readonly toolchain?: Toolchain;
@@ -31,11 +34,12 @@ export class CpuDevice implements Device {
     readonly toolchain: Toolchain,
     readonly disk: DiskCache,
     private readonly pool: NativePool,
+    index: number,
   ) {
     this.allocator = new Allocator(pool);
     this.library = new KernelLibrary(toolchain, disk, pool.threads);
     this.description = {
-      name: "/task:0/device:CPU:0",
+      name: deviceName("CPU", index),
       type: "CPU",
       details: {
         compiler: `${toolchain.command} ${toolchain.version}`,
@@ -50,7 +54,7 @@ export class CpuDevice implements Device {
     const toolchain = options.toolchain ?? (await Toolchain.detect());
     const disk = new DiskCache(options.cacheDirectory ?? defaultCacheDirectory());
     const pool = await NativePool.start(toolchain, disk, options.threads ?? availableParallelism());
-    return new CpuDevice(toolchain, disk, pool);
+    return new CpuDevice(toolchain, disk, pool, options.index ?? 0);
   }
 
   get kernelsCompiled(): number {

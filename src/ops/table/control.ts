@@ -9,6 +9,7 @@ import { apply } from "../apply.ts";
 import * as attr from "../attrs.ts";
 import { currentScope, runIn, Tensor, temporary } from "../context.ts";
 import { defineMultiOp } from "../define.ts";
+import { onDevice } from "../placement.ts";
 import { findOp, type GradientRule } from "../registry.ts";
 import { SpecContext } from "../spec-context.ts";
 import { zerosLike } from "./arrays/creation.ts";
@@ -38,7 +39,9 @@ function replay(graph: Graph, args: readonly Tensor[]): Tensor[] {
   const { context, origin: caller } = currentScope();
   return graph.evaluate(args, ({ signature, origin }, inputs) =>
     temporary(
-      runIn(context, origin ?? caller, () => apply(findOp(signature.op), inputs, signature.attrs)),
+      runIn(onDevice(context, signature.device), origin ?? caller, () =>
+        apply(findOp(signature.op), inputs, signature.attrs),
+      ),
     ),
   );
 }

@@ -2,7 +2,7 @@
 
 import { Type } from "typebox";
 import { StatusError } from "../../core/status.ts";
-import type { Device } from "../../devices/device.ts";
+import { copyPolicies, fallbackPolicies } from "../../runtime/placer.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { preparedSlots } from "../session/state.ts";
 import { send } from "../wire/formats.ts";
@@ -33,7 +33,7 @@ function agreeOnProtocol(offered: readonly number[]): number {
   );
 }
 
-export function sessionRoutes(app: App, sessions: Sessions, device: Device): void {
+export function sessionRoutes(app: App, sessions: Sessions): void {
   const open = {
     operationId: "openSession",
     summary: "Opens a session.",
@@ -49,6 +49,18 @@ export function sessionRoutes(app: App, sessions: Sessions, device: Device): voi
           description: "The versions that the client speaks.",
         }),
         default_float: Type.Optional(DefaultFloat),
+        copies: Type.Optional(
+          Type.Enum(copyPolicies, {
+            title: "CopyPolicy",
+            description: "For an input on another device than its op.",
+          }),
+        ),
+        fallback: Type.Optional(
+          Type.Enum(fallbackPolicies, {
+            title: "FallbackPolicy",
+            description: "For an op or dtype that its device lacks.",
+          }),
+        ),
         lease: Type.Optional(
           Type.Number({
             exclusiveMinimum: 0,
@@ -76,12 +88,12 @@ export function sessionRoutes(app: App, sessions: Sessions, device: Device): voi
   app.post("/v1/sessions", { schema: open }, ({ body }, reply) => {
     const { protocols, default_float = "float32", lease = defaultLeaseSeconds } = body;
     const protocol = agreeOnProtocol(protocols);
-    const session = sessions.open(default_float, lease);
+    const session = sessions.open(default_float, lease, body);
     return send(reply, {
       session,
       protocol,
       lease,
-      device: device.description.name,
+      device: sessions.devices.preferred.name,
       prepared_slots: preparedSlots,
     });
   });
@@ -124,13 +136,21 @@ export function sessionRoutes(app: App, sessions: Sessions, device: Device): voi
     ),
     response: responses(
       "The values and errors of the commands that had any.",
-      named("BatchReply", Type.Object({ results: Type.Array(Result) })),
+      named(
+        "BatchReply",
+        Type.Object({
+          results: Type.Array(Result),
+          warnings: Type.Optional(Type.Array(Type.String())),
+        }),
+      ),
     ),
   };
   app.post("/v1/sessions/:session/batches", { schema: batch }, async ({ params, body }, reply) => {
-    const results = await sessions.use(params.session, (session) =>
-      session.runBatch(body.sequence, body.commands),
-    );
-    return send(reply, { results });
+    const answer = await sessions.use(params.session, async (session) => {
+      const results = await session.runBatch(body.sequence, body.commands);
+      const warnings = session.state.eager.placer.takeWarnings();
+      return warnings.length > 0 ? { results, warnings } : { results };
+    });
+    return send(reply, answer);
   });
 }

@@ -20,12 +20,14 @@ async function receive(
   session: Session,
   id: number,
   spec: KnownSpec,
+  device: string | undefined,
   body: unknown,
 ): Promise<void> {
   if (!(body instanceof Readable)) throw invalid(`Content-Type must be ${bytesType}`);
   const { objects, eager } = session.state;
+  const site = device === undefined ? undefined : await eager.devices.resolve(device);
   objects.requireFree(id, 1);
-  const [tensor, { buffer }] = eager.allocate(spec);
+  const [tensor, { buffer }] = eager.allocate(spec, site);
   const needed = byteSize(spec);
   let received = 0;
   try {
@@ -76,6 +78,7 @@ export function tensorByteRoutes(app: App, sessions: Sessions): void {
         pattern: "^([0-9]+(,[0-9]+)*)?$",
         description: "Sizes with commas between them.",
       }),
+      device: Type.Optional(Type.String({ description: "Where to put it." })),
     }),
     body: Type.Unknown({ description: "The bytes." }),
     response: responses("The tensor is made.", Empty),
@@ -86,7 +89,7 @@ export function tensorByteRoutes(app: App, sessions: Sessions): void {
       shape: decodeShape(query.shape ? query.shape.split(",").map(Number) : []),
     };
     await sessions.use(params.session, (session) =>
-      receive(session, Number(params.id), spec, body),
+      receive(session, Number(params.id), spec, query.device, body),
     );
     return send(reply, {});
   });

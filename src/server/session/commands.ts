@@ -8,6 +8,7 @@ import * as attr from "../../ops/attrs.ts";
 import { Tensor, Variable } from "../../ops/context.ts";
 import { TracedFunction } from "../../ops/function.ts";
 import type { Handle } from "../../runtime/handle.ts";
+import type { Site } from "../../runtime/site.ts";
 import {
   decodeFields,
   decodeList,
@@ -29,24 +30,45 @@ function option<T>(options: Fields, name: string, type: attr.Attr<T>, absent: T)
   return attributed(name, () => type.parse(options[name] ?? absent));
 }
 
-function op(session: SessionState, [firstId, name, operands, given]: readonly unknown[]): object {
-  const options = decodeFields(given ?? {}, "the options of an op");
+/** Waits only if the device is new to the server. With no name, `use` gets no device. */
+function withSite<T>(
+  { eager }: SessionState,
+  name: unknown,
+  use: (site?: Site) => T,
+): T | Promise<T> {
+  if (name === undefined || name === null) return use();
+  const site = eager.devices.resolve(name);
+  return site instanceof Promise ? site.then(use) : use(site);
+}
+
+function op(session: SessionState, args: readonly unknown[]): object {
+  const options = decodeFields(args[3] ?? {}, "the options of an op");
+  return withSite(session, options.device, (site) => placedOp(session, args, options, site?.name));
+}
+
+function placedOp(
+  session: SessionState,
+  [firstId, name, operands]: readonly unknown[],
+  options: Fields,
+  device: string | undefined,
+): object {
   const { objects, contexts, eager } = session;
   const origin = session.takeOrigin();
   const opName = attributed("the op's name", () => attr.string().parse(name));
   const tagged = decodeList(operands, "operands");
   const most = options.outputs === null ? Infinity : option(options, "outputs", attr.size(), 1);
   const check = (attrs: unknown) =>
-    PreparedOp.check(objects, contexts.current, opName, attrs, tagged);
+    PreparedOp.check(objects, contexts.current, opName, attrs, tagged, device);
   const run = ([prepared, values]: ReturnType<typeof check>, reusable: boolean): object => {
     if (prepared.outputs.length > most) {
       throw invalid(
         `${opName}: gives ${prepared.outputs.length} outputs, but ids were set aside for ${most}`,
       );
     }
-    objects.bind(firstId, prepared.run(contexts.current, values, 0, origin));
+    const results = prepared.run(contexts.current, values, 0, origin);
+    objects.bind(firstId, results);
     if (reusable && options.prepare !== undefined) session.keepPrepared(options.prepare, prepared);
-    return { ...prepared.describe(eager.deviceName), reusable };
+    return { ...prepared.describe(results), reusable };
   };
   const [prepared, values] = check(options.attrs);
   if (!prepared.needsMeasuring || contexts.isTracing)
@@ -148,9 +170,15 @@ const commands: Readonly<Record<string, Command>> = {
     session.origin = attr.string().parse(origin).slice(0, longestOrigin);
   },
 
-  tensor({ objects, eager }, [id, tensor]) {
-    objects.bind(id, [eager.upload(decodeTensor(tensor, eager.defaultFloat))]);
+  tensor(session, [id, tensor, device]) {
+    const { objects, eager } = session;
+    return withSite(session, device, (site) =>
+      objects.bind(id, [eager.upload(decodeTensor(tensor, eager.defaultFloat), site)]),
+    );
   },
+
+  device: (session, [name]) =>
+    withSite(session, name, (site = session.eager.devices.preferred) => site.name),
 
   free({ objects }, ids) {
     for (const id of ids) objects.free(id);
@@ -240,10 +268,26 @@ const commands: Readonly<Record<string, Command>> = {
     return attr.choice(["dot", "svg"], "").parse(format) === "dot" ? dot : toSvg(dot);
   },
 
-  source({ objects, eager }, [id, operands]) {
+  source(session, [id, operands, device]) {
+    const { objects, eager } = session;
     const tagged = decodeList(operands, "operands");
-    const [{ signature }] = PreparedOp.check(objects, eager, "call", { function: id }, tagged);
-    return eager.sourceOf(signature);
+    return withSite(session, device, (site) => {
+      const [{ signature }] = PreparedOp.check(
+        objects,
+        eager,
+        "call",
+        { function: id },
+        tagged,
+        site?.name,
+      );
+      const given = tagged
+        .filter((x) => typeof x === "number")
+        .map((x) => objects.tensorOrVariable(x));
+      return eager.sourceOf(signature, [
+        ...given,
+        ...objects.get(id, TracedFunction).environment.members,
+      ]);
+    });
   },
 
   profile: ({ eager }) => eager.startProfile().then(() => true),

@@ -10,6 +10,7 @@ import type { Signature } from "../../ir/graph.ts";
 import { executeOn, type Operand } from "../../ops/apply.ts";
 import { type Context, runIn, Tensor, temporary } from "../../ops/context.ts";
 import { Environment, TracedFunction } from "../../ops/function.ts";
+import { onDevice, placed } from "../../ops/placement.ts";
 import { findOp, needsMeasuring } from "../../ops/registry.ts";
 import { type OperandSpec, prepare } from "../../ops/signature.ts";
 import { castTo } from "../../ops/table/arrays/structure.ts";
@@ -59,6 +60,7 @@ export class PreparedOp {
     name: string,
     attrs: unknown,
     tagged: unknown[],
+    device?: string,
   ): [PreparedOp, unknown[]] {
     const op = findOp(name);
     const operands = attributed(name, () => tagged.map(untag));
@@ -75,7 +77,7 @@ export class PreparedOp {
       }
       specs = [...(op.inlined ? functions[0].argumentSpecs(specs) : specs), ...environment.members];
     }
-    const signature = prepare(op, decoded, specs, context.defaultFloat);
+    const signature = placed(prepare(op, decoded, specs, context.defaultFloat), device);
     const prepared = new PreparedOp(
       objects,
       signature,
@@ -96,7 +98,7 @@ export class PreparedOp {
     values: readonly unknown[],
     origin: string | undefined,
   ): Promise<number> {
-    const { op, attrs, inputs } = this.signature;
+    const { op, attrs, inputs, device } = this.signature;
     const made: Tensor[] = [];
     try {
       const tensors = this.kinds.map((_, index) => {
@@ -105,14 +107,15 @@ export class PreparedOp {
           ? operand
           : made[made.push(eager.scalar(operand, inputs[index].dtype)) - 1];
       });
-      return await eager.interpreter().measure(op, attrs, tensors, origin);
+      const scoped = onDevice(eager, device ?? eager.placing?.(this.signature, tensors));
+      return await eager.interpreter(scoped).measure(op, attrs, tensors, origin);
     } finally {
       releaseAll(made);
     }
   }
 
   /** What a client must know to queue the op without waiting. */
-  describe(device: string): object {
+  describe(results: readonly Tensor[]): object {
     const { signature, kinds, outputs } = this;
     const isLarge = ({ dtype, shape }: TensorSpec) =>
       isKnown(shape) && byteSize({ dtype, shape }) >= locatedFromBytes;
@@ -123,7 +126,11 @@ export class PreparedOp {
         : [];
     });
     return {
-      outputs: outputs.map(({ dtype, shape }) => ({ dtype, shape, device })),
+      outputs: outputs.map(({ dtype, shape }, at) => ({
+        dtype,
+        shape,
+        device: results[at].device ?? null,
+      })),
       ranges,
       located: findOp(signature.op).checksValues || outputs.some(isLarge),
     };

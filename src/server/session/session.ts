@@ -46,9 +46,9 @@ export class Session {
     for (let at = 0; at < commands.length; at++) {
       try {
         this.requireOpen();
-        const value = this.run(commands[at]);
-        if (value !== undefined)
-          results.push({ at, value: value instanceof Promise ? await value : value });
+        const outcome = this.run(commands[at]);
+        const value = outcome instanceof Promise ? await outcome : outcome;
+        if (value !== undefined) results.push({ at, value });
       } catch (thrown) {
         const error = asStatus(thrown);
         if (error.code === "INTERNAL") this.onInternalError(error.cause ?? error);

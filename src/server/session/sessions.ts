@@ -4,9 +4,10 @@ import { randomUUID } from "node:crypto";
 import type { FastifyBaseLogger } from "fastify";
 import type { DType } from "../../core/dtype.ts";
 import { StatusError } from "../../core/status.ts";
+import type { DeviceSet } from "../../runtime/device-set.ts";
 import { EagerContext } from "../../runtime/eager-context.ts";
 import { MemoryAccount } from "../../runtime/memory-account.ts";
-import type { PlanCache } from "../../runtime/plan-cache.ts";
+import { Placer, type Policies } from "../../runtime/placer.ts";
 import { Session } from "./session.ts";
 import { SessionState } from "./state.ts";
 
@@ -26,26 +27,29 @@ export class Sessions {
   private readonly account: MemoryAccount;
 
   constructor(
-    private readonly plans: PlanCache,
+    readonly devices: DeviceSet,
     private readonly limits: MemoryLimits,
+    private readonly policies: Policies,
     private readonly log: FastifyBaseLogger,
   ) {
     this.account = new MemoryAccount("the server's --memory-limit", limits.server);
   }
 
   /** A context under the same limits as a session's, for work that needs no session. */
-  newContext(defaultFloat: DType): EagerContext {
+  newContext(defaultFloat: DType, chosen: Policies = {}): EagerContext {
     const account = new MemoryAccount(
       "the --session-memory-limit",
       this.limits.session,
       this.account,
     );
-    return new EagerContext(this.plans, { defaultFloat, account });
+    const { copies = this.policies.copies, fallback = this.policies.fallback } = chosen;
+    const placer = new Placer(this.devices, { copies, fallback });
+    return new EagerContext(this.devices.host.plans, { defaultFloat, account, placer });
   }
 
-  open(defaultFloat: DType, leaseSeconds: number): string {
+  open(defaultFloat: DType, leaseSeconds: number, policies: Policies): string {
     const id = randomUUID();
-    const state = new SessionState(this.newContext(defaultFloat), this.plans.device);
+    const state = new SessionState(this.newContext(defaultFloat, policies));
     const session = new Session(state, (err) => this.log.error({ err }, "internal error"));
     const expire = () => (lease.requestsInFlight > 0 ? lease.timer.refresh() : this.close(id));
     const lease: Lease = {

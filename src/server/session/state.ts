@@ -6,7 +6,6 @@ import { formatByteSize } from "../../core/byte-size.ts";
 import type { HostTensor } from "../../core/host-tensor.ts";
 import { byteSize, type KnownSpec } from "../../core/spec.ts";
 import { invalid, quote, StatusError } from "../../core/status.ts";
-import type { Device } from "../../devices/device.ts";
 import { Tensor } from "../../ops/context.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import { ContextStack } from "./context-stack.ts";
@@ -33,10 +32,7 @@ export class SessionState {
   origin: string | undefined;
   private readonly prepared = new Map<unknown, PreparedOp>();
 
-  constructor(
-    readonly eager: EagerContext,
-    private readonly device: Device,
-  ) {
+  constructor(readonly eager: EagerContext) {
     this.contexts = new ContextStack(eager);
   }
 
@@ -79,7 +75,7 @@ export class SessionState {
     return {
       live_tensors: this.eager.liveTensors,
       bytes_in_use: this.eager.account.used,
-      kernels_compiled: this.device.kernelsCompiled,
+      kernels_compiled: this.eager.devices.kernelsCompiled,
     };
   }
 

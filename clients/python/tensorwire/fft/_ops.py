@@ -6,7 +6,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
-from tensorwire._creation import require_device as _require_device
 from tensorwire._dispatch import run as _run
 from tensorwire._dtypes import DTypeLike
 from tensorwire._tensor import Tensor, TensorLike
@@ -58,8 +57,7 @@ def fftfreq(
         dtype: By default, the default float.
         device: Where to put the result.
     """
-    _require_device(device)
-    return _run("fftfreq", (), (("n", n), ("d", d), ("dtype", dtype)))
+    return _run("fftfreq", (), (("n", n), ("d", d), ("dtype", dtype)), device=device)
 
 
 def fftn(
@@ -235,8 +233,7 @@ def rfftfreq(
         dtype: By default, the default float.
         device: Where to put the result.
     """
-    _require_device(device)
-    return _run("rfftfreq", (), (("n", n), ("d", d), ("dtype", dtype)))
+    return _run("rfftfreq", (), (("n", n), ("d", d), ("dtype", dtype)), device=device)
 
 
 def rfftn(

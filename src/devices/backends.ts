@@ -1,0 +1,32 @@
+/** The back ends beside the first CPU. None loads a library until it is asked to find devices. */
+
+import { type Backend, deviceName } from "./backend.ts";
+import { CpuDevice } from "./cpu/device.ts";
+
+export interface BackendOptions {
+  /** More than 1 lets a program for several devices be tried on any machine. */
+  readonly cpuDevices?: number;
+}
+
+function furtherCpus(first: CpuDevice, count: number): Backend {
+  const { description, toolchain, disk } = first;
+  const offer = (index: number) => ({
+    description: { ...description, name: deviceName("CPU", index) },
+    open: () =>
+      CpuDevice.open({
+        index,
+        toolchain,
+        cacheDirectory: disk.directory,
+        threads: Number(description.details.threads),
+      }),
+  });
+  return {
+    type: "CPU",
+    find: async () => Array.from({ length: count - 1 }, (_, at) => offer(at + 1)),
+  };
+}
+
+/** In the order in which `GPU:n` prefers them. */
+export function backendsBeside(cpu: CpuDevice, { cpuDevices = 1 }: BackendOptions = {}): Backend[] {
+  return [furtherCpus(cpu, cpuDevices)];
+}
