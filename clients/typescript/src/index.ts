@@ -13,8 +13,7 @@ export * as raw from "./ops/raw.ts";
 export { astype, diff, pow, searchsorted, shape } from "./ops/raw.ts";
 export * as optim from "./optim.ts";
 export * as random from "./random.ts";
-/** @internal For node.ts. */
-export { carryScopesWith, type Scope, scope } from "./scope.ts";
+export { type Scope, scope } from "./scope.ts";
 export { type ConnectOptions, connect, type Session, type Stats } from "./session.ts";
 export type { Complex, DType, NestedArray, Scalar, Spec, TypedArray } from "./spec.ts";
 export { type GradientOptions, GradientTape } from "./tape.ts";
@@ -22,3 +21,8 @@ export { type Nest, Tensor, type TensorLike } from "./tensor.ts";
 export type { ArrayOptions } from "./upload.ts";
 export { Variable } from "./variable.ts";
 export type { WaitOptions } from "./wire/channel.ts";
+
+// A group of its own, or the formatter would put `scope` under the tag too.
+
+/** @internal For node.ts. */
+export { carryScopesWith } from "./scope.ts";
