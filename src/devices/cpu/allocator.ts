@@ -12,9 +12,16 @@ const trimAfterMs = 5000;
 
 export const addressOf = (bytes: ArrayBufferView): number => Number(koffi.address(bytes));
 
+/** Node 20 has no typed array past 4G. */
+const widestWindow = 1 << 30;
+
 export class CpuBuffer implements DeviceBuffer {
+  /** V8 counts each new view as an allocation, and a view for each chunk had it collect constantly. */
+  private window: { readonly start: number; readonly bytes: Uint8Array } | undefined;
+
   constructor(
     readonly address: number,
+    private readonly size: number,
     readonly free: () => void,
   ) {}
 
@@ -27,7 +34,14 @@ export class CpuBuffer implements DeviceBuffer {
   }
 
   private view(offset: number, length: number): Uint8Array {
-    return new Uint8Array(length === 0 ? [] : koffi.view(BigInt(this.address + offset), length));
+    if (length === 0) return new Uint8Array();
+    let { window } = this;
+    if (!window || offset < window.start || offset + length > window.start + window.bytes.length) {
+      const size = Math.max(length, Math.min(widestWindow, this.size - offset));
+      const bytes = new Uint8Array(koffi.view(BigInt(this.address + offset), size));
+      window = this.window = { start: offset, bytes };
+    }
+    return window.bytes.subarray(offset - window.start, offset - window.start + length);
   }
 }
 
@@ -50,7 +64,7 @@ export class Allocator {
     if (staggered) this.stagger = (this.stagger + staggering.step) % staggering.period;
     const size = sizeClass(staggered ? bytes + staggering.period : bytes);
     const address = this.reuse(size) || this.native.allocate(size) || this.allocateAfterTrim(size);
-    return new CpuBuffer(address + (staggered ? this.stagger : 0), () =>
+    return new CpuBuffer(address + (staggered ? this.stagger : 0), bytes, () =>
       this.giveBack(address, size),
     );
   }

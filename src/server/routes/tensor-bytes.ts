@@ -2,6 +2,7 @@
 
 import { Readable, Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
+import { MessageChannel } from "node:worker_threads";
 import { Type } from "typebox";
 import { HostTensor } from "../../core/host-tensor.ts";
 import { byteSize, formatSpec, type KnownSpec } from "../../core/spec.ts";
@@ -15,6 +16,17 @@ import { decodeShape } from "../wire/tensors.ts";
 import { type App, DTypeSchema, Empty, formats, responses } from "./schemas.ts";
 
 const chunkBytes = 4 << 20;
+
+const { port1: nowhere } = new MessageChannel();
+nowhere.close();
+
+/**
+ * Frees a chunk now, by sending it through a closed port. Left to the collector, a gigabyte of them
+ * sets off some fifty full collections, which take longer than the transfer.
+ */
+function discard({ buffer, length }: Buffer): void {
+  if (length === buffer.byteLength) nowhere.postMessage(null, [buffer as ArrayBuffer]);
+}
 
 async function receive(
   session: Session,
@@ -37,6 +49,7 @@ async function receive(
         try {
           if (received + chunk.length <= needed) buffer.write(received, chunk);
           received += chunk.length;
+          discard(chunk);
           done();
         } catch (error) {
           done(error as Error);
