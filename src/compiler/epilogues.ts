@@ -3,7 +3,7 @@
 import { bytesOf } from "../core/dtype.ts";
 import { elementCount } from "../core/shape.ts";
 import type { Operand, PrimitiveNode } from "../ir/primitives.ts";
-import { productOf } from "../ir/product.ts";
+import { isThin, productOf } from "../ir/product.ts";
 import { denseView, isDense, isWhole, reshapeView } from "../ir/view.ts";
 import { type FusedKernel, type Kernel, readsOf } from "./kernel.ts";
 
@@ -12,7 +12,9 @@ const leastElements = 1 << 14;
 
 /** `kernel` over the product's `[...batch, m, n]`, or null if it does not fit a tile's write-back. */
 function asEpilogue(kernel: FusedKernel, product: PrimitiveNode): FusedKernel | null {
-  const { batch, m, n } = productOf(product);
+  const sizes = productOf(product);
+  if (isThin(sizes)) return null;
+  const { batch, m, n } = sizes;
   const extents = [...batch, m, n];
   if (kernel.reduction || elementCount(kernel.extents) !== product.count) return null;
   if (kernel.terms.some(({ dtype }) => bytesOf(dtype) > Math.max(4, bytesOf(product.dtype))))

@@ -42,6 +42,8 @@ const columnBlock = 256;
 /** Shorter rows are joined before they are reduced, since they would leave vector lanes idle. */
 const shortRow = 64;
 
+const shortResult = 16;
+
 /** Larger constants are not worth comparing in search of a twin. */
 const largestSharedConstant = 64;
 
@@ -175,8 +177,10 @@ export class PrimitiveBuilder {
     const batch = broadcastShapes(a.shape.slice(0, -2), b.shape.slice(0, -2));
     const shape = [...batch, m, n];
     if (k === 0) return this.full(shape, 0, a.dtype);
-    if (k === 1) return this.map("multiply", a, b);
-    if (n === 1 || m === 1) {
+    // A sum starts from 0, so that even one product of -0 gives 0.
+    if (k === 1) return this.map("add", this.map("multiply", a, b), 0);
+    // A reduction fills its vectors however few the results, and widens half floats as it reads.
+    if ((n === 1 || m === 1) && (m * n < shortResult || a.packed || b.packed)) {
       const [row, column] = n === 1 ? [a, b.swapAxes(-1, -2)] : [a.swapAxes(-1, -2), b];
       const axis = shape.length - (n === 1 ? 1 : 2);
       return this.reduce("add", this.map("multiply", row, column), [axis]).reshape(shape);
@@ -184,6 +188,7 @@ export class PrimitiveBuilder {
     if (b.rank === 2 && a.rank > 2) {
       return this.matmul(a.reshape([elementCount(batch) * m, k]), b).reshape(shape);
     }
+    if (n === 1) return this.matmul(b.swapAxes(-1, -2), a.swapAxes(-1, -2)).reshape(shape);
     return this.product(a.broadcastTo([...batch, m, k]), 1, b.broadcastTo([...batch, k, n]));
   }
 

@@ -33,3 +33,10 @@ export function productOf({ primitive, operands: [a, b] }: PrimitiveNode): Produ
   const depth = walkOf(a.view, batch.length + rowAxes, a.view.shape.length);
   return { batch, m: elementCount(rows.shape), n, k, rows, depth };
 }
+
+export const thinRows = 4;
+
+/** So few rows that reading B takes longer than the arithmetic. */
+export function isThin({ m, rows, depth }: Product): boolean {
+  return m <= thinRows && rows.shape.length === 1 && depth.shape.length === 1;
+}

@@ -5,12 +5,14 @@
 
 import { releaseAll } from "../core/counted.ts";
 import { Breath } from "./breath.ts";
+import { opsBeforeCutting, stableCut } from "./cuts.ts";
 import type { FaultLog } from "./fault-log.ts";
 import type { Contents, EagerVariable, Handle } from "./handle.ts";
 import type { PendingOp } from "./pending.ts";
 import type { Runner } from "./runner.ts";
 
-const fullAtOps = 2048;
+/** Of reads and assignments, in a step that has too few ops to be cut. */
+const fullAtAccesses = 4096;
 /** Queued ops keep their inputs alive, so a loop that uploads and never reads must not outrun them. */
 const fullAtUploadedBytes = 256 << 20;
 /** Long enough for a client to send the rest of a step, so that loops are cut at the same places. */
@@ -19,14 +21,24 @@ const idleMs = 50;
 type Access = readonly [variable: EagerVariable, value: Handle];
 
 class Step {
-  readonly reads: Access[] = [];
-  readonly ops: PendingOp[] = [];
   readonly assignments: Access[] = [];
   readonly assigned = new Set<EagerVariable>();
   uploadedBytes = 0;
 
+  constructor(
+    readonly reads: Access[] = [],
+    readonly ops: PendingOp[] = [],
+  ) {}
+
   get size(): number {
     return this.reads.length + this.ops.length + this.assignments.length;
+  }
+
+  /** The assignments stay behind, since their values may come from later ops. */
+  takeFirst(count: number): Step {
+    const first = new Step(this.reads.splice(0), this.ops.splice(0, count));
+    this.uploadedBytes *= this.ops.length / (this.ops.length + count);
+    return first;
   }
 }
 
@@ -70,8 +82,11 @@ export class WorkQueue {
    * batch before, which keeps a client at most one batch ahead of the kernels.
    */
   pace(): Promise<void> | undefined {
-    const { size, uploadedBytes } = this.open;
-    if (size >= fullAtOps || uploadedBytes >= fullAtUploadedBytes) void this.flush();
+    while (this.open.ops.length >= opsBeforeCutting)
+      this.start(this.open.takeFirst(stableCut(this.open.ops)));
+    const { size, ops, uploadedBytes } = this.open;
+    if (size - ops.length >= fullAtAccesses || uploadedBytes >= fullAtUploadedBytes)
+      void this.flush();
     else if (size > 0)
       this.idleTimer = this.idleTimer?.refresh() ?? setTimeout(() => this.flush(), idleMs).unref();
     const earlier = this.runningAtLastPace;
@@ -83,6 +98,15 @@ export class WorkQueue {
     const step = this.open;
     if (step.size === 0) return this.running;
     this.open = new Step();
+    return this.start(step);
+  }
+
+  close(): Promise<void> {
+    clearTimeout(this.idleTimer);
+    return this.flush();
+  }
+
+  private start(step: Step): Promise<void> {
     const followsAnother = this.stepsInFlight++ > 0;
     this.running = this.running.then(async () => {
       if (followsAnother) await this.breath.takeIfDue();
@@ -90,11 +114,6 @@ export class WorkQueue {
       this.stepsInFlight--;
     });
     return this.running;
-  }
-
-  close(): Promise<void> {
-    clearTimeout(this.idleTimer);
-    return this.flush();
   }
 
   private async run({ reads, ops, assignments }: Step): Promise<void> {

@@ -6,10 +6,13 @@ import { runIn } from "../../src/ops/context.ts";
 import { add, less, matmul, matrixTranspose, multiply, tanh } from "../../src/ops/index.ts";
 import { eager, run, seeded, targets, tensor, valuesOf } from "../support.ts";
 
-const sizes = [2, 3, 5, 6, 7, 15, 16, 17, 31, 48, 49, 65, 130];
+const sizes = [1, 1, 2, 4, 3, 5, 6, 7, 15, 16, 17, 31, 48, 49, 65, 130];
 const tall = [1100, 3, 20];
 const deep = [13, 777, 19];
 const wide = [9, 260, 1100];
+const thin = [3, 270, 2100];
+const column = [70, 530, 1];
+const cut = [5, 3075, 6];
 
 /** Small integers, so that every order of summation gives the exact product. */
 function matrix(context, random, rows, columns, dtype) {
@@ -28,7 +31,10 @@ for (const { name, toolchain } of targets) {
     const context = eager(await CpuDevice.open({ toolchain }));
     const random = seeded(2);
     const small = Array.from({ length: 60 }, () => [0, 1, 2].map(() => random.pick(sizes)));
-    for (const [m, k, n] of [...small, tall, tall, deep, deep, wide, wide]) {
+    for (const [m, k, n] of [
+      ...small,
+      ...[tall, deep, wide, thin, column, cut].flatMap((size) => [size, size, size]),
+    ]) {
       const dtype = random.pick(["float32", "float32", "float64"]);
       const [[a, ...left], [b, ...right]] = [
         matrix(context, random, m, k, dtype),

@@ -67,7 +67,9 @@ export class CpuDevice implements Device {
 
   adopt(bytes: Uint8Array): DeviceBuffer | null {
     if (bytes.length === 0 || addressOf(bytes) % alignment !== 0) return null;
-    const buffer: DeviceBuffer = new CpuBuffer(addressOf(bytes), bytes.length, () => this.adopted.delete(buffer));
+    const buffer: DeviceBuffer = new CpuBuffer(addressOf(bytes), bytes.length, () =>
+      this.adopted.delete(buffer),
+    );
     this.adopted.set(buffer, bytes);
     return buffer;
   }

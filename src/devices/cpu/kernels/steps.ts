@@ -4,11 +4,13 @@ import type { RoutineKernel } from "../../../compiler/kernel.ts";
 import type { Plan } from "../../../compiler/plan.ts";
 import { bytesOf, type DType } from "../../../core/dtype.ts";
 import type { PrimitiveNode } from "../../../ir/primitives.ts";
+import { isThin, productOf } from "../../../ir/product.ts";
 import type { KernelSource } from "../kernel-library.ts";
 import type { CpuTarget } from "../toolchain.ts";
 import { fusedStep, genericFamily } from "./fused.ts";
 import { checkIndexStep, iotaStep, moveStep } from "./indexing.ts";
 import { factorizeSteps } from "./linalg/factorize.ts";
+import { thinStep } from "./matmul/thin.ts";
 import { matmulStep } from "./matmul/tiling.ts";
 import { scanStep } from "./scan.ts";
 import { floatKeyStep, mergeRunsStep, searchStep, sortRunsStep } from "./sorting.ts";
@@ -19,7 +21,9 @@ function routineStep({ node, epilogue }: RoutineKernel, context: StepContext): S
   const { primitive } = node;
   switch (primitive.kind) {
     case "matmul":
-      return matmulStep(node, epilogue, context);
+      return isThin(productOf(node))
+        ? thinStep(node, context)
+        : matmulStep(node, epilogue, context);
     case "factorize":
       return factorizeSteps(node, primitive.job, context);
     case "threefry":

@@ -11,7 +11,7 @@ const mostPrefetchesAtOnce = 24;
 const rowsAhead = 8;
 
 /** Swaps blocks across the diagonal, from the largest down to single lanes. */
-function transposed(vectors: readonly Expr[]): Expr[] {
+export function transposed(vectors: readonly Expr[]): Expr[] {
   const lanes = vectors.length;
   let rows = [...vectors];
   for (let half = lanes / 2; half >= 1; half /= 2) {

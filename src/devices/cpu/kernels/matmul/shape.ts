@@ -13,6 +13,9 @@ export const tallestTile = 1026;
 /** Rows of a transposed A that are packed together, so that whole cache lines are used. */
 export const stripRows = 8 * registerRows;
 
+/** Blocks are equal, and follow from `k` alone, since they decide the order of each sum. */
+export const blockDepthOf = (k: number): number => Math.ceil(k / Math.ceil(k / deepestBlock));
+
 export interface Shape {
   readonly dtype: DType;
   readonly lanes: number;

@@ -12,7 +12,7 @@ import { type Step, type StepContext, tiled } from "../step.ts";
 import { matmulSource } from "./code.ts";
 import { accessesOf, epilogueTemplate } from "./epilogue.ts";
 import {
-  deepestBlock,
+  blockDepthOf,
   matmulLayout,
   registerRows,
   type Shape,
@@ -68,7 +68,7 @@ export function matmulStep(
   };
   const width = shape.lanes * shape.vectors;
 
-  const blockDepth = evenPart(k, Math.ceil(k / deepestBlock), 1);
+  const blockDepth = blockDepthOf(k);
   const widest = Math.max(width, packedBytes / bytesOf(node.dtype) / Math.max(blockDepth, 64));
   let tileRows = evenPart(m, Math.ceil(m / tallestTile), registerRows);
   let tileColumns = evenPart(n, Math.ceil(n / widest), width);
