@@ -33,7 +33,7 @@ export interface Seed {
   readonly gradient: Tensor | null | undefined;
 }
 
-interface Options {
+export interface WalkOptions {
   readonly registry: GradientRegistry;
   readonly defaultZeros: boolean;
 }
@@ -43,7 +43,7 @@ export function backward(
   entries: readonly TapeEntry[],
   seeds: readonly Seed[],
   sources: readonly Tensor[],
-  options: Options,
+  options: WalkOptions,
 ): Map<Tensor, Tensor> {
   const downstream = new Set(sources);
   const wantedBy = ({ inputs, tracked }: TapeEntry): boolean[] =>
@@ -107,7 +107,7 @@ export function inputGradients(
   { signature, inputs, outputs, origin }: Omit<TapeEntry, "tracked" | "saved">,
   incoming: readonly (Tensor | null)[],
   wanted: readonly boolean[],
-  { registry, defaultZeros }: Options,
+  { registry, defaultZeros }: WalkOptions,
 ): (Tensor | null)[] {
   const rule = registry.find(signature);
   if (typeof rule !== "function") {

@@ -15,6 +15,10 @@ export class GradientRegistry {
   private readonly overrides = new Map<string, Entry>();
   private readonly reads = new WeakMap<Signature, Map<string, readonly boolean[]>>();
 
+  get isCustom(): boolean {
+    return this.overrides.size > 0;
+  }
+
   register(op: string, rule: Entry): void {
     if (this.overrides.has(findOp(op).name)) {
       throw new StatusError("ALREADY_EXISTS", `${op} already has a registered gradient`);

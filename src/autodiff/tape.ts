@@ -10,8 +10,9 @@ import { notDifferentiable } from "../ops/registry.ts";
 import { zerosLike } from "../ops/table/arrays/creation.ts";
 import { shapeOnly } from "../ops/table/arrays/structure.ts";
 import { add } from "../ops/table/elementwise/arithmetic.ts";
-import { backward, checkSeed, type Seed, type TapeEntry } from "./backward.ts";
+import { checkSeed, type Seed, type TapeEntry } from "./backward.ts";
 import { type GradientRegistry, standardGradients } from "./gradient-registry.ts";
+import { gradientsOf } from "./replay.ts";
 
 export interface TapeOptions {
   /** Allows more than one call of `gradient`. */
@@ -100,7 +101,8 @@ export class Tape extends Counted {
     try {
       return runIn(context, origin, () => {
         const defaultZeros = this.options.defaultZeros ?? false;
-        const found = backward([...entries], seeds, watched, { registry, defaultZeros });
+        const gradients = gradientsOf([...entries], seeds, watched, { registry, defaultZeros });
+        const found = new Map(watched.map((leaf, at) => [leaf, gradients[at]]));
         return sources.map((source, index) => {
           const parts = leaves[index].flatMap((leaf) => found.get(leaf) ?? []);
           if (parts.length > 0) return parts.reduce((total, part) => add(total, part));

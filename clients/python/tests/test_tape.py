@@ -195,3 +195,20 @@ def test_a_refused_output_gradient_does_not_spend_the_tape():
     with pytest.raises(ValueError, match="target's shape"):
         tape.gradient(v, v, np.ones(3))
     assert tape.gradient(v, v).tolist() == [1, 1]
+
+
+def test_tapes_of_nearly_one_structure_each_get_their_own_gradient():
+    def gradient(x, y, first, second, source, seed):
+        tensors = {"x": tw.asarray(x), "y": tw.asarray(y)}
+        with tw.GradientTape() as tape:
+            tape.watch(tensors)
+            z = tensors[first] * tensors[second]
+        found = tape.gradient(z, tensors[source], seed)
+        return None if found is None else float(found)
+
+    for x, y in [(2.0, 3.0), (5.0, 7.0)]:
+        assert gradient(x, y, "x", "y", "x", None) == y
+        assert gradient(x, y, "x", "y", "y", None) == x
+        assert gradient(x, y, "x", "x", "x", None) == 2 * x
+        assert gradient(x, y, "x", "x", "y", None) is None
+        assert gradient(x, y, "x", "y", "x", x) == x * y
