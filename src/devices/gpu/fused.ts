@@ -23,6 +23,8 @@ import { arithmeticOf, evaluator } from "./terms.ts";
 
 /** Fewer elements than this do not repay a thread's share of the barriers. */
 const leastEach = 4;
+/** One thread takes a block this short, with no barriers at all. */
+const longestAlone = 32;
 /** Across rows, neighbouring threads must take neighbouring columns, so teams stay small. */
 const largestTeamAcross = 8;
 
@@ -31,15 +33,22 @@ const placesOf = ({ loads, stores }: FusedKernel, context: DispatchContext): Pla
   ...stores.map(({ node, view }) => context.write(node, view.offset)),
 ];
 
-/** A single number needs no strides. */
-const stridesOf = ({ loads, stores }: FusedKernel): (readonly number[])[] =>
-  [...loads, ...stores].map(({ node, view }) => (node.count === 1 ? [] : view.strides));
+/** The extents and each access's strides. A reduced loop comes first, so that fewer programs differ. */
+function loopsOf({ extents, reduction, loads, stores }: FusedKernel) {
+  const arranged = (sizes: readonly number[]) =>
+    reduction ? [sizes[reduction.loop], ...sizes.toSpliced(reduction.loop, 1)] : sizes;
+  // A single number needs no strides.
+  const strides = [...loads, ...stores].map(({ node, view }) =>
+    node.count === 1 ? [] : arranged(view.strides),
+  );
+  return { extents: arranged(extents), strides };
+}
 
 function elementwise(kernel: FusedKernel, context: DispatchContext): Dispatch {
   const { terms, loads, stores, extents } = kernel;
   const work = {
     name: `map ${arithmeticOf(kernel)}`,
-    sizes: { extents, strides: stridesOf(kernel) },
+    sizes: loopsOf(kernel),
     places: placesOf(kernel, context),
   };
   return perElement(context.target, elementCount(extents), work, (at, sizes, pointers) => {
@@ -100,12 +109,14 @@ function reducing(
   context: DispatchContext,
 ): Dispatch {
   const { target } = context;
-  const { terms, loads, stores, extents } = kernel;
-  const alongRows = loop === extents.length - 1;
-  const largest = alongRows ? target.threads : largestTeamAcross;
+  const { terms, loads, stores } = kernel;
+  const { extents, strides } = loopsOf(kernel);
+  const alongRows = loop === kernel.extents.length - 1;
+  const alone = block <= longestAlone;
+  const largest = alone ? 1 : alongRows ? target.threads : largestTeamAcross;
   const halvings = Math.floor(Math.log2(Math.max(1, Math.min(largest, block / leastEach))));
   const [size, teams] = [2 ** halvings, target.threads / 2 ** halvings];
-  const blocks = extents.with(loop, Math.ceil(extents[loop] / block));
+  const blocks = extents.with(0, Math.ceil(extents[0] / block));
   const count = elementCount(blocks);
 
   const repeats = [...loads, ...stores].map(({ view }) => view.strides[loop] === 0);
@@ -122,14 +133,14 @@ function reducing(
   });
 
   const work = {
-    name: `reduce ${loop} ${repeats.map(Number).join("")} ${arithmeticOf(kernel)}`,
+    name: `reduce ${alone} ${repeats.map(Number).join("")} ${arithmeticOf(kernel)}`,
     sizes: {
       team: { size, halvings, laneStep: alongRows ? 1 : teams, teams },
       count,
       blocks,
       block,
-      length: extents[loop],
-      strides: stridesOf(kernel),
+      length: extents[0],
+      strides,
     },
     places: placesOf(kernel, context),
   };
@@ -145,12 +156,12 @@ function reducing(
     const item = tile.mul(sizes.team.teams).add(team.number);
     const hasBlock = item.lt(sizes.count);
     const position = unravel(hasBlock.select(item, 0), sizes.blocks);
-    const first = position[loop].mul(sizes.block);
+    const first = position[0].mul(sizes.block);
     const end = hasBlock.select(first.add(sizes.block).min(sizes.length), 0);
     const zero = code.index(0);
-    const starts = sizes.strides.map((each) => offsetAt(zero, position.with(loop, zero), each));
+    const starts = sizes.strides.map((each) => offsetAt(zero, position.with(0, zero), each));
     const offsetOf = (access: number, step: Expr) =>
-      offsetAt(starts[access], [step], sizes.strides[access].slice(loop, loop + 1));
+      offsetAt(starts[access], [step], sizes.strides[access].slice(0, 1));
     const loadAt = (step: Expr) => (load: number) => pointers[load].load(offsetOf(load, step));
     const known = new Map<number, Expr>();
     const steadyAt = evaluator(target, terms, loadAt(zero), known);
@@ -172,14 +183,14 @@ function reducing(
         for (const [at, { access }] of stored.entries())
           pointers[access].store(offsetOf(access, step), values[at]);
       });
-      for (const { fn, at, part } of folds) known.set(at, team.total(fn, part));
+      for (const { fn, at, part } of folds) known.set(at, alone ? part : team.total(fn, part));
     }
 
     // The other lanes must have loaded what these stores may lie over.
-    if (!terms.some(({ kind }) => kind === "reduce")) code.barrier();
+    if (!alone && !terms.some(({ kind }) => kind === "reduce")) code.barrier();
     code.if(hasBlock.and(team.lane.eq(0)), () => {
       for (const { term, access } of outputs.filter(({ once }) => once))
-        pointers[access].store(offsetOf(access, position[loop]), steadyAt(term));
+        pointers[access].store(offsetOf(access, position[0]), steadyAt(term));
     });
   });
 }

@@ -15,7 +15,9 @@ import {
   type Arguments,
   type Dispatch,
   type DispatchContext,
+  type GpuTarget,
   offsetAt,
+  perElement,
   perTile,
   unravel,
 } from "./dispatch.ts";
@@ -23,6 +25,8 @@ import { arithmeticOf, evaluator } from "./terms.ts";
 
 /** The rows, and the columns, that a thread keeps unless the product is narrow. */
 const mostEach = 4;
+/** A product of no more multiplications would leave most of a tile idle. */
+const largestDirect = 1 << 15;
 
 type Walk = { readonly shape: readonly number[]; readonly strides: readonly number[] };
 
@@ -116,48 +120,95 @@ function storingOnly(node: PrimitiveNode, extents: readonly number[]): FusedKern
   return { kind: "fused", nodes: [], extents, reduction: null, terms, loads: [whole], stores };
 }
 
-export function matmulDispatch(
-  node: PrimitiveNode,
-  given: FusedKernel | undefined,
-  context: DispatchContext,
-): Dispatch {
-  const { target } = context;
+/** What both ways of multiplying are given, and how both finish a sum. */
+function workOf(node: PrimitiveNode, given: FusedKernel | undefined, context: DispatchContext) {
   const { batch, m, n, k, rows, depth } = productOf(node);
   const [a, b] = node.operands;
   const epilogue = given ?? storingOnly(node, [...batch, m, n]);
-  const side = Math.sqrt(target.threads);
-  const [rowsEach, columnsEach] = [m, n].map((size) => (size <= side ? 1 : mostEach));
   const batchOf = (sizes: readonly number[]) => sizes.filter((_, axis) => batch[axis] > 1);
-  const tiles = [
-    ...batchOf(batch),
-    Math.ceil(m / side / rowsEach),
-    Math.ceil(n / side / columnsEach),
-  ];
-  const [bLevel, bColumn] = b.view.strides.slice(-2);
+  const [levels, columns] = b.view.strides
+    .slice(-2)
+    .map((stride, axis) => ({ shape: [[k, n][axis]], strides: [stride] }));
   const loads = epilogue.loads.filter((load) => load.node !== node);
   const accessOf = epilogue.loads.map((load) => loads.indexOf(load));
   const stridesOf = ({ view }: Operand) => [...batchOf(view.strides), ...view.strides.slice(-2)];
 
-  const work = {
-    name: `matmul ${rowsEach}x${columnsEach} ${accessOf} ${arithmeticOf(epilogue)}`,
+  function finish(
+    sum: Expr,
+    position: readonly Expr[],
+    strides: readonly (readonly Expr[])[],
+    pointers: readonly Pointer[],
+  ): void {
+    const offsets = strides.map((each) => offsetAt(sum.code.index(0), position, each));
+    const termAt = evaluator(context.target, epilogue.terms, (load) => {
+      const access = accessOf[load];
+      return access < 0 ? sum : pointers[access].load(offsets[access]);
+    });
+    for (const [store, value] of epilogue.stores.map(({ term }) => termAt(term)).entries())
+      pointers[loads.length + store].store(offsets[loads.length + store], value);
+  }
+
+  return {
+    name: `${accessOf} ${arithmeticOf(epilogue)}`,
     sizes: {
-      tiles,
+      batch: batchOf(batch),
       k,
       a: sideOf(m, rows, depth, batchOf(a.view.strides)),
-      b: sideOf(
-        n,
-        { shape: [n], strides: [bColumn] },
-        { shape: [k], strides: [bLevel] },
-        batchOf(b.view.strides),
-      ),
+      b: sideOf(n, columns, levels, batchOf(b.view.strides)),
       strides: [...loads, ...epilogue.stores].map(stridesOf),
     },
     places: [
       ...[a, b, ...loads].map((operand) => context.read(operand)),
       ...epilogue.stores.map((store) => context.write(store.node, store.view.offset)),
     ],
+    finish,
   };
-  return perTile(target, elementCount(tiles), work, (tile, sizes, [left, right, ...pointers]) => {
+}
+
+type Work = ReturnType<typeof workOf>;
+
+/** A thread for each sum, which it adds in the same order as a tile does. */
+function direct(target: GpuTarget, count: number, { finish, ...work }: Work): Dispatch {
+  const named = { ...work, name: `direct matmul ${work.name}` };
+  return perElement(
+    target,
+    count,
+    named,
+    (at, { batch, k, a, b, strides }, [left, right, ...pointers]) => {
+      const { code } = at;
+      const position = unravel(at, [...batch, a.count, b.count]);
+      const [startA, startB] = [a, b].map((side, which) =>
+        walkTo(
+          offsetAt(code.index(0), position, side.batch),
+          position[batch.length + which],
+          side.lines,
+        ),
+      );
+      const sum = code.mutable(code.literal(0, { dtype: left.dtype, lanes: 1 }));
+      code.for(0, k, 1, (level) => {
+        const fromB = right.load(walkTo(startB, level, b.depth));
+        sum.set(left.load(walkTo(startA, level, a.depth)).mulAdd(fromB, sum));
+      });
+      finish(sum, position, strides, pointers);
+    },
+  );
+}
+
+function tiled(target: GpuTarget, { finish, ...work }: Work): Dispatch {
+  const side = Math.sqrt(target.threads);
+  const {
+    batch,
+    a: { count: m },
+    b: { count: n },
+  } = work.sizes;
+  const [rowsEach, columnsEach] = [m, n].map((size) => (size <= side ? 1 : mostEach));
+  const tiles = [...batch, Math.ceil(m / side / rowsEach), Math.ceil(n / side / columnsEach)];
+  const named = {
+    name: `matmul ${rowsEach}x${columnsEach} ${work.name}`,
+    sizes: { ...work.sizes, tiles },
+    places: work.places,
+  };
+  return perTile(target, elementCount(tiles), named, (tile, sizes, [left, right, ...pointers]) => {
     const { code } = tile;
     const position = unravel(tile, sizes.tiles);
     const [item, [down, across]] = [position.slice(0, -2), position.slice(-2)];
@@ -165,7 +216,7 @@ export function matmulDispatch(
     const slabA = new Slab(left, sizes.a, side, rowsEach, item, firstRow);
     const slabB = new Slab(right, sizes.b, side, columnsEach, item, firstColumn);
     const [y, x] = unravel(code.position("thread"), [code.index(side), code.index(side)]);
-    const zero = code.literal(0, { dtype: node.dtype, lanes: 1 });
+    const zero = code.literal(0, { dtype: left.dtype, lanes: 1 });
     const sums = allAxes(rowsEach * columnsEach).map(() => code.mutable(zero));
 
     const addLevel = (level: Expr) => {
@@ -184,17 +235,21 @@ export function matmulDispatch(
     forEachSum(sums, (sum, at) => {
       const row = at.div(columnsEach).mul(side).add(firstRow).add(y);
       const column = at.rem(columnsEach).mul(side).add(firstColumn).add(x);
-      code.if(row.lt(sizes.a.count).and(column.lt(sizes.b.count)), () => {
-        const offsets = sizes.strides.map((each) =>
-          offsetAt(row.like(0), [...item, row, column], each),
-        );
-        const termAt = evaluator(target, epilogue.terms, (load) => {
-          const access = accessOf[load];
-          return access < 0 ? sum : pointers[access].load(offsets[access]);
-        });
-        for (const [store, value] of epilogue.stores.map(({ term }) => termAt(term)).entries())
-          pointers[loads.length + store].store(offsets[loads.length + store], value);
-      });
+      code.if(row.lt(sizes.a.count).and(column.lt(sizes.b.count)), () =>
+        finish(sum, [...item, row, column], sizes.strides, pointers),
+      );
     });
   });
+}
+
+export function matmulDispatch(
+  node: PrimitiveNode,
+  epilogue: FusedKernel | undefined,
+  context: DispatchContext,
+): Dispatch {
+  const work = workOf(node, epilogue, context);
+  const { a, b, k } = work.sizes;
+  return a.count * b.count * k <= largestDirect
+    ? direct(context.target, node.count, work)
+    : tiled(context.target, work);
 }

@@ -2,6 +2,8 @@
 /** Finds an adapter through the optional `webgpu` package, which nothing else loads. */
 
 import { StatusError } from "../../core/status.ts";
+import { deviceName } from "../backend.ts";
+import type { DeviceDescription } from "../device.ts";
 
 /** Not a literal in the import, so that the project builds without the package. */
 const packageName = "webgpu";
@@ -14,29 +16,33 @@ const absent = (why: string): StatusError => new StatusError("UNAVAILABLE", why)
 async function loadDawn(): Promise<GPU> {
   try {
     const { create }: { create(options: string[]): GPU } = await import(packageName);
-    // Timestamps are coarsened to protect browsers; here it would only blur profiles.
-    return create(["disable-dawn-features=timestamp_quantization"]);
+    // Both guard a browser against strangers' shaders. Ours store to shared memory before they load.
+    return create([
+      "disable-dawn-features=timestamp_quantization",
+      "enable-dawn-features=disable_workgroup_init",
+    ]);
   } catch (error) {
     const [cause] = (error as Error).message.split("\n");
     throw absent(`the optional package webgpu did not load: ${cause}`);
   }
 }
 
-export const nameOf = ({ info }: GPUAdapter): string => `${info.device} (${info.description})`;
-
-/** A hardware adapter, or else a software one. Throws UNAVAILABLE with the reason if there is none. */
-export async function findAdapter(software: boolean): Promise<GPUAdapter> {
+/** The best adapter, then any software one. Rejects with the reason if there is none. */
+export async function findAdapters(): Promise<GPUAdapter[]> {
   dawn ??= loadDawn();
   const gpu = await dawn;
   const best = await gpu.requestAdapter({ powerPreference: "high-performance" });
-  if (!best)
-    throw absent("no adapter was found; on Linux, WebGPU needs libvulkan and a Vulkan driver");
-  if (best.info.isFallbackAdapter === software) return best;
-  if (!software)
-    throw absent(
-      `the only adapter is software, ${nameOf(best)}, which is used only when asked for by name`,
-    );
-  const fallback = await gpu.requestAdapter({ forceFallbackAdapter: true });
-  if (!fallback) throw absent("no software adapter was found; VK_ICD_FILENAMES can name one");
-  return fallback;
+  if (!best) throw absent("no adapter was found; on Linux, it needs libvulkan and a Vulkan driver");
+  if (best.info.isFallbackAdapter) return [best];
+  const software = await gpu.requestAdapter({ forceFallbackAdapter: true });
+  return software ? [best, software] : [best];
+}
+
+export function describeAdapter({ info }: GPUAdapter, index: number): DeviceDescription {
+  return {
+    name: deviceName("WEBGPU", index),
+    type: "WEBGPU",
+    ...(info.isFallbackAdapter && { byNameOnly: "a software adapter" }),
+    details: { adapter: info.device, vendor: info.vendor, driver: info.description },
+  };
 }

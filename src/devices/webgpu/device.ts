@@ -2,8 +2,9 @@
 
 import type { Plan } from "../../compiler/plan.ts";
 import { summarize } from "../../compiler/summary.ts";
+import type { Backend } from "../backend.ts";
 import type { Device, DeviceBuffer, DeviceDescription, Executable } from "../device.ts";
-import { findAdapter, nameOf } from "./adapter.ts";
+import { describeAdapter, findAdapters } from "./adapter.ts";
 import { BufferPool } from "./buffers.ts";
 import { Connection, type Limits } from "./connection.ts";
 import { WebGpuExecutable } from "./executable.ts";
@@ -12,8 +13,8 @@ import { layOut } from "./layout.ts";
 import { keyOf, type Pipeline, Pipelines, sourceOf } from "./pipelines.ts";
 
 export interface WebGpuOptions {
-  /** Takes a software adapter, and no other. */
-  readonly software?: boolean;
+  /** As in `WEBGPU:0`. */
+  readonly index?: number;
   /** Lowers the adapter's own. */
   readonly limits?: Partial<Limits>;
 }
@@ -31,18 +32,13 @@ export class WebGpuDevice implements Device {
     this.pipelines = new Pipelines(connection);
   }
 
-  /** Throws UNAVAILABLE, with the reason, if there is no such adapter. */
-  static async open({ software = false, limits = {} }: WebGpuOptions = {}): Promise<WebGpuDevice> {
-    const adapter = await findAdapter(software);
-    const connection = await Connection.open(adapter, limits);
-    const details = {
-      backend: "webgpu",
-      adapter: nameOf(adapter),
-      vendor: adapter.info.vendor,
-      kind: software ? "software" : "hardware",
-      largest_buffer_bytes: connection.limits.bufferBytes,
-    };
-    return new WebGpuDevice({ name: "/task:0/device:GPU:0", type: "GPU", details }, connection);
+  /** An adapter gives only one device, so it is found afresh. */
+  static async open({ index = 0, limits = {} }: WebGpuOptions = {}): Promise<WebGpuDevice> {
+    const adapter = (await findAdapters())[index];
+    return new WebGpuDevice(
+      describeAdapter(adapter, index),
+      await Connection.open(adapter, limits),
+    );
   }
 
   get kernelsCompiled(): number {
@@ -85,3 +81,12 @@ export class WebGpuDevice implements Device {
     await device.lost;
   }
 }
+
+export const webGpuBackend: Backend = {
+  type: "WEBGPU",
+  find: async () =>
+    (await findAdapters()).map((adapter, index) => ({
+      description: describeAdapter(adapter, index),
+      open: () => WebGpuDevice.open({ index }),
+    })),
+};
