@@ -97,6 +97,7 @@ const functions = {
   copySign: rareFloat(2, 2),
   nextAfter: rareFloat(2, 10),
   hypot: rareFloat(2, 30),
+  logAddExp: rareFloat(2, 120),
   log2: rareFloat(1, 24),
   log10: rareFloat(1, 200),
   sigmoid: rareFloat(1, 24),

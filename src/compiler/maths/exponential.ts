@@ -161,3 +161,20 @@ export function log1p(x: Expr): Expr {
   const lostInSum = x.sub(sum.sub(1));
   return sum.eq(1).select(x, anyLog(sum, lostInSum.div(sum)));
 }
+
+/** In the operands' own precision, which loses bits where the two terms cancel near 0. */
+export function plainLogAddExp(a: Expr, b: Expr): Expr {
+  const gap = a.eq(b).select(0, magnitude(a.sub(b)));
+  return a.max(b).add(log1p(exp(gap.neg())));
+}
+
+/** Float32 works in float64, half of its lanes at a time so that each half fits a register. */
+export function logAddExp(a: Expr, b: Expr): Expr {
+  const wide = (x: Expr, y: Expr) => plainLogAddExp(x.to("float64"), y.to("float64")).to(a.dtype);
+  if (!isSingle(a) || a.lanes < 4) return wide(a, b);
+  const [low, high] = [0, a.lanes / 2].map((first) => {
+    const picks = series(a.lanes / 2, (lane) => first + lane);
+    return wide(a.shuffle(picks), b.shuffle(picks));
+  });
+  return low.shuffle(series(a.lanes, (lane) => lane), high);
+}

@@ -4,7 +4,7 @@ import { bytesOf, type DType, integerRange, isFloat, isInteger, kindOf } from ".
 import { forComplexParts, type ScalarFunction } from "../../ir/primitives.ts";
 import type { Expr } from "../loop/builder.ts";
 import { erf } from "./error-function.ts";
-import { exp, expm1, log, log1p, log2, sigmoid, tanh } from "./exponential.ts";
+import { exp, expm1, log, log1p, log2, logAddExp, sigmoid, tanh } from "./exponential.ts";
 import { magnitude, viaLibrary, withSignOf } from "./float-format.ts";
 import { fromBfloat16, fromFloat16, toBfloat16, toFloat16 } from "./half.ts";
 import { acosh, asinh, atanh, cosh, sinh } from "./hyperbolic.ts";
@@ -76,6 +76,7 @@ export const scalarCode: Record<ScalarFunction, (operands: Expr[], dtype: DType)
   copySign: ([a, b]) => withSignOf(magnitude(a), b),
   nextAfter: ([a, b]) => nextAfter(a, b),
   hypot: ([a, b]) => hypot(a, b),
+  logAddExp: ([a, b]) => logAddExp(a, b),
   log2: ([x]) => log2(x),
   log10: ([x]) => viaLibrary("log10", x),
   sigmoid: ([x]) => sigmoid(x),

@@ -3,7 +3,7 @@
 import type { ScalarFunction } from "../../ir/primitives.ts";
 import type { Expr } from "../loop/builder.ts";
 import { erf } from "./error-function.ts";
-import { exp, log, splitExponent } from "./exponential.ts";
+import { exp, log, plainLogAddExp, splitExponent } from "./exponential.ts";
 import {
   bitsOf,
   factorial,
@@ -156,6 +156,7 @@ function fmod(a: Expr, b: Expr): Expr {
 export const singleCode: Partial<Record<ScalarFunction, (operands: Expr[]) => Expr>> = {
   hypot: ([a, b]) => hypot(a, b),
   pow: ([x, y]) => pow(x, y, positivePow),
+  logAddExp: ([a, b]) => plainLogAddExp(a, b),
   log10: ([x]) => log(x).mul(Math.LOG10E),
   erfc: ([x]) => erfc(x),
   floorDivide: ([a, b]) => divideDown(a, b, fmod).quotient,

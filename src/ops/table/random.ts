@@ -15,7 +15,7 @@ import { defineMultiOp } from "../define.ts";
 import { notDifferentiable } from "../registry.ts";
 import { zeros } from "./arrays/creation.ts";
 import { broadcastTo, castTo, shapeOnly } from "./arrays/structure.ts";
-import { add, divNoNan, multiply, negative, subtract } from "./elementwise/arithmetic.ts";
+import { add, divNoNan, minimum, multiply, negative, subtract } from "./elementwise/arithmetic.ts";
 import { log, log1p, sqrt } from "./elementwise/exponential.ts";
 import { greaterEqual, less, where } from "./elementwise/logic.ts";
 import { remainder } from "./elementwise/rounding.ts";
@@ -178,9 +178,11 @@ export const randomCategorical = defineMultiOp({
   compose({ state, logits }) {
     requireDType("logits", logits.dtype, floats);
     requireRank("logits", logits.shape, 1, maxRank);
-    // Gumbel noise. Half a step keeps it finite; float64 keeps rare classes reachable.
+    // Gumbel noise, which is large where `unit` is near 1. Float32 holds the distance from 1 well,
+    // so rare classes stay reachable, and the cap keeps the noise finite.
     const [unit, next] = randomUnit(state, shapeOnly(logits), { dtype: "float64" });
-    const noise = negative(log(negative(log(add(multiply(unit, 1 - 2 ** -52), 2 ** -54)))));
+    const distance = minimum(castTo(subtract(1, unit), "float32"), 1 - 2 ** -24);
+    const noise = castTo(negative(log(negative(log1p(negative(distance))))), "float64");
     return [argmax(add(logits, noise), { axis: -1 }), next];
   },
 });

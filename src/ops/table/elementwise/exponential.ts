@@ -67,13 +67,7 @@ export const logaddexp = binary({
   name: "logaddexp",
   doc: "`log(exp(x1) + exp(x2))` for each element, without overflow.",
   dtypes: floats,
-  lower(p, x1, x2) {
-    // The two terms cancel where the result is near 0, so float32 needs the spare bits.
-    const [a, b] = [x1.cast("float64"), x2.cast("float64")];
-    const gap = p.map("select", p.map("equal", a, b), 0, p.map("abs", p.map("subtract", a, b)));
-    const excess = p.map("log1p", p.map("exp", p.map("negate", gap)));
-    return p.map("add", p.map("maximum", a, b), excess).cast(x1.dtype);
-  },
+  lower: (p, x1, x2) => p.map("logAddExp", x1, x2),
   gradient: {
     x1: ({ upstream, x1, x2 }) => multiply(upstream, share(x1, x2)),
     x2: ({ upstream, x1, x2 }) => multiply(upstream, share(x2, x1)),
