@@ -57,7 +57,9 @@ def worst_error(got: tw.Tensor, exact: Array, *, normal: bool) -> float:
     return float(np.nan_to_num(errors[~same], nan=np.inf).max(initial=0))
 
 
-def errors_on(x: Array, random: np.random.Generator, *, normal: bool = False) -> Iterator[tuple[str, float]]:
+def errors_on(
+    x: Array, random: np.random.Generator, *, normal: bool = False
+) -> Iterator[tuple[str, float]]:
     """With `normal`, subnormal operands and results are left out."""
 
     def kept(operand: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import { type Backend, deviceName } from "./backend.ts";
 import { CpuDevice } from "./cpu/device.ts";
+import { webGpuBackend } from "./webgpu/device.ts";
 
 export interface BackendOptions {
   /** More than 1 lets a program for several devices be tried on any machine. */
@@ -28,5 +29,5 @@ function furtherCpus(first: CpuDevice, count: number): Backend {
 
 /** In the order in which `GPU:n` prefers them. */
 export function backendsBeside(cpu: CpuDevice, { cpuDevices = 1 }: BackendOptions = {}): Backend[] {
-  return [furtherCpus(cpu, cpuDevices)];
+  return [furtherCpus(cpu, cpuDevices), webGpuBackend];
 }

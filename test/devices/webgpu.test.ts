@@ -42,7 +42,9 @@ for (const [limits, message] of [
   [{ bufferBytes: 1 << 16 }, /largest is 64k/],
   [{ memoryBytes: 1 << 16 }, /of GPU memory/],
 ]) {
-  test(`a tensor past ${Object.keys(limits)} is refused, and the session carries on`, { skip }, async (t) => {
+  test(`a tensor past ${Object.keys(limits)} is refused, and the session carries on`, {
+    skip,
+  }, async (t) => {
     const context = eager(await open(t, limits));
     const x = tensor(context, [300, 1], Array(300).fill(2));
     const large = run(context, () => ops.add(x, ops.matrixTranspose(x)));
@@ -80,7 +82,9 @@ test("a lost device fails its own tensors, and leaves the CPU serving", { skip }
   );
 });
 
-test("bytes may be written in pieces of any length, and read from any offset", { skip }, async (t) => {
+test("bytes may be written in pieces of any length, and read from any offset", {
+  skip,
+}, async (t) => {
   const buffer = (await open(t)).allocate(23);
   const bytes = Uint8Array.from({ length: 23 }, (_, at) => at + 1);
   const cuts = [0, 1, 2, 2, 9, 12, 23];
@@ -116,3 +120,23 @@ test("emulated float64 gives the bits of JavaScript's", { skip }, async (t) => {
     assert.equal(wrong, -1, `${f} of ${x[wrong]} and ${y[wrong]} gave ${got[op][wrong]}`);
   }
 });
+
+for (const clock of ["timestamps", "the host's clock"]) {
+  test(`each kernel is timed by ${clock}`, { skip }, async (t) => {
+    const device = await open(t);
+    if (clock !== "timestamps")
+      Object.defineProperty(device.connection.device, "features", { value: new Set() });
+    const spans = [];
+    const load = device.load.bind(device);
+    device.load = async (plan) => {
+      const loaded = await load(plan);
+      const timer = (kernel, _, ms) => spans.push([kernel, ms > 0 && ms < 60_000]);
+      return { plan: loaded.plan, run: (launch) => loaded.run({ ...launch, timer }) };
+    };
+    await assertLikeCpu(device, [[[90, 90]]], (x) => ops.sum(ops.matmul(x, x), { axis: [1] }));
+    assert.deepEqual(spans, [
+      [0, true],
+      [1, true],
+    ]);
+  });
+}

@@ -176,5 +176,8 @@ export function logAddExp(a: Expr, b: Expr): Expr {
     const picks = series(a.lanes / 2, (lane) => first + lane);
     return wide(a.shuffle(picks), b.shuffle(picks));
   });
-  return low.shuffle(series(a.lanes, (lane) => lane), high);
+  return low.shuffle(
+    series(a.lanes, (lane) => lane),
+    high,
+  );
 }

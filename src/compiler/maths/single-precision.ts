@@ -31,7 +31,7 @@ function digitsOf(x: Expr): { digits: Expr; field: Expr } {
 function hypot(a: Expr, b: Expr): Expr {
   const [x, y] = [magnitude(a), magnitude(b)];
   const larger = x.max(y);
-  const scale = larger.gt(2 ** 60).select(2 ** -70, larger.lt(2 ** -60).select(a.like(2 ** 90), 1));
+  const scale = larger.gt(2 ** 60).select(2 ** -70, larger.lt(2 ** -40).select(a.like(2 ** 90), 1));
   const [u, v] = [x.mul(scale), y.mul(scale)];
   return x
     .eq(Infinity)
@@ -158,6 +158,11 @@ export const singleCode: Partial<Record<ScalarFunction, (operands: Expr[]) => Ex
   pow: ([x, y]) => pow(x, y, positivePow),
   logAddExp: ([a, b]) => plainLogAddExp(a, b),
   log10: ([x]) => log(x).mul(Math.LOG10E),
+  // A device that flushes subnormals would lose the usual form's correction to a tiny `x`.
+  erf: ([x]) =>
+    magnitude(x)
+      .lt(2 ** -100)
+      .select(x.mul(2 / Math.sqrt(Math.PI)), erf(x)),
   erfc: ([x]) => erfc(x),
   floorDivide: ([a, b]) => divideDown(a, b, fmod).quotient,
   remainder: ([a, b]) => divideDown(a, b, fmod).remainder,

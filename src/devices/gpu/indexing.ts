@@ -17,9 +17,15 @@ export function iota(node: PrimitiveNode, context: DispatchContext): Dispatch {
   return perElement(context.target, node.count, work, (at, _, [result]) => result.store(at, at));
 }
 
-function wrapped(given: Expr, size: Expr, wrapBy: Expr): { index: Expr; inRange: Expr } {
-  const index = given.lt(0).select(given.add(wrapBy.to("int64")), given);
-  return { index, inRange: index.ge(0).and(index.lt(size.to("int64"))) };
+/** A bound need not be the size of anything in memory, so it comes in digits that fit any argument. */
+const digitBits = 24;
+const digitsOf = (bound: number): number[] =>
+  [2, 1, 0].map((place) => Math.floor(bound / 2 ** (place * digitBits)) % 2 ** digitBits);
+
+function wrapped(given: Expr, digits: readonly Expr[], wrap: Expr): { index: Expr; inRange: Expr } {
+  const size = digits.map((x) => x.to("int64")).reduce((high, low) => high.shl(digitBits).or(low));
+  const index = given.lt(0).and(wrap.eq(1)).select(given.add(size), given);
+  return { index, inRange: index.ge(0).and(index.lt(size)) };
 }
 
 /** A second dispatch finds the first bad index, if there is one, so that the error never varies. */
@@ -30,21 +36,21 @@ export function checkIndex(
   context: DispatchContext,
 ): Dispatch[] {
   const { target } = context;
-  const sizes = { count: node.count, size, wrapBy: wrap ? size : 0 };
+  const sizes = { count: node.count, size: digitsOf(size), wrap: Number(wrap) };
   const places = [context.read(node.operands[0]), context.checkRecord(node)];
   const checking = { name: "checkIndex", sizes, places: [...places, context.write(node)] };
   const blaming = { name: "firstBadIndex", sizes, places };
   return [
-    perElement(target, node.count, checking, (at, { size, wrapBy }, [indices, record, result]) => {
-      const { index, inRange } = wrapped(indices.load(at), size, wrapBy);
+    perElement(target, node.count, checking, (at, { size, wrap }, [indices, record, result]) => {
+      const { index, inRange } = wrapped(indices.load(at), size, wrap);
       result.store(at, inRange.select(index, 0));
       at.code.if(inRange.not(), () => record.store(0, at.like(1)));
     }),
-    perTile(target, 1, blaming, ({ code }, { count, size, wrapBy }, [indices, record]) => {
+    perTile(target, 1, blaming, ({ code }, { count, size, wrap }, [indices, record]) => {
       const [thread, failed] = [code.position("thread"), record.load(0).ne(0)];
       const [firsts, first] = [code.shared(target.threads, count.dtype), code.mutable(count)];
       code.for(thread, failed.select(count, 0), target.threads, (at) => {
-        const { inRange } = wrapped(indices.load(at), size, wrapBy);
+        const { inRange } = wrapped(indices.load(at), size, wrap);
         first.set(inRange.select(first, first.min(at)));
       });
       firsts.store(thread, first);

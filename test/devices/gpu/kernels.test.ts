@@ -1,5 +1,6 @@
 /** The shared kernel generators, on the GPU that `scripts/device-suite.sh` is given. */
 
+import assert from "node:assert/strict";
 import test from "node:test";
 import * as ops from "../../../src/ops/index.ts";
 import { eager, run, tensor, valuesOf } from "../../support.ts";

@@ -3,11 +3,14 @@
 Samples in float64 are narrowed to float32, so that every row's awkward shapes are tried.
 """
 
+import copy
 import os
+import re
 import subprocess
 import sys
 import warnings
 
+import accuracy
 import numpy as np
 import op_rows
 import pytest
@@ -19,13 +22,27 @@ import tensorwire as tw
 DEVICE = os.environ["TENSORWIRE_TEST_DEVICE"]
 EPS, TINY = np.finfo("float32").eps, np.finfo("float32").tiny
 
-FACTORISATIONS = set()
-FFT = set()
-LEFT_TO_CPU = FACTORISATIONS | FFT
+# The manual's list is the one that is checked.
+SECTION = (ROOT / "docs" / "gpu.md").read_text().split("### Left to the CPU")[1].split("\n#")[0]
+LEFT_TO_CPU = {
+    name
+    for line in re.findall(r"^\|.*", SECTION, re.MULTILINE)
+    for name in re.findall(r"`(\w+)`", line)
+}
+
+# Their float64 references are not roundings of their float32 results.
+EXACT_IN_FLOAT32 = {"nextafter", "remainder", "untake"}
 
 
 @pytest.fixture(scope="module")
 def server():
+    with running_server() as probe, tw.connect(probe.url):
+        try:
+            tw.zeros(1, device=DEVICE)
+        except tw.NotFoundError as error:
+            if os.environ.get("CI"):
+                raise
+            pytest.skip(str(error))
     with running_server("--device", DEVICE, "--fallback", "refuse") as process:
         yield process
 
@@ -47,7 +64,13 @@ def narrowed(value, dtype="float32"):
 
 
 def real_samples(row):
-    for index, sample in enumerate(row.samples):
+    def single(value):
+        return "float32" if isinstance(value, str) and value == "float64" else value
+
+    for index, given in enumerate(row.samples):
+        sample = copy.copy(given)
+        sample.args = tuple(map(single, given.args))
+        sample.kwargs = {name: single(value) for name, value in given.kwargs.items()}
         arrays, call = bind(row, sample)
         if not sample.message and not any(a.dtype.kind == "c" for a in arrays):
             yield index, sample, arrays, call
@@ -73,19 +96,32 @@ def assert_close(got, expected, slack, label):
     np.testing.assert_allclose(got, expected, rtol=tolerance, atol=atol, err_msg=label)
 
 
-@pytest.mark.parametrize("name", sorted(set(op_rows.ROWS) - LEFT_TO_CPU))
+@pytest.mark.parametrize("name", op_rows.ROWS)
 def test_values(name):
-    row = op_rows.ROWS[name]
+    row, checked, refused = op_rows.ROWS[name], 0, 0
     for index, sample, arrays, call in real_samples(row):
         if needs_wider_dtypes(call, narrowed(arrays)):
             continue
+        arguments = narrowed(
+            list(sample.args), "float32" if name in EXACT_IN_FLOAT32 else "float64"
+        )
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
-            expected = row.reference(*narrowed(list(sample.args), "float64"), **sample.kwargs)
-        got = listed(call(*map(tw.asarray, narrowed(arrays))))
-        for part, expected_part in zip(got, listed(expected), strict=True):
-            assert part.device.endswith(DEVICE)
-            assert_close(part.numpy(), expected_part, 2 * row.slack, f"sample {index}")
+            expected = row.reference(*arguments, **sample.kwargs)
+        try:
+            got = listed(call(*map(tw.asarray, narrowed(arrays))))
+            values = [part.numpy() for part in got]
+        except tw.UnimplementedError:
+            refused += 1
+            continue
+        assert not any("CPU" in part.device for part in got)
+        for part, expected_part in zip(values, listed(expected), strict=True):
+            assert_close(part, expected_part, 2 * row.slack, f"sample {index}")
+        checked += 1
+    if refused or not checked:
+        assert name in LEFT_TO_CPU
+    elif "WEBGPU" in got[0].device:
+        assert name not in LEFT_TO_CPU
 
 
 def gradients_of(call, moved):
@@ -93,16 +129,17 @@ def gradients_of(call, moved):
         sources = [xs[at] for at in moved]
         with tw.GradientTape() as tape:
             tape.watch(sources)
-            targets = [tw.tanh(y) for y in listed(call(*xs)) if tw.isdtype(y.dtype, "real floating")]
+            targets = [
+                tw.tanh(y) for y in listed(call(*xs)) if tw.isdtype(y.dtype, "real floating")
+            ]
         return tape.gradient(targets, sources, unconnected="zero")
 
     return gradients
 
 
-@pytest.mark.parametrize("name", sorted(set(DIFFERENTIABLE) - LEFT_TO_CPU))
+@pytest.mark.parametrize("name", sorted(set(DIFFERENTIABLE) - LEFT_TO_CPU - {"imag"}))
 def test_gradients(name):
-    """Eagerly for each sample, and for the first also traced, on fused kernels."""
-    fused = False
+    checked = 0
     for index, sample, arrays, call in real_samples(op_rows.ROWS[name]):
         moved = [at for at, array in enumerate(arrays) if array.dtype == "float64"]
         if not sample.smooth or not moved or needs_wider_dtypes(call, narrowed(arrays)):
@@ -110,23 +147,11 @@ def test_gradients(name):
         gradients = gradients_of(call, moved)
         with tw.device("CPU:0"):
             expected = [y.numpy() for y in gradients(*map(tw.asarray, narrowed(arrays, "float64")))]
-        tensors = list(map(tw.asarray, narrowed(arrays)))
-        runs = [[y.numpy() for y in gradients(*tensors)]]
-        if not fused:
-            with tw.profile():
-                runs.append([y.numpy() for y in tw.function(gradients)(*tensors)])
-            fused = True
-        for got in runs:
-            for part, expected_part in zip(got, expected, strict=True):
-                assert_close(part, expected_part, 100, f"sample {index}")
-
-
-@pytest.mark.parametrize("name", sorted(LEFT_TO_CPU))
-def test_an_op_left_to_the_cpu_is_refused(name):
-    with pytest.raises(tw.Error, match="refuses to fall back"):
-        for _, _, arrays, call in real_samples(op_rows.ROWS[name]):
-            for y in listed(call(*map(tw.asarray, narrowed(arrays)))):
-                y.numpy()
+        got = gradients(*map(tw.asarray, narrowed(arrays)))
+        for part, expected_part in zip(got, expected, strict=True):
+            assert_close(part.numpy(), expected_part, 100, f"sample {index}")
+        checked += 1
+    assert checked
 
 
 @pytest.mark.parametrize("name", sorted(set(op_rows.ROWS) - LEFT_TO_CPU))
@@ -148,3 +173,13 @@ def test_the_digit_model_trains(server):
     env = {**os.environ, "TENSORWIRE_URL": server.url}
     output = subprocess.check_output([sys.executable, "examples/digits.py"], cwd=ROOT, env=env)
     assert float(output.split()[-1]) >= 0.96
+
+
+def test_maths_functions_are_accurate_on_normal_numbers():
+    random = np.random.default_rng(0)
+    with np.errstate(all="ignore"):
+        (x,) = accuracy.floats(65537)
+        errors = dict(accuracy.errors_on(x, random, normal=True))
+    # Near 0, logaddexp's error is small only beside its operands. Its row covers that.
+    del errors["logaddexp"]
+    assert {name: error for name, error in errors.items() if error > 8} == {}

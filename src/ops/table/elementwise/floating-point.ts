@@ -58,12 +58,20 @@ export const copysign = binary({
   },
 });
 
-/** float32's next value shows the direction, and the step is then taken on the 16 bits. */
-function nextHalf(p: PrimitiveBuilder, x: Value, next: Value, dtype: HalfDType): Value {
-  const [from, to] = [p.map("abs", x), p.map("abs", next)];
-  const bits = next.cast(dtype).packedAs(null);
-  const outward = p.map("add", bits, p.map("less", from, to).cast("uint16"));
-  return p.map("subtract", outward, p.map("less", to, from).cast("uint16")).packedAs(dtype);
+/** float32's next value rounds back to `x` with the right sign, and the step is taken on its 16 bits. */
+function nextHalf(p: PrimitiveBuilder, x: Value, toward: Value, dtype: HalfDType): Value {
+  const bits = p.map("nextAfter", x, toward).cast(dtype).packedAs(null);
+  const [up, down] = [p.map("less", x, toward), p.map("less", toward, x)];
+  const moves = (order: "less" | "lessEqual", ifPositive: Value, ifNegative: Value) =>
+    p
+      .map(
+        "or",
+        p.map("and", ifPositive, p.map(order, 0, x)),
+        p.map("and", ifNegative, p.map(order, x, 0)),
+      )
+      .cast("uint16");
+  const outward = p.map("add", bits, moves("lessEqual", up, down));
+  return p.map("subtract", outward, moves("less", down, up)).packedAs(dtype);
 }
 
 export const nextafter = binary({
@@ -71,8 +79,8 @@ export const nextafter = binary({
   doc: "The next float after `x1` in the direction of `x2`, for each element.",
   dtypes: floats,
   lower(p, x1, x2) {
-    const next = p.map("nextAfter", x1, x2);
-    return x1.packed && x1.packed === x2.packed ? nextHalf(p, x1, next, x1.packed) : next;
+    if (x1.packed && x1.packed === x2.packed) return nextHalf(p, x1, x2, x1.packed);
+    return p.map("nextAfter", x1, x2);
   },
   gradient: { x1: ({ upstream }) => upstream },
 });
