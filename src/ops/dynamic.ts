@@ -19,6 +19,30 @@ const lacksSize = ({ op, attrs }: Signature): boolean => needsMeasuring(findOp(o
 
 export const { inOp: isMeasured } = throughCalls(lacksSize);
 
-export const { inOp: isDynamic, inGraph: hasDynamicOps } = throughCalls(
+const { inOp: dependsOnValues, inGraph } = throughCalls(
   (signature) => findOp(signature.op).interpreted || lacksSize(signature),
 );
+
+export const hasDynamicOps = inGraph;
+
+/** Planning this many holds the event loop for some tenths of a second. */
+export const mostPlannedOps = 8192;
+
+const sizes = new WeakMap<Graph, number>();
+
+function sizeOfGraph(graph: Graph): number {
+  const size =
+    sizes.get(graph) ?? graph.nodes.reduce((sum, node) => sum + inlinedSize(node.signature), 0);
+  sizes.set(graph, size);
+  return size;
+}
+
+/** How many ops it stands for. */
+export function inlinedSize({ op, attrs }: Signature): number {
+  return findOp(op).inlined ? 1 + sizeOfGraph(attrs.function as Graph) : 1;
+}
+
+export const isLong = (graph: Graph): boolean => sizeOfGraph(graph) >= mostPlannedOps;
+
+export const isDynamic = (signature: Signature): boolean =>
+  dependsOnValues(signature) || inlinedSize(signature) > mostPlannedOps;

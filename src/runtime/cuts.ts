@@ -4,6 +4,8 @@
  */
 
 import { byteSize } from "../core/spec.ts";
+import type { Signature } from "../ir/graph.ts";
+import { inlinedSize, isDynamic, mostPlannedOps } from "../ops/dynamic.ts";
 import type { Handle } from "./handle.ts";
 import type { PendingOp } from "./pending.ts";
 
@@ -31,4 +33,23 @@ export function stableCut(ops: readonly PendingOp[]): number {
     }
   }
   return best;
+}
+
+/** A shorter function is worth fusing with its neighbours, however often it is called. */
+const leastOpsOfStep = 32;
+
+/** Where the plan that begins at `start` must end. That is `start` itself for a dynamic op. */
+export function endOfPlan(ops: readonly PendingOp[], start: number): number {
+  const called = new Set<Signature>();
+  let planned = 0;
+  for (let at = start; at < ops.length; at++) {
+    const { signature, site, lack } = ops[at];
+    const size = inlinedSize(signature);
+    planned += size;
+    const isElsewhere = site !== ops[start].site || lack !== ops[start].lack;
+    if (isElsewhere || planned > mostPlannedOps || called.has(signature) || isDynamic(signature))
+      return at;
+    if (size >= leastOpsOfStep) called.add(signature);
+  }
+  return ops.length;
 }

@@ -38,8 +38,8 @@ export interface EagerOptions {
   readonly account?: MemoryAccount;
   /** By default there is only the device of the context's plans. */
   readonly placer?: Placer;
-  /** Shared with the context that this one works for. */
-  readonly aborter?: AbortController;
+  /** That of the work which this context does for another. */
+  readonly signal?: AbortSignal;
 }
 
 /** Smaller tensors cannot matter to a limit, so their ops skip the check. */
@@ -56,7 +56,6 @@ export class EagerContext implements Context, HandleOwner {
   readonly placer: Placer;
   readonly faults = new FaultLog();
   liveTensors = 0;
-  private readonly aborter: AbortController;
   private readonly runner: Runner;
   private readonly queue: WorkQueue;
 
@@ -66,16 +65,14 @@ export class EagerContext implements Context, HandleOwner {
   ) {
     this.defaultFloat = options.defaultFloat ?? "float32";
     this.account = options.account ?? new MemoryAccount("the memory limit", Infinity);
-    this.aborter = options.aborter ?? new AbortController();
     this.placer = options.placer ?? new Placer(new DeviceSet(plans));
     this.runner = new Runner(
       plans.device,
       this.account,
-      this.aborter.signal,
       (fault) => this.faults.add(fault),
-      (op) => this.interpret(op),
+      (op, signal) => this.interpret(op, signal),
     );
-    this.queue = new WorkQueue(this.runner, this.faults);
+    this.queue = new WorkQueue(this.runner, this.faults, options.signal);
   }
 
   get devices(): DeviceSet {
@@ -234,12 +231,12 @@ export class EagerContext implements Context, HandleOwner {
   sourceOf(signature: Signature, inputs: readonly (Tensor | Variable)[] = []): Promise<string> {
     if (isDynamic(signature)) {
       const message =
-        "what branches, loops or has sizes that depend on values is compiled in parts as it runs, and has no one source; profile it, or ask for the source of a part";
+        "what branches, loops, is very long or has sizes that depend on values is compiled in parts as it runs, and has no one source; profile it, or ask for the source of a part";
       throw new StatusError("FAILED_PRECONDITION", message);
     }
     const home = this.placer.homeOf(signature, inputs);
     const { plans } = home.lackFor(signature) ? this.devices.host : home;
-    return plans.source(graphOfOp(signature), this.runner.evaluate);
+    return plans.source(graphOfOp(signature), this.runner.evaluator(this.queue.signal));
   }
 
   /** Waits for queued work, so that the profile holds only what follows. */
@@ -268,24 +265,38 @@ export class EagerContext implements Context, HandleOwner {
     return this.queue.flush();
   }
 
-  /** Stops queued and running work. */
+  /** Stops queued and running work, which fails with `reason`. Later work runs as usual. */
+  cancel(reason: StatusError): Promise<void> {
+    return this.queue.cancel(reason);
+  }
+
+  /** Stops queued and running work, and any that is queued later. */
   close(): Promise<void> {
-    this.aborter.abort(new StatusError("CANCELLED", "the session was closed"));
-    return this.queue.close();
+    return this.queue.close(new StatusError("CANCELLED", "the session was closed"));
   }
 
   /** Reads values in this context, and runs ops in `context`, which may be a tape around it. */
   interpreter(context: Context = this): Interpreter {
-    return new Interpreter(context, async (tensor) => (await this.download(tensor)).values()[0]);
+    const { signal } = this.queue;
+    return new Interpreter(context, {
+      readScalar: async (tensor) => {
+        signal.throwIfAborted();
+        return (await this.download(tensor)).values()[0];
+      },
+      drain: () => this.flush().then(() => signal.throwIfAborted()),
+    });
   }
 
   /** The op's parts get a queue of their own, since later ops are already waiting in this one. */
-  private async interpret({ signature, inputs, outputs, origin }: PendingOp): Promise<void> {
-    const { account, aborter, placer } = this;
+  private async interpret(
+    { signature, inputs, outputs, origin }: PendingOp,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const { account, placer } = this;
     const inner = new EagerContext(this.plans, {
       defaultFloat: signature.defaultFloat,
       account,
-      aborter,
+      signal,
       placer,
     });
     inner.runner.profile = this.runner.profile;

@@ -11,14 +11,23 @@ import { attributed } from "../core/status.ts";
 import type { Attrs, Graph } from "../ir/graph.ts";
 import { apply } from "../ops/apply.ts";
 import { type Context, runIn, type Tensor } from "../ops/context.ts";
-import { hasDynamicOps } from "../ops/dynamic.ts";
+import { hasDynamicOps, isLong } from "../ops/dynamic.ts";
 import { onDevice } from "../ops/placement.ts";
 import { findOp, needsMeasuring } from "../ops/registry.ts";
 import { identity } from "../ops/table/arrays/structure.ts";
 import { agreed, call } from "../ops/table/control.ts";
 import { Breath } from "./breath.ts";
+import { partitioned } from "./partition.ts";
 
 type Origin = string | undefined;
+
+/** Of the eager context that the ops end up in. */
+interface Queue {
+  /** Waits for a rank-0 tensor's value. */
+  readScalar(tensor: Tensor): Promise<Scalar>;
+  /** Runs what has been queued, and rejects if the work has been cancelled. */
+  drain(): Promise<void>;
+}
 
 /** Arguments are borrowed and results are owned, as with a context. */
 export class Interpreter {
@@ -26,8 +35,7 @@ export class Interpreter {
 
   constructor(
     private readonly context: Context,
-    /** Waits for a rank-0 tensor's value. */
-    private readonly readScalar: (tensor: Tensor) => Promise<Scalar>,
+    private readonly queue: Queue,
   ) {}
 
   async run(
@@ -42,7 +50,7 @@ export class Interpreter {
         return this.call(graph("function"), inputs, origin);
       case "cond":
         return this.call(
-          graph((await this.readScalar(inputs[0])) ? "if_true" : "if_false"),
+          graph((await this.queue.readScalar(inputs[0])) ? "if_true" : "if_false"),
           inputs.slice(1),
           origin,
         );
@@ -75,12 +83,14 @@ export class Interpreter {
     const [size] = runIn(this.context, origin, () => [
       attributed(op, () => findOp(op).measure?.(inputs, attrs) as Tensor),
     ]);
-    return Number(await this.readScalar(size).finally(() => size.release()));
+    return Number(await this.queue.readScalar(size).finally(() => size.release()));
   }
 
-  private async call(graph: Graph, args: readonly Tensor[], origin: Origin): Promise<Tensor[]> {
-    if (!hasDynamicOps(graph))
-      return runIn(this.context, origin, () => call(args, { function: graph }));
+  private async call(whole: Graph, args: readonly Tensor[], origin: Origin): Promise<Tensor[]> {
+    const inParts = isLong(whole);
+    if (!inParts && !hasDynamicOps(whole))
+      return runIn(this.context, origin, () => call(args, { function: whole }));
+    const graph = inParts ? partitioned(whole) : whole;
     // Each value is let go after its last use, so that it need not be stored at the next decision.
     const lastUse = new Map(
       graph.nodes.flatMap(({ inputs }, at) => inputs.map((edge) => [edge, at])),
@@ -91,12 +101,13 @@ export class Interpreter {
       for (const [at, { signature, inputs, origin: own }] of graph.nodes.entries()) {
         const operands = inputs.map((edge) => edges[edge] as Tensor);
         const scoped = onDevice(this.context, signature.device);
-        const placed = scoped === this.context ? this : new Interpreter(scoped, this.readScalar);
+        const placed = scoped === this.context ? this : new Interpreter(scoped, this.queue);
         edges.push(...(await placed.run(signature.op, signature.attrs, operands, own ?? origin)));
         for (const edge of inputs.filter((each) => lastUse.get(each) === at)) {
           edges[edge]?.release();
           edges[edge] = null;
         }
+        if (inParts) await this.queue.drain().then(() => this.breath.takeIfDue());
       }
       return graph.outputs.map((edge) => (edges[edge] as Tensor).retain());
     } finally {
@@ -118,7 +129,7 @@ export class Interpreter {
       for (;;) {
         const [predicate, ...updates] = await this.call(condition, [...state, ...fixed], origin);
         replaceLast(updates);
-        if (!(await this.readScalar(predicate).finally(() => predicate.release()))) break;
+        if (!(await this.queue.readScalar(predicate).finally(() => predicate.release()))) break;
         replaceLast(await this.call(body, [...state, ...fixed], origin));
         agreed("loop value", args.slice(0, state.length), state);
         await this.breath.takeIfDue();
@@ -145,7 +156,7 @@ export class Interpreter {
     const held = [tape, ...primals];
     try {
       for (const at of sources) tape.watch(primals[at]);
-      const results = await new Interpreter(new TapeContext(context, tape), this.readScalar).call(
+      const results = await new Interpreter(new TapeContext(context, tape), this.queue).call(
         graph,
         primals,
         origin,

@@ -33,8 +33,9 @@ const bytesNeeded = (plan: Plan): number =>
   plan.resultBytes.reduce((a, b) => a + b, plan.arenaBytes);
 
 export class CompiledGraph {
+  /** Once there is one, `executable` gives it. */
+  fused: Executable | undefined;
   private generic: Executable | Promise<Executable> | undefined;
-  private fused: Executable | undefined;
   private fusing: Promise<Executable | undefined> | undefined;
   private worthFusing: boolean;
 

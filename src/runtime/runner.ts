@@ -1,11 +1,13 @@
 /** Runs pending ops and fills their handles. A fault spoils only the tensors that depend on it. */
 
+import { addAbortListener } from "node:events";
 import { releaseAll } from "../core/counted.ts";
 import type { Scalar } from "../core/scalar.ts";
 import { asStatus, StatusError } from "../core/status.ts";
 import type { CheckFailure, Device, Executable } from "../devices/device.ts";
 import type { Evaluator } from "../graph/properties.ts";
-import { isDynamic } from "../ops/dynamic.ts";
+import { Breath } from "./breath.ts";
+import { endOfPlan } from "./cuts.ts";
 import { evaluate } from "./evaluate.ts";
 import type { Handle } from "./handle.ts";
 import { type MemoryAccount, Storage } from "./memory-account.ts";
@@ -17,39 +19,37 @@ import type { Site } from "./site.ts";
 
 export class Runner {
   profile: Profile | undefined;
+  /** That of the current `run`. There is one at a time. */
+  private signal = new AbortController().signal;
+  private readonly breath = new Breath();
 
   constructor(
     private readonly host: Device,
     private readonly account: MemoryAccount,
-    private readonly signal: AbortSignal,
     private readonly onFault: (fault: StatusError) => void,
     /** Fills the outputs of a dynamic op, or rejects. */
-    private readonly interpret: (op: PendingOp) => Promise<void>,
+    private readonly interpret: (op: PendingOp, signal: AbortSignal) => Promise<void>,
   ) {}
 
-  /** For the passes. Its memory is charged to this session, and closing the session stops it. */
-  readonly evaluate: Evaluator = (graph) => evaluate(graph, this.host, this.account, this.signal);
+  /** For the passes. Its memory is charged to this session. */
+  evaluator(signal: AbortSignal): Evaluator {
+    return (graph) => evaluate(graph, this.host, this.account, signal);
+  }
 
   /** Takes over the ops' references. Errors end up in the handles; it never rejects. */
-  async run(ops: readonly PendingOp[]): Promise<void> {
-    let start = 0;
-    for (let at = 0; at < ops.length; at++) {
-      const { signature, site, lack } = ops[at];
-      if (site !== ops[start].site || lack !== ops[start].lack) {
-        await this.runPlanned(ops.slice(start, at));
-        start = at;
-      }
-      if (!isDynamic(signature)) continue;
-      await this.runPlanned(ops.slice(start, at));
-      for (const op of this.dropSpoiled([ops[at]])) await this.runDynamic(op);
-      start = at + 1;
+  async run(ops: readonly PendingOp[], signal: AbortSignal): Promise<void> {
+    this.signal = signal;
+    for (let start = 0, end = 0; start < ops.length; start = end) {
+      if (start > 0) await this.breath.takeIfDue();
+      end = endOfPlan(ops, start);
+      if (end > start) await this.runPlanned(ops.slice(start, end));
+      else for (const op of this.dropSpoiled([ops[end++]])) await this.runDynamic(op);
     }
-    await this.runPlanned(start === 0 ? ops : ops.slice(start));
   }
 
   private async runDynamic(op: PendingOp): Promise<void> {
     try {
-      await this.interpret(op);
+      await this.interpret(op, this.signal);
     } catch (thrown) {
       const fault = asStatus(thrown);
       for (const output of op.outputs) output.fill(fault);
@@ -113,9 +113,10 @@ export class Runner {
     const { signal, profile } = this;
     const [{ site, lack }] = ops;
     const [{ plans }, account] = [site, this.account.on(site.memory)];
-    const compiled = plans.find(graph.key) ?? (await plans.add(graph, this.evaluate));
-    if (profile) await compiled.whenFused();
-    const executable = await compiled.executable(account.available);
+    const compiled = plans.find(graph.key) ?? (await plans.add(graph, this.evaluator(signal)));
+    if (profile) await unlessAborted(compiled.whenFused(), signal);
+    const executable =
+      compiled.fused ?? (await unlessAborted(compiled.executable(account.available), signal));
     const { resultBytes, arenaBytes, outputs } = executable.plan;
     const allocated: Storage[] = [];
     try {
@@ -160,6 +161,15 @@ export class Runner {
     }
     return spoiled;
   }
+}
+
+/** A compile cannot be stopped, and others may want it, but a cancelled session need not wait. */
+async function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  let listener: Disposable | undefined;
+  const aborted = new Promise<never>((_, reject) => {
+    listener = addAbortListener(signal, () => reject(signal.reason));
+  });
+  return Promise.race([work, aborted]).finally(() => listener?.[Symbol.dispose]());
 }
 
 /** Ops that share a check, as a lookup and its gradient do, share one error. */

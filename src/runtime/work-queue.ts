@@ -4,6 +4,7 @@
  */
 
 import { releaseAll } from "../core/counted.ts";
+import type { StatusError } from "../core/status.ts";
 import { Breath } from "./breath.ts";
 import { opsBeforeCutting, stableCut } from "./cuts.ts";
 import type { FaultLog } from "./fault-log.ts";
@@ -44,6 +45,8 @@ class Step {
 
 export class WorkQueue {
   private open = new Step();
+  private aborter = new AbortController();
+  private closed = false;
   private stepsInFlight = 0;
   /** Ends when all that has been flushed has run. */
   private running: Promise<void> = Promise.resolve();
@@ -54,7 +57,13 @@ export class WorkQueue {
   constructor(
     private readonly runner: Runner,
     private readonly faults: FaultLog,
+    private readonly outerSignal?: AbortSignal,
   ) {}
+
+  /** Stops the work that has been queued so far. */
+  get signal(): AbortSignal {
+    return this.outerSignal ?? this.aborter.signal;
+  }
 
   add(op: PendingOp): void {
     this.open.ops.push(op);
@@ -101,29 +110,42 @@ export class WorkQueue {
     return this.start(step);
   }
 
-  close(): Promise<void> {
+  cancel(reason: StatusError): Promise<void> {
+    const stopped = this.flush();
+    if (this.closed) return stopped;
+    this.aborter.abort(reason);
+    this.aborter = new AbortController();
+    return stopped;
+  }
+
+  close(reason: StatusError): Promise<void> {
+    this.closed = true;
+    this.aborter.abort(reason);
     clearTimeout(this.idleTimer);
     return this.flush();
   }
 
   private start(step: Step): Promise<void> {
+    const { signal } = this;
     const followsAnother = this.stepsInFlight++ > 0;
     this.running = this.running.then(async () => {
       if (followsAnother) await this.breath.takeIfDue();
-      await this.run(step);
+      await this.run(step, signal);
       this.stepsInFlight--;
     });
     return this.running;
   }
 
-  private async run({ reads, ops, assignments }: Step): Promise<void> {
+  private async run({ reads, ops, assignments }: Step, signal: AbortSignal): Promise<void> {
     for (const [variable, into] of reads) {
       into.fill(variable.value.contents as Contents);
       variable.release();
     }
-    await this.runner.run(ops);
+    await this.runner.run(ops, signal);
+    // A cancel can fall anywhere, so a step that it cut short assigns nothing at all.
+    const isCutShort = signal.aborted && assignments.some(([, { fault }]) => fault);
     for (const [variable, value] of assignments) {
-      variable.settle(value);
+      variable.settle(isCutShort ? variable.value : value);
       if (value.fault) this.faults.addFailedStep(value.fault);
       releaseAll([variable, value]);
     }

@@ -64,9 +64,9 @@ export class Allocator {
     if (staggered) this.stagger = (this.stagger + staggering.step) % staggering.period;
     const size = sizeClass(staggered ? bytes + staggering.period : bytes);
     const address = this.reuse(size) || this.native.allocate(size) || this.allocateAfterTrim(size);
-    return new CpuBuffer(address + (staggered ? this.stagger : 0), bytes, () =>
-      this.giveBack(address, size),
-    );
+    const offset = staggered ? this.stagger : 0;
+    this.native.fence?.(address, size, offset, bytes);
+    return new CpuBuffer(address + offset, bytes, () => this.giveBack(address, size));
   }
 
   private reuse(size: number): number | undefined {
@@ -84,6 +84,7 @@ export class Allocator {
   }
 
   private giveBack(address: number, size: number): void {
+    this.native.fence?.(address, size, 0, 0);
     if (size > mostIdleBytes) {
       this.native.free(address, size);
       return;

@@ -24,50 +24,48 @@ const writesBetweenPrunes = 64;
 
 const checksum = (bytes: Uint8Array): Buffer => createHash("sha256").update(bytes).digest();
 
+function isSound(path: string): boolean {
+  try {
+    const bytes = readFileSync(path);
+    return checksum(bytes.subarray(0, -checksumBytes)).equals(bytes.subarray(-checksumBytes));
+  } catch {
+    return false;
+  }
+}
+
 export function defaultCacheDirectory(): string {
   return join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "tensorwire");
 }
 
-function privateDirectory(path: string): string {
+function requirePrivate(path: string): void {
   mkdirSync(path, { recursive: true, mode: 0o700 });
-  accessSync(path, constants.R_OK | constants.W_OK);
   const { uid, mode } = statSync(path);
   if (uid !== process.getuid?.() || mode & 0o022)
     throw new Error(`other users can write to ${path}`);
-  return path;
 }
 
 export class DiskCache {
-  readonly directory: string;
-  /** Why the requested folder is not in use, in which case kernels last only for this process. */
-  readonly problem: string | undefined;
+  /** Where new kernels go. */
+  directory: string;
+  /** Why that is not the requested folder, in which case new kernels last only for this process. */
+  problem: string | undefined;
+  /** A read-only folder still serves the kernels that it has. */
+  private readonly searched = new Set<string>();
   private writes = 0;
 
   constructor(
     parent: string,
     private readonly limit = defaultLimit,
   ) {
-    try {
-      this.directory = privateDirectory(resolve(parent, "kernels"));
-    } catch (error) {
-      this.problem = (error as Error).message;
-      this.directory = mkdtempSync(join(tmpdir(), "tensorwire-"));
-      process.once("exit", () => rmSync(this.directory, { recursive: true, force: true }));
-    }
+    this.directory = resolve(parent, "kernels");
+    this.ensureWritable();
   }
 
   /** The path of a sound library stored under `key`, if there is one. */
   find(key: string): string | undefined {
-    const path = this.pathOf(key);
-    try {
-      const bytes = readFileSync(path);
-      if (!checksum(bytes.subarray(0, -checksumBytes)).equals(bytes.subarray(-checksumBytes)))
-        return undefined;
-    } catch {
-      return undefined;
-    }
+    const path = [...this.searched].map((folder) => join(folder, `${key}.so`)).find(isSound);
     const now = new Date();
-    utimes(path, now, now, () => {});
+    if (path) utimes(path, now, now, () => {});
     return path;
   }
 
@@ -80,7 +78,7 @@ export class DiskCache {
     build: (path: string) => Promise<void>,
     use: (path: string) => T,
   ): Promise<T> {
-    privateDirectory(this.directory);
+    this.ensureWritable();
     const built = this.pathOf(`new-${randomUUID()}`);
     try {
       await build(built);
@@ -103,6 +101,21 @@ export class DiskCache {
     for (const { path, facts } of files.sort((a, b) => b.facts.mtimeMs - a.facts.mtimeMs)) {
       total += facts.size / facts.nlink;
       if (total > this.limit) await rm(path, { force: true });
+    }
+  }
+
+  /** The folder may also go bad while the server runs. */
+  private ensureWritable(): void {
+    try {
+      this.searched.delete(this.directory);
+      requirePrivate(this.directory);
+      this.searched.add(this.directory);
+      accessSync(this.directory, constants.W_OK);
+    } catch (error) {
+      const spare = mkdtempSync(join(tmpdir(), "tensorwire-"));
+      process.once("exit", () => rmSync(spare, { recursive: true, force: true }));
+      [this.directory, this.problem] = [spare, (error as Error).message];
+      this.searched.add(spare);
     }
   }
 

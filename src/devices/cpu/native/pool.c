@@ -38,7 +38,24 @@ typedef struct {
   char *buffers[];
 } Run;
 
-enum { HUGE_PAGE = 2 << 20, MAPPED_FROM = 256 << 10, SPINS_PER_YIELD = 64, SLICE_NS = 10000000 };
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+// The sanitizer watches only what comes from malloc.
+#define MAPPED_FROM SIZE_MAX
+
+int pool_is_sanitized(void) { return 1; }
+
+void pool_fence(char *block, size_t size, size_t offset, size_t bytes) {
+  __asan_poison_memory_region(block, size);
+  __asan_unpoison_memory_region(block + offset, bytes);
+}
+#else
+#define MAPPED_FROM (256 << 10)
+
+int pool_is_sanitized(void) { return 0; }
+#endif
+
+enum { HUGE_PAGE = 2 << 20, SPINS_PER_YIELD = 64, SLICE_NS = 10000000 };
 
 // Waking a core can take most of a millisecond, so helpers wait this long for a loop's next step.
 enum { LINGER_NS = 3000000 };

@@ -39,6 +39,8 @@ export class NativePool {
   /** Gives 0 when there is no room. */
   readonly allocate: (bytes: number) => number;
   readonly free: (address: number, bytes: number) => void;
+  /** Set when built with AddressSanitizer: leaves only `bytes` of a block, from `offset`, usable. */
+  readonly fence?: (block: number, size: number, offset: number, bytes: number) => void;
   private readonly runAlone: (run: number) => void;
   private readonly runShared: KoffiFunc<(run: number) => number>;
   /** The first is running. */
@@ -51,6 +53,8 @@ export class NativePool {
   ) {
     this.allocate = library.func("uintptr_t pool_allocate(size_t)");
     this.free = library.func("void pool_free(uintptr_t, size_t)");
+    if (library.func("int pool_is_sanitized(void)")())
+      this.fence = library.func("void pool_fence(uintptr_t, size_t, size_t, size_t)");
     this.runAlone = library.func("void pool_run_inline(uintptr_t)");
     this.runShared = library.func("int pool_run(uintptr_t)");
     if (library.func("int pool_start(int, size_t)")(threads, scratchBytes) !== 0) {
@@ -81,8 +85,11 @@ export class NativePool {
     if (nanoseconds < aloneBelowNs) return void this.runAlone(run.address);
     const undisturbed = this.turns.length === 0 && this.lastUser === signal;
     this.lastUser = signal;
-    if (undisturbed && nanoseconds / this.threads < leadBelowNs)
-      return void this.runShared(run.address);
+    if (undisturbed && nanoseconds / this.threads < leadBelowNs) {
+      // The estimate may be far out, so it gets one slice.
+      run.askToYield(true);
+      if (this.runShared(run.address)) return undefined;
+    }
     const stop = () => run.askToYield(true);
     signal.addEventListener("abort", stop);
     return new Promise<void>((resolve, reject) => {

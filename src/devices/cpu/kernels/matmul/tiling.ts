@@ -23,6 +23,8 @@ import {
 /** About half of a small L2 cache. */
 const packedBytes = 256 << 10;
 const tilesPerThread = 2;
+/** A tile cannot be interrupted, and this takes about 25 ms. */
+const mostMultipliesInTile = 2 ** 30;
 
 /** As many vectors as leave registers for B and A, or fewer if they would only hold padding. */
 function panelFor(dtype: DType, columns: number, target: CpuTarget) {
@@ -76,11 +78,9 @@ export function matmulStep(
   // often and narrower ones fetch A more often, so halve whichever side adds less work.
   const [aCost, bCost] = [shape.left === "strided" ? 4 : 1, bColumn === 1 ? 4 : 6];
   const tiles = () => elementCount(batch) * Math.ceil(m / tileRows) * Math.ceil(n / tileColumns);
-  while (
-    context.threads > 1 &&
-    tiles() < tilesPerThread * context.threads &&
-    (tileRows > stripRows || tileColumns > width)
-  ) {
+  const areTooFew = () => context.threads > 1 && tiles() < tilesPerThread * context.threads;
+  const areTooLong = () => tileRows * tileColumns * k > mostMultipliesInTile;
+  while ((areTooFew() || areTooLong()) && (tileRows > stripRows || tileColumns > width)) {
     const shorten =
       tileColumns <= width || (tileRows > stripRows && bCost / tileRows < aCost / tileColumns);
     if (shorten) tileRows = evenPart(tileRows, 2, registerRows);
