@@ -68,11 +68,19 @@ const infix: Partial<Record<Operator, string>> = {
 
 const comparisons: Partial<Record<Operator, string>> = { equal: "==", less: "<", lessEqual: "<=" };
 
+/** The same float, though the shader compiler cannot know it. */
+const hidden = (x: string, flipped = ""): string =>
+  `bitcast<f32>(bitcast<u32>(${x}) ^ ${hiddenZero}${flipped})`;
+
+/**
+ * Shader compilers assume that there is no NaN, and cancel as if floats were real numbers:
+ * `(x + y) - y`, `x * (1 / x)`, `-x + x`. So they are not shown both sides of an inverse.
+ */
 function onFloats(operator: Operator, [a, b, c]: readonly string[]): string | undefined {
-  // Shader compilers assume that there is no NaN, and that `(x + y) - y` is `x`.
   if (operator === "equal" && a === b) return `(bitcast<u32>(${a}) & 0x7fffffff) <= 0x7f800000`;
-  if (operator === "subtract") return `bitcast<f32>(bitcast<u32>(${a}) ^ ${hiddenZero}) - ${b}`;
-  if (operator === "negate") return `bitcast<f32>(bitcast<u32>(${a}) ^ 0x80000000)`;
+  if (operator === "subtract" || operator === "divide")
+    return hidden(`${hidden(a)} ${infix[operator]} ${b}`);
+  if (operator === "negate") return hidden(a, " ^ 0x80000000");
   if (operator === "multiplyAdd") return `fma(${a}, ${b}, ${c})`;
   if (operator === "sqrt") return `sqrt(${a})`;
   const sign = infix[operator] ?? comparisons[operator];

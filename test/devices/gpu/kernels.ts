@@ -21,6 +21,17 @@ export const programs = {
     ],
     exact,
   ],
+  "identities that fail for special values": [
+    [[[6], "float32", (_, at) => [0, 1, 1e30, Infinity, -Infinity, Number.NaN][at]]],
+    (x) => [
+      ...["subtract", "divide", "equal", "lessEqual", "maximum"].map((op) => ops[op](x, x)),
+      ops.subtract(ops.add(ops.isinf(x), x), x),
+      ops.add(ops.negative(x), x),
+      ops.softmax(ops.reshape(x, { shape: [-1, 1] }), { axis: [1] }),
+      ops.logicalNot(ops.less(x, 1)),
+    ],
+    exact,
+  ],
   "64-bit integers": [
     [
       [[999], "int64", anyWord],
