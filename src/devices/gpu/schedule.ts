@@ -20,9 +20,9 @@ import { scan } from "./scan.ts";
 import { floatKey, mergeRuns, search, sortRuns } from "./sorting.ts";
 import { threefry } from "./threefry.ts";
 
-export interface Schedule {
+export interface Schedule<Own = never> {
   /** For each kernel of the plan. Each dispatch must see the stores of those before it. */
-  readonly dispatches: readonly (readonly Dispatch[])[];
+  readonly dispatches: readonly (readonly (Dispatch | Own)[])[];
   /** The size of the space `scratch`. */
   readonly scratchBytes: number;
 }
@@ -73,7 +73,12 @@ function placeIn(plan: Plan, node: PrimitiveNode, elementOffset: number): Place 
   return { space: location.space, index, offset: start + elementOffset * bytesOf(dtype), dtype };
 }
 
-export function scheduleOf(plan: Plan, target: GpuTarget): Schedule {
+/** A back end that has its own way to run a kernel gives the steps from `own`, and otherwise null. */
+export function scheduleOf<Own = never>(
+  plan: Plan,
+  target: GpuTarget,
+  own?: (kernel: Kernel, context: DispatchContext) => (Dispatch | Own)[] | null,
+): Schedule<Own> {
   const checks = new Map(plan.checks.map((node, index) => [node, index]));
   let [scratchBytes, used] = [0, 0];
   const context: DispatchContext = {
@@ -93,7 +98,7 @@ export function scheduleOf(plan: Plan, target: GpuTarget): Schedule {
   };
   const dispatches = plan.kernels.map((kernel) => {
     used = 0;
-    return [dispatchesOf(kernel, context)].flat();
+    return own?.(kernel, context) ?? [dispatchesOf(kernel, context)].flat();
   });
   return { dispatches, scratchBytes };
 }
