@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"sync"
 
@@ -244,9 +245,13 @@ func (c *channel) settleBatch(b *batch, content []byte) error {
 			Value msgpack.RawMessage `msgpack:"value"`
 			Error *Error             `msgpack:"error"`
 		} `msgpack:"results"`
+		Warnings []string `msgpack:"warnings"`
 	}
 	if err := decode(content, &reply); err != nil {
 		return err
+	}
+	for _, warning := range reply.Warnings {
+		slog.Warn("tensorwire: " + warning)
 	}
 	results := reply.Results
 	for at, cmd := range b.answers {

@@ -23,8 +23,9 @@ const idsOfList = 1 << 20
 
 // opCall is a queued op. The client has no shape rules: it asks once for each signature.
 type opCall struct {
-	name  string
-	attrs msgpack.RawMessage
+	name   string
+	attrs  msgpack.RawMessage
+	device string
 	// For each operand: its value on the wire, and its handle or else its kind of scalar.
 	operands []operand
 	first    int64
@@ -79,6 +80,7 @@ func (s *Scope) run(name string, count int, operands []Operand, attrs []Attr, fu
 }
 
 func (s *Scope) postOp(cmd *command, problem error) {
+	cmd.op.device = s.device
 	s.post(cmd, problem)
 	if cmd.err == nil {
 		cmd.op.lookUp(cmd, &s.channel.signatures)
@@ -130,7 +132,7 @@ func (op *opCall) signature() string {
 	if op.key != "" || op.unprepared {
 		return op.key
 	}
-	parts := append(make([]string, 0, 8), op.name, string(op.attrs))
+	parts := append(make([]string, 0, 8), op.name, string(op.attrs), op.device)
 	for _, x := range op.operands {
 		switch {
 		case x.tensor == nil:
@@ -182,6 +184,9 @@ func (op *opCall) write(cmd *command, known *signatures) (fields []any, located 
 	options := map[string]any{"outputs": len(cmd.outputs), "prepare": claimed.slot}
 	if op.newOutputs != nil {
 		options["outputs"] = nil
+	}
+	if op.device != "" {
+		options["device"] = op.device
 	}
 	if op.attrs != nil {
 		options["attrs"] = op.attrs

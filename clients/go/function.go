@@ -82,7 +82,7 @@ func (s *Scope) beginTrace(specs []Spec) (*Scope, []*Tensor) {
 	c.Lock()
 	defer c.Unlock()
 	c.openTraces++
-	inner := &Scope{channel: c, trace: &trace{outer: s.trace}}
+	inner := &Scope{channel: c, trace: &trace{outer: s.trace}, device: s.device}
 	first, written := c.reserve(len(specs)), make([]any, len(specs))
 	parameters := inner.newHandles(first, len(specs))
 	for at, spec := range specs {

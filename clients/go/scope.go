@@ -6,7 +6,9 @@ type Scope struct {
 	parent  *Scope
 	// trace is the function that the scope's ops add to, if any.
 	trace *trace
-	owned map[*handle]struct{}
+	// device is where its ops run, or empty for where their inputs are.
+	device string
+	owned  map[*handle]struct{}
 }
 
 // handle is the name of something on the server.
@@ -29,7 +31,7 @@ type handle struct {
 // NewScope makes a scope for results that should be freed together, such as those of one step.
 // It is not freed with s.
 func (s *Scope) NewScope() *Scope {
-	return &Scope{channel: s.channel, parent: s, trace: s.trace}
+	return &Scope{channel: s.channel, parent: s, trace: s.trace, device: s.device}
 }
 
 // Free frees all that the scope owns. The scope can then be used again.

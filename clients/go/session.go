@@ -27,6 +27,10 @@ type Config struct {
 	DefaultFloat DType
 	// Lease is the silence after which the server ends the session; by default, 30 minutes.
 	Lease time.Duration
+	// Copies is for an input on another device than its op: "silent" by default, "warn" or "refuse".
+	Copies string
+	// Fallback is for an op or dtype that its device lacks: "cpu" by default, or "refuse".
+	Fallback string
 	// HTTPClient is by default [http.DefaultClient].
 	HTTPClient *http.Client
 }
@@ -62,6 +66,11 @@ func Connect(ctx context.Context, config Config) (*Session, error) {
 	fields := map[string]any{"protocols": []int{protocol}, "default_float": cmp.Or(config.DefaultFloat, Float32)}
 	if config.Lease != 0 {
 		fields["lease"] = config.Lease.Seconds()
+	}
+	for name, policy := range map[string]string{"copies": config.Copies, "fallback": config.Fallback} {
+		if policy != "" {
+			fields[name] = policy
+		}
 	}
 	body, err := encode(fields)
 	if err != nil {

@@ -53,12 +53,18 @@ func (s *Scope) upload(spec Spec, data []byte) *Tensor {
 	if len(data) <= mostInlineBytes {
 		fields := map[string]any{"dtype": spec.DType, "shape": list(spec.Shape), "data": data}
 		cmd.fields = []any{"tensor", made.id, fields}
+		if s.device != "" {
+			cmd.fields = append(cmd.fields, s.device)
+		}
 	} else {
 		sizes := make([]string, len(spec.Shape))
 		for axis, size := range spec.Shape {
 			sizes[axis] = strconv.Itoa(size)
 		}
 		query := url.Values{"dtype": {string(spec.DType)}, "shape": {strings.Join(sizes, ",")}}
+		if s.device != "" {
+			query.Set("device", s.device)
+		}
 		cmd.stream = &request{method: "PUT", path: made.path() + "?" + query.Encode(), body: data, raw: true}
 	}
 	if made.spec.byteSize() == float64(len(data)) && elementBytes[spec.DType] > 0 {

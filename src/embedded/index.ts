@@ -8,8 +8,11 @@ import { attributed } from "../core/status.ts";
 import { CpuDevice } from "../devices/cpu/device.ts";
 import * as attr from "../ops/attrs.ts";
 import "../ops/index.ts";
+import { backendsBeside } from "../devices/backends.ts";
+import { DeviceSet } from "../runtime/device-set.ts";
 import { EagerContext } from "../runtime/eager-context.ts";
 import { defaultMemoryLimit, MemoryAccount } from "../runtime/memory-account.ts";
+import { Placer } from "../runtime/placer.ts";
 import { PlanCache } from "../runtime/plan-cache.ts";
 import { Session } from "../server/session/session.ts";
 import { SessionState } from "../server/session/state.ts";
@@ -29,12 +32,12 @@ export interface EmbedOptions {
 }
 
 /** Sessions share compiled kernels and plans, as they do in a server. */
-let shared: Promise<PlanCache> | undefined;
+let shared: Promise<DeviceSet> | undefined;
 
-function plansFor({ threads, cacheDir }: EmbedOptions): Promise<PlanCache> {
+function devicesFor({ threads, cacheDir }: EmbedOptions): Promise<DeviceSet> {
   if (threads !== undefined) attributed("threads", () => attr.positive().parse(threads));
   shared ??= CpuDevice.open({ threads, cacheDirectory: cacheDir }).then(
-    (device) => new PlanCache(device),
+    (device) => new DeviceSet(new PlanCache(device), backendsBeside(device)),
     (error) => {
       // The next call may have a compiler, or better options.
       shared = undefined;
@@ -51,9 +54,13 @@ export async function embed(options: EmbedOptions = {}): Promise<ClientSession> 
     const { defaultFloat = "float32", memoryLimit = defaultMemoryLimit() } = options;
     attributed("defaultFloat", () => attr.choice(["float32", "float64"], "").parse(defaultFloat));
     const limit = attributed("memoryLimit", () => parseByteSize(`${memoryLimit}`));
-    const plans = await plansFor(options);
+    const devices = await devicesFor(options);
     const account = new MemoryAccount("the session's memoryLimit", limit);
-    const eager = new EagerContext(plans, { defaultFloat, account });
+    const eager = new EagerContext(devices.host.plans, {
+      defaultFloat,
+      account,
+      placer: new Placer(devices),
+    });
     const warn = (error: unknown) => process.emitWarning(error as Error);
     const session = new Session(new SessionState(eager), warn);
     return openSession(new LocalLink(session), defaultFloat);

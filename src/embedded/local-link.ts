@@ -34,11 +34,12 @@ export class LocalLink implements Link {
     );
   }
 
-  upload({ id, dtype, shape, data }: Upload): Promise<void> {
+  upload({ id, dtype, shape, data, device }: Upload): Promise<void> {
     const { objects, eager } = this.session.state;
-    return withClientErrors(() =>
-      objects.bind(id, [eager.upload(new HostTensor(dtype, shape, data))]),
-    );
+    return withClientErrors(async () => {
+      const site = device === undefined ? undefined : await eager.devices.resolve(device);
+      objects.bind(id, [eager.upload(new HostTensor(dtype, shape, data), site)]);
+    });
   }
 
   download(id: number): Promise<Bytes> {

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
+import { backendsBeside } from "../../src/devices/backends.ts";
 import { buildApp } from "../../src/server/app.ts";
 import { device, scratchFolder } from "../support.ts";
 
@@ -14,7 +15,10 @@ const client = join(root, "clients/go");
 const skip = spawnSync("go", ["list", "unique"]).status !== 0 && "needs Go 1.23 or later";
 
 const token = "a test's token";
-const app = await buildApp(device, { token });
+const app = await buildApp(device, {
+  token,
+  backends: backendsBeside(device, { cpuDevices: 2 }).slice(0, 1),
+});
 const url = await app.listen({ host: "127.0.0.1", port: 0 });
 after(() => app.close());
 

@@ -2,12 +2,16 @@ import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { after } from "node:test";
 import * as tw from "../../clients/typescript/src/node.ts";
+import { backendsBeside } from "../../src/devices/backends.ts";
 import { buildApp } from "../../src/server/app.ts";
 import { device } from "../support.ts";
 
 export const token = "a test's token";
 
-const app = await buildApp(device, { token });
+const app = await buildApp(device, {
+  token,
+  backends: backendsBeside(device, { cpuDevices: 2 }).slice(0, 1),
+});
 export const url = await app.listen({ host: "127.0.0.1", port: 0 });
 after(() => app.close());
 

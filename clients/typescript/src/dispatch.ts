@@ -1,5 +1,6 @@
 /** Queues ops. The client has no shape rules: it learns each signature from the server. */
 
+import { scopedDevice } from "./device-scope.ts";
 import { callSite, invalid, premature, type TensorwireError, userFrames } from "./errors.ts";
 import { optionsOf } from "./options.ts";
 import { currentScope, owned, resuming } from "./scope.ts";
@@ -102,7 +103,8 @@ export function runMany(
 ): Tensor[] {
   const { channel, signatures } = session;
   const attrs = wireAttrs(op, given);
-  const head = op + exactKey(attrs);
+  const device = scopedDevice();
+  const head = op + exactKey(attrs) + (device === undefined ? "" : JSON.stringify(device));
   return withOperands(session, op, inputs, (operands) => {
     const first = channel.reserveIds(count);
     const prepared = signatures.get(signatureKey(head, operands) ?? "");
@@ -124,7 +126,12 @@ export function runMany(
     } else {
       const site = callSite();
       const claim = signatures.claim();
-      const options = { attrs, outputs: count, prepare: claim.slot };
+      const options = {
+        attrs,
+        outputs: count,
+        prepare: claim.slot,
+        ...(device !== undefined && { device }),
+      };
       locate(session, site);
       channel.post({
         command: ["op", first, op, operands.map(tagged), options],
@@ -169,7 +176,7 @@ export function runList(
   const { channel } = session;
   const scope = currentScope();
   const first = channel.reserveIds(openEndedIds);
-  const options = { attrs: wireAttrs(op, attrs), outputs: null };
+  const options = { attrs: wireAttrs(op, attrs), outputs: null, device: scopedDevice() ?? null };
   const checked = withOperands(session, op, inputs, (operands) =>
     channel.ask<Checked>({
       command: ["op", first, op, operands.map(tagged), options],

@@ -1,5 +1,6 @@
 /** Traced functions: one trace for each signature, and one command for each call. */
 
+import { scopedDevice } from "./device-scope.ts";
 import { exactKey, run, sessionOf } from "./dispatch.ts";
 import { invalid } from "./errors.ts";
 import { leavesOf, mapLeaves } from "./nest.ts";
@@ -74,7 +75,7 @@ export function traced<Args extends unknown[], Result>(
     if (nested || !specs.every((spec) => spec !== undefined))
       return opByOp(() => f(...args)) as Result;
 
-    const key = exactKey([selector(session), specs.map(specKey), others]);
+    const key = exactKey([selector(session), scopedDevice(), specs.map(specKey), others]);
     let trace = traces.get(key);
     if (!trace || trace.outcome.error) {
       trace?.dispose();

@@ -2,6 +2,7 @@
 
 export * from "./arrays.ts";
 export { cond, whileLoop } from "./control.ts";
+export { device, devices, toDevice } from "./devices.ts";
 export { TensorwireError } from "./errors.ts";
 export { type FunctionOptions, traced as function } from "./function.ts";
 export { customGradient, grad, valueAndGrad } from "./gradients.ts";

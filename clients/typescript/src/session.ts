@@ -14,6 +14,10 @@ export interface ConnectOptions extends WaitOptions {
   readonly defaultFloat?: "float32" | "float64";
   /** The seconds of silence after which the server ends the session; 30 minutes by default. */
   readonly lease?: number;
+  /** For an input on another device than its op; by default it is copied silently. */
+  readonly copies?: "silent" | "warn" | "refuse";
+  /** For an op or dtype that its device lacks; by default the CPU runs it. */
+  readonly fallback?: "cpu" | "refuse";
 }
 
 export interface Stats {
@@ -88,10 +92,10 @@ export async function connect(
   url: string | URL = "http://127.0.0.1:7420",
   options: ConnectOptions = {},
 ): Promise<Session> {
-  optionsOf("connect", options, ["token", "defaultFloat", "lease", "signal"]);
-  const { token, defaultFloat = "float32", lease, signal } = options;
+  optionsOf("connect", options, ["token", "defaultFloat", "lease", "copies", "fallback", "signal"]);
+  const { token, defaultFloat = "float32", lease, copies, fallback, signal } = options;
   const link = new HttpLink(url, token);
-  await link.open({ default_float: defaultFloat, lease }, signal);
+  await link.open({ default_float: defaultFloat, lease, copies, fallback }, signal);
   return openSession(link, defaultFloat);
 }
 

@@ -81,6 +81,15 @@ export class Tensor extends Handle {
     return resuming(answered.then(() => structuredClone(this.knownSpec("spec"))));
   }
 
+  /** The full name of its device. It waits for the values. */
+  device(options?: WaitOptions): Promise<string> {
+    const { session, state } = this;
+    const entry = { command: ["describe", this.idIn(session, "device")], inputs: [state] };
+    return resuming(
+      session.channel.ask<{ device: string }>(entry, options).then(({ device }) => device),
+    );
+  }
+
   /** The values, flat and row-major. int64 gives a `BigInt64Array`. */
   data(options?: WaitOptions): Promise<TypedArray> {
     return resuming(this.contents(options).then(({ values }) => values));

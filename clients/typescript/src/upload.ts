@@ -1,5 +1,6 @@
 /** Turns JavaScript's arrays into tensors. */
 
+import { scopedDevice } from "./device-scope.ts";
 import { callSite, invalid } from "./errors.ts";
 import type { Session } from "./session.ts";
 import {
@@ -108,11 +109,12 @@ export function upload(
   const data = encode(flat.values, own, dtype);
   const id = session.channel.reserveIds();
   const state: TensorState = { spec: { dtype, shape } };
+  const device = scopedDevice();
   const streamed = !Array.isArray(data) && data.length > mostInlineBytes;
   session.channel.post({
-    command: ["tensor", id, { dtype, shape, data }],
+    command: ["tensor", id, { dtype, shape, data }, ...(device === undefined ? [] : [device])],
     size: data.length * (Array.isArray(data) ? bytesPerListed : 1),
-    stream: streamed ? { id, dtype, shape, data } : undefined,
+    stream: streamed ? { id, dtype, shape, data, device } : undefined,
     site: callSite(),
     outputs: [state],
   });

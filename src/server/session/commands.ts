@@ -177,6 +177,8 @@ const commands: Readonly<Record<string, Command>> = {
     );
   },
 
+  devices: async ({ eager }) => (await eager.devices.survey()).devices.map(({ name }) => name),
+
   device: (session, [name]) =>
     withSite(session, name, (site = session.eager.devices.preferred) => site.name),
 

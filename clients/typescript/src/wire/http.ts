@@ -53,12 +53,15 @@ export class HttpLink implements Link {
 
   async run(batch: Batch, signal: AbortSignal): Promise<Result[]> {
     const body = encoder.encode(batch);
-    type Reply = { results: Result[] };
-    return (await this.request<Reply>("POST", `${this.path}/batches`, { body, signal })).results;
+    type Reply = { results: Result[]; warnings?: string[] };
+    const reply = await this.request<Reply>("POST", `${this.path}/batches`, { body, signal });
+    for (const warning of reply.warnings ?? []) console.warn(`tensorwire: ${warning}`);
+    return reply.results;
   }
 
-  async upload({ id, dtype, shape, data }: Upload, signal: AbortSignal): Promise<void> {
-    const path = `${this.path}/tensors/${id}?dtype=${dtype}&shape=${shape}`;
+  async upload({ id, dtype, shape, data, device }: Upload, signal: AbortSignal): Promise<void> {
+    const place = device === undefined ? "" : `&device=${encodeURIComponent(device)}`;
+    const path = `${this.path}/tensors/${id}?dtype=${dtype}&shape=${shape}${place}`;
     await this.request("PUT", path, { body: data, raw: true, signal }).catch((error) => {
       // Ids are never used twice, so the tensor is there from an attempt whose reply was lost.
       if (error.code !== "ALREADY_EXISTS") throw error;

@@ -21,6 +21,7 @@ export interface Upload {
   readonly dtype: DType;
   readonly shape: readonly number[];
   readonly data: Bytes;
+  readonly device?: string;
 }
 
 /** What fails throws a `TensorwireError`. */

@@ -1,0 +1,49 @@
+package tensorwire
+
+import "context"
+
+// OnDevice is [Scope.NewScope], but its ops run on a device such as "GPU:0", and its tensors are
+// made there. With "", as in a session's own scope, an op runs where its inputs are.
+func (s *Scope) OnDevice(name string) *Scope {
+	placed := s.NewScope()
+	placed.device = name
+	return placed
+}
+
+// ToDevice copies a tensor to a device. Gradients flow back through it.
+func (s *Scope) ToDevice(x *Tensor, name string) *Tensor {
+	placed := s.OnDevice(name)
+	return placed.Keep(placed.Identity(x))
+}
+
+// Devices gives the full names of the server's devices.
+func (s *Session) Devices(ctx context.Context) (names []string, err error) {
+	s.channel.Lock()
+	defer s.channel.Unlock()
+	reply, err := s.channel.ask(ctx, &command{fields: []any{"devices"}})
+	if err == nil {
+		err = decode(reply, &names)
+	}
+	return names, err
+}
+
+// Device waits for the tensor, and gives the full name of its device.
+func (t *Tensor) Device(ctx context.Context) (string, error) {
+	if t == nil {
+		return "", errNilTensor()
+	}
+	c := t.channel
+	c.Lock()
+	defer c.Unlock()
+	if err := (&Scope{channel: c}).check(t.handle()); err != nil {
+		return "", c.report(err)
+	}
+	reply, err := c.ask(ctx, &command{fields: []any{"describe", t.id}, inputs: []*handle{t.handle()}})
+	var described struct {
+		Device string `msgpack:"device"`
+	}
+	if err == nil {
+		err = decode(reply, &described)
+	}
+	return described.Device, err
+}
