@@ -1,5 +1,7 @@
 # Any Debian image with Node 20+ and npm.
 ARG BASE=node:20.20.2-bookworm-slim
+# Only the target `cuda` uses it.
+ARG CUDA=nvidia/cuda:12.9.1-runtime-ubuntu22.04
 
 FROM ${BASE} AS build
 WORKDIR /app
@@ -11,7 +13,7 @@ COPY src src
 COPY clients/typescript clients/typescript
 RUN npm run build && npm prune --omit=dev --ignore-scripts --no-audit
 
-FROM ${BASE}
+FROM ${BASE} AS cpu
 # The server compiles its kernels as it runs. They use neither sanitizers nor link-time optimisation.
 RUN apt-get update \
   && apt-get install --yes --no-install-recommends gcc libc6-dev \
@@ -34,3 +36,16 @@ HEALTHCHECK --interval=30s --timeout=10s --start-period=30s \
   CMD ["node", "--eval", "fetch(`http://127.0.0.1:${process.env.TENSORWIRE_PORT}/healthz`).then((reply) => process.exit(reply.ok ? 0 : 1))"]
 ENTRYPOINT ["tensorwire"]
 CMD ["serve"]
+
+FROM ${CUDA} AS nvidia
+
+# Unverified: it has never run on a GPU. NVIDIA's container toolkit mounts the driver.
+FROM cpu AS cuda
+COPY --from=nvidia \
+  /usr/local/cuda/lib64/libnvrtc.so.12 /usr/local/cuda/lib64/libnvrtc-builtins.so.12.9 \
+  /usr/local/cuda/lib64/libcublas.so.12 /usr/local/cuda/lib64/libcublasLt.so.12 /opt/cuda/
+ENV LD_LIBRARY_PATH=/opt/cuda:/usr/local/nvidia/lib64 TENSORWIRE_DEVICE=CUDA:0 \
+  NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute
+
+# The last stage is the default.
+FROM cpu

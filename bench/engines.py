@@ -2,6 +2,7 @@
 
 import importlib.util
 import operator
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -27,6 +28,10 @@ class Engine:
     # Turns a function of a list of tensors into one that gives its value and their gradients.
     value_and_grad: Function
     compile: Function
+
+
+def on_gpu() -> bool:
+    return "CPU" not in os.environ.get("TENSORWIRE_DEVICE", "CPU").upper()
 
 
 def _unchanged(f: Function) -> Function:
@@ -120,6 +125,11 @@ def _torch(traced: bool) -> Engine:
     import torch
     from torch.nn import functional
 
+    if on_gpu():
+        torch.set_default_device(torch.accelerator.current_accelerator())
+        # Its convolutions would otherwise round their operands to TF32, which ours do not.
+        torch.backends.cudnn.allow_tf32 = False
+
     def conv2d(x: Any, filters: Any, stride: int) -> Any:
         x, filters, spare = (
             x.permute(0, 3, 1, 2),
@@ -157,8 +167,16 @@ def _torch(traced: bool) -> Engine:
 LIBRARIES = {"tensorwire": _tensorwire, "jax": _jax, "tensorflow": _tensorflow, "torch": _torch}
 
 
+def _is_usable(library: str) -> bool:
+    if not importlib.util.find_spec(library):
+        return False
+    if not on_gpu() or library == "tensorwire":
+        return True
+    return library == "torch" and importlib.import_module(library).accelerator.is_available()
+
+
 def installed() -> list[str]:
-    libraries = [name for name in LIBRARIES if importlib.util.find_spec(name)]
+    libraries = filter(_is_usable, LIBRARIES)
     return [f"{library}-{mode}" for library in libraries for mode in ("traced", "eager")]
 
 

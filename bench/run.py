@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+import os
 import statistics
 import subprocess
 import sys
@@ -81,6 +82,7 @@ def main() -> None:
     parser.add_argument(
         "--chart", type=Path, default=CHART, help="the SVG file to draw, if there are peers"
     )
+    parser.add_argument("--device", help="a GPU, on which the only peer is PyTorch; draws no chart")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--engine", help=argparse.SUPPRESS)
     parser.add_argument("--list", action="store_true", help=argparse.SUPPRESS)
@@ -88,6 +90,8 @@ def main() -> None:
     if options.list or options.engine:
         print(json.dumps(engines.installed() if options.list else time_engine(options.engine)))
         return
+    if options.device:
+        os.environ["TENSORWIRE_DEVICE"] = options.device
     pythons = dict.fromkeys(engines.installed(), sys.executable)
     for python in options.peers:
         for name in json.loads(child(python, "--list")):
@@ -99,7 +103,7 @@ def main() -> None:
             runs[name].append(json.loads(child(python, "--engine", name)))
     medians = medians_of(runs)
     report(medians)
-    if not all(name.startswith("tensorwire") for name in medians):
+    if not engines.on_gpu() and not all(name.startswith("tensorwire") for name in medians):
         options.chart.write_text(draw(medians), encoding="utf-8")
         print(f"Drew {options.chart}")
 

@@ -5,6 +5,7 @@ import { parseByteSize } from "../core/byte-size.ts";
 import type { BackendOptions } from "../devices/backends.ts";
 import type { CpuOptions } from "../devices/cpu/device.ts";
 import { defaultCacheDirectory } from "../devices/cpu/disk-cache.ts";
+import { cudaPrecisions } from "../devices/cuda/device.ts";
 import { parseOrigin } from "../server/cors.ts";
 
 export function flag(usage: string, description: string): Option {
@@ -63,6 +64,9 @@ export const deviceFlags = (): Option[] => [
   flag("--cpu-devices <count>", "CPU devices, to try placement without a GPU").argParser(
     wholeNumber(1, 16),
   ),
+  flag("--cuda-precision <type>", "for float32 matmuls on CUDA")
+    .default("float32")
+    .choices(cudaPrecisions),
   flag("--cache-dir <path>", "where compiled kernels are kept").default(defaultCacheDirectory()),
 ];
 

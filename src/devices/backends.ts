@@ -2,9 +2,10 @@
 
 import { type Backend, deviceName } from "./backend.ts";
 import { CpuDevice } from "./cpu/device.ts";
+import { type CudaOptions, cudaBackend } from "./cuda/device.ts";
 import { webGpuBackend } from "./webgpu/device.ts";
 
-export interface BackendOptions {
+export interface BackendOptions extends CudaOptions {
   /** More than 1 lets a program for several devices be tried on any machine. */
   readonly cpuDevices?: number;
 }
@@ -28,6 +29,6 @@ function furtherCpus(first: CpuDevice, count: number): Backend {
 }
 
 /** In the order in which `GPU:n` prefers them. */
-export function backendsBeside(cpu: CpuDevice, { cpuDevices = 1 }: BackendOptions = {}): Backend[] {
-  return [furtherCpus(cpu, cpuDevices), webGpuBackend];
+export function backendsBeside(cpu: CpuDevice, options: BackendOptions = {}): Backend[] {
+  return [furtherCpus(cpu, options.cpuDevices ?? 1), cudaBackend(cpu.disk, options), webGpuBackend];
 }

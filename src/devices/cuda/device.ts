@@ -1,0 +1,86 @@
+/** An NVIDIA GPU: generated CUDA C and cuBLAS, on one stream. It has not yet run on real hardware. */
+
+import type { Plan } from "../../compiler/plan.ts";
+import { StatusError } from "../../core/status.ts";
+import type { Backend } from "../backend.ts";
+import type { DiskCache } from "../cpu/disk-cache.ts";
+import type { Device, DeviceBuffer, DeviceDescription, Executable } from "../device.ts";
+import { type Adapter, findAdapters } from "./adapter.ts";
+import { Blas } from "./blas.ts";
+import { CudaExecutable, type Gpu } from "./executable.ts";
+import { cudaGaps } from "./gaps.ts";
+import { Memory } from "./memory.ts";
+import { Modules } from "./modules.ts";
+import { cublasBindings } from "./native/bindings.ts";
+import { load, loadDriver } from "./native/library.ts";
+import { type Compiler, openNvrtc } from "./native/nvrtc.ts";
+import { isLaunch, sourceOf, stepsOf } from "./steps.ts";
+import { Stream } from "./stream.ts";
+
+export const cudaPrecisions = ["float32", "tf32"] as const;
+
+export interface CudaOptions {
+  /** For float32 products by cuBLAS. TF32 rounds their operands to 10 bits of fraction. */
+  readonly cudaPrecision?: (typeof cudaPrecisions)[number];
+  /** In place of those that the system's loader finds. */
+  readonly cudaTools?: {
+    readonly driver?: string;
+    readonly cublas?: string;
+    readonly compiler?: Compiler;
+  };
+}
+
+class CudaDevice implements Device {
+  readonly gaps = cudaGaps;
+  readonly source = sourceOf;
+
+  constructor(
+    readonly description: DeviceDescription,
+    private readonly gpu: Gpu,
+  ) {}
+
+  get kernelsCompiled(): number {
+    return this.gpu.modules.compiled;
+  }
+
+  allocate(bytes: number): DeviceBuffer {
+    return this.gpu.memory.allocate(bytes);
+  }
+
+  adopt(): null {
+    return null;
+  }
+
+  load(plan: Plan): Executable | Promise<Executable> {
+    this.gpu.stream.enter();
+    const steps = stepsOf(plan);
+    const link = () => new CudaExecutable(plan, steps, this.gpu);
+    return this.gpu.modules.require(steps.byKernel.flat().filter(isLaunch))?.then(link) ?? link();
+  }
+}
+
+async function open(
+  adapter: Adapter,
+  disk: DiskCache,
+  { cudaPrecision, cudaTools }: CudaOptions,
+): Promise<Device> {
+  if (adapter.problem) throw new StatusError("UNAVAILABLE", adapter.problem);
+  const compiler = cudaTools?.compiler ?? (await openNvrtc(adapter.capability));
+  const cublas = load(cublasBindings, cudaTools?.cublas);
+  const stream = new Stream(adapter);
+  const memory = new Memory(stream);
+  const blas = new Blas(cublas, stream, memory, cudaPrecision === "tf32");
+  const modules = new Modules(stream, compiler, disk);
+  return new CudaDevice(adapter.description, { stream, memory, modules, blas });
+}
+
+export function cudaBackend(disk: DiskCache, options: CudaOptions = {}): Backend {
+  return {
+    type: "CUDA",
+    find: async () =>
+      findAdapters(loadDriver(options.cudaTools?.driver)).map((adapter) => ({
+        description: adapter.description,
+        open: () => open(adapter, disk, options),
+      })),
+  };
+}

@@ -1,0 +1,95 @@
+/** Compiles, with the real NVRTC, the kernels of every op row and every benchmark. None is run. */
+
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { availableParallelism } from "node:os";
+import { join } from "node:path";
+import test, { after } from "node:test";
+import { promisify } from "node:util";
+import { makePlan } from "../../../src/compiler/plan.ts";
+import { prelude, renderKernel } from "../../../src/devices/cuda/cuda-c.ts";
+import { cudaGaps } from "../../../src/devices/cuda/gaps.ts";
+import { openNvrtc } from "../../../src/devices/cuda/native/nvrtc.ts";
+import { isLaunch, stepsOf } from "../../../src/devices/cuda/steps.ts";
+import { PlanCache } from "../../../src/runtime/plan-cache.ts";
+import { buildApp } from "../../../src/server/app.ts";
+import { device, scratchFolder } from "../../support.ts";
+import { inKit } from "./kit.ts";
+
+const app = await buildApp(device, { fusion: "never" });
+const url = await app.listen({ host: "127.0.0.1", port: 0 });
+after(() => app.close());
+
+/** Runs the programs on the CPU. Gives CUDA's plans for the same graphs, and the ops it has none for. */
+async function plansOf(t, programs) {
+  const added = t.mock.method(PlanCache.prototype, "add");
+  const env = { ...process.env, PYTHONPATH: "clients/python:clients/python/tests:bench" };
+  await promisify(execFile)(
+    ".venv/bin/python",
+    ["test/devices/cuda/run_programs.py", url, programs],
+    { env },
+  );
+  const graphs = await Promise.all(added.mock.calls.map(({ result }) => result));
+  const lacking = ({ primitives }) => primitives.nodes.filter((node) => cudaGaps.primitive(node));
+  const plans = graphs
+    .filter((graph) => lacking(graph).length === 0)
+    .map(({ primitives, donated }) => makePlan(primitives, { fuse: true, donated }));
+  return [plans, [...new Set(graphs.flatMap(lacking).map(({ op }) => op))].sort()];
+}
+
+async function compileAll(t, steps, capability) {
+  const launches = steps.flatMap(({ byKernel }) => byKernel.flat().filter(isLaunch));
+  const kernels = [...new Map(launches.map((launch) => [launch.symbol, launch])).values()];
+  const [nvrtc, folder] = [
+    await openNvrtc(capability, inKit("lib/libnvrtc.so.12")),
+    scratchFolder(t),
+  ];
+  const count = kernels.length;
+  async function compileSome(_, worker) {
+    while (kernels.length > 0) {
+      const [batch, path] = [kernels.splice(0, 40), join(folder, `${worker}.cubin`)];
+      await nvrtc.compile(
+        prelude + batch.map((each) => renderKernel(each.symbol, each)).join(""),
+        path,
+      );
+      const image = readFileSync(path);
+      for (const { symbol } of batch) assert.ok(image.includes(`.text.${symbol}`), symbol);
+    }
+  }
+  await Promise.all(Array.from({ length: availableParallelism() }, compileSome));
+  t.diagnostic(`${count} kernels of ${steps.length} plans, for compute capability ${capability}`);
+  return count;
+}
+
+test("the kernels of every op row, but for those that the manual leaves to the CPU", async (t) => {
+  const [plans, leftToCpu] = await plansOf(t, "rows");
+  const [, section] = readFileSync("docs/gpu.md", "utf8").match(
+    /### What CUDA leaves to the CPU([^#]*)/,
+  );
+  assert.deepEqual(section.match(/(?<=`)\w+(?=`)/g).sort(), leftToCpu);
+  assert.ok(
+    (await compileAll(
+      t,
+      plans.map((plan) => stepsOf(plan)),
+      "9.0",
+    )) > 500,
+  );
+});
+
+test("the kernels of every benchmark, and with the offsets of huge tensors", async (t) => {
+  const [plans, leftToCpu] = await plansOf(t, "benchmarks");
+  assert.deepEqual(leftToCpu, []);
+  assert.ok(
+    (await compileAll(
+      t,
+      plans.map((plan) => stepsOf(plan)),
+      "9.0",
+    )) > 30,
+  );
+  await compileAll(
+    t,
+    plans.map((plan) => stepsOf(plan, "int64")),
+    "7.0",
+  );
+});
