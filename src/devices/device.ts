@@ -48,7 +48,7 @@ export interface DeviceDescription {
 
 /** What a device cannot do. Placement asks before it runs an op, and the docs list the answers. */
 export interface Gaps {
-  /** An op that gives one of these, or takes more than a single number of one, is not for it. */
+  /** An op that takes or gives more than a single number of one of these is not for it. */
   readonly dtypes: readonly DType[];
   /** Names what it lacks for this node of an op's lowering, such as "factorisations", or null. */
   primitive(node: PrimitiveNode): string | null;

@@ -15,8 +15,9 @@ import type { PlanCache } from "./plan-cache.ts";
 export function gapFor(signature: Signature, gaps: Gaps): string | null {
   // Its parts are placed one by one as it runs.
   if (isDynamic(signature)) return null;
-  const arrays = (signature.inputs as KnownSpec[]).filter(({ shape }) => elementCount(shape) !== 1);
-  const spec = [...arrays, ...signature.outputs].find(({ dtype }) => gaps.dtypes.includes(dtype));
+  const specs = [...signature.inputs, ...signature.outputs] as KnownSpec[];
+  const arrays = specs.filter(({ shape }) => elementCount(shape) !== 1);
+  const spec = arrays.find(({ dtype }) => gaps.dtypes.includes(dtype));
   if (spec) return spec.dtype;
   for (const node of lower(graphOfOp(signature)).nodes) {
     const lacking = gaps.primitive(node);

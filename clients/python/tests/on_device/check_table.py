@@ -175,6 +175,20 @@ def test_the_digit_model_trains(server):
     assert float(output.split()[-1]) >= 0.96
 
 
+@pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW"])
+def test_an_optimiser_follows_a_schedule(name):
+    def trained(device):
+        with tw.device(device):
+            weights = tw.Variable(np.float32([1, -2, 3]))
+            optimizer = getattr(tw.optim, name)([weights], lr=0.1)
+            for step in range(1, 4):
+                optimizer.lr = 0.1 / step
+                optimizer.step([2 * weights])
+            return weights.numpy()
+
+    np.testing.assert_allclose(trained(DEVICE), trained("CPU:0"), rtol=1e-5)
+
+
 def test_maths_functions_are_accurate_on_normal_numbers():
     random = np.random.default_rng(0)
     with np.errstate(all="ignore"):
