@@ -1,14 +1,16 @@
-/** `tensorwire serve`: the only place that listens and handles signals. */
+/** `tensorwire serve`: the only place that listens. */
 
 import { Command, Option } from "commander";
 import { destination, levels, pino } from "pino";
-import { StatusError } from "../core/status.ts";
 import { backendsBeside } from "../devices/backends.ts";
 import { CpuDevice } from "../devices/cpu/device.ts";
 import { type PassName, passNames } from "../graph/optimizer.ts";
 import { copyPolicies, fallbackPolicies, type Policies } from "../runtime/placer.ts";
 import { buildApp } from "../server/app.ts";
+import { type Limits, limitsFrom } from "../server/limits.ts";
 import { Plugins } from "../server/plugins/plugins.ts";
+import { Tokens } from "../server/tenants/tokens.ts";
+import { cannotListen, readCertificate, requireLoopback, type TlsFlags } from "./listening.ts";
 import {
   byteSize,
   commaList,
@@ -20,14 +22,15 @@ import {
   someOf,
   wholeNumber,
 } from "./options.ts";
+import { reloadCredentials, stopOnSignals } from "./signals.ts";
 
-interface ServeFlags extends DeviceFlags, Policies {
+interface ServeFlags extends DeviceFlags, Policies, TlsFlags, Partial<Limits> {
   readonly host: string;
   readonly port: number;
   readonly token?: string;
   readonly corsOrigin?: string[];
-  readonly memoryLimit?: number;
-  readonly sessionMemoryLimit?: number;
+  readonly tokensFile?: string;
+  readonly drainTimeout: number;
   readonly plugin?: string[];
   readonly disablePass?: PassName[];
   readonly logLevel: string;
@@ -35,38 +38,39 @@ interface ServeFlags extends DeviceFlags, Policies {
 }
 
 async function serve(flags: ServeFlags): Promise<void> {
-  const { host, port, token } = flags;
-  if (token?.trim() === "")
-    throw new StatusError("INVALID_ARGUMENT", "the token is empty; give one, or unset it");
+  const { host, port } = flags;
+  const tokens = new Tokens(flags.token, flags.tokensFile);
+  if (!tokens.areNeeded) await requireLoopback(host);
+  const certificate = readCertificate(flags);
   const logger = pino({ level: flags.logLevel }, destination(process.stderr.fd));
   const device = await CpuDevice.open(cpuOptions(flags));
   if (device.disk.problem)
     logger.warn(`kernels will not outlast this process: ${device.disk.problem}`);
   const plugins = await Plugins.load(flags.plugin ?? []);
   const backends = backendsBeside(device, flags);
-  const app = await buildApp(device, { ...flags, backends, token: token?.trim(), plugins, logger });
-  const url = await app.listen({ host, port }).catch((error: NodeJS.ErrnoException) => {
-    const cause =
-      error.code === "EADDRINUSE"
-        ? "the port is in use; choose another with --port"
-        : error.message;
-    throw new StatusError("UNAVAILABLE", `cannot listen on ${host}:${port}: ${cause}`);
-  });
-
-  const stop = () => app.close().then(() => process.exit(0));
-  process.once("SIGINT", stop).once("SIGTERM", stop);
-  if (flags.exitWithStdin) process.stdin.once("end", stop).resume();
+  const app = await buildApp(device, { ...flags, backends, tokens, certificate, plugins, logger });
+  const url = await app
+    .listen({ host, port })
+    .catch((error) => cannotListen(`${host}:${port}`, error));
+  stopOnSignals(app, flags);
+  reloadCredentials(app, tokens, flags);
   // Logs go to standard error, so a parent process can learn the address from this one line.
   console.log(`tensorwire is listening on ${url}`);
 }
 
 export function serveCommand(): Command {
+  const { maxSessions, maxHandles, maxRequests, maxGraphOps } = limitsFrom();
+  const count = (name: string, description: string, absent: number, most = 1e9) =>
+    flag(`${name} <count>`, description).default(absent).argParser(wholeNumber(1, most));
   const options = [
     flag("--host <address>", "the address to listen on").default("127.0.0.1"),
     flag("--port <number>", "the port; 0 picks a free one")
       .default(7420)
       .argParser(wholeNumber(0, 65535)),
     flag("--token <secret>", "require this bearer token"),
+    flag("--tokens-file <path>", "lines of `TENANT TOKEN`, read again when it changes"),
+    flag("--tls-cert <path>", "serve HTTPS with this PEM certificate chain"),
+    flag("--tls-key <path>", "the certificate's PEM key"),
     flag("--cors-origin <origin>", "let pages from this origin call; repeatable").argParser(
       origins,
     ),
@@ -85,6 +89,19 @@ export function serveCommand(): Command {
       "--session-memory-limit <size>",
       "tensor memory for each session, as 512M or 4G",
     ).argParser(byteSize),
+    flag("--tenant-memory-limit <size>", "tensor memory for each tenant").argParser(byteSize),
+    count("--max-sessions", "open sessions for each tenant", maxSessions),
+    count("--max-handles", "tensors and traced ops for each tenant", maxHandles, 16e6),
+    count("--max-requests", "running ops with no session, for each tenant", maxRequests),
+    count(
+      "--max-graph-ops",
+      "ops in a function, with its calls written out",
+      maxGraphOps,
+      maxGraphOps,
+    ),
+    flag("--drain-timeout <seconds>", "how long busy sessions may go on after SIGTERM")
+      .default(20)
+      .argParser(wholeNumber(0, 86_400)),
     flag("--plugin <file>", "load a JavaScript plugin; repeatable").argParser(commaList),
     flag(
       "--disable-pass <name>",

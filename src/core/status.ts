@@ -27,6 +27,7 @@ export const reasons = [
   "linalg",
   "memory_limit",
   "session_lost",
+  "overloaded",
 ] as const;
 
 export type Reason = (typeof reasons)[number];

@@ -45,7 +45,7 @@ export class LocalLink implements Link {
   download(id: number): Promise<Bytes> {
     const { state } = this.session;
     return withClientErrors(async () => {
-      const tensor = state.eagerTensor(id);
+      const tensor = state.currentValue(id);
       const { bytes } = await state.eager.download(tensor).finally(() => tensor.release());
       return new Uint8Array(bytes);
     });

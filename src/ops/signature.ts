@@ -2,11 +2,12 @@
 
 import { LRUCache } from "lru-cache";
 import { type DType, promote } from "../core/dtype.ts";
+import { HostTensor } from "../core/host-tensor.ts";
 import { defaultDType, promoteScalar, type ScalarKind, scalarKinds } from "../core/scalar.ts";
 import { formatShape, maxRank } from "../core/shape.ts";
 import type { TensorSpec } from "../core/spec.ts";
 import { attributed, invalid, quote, StatusError } from "../core/status.ts";
-import type { Attrs, Signature } from "../ir/graph.ts";
+import { type Attrs, Graph, type Signature } from "../ir/graph.ts";
 import { attrKey } from "./attrs.ts";
 import { inputAt, type OpRecord } from "./registry.ts";
 
@@ -15,7 +16,23 @@ export type OperandSpec = TensorSpec | ScalarKind;
 /** Past this, byte offsets would no longer be exact in a double. */
 const mostElements = 2 ** 48;
 
-const checked = new LRUCache<string, Signature>({ max: 16_384 });
+/** The heap that a signature keeps alive, in plain ops of about half a kilobyte. */
+export function weightOf({ attrs, inputs, outputs }: Signature): number {
+  let weight = 1 + ((inputs.length + outputs.length) >> 4);
+  for (const name in attrs) {
+    const value = attrs[name];
+    if (value instanceof Graph) weight += value.nodes.length;
+    else if (value instanceof HostTensor) weight += value.bytes.length >> 9;
+    else if (Array.isArray(value) || typeof value === "string") weight += value.length >> 6;
+  }
+  return weight;
+}
+
+const checked = new LRUCache<string, Signature>({
+  max: 16_384,
+  maxSize: 1 << 20,
+  sizeCalculation: weightOf,
+});
 let signaturesMade = 0;
 
 /** In the result, each scalar operand has the spec of the tensor that it must become. */

@@ -8,6 +8,18 @@ const mostKept = 16;
 export class FaultLog {
   private readonly unraised = new Set<StatusError>();
   private failedStep: StatusError | undefined;
+  private cancelling = false;
+
+  /** Whoever cancels has stopped listening, so until `endCancel` no read uses up the news. */
+  beginCancel(): void {
+    this.cancelling = true;
+  }
+
+  /** The cancel was asked for, so it is news only if it cost a variable its assignment. */
+  endCancel(): void {
+    this.cancelling = false;
+    for (const fault of this.unraised) if (fault.code === "CANCELLED") this.unraised.delete(fault);
+  }
 
   add(fault: StatusError): void {
     if (this.unraised.size < mostKept) this.unraised.add(fault);
@@ -22,6 +34,7 @@ export class FaultLog {
   raiseOnRead(own: StatusError | undefined): void {
     const fault = own ?? this.failedStep;
     if (!fault) return;
+    if (this.cancelling && fault.code === "CANCELLED") throw fault;
     this.unraised.delete(fault);
     if (fault !== this.failedStep) throw fault;
     this.failedStep = undefined;

@@ -4,6 +4,7 @@ import swagger from "@fastify/swagger";
 import type { TypeBoxTypeProvider } from "@fastify/type-provider-typebox";
 import fastify, {
   type FastifyBaseLogger,
+  type FastifyError,
   type FastifySchemaValidationError,
   LogController,
 } from "fastify";
@@ -13,13 +14,15 @@ import type { Backend } from "../devices/backend.ts";
 import type { Device } from "../devices/device.ts";
 import { Optimizer, type PassName } from "../graph/optimizer.ts";
 import { DeviceSet } from "../runtime/device-set.ts";
-import { defaultMemoryLimit } from "../runtime/memory-account.ts";
 import type { Policies } from "../runtime/placer.ts";
 import { type Fusion, PlanCache } from "../runtime/plan-cache.ts";
-import { requireToken } from "./auth.ts";
 import { allowOrigins } from "./cors.ts";
 import { referenceRoutes } from "./docs/reference.ts";
+import { type Limits, limitsFrom, mostBodyBytes } from "./limits.ts";
 import { withNamedSchemas } from "./openapi.ts";
+import { Activity } from "./operations/activity.ts";
+import { Metrics } from "./operations/metrics.ts";
+import { logFailure, logRequests } from "./operations/request-log.ts";
 import type { Plugins } from "./plugins/plugins.ts";
 import { opRoutes } from "./routes/ops.ts";
 import type { App } from "./routes/schemas.ts";
@@ -27,24 +30,40 @@ import { serviceRoutes } from "./routes/service.ts";
 import { sessionRoutes } from "./routes/sessions.ts";
 import { tensorByteRoutes } from "./routes/tensor-bytes.ts";
 import { Sessions } from "./session/sessions.ts";
+import { type GateOptions, installGate } from "./tenants/gate.ts";
+import { Tenants } from "./tenants/tenant.ts";
+import { Tokens } from "./tenants/tokens.ts";
 import { replyWithError } from "./wire/errors.ts";
 import { acceptFormats } from "./wire/formats.ts";
 
-export interface AppOptions extends Policies {
+declare module "fastify" {
+  interface FastifyInstance {
+    /** See `Activity.drain`. */
+    drain(seconds: number): Promise<boolean>;
+  }
+}
+
+export interface Certificate {
+  readonly cert: Buffer;
+  readonly key: Buffer;
+}
+
+export interface AppOptions extends Policies, GateOptions, Partial<Limits> {
   readonly backends?: readonly Backend[];
   /** The name of the default device. */
   readonly device?: string;
   readonly token?: string;
-  readonly corsOrigin?: readonly string[];
-  readonly memoryLimit?: number;
-  readonly sessionMemoryLimit?: number;
+  /** In place of `token`. */
+  readonly tokens?: Tokens;
+  readonly certificate?: Certificate;
   readonly fusion?: Fusion;
   readonly disablePass?: readonly PassName[];
   readonly plugins?: Plugins;
   readonly logger?: FastifyBaseLogger;
 }
 
-const bodyLimit = 64 << 20;
+/** Probes find a client whose machine has vanished, so that its wait does not hold its lease. */
+const socketOptions = { keepAlive: true, keepAliveInitialDelay: 60_000 };
 
 function describeViolation([violation]: FastifySchemaValidationError[], part: string): StatusError {
   const { instancePath, message, params } = violation;
@@ -60,11 +79,13 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
     loggerInstance: options.logger,
     // A training loop makes thousands of requests a second.
     logController: new LogController({ disableRequestLogging: true }),
-    bodyLimit,
+    bodyLimit: mostBodyBytes,
+    http: socketOptions,
+    ...(options.certificate && { https: { ...socketOptions, ...options.certificate } }),
     forceCloseConnections: true,
     ajv: { customOptions: { coerceTypes: false, removeAdditional: false, allowUnionTypes: true } },
     schemaErrorFormatter: describeViolation,
-    frameworkErrors: replyWithError,
+    frameworkErrors: (error, request, reply) => void replyWithError(error, request, reply),
   }).withTypeProvider<TypeBoxTypeProvider>();
 
   const plans = new PlanCache(device, {
@@ -73,17 +94,23 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
     onFusionError: (err) => app.log.warn({ err }, "a graph stays on generic kernels"),
   });
   app.addHook("onClose", async () => options.plugins?.close());
-  const limits = {
-    server: options.memoryLimit ?? defaultMemoryLimit(),
-    session: options.sessionMemoryLimit ?? Infinity,
-  };
+  const limits = limitsFrom(options);
+  const tenants = new Tenants(limits);
+  const activity = new Activity();
   const devices = new DeviceSet(plans, options.backends);
   if (options.device !== undefined) devices.preferred = await devices.resolve(options.device);
-  const sessions = new Sessions(devices, limits, options, app.log);
+  const sessions = new Sessions(devices, activity, limits, options, app.log);
+  const metrics = new Metrics(sessions, tenants);
+  const hasSessions = () => tenants.all().some((tenant) => tenant.sessions.used > 0);
+  app.decorate("drain", (seconds) => activity.drain(seconds, hasSessions));
   app.addHook("preClose", () => sessions.closeAll());
 
   acceptFormats(app);
-  app.setErrorHandler(replyWithError);
+  app.setErrorHandler<FastifyError>((thrown, request, reply) => {
+    const error = replyWithError(thrown, request, reply);
+    metrics.noteError(error.code);
+    logFailure(reply, error);
+  });
   app.setNotFoundHandler(({ method, url }) => {
     throw new StatusError(
       "NOT_FOUND",
@@ -91,7 +118,8 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
     );
   });
   if (options.corsOrigin?.length) await allowOrigins(app, options.corsOrigin);
-  if (options.token) app.addHook("onRequest", requireToken(options.token));
+  installGate(app, options.tokens ?? new Tokens(options.token), tenants, options);
+  logRequests(app);
 
   await app.register(swagger, {
     openapi: {
@@ -107,9 +135,9 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
     transformObject: (made) =>
       "openapiObject" in made ? withNamedSchemas(made.openapiObject) : {},
   });
-  serviceRoutes(app, devices);
+  serviceRoutes(app, sessions, metrics);
   opRoutes(app, sessions);
-  sessionRoutes(app, sessions);
+  sessionRoutes(app, sessions, metrics);
   tensorByteRoutes(app, sessions);
   await referenceRoutes(app);
   await app.ready();

@@ -19,6 +19,7 @@ export async function allowOrigins(app: App, origins: readonly string[]): Promis
     origin: origins.includes("*") ? "*" : [...origins],
     methods: ["GET", "POST", "PUT", "DELETE"],
     allowedHeaders: ["authorization", "content-type"],
+    exposedHeaders: ["retry-after", "x-request-id"],
     // Otherwise a browser asks again every five seconds. Chromium's limit is two hours.
     maxAge: 7200,
   });

@@ -22,7 +22,7 @@ test("only a listed origin is allowed, and its preflight needs no token", async 
   assert.deepEqual(await ask("OPTIONS", page), [204, page]);
   assert.deepEqual(await ask("GET", page), [401, page]);
   assert.deepEqual(await ask("OPTIONS", `${page}1`), [204, undefined]);
-  assert.deepEqual(await (await server(t, {}))("GET", page), [200, undefined]);
+  assert.deepEqual(await (await server(t, {}))("GET", page), [403, undefined]);
   assert.deepEqual(await (await server(t, { corsOrigin: ["*"] }))("GET", page), [200, "*"]);
 });
 

@@ -99,7 +99,6 @@ async function runOp(
     return await Promise.all(outputs.map((output) => context.download(output)));
   } finally {
     releaseAll(held);
-    await context.close();
   }
 }
 
@@ -167,11 +166,14 @@ export function opRoutes(app: App, sessions: Sessions): void {
       named("RunReply", Type.Object({ outputs: Type.Array(TensorSchema) })),
     ),
   };
-  app.post("/v1/ops/:name", { schema: run }, async ({ params, body }, reply) => {
-    const context = sessions.newContext(body.default_float ?? "float32");
-    return send(reply, {
-      outputs: await runOp(context, findOp(params.name), body.inputs, body.attrs),
-    });
+  app.post("/v1/ops/:name", { schema: run }, async ({ params, body, tenant }, reply) => {
+    const outputs = await sessions.once(
+      tenant,
+      reply.raw,
+      body.default_float ?? "float32",
+      (context) => runOp(context, findOp(params.name), body.inputs, body.attrs),
+    );
+    return send(reply, { outputs });
   });
 
   const infer = {

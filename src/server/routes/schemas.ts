@@ -11,6 +11,7 @@ import type {
 import { type TSchema, Type } from "typebox";
 import { dtypes, isFloat } from "../../core/dtype.ts";
 import { reasons, statusCodes } from "../../core/status.ts";
+import { endings } from "../wire/errors.ts";
 import { jsonType, msgpackType } from "../wire/formats.ts";
 
 export type App = FastifyInstance<
@@ -68,6 +69,7 @@ export const ErrorSchema = named(
     message: Type.String(),
     reason: Type.Optional(named("Reason", oneOf(reasons))),
     retryable: Type.Optional(Type.Boolean()),
+    ending: Type.Optional(named("SessionEnding", oneOf(endings))),
   }),
 );
 

@@ -3,6 +3,7 @@
 import { Type } from "typebox";
 import { StatusError } from "../../core/status.ts";
 import { copyPolicies, fallbackPolicies } from "../../runtime/placer.ts";
+import type { Metrics } from "../operations/metrics.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { preparedSlots } from "../session/state.ts";
 import { send } from "../wire/formats.ts";
@@ -33,7 +34,7 @@ function agreeOnProtocol(offered: readonly number[]): number {
   );
 }
 
-export function sessionRoutes(app: App, sessions: Sessions): void {
+export function sessionRoutes(app: App, sessions: Sessions, metrics: Metrics): void {
   const open = {
     operationId: "openSession",
     summary: "Opens a session.",
@@ -61,6 +62,13 @@ export function sessionRoutes(app: App, sessions: Sessions): void {
             description: "For an op or dtype that its device lacks.",
           }),
         ),
+        key: Type.Optional(
+          Type.String({
+            maxLength: 128,
+            description:
+              "Random text. Sent again while its session is open, it gives that session.",
+          }),
+        ),
         lease: Type.Optional(
           Type.Number({
             exclusiveMinimum: 0,
@@ -85,10 +93,11 @@ export function sessionRoutes(app: App, sessions: Sessions): void {
       ),
     ),
   };
-  app.post("/v1/sessions", { schema: open }, ({ body }, reply) => {
-    const { protocols, default_float = "float32", lease = defaultLeaseSeconds } = body;
+  app.post("/v1/sessions", { schema: open }, (request, reply) => {
+    const { protocols, default_float = "float32", lease = defaultLeaseSeconds } = request.body;
     const protocol = agreeOnProtocol(protocols);
-    const session = sessions.open(default_float, lease, body);
+    const settings = { ...request.body, defaultFloat: default_float, leaseSeconds: lease };
+    const session = sessions.open(request, settings);
     return send(reply, {
       session,
       protocol,
@@ -105,8 +114,42 @@ export function sessionRoutes(app: App, sessions: Sessions): void {
     params: sessionParams,
     response: responses("It is closed.", Empty),
   };
-  app.delete("/v1/sessions/:session", { schema: close }, async ({ params }, reply) => {
-    await sessions.close(params.session);
+  app.delete("/v1/sessions/:session", { schema: close }, async (request, reply) => {
+    await sessions.close(request);
+    return send(reply, {});
+  });
+
+  const renew = {
+    ...close,
+    operationId: "renewLease",
+    summary: "Starts a session's lease afresh, as any other request to it does.",
+    response: responses("It is renewed.", Empty),
+  };
+  app.post("/v1/sessions/:session/lease", { schema: renew }, (request, reply) => {
+    sessions.renew(request);
+    return send(reply, {});
+  });
+
+  const cancel = {
+    ...close,
+    operationId: "cancelWork",
+    summary: "Stops a session's queued and running work, and leaves the session usable.",
+    querystring: Type.Object({
+      sequence: Type.Optional(
+        Type.String({
+          pattern: "^[0-9]{1,15}$",
+          description:
+            "The last batch to cancel, which may not have arrived; by default, the latest.",
+        }),
+      ),
+    }),
+    response: responses("The work has stopped.", Empty),
+  };
+  app.post("/v1/sessions/:session/cancel", { schema: cancel }, async (request, reply) => {
+    const { query, params, tenant } = request;
+    const sequence = query.sequence === undefined ? undefined : Number(query.sequence);
+    await sessions.use(request, (session) => session.cancel(sequence));
+    request.log.info({ tenant: tenant.name, session: params.session }, "work cancelled");
     return send(reply, {});
   });
 
@@ -145,12 +188,15 @@ export function sessionRoutes(app: App, sessions: Sessions): void {
       ),
     ),
   };
-  app.post("/v1/sessions/:session/batches", { schema: batch }, async ({ params, body }, reply) => {
-    const answer = await sessions.use(params.session, async (session) => {
+  app.post("/v1/sessions/:session/batches", { schema: batch }, async (request, reply) => {
+    const { body } = request;
+    const start = performance.now();
+    const answer = await sessions.use(request, async (session) => {
       const results = await session.runBatch(body.sequence, body.commands);
       const warnings = session.state.eager.placer.takeWarnings();
       return warnings.length > 0 ? { results, warnings } : { results };
     });
+    metrics.noteBatch(performance.now() - start);
     return send(reply, answer);
   });
 }

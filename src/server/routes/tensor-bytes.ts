@@ -96,12 +96,13 @@ export function tensorByteRoutes(app: App, sessions: Sessions): void {
     body: Type.Unknown({ description: "The bytes." }),
     response: responses("The tensor is made.", Empty),
   };
-  app.put(path, { schema: put }, async ({ params, query, body }, reply) => {
+  app.put(path, { schema: put }, async (request, reply) => {
+    const { params, query, body } = request;
     const spec = {
       dtype: query.dtype,
       shape: decodeShape(query.shape ? query.shape.split(",").map(Number) : []),
     };
-    await sessions.use(params.session, (session) =>
+    await sessions.use(request, (session) =>
       receive(session, Number(params.id), spec, query.device, body),
     );
     return send(reply, {});
@@ -116,9 +117,9 @@ export function tensorByteRoutes(app: App, sessions: Sessions): void {
       200: { description: "The bytes.", content: { [bytesType]: { schema: Type.Unknown() } } },
     },
   };
-  app.get(path, { schema: get }, ({ params }, reply) =>
-    sessions.use(params.session, async ({ state }) => {
-      const tensor = state.eagerTensor(Number(params.id));
+  app.get(path, { schema: get }, (request, reply) =>
+    sessions.use(request, async ({ state }) => {
+      const tensor = state.currentValue(Number(request.params.id));
       // The socket reads straight from the buffer, so the tensor must outlive the response.
       const sent = new Promise((resolve) => reply.raw.once("close", resolve));
       const computed = state.eager.contentsOf(tensor);

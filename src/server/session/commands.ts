@@ -16,6 +16,7 @@ import {
   decodeTensor,
   type Fields,
 } from "../wire/tensors.ts";
+import { requireModestGraph } from "./graph-size.ts";
 import { PreparedOp } from "./prepared-op.ts";
 import type { SessionState } from "./state.ts";
 import { summarize } from "./summary.ts";
@@ -65,6 +66,7 @@ function placedOp(
         `${opName}: gives ${prepared.outputs.length} outputs, but ids were set aside for ${most}`,
       );
     }
+    session.admit(prepared);
     const results = prepared.run(contexts.current, values, 0, origin);
     objects.bind(firstId, results);
     if (reusable && options.prepare !== undefined) session.keepPrepared(options.prepare, prepared);
@@ -108,13 +110,19 @@ function gradient(
   return gradients.map((found, at) => found !== null || explain(request.sources[at]));
 }
 
-function endTrace({ objects, contexts }: SessionState, [id, resultIds]: readonly unknown[]): void {
+function endTrace(session: SessionState, [id, resultIds]: readonly unknown[]): void {
+  const { objects, contexts } = session;
   const trace = contexts.endTrace();
+  let made: TracedFunction | undefined;
   try {
-    objects.bind(id, [
-      trace.finish(decodeList(resultIds, "results").map((result) => objects.get(result, Tensor))),
-    ]);
+    made = trace.finish(
+      decodeList(resultIds, "results").map((result) => objects.get(result, Tensor)),
+    );
+    requireModestGraph(made.graph, session.mostGraphOps);
+    session.dropStalePrepared();
+    objects.bind(id, [made.retain()]);
   } finally {
+    made?.release();
     trace.abandon();
   }
 }
@@ -167,7 +175,10 @@ const commands: Readonly<Record<string, Command>> = {
   end_trace: endTrace,
 
   at(session, [origin]) {
-    session.origin = attr.string().parse(origin).slice(0, longestOrigin);
+    const text = attr.string().parse(origin);
+    // A slice alone would keep all of the text alive.
+    session.origin =
+      text.length > longestOrigin ? [...text.slice(0, longestOrigin)].join("") : text;
   },
 
   tensor(session, [id, tensor, device]) {

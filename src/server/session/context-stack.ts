@@ -1,4 +1,4 @@
-/** Which context a session's ops run in: eager or the innermost trace, under its active tapes. */
+/** Which context a lane's ops run in: eager or the innermost trace, under its active tapes. */
 
 import { Accumulator, AccumulatorContext } from "../../autodiff/accumulator.ts";
 import type { Tape } from "../../autodiff/tape.ts";
@@ -7,8 +7,7 @@ import { releaseAll } from "../../core/counted.ts";
 import { StatusError } from "../../core/status.ts";
 import { TracingContext } from "../../graph/tracing-context.ts";
 import type { Context } from "../../ops/context.ts";
-
-const deepestNesting = 64;
+import { deepestNesting, type Quota } from "../limits.ts";
 
 type Recorder = Tape | Accumulator;
 
@@ -16,19 +15,35 @@ interface Frame {
   readonly base: Context;
   /** A trace starts with none: the tapes around it see its call, not its tracing. */
   readonly recorders: Recorder[];
+  /** How many the trace has, with its calls written out. They are charged until it ends. */
+  ops: number;
 }
 
 export class ContextStack {
   current: Context;
   private readonly frames: Frame[];
 
-  constructor(private readonly eager: Context) {
-    this.frames = [{ base: eager, recorders: [] }];
+  constructor(
+    private readonly eager: Context,
+    private readonly quota: Quota,
+  ) {
+    this.frames = [{ base: eager, recorders: [], ops: 0 }];
     this.current = eager;
   }
 
   get isTracing(): boolean {
     return this.frames.length > 1;
+  }
+
+  get isIdle(): boolean {
+    return this.current === this.eager;
+  }
+
+  /** Gives how many ops the innermost trace then has. */
+  chargeTrace(ops: number): number {
+    this.quota.take(ops);
+    this.top.ops += ops;
+    return this.top.ops;
   }
 
   enter(recorder: Recorder): void {
@@ -51,7 +66,7 @@ export class ContextStack {
   beginTrace(): TracingContext {
     this.requireRoom(this.frames.length);
     const trace = new TracingContext(this.eager.defaultFloat);
-    this.frames.push({ base: trace, recorders: [] });
+    this.frames.push({ base: trace, recorders: [], ops: 0 });
     this.rebuild();
     return trace;
   }
@@ -65,7 +80,8 @@ export class ContextStack {
   endTrace(): TracingContext {
     if (!this.isTracing)
       throw new StatusError("FAILED_PRECONDITION", "no function is being traced");
-    const { base, recorders } = this.frames.pop() as Frame;
+    const { base, recorders, ops } = this.frames.pop() as Frame;
+    this.quota.give(ops);
     releaseAll(recorders);
     this.rebuild();
     return base as TracingContext;

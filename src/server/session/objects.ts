@@ -6,6 +6,7 @@ import { type Counted, releaseAll } from "../../core/counted.ts";
 import { invalid, quote, StatusError } from "../../core/status.ts";
 import { Tensor, Variable } from "../../ops/context.ts";
 import { TracedFunction } from "../../ops/function.ts";
+import type { Quota } from "../limits.ts";
 
 type Kind<T> = abstract new (...args: never[]) => T;
 
@@ -17,19 +18,33 @@ const nouns = new Map<Kind<Counted>, string>([
   [TracedFunction, "a function"],
 ]);
 
+/** Far enough below 2^53 that counting on from an id stays exact. */
+const isId = (value: unknown): value is number =>
+  Number.isInteger(value) && (value as number) >= 0 && (value as number) < 2 ** 52;
+
+/** A function keeps its graph alive. */
+const weightOf = (entry: unknown): number =>
+  entry instanceof TracedFunction ? 1 + entry.graph.nodes.length : 1;
+
 export function decodeId(value: unknown): number {
-  if (Number.isSafeInteger(value) && (value as number) >= 0) return value as number;
-  throw invalid(`an id must be a non-negative integer, got ${quote(value)}`);
+  if (isId(value)) return value;
+  throw invalid(`an id must be a non-negative integer below 2^52, got ${quote(value)}`);
 }
 
 export class ObjectTable {
   /** An error stands in for what a failed command would have made. */
   private readonly entries = new Map<unknown, Counted | StatusError>();
 
-  /** Takes over the references. If an id is not free, it releases them all and throws. */
+  constructor(private readonly quota: Quota) {}
+
+  /** Takes over the references. If there is no room or an id is not free, it releases them all and throws. */
   bind(firstId: unknown, objects: readonly (Counted | null)[]): void {
     try {
       this.requireFree(firstId, objects.length);
+      let weight = 0;
+      for (let index = 0; index < objects.length; index++)
+        if (objects[index]) weight += weightOf(objects[index]);
+      this.quota.take(weight);
     } catch (error) {
       releaseAll(objects);
       throw error;
@@ -49,9 +64,11 @@ export class ObjectTable {
 
   /** Later uses of these ids raise `error`. */
   spoil(firstId: unknown, count: number, error: StatusError): void {
-    if (!Number.isSafeInteger(firstId)) return;
-    for (let id = firstId as number, end = id + count; id < end; id++) {
-      if (!this.entries.has(id)) this.entries.set(id, error);
+    if (!isId(firstId)) return;
+    for (let id = firstId; id < firstId + count && this.quota.hasRoom(1); id++) {
+      if (this.entries.has(id)) continue;
+      this.quota.take();
+      this.entries.set(id, error);
     }
   }
 
@@ -60,6 +77,8 @@ export class ObjectTable {
     const entry = this.entries.get(id);
     if (entry instanceof kind) return entry;
     if (entry instanceof StatusError) throw entry;
+    // There was no room even for the error.
+    if (!entry && !this.quota.hasRoom(1)) throw this.quota.refusal();
     const needs = `${op ? `${op}: ` : ""}needs ${nouns.get(kind)}`;
     if (!entry)
       throw new StatusError("NOT_FOUND", `${needs}, but id ${quote(id)} was freed or never made`);
@@ -85,7 +104,10 @@ export class ObjectTable {
   /** Unknown ids are ignored, so a client can free without knowing which commands succeeded. */
   free(id: unknown): void {
     const entry = this.entries.get(id);
-    if (this.entries.delete(id) && !(entry instanceof StatusError)) entry?.release();
+    if (!entry) return;
+    this.entries.delete(id);
+    this.quota.give(weightOf(entry));
+    if (!(entry instanceof StatusError)) entry.release();
   }
 
   clear(): void {

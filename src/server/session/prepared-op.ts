@@ -17,6 +17,7 @@ import { castTo } from "../../ops/table/arrays/structure.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import { decodeAttrs } from "../wire/attrs.ts";
 import { decodeScalarOfKind, isFields } from "../wire/tensors.ts";
+import { expandedOps } from "./graph-size.ts";
 import type { ObjectTable } from "./objects.ts";
 
 /** Ops on tensors this large can run out of memory later, so their errors should name a line too. */
@@ -38,6 +39,10 @@ function untag(operand: unknown): [kind: ScalarKind | null, value: unknown] {
 
 export class PreparedOp {
   readonly outputs: readonly TensorSpec[];
+  /** How many ops it stands for, with its functions written out. */
+  readonly size: number;
+  /** What it counts as in a slot. Its functions are counted where they are held. */
+  readonly weight: number;
 
   private constructor(
     private readonly objects: ObjectTable,
@@ -47,6 +52,8 @@ export class PreparedOp {
     private readonly functions: readonly TracedFunction[],
     private readonly environment: Environment | null,
   ) {
+    this.size = expandedOps(signature);
+    this.weight = environment ? signature.inputs.length >> 4 : this.size - 1;
     this.outputs = signature.outputs.slice(
       0,
       signature.outputs.length - (environment?.assigned ?? 0),
@@ -86,6 +93,10 @@ export class PreparedOp {
       environment,
     );
     return [prepared, operands.map(([, value]) => value)];
+  }
+
+  get hasLostItsFunction(): boolean {
+    return this.functions.some(({ references }) => references === 0);
   }
 
   get needsMeasuring(): boolean {
@@ -155,7 +166,7 @@ export class PreparedOp {
         this.operand(context, index, values[first + index], made),
       );
       if (!environment) return executeOn(context, signature, operands, origin);
-      if (this.functions.some(({ references }) => references === 0)) {
+      if (this.hasLostItsFunction) {
         throw new StatusError("NOT_FOUND", `${signature.op}: its function has been freed`);
       }
       return environment.around(context, (extras) =>

@@ -1,16 +1,26 @@
 /** Runs a session's batches: in order, each once, and with every command's errors kept apart. */
 
+import { setImmediate } from "node:timers/promises";
 import { asStatus, invalid, quote, StatusError } from "../../core/status.ts";
+import { mostCommands, mostQueuedBatches, overLimit, overloaded } from "../limits.ts";
 import { encodeError, type WireError } from "../wire/errors.ts";
 import { findCommand, idsMadeBy } from "./commands.ts";
+import { decodeId } from "./objects.ts";
 import type { SessionState } from "./state.ts";
 
 /** `at` is the command's index. A command that succeeds with nothing to say has no result. */
 export type Result = { at: number; value: unknown } | { at: number; error: WireError };
 
+/** A long batch lets other requests in this often. */
+const longestStretchMs = 20;
+
+const cancelled = (): StatusError => new StatusError("CANCELLED", "the work was cancelled");
+
 export class Session {
   private sequence = 0;
   private lastReply: Promise<Result[]> = Promise.resolve([]);
+  private answered = 0;
+  private cancelledThrough = 0;
   private closed = false;
 
   constructor(
@@ -20,33 +30,75 @@ export class Session {
 
   /** A batch that is sent again gets the reply that it got before. */
   runBatch(sequence: number, commands: readonly unknown[]): Promise<Result[]> {
-    if (sequence === this.sequence + 1) {
-      this.sequence = sequence;
-      this.lastReply = this.lastReply.then(() => this.runCommands(commands));
-    } else if (sequence !== this.sequence) {
-      throw new StatusError(
-        "FAILED_PRECONDITION",
-        `expected batch ${this.sequence + 1}, got ${sequence}`,
-      );
-    }
+    if (sequence === this.sequence) return this.lastReply;
+    if (sequence !== this.sequence + 1) throw this.outOfTurn(sequence);
+    if (commands.length > mostCommands)
+      throw overLimit(`a batch can have at most ${mostCommands} commands, got ${commands.length}`);
+    if (this.sequence - this.answered >= mostQueuedBatches)
+      throw overloaded(`a session can have at most ${mostQueuedBatches} batches waiting`);
+    this.sequence = sequence;
+    this.lastReply = this.lastReply.then(() => this.runCommands(sequence, commands));
+    if (sequence <= this.cancelledThrough) this.finishCancel();
     return this.lastReply;
+  }
+
+  /**
+   * Stops the work of the batches up to `sequence`, which may still be on its way. Their commands
+   * are all carried out, so that ids, tapes and traces stay as the client believes them to be.
+   */
+  async cancel(sequence = this.sequence): Promise<void> {
+    if (sequence > this.sequence + 1) throw this.outOfTurn(sequence);
+    // It was held up on the way, and the client has gone on to other work.
+    if (sequence < this.sequence) return;
+    this.cancelledThrough = Math.max(this.cancelledThrough, sequence);
+    void this.stopWork();
+    this.finishCancel();
+    await this.lastReply;
   }
 
   requireOpen(): void {
     if (this.closed) throw new StatusError("CANCELLED", "the session was closed");
   }
 
-  close(): Promise<void> {
+  async close(): Promise<void> {
     this.closed = true;
-    return this.state.close();
+    // A command that was waiting may yet make something.
+    await Promise.all([this.state.close(), this.lastReply]);
+    await this.state.close();
   }
 
-  private async runCommands(commands: readonly unknown[]): Promise<Result[]> {
+  private outOfTurn(sequence: number): StatusError {
+    const message = `expected batch ${this.sequence + 1}, got ${sequence}`;
+    return new StatusError("FAILED_PRECONDITION", message);
+  }
+
+  private stopWork(): Promise<void> {
+    const { eager } = this.state;
+    eager.faults.beginCancel();
+    return eager.cancel(cancelled());
+  }
+
+  private finishCancel(): void {
+    this.lastReply = this.lastReply.then(async (results) => {
+      await this.stopWork();
+      this.state.eager.faults.endCancel();
+      return results;
+    });
+  }
+
+  private async runCommands(sequence: number, commands: readonly unknown[]): Promise<Result[]> {
     const results: Result[] = [];
+    let stretchStart = performance.now();
+    this.state.replyBytes = 0;
     for (let at = 0; at < commands.length; at++) {
+      if (at % 32 === 31 && performance.now() - stretchStart > longestStretchMs) {
+        await setImmediate();
+        stretchStart = performance.now();
+      }
       try {
         this.requireOpen();
         const outcome = this.run(commands[at]);
+        if (sequence <= this.cancelledThrough && outcome instanceof Promise) void this.stopWork();
         const value = outcome instanceof Promise ? await outcome : outcome;
         if (value !== undefined) results.push({ at, value });
       } catch (thrown) {
@@ -55,12 +107,28 @@ export class Session {
         results.push({ at, error: encodeError(error) });
       }
     }
-    await this.state.eager.pace();
+    if (sequence > this.cancelledThrough) await this.state.eager.pace();
+    this.answered = sequence;
     return results;
+  }
+
+  private runInLane([, lane, command]: readonly unknown[]): unknown {
+    if (Array.isArray(command) && command[0] === "in")
+      throw invalid("`in` cannot hold another `in`");
+    const leave = () => this.state.switchLane(0);
+    let outcome: unknown;
+    try {
+      this.state.switchLane(decodeId(lane));
+      outcome = this.run(command);
+      return outcome instanceof Promise ? outcome.finally(leave) : outcome;
+    } finally {
+      if (!(outcome instanceof Promise)) leave();
+    }
   }
 
   private run(command: unknown): unknown {
     if (!Array.isArray(command)) throw invalid(`a command must be a list, got ${quote(command)}`);
+    if (command[0] === "in") return this.runInLane(command);
     const { state } = this;
     let made = 1;
     const spoil = (error: unknown): never => {
@@ -75,6 +143,7 @@ export class Session {
       }
       const op = state.findPrepared(command[0]);
       made = op.outputs.length;
+      state.admit(op);
       return state.objects.bind(
         command[1],
         op.run(state.contexts.current, command, 2, state.takeOrigin()),

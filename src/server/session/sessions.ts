@@ -1,94 +1,153 @@
-/** The open sessions. One that is left unused for its lease is closed. */
+/** The open sessions. Each belongs to a tenant, and is closed once its client has been silent for its lease. */
 
-import { randomUUID } from "node:crypto";
-import type { FastifyBaseLogger } from "fastify";
+import type { Socket } from "node:net";
+import type { FastifyBaseLogger, FastifyRequest } from "fastify";
 import type { DType } from "../../core/dtype.ts";
-import { StatusError } from "../../core/status.ts";
 import type { DeviceSet } from "../../runtime/device-set.ts";
 import { EagerContext } from "../../runtime/eager-context.ts";
 import { MemoryAccount } from "../../runtime/memory-account.ts";
 import { Placer, type Policies } from "../../runtime/placer.ts";
+import type { Limits } from "../limits.ts";
+import type { Activity } from "../operations/activity.ts";
+import type { Tenant } from "../tenants/tenant.ts";
+import type { Ending } from "../wire/errors.ts";
 import { Session } from "./session.ts";
+import { SessionIds } from "./session-ids.ts";
 import { SessionState } from "./state.ts";
 
-export interface MemoryLimits {
-  readonly server: number;
-  readonly session: number;
+export interface SessionSettings extends Policies {
+  readonly defaultFloat: DType;
+  readonly leaseSeconds: number;
+  /** Opening again with the same key gives the same session. */
+  readonly key?: string;
 }
 
+type SessionRequest = FastifyRequest & { readonly params: { readonly session: string } };
+
 interface Lease {
+  readonly id: string;
+  readonly key: string;
+  readonly tenant: Tenant;
   readonly session: Session;
   readonly timer: NodeJS.Timeout;
-  requestsInFlight: number;
+  readonly log: FastifyBaseLogger;
+  /** Where requests are waiting. A dead client's are closed, and so keep nothing alive. */
+  readonly sockets: Socket[];
 }
 
 export class Sessions {
+  expired = 0;
   private readonly leases = new Map<string, Lease>();
-  private readonly account: MemoryAccount;
+  private readonly byKey = new Map<string, string>();
+  private readonly ids = new SessionIds();
 
   constructor(
     readonly devices: DeviceSet,
-    private readonly limits: MemoryLimits,
+    readonly activity: Activity,
+    private readonly limits: Limits,
     private readonly policies: Policies,
     private readonly log: FastifyBaseLogger,
-  ) {
-    this.account = new MemoryAccount("the server's --memory-limit", limits.server);
+  ) {}
+
+  /** Runs `work` under the limits of a session, and stops it if `response` is cut off. */
+  async once<T>(
+    tenant: Tenant,
+    response: NodeJS.EventEmitter,
+    defaultFloat: DType,
+    work: (context: EagerContext) => Promise<T>,
+  ): Promise<T> {
+    this.activity.requireReady();
+    tenant.requests.take();
+    const context = this.newContext(tenant, defaultFloat);
+    const stop = () => void context.close();
+    response.once("close", stop);
+    this.activity.begin();
+    try {
+      return await work(context);
+    } finally {
+      response.off("close", stop);
+      await context.close();
+      tenant.requests.give();
+      this.activity.end();
+    }
   }
 
-  /** A context under the same limits as a session's, for work that needs no session. */
-  newContext(defaultFloat: DType, chosen: Policies = {}): EagerContext {
+  open({ tenant, id: reqId }: FastifyRequest, settings: SessionSettings): string {
+    const id = this.ids.next();
+    const key = `${tenant.name} ${settings.key ?? id}`;
+    const earlier = this.byKey.get(key);
+    if (earlier) return earlier;
+    this.activity.requireReady();
+    tenant.sessions.take();
+    const log = this.log.child({ tenant: tenant.name, session: id });
+    const context = this.newContext(tenant, settings.defaultFloat, settings);
+    const state = new SessionState(context, tenant.handles, this.limits.maxGraphOps);
+    const session = new Session(state, (err) => log.error({ err }, "internal error"));
+    const timer = setTimeout(() => {
+      if (lease.sockets.some((socket) => !socket.destroyed)) timer.refresh();
+      else void this.end(lease, "expired");
+    }, settings.leaseSeconds * 1000).unref();
+    const lease: Lease = { id, key, tenant, session, timer, log, sockets: [] };
+    this.leases.set(id, lease);
+    this.byKey.set(key, id);
+    log.info({ reqId, lease: settings.leaseSeconds }, "session opened");
+    return id;
+  }
+
+  /** The lease does not run out while the client waits for `work`, and starts afresh after it. */
+  async use<T>(request: SessionRequest, work: (session: Session) => Promise<T>): Promise<T> {
+    const { id, session, sockets, timer } = this.find(request);
+    const { socket } = request.raw;
+    sockets.push(socket);
+    this.activity.begin();
+    try {
+      return await work(session);
+    } finally {
+      this.activity.end();
+      sockets.splice(sockets.indexOf(socket), 1);
+      if (this.leases.has(id)) timer.refresh();
+    }
+  }
+
+  renew(request: SessionRequest): void {
+    this.find(request).timer.refresh();
+  }
+
+  close(request: SessionRequest): Promise<void> {
+    return this.end(this.find(request), "closed", request.id);
+  }
+
+  async closeAll(): Promise<void> {
+    await Promise.all([...this.leases.values()].map((lease) => this.end(lease, "closed")));
+  }
+
+  private newContext(tenant: Tenant, defaultFloat: DType, chosen: Policies = {}): EagerContext {
+    const { sessionMemoryLimit } = this.limits;
     const account = new MemoryAccount(
       "the --session-memory-limit",
-      this.limits.session,
-      this.account,
+      sessionMemoryLimit,
+      tenant.memory,
     );
     const { copies = this.policies.copies, fallback = this.policies.fallback } = chosen;
     const placer = new Placer(this.devices, { copies, fallback });
     return new EagerContext(this.devices.host.plans, { defaultFloat, account, placer });
   }
 
-  open(defaultFloat: DType, leaseSeconds: number, policies: Policies): string {
-    const id = randomUUID();
-    const state = new SessionState(this.newContext(defaultFloat, policies));
-    const session = new Session(state, (err) => this.log.error({ err }, "internal error"));
-    const expire = () => (lease.requestsInFlight > 0 ? lease.timer.refresh() : this.close(id));
-    const lease: Lease = {
-      session,
-      timer: setTimeout(expire, leaseSeconds * 1000).unref(),
-      requestsInFlight: 0,
-    };
-    this.leases.set(id, lease);
-    return id;
-  }
-
-  /** The lease does not run out during `work`, and starts afresh after it. */
-  async use<T>(id: string, work: (session: Session) => Promise<T>): Promise<T> {
-    const lease = this.find(id);
-    lease.requestsInFlight++;
-    try {
-      return await work(lease.session);
-    } finally {
-      lease.requestsInFlight--;
-      if (this.leases.has(id)) lease.timer.refresh();
-    }
-  }
-
-  close(id: string): Promise<void> {
-    const { session, timer } = this.find(id);
+  private end(lease: Lease, ending: Ending, reqId?: string): Promise<void> {
+    const { id, key, tenant, session, timer, log } = lease;
     clearTimeout(timer);
     this.leases.delete(id);
+    this.byKey.delete(key);
+    this.ids.noteEnd(id, tenant, ending);
+    if (ending === "expired") this.expired++;
+    tenant.sessions.give();
+    log.info({ reqId }, `session ${ending}`);
     return session.close();
   }
 
-  async closeAll(): Promise<void> {
-    await Promise.all([...this.leases.keys()].map((id) => this.close(id)));
-  }
-
-  private find(id: string): Lease {
-    const lease = this.leases.get(id);
-    if (lease) return lease;
-    const message =
-      "the session is gone: it was closed, its lease ran out, or the server restarted; open a new one";
-    throw new StatusError("NOT_FOUND", message, "session_lost");
+  private find({ params, tenant }: SessionRequest): Lease {
+    const lease = this.leases.get(params.session);
+    if (lease?.tenant === tenant) return lease;
+    throw this.ids.whyLost(params.session, tenant);
   }
 }

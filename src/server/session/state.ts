@@ -8,32 +8,86 @@ import { byteSize, type KnownSpec } from "../../core/spec.ts";
 import { invalid, quote, StatusError } from "../../core/status.ts";
 import { Tensor } from "../../ops/context.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
+import {
+  handleQuota,
+  limitsFrom,
+  mostInlineBytes,
+  mostLanes,
+  mostReplyBytes,
+  overLimit,
+  type Quota,
+} from "../limits.ts";
 import { ContextStack } from "./context-stack.ts";
+import { tooManyOps } from "./graph-size.ts";
 import { ObjectTable } from "./objects.ts";
 import type { PreparedOp } from "./prepared-op.ts";
 
 export const preparedSlots = 4096;
 
-/** A reply is held whole until the next batch, so large tensors must take the streaming route. */
-export const mostInlineBytes = 16 << 20;
+/** Queued calls are written out into one graph, which is cut once it has this many ops. */
+const mostQueuedOps = 100_000;
 
 export function requireInline(tensors: readonly KnownSpec[]): void {
   const bytes = tensors.reduce((sum, tensor) => sum + byteSize(tensor), 0);
   if (bytes <= mostInlineBytes) return;
   const [most, got] = [mostInlineBytes, bytes].map(formatByteSize);
   const message = `a reply can hold at most ${most} of tensor data, got ${got}; stream it from a session`;
-  throw new StatusError("RESOURCE_EXHAUSTED", message);
+  throw overLimit(message);
 }
 
 export class SessionState {
-  readonly objects = new ObjectTable();
-  readonly contexts: ContextStack;
+  readonly objects: ObjectTable;
+  /** Those of the lane that the command in progress is in. */
+  contexts: ContextStack;
+  /** The tensor data that the batch in progress has read. */
+  replyBytes = 0;
   /** The user's line for the next op. */
   origin: string | undefined;
   private readonly prepared = new Map<unknown, PreparedOp>();
+  private readonly lanes = new Map<unknown, ContextStack>();
+  private lane: unknown = 0;
+  private queuedOps = 0;
 
-  constructor(readonly eager: EagerContext) {
-    this.contexts = new ContextStack(eager);
+  constructor(
+    readonly eager: EagerContext,
+    private readonly handles: Quota = handleQuota(limitsFrom().maxHandles),
+    readonly mostGraphOps = limitsFrom().maxGraphOps,
+  ) {
+    this.objects = new ObjectTable(handles);
+    this.contexts = new ContextStack(eager, handles);
+    this.lanes.set(0, this.contexts);
+  }
+
+  /** Each lane has its own tapes and traces. One that has none is not kept. */
+  switchLane(lane: unknown): void {
+    const { lanes } = this;
+    if (this.lane !== 0 && this.contexts.isIdle) lanes.delete(this.lane);
+    if (!lanes.has(lane)) {
+      if (lanes.size > mostLanes)
+        throw overLimit(
+          `at most ${mostLanes} threads of a session can have a tape or a trace open`,
+        );
+      lanes.set(lane, new ContextStack(this.eager, this.handles));
+    }
+    this.lane = lane;
+    this.contexts = lanes.get(lane) as ContextStack;
+  }
+
+  /** Call before an op runs. */
+  admit({ size }: PreparedOp): void {
+    const { contexts, eager, handles } = this;
+    if (contexts.isTracing) {
+      if (contexts.chargeTrace(size) > this.mostGraphOps) throw tooManyOps(this.mostGraphOps);
+      return;
+    }
+    // Tapes and the queue hold tensors that have no id.
+    if (eager.liveTensors >= handles.limit) throw handles.refusal();
+    if (size === 1) return;
+    if (this.queuedOps > 0 && this.queuedOps + size > mostQueuedOps) {
+      this.queuedOps = 0;
+      void eager.flush();
+    }
+    this.queuedOps += size;
   }
 
   takeOrigin(): string | undefined {
@@ -46,7 +100,14 @@ export class SessionState {
     if (!Number.isInteger(slot) || (slot as number) < 0 || (slot as number) >= preparedSlots) {
       throw invalid(`prepare must be a slot from 0 to ${preparedSlots - 1}, got ${quote(slot)}`);
     }
+    this.dropPrepared(slot);
+    this.handles.take(op.weight);
     this.prepared.set(slot, op);
+  }
+
+  /** A slot would otherwise keep a freed function's graph alive. */
+  dropStalePrepared(): void {
+    for (const [slot, op] of this.prepared) if (op.hasLostItsFunction) this.dropPrepared(slot);
   }
 
   findPrepared(slot: number): PreparedOp {
@@ -56,15 +117,26 @@ export class SessionState {
   }
 
   /** A new reference to a tensor, or to a variable's value outside any trace or tape. */
-  eagerTensor(id: unknown): Tensor {
+  currentValue(id: unknown): Tensor {
     const found = this.objects.tensorOrVariable(id);
-    if (found instanceof Tensor) return found.retain();
-    if (!this.contexts.isTracing) return this.eager.read(found);
+    return found instanceof Tensor ? found.retain() : this.eager.read(found);
+  }
+
+  /** As `currentValue`, for a command, which may be in a trace. */
+  eagerTensor(id: unknown): Tensor {
+    if (!this.contexts.isTracing || this.objects.tensorOrVariable(id) instanceof Tensor)
+      return this.currentValue(id);
     throw invalid("a variable has no value while tracing; return it from the function to read it");
   }
 
   async download(tensor: Tensor): Promise<HostTensor> {
-    if (tensor.shape) requireInline([tensor as KnownSpec]);
+    if (tensor.shape) {
+      requireInline([tensor as KnownSpec]);
+      this.replyBytes += byteSize(tensor as KnownSpec);
+    }
+    if (this.replyBytes > mostReplyBytes)
+      throw overLimit(`one batch can read at most ${formatByteSize(mostReplyBytes)}`);
+    this.queuedOps = 0;
     return this.eager.download(tensor);
   }
 
@@ -81,8 +153,14 @@ export class SessionState {
 
   async close(): Promise<void> {
     const stopped = this.eager.close();
-    this.contexts.clear();
+    for (const contexts of this.lanes.values()) contexts.clear();
+    for (const slot of this.prepared.keys()) this.dropPrepared(slot);
     this.objects.clear();
     await stopped;
+  }
+
+  private dropPrepared(slot: unknown): void {
+    this.handles.give(this.prepared.get(slot)?.weight ?? 0);
+    this.prepared.delete(slot);
   }
 }

@@ -1,5 +1,6 @@
 /** Turns attrs from the wire into the values that ops check. */
 
+import { HostTensor } from "../../core/host-tensor.ts";
 import { attributed, invalid } from "../../core/status.ts";
 import type { Attrs } from "../../ir/graph.ts";
 import type { AttrType } from "../../ops/attrs.ts";
@@ -20,8 +21,11 @@ function decodeAttr(
 ): unknown {
   if (value === null) return value;
   switch (type?.kind) {
-    case "tensor":
-      return decodeTensor(value);
+    case "tensor": {
+      // A copy, or a cached signature would keep the whole request alive.
+      const { dtype, shape, bytes } = decodeTensor(value);
+      return new HostTensor(dtype, shape, new Uint8Array(bytes));
+    }
     case "function":
       return findFunction(value);
     case "float":

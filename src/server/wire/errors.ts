@@ -12,7 +12,7 @@ const httpStatus: Record<StatusCode, number> = {
   NOT_FOUND: 404,
   ALREADY_EXISTS: 409,
   PERMISSION_DENIED: 403,
-  // Not 429, which invites a retry: the same request would meet the same limit.
+  // Only overload gets 429, which invites a retry.
   RESOURCE_EXHAUSTED: 413,
   FAILED_PRECONDITION: 400,
   OUT_OF_RANGE: 400,
@@ -23,18 +23,38 @@ const httpStatus: Record<StatusCode, number> = {
   UNAUTHENTICATED: 401,
 };
 
+export const endings = ["closed", "expired", "restarted"] as const;
+
+export type Ending = (typeof endings)[number];
+
+export class SessionLost extends StatusError {
+  constructor(
+    message: string,
+    readonly ending?: Ending,
+  ) {
+    super("NOT_FOUND", message, "session_lost");
+  }
+}
+
 export interface WireError {
   readonly code: StatusCode;
   readonly message: string;
   readonly reason?: Reason;
-  readonly retryable?: false;
+  readonly retryable?: boolean;
+  readonly ending?: Ending;
 }
 
-export function encodeError({ code, message, reason }: StatusError): WireError {
-  return { code, message, reason, retryable: reason === "memory_limit" ? false : undefined };
+const retryable: Partial<Record<Reason, boolean>> = { memory_limit: false, overloaded: true };
+
+export function encodeError(error: StatusError): WireError {
+  const { code, message, reason } = error;
+  const ending = error instanceof SessionLost ? error.ending : undefined;
+  return { code, message, reason, retryable: reason && retryable[reason], ending };
 }
 
 function fromFastify(error: FastifyError, request: FastifyRequest): StatusError {
+  if (request.raw.readableAborted && request.socket.destroyed)
+    return new StatusError("CANCELLED", "the client hung up");
   if (error.statusCode === 413) {
     const limit = formatByteSize(request.routeOptions.bodyLimit);
     return new StatusError(
@@ -47,14 +67,17 @@ function fromFastify(error: FastifyError, request: FastifyRequest): StatusError 
   return (error.statusCode ?? 500) < 500 ? invalid(error.message) : asStatus(error);
 }
 
+/** Gives the error as it was sent. */
 export function replyWithError(
   error: FastifyError | StatusError,
   request: FastifyRequest,
   reply: FastifyReply,
-): void {
+): StatusError {
   const status = error instanceof StatusError ? error : fromFastify(error, request);
-  if (status.code === "INTERNAL")
-    request.log.error({ err: status.cause ?? status }, "internal error");
+  const isOverload = status.reason === "overloaded";
   if (status.code === "UNAUTHENTICATED") reply.header("www-authenticate", "Bearer");
-  send(reply.code(httpStatus[status.code]), { error: encodeError(status) });
+  if (isOverload) reply.header("retry-after", 1);
+  reply.code(isOverload ? 429 : httpStatus[status.code]).header("x-request-id", request.id);
+  send(reply, { error: encodeError(status) });
+  return status;
 }

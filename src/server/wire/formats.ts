@@ -4,7 +4,15 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { Packr, Unpackr } from "msgpackr";
 import { HostTensor } from "../../core/host-tensor.ts";
 import { Complex } from "../../core/scalar.ts";
-import { invalid } from "../../core/status.ts";
+import { elementCount } from "../../core/shape.ts";
+import { invalid, StatusError } from "../../core/status.ts";
+import { mostBodyValues, overLimit } from "../limits.ts";
+import {
+  measuredFromBytes,
+  requireModestJson,
+  requireModestMsgpack,
+  tooDeep,
+} from "./body-size.ts";
 import { spell } from "./tensors.ts";
 
 export const msgpackType = "application/msgpack";
@@ -21,18 +29,30 @@ const unpackr = new Unpackr({
   structuredClone: false,
 });
 
-function parser(format: string, parse: (body: Buffer) => unknown) {
-  return async (_: FastifyRequest, body: Buffer): Promise<unknown> => {
+function parser(format: string, measure: (body: Buffer) => void, parse: (body: Buffer) => unknown) {
+  return (
+    _: FastifyRequest,
+    body: Buffer,
+    done: (error: Error | null, value?: unknown) => void,
+  ) => {
+    let value: unknown;
     try {
-      return body.length === 0 ? {} : parse(body);
+      if (body.length >= measuredFromBytes) measure(body);
+      value = body.length === 0 ? {} : parse(body);
     } catch (error) {
-      throw invalid(`the body is not valid ${format}: ${(error as Error).message.slice(0, 200)}`);
+      if (error instanceof StatusError) return done(error);
+      const { message } = error as Error;
+      if (message.includes("call stack")) return done(tooDeep());
+      return done(invalid(`the body is not valid ${format}: ${message.slice(0, 200)}`));
     }
+    return done(null, value);
   };
 }
 
 export function acceptFormats(app: FastifyInstance): void {
-  const json = parser("JSON", (body) => JSON.parse(new TextDecoder().decode(body)));
+  const json = parser("JSON", requireModestJson, (body) =>
+    JSON.parse(new TextDecoder().decode(body)),
+  );
   app.removeAllContentTypeParsers();
   // `curl -d` labels its JSON as a form.
   app.addContentTypeParser(
@@ -43,7 +63,7 @@ export function acceptFormats(app: FastifyInstance): void {
   app.addContentTypeParser(
     msgpackType,
     { parseAs: "buffer" },
-    parser("msgpack", (body) => unpackr.unpack(body)),
+    parser("msgpack", requireModestMsgpack, (body) => unpackr.unpack(body)),
   );
   app.addContentTypeParser(bytesType, async (_: FastifyRequest, stream: unknown) => stream);
 }
@@ -78,8 +98,18 @@ function toJson(value: unknown): string {
   return `{${present.map(([name, field]) => `${JSON.stringify(name)}:${toJson(field)}`)}}`;
 }
 
+function elementsIn(value: unknown): number {
+  if (value instanceof HostTensor) return elementCount(value.shape);
+  if (typeof value !== "object" || value === null) return 0;
+  return Object.values(value).reduce((sum: number, part) => sum + elementsIn(part), 0);
+}
+
 export function send(reply: FastifyReply, body: object): FastifyReply {
   if (wantsMsgpack(reply.request))
     return reply.type(msgpackType).send(packr.pack(forMsgpack(body)));
+  if (elementsIn(body) > mostBodyValues)
+    throw overLimit(
+      `a JSON reply can hold at most ${mostBodyValues} values; accept ${msgpackType}`,
+    );
   return reply.type(jsonType).send(`${toJson(body)}\n`);
 }

@@ -1,0 +1,101 @@
+/** The one hook that every request passes: it finds the tenant, or turns the request away. */
+
+import { BlockList, isIP } from "node:net";
+import type { FastifyReply, FastifyRequest } from "fastify";
+import { quote, StatusError } from "../../core/status.ts";
+import { mostBodyBytes } from "../limits.ts";
+import type { App } from "../routes/schemas.ts";
+import { bytesType } from "../wire/formats.ts";
+import { defaultTenant, type Tenant, type Tenants } from "./tenant.ts";
+import type { Tokens } from "./tokens.ts";
+
+declare module "fastify" {
+  interface FastifyRequest {
+    /** Absent only on the routes that need no token. */
+    tenant: Tenant;
+  }
+}
+
+export interface GateOptions {
+  /** The name that the server listens under. */
+  readonly host?: string;
+  readonly corsOrigin?: readonly string[];
+}
+
+/** A browser cannot send a token when it opens the reference, which holds nothing private. */
+const openRoutes = /^\/(healthz$|readyz$|docs($|\/))/;
+
+/** Smaller bodies are not worth counting. */
+const countedFromBytes = 1 << 20;
+
+/** What a chunked body counts as. Most are small, and a proxy may send all of its bodies so. */
+const unknownLength = 8 << 20;
+
+const loopback = new BlockList();
+loopback.addSubnet("127.0.0.0", 8);
+loopback.addAddress("::1", "ipv6");
+
+export function isLoopback(address: string): boolean {
+  const family = isIP(address);
+  return family !== 0 && loopback.check(address, family === 4 ? "ipv4" : "ipv6");
+}
+
+/** With no token, only `Host` and `Origin` tell a program on this machine from a web page. */
+function localsOnly({ host: ownName, corsOrigin = [] }: GateOptions) {
+  let latestLocal: string | undefined;
+  const isLocal = (host: string): boolean => {
+    const name = host.toLowerCase().replace(/^\[|\]?(:\d+)?$/g, "");
+    return /(^|\.)localhost\.?$/.test(name) || name === ownName?.toLowerCase() || isLoopback(name);
+  };
+  return ({ host = "localhost", origin }: FastifyRequest["headers"]): void => {
+    if (host !== latestLocal && !isLocal(host)) {
+      const message = `with no token, this server answers only as localhost, not as ${quote(host)}; use that name, or start it with --token`;
+      throw new StatusError("PERMISSION_DENIED", message);
+    }
+    latestLocal = host;
+    if (origin === undefined || origin.replace(/^https?:\/\//, "") === host) return;
+    if (corsOrigin.includes(origin) || corsOrigin.includes("*")) return;
+    const message = `pages from ${quote(origin)} may not call this server; allow them with --cors-origin`;
+    throw new StatusError("PERMISSION_DENIED", message);
+  };
+}
+
+function authenticate(request: FastifyRequest, tokens: Tokens): string | undefined {
+  const given = /^Bearer +(.+)$/i.exec(request.headers.authorization ?? "")?.[1];
+  const name = given && tokens.tenantOf(given);
+  if (name) return name;
+  if (openRoutes.test(request.routeOptions.url ?? "")) return undefined;
+  const problem = given ? "the token is wrong" : "this server needs a token";
+  const advice =
+    "send the server's token as `Authorization: Bearer TOKEN`, or set TENSORWIRE_TOKEN for an SDK";
+  throw new StatusError("UNAUTHENTICATED", `${problem}; ${advice}`);
+}
+
+/** A body is held whole while it is read, unless it is a tensor's bytes. */
+function chargeBody({ headers, tenant }: FastifyRequest, reply: FastifyReply): void {
+  const claimed = headers["transfer-encoding"] ? unknownLength : Number(headers["content-length"]);
+  if (!(claimed >= countedFromBytes) || headers["content-type"] === bytesType) return;
+  const bytes = Math.min(claimed, mostBodyBytes);
+  tenant.bufferedBytes.take(bytes);
+  reply.raw.once("close", () => tenant.bufferedBytes.give(bytes));
+}
+
+export function installGate(
+  app: App,
+  tokens: Tokens,
+  tenants: Tenants,
+  options: GateOptions,
+): void {
+  const requireLocal = tokens.areNeeded ? undefined : localsOnly(options);
+  app.decorateRequest("tenant");
+  app.addHook("onRequest", (request, reply, done) => {
+    requireLocal?.(request.headers);
+    const name = requireLocal ? defaultTenant : authenticate(request, tokens);
+    if (name !== undefined) {
+      request.tenant = tenants.named(name);
+      request.tenant.requestsSeen++;
+      chargeBody(request, reply);
+    }
+    done();
+  });
+}

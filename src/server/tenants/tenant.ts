@@ -1,0 +1,63 @@
+/** Whoever a token stands for. What the server holds for a client belongs to its tenant. */
+
+import { formatByteSize } from "../../core/byte-size.ts";
+import { MemoryAccount } from "../../runtime/memory-account.ts";
+import { handleQuota, type Limits, mostBufferedBytes, overloaded, Quota } from "../limits.ts";
+
+/** The tenant of `--token`, and of everyone if there are no tokens. */
+export const defaultTenant = "default";
+
+/** In lower case and with no leading dot, so that a name is safe as a folder on any file system. */
+export const tenantNamePattern = /^[a-z0-9][a-z0-9._@-]{0,63}$/;
+
+export class Tenant {
+  readonly memory: MemoryAccount;
+  readonly sessions: Quota;
+  readonly handles: Quota;
+  /** Running requests that compute with no session. */
+  readonly requests: Quota;
+  readonly bufferedBytes: Quota;
+  requestsSeen = 0;
+
+  constructor(
+    /** Fits `tenantNamePattern`, and stays the same over new tokens and restarts. */
+    readonly name: string,
+    { tenantMemoryLimit, maxSessions, maxHandles, maxRequests }: Limits,
+    server: MemoryAccount,
+  ) {
+    const quota = (limit: number, rule: string) =>
+      new Quota(limit, () => overloaded(`a tenant can have at most ${rule}`));
+    this.memory = new MemoryAccount("the --tenant-memory-limit", tenantMemoryLimit, server);
+    this.handles = handleQuota(maxHandles);
+    this.sessions = quota(maxSessions, `${maxSessions} sessions (--max-sessions); close one`);
+    this.requests = quota(maxRequests, `${maxRequests} ops running at once (--max-requests)`);
+    this.bufferedBytes = quota(
+      mostBufferedBytes,
+      `${formatByteSize(mostBufferedBytes)} of request bodies in progress`,
+    );
+  }
+}
+
+export class Tenants {
+  readonly memory: MemoryAccount;
+  private readonly byName = new Map<string, Tenant>();
+
+  constructor(readonly limits: Limits) {
+    this.memory = new MemoryAccount("the server's --memory-limit", limits.memoryLimit);
+  }
+
+  /** A name always gives the same object, so tenants compare by identity. */
+  named(name: string): Tenant {
+    let tenant = this.byName.get(name);
+    if (!tenant) {
+      tenant = new Tenant(name, this.limits, this.memory);
+      this.byName.set(name, tenant);
+    }
+    return tenant;
+  }
+
+  /** Those that have made a request. */
+  all(): Tenant[] {
+    return [...this.byName.values()];
+  }
+}
