@@ -176,7 +176,8 @@ test("tensor bytes stream in and out, and a wrong length is refused", async () =
     app.inject({
       method: "PUT",
       url: `${path}/tensors/${id}?dtype=float32&shape=1000,3000`,
-      payload,
+      // The server frees what it has read, and here no socket makes a copy.
+      payload: Buffer.from(payload),
       headers: { "content-type": "application/octet-stream" },
     });
   assert.match(
