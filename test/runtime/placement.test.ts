@@ -6,6 +6,7 @@ import { StatusError } from "../../src/core/status.ts";
 import { CpuDevice } from "../../src/devices/cpu/device.ts";
 import { TracingContext } from "../../src/graph/tracing-context.ts";
 import "../../src/ops/index.ts";
+import { cudaBackend } from "../../src/devices/cuda/device.ts";
 import { onDevice } from "../../src/ops/placement.ts";
 import { ones } from "../../src/ops/table/arrays/creation.ts";
 import { call } from "../../src/ops/table/control.ts";
@@ -15,6 +16,7 @@ import { DeviceSet } from "../../src/runtime/device-set.ts";
 import { EagerContext } from "../../src/runtime/eager-context.ts";
 import { Placer } from "../../src/runtime/placer.ts";
 import { PlanCache } from "../../src/runtime/plan-cache.ts";
+import { buildApp } from "../../src/server/app.ts";
 import { device, run, tensor, toolchain, valuesOf } from "../support.ts";
 
 const second = await CpuDevice.open({ toolchain, index: 1, threads: 1 });
@@ -144,4 +146,25 @@ test("GPU:n passes over what must be named, and nothing is looked for until it i
     message: /NEW:0 \(by this name only: untried\), OLD:0; GONE is absent: it has no driver/,
   });
   assert.throws(() => devices.resolve("GPU 0"), { code: "INVALID_ARGUMENT" });
+});
+
+test("/v1/devices gives each device's memory and use, and why a back end is absent", async (t) => {
+  const description = { ...second.description, memoryBytes: 4096, byNameOnly: "untried" };
+  const open = async () => Object.assign(Object.create(second), { description });
+  const backends = [
+    { type: "CPU", find: async () => [{ description, open }] },
+    cudaBackend(device.disk, { cudaTools: { driver: "libabsent.so" } }),
+  ];
+  const app = await buildApp(device, { backends, device: "cpu:1" });
+  t.after(() => app.close());
+  const post = async (url, payload) => (await app.inject({ method: "POST", url, payload })).json();
+  const { session } = await post("/v1/sessions", { protocols: [1] });
+  await post(`/v1/sessions/${session}/batches`, {
+    sequence: 1,
+    commands: [["tensor", 0, [0.5, 1]]],
+  });
+  const { devices, default: preferred, absent } = (await app.inject("/v1/devices")).json();
+  const { name, memory, memory_in_use, by_name_only } = devices[1];
+  assert.deepEqual([name, memory, memory_in_use, by_name_only], [preferred, 4096, 8, "untried"]);
+  assert.match(`${absent[0].type} ${absent[0].reason}`, /^CUDA cannot load libabsent\.so/);
 });

@@ -32,7 +32,6 @@ export interface CudaOptions {
 
 class CudaDevice implements Device {
   readonly gaps = cudaGaps;
-  readonly source = sourceOf;
 
   constructor(
     readonly description: DeviceDescription,
@@ -53,9 +52,13 @@ class CudaDevice implements Device {
 
   load(plan: Plan): Executable | Promise<Executable> {
     this.gpu.stream.enter();
-    const steps = stepsOf(plan);
+    const steps = stepsOf(plan, this.gpu.stream.adapter.capability);
     const link = () => new CudaExecutable(plan, steps, this.gpu);
     return this.gpu.modules.require(steps.byKernel.flat().filter(isLaunch))?.then(link) ?? link();
+  }
+
+  source(plan: Plan): string {
+    return sourceOf(plan, this.gpu.stream.adapter.capability);
   }
 }
 

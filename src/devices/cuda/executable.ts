@@ -2,6 +2,7 @@
 
 import koffi from "koffi";
 import type { Plan } from "../../compiler/plan.ts";
+import { asStatus, StatusError } from "../../core/status.ts";
 import type { CheckFailure, Executable, Launch } from "../device.ts";
 import type { Blas } from "./blas.ts";
 import { threadsPerBlock } from "./cuda-c.ts";
@@ -75,10 +76,13 @@ export class CudaExecutable implements Executable {
       launch.signal.throwIfAborted();
       const scratch = memory.allocate(this.scratchBytes);
       const stopwatch = launch.timer && new Stopwatch(stream);
+      let begun = false;
       try {
         const [bytes, table] = frame.fill(launch, own.address, constants.address, scratch.address);
         await memory.upload(own.address, bytes);
-        if (stopwatch || !this.replay(table)) await this.oneByOne(table, launch.signal, stopwatch);
+        const replayed = !stopwatch && this.replay(table);
+        begun = true;
+        if (!replayed) await this.oneByOne(table, launch.signal, stopwatch);
         const records = await memory.download(
           own.address + BigInt(frame.checksAt),
           frame.bytes - frame.checksAt,
@@ -89,7 +93,10 @@ export class CudaExecutable implements Executable {
       } catch (error) {
         // This tells a lost GPU from a call that merely failed.
         await memory.drain();
-        throw error;
+        const { code, message } = asStatus(error);
+        if (!begun || code !== "RESOURCE_EXHAUSTED") throw error;
+        // The runtime would try again in halves, on inputs that may already have been written over.
+        throw new StatusError("UNAVAILABLE", `${message}, partway through a plan`);
       } finally {
         stopwatch?.free();
         scratch.free();

@@ -68,10 +68,11 @@ function batchAxes(batch: readonly number[], strides: readonly (readonly number[
   return axes.sort((a, b) => b.size - a.size);
 }
 
-function halfSource({ node: { primitive } }: Operand): HalfDType | null {
+/** Before compute capability 8.0, cuBLAS has no bfloat16, so those operands stay widened. */
+function halfSource({ node: { primitive } }: Operand, capability: string): HalfDType | null {
   if (primitive.kind !== "map") return null;
   if (primitive.fn === "fromFloat16") return "float16";
-  return primitive.fn === "fromBfloat16" ? "bfloat16" : null;
+  return primitive.fn === "fromBfloat16" && Number(capability) >= 8 ? "bfloat16" : null;
 }
 
 const advanced = (place: Place, elements: number): Place => ({
@@ -101,6 +102,7 @@ function packed(
 export function gemmSteps(
   node: PrimitiveNode,
   context: DispatchContext,
+  capability: string,
 ): (Dispatch | Gemm)[] | null {
   const { batch, m, n, k, rows, depth } = productOf(node);
   const [a, b] = node.operands;
@@ -114,7 +116,8 @@ export function gemmSteps(
   if (walked.steps.some((step) => step < 0)) return null;
   if (elementCount(looped.map(({ size }) => size)) > mostCalls) return null;
 
-  const half = halfSource(a) === halfSource(b) ? halfSource(a) : null;
+  const half =
+    halfSource(a, capability) === halfSource(b, capability) ? halfSource(a, capability) : null;
   const packs = half ? [a, b].map((operand) => packed(operand, half, context)) : [];
   const operands = [a, b].map((operand, at) => packs[at]?.[1] ?? context.read(operand));
   const starts = looped.reduce(

@@ -34,10 +34,14 @@ function indexFor({ kernels }: Plan): GpuTarget["index"] {
   return [...counts, ...sizes].every((count) => count <= mostForInt32) ? "int32" : "int64";
 }
 
-function throughCublas(kernel: Kernel, context: DispatchContext): (Dispatch | Gemm)[] | null {
+function throughCublas(
+  kernel: Kernel,
+  context: DispatchContext,
+  capability: string,
+): (Dispatch | Gemm)[] | null {
   if (kernel.kind !== "routine" || kernel.node.primitive.kind !== "matmul") return null;
   const { node, epilogue } = kernel;
-  const steps = gemmSteps(node, context);
+  const steps = gemmSteps(node, context, capability);
   if (!steps || !epilogue) return steps;
   const stores = epilogue.stores.filter((store) => store.node !== node);
   return [...steps, fusedDispatch({ ...epilogue, stores }, context)];
@@ -50,9 +54,12 @@ export interface Steps extends Pick<Schedule, "scratchBytes"> {
   readonly byKernel: readonly (readonly Step[])[];
 }
 
-export function stepsOf(plan: Plan, index = indexFor(plan)): Steps {
+/** `capability` is the GPU's, as in `9.0`. */
+export function stepsOf(plan: Plan, capability: string, index = indexFor(plan)): Steps {
   const target = { threads: threadsPerBlock, index, float64: true };
-  const { dispatches, scratchBytes } = scheduleOf<Gemm>(plan, target, throughCublas);
+  const { dispatches, scratchBytes } = scheduleOf<Gemm>(plan, target, (kernel, context) =>
+    throughCublas(kernel, context, capability),
+  );
   const named = (step: Dispatch | Gemm): Step[] => {
     if ("matrices" in step) return [step];
     const hash = createHash("sha256").update(`${index} ${step.key}`).digest("hex");
@@ -61,9 +68,9 @@ export function stepsOf(plan: Plan, index = indexFor(plan)): Steps {
   return { byKernel: dispatches.map((own) => own.flatMap(named)), scratchBytes };
 }
 
-export function sourceOf(plan: Plan): string {
+export function sourceOf(plan: Plan, capability: string): string {
   const parts = new Map<string, string>();
-  for (const [at, steps] of stepsOf(plan).byKernel.entries()) {
+  for (const [at, steps] of stepsOf(plan, capability).byKernel.entries()) {
     const { name, ops } = summarize(plan.kernels[at]);
     const comment = `// ${name}: ${ops.join(" ")}`;
     for (const step of steps) {

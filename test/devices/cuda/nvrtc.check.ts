@@ -38,7 +38,8 @@ async function plansOf(t, programs) {
   return [plans, [...new Set(graphs.flatMap(lacking).map(({ op }) => op))].sort()];
 }
 
-async function compileAll(t, steps, capability) {
+async function compileAll(t, plans, capability, index) {
+  const steps = plans.map((plan) => stepsOf(plan, capability, index));
   const launches = steps.flatMap(({ byKernel }) => byKernel.flat().filter(isLaunch));
   const kernels = [...new Map(launches.map((launch) => [launch.symbol, launch])).values()];
   const [nvrtc, folder] = [
@@ -64,32 +65,15 @@ async function compileAll(t, steps, capability) {
 
 test("the kernels of every op row, but for those that the manual leaves to the CPU", async (t) => {
   const [plans, leftToCpu] = await plansOf(t, "rows");
-  const [, section] = readFileSync("docs/gpu.md", "utf8").match(
-    /### What CUDA leaves to the CPU([^#]*)/,
-  );
+  const manual = readFileSync("docs/gpu.md", "utf8");
+  const [, section] = manual.match(/### What CUDA leaves to the CPU([^#]*)/);
   assert.deepEqual(section.match(/(?<=`)\w+(?=`)/g).sort(), leftToCpu);
-  assert.ok(
-    (await compileAll(
-      t,
-      plans.map((plan) => stepsOf(plan)),
-      "9.0",
-    )) > 500,
-  );
+  assert.ok((await compileAll(t, plans, "9.0")) > 500);
 });
 
 test("the kernels of every benchmark, and with the offsets of huge tensors", async (t) => {
   const [plans, leftToCpu] = await plansOf(t, "benchmarks");
   assert.deepEqual(leftToCpu, []);
-  assert.ok(
-    (await compileAll(
-      t,
-      plans.map((plan) => stepsOf(plan)),
-      "9.0",
-    )) > 30,
-  );
-  await compileAll(
-    t,
-    plans.map((plan) => stepsOf(plan, "int64")),
-    "7.0",
-  );
+  assert.ok((await compileAll(t, plans, "9.0")) > 30);
+  await compileAll(t, plans, "7.0", "int64");
 });
