@@ -21,7 +21,7 @@ export PATH="$shims:$PATH" CC="$shims/gcc" XDG_CACHE_HOME="$shims"
 export ASAN_OPTIONS="detect_leaks=0:allocator_may_return_null=1:log_path=$shims/report"
 export UBSAN_OPTIONS="log_path=$shims/report"
 
-if node --import tsx test/devices/overrun.ts 2>/dev/null || ! grep -q use-after-poison "$shims"/report.*; then
+if node --import tsx test/devices/overrun.ts 2>/dev/null || ! grep -q 'WRITE of size' "$shims"/report.*; then
   echo "The sanitizer missed a write past the end of a buffer." >&2
   exit 1
 fi
