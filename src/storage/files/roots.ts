@@ -1,0 +1,80 @@
+/** The server's `--storage` roots, and each tenant's share of them. */
+
+import { invalid, quote } from "../../core/status.ts";
+import type { MemoryAccount } from "../../runtime/memory-account.ts";
+import { BlockCache, type BlockCacheOptions } from "./block-cache.ts";
+import type { FileSystem, Root } from "./file-system.ts";
+import { HttpsFileSystem } from "./https.ts";
+import { LocalFileSystem } from "./local.ts";
+import { MemoryFileSystem } from "./memory.ts";
+import { formatAddress, joinPaths, parseAddress, pathWithin } from "./uri.ts";
+import { type Mount, Volume } from "./volume.ts";
+
+/** `account` is that of the tenant who will use it. */
+export type Scheme = (root: Root, account: MemoryAccount) => FileSystem | Promise<FileSystem>;
+
+const builtIn: Readonly<Record<string, Scheme>> = {
+  file: ({ path }) => new LocalFileSystem(`/${path}`),
+  mem: (_, account) => new MemoryFileSystem(account),
+  https: (root) => new HttpsFileSystem(root),
+  // The SDK takes longer to load than the rest of the server.
+  s3: async (root) => new (await import("./s3.ts")).S3FileSystem(root),
+};
+
+export const builtInSchemes = Object.keys(builtIn);
+
+export interface StorageOptions {
+  readonly schemes?: Readonly<Record<string, Scheme>>;
+  readonly cache?: Partial<BlockCacheOptions>;
+}
+
+function parseRoot(text: string): Root {
+  const [, uri, query = ""] = /^([^?]*)(?:\?(.*))?$/s.exec(text.trim()) as RegExpExecArray;
+  const here = { scheme: "file", authority: "", path: process.cwd() };
+  return { ...parseAddress(uri, here), options: Object.fromEntries(new URLSearchParams(query)) };
+}
+
+const isShared = ({ options }: Root): boolean => "shared" in options;
+
+export class StorageRoots {
+  private readonly roots: readonly Root[];
+  private readonly schemes: Readonly<Record<string, Scheme>>;
+  private readonly cache: BlockCache;
+
+  constructor(uris: readonly string[], { schemes, cache }: StorageOptions = {}) {
+    this.roots = uris.map(parseRoot);
+    this.schemes = { ...schemes, ...builtIn };
+    this.cache = new BlockCache({ blockBytes: 1 << 20, mostBytes: 256 << 20, ...cache });
+    for (const root of this.roots) {
+      if (!Object.hasOwn(this.schemes, root.scheme))
+        throw invalid(
+          `no file system has the scheme ${quote(root.scheme)}; there are ${Object.keys(this.schemes).join(", ")}`,
+        );
+      const inside = this.roots.find(
+        (other) => other !== root && !isShared(other) && pathWithin(root, other) !== null,
+      );
+      if (inside)
+        throw invalid(
+          `the root ${formatAddress(inside)} lies inside ${formatAddress(root)}, which would show one tenant another's files`,
+        );
+    }
+  }
+
+  /**
+   * A named tenant has the folder of its name in each root, and can read shared roots whole. Make
+   * one for each tenant and keep it, since `mem://` lives in it.
+   */
+  volumeOf(tenant: string | null, account: MemoryAccount): Volume {
+    const mounts = this.roots.map((given): Mount => {
+      const whole = tenant === null || isShared(given);
+      const root = whole ? given : { ...given, path: joinPaths(given.path, tenant) };
+      let system: Promise<FileSystem> | undefined;
+      return {
+        root,
+        isReadOnly: isShared(given),
+        system: () => (system ??= Promise.resolve(this.schemes[root.scheme](root, account))),
+      };
+    });
+    return new Volume(mounts, this.cache);
+  }
+}

@@ -1,0 +1,181 @@
+/** `s3://`, on any compatible service. It uses only the calls that Google Cloud Storage also has. */
+
+import { type CompletedPart, S3, type S3ServiceException } from "@aws-sdk/client-s3";
+import { StatusError } from "../../core/status.ts";
+import {
+  type FileFacts,
+  type FileReader,
+  type FileSystem,
+  type FileWriter,
+  folder,
+  type Root,
+} from "./file-system.ts";
+import { errorOfStatus, fillFrom, rangeOf } from "./remote.ts";
+import { joinPaths } from "./uri.ts";
+
+/** An upload has at most 10,000 parts, so this allows a file of 156G. */
+const partBytes = 16 << 20;
+const silenceMs = 60_000;
+
+type ObjectName = { readonly Bucket: string; readonly Key: string };
+
+function translated(error: unknown): never {
+  if (error instanceof StatusError) throw error;
+  const { name, message, $metadata } = error as S3ServiceException;
+  if (name === "CredentialsProviderError") {
+    const advice =
+      "the server has no S3 credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
+    throw new StatusError("PERMISSION_DENIED", advice);
+  }
+  const status = $metadata?.httpStatusCode;
+  throw errorOfStatus(
+    status,
+    status ? `S3 answered ${status} (${name})` : `S3 cannot be reached: ${message || name}`,
+  );
+}
+
+/** An object appears whole when its upload is completed. A small one takes one request. */
+class Upload implements FileWriter {
+  private pending: Buffer[] = [];
+  private pendingBytes = 0;
+  private readonly parts: CompletedPart[] = [];
+  private id: string | undefined;
+
+  constructor(
+    private readonly client: S3,
+    private readonly name: ObjectName,
+  ) {}
+
+  async write(bytes: Uint8Array): Promise<void> {
+    for (let at = 0; at < bytes.length; ) {
+      if (this.pendingBytes === partBytes) await this.sendPart().catch(translated);
+      const piece = Buffer.from(bytes.subarray(at, at + partBytes - this.pendingBytes));
+      this.pending.push(piece);
+      this.pendingBytes += piece.length;
+      at += piece.length;
+    }
+  }
+
+  async commit(): Promise<void> {
+    const { client, name, parts } = this;
+    if (!this.id)
+      return void (await client.putObject({ ...name, Body: this.take() }).catch(translated));
+    await this.sendPart().catch(translated);
+    const upload = { ...name, UploadId: this.id, MultipartUpload: { Parts: parts } };
+    await client.completeMultipartUpload(upload).catch(translated);
+    this.id = undefined;
+  }
+
+  async abandon(): Promise<void> {
+    if (this.id)
+      await this.client.abortMultipartUpload({ ...this.name, UploadId: this.id }).catch(() => {});
+  }
+
+  private async sendPart(): Promise<void> {
+    const { client, name, parts } = this;
+    this.id ??= (await client.createMultipartUpload(name)).UploadId;
+    const PartNumber = parts.length + 1;
+    const { ETag } = await client.uploadPart({
+      ...name,
+      UploadId: this.id,
+      PartNumber,
+      Body: this.take(),
+    });
+    parts.push({ PartNumber, ETag });
+  }
+
+  private take(): Buffer {
+    const joined = Buffer.concat(this.pending);
+    [this.pending, this.pendingBytes] = [[], 0];
+    return joined;
+  }
+}
+
+export class S3FileSystem implements FileSystem {
+  readonly isRemote = true;
+  private readonly client: S3;
+
+  constructor(private readonly root: Root) {
+    const { AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, AWS_REGION, AWS_DEFAULT_REGION } = process.env;
+    // It warns that its later versions will drop Node 20, which cannot matter to a pinned one.
+    process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
+    const endpoint = root.options.endpoint ?? AWS_ENDPOINT_URL_S3 ?? AWS_ENDPOINT_URL;
+    this.client = new S3({
+      endpoint,
+      region: root.options.region ?? AWS_REGION ?? AWS_DEFAULT_REGION ?? (endpoint && "us-east-1"),
+      forcePathStyle: endpoint !== undefined,
+      // Most other services refuse the checksum headers that the SDK adds by default.
+      requestChecksumCalculation: "WHEN_REQUIRED",
+      responseChecksumValidation: "WHEN_REQUIRED",
+      requestHandler: { connectionTimeout: silenceMs, socketTimeout: silenceMs },
+    });
+  }
+
+  async stat(path: string): Promise<FileFacts | null> {
+    const head = await this.client.headObject(this.nameOf(path)).catch(translated).catch(orNull);
+    if (head?.ContentLength)
+      return { kind: "file", size: head.ContentLength, signature: head.ETag ?? "" };
+    // Some services answer for a folder as for an empty object.
+    if ((await this.list(path, 1)).length > 0) return folder;
+    return head ? { kind: "file", size: 0, signature: head.ETag ?? "" } : null;
+  }
+
+  async open(path: string, { size, signature }: FileFacts): Promise<FileReader> {
+    const read = async (offset: number, into: Uint8Array) => {
+      const part = {
+        ...this.nameOf(path),
+        Range: rangeOf(offset, into),
+        IfMatch: signature || undefined,
+      };
+      const { Body } = await this.client.getObject(part).catch(translated);
+      await fillFrom(Body as AsyncIterable<Uint8Array>, into).catch(translated);
+    };
+    return { size, signature, read, close: async () => {} };
+  }
+
+  async list(path: string, enough = Infinity): Promise<string[]> {
+    const { Bucket, Key } = this.nameOf(path);
+    const Prefix = Key && `${Key}/`;
+    const names = new Set<string>();
+    let ContinuationToken: string | undefined;
+    do {
+      const request = {
+        Bucket,
+        Prefix,
+        Delimiter: "/",
+        ContinuationToken,
+        MaxKeys: Math.min(1000, enough + 1),
+      };
+      const page = await this.client.listObjectsV2(request).catch(translated);
+      const keys = [
+        ...(page.Contents ?? []).map((file) => file.Key),
+        ...(page.CommonPrefixes ?? []).map((each) => each.Prefix),
+      ];
+      for (const key of keys) names.add(key?.slice(Prefix.length).replace(/\/$/, "") ?? "");
+      names.delete("");
+      ContinuationToken = page.NextContinuationToken;
+    } while (ContinuationToken && names.size < enough);
+    return [...names];
+  }
+
+  async create(path: string): Promise<FileWriter> {
+    return new Upload(this.client, this.nameOf(path));
+  }
+
+  /** Consoles mark a folder with an empty object. */
+  async remove(path: string, kind: FileFacts["kind"]): Promise<void> {
+    const { Bucket, Key } = this.nameOf(path);
+    await this.client
+      .deleteObject({ Bucket, Key: kind === "folder" ? `${Key}/` : Key })
+      .catch(translated);
+  }
+
+  private nameOf(path: string): ObjectName {
+    return { Bucket: this.root.authority, Key: joinPaths(this.root.path, path) };
+  }
+}
+
+function orNull(error: StatusError): null {
+  if (error.code === "NOT_FOUND") return null;
+  throw error;
+}
