@@ -31,6 +31,9 @@ interface ServeFlags extends DeviceFlags, Policies, TlsFlags, Partial<Limits> {
   readonly corsOrigin?: string[];
   readonly tokensFile?: string;
   readonly drainTimeout: number;
+  readonly storage?: string[];
+  readonly storageCache?: number;
+  readonly storageStaleness?: number;
   readonly plugin?: string[];
   readonly disablePass?: PassName[];
   readonly logLevel: string;
@@ -102,6 +105,16 @@ export function serveCommand(): Command {
     flag("--drain-timeout <seconds>", "how long busy sessions may go on after SIGTERM")
       .default(20)
       .argParser(wholeNumber(0, 86_400)),
+    flag("--storage <uri>", "a folder or URI that clients may use; repeatable").argParser(
+      commaList,
+    ),
+    flag("--storage-cache <size>", "memory for blocks of remote files (default: 256M)").argParser(
+      byteSize,
+    ),
+    flag(
+      "--storage-staleness <seconds>",
+      "drop cached blocks of this age (default: never)",
+    ).argParser(wholeNumber(0, 1e9)),
     flag("--plugin <file>", "load a JavaScript plugin; repeatable").argParser(commaList),
     flag(
       "--disable-pass <name>",

@@ -1,5 +1,6 @@
 /** The package's entry point: the TypeScript client, and a runtime for it in this process. */
 
+import { pathToFileURL } from "node:url";
 import type { Session as ClientSession } from "#client/node";
 import { optionsOf } from "#client/options";
 import { openSession } from "#client/session";
@@ -7,6 +8,7 @@ import { parseByteSize } from "../core/byte-size.ts";
 import { attributed } from "../core/status.ts";
 import { CpuDevice } from "../devices/cpu/device.ts";
 import * as attr from "../ops/attrs.ts";
+import { StorageRoots } from "../storage/files/roots.ts";
 import "../ops/index.ts";
 import { backendsBeside } from "../devices/backends.ts";
 import { DeviceSet } from "../runtime/device-set.ts";
@@ -62,7 +64,8 @@ export async function embed(options: EmbedOptions = {}): Promise<ClientSession> 
       placer: new Placer(devices),
     });
     const warn = (error: unknown) => process.emitWarning(error as Error);
-    const session = new Session(new SessionState(eager), warn);
+    const files = new StorageRoots([pathToFileURL(".").href]).volumeOf(null, eager.account);
+    const session = new Session(new SessionState(eager, files), warn);
     return openSession(new LocalLink(session), defaultFloat);
   });
 }

@@ -16,6 +16,7 @@ import { Optimizer, type PassName } from "../graph/optimizer.ts";
 import { DeviceSet } from "../runtime/device-set.ts";
 import type { Policies } from "../runtime/placer.ts";
 import { type Fusion, PlanCache } from "../runtime/plan-cache.ts";
+import { StorageRoots } from "../storage/files/roots.ts";
 import { allowOrigins } from "./cors.ts";
 import { referenceRoutes } from "./docs/reference.ts";
 import { type Limits, limitsFrom, mostBodyBytes } from "./limits.ts";
@@ -55,6 +56,11 @@ export interface AppOptions extends Policies, GateOptions, Partial<Limits> {
   readonly token?: string;
   /** In place of `token`. */
   readonly tokens?: Tokens;
+  /** If set, each tenant has a folder of its own in each storage root. */
+  readonly tokensFile?: string;
+  readonly storage?: readonly string[];
+  readonly storageCache?: number;
+  readonly storageStaleness?: number;
   readonly certificate?: Certificate;
   readonly fusion?: Fusion;
   readonly disablePass?: readonly PassName[];
@@ -95,7 +101,12 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
   });
   app.addHook("onClose", async () => options.plugins?.close());
   const limits = limitsFrom(options);
-  const tenants = new Tenants(limits);
+  const roots = new StorageRoots(options.storage ?? [], {
+    schemes: options.plugins?.schemes,
+    cache: { mostBytes: options.storageCache, staleSeconds: options.storageStaleness },
+  });
+  const folderOf = (tenant: string) => (options.tokensFile === undefined ? null : tenant);
+  const tenants = new Tenants(limits, (name, account) => roots.volumeOf(folderOf(name), account));
   const activity = new Activity();
   const devices = new DeviceSet(plans, options.backends);
   if (options.device !== undefined) devices.preferred = await devices.resolve(options.device);

@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 import subprocess
+from pathlib import Path
 
 from ._errors import UnavailableError
 
@@ -22,9 +23,10 @@ def private_server() -> tuple[str, str]:
             "or put the `tensorwire` command on PATH so that one can be started"
         )
     token = secrets.token_urlsafe()
+    defaults = {"TENSORWIRE_LOG_LEVEL": "warn", "TENSORWIRE_STORAGE": Path.cwd().as_uri()}
     process = subprocess.Popen(
         [command, "serve", "--host", "127.0.0.1", "--port", "0", "--exit-with-stdin"],
-        env={"TENSORWIRE_LOG_LEVEL": "warn", **os.environ, "TENSORWIRE_TOKEN": token},
+        env={**defaults, **os.environ, "TENSORWIRE_TOKEN": token},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

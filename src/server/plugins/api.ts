@@ -3,11 +3,22 @@
 import type { DType } from "../../core/dtype.ts";
 import type { Scalar } from "../../core/scalar.ts";
 import type { PassName } from "../../graph/optimizer.ts";
+import type {
+  FileFacts,
+  FileReader,
+  FileSystem,
+  FileWriter,
+  Root,
+} from "../../storage/files/file-system.ts";
 
 /** The default export of a plugin file. It is called once, before the server listens. */
 export type Plugin = (host: PluginHost) => void | Promise<void>;
 
+export type { FileFacts, FileReader, FileSystem, FileWriter, Root };
+
 export interface PluginHost {
+  /** `open` is called once for each tenant that uses a `--storage` root of this scheme. */
+  registerFileSystem(scheme: string, open: (root: Root) => FileSystem | Promise<FileSystem>): void;
   registerOptimizer<State = undefined>(optimizer: GraphOptimizer<State>): void;
 }
 

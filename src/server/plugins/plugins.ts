@@ -4,11 +4,13 @@ import { basename } from "node:path";
 import { pathToFileURL } from "node:url";
 import { StatusError } from "../../core/status.ts";
 import type { OutsidePass } from "../../graph/optimizer.ts";
+import { builtInSchemes, type Scheme } from "../../storage/files/roots.ts";
 import type { GraphOptimizer, Plugin } from "./api.ts";
 import { asPass, checkOptimizer } from "./optimizers.ts";
 
 export class Plugins {
   readonly passes: OutsidePass[] = [];
+  readonly schemes: Record<string, Scheme> = {};
   private readonly endings: (() => void | Promise<void>)[] = [];
 
   static async load(files: readonly string[]): Promise<Plugins> {
@@ -28,6 +30,13 @@ export class Plugins {
     if (typeof plugin !== "function") throw new Error("its default export must be a function");
     const optimizers: GraphOptimizer<unknown>[] = [];
     await plugin({
+      registerFileSystem: (scheme, open) => {
+        if (!/^[a-z][a-z0-9+.-]*$/.test(scheme) || typeof open !== "function")
+          throw new Error("a file system needs a scheme in lower case, and a function");
+        if ([...builtInSchemes, ...Object.keys(this.schemes)].includes(scheme))
+          throw new Error(`${scheme}:// already has a file system`);
+        this.schemes[scheme] = (root) => open(root);
+      },
       registerOptimizer(optimizer) {
         checkOptimizer(optimizer);
         optimizers.push(optimizer);

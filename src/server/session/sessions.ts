@@ -81,7 +81,7 @@ export class Sessions {
     tenant.sessions.take();
     const log = this.log.child({ tenant: tenant.name, session: id });
     const context = this.newContext(tenant, settings.defaultFloat, settings);
-    const state = new SessionState(context, tenant.handles, this.limits.maxGraphOps);
+    const state = new SessionState(context, tenant.files, tenant.handles, this.limits.maxGraphOps);
     const session = new Session(state, (err) => log.error({ err }, "internal error"));
     const timer = setTimeout(() => {
       if (lease.sockets.some((socket) => !socket.destroyed)) timer.refresh();

@@ -8,6 +8,7 @@ import { byteSize, type KnownSpec } from "../../core/spec.ts";
 import { invalid, quote, StatusError } from "../../core/status.ts";
 import { Tensor } from "../../ops/context.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
+import type { Volume } from "../../storage/files/volume.ts";
 import {
   handleQuota,
   limitsFrom,
@@ -50,6 +51,7 @@ export class SessionState {
 
   constructor(
     readonly eager: EagerContext,
+    readonly files: Volume,
     private readonly handles: Quota = handleQuota(limitsFrom().maxHandles),
     readonly mostGraphOps = limitsFrom().maxGraphOps,
   ) {

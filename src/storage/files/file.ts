@@ -1,6 +1,6 @@
 /** An open file, as the formats read it. */
 
-import { StatusError } from "../../core/status.ts";
+import { type StatusCode, StatusError, statusCodes } from "../../core/status.ts";
 import type { BlockCache } from "./block-cache.ts";
 import type { FileReader } from "./file-system.ts";
 
@@ -11,7 +11,13 @@ const longestCachedRead = 4 << 20;
 export const naming =
   (uri: string) =>
   (error: unknown): never => {
-    throw error instanceof StatusError ? error.within(uri) : error;
+    if (error instanceof StatusError) throw error.within(uri);
+    // A plugin cannot make a status error, but can give its own a `code`.
+    const { code, message } = Object(error) as { code?: StatusCode; message?: string };
+    throw new StatusError(
+      code && statusCodes.includes(code) ? code : "UNAVAILABLE",
+      `${uri}: ${message ?? error}`,
+    );
   };
 
 export class OpenFile {

@@ -44,7 +44,11 @@ export class StorageRoots {
   constructor(uris: readonly string[], { schemes, cache }: StorageOptions = {}) {
     this.roots = uris.map(parseRoot);
     this.schemes = { ...schemes, ...builtIn };
-    this.cache = new BlockCache({ blockBytes: 1 << 20, mostBytes: 256 << 20, ...cache });
+    this.cache = new BlockCache({
+      blockBytes: 1 << 20,
+      ...cache,
+      mostBytes: cache?.mostBytes ?? 256 << 20,
+    });
     for (const root of this.roots) {
       if (!Object.hasOwn(this.schemes, root.scheme))
         throw invalid(
