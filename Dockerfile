@@ -27,13 +27,15 @@ COPY --from=build /app/dist /app/dist
 
 USER 10001
 WORKDIR /home/tensorwire
+# Beyond loopback the server needs a token, so run it with TENSORWIRE_TOKEN or TENSORWIRE_TOKENS_FILE.
 ENV HOME=/home/tensorwire TENSORWIRE_HOST=0.0.0.0 TENSORWIRE_PORT=7420
 # Proves the compiler, and leaves the float32 kernels ready for CPUs like the one that builds.
 RUN tensorwire doctor
 
 EXPOSE 7420
+# The certificate, if there is one, is not for this address.
 HEALTHCHECK --interval=30s --timeout=10s --start-period=30s \
-  CMD ["node", "--eval", "fetch(`http://127.0.0.1:${process.env.TENSORWIRE_PORT}/healthz`).then((reply) => process.exit(reply.ok ? 0 : 1))"]
+  CMD ["node", "--eval", "const { TENSORWIRE_PORT: port, TENSORWIRE_TLS_CERT: tls } = process.env; require(tls ? 'https' : 'http').get({ host: '127.0.0.1', port, path: '/healthz', rejectUnauthorized: false }, (reply) => process.exit(reply.statusCode === 200 ? 0 : 1))"]
 ENTRYPOINT ["tensorwire"]
 CMD ["serve"]
 

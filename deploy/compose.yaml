@@ -7,7 +7,7 @@ services:
     environment:
       TENSORWIRE_TOKEN: ${TENSORWIRE_TOKEN:?choose a token and set TENSORWIRE_TOKEN}
     ports:
-      # There is no TLS, so only this machine is let in until you say otherwise.
+      # TLS is not set up here, so only this machine is let in until you say otherwise.
       - 127.0.0.1:7420:7420
     volumes:
       - kernels:/home/tensorwire/.cache
@@ -16,6 +16,8 @@ services:
     read_only: true
     cap_drop: [ALL]
     security_opt: [no-new-privileges:true]
+    # Longer than the server's --drain-timeout.
+    stop_grace_period: 30s
     restart: unless-stopped
 
 volumes:

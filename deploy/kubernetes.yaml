@@ -53,7 +53,7 @@ spec:
             periodSeconds: 1
             failureThreshold: 60
           readinessProbe:
-            httpGet: { path: /healthz, port: http }
+            httpGet: { path: /readyz, port: http }
             timeoutSeconds: 5
           livenessProbe:
             httpGet: { path: /healthz, port: http }

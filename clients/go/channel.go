@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -36,6 +37,8 @@ type command struct {
 	answered chan struct{}
 	// abandoned says that the caller stopped waiting, so its error is left for Sync.
 	abandoned bool
+	// cancelled says that the command's work is to be stopped.
+	cancelled bool
 }
 
 // batch is a request that is sent until it is answered. The server runs it once.
@@ -76,6 +79,9 @@ type channel struct {
 	sequence   int64
 	roundTrips int64
 	outage     *outage
+	waiters    int
+	// cancelling has a channel for each cancel on its way, which is closed once it is answered.
+	cancelling []chan struct{}
 
 	// unreported has errors that no call has returned yet.
 	unreported []error
@@ -134,6 +140,7 @@ func (c *channel) ask(ctx context.Context, cmd *command) ([]byte, error) {
 	cmd.answered = make(chan struct{})
 	c.flush(cmd)
 	outage := c.outage
+	c.waiters++
 	c.Unlock()
 	select {
 	case <-cmd.answered:
@@ -142,13 +149,39 @@ func (c *channel) ask(ctx context.Context, cmd *command) ([]byte, error) {
 	case <-c.alive.Done():
 	}
 	c.Lock()
+	c.waiters--
 	select {
 	case <-cmd.answered:
 		return value, cmd.err
 	default:
 		cmd.abandoned = true
+		if ctx.Err() != nil && c.waiters == 0 {
+			c.cancel()
+		}
 		return nil, cmp.Or(c.interruption(ctx), outage.err)
 	}
+}
+
+// cancel stops the work of all that has been sent or is due.
+func (c *channel) cancel() {
+	doomed := c.queue[:c.due]
+	if c.unanswered != nil {
+		doomed = slices.Concat(doomed, c.unanswered.commands)
+	}
+	for _, cmd := range doomed {
+		cmd.cancelled = true
+	}
+	answered, stop := make(chan struct{}), c.cancelRequest()
+	c.cancelling = append(c.cancelling, answered)
+	go func() {
+		defer close(answered)
+		// If this one is lost, the batch is unanswered too, and is cancelled before it is sent again.
+		_, _ = c.transport.repeat(c.alive, stop)
+	}()
+}
+
+func (c *channel) cancelRequest() request {
+	return request{method: "POST", path: fmt.Sprintf("%s/cancel?sequence=%d", c.path, c.sequence)}
 }
 
 func (c *channel) interruption(ctx context.Context) error {
@@ -169,7 +202,7 @@ func (c *channel) sendDue() {
 		err = c.sendBatch()
 	}
 	c.sending = false
-	if errors.Is(err, ErrUnavailable) {
+	if isPassing(err) {
 		// The batch is kept, so the session goes on if the server comes back.
 		c.outage.err = err
 		close(c.outage.began)
@@ -181,16 +214,31 @@ func (c *channel) sendDue() {
 }
 
 func (c *channel) sendBatch() (err error) {
+	// A cancel that came after the next batch would be ignored.
+	for len(c.cancelling) > 0 {
+		answered := c.cancelling[0]
+		c.cancelling = c.cancelling[1:]
+		c.Unlock()
+		<-answered
+		c.Lock()
+	}
 	if c.unanswered == nil {
 		if c.unanswered, err = c.takeBatch(); err != nil {
 			return err
 		}
 	}
 	b := c.unanswered
+	isCancelled, stop := b.commands[0].cancelled, c.cancelRequest()
 	c.Unlock()
-	reply, err := c.transport.repeat(c.alive, b.request)
+	var reply []byte
+	if isCancelled {
+		_, err = c.transport.repeat(c.alive, stop)
+	}
+	if err == nil {
+		reply, err = c.transport.repeat(c.alive, b.request)
+	}
 	c.Lock()
-	if err != nil && (!b.request.raw || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrSessionLost)) {
+	if err != nil && (!b.request.raw || isPassing(err) || errors.Is(err, ErrSessionLost)) {
 		return err
 	}
 	c.unanswered = nil
@@ -211,7 +259,7 @@ func (c *channel) takeBatch() (*batch, error) {
 	var fields [][]any
 	for size := 0; c.due > 0 && len(b.commands) < 2*fullAtCommands && size < fullAtBytes; {
 		cmd := c.queue[0]
-		if cmd.stream != nil && len(b.commands) > 0 {
+		if len(b.commands) > 0 && (cmd.stream != nil || cmd.cancelled != b.commands[0].cancelled) {
 			break
 		}
 		c.queue[0], c.queue, c.due = nil, c.queue[1:], c.due-1
@@ -294,7 +342,9 @@ func (c *channel) fail(cmd *command, err error) {
 	}
 	cmd.err = err
 	isAsked := cmd.answered != nil
-	if isOwn && (!isAsked || cmd.abandoned) && len(c.unreported) < mostUnreported {
+	// The user has seen the end of the context that a cancel comes from.
+	isNews := !cmd.cancelled || !errors.Is(err, ErrCancelled)
+	if isOwn && isNews && (!isAsked || cmd.abandoned) && len(c.unreported) < mostUnreported {
 		c.unreported = append(c.unreported, err)
 	}
 	if isAsked {

@@ -11,7 +11,9 @@ type Error struct {
 	// Code is one of TensorFlow's status codes, such as "INVALID_ARGUMENT".
 	Code string `msgpack:"code"`
 	// Reason may narrow the code, as "dtype" does.
-	Reason  string `msgpack:"reason"`
+	Reason string `msgpack:"reason"`
+	// Ending may say why a session was lost: "closed", "expired" or "restarted".
+	Ending  string `msgpack:"ending"`
 	Message string `msgpack:"message"`
 	cause   error
 }
@@ -22,6 +24,7 @@ var (
 	ErrOutOfRange         error = &Error{Code: "OUT_OF_RANGE"}
 	ErrFailedPrecondition error = &Error{Code: "FAILED_PRECONDITION"}
 	ErrUnauthenticated    error = &Error{Code: "UNAUTHENTICATED"}
+	ErrPermissionDenied   error = &Error{Code: "PERMISSION_DENIED"}
 	ErrNotFound           error = &Error{Code: "NOT_FOUND"}
 	ErrAlreadyExists      error = &Error{Code: "ALREADY_EXISTS"}
 	ErrResourceExhausted  error = &Error{Code: "RESOURCE_EXHAUSTED"}
@@ -40,6 +43,13 @@ var (
 	ErrNoGradient  error = &Error{Code: "FAILED_PRECONDITION", Reason: "no_gradient"}
 	ErrMemoryLimit error = &Error{Code: "RESOURCE_EXHAUSTED", Reason: "memory_limit"}
 	ErrSessionLost error = &Error{Code: "NOT_FOUND", Reason: "session_lost"}
+	ErrOverloaded  error = &Error{Code: "RESOURCE_EXHAUSTED", Reason: "overloaded"}
+)
+
+// Ways to lose a session. An error that matches one of these also matches [ErrSessionLost].
+var (
+	ErrSessionExpired  error = &Error{Code: "NOT_FOUND", Reason: "session_lost", Ending: "expired"}
+	ErrServerRestarted error = &Error{Code: "NOT_FOUND", Reason: "session_lost", Ending: "restarted"}
 )
 
 func (e *Error) Error() string {
@@ -49,10 +59,11 @@ func (e *Error) Error() string {
 	return "tensorwire: " + e.Message
 }
 
-// Is reports whether e has the code of target, and its reason if it has one.
+// Is reports whether e has the code of target, and its reason and ending if it has them.
 func (e *Error) Is(target error) bool {
 	kind, ok := target.(*Error)
-	return ok && kind.Code == e.Code && (kind.Reason == "" || kind.Reason == e.Reason)
+	return ok && kind.Code == e.Code && (kind.Reason == "" || kind.Reason == e.Reason) &&
+		(kind.Ending == "" || kind.Ending == e.Ending)
 }
 
 // Unwrap gives the network's error behind an [ErrUnavailable].

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"os"
@@ -15,6 +17,8 @@ const (
 	protocol     = 1
 	defaultURL   = "http://127.0.0.1:7420"
 	longestClose = 5 * time.Second
+	// Two renewals in a row can then be lost.
+	renewalsPerLease = 3
 )
 
 // Config says how to connect. Every field may be left out.
@@ -25,8 +29,10 @@ type Config struct {
 	Token string
 	// DefaultFloat is the dtype of plain floats and of integer division; by default, Float32.
 	DefaultFloat DType
-	// Lease is the silence after which the server ends the session; by default, 30 minutes.
+	// Lease is how long the session outlives this program's last word; by default, 30 minutes.
 	Lease time.Duration
+	// RetryFor is how long to keep trying a server that is out of reach or overloaded; by default, 10 s.
+	RetryFor time.Duration
 	// Copies is for an input on another device than its op: "silent" by default, "warn" or "refuse".
 	Copies string
 	// Fallback is for an op or dtype that its device lacks: "cpu" by default, or "refuse".
@@ -59,11 +65,14 @@ func Connect(ctx context.Context, config Config) (*Session, error) {
 		cmp.Or(setting(config.URL, "TENSORWIRE_URL"), defaultURL),
 		setting(config.Token, "TENSORWIRE_TOKEN"),
 		cmp.Or(config.HTTPClient, http.DefaultClient),
+		cmp.Or(config.RetryFor, 10*time.Second),
 	)
 	if err != nil {
 		return nil, err
 	}
 	fields := map[string]any{"protocols": []int{protocol}, "default_float": cmp.Or(config.DefaultFloat, Float32)}
+	// The key makes a second attempt give the session of the first.
+	fields["key"] = fmt.Sprintf("%x-%x", rand.Uint64(), rand.Uint64())
 	if config.Lease != 0 {
 		fields["lease"] = config.Lease.Seconds()
 	}
@@ -76,19 +85,40 @@ func Connect(ctx context.Context, config Config) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	reply, err := transport.send(ctx, request{method: "POST", path: "/v1/sessions", body: body})
+	reply, err := transport.repeat(ctx, request{method: "POST", path: "/v1/sessions", body: body, brief: true})
 	if err != nil {
 		return nil, err
 	}
 	var opened struct {
-		Session string `msgpack:"session"`
-		Slots   int    `msgpack:"prepared_slots"`
+		Session string  `msgpack:"session"`
+		Lease   float64 `msgpack:"lease"`
+		Slots   int     `msgpack:"prepared_slots"`
 	}
 	if err := decode(reply, &opened); err != nil {
 		return nil, err
 	}
 	channel := newChannel(transport, "/v1/sessions/"+url.PathEscape(opened.Session), opened.Slots)
+	go channel.keepAlive(time.Duration(opened.Lease * float64(time.Second)))
 	return &Session{&Scope{channel: channel}}, nil
+}
+
+// keepAlive renews the lease until the session ends.
+func (c *channel) keepAlive(lease time.Duration) {
+	ticker := time.NewTicker(max(lease/renewalsPerLease, 50*time.Millisecond))
+	defer ticker.Stop()
+	for {
+		select {
+		case <-c.alive.Done():
+			return
+		case <-ticker.C:
+		}
+		ctx, cancel := context.WithTimeout(c.alive, longWait)
+		_, err := c.transport.repeat(ctx, request{method: "POST", path: c.path + "/lease", brief: true})
+		cancel()
+		if errors.Is(err, ErrSessionLost) {
+			return
+		}
+	}
 }
 
 // Sync waits for all queued work, and returns an error that no other call has returned.
@@ -142,7 +172,7 @@ func (s *Session) Close() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), longestClose)
 	defer cancel()
-	_, err := c.transport.send(ctx, request{method: "DELETE", path: c.path})
+	_, err := c.transport.repeat(ctx, request{method: "DELETE", path: c.path, brief: true})
 	if errors.Is(err, ErrSessionLost) {
 		return nil
 	}

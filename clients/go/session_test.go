@@ -84,13 +84,15 @@ func TestALostReplyRunsOnce(t *testing.T) {
 
 func TestASessionOutlastsAnOutage(t *testing.T) {
 	var down atomic.Bool
-	s := openAt(t, proxy(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+	address := proxy(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		if down.Load() {
 			w.WriteHeader(http.StatusBadGateway)
 		} else {
 			server.ServeHTTP(w, r)
 		}
-	}))
+	})
+	s := must(tw.Connect(ctx, tw.Config{URL: address, RetryFor: 200 * time.Millisecond}))
+	defer s.Close()
 	down.Store(true)
 	x := s.Add(vector(s.Scope, 1), 1)
 	expectError(t, readError(x), tw.ErrUnavailable, "502")
@@ -98,7 +100,26 @@ func TestASessionOutlastsAnOutage(t *testing.T) {
 	expectFloats(t, x, 2)
 }
 
-func TestAContextEndsTheWaitButNotTheWork(t *testing.T) {
+func TestAContextStopsTheWork(t *testing.T) {
+	s := open(t)
+	kept := must(s.Variable(ctx, vector(s.Scope, 5)))
+	expectNoErrors(t, s)
+	// Minutes of work.
+	x := s.Zeros([]int{2048, 2048})
+	for range 2000 {
+		x = s.Matmul(x, x)
+	}
+	s.Assign(kept, s.Add(kept, s.Sum(x)))
+	short, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+	defer cancel()
+	_, err := tw.Read[float32](short, kept)
+	expectError(t, err, context.DeadlineExceeded)
+	expectError(t, readError(kept), tw.ErrCancelled, "left as they were")
+	expectFloats(t, kept, 5)
+	expectNoErrors(t, s)
+}
+
+func TestAContextStopsWorkThatWasHeldUp(t *testing.T) {
 	release := make(chan struct{})
 	s := openAt(t, proxy(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		if strings.HasSuffix(r.URL.Path, "/batches") {
@@ -106,23 +127,24 @@ func TestAContextEndsTheWaitButNotTheWork(t *testing.T) {
 		}
 		server.ServeHTTP(w, r)
 	}))
-	count := must(s.Variable(ctx, vector(s.Scope, 0)))
+	var results []*tw.Tensor
 	for range 2 {
-		s.Assign(count, s.Add(count, 1))
-		short, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
-		_, err := tw.Read[float32](short, count)
+		results = append(results, s.Exp(vector(s.Scope, 0)))
+		short, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+		expectError(t, s.Sync(short), context.DeadlineExceeded)
 		cancel()
-		expectError(t, err, context.DeadlineExceeded)
 	}
-	// The server tells only one read of a failed step, and nobody waits for this one.
-	s.Assign(count, s.Take(count, tw.FromSlice(s.Scope, []int64{5})))
-	short, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
-	defer cancel()
-	_, err := tw.Read[float32](short, count)
-	expectError(t, err, context.DeadlineExceeded)
+	later := s.Exp(vector(s.Scope, 0))
 	close(release)
-	expectError(t, s.Sync(ctx), tw.ErrOutOfRange, "left as they were")
-	expectFloats(t, count, 2)
+	expectFloats(t, later, 1)
+	expectError(t, readError(results[1]), tw.ErrCancelled)
+}
+
+func TestAnIdleSessionRenewsItsLease(t *testing.T) {
+	s := must(tw.Connect(ctx, tw.Config{URL: serverURL(t), Lease: time.Second}))
+	defer s.Close()
+	time.Sleep(1300 * time.Millisecond)
+	expectNoErrors(t, s)
 }
 
 func TestASessionThatHasEnded(t *testing.T) {
@@ -139,7 +161,7 @@ func TestASessionThatHasEnded(t *testing.T) {
 		time.Sleep(200 * time.Millisecond)
 		err = s.Sync(ctx)
 	}
-	expectError(t, err, tw.ErrSessionLost)
+	expectError(t, err, tw.ErrSessionExpired)
 	expectError(t, readError(vector(s.Scope, 1)), tw.ErrSessionLost)
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -20,14 +21,22 @@ const (
 	bytesType   = "application/octet-stream"
 )
 
-// The first retry is for a connection that the server closed while it sat idle.
-var retryPauses = []time.Duration{0, 100 * time.Millisecond, 400 * time.Millisecond, time.Second}
+const (
+	firstPause = 2 * time.Millisecond
+	// longestPause is also the server's Retry-After.
+	longestPause = time.Second
+	// A connection that lasted this long was cut for its silence, as proxies do, and is no outage.
+	longWait = 20 * time.Second
+	// A wrong address should fail sooner than a session that has work to lose.
+	retryBrieflyFor = time.Second
+)
 
 // transport makes HTTP requests, and turns their failures into an [Error].
 type transport struct {
-	client *http.Client
-	base   *url.URL
-	token  string
+	client   *http.Client
+	base     *url.URL
+	token    string
+	retryFor time.Duration
 }
 
 type request struct {
@@ -35,9 +44,11 @@ type request struct {
 	body         []byte
 	// raw says that the body, or else the reply, is a tensor's bytes.
 	raw bool
+	// brief caps the retries at retryBrieflyFor.
+	brief bool
 }
 
-func newTransport(address, token string, client *http.Client) (*transport, error) {
+func newTransport(address, token string, client *http.Client, retryFor time.Duration) (*transport, error) {
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
 	}
@@ -48,24 +59,46 @@ func newTransport(address, token string, client *http.Client) (*transport, error
 	if strings.ContainsFunc(token, unicode.IsControl) {
 		return nil, errorf(ErrInvalidArgument, "the token must be one line of printable text")
 	}
-	return &transport{client, base, token}, nil
+	return &transport{client, base, token, retryFor}, nil
 }
 
 // repeat sends a request that is safe to send twice, until the server answers or seems gone.
 func (t *transport) repeat(ctx context.Context, r request) ([]byte, error) {
-	reply, err := t.send(ctx, r)
-	for _, pause := range retryPauses {
-		if !errors.Is(err, ErrUnavailable) {
-			break
+	patience := t.retryFor
+	if r.brief {
+		patience = min(patience, retryBrieflyFor)
+	}
+	var pause time.Duration
+	var failingSince time.Time
+	for {
+		start := time.Now()
+		reply, err := t.send(ctx, r)
+		if !isPassing(err) {
+			return reply, err
+		}
+		var network *net.OpError
+		neverConnected := errors.As(err, &network) && network.Op == "dial"
+		if failingSince.IsZero() || (time.Since(start) > longWait && !neverConnected) {
+			pause, failingSince = 0, time.Now()
+		}
+		if errors.Is(err, ErrOverloaded) {
+			pause = longestPause
+		}
+		if time.Since(failingSince)+pause >= patience {
+			return nil, err
 		}
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		case <-time.After(pause):
 		}
-		reply, err = t.send(ctx, r)
+		pause = min(max(2*pause, firstPause), longestPause)
 	}
-	return reply, err
+}
+
+// isPassing reports whether the same request may succeed later.
+func isPassing(err error) bool {
+	return errors.Is(err, ErrUnavailable) || errors.Is(err, ErrOverloaded)
 }
 
 func (t *transport) send(ctx context.Context, r request) ([]byte, error) {

@@ -51,6 +51,10 @@ export class LocalLink implements Link {
     });
   }
 
+  cancel(sequence: number): Promise<void> {
+    return withClientErrors(() => this.session.cancel(sequence));
+  }
+
   close(): Promise<void> {
     return this.session.close();
   }

@@ -15,8 +15,8 @@ const app = await buildApp(device, {
 export const url = await app.listen({ host: "127.0.0.1", port: 0 });
 after(() => app.close());
 
-export async function open(t, at = url) {
-  const session = await tw.connect(at, { token });
+export async function open(t, at = url, options = {}) {
+  const session = await tw.connect(at, { token, ...options });
   t.after(() => session.close());
   return session;
 }

@@ -226,12 +226,13 @@ test("a batch whose reply is lost runs once, even after the retries give out", a
     if (losses-- > 0) response.destroy();
     else reply();
   });
-  await open(t, flaky.url);
+  await open(t, flaky.url, { retryFor: 1 });
   const count = new tw.Variable(0);
   losses = 2;
   assert.equal(await count.assignAdd(1).item(), 1);
-  losses = 4;
+  losses = Infinity;
   await assert.rejects(count.assignAdd(1).item(), { code: "UNAVAILABLE" });
+  losses = 0;
   assert.equal(await count.item(), 2);
 });
 
@@ -246,7 +247,7 @@ test("a signal stops a wait, and the session goes on", async (t) => {
   const y = tw.add(tw.asarray(1), 1);
   await assert.rejects(y.item({ signal: AbortSignal.timeout(20) }), { name: "TimeoutError" });
   release();
-  assert.equal(await y.item(), 2);
+  assert.equal(await tw.add(tw.asarray(1), 1).item(), 2);
   await assert.rejects(tw.connect(url, { signal: AbortSignal.abort() }), { name: "AbortError" });
   await session.close();
   await assert.rejects(y.item(), { reason: "session_lost" });

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import sys
 import threading
@@ -12,14 +13,16 @@ from typing import Any, TypeAlias
 import msgpack
 
 from . import _errors
+from ._lanes import Command, lanes_into, untagged
 from ._transport import Transport
 
-Command: TypeAlias = tuple[object, ...]
 Listener: TypeAlias = Callable[[Any], None]
 
 FULL_AT_COMMANDS = 4096
 FULL_AT_BYTES = 16 << 20
 MOST_UNRAISED = 16
+# Seconds that Ctrl-C, a timeout or `close` may spend on telling the server.
+LONGEST_GOODBYE = 2.0
 
 
 class Channel:
@@ -27,11 +30,17 @@ class Channel:
         self.transport = transport
         self.path = path
         self.queue: list[Command] = []
+        self.local = lanes_into(self.queue)
         # Finalizers run at any moment, so all that they do is append here.
         self.freed: list[int] = []
         self.ids = itertools.count()
         self.lock = threading.RLock()
         self.closed = False
+        self._why_closed = "the session is closed; open a new one with tw.connect"
+        self._exchanging = False
+        # The last batch whose work is to be stopped, and whether the server has yet to hear of it.
+        self._cancelled = 0
+        self._owes_cancel = False
         self._listeners: dict[int, Listener] = {}
         # `packb` would allocate a fresh buffer for each batch.
         self._packer = msgpack.Packer()
@@ -48,42 +57,68 @@ class Channel:
 
     def post(self, *command: object, size: int = 0) -> None:
         """Queues a command. `size` is the bytes of tensor data in it."""
-        self.queue.append(command)
+        self.local.lane.append(command)
         self._queued_bytes += size
         if len(self.queue) >= FULL_AT_COMMANDS or self._queued_bytes >= FULL_AT_BYTES:
-            self.flush()
+            self.flush_full()
+
+    def flush_full(self) -> None:
+        """Does nothing in a finalizer that has interrupted this thread's own request."""
+        with self.lock:
+            if not self._exchanging:
+                self.flush()
 
     def listen(self, command: Command, listener: Listener) -> None:
         """`listener` will get the command's value or error, once the command has been sent."""
         self._listeners[id(command)] = listener
 
-    def ask(self, *command: object, before: tuple[Command, ...] = ()) -> Any:
-        """Sends the queue and then the command, and gives the command's value."""
+    def ask(self, *command: object, before: tuple[Command, ...] = (), surely: bool = False) -> Any:
+        """Sends the queue and then the command, and gives the command's value.
+
+        With `surely`, an interruption cannot keep the command from being sent in the end.
+        """
         answers: list[Any] = []
+        last = (*before, self.local.lane.tagged(command))
         with self.lock:
-            self.listen(command, answers.append)
-            self.flush(*before, command)
+            try:
+                self.listen(command, answers.append)
+                if surely:
+                    self.queue += last
+                self._exchange(self._send_queue, () if surely else last)
+            finally:
+                self._listeners.pop(id(command), None)
         if isinstance(answers[0], _errors.Error):
             raise self.raising(answers.pop())
         return answers[0]
 
-    def flush(self, *last: Command) -> None:
+    def flush(self) -> None:
         with self.lock:
-            if self.closed:
-                raise _errors.SessionLost("the session is closed; open a new one with tw.connect")
-            # A batch that was interrupted, as by Ctrl-C, may or may not have run. It runs once.
-            self._send()
-            # Frees are taken first: every use of a freed id is then already in the queue.
-            freed = _drain(self.freed)
-            commands = _drain(self.queue)
-            if freed:
-                commands.append(("free", *freed))
-            commands += last
-            self._queued_bytes = 0
-            if commands:
-                body = self._packer.pack({"sequence": self._sequence + 1, "commands": commands})
-                self._sequence, self._unanswered = self._sequence + 1, (body, commands)
-                self._send()
+            self._exchange(self._send_queue, ())
+
+    def transfer(self, method: str, path: str, *content: Any, **options: Any) -> Any:
+        """Sends the queue, and then a request of its own."""
+        with self.lock:
+            self.flush()
+            return self._exchange(lambda: self.transport.request(method, path, *content, **options))
+
+    def close(self) -> None:
+        """Needs no lock, so it also stops the work that another thread is waiting for."""
+        if self.closed:
+            return
+        self.closed = True
+        with contextlib.suppress(_errors.Error):
+            self.transport.request_aside("DELETE", self.path, LONGEST_GOODBYE)
+        if not self._exchanging:
+            self.transport.close()
+
+    def disown(self) -> None:
+        """A forked child shares the socket and the session, and must leave both to its parent."""
+        self._why_closed = (
+            "the session belongs to the process that this one was forked from; "
+            "pass values to a child as NumPy arrays"
+        )
+        self.closed, self._exchanging, self.lock = True, False, threading.RLock()
+        self.transport.disown()
 
     def raising(self, error: _errors.Error) -> _errors.Error:
         """Notes that the user is about to see `error`."""
@@ -101,23 +136,83 @@ class Channel:
         if errors:
             raise self.raising(errors[0])
 
+    def _exchange(self, talk: Callable[..., Any], *arguments: object) -> Any:
+        """Whatever talks on the session's connection goes through here, with the lock held."""
+        if self.closed:
+            raise _errors.SessionLost(self._why_closed)
+        if self._exchanging:
+            raise _errors.FailedPreconditionError(
+                "a finalizer or a signal handler cannot wait for a session that it has interrupted"
+            )
+        try:
+            self._exchanging = True
+            return talk(*arguments)
+        except BaseException as error:
+            # Anything but our own errors is Ctrl-C, or what another signal's handler has raised.
+            is_own = isinstance(
+                error, _errors.Error | Warning | TypeError | ValueError | OverflowError
+            )
+            if not is_own or isinstance(error, _errors.DeadlineExceededError):
+                self._cancelled, self._owes_cancel = self._sequence, True
+                with contextlib.suppress(_errors.Error):
+                    self.transport.request_aside("POST", self._cancel_path(), LONGEST_GOODBYE)
+                    self._owes_cancel = False
+            raise
+        finally:
+            self._exchanging = False
+            if self.closed:
+                self.transport.close()
+
+    def _cancel_path(self) -> str:
+        return f"{self.path}/cancel?sequence={self._cancelled}"
+
+    def _send_queue(self, last: tuple[Command, ...]) -> None:
+        if self._owes_cancel:
+            self.transport.request("POST", self._cancel_path())
+            self._owes_cancel = False
+        # A batch that was interrupted may or may not have run. Under the same number, it runs once.
+        self._send()
+        # Frees are taken first: every use of a freed id is then already in the queue.
+        freed = self.freed[:]
+        commands = self.queue[:]
+        freed_count, queued_count = len(freed), len(commands)
+        if freed:
+            commands.append(("free", *freed))
+        commands += last
+        if not commands:
+            return
+        try:
+            body = self._packer.pack({"sequence": self._sequence + 1, "commands": commands})
+        except (TypeError, ValueError, OverflowError):
+            del self.queue[:queued_count]
+            raise
+        # Python takes Ctrl-C at calls and loops, so these happen together. Others may be appending.
+        self._sequence, self._unanswered = self._sequence + 1, (body, commands)
+        del self.freed[:freed_count], self.queue[:queued_count]
+        self._queued_bytes = 0
+        self._send()
+
     def _send(self) -> None:
         if self._unanswered is None:
             return
         body, commands = self._unanswered
         reply = self.transport.request("POST", f"{self.path}/batches", body)
-        self._unanswered = None
         for result in reply["results"]:
-            command = commands[result["at"]]
+            command = untagged(commands[result["at"]])
             outcome = result.get("value")
             if "error" in result:
                 outcome = _errors.from_wire(result["error"])
-                if len(self._unraised) < MOST_UNRAISED:
+                # The user has seen the interruption that a cancel comes from.
+                if len(self._unraised) < MOST_UNRAISED and not (
+                    self._sequence == self._cancelled and outcome.code == "CANCELLED"
+                ):
                     self._unraised.setdefault(str(outcome), outcome)
                 if command[0] == "assign":
                     self._failed_step = outcome
-            if listener := self._listeners.pop(id(command), None):
+            if listener := self._listeners.get(id(command)):
                 listener(outcome)
+                del self._listeners[id(command)]
+        self._unanswered = None
         for message in reply.get("warnings", ()):
             warnings.warn(message, RuntimeWarning, stacklevel=_user_level())
 
@@ -128,10 +223,3 @@ def _user_level() -> int:
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("tensorwire."):
         level, frame = level + 1, frame.f_back
     return level
-
-
-def _drain(items: list[Any]) -> list[Any]:
-    """Other threads and finalizers may append meanwhile, so the list is never replaced."""
-    taken = items[:]
-    del items[: len(taken)]
-    return taken

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from . import _devices, _errors, _tensor, _transfer
-from ._channel import FULL_AT_COMMANDS, Command
+from ._channel import FULL_AT_COMMANDS
 from ._dtypes import DType, as_dtype
 from ._handle import Handle
+from ._lanes import Command
 from ._session import Session, default_session
 from ._signatures import Key, Prepared
 from ._spec import PendingSpec, Spec
@@ -56,7 +57,8 @@ def run_many(
     given = [_as_operand(x, session, device, operands) for x in operands]
     kinds, values = zip(*map(split, given), strict=True) if given else ((), ())
     # In a trace, the server's answer leaves the device to the call.
-    place = (device,) if session.traces else device
+    lane = session.channel.local.lane
+    place = (device,) if lane.traces else device
     key: Key = (name, attrs, place, *kinds)
     try:
         prepared = session.signatures.get(key)
@@ -74,12 +76,14 @@ def run_many(
         return _run_unprepared(session, key, values, count, device)
     channel = session.channel
     first = channel.reserve_ids(len(prepared.outputs))
-    channel.queue.extend(
-        (*(location() if prepared.located else ()), (prepared.slot, first, *values))
-    )
+    command = (prepared.slot, first, *values)
+    if prepared.located:
+        channel.queue.extend((*location(), lane.tagged(command)))
+    else:
+        lane.append(command)
     outputs = [new_tensor(spec, first + at) for at, spec in enumerate(prepared.outputs)]
     if len(channel.queue) >= FULL_AT_COMMANDS:
-        channel.flush()
+        channel.flush_full()
     return outputs
 
 
@@ -106,20 +110,20 @@ def binary_operator(name: str, reflected: bool = False) -> Callable[[Tensor, Ten
             else (name, (), device, spec, other_spec)
         )
         prepared = session.signatures.get(key)
-        if prepared is None or prepared.located or session.traces:
-            return run(name, (other, self) if reflected else (self, other))
         channel = session.channel
+        lane = channel.local.lane
+        if prepared is None or prepared.located or lane.traces:
+            return run(name, (other, self) if reflected else (self, other))
         result = new(_tensor.Tensor)
         result._id = id = next(channel.ids)
         result._spec = prepared.outputs[0]
-        queue = channel.queue
-        queue.append(
+        lane.append(
             (prepared.slot, id, other_value, self._id)
             if reflected
             else (prepared.slot, id, self._id, other_value)
         )
-        if len(queue) >= FULL_AT_COMMANDS:
-            channel.flush()
+        if len(channel.queue) >= FULL_AT_COMMANDS:
+            channel.flush_full()
         return result
 
     return operator
@@ -158,7 +162,7 @@ def require_session(tensor: Handle, session: Session) -> None:
 
 def new_tensor(spec: Spec, id: int) -> Tensor:
     tensor = _tensor.Tensor._wrap(spec, id)
-    if spec.session.traces:
+    if spec.session.channel.local.lane.traces:
         mark_traced(tensor)
     return tensor
 
@@ -177,7 +181,7 @@ def require_writable(tensor: Tensor) -> None:
     session = tensor._spec.session
     if not session.traces or id(tensor) in session.traces[-1]:
         return
-    if not session.trace_starts[-1] <= tensor._id < _FIRST_OPEN_ENDED_ID:
+    if not session.channel.local.lane.trace_starts[-1] <= tensor._id < _FIRST_OPEN_ENDED_ID:
         raise _errors.FailedPreconditionError(
             "a traced function or branch cannot write to a tensor from outside it; "
             "write to a copy, `tw.asarray(t, copy=True)`, or make it a Variable"
@@ -320,8 +324,8 @@ def _run_unprepared(
                 spec.outcome = answer if isinstance(answer, _errors.Error) else specs[at]
 
         channel.listen(command, settle)
-        channel.queue.extend((*location(), command))
+        channel.queue.extend((*location(), channel.local.lane.tagged(command)))
         outputs = [new_tensor(spec, first + at) for at, spec in enumerate(pending)]
         if len(channel.queue) >= FULL_AT_COMMANDS:
-            channel.flush()
+            channel.flush_full()
         return outputs

@@ -47,6 +47,14 @@ class SessionLost(NotFoundError, ConnectionError):
     """The session and its tensors are gone. Open a new one with `connect`."""
 
 
+class SessionExpired(SessionLost):
+    """The server heard nothing from this process for a whole lease."""
+
+
+class ServerRestarted(SessionLost):
+    """The server is not the one that the session was opened on."""
+
+
 class AlreadyExistsError(Error, ValueError):
     code = "ALREADY_EXISTS"
 
@@ -79,6 +87,10 @@ class UnauthenticatedError(Error, PermissionError):
     code = "UNAUTHENTICATED"
 
 
+class PermissionDeniedError(Error, PermissionError):
+    code = "PERMISSION_DENIED"
+
+
 class InternalError(Error, RuntimeError):
     code = "INTERNAL"
 
@@ -91,10 +103,15 @@ _BY_REASON: dict[str, type[Error]] = {
     "linalg": LinAlgError,
     "session_lost": SessionLost,
 }
+_BY_ENDING: dict[str, type[Error]] = {"expired": SessionExpired, "restarted": ServerRestarted}
 
 
 def from_wire(fields: dict[str, Any]) -> Error:
-    kind = _BY_REASON.get(fields.get("reason", "")) or _BY_CODE.get(fields["code"], Error)
+    kind = (
+        _BY_ENDING.get(fields.get("ending", ""))
+        or _BY_REASON.get(fields.get("reason", ""))
+        or _BY_CODE.get(fields["code"], Error)
+    )
     error = kind(fields["message"])
     error.code = fields["code"]
     return error

@@ -27,11 +27,12 @@ class ForwardAccumulator:
         self.watch(primals, tangents)
 
     def __enter__(self) -> ForwardAccumulator:
-        self._channel.post("enter", self._remote.id)
+        self._lane = self._channel.local.lane
+        self._lane.append(("enter", self._remote.id))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._channel.queue.append(("exit", self._remote.id))
+        self._lane.append(("exit", self._remote.id))
 
     def watch(self, primals: Any, tangents: Any) -> None:
         """Adds to the tangents of `primals`."""

@@ -116,12 +116,15 @@ class Function(Generic[P, R]):
             return None
         return GraphPicture(trace).svg
 
-    def _select(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Trace, list[Any]]:
+    def _select(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], f: Callable[..., R] | None = None
+    ) -> tuple[Trace, list[Any]]:
+        f = self._f if f is None else f
         leaves, structure = _nest.flatten((args, dict(sorted(kwargs.items()))))
         session = _dispatch.session_of(leaves)
         if self._signature:
             specs, argument_structure = self._signature
-            leaves = self._conform(args, kwargs, session)
+            leaves = self._conform(f, args, kwargs, session)
             structure = (tuple, None, (argument_structure, _nest.flatten({})[1]))
             keys = [
                 _key_of(leaf)
@@ -136,7 +139,7 @@ class Function(Generic[P, R]):
         key = (session, _devices.scope.get(), structure, *keys)
         trace = self._traces.get(key)
         if trace is None:
-            trace = self._traces[key] = self._trace(session, structure, leaves, keys, data)
+            trace = self._traces[key] = self._trace(f, session, structure, leaves, keys, data)
             if len(self._traces) > MOST_TRACES:
                 self._traces.popitem(last=False)
         self._traces.move_to_end(key)
@@ -144,6 +147,7 @@ class Function(Generic[P, R]):
 
     def _trace(
         self,
+        f: Callable[..., R],
         session: Session,
         structure: _nest.Structure,
         leaves: list[Any],
@@ -157,9 +161,9 @@ class Function(Generic[P, R]):
                     parameter.__class__ = TracedFloat
                 traced[at] = parameter
             args, kwargs = _nest.unflatten(structure, traced)
-            return self._f(*args, **kwargs)
+            return f(*args, **kwargs)
 
-        names = _argument_names(self._f, structure)
+        names = _argument_names(f, structure)
         self._note_trace(names, leaves, keys)
         specs = [session.spec(float64, ()) if keys[at] is float else keys[at] for at in data]
         return Trace(session, specs, body, [names[at] for at in data])
@@ -178,12 +182,12 @@ class Function(Generic[P, R]):
             )
 
     def _conform(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], session: Session
+        self, f: Callable[..., R], args: tuple[Any, ...], kwargs: dict[str, Any], session: Session
     ) -> list[Any]:
         """One operand for each spec of the signature. Plain values take the spec's dtype."""
         specs, structure = self._signature or ([], None)
         if kwargs:
-            args = inspect.signature(self._f).bind(*args, **kwargs).args
+            args = inspect.signature(f).bind(*args, **kwargs).args
         parts = _nest.flatten_like(
             structure, args, "the arguments do not match input_signature, which"
         )
@@ -193,12 +197,10 @@ class Function(Generic[P, R]):
 class _Method(Function[..., Any]):
     """Holds its instance only during a call, so that it does not keep it alive."""
 
-    def _select(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Trace, list[Any]]:
-        outer, self._f = self._f, types.MethodType(vars(self)["__wrapped__"], args[0])
-        try:
-            return super()._select(args[1:], kwargs)
-        finally:
-            self._f = outer
+    def _select(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], f: Callable[..., Any] | None = None
+    ) -> tuple[Trace, list[Any]]:
+        return super()._select(args[1:], kwargs, types.MethodType(self._f, args[0]))
 
 
 class _Bound:

@@ -5,14 +5,25 @@
 
 from __future__ import annotations
 
+import copy
 import io
+import os
 import socket
+from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
 LONGEST_LINE = 65536
 # Smaller bodies are joined to their head, so that a request is one packet and one wake-up.
 MOST_JOINED_BYTES = 1 << 18
+LONGEST_CONNECT = 10.0
+
+
+class Reply(NamedTuple):
+    status: int
+    content_type: str
+    content: bytes
+    retry_after: float
 
 
 class Connection:
@@ -33,9 +44,11 @@ class Connection:
         self._headers = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         self._open: tuple[socket.socket, io.BufferedReader] | None = None
 
-    @property
-    def is_open(self) -> bool:
-        return self._open is not None
+    def twin(self, timeout: float) -> Connection:
+        """Another connection to the same server."""
+        twin = copy.copy(self)
+        twin.timeout, twin._open = timeout, None
+        return twin
 
     def exchange(
         self,
@@ -44,8 +57,8 @@ class Connection:
         body: bytes | memoryview,
         content_type: str,
         into: memoryview | None,
-    ) -> tuple[int, str, bytes]:
-        """Gives the status, content type and content. A 200's content goes to `into`, if given."""
+    ) -> Reply:
+        """A 200's content goes to `into`, if given."""
         described = (
             f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n" if body else ""
         )
@@ -64,12 +77,22 @@ class Connection:
             raise
 
     def close(self) -> None:
-        for part in self._open or ():
+        parts, self._open = self._open or (), None
+        for part in parts:
             part.close()
-        self._open = None
+
+    def disown(self) -> None:
+        """For a forked child. It leaves the reader alone, whose lock a lost thread may hold."""
+        if self._open and self._open[0].fileno() >= 0:
+            os.close(self._open[0].detach())
 
     def _connect(self) -> tuple[socket.socket, io.BufferedReader]:
-        stream = socket.create_connection(self._address, self.timeout)
+        try:
+            limit = min(self.timeout or LONGEST_CONNECT, LONGEST_CONNECT)
+            stream = socket.create_connection(self._address, limit)
+        except TimeoutError:
+            raise ConnectionError("connecting timed out") from None
+        stream.settimeout(self.timeout)
         stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if self._secure:
             import ssl
@@ -80,12 +103,14 @@ class Connection:
         return self._open
 
 
-def _read_reply(reader: io.BufferedReader, into: memoryview | None) -> tuple[int, str, bytes]:
+def _read_reply(reader: io.BufferedReader, into: memoryview | None) -> Reply:
     first = reader.readline(LONGEST_LINE)
     if not first:
         raise ConnectionResetError("the connection was closed")
     headers = {}
-    while line := reader.readline(LONGEST_LINE).rstrip():
+    while (line := reader.readline(LONGEST_LINE)) not in (b"\r\n", b"\n"):
+        if not line:
+            raise ConnectionResetError("the connection was closed in the middle of a reply")
         name, _, value = line.lower().partition(b":")
         headers[name] = value.strip()
     try:
@@ -107,7 +132,9 @@ def _read_reply(reader: io.BufferedReader, into: memoryview | None) -> tuple[int
             _require_whole(len(content), length)
     except (ValueError, KeyError):
         raise ConnectionError("the reply was not whole HTTP") from None
-    return status, headers.get(b"content-type", b"").decode("latin-1"), content
+    pause = headers.get(b"retry-after", b"")
+    content_type = headers.get(b"content-type", b"").decode("latin-1")
+    return Reply(status, content_type, content, int(pause) if pause.isdigit() else 0)
 
 
 def _read_chunks(reader: io.BufferedReader) -> bytes:

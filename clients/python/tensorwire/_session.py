@@ -7,6 +7,7 @@ import contextlib
 import os
 import threading
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal
@@ -16,6 +17,7 @@ import msgpack
 from . import _errors
 from ._channel import Channel
 from ._dtypes import BY_NAME, DType, DTypeLike, as_dtype, float32
+from ._lease import keep_alive
 from ._signatures import SignatureCache
 from ._spec import PartialShape, Spec
 from ._transport import Transport
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
     from ._variable import Variable
 
 PROTOCOLS = [1]
+# A wrong address should fail sooner than a session that has work to lose.
+RETRY_OPENING_FOR = 1.0
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Session:
         self, transport: Transport, default_float: DType, deferred: bool, **options: object
     ) -> None:
         request = {"protocols": PROTOCOLS, "default_float": default_float.name}
+        # The key makes a second attempt give the session of the first.
+        request["key"] = os.urandom(16).hex()
         body = msgpack.packb(request | {k: v for k, v in options.items() if v is not None})
         opened = transport.request("POST", "/v1/sessions", body)
         self.url = transport.url
@@ -56,14 +62,16 @@ class Session:
         self.deferred = deferred
         self.channel = Channel(transport, f"/v1/sessions/{opened['session']}")
         self.signatures = SignatureCache(opened["prepared_slots"])
-        # For each trace in progress, the tensors that it has made, by address.
-        # `trace_starts` has the first id of each, after which come its uploads.
-        self.traces: list[weakref.WeakValueDictionary[int, Tensor]] = []
-        self.trace_starts: list[int] = []
         self._specs: weakref.WeakValueDictionary[object, Spec] = weakref.WeakValueDictionary()
         self.random_state: Variable | None = None
         self._stats_requests = 0
-        self._process = os.getpid()
+        self._thread = threading.current_thread()
+        self._renewing = keep_alive(transport, self.channel.path, opened["lease"])
+
+    @property
+    def traces(self) -> list[weakref.WeakValueDictionary[int, Tensor]]:
+        """This thread's traces in progress."""
+        return self.channel.local.lane.traces
 
     def sync(self) -> None:
         """Waits for all queued work, and raises an error that no read has raised."""
@@ -80,17 +88,12 @@ class Session:
 
     def close(self) -> None:
         """Stops queued work and frees the session's tensors."""
-        channel = self.channel
-        with channel.lock:
-            if self in _open:
-                _open.remove(self)
-            # A forked child shares the socket and the session, and must leave both to its parent.
-            if not channel.closed and os.getpid() == self._process:
-                with contextlib.suppress(_errors.Error):
-                    channel.transport.request("DELETE", channel.path)
-                channel.transport.close()
-            channel.closed = True
-            self.signatures.clear()
+        with contextlib.suppress(ValueError):
+            _open.remove(self)
+        if not self.channel.closed:
+            self._renewing.set()
+        self.signatures.clear()
+        self.channel.close()
 
     def __enter__(self) -> Session:
         return self
@@ -134,7 +137,10 @@ def _size(size: float | None) -> int | None:
 
 
 _open: list[Session] = []
-_connecting = threading.Lock()
+_connecting = threading.RLock()
+# How the default session was opened, so that a forked child can open one like it.
+_reopeners: weakref.WeakKeyDictionary[Session, Callable[[], Session]] = weakref.WeakKeyDictionary()
+_inherited: Callable[[], Session] | None = None
 
 
 def connect(
@@ -145,6 +151,7 @@ def connect(
     check: Literal["call", "deferred"] = "call",
     timeout: float | None = None,
     lease: float | None = None,
+    retry_for: float = 10.0,
     ca_file: str | None = None,
     copies: Literal["silent", "warn", "refuse"] | None = None,
     fallback: Literal["cpu", "refuse"] | None = None,
@@ -158,8 +165,9 @@ def connect(
         default_float: The dtype of Python floats and of integer division.
         check: With "call", an op waits for the server the first time that it meets some dtypes and
             shapes, and raises at once. With "deferred", only `.shape` and reads wait and raise.
-        timeout: Seconds to wait for each reply; by default, for ever.
-        lease: Seconds of silence after which the server ends the session; by default 30 minutes.
+        timeout: Seconds to wait for each reply before cancelling the work; by default, for ever.
+        lease: Seconds that the session outlives this process's last word; by default 30 minutes.
+        retry_for: Seconds to keep trying when the server is out of reach or overloaded.
         ca_file: Certificates to trust for an https URL.
         copies: What to do when an op's input is on another device; by default, copy it silently.
         fallback: What to do with an op or dtype that its device lacks; by default, use the CPU.
@@ -172,38 +180,64 @@ def connect(
         from ._private_server import private_server
 
         url, token = private_server()
-    transport = Transport(url, token, timeout, ca_file)
-    try:
-        session = Session(
-            transport,
-            as_dtype(default_float),
-            check == "deferred",
-            lease=lease,
-            copies=copies,
-            fallback=fallback,
-        )
-    except BaseException:
-        transport.close()
-        raise
-    _open.append(session)
-    return session
+
+    def open_session() -> Session:
+        transport = Transport(url, token, timeout, ca_file, min(retry_for, RETRY_OPENING_FOR))
+        options = {"lease": lease, "copies": copies, "fallback": fallback}
+        try:
+            session = Session(transport, as_dtype(default_float), check == "deferred", **options)
+        except BaseException:
+            transport.close()
+            raise
+        transport.retry_for = retry_for
+        _reopeners[session] = open_session
+        _open.append(session)
+        return session
+
+    return open_session()
 
 
 def default_session() -> Session:
-    """The newest open session. If there is none, it connects."""
-    if _open:
-        return _open[-1]
+    """The newest open session: this thread's, or else the main thread's, or else any.
+
+    If there is none, it connects.
+    """
+    if session := _newest():
+        return session
     with _connecting:
-        return _open[-1] if _open else connect()
+        return _newest() or (_inherited or connect)()
+
+
+def _newest() -> Session | None:
+    sessions = _open[::-1]
+    if len(sessions) > 1:
+        for thread in threading.current_thread(), threading.main_thread():
+            for session in sessions:
+                if session._thread is thread:
+                    return session
+    return sessions[0] if sessions else None
 
 
 def devices() -> list[str]:
     """The full names of the default session's devices."""
-    channel = default_session().channel
-    with channel.lock:
-        return [
-            device["name"] for device in channel.transport.request("GET", "/v1/devices")["devices"]
-        ]
+    found = default_session().channel.transfer("GET", "/v1/devices")
+    return [device["name"] for device in found["devices"]]
+
+
+def _leave_to_parent() -> None:
+    global _connecting, _inherited
+    if default := _newest():
+        _inherited = _reopeners[default]
+    _connecting = threading.RLock()
+    while _open:
+        session = _open.pop()
+        session.channel.disown()
+        # With no signature known, the first op on a parent's tensor raises.
+        session.signatures.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_to_parent)
 
 
 @atexit.register

@@ -25,12 +25,14 @@ class SignatureCache(dict[Key, Prepared]):
 
     def __init__(self, slots: int) -> None:
         super().__init__()
+        self._count = slots
         self._slots = itertools.cycle(range(slots))
         self._holders: dict[int, object] = {}
 
     def claim(self, claimant: object) -> int:
         slot = next(self._slots)
-        previous = self._holders.get(slot)
+        # A slot is given up well before its turn, since another thread may be about to queue it.
+        previous = self._holders.pop((slot + self._count // 8) % self._count, None)
         if isinstance(previous, tuple):
             self.pop(previous, None)
         self._holders[slot] = claimant

@@ -40,13 +40,14 @@ class GradientTape:
     def __enter__(self) -> GradientTape:
         if self._recording:
             raise _errors.FailedPreconditionError("this tape is already recording")
-        self._channel.post("enter", self._tape.id)
+        self._lane = self._channel.local.lane
+        self._lane.append(("enter", self._tape.id))
         self._recording = True
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._recording = False
-        self._channel.queue.append(("exit", self._tape.id))
+        self._lane.append(("exit", self._tape.id))
 
     def watch(self, x: Any) -> None:
         """Watches a tensor, or nested lists, tuples and dicts of them."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _dispatch, _nest, _transfer
+from . import _dispatch, _errors, _nest, _transfer
 from ._remote import Remote
 from ._session import Session
 from ._spec import LeakedSpec, Spec
@@ -32,11 +32,17 @@ class Trace(Remote):
         self.names = names
         channel = session.channel
         first = channel.reserve_ids(len(parameters))
-        channel.ask(
-            "trace", first, [{"dtype": spec.dtype.name, "shape": spec.shape} for spec in parameters]
-        )
-        session.traces.append(weakref.WeakValueDictionary())
-        session.trace_starts.append(first)
+        lane = channel.local.lane
+        specs = [{"dtype": spec.dtype.name, "shape": spec.shape} for spec in parameters]
+        try:
+            channel.ask("trace", first, specs, surely=True)
+        except BaseException as error:
+            # Unless the server refused it, the trace has begun or will.
+            if not isinstance(error, _errors.InvalidArgumentError | _errors.ResourceExhaustedError):
+                lane.append(("abandon_trace",))
+            raise
+        lane.traces.append(weakref.WeakValueDictionary())
+        lane.trace_starts.append(first)
         end: tuple[object, ...] = ("abandon_trace",)
         try:
             returned = body(
@@ -53,9 +59,9 @@ class Trace(Remote):
             self.layout = (self._structure, self._constants)
             end = ("end_trace", self.id, [result._id for result in results])
         finally:
-            channel.queue.append(end)
-            session.trace_starts.pop()
-            for tensor in list(session.traces.pop().values()):
+            lane.append(end)
+            lane.trace_starts.pop()
+            for tensor in list(lane.traces.pop().values()):
                 tensor._spec = _leaked(tensor._spec)
 
     def call(self, operands: Sequence[TensorLike]) -> Any:

@@ -109,9 +109,8 @@ def upload(array: NDArray[Any], dtype: DType, session: Session) -> Tensor:
     query = urlencode({"dtype": dtype, "shape": ",".join(map(str, array.shape)), "device": device})
     path = f"{channel.path}/tensors/{tensor._id}?{query}"
     # The id exists only if this very request was sent twice.
-    with channel.lock, contextlib.suppress(_errors.AlreadyExistsError):
-        channel.flush()
-        channel.transport.request("PUT", path, _bytes_of(array), "application/octet-stream")
+    with contextlib.suppress(_errors.AlreadyExistsError):
+        channel.transfer("PUT", path, _bytes_of(array), "application/octet-stream")
     return tensor
 
 
@@ -132,14 +131,10 @@ def download(tensor: Tensor) -> NDArray[Any]:
     if spec.session.traces or spec.dtype.dtype.itemsize * math.prod(sizes) <= MOST_INLINE_BYTES:
         return _read_inline(tensor)
     array = np.empty(sizes, _wire_dtype(spec.dtype))
-    with channel.lock:
-        channel.flush()
-        try:
-            channel.transport.request(
-                "GET", f"{channel.path}/tensors/{tensor._id}", into=_bytes_of(array)
-            )
-        except _errors.Error as error:
-            raise channel.raising(error) from None
+    try:
+        channel.transfer("GET", f"{channel.path}/tensors/{tensor._id}", into=_bytes_of(array))
+    except _errors.Error as error:
+        raise channel.raising(error) from None
     channel.raise_failed_step()
     return _from_wire(array, spec.dtype)
 

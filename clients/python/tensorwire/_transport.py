@@ -1,23 +1,37 @@
-"""Requests to a server, with msgpack bodies and typed errors."""
+"""Requests to a server, with msgpack bodies, typed errors and retries."""
 
 from __future__ import annotations
 
+import contextlib
+import copy
+import time
 from typing import Any
 
 import msgpack
 
 from . import _errors
-from ._http import Connection
+from ._http import Connection, Reply
 
 MSGPACK = "application/msgpack"
+
+FIRST_PAUSE = 0.002
+LONGEST_PAUSE = 1.0
+# A connection that lasted this long was cut for its silence, as proxies do, and is no outage.
+LONG_WAIT = 20.0
 
 
 class Transport:
     def __init__(
-        self, url: str, token: str | None, timeout: float | None, ca_file: str | None
+        self,
+        url: str,
+        token: str | None,
+        timeout: float | None,
+        ca_file: str | None,
+        retry_for: float,
     ) -> None:
         self.url = url if "://" in url else f"http://{url}"
         self.round_trips = 0
+        self.retry_for = retry_for
         headers = {"Accept": MSGPACK}
         if token:
             headers["Authorization"] = f"Bearer {token.strip()}"
@@ -34,32 +48,68 @@ class Transport:
         content_type: str = MSGPACK,
         into: memoryview | None = None,
     ) -> Any:
-        """Gives the decoded reply or, with `into`, writes the reply's bytes there."""
-        # The server may have closed a connection that sat idle. Every request is safe to repeat.
-        may_retry = self._connection.is_open
-        self.round_trips += 1
-        try:
-            status, reply_type, content = self._connection.exchange(
-                method, path, body, content_type, into
-            )
-        except TimeoutError:
-            message = f"the server at {self.url} did not answer within {self._connection.timeout} s"
-            raise _errors.DeadlineExceededError(message) from None
-        except OSError as cause:
-            if may_retry:
-                return self.request(method, path, body, content_type, into)
-            raise self._unreachable(str(cause)) from None
-        if into is not None and status == 200:
-            return None
-        if not reply_type.startswith(MSGPACK):
-            raise self._unreachable(f"something else answered there, with HTTP status {status}")
-        reply = msgpack.unpackb(content)
-        if status != 200:
-            raise _errors.from_wire(reply["error"])
-        return reply
+        """Gives the decoded reply or, with `into`, writes the reply's bytes there.
+
+        Every request is safe to repeat, and is repeated until `retry_for` seconds have gone by.
+        """
+        pause, failing_since = 0.0, None
+        while True:
+            self.round_trips += 1
+            start, asked_pause = time.monotonic(), 0.0
+            try:
+                reply = self._connection.exchange(method, path, body, content_type, into)
+            except OSError as cause:
+                error = self._failure(cause)
+            else:
+                if reply.status == 200 and into is not None:
+                    return None
+                if reply.status == 200 and reply.content_type.startswith(MSGPACK):
+                    return msgpack.unpackb(reply.content)
+                error, asked_pause = self._refusal(reply), reply.retry_after
+            now = time.monotonic()
+            if failing_since is None or now - start > LONG_WAIT:
+                pause, failing_since = 0.0, now
+            wait = max(pause, asked_pause)
+            if now + wait - failing_since >= self.retry_for:
+                raise error
+            time.sleep(wait)
+            pause = min(max(2 * pause, FIRST_PAUSE), LONGEST_PAUSE)
+
+    def request_aside(self, method: str, path: str, seconds: float) -> Any:
+        """A brief request on a connection of its own, which any thread may make at any time."""
+        aside = copy.copy(self)
+        aside._connection, aside.retry_for = self._connection.twin(seconds), 0.1
+        with contextlib.closing(aside):
+            return aside.request(method, path)
 
     def close(self) -> None:
         self._connection.close()
+
+    def disown(self) -> None:
+        self._connection.disown()
+
+    def _failure(self, cause: OSError) -> _errors.Error:
+        """Gives an error that is worth a retry, and raises any other."""
+        if isinstance(cause, TimeoutError) and cause.errno is None:
+            message = f"the server at {self.url} did not answer within {self._connection.timeout} s"
+            raise _errors.DeadlineExceededError(message) from None
+        # Of the errors of a connection, only that of a certificate is also a ValueError.
+        if isinstance(cause, ValueError):
+            raise _errors.UnavailableError(
+                f"cannot trust the server at {self.url} ({cause}); give connect its `ca_file`"
+            ) from None
+        return self._unreachable(str(cause))
+
+    def _refusal(self, reply: Reply) -> _errors.Error:
+        """Gives an error that is worth a retry, and raises any other."""
+        if not reply.content_type.startswith(MSGPACK):
+            return self._unreachable(
+                f"something else answered there, with HTTP status {reply.status}"
+            )
+        error = _errors.from_wire(msgpack.unpackb(reply.content)["error"])
+        if reply.status != 429:
+            raise error
+        return error
 
     def _unreachable(self, cause: str) -> _errors.Error:
         return _errors.UnavailableError(

@@ -42,10 +42,13 @@ class Variable(Tensor):
         return self
 
     def assign_add(self, delta: TensorLike) -> Variable:
-        return self.assign(self + delta)
+        """No other thread's `assign_add` or `assign_sub` comes between its read and its write."""
+        with self._spec.session.channel.lock:
+            return self.assign(self + delta)
 
     def assign_sub(self, delta: TensorLike) -> Variable:
-        return self.assign(self - delta)
+        with self._spec.session.channel.lock:
+            return self.assign(self - delta)
 
     def __deepcopy__(self, memo: object) -> Variable:
         return Variable(self)

@@ -45,9 +45,12 @@ def _state_of(session: Session) -> Variable:
 
 
 def _draw(op: Callable[..., tuple[Tensor, ...]], *inputs: Any, **attrs: Any) -> Tensor:
-    state = _state_of(_dispatch.session_of(inputs))
-    values, advanced = op(state, *inputs, **attrs)
-    state.assign(advanced)
+    session = _dispatch.session_of(inputs)
+    # Or two threads could draw from the same state.
+    with session.channel.lock:
+        state = _state_of(session)
+        values, advanced = op(state, *inputs, **attrs)
+        state.assign(advanced)
     return values
 
 

@@ -142,7 +142,7 @@ def test_sessions_do_not_mix(server):
 
 def test_an_expired_lease_is_session_lost(server):
     session = tw.connect(server.url, lease=0.001)
-    with pytest.raises(tw.SessionLost, match="open a new one"):
+    with pytest.raises(tw.SessionExpired, match="open a new one"):
         for _ in range(100):
             time.sleep(0.05)
             session.sync()

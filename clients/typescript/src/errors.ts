@@ -4,6 +4,7 @@ export interface WireError {
   readonly code: string;
   readonly message: string;
   readonly reason?: string;
+  readonly ending?: string;
 }
 
 export class TensorwireError extends Error {
@@ -17,6 +18,8 @@ export class TensorwireError extends Error {
     message: string,
     /** Narrows the code, as `dtype` or `session_lost` do. */
     readonly reason?: string,
+    /** Why a session was lost, if the server knows: `closed`, `expired` or `restarted`. */
+    readonly ending?: string,
   ) {
     super(message);
   }
@@ -41,8 +44,11 @@ export function userFrames(site: Error): string[] {
   return outside.length > 0 ? outside : frames;
 }
 
-export function fromWire({ code, message, reason }: WireError, site?: Error): TensorwireError {
-  const error = new TensorwireError(code, message, reason);
+export function fromWire(
+  { code, message, reason, ending }: WireError,
+  site?: Error,
+): TensorwireError {
+  const error = new TensorwireError(code, message, reason, ending);
   if (site) error.stack = [`${error}`, ...userFrames(site)].join("\n");
   return error;
 }

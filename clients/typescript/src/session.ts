@@ -12,8 +12,10 @@ export interface ConnectOptions extends WaitOptions {
   readonly token?: string;
   /** The dtype of plain numbers; float32 by default. */
   readonly defaultFloat?: "float32" | "float64";
-  /** The seconds of silence after which the server ends the session; 30 minutes by default. */
+  /** The seconds that the session outlives this program's last word; 30 minutes by default. */
   readonly lease?: number;
+  /** The seconds to keep trying when the server is out of reach or overloaded; 10 by default. */
+  readonly retryFor?: number;
   /** For an input on another device than its op; by default it is copied silently. */
   readonly copies?: "silent" | "warn" | "refuse";
   /** For an op or dtype that its device lacks; by default the CPU runs it. */
@@ -92,9 +94,17 @@ export async function connect(
   url: string | URL = "http://127.0.0.1:7420",
   options: ConnectOptions = {},
 ): Promise<Session> {
-  optionsOf("connect", options, ["token", "defaultFloat", "lease", "copies", "fallback", "signal"]);
-  const { token, defaultFloat = "float32", lease, copies, fallback, signal } = options;
-  const link = new HttpLink(url, token);
+  optionsOf("connect", options, [
+    "token",
+    "defaultFloat",
+    "lease",
+    "retryFor",
+    "copies",
+    "fallback",
+    "signal",
+  ]);
+  const { token, defaultFloat = "float32", lease, retryFor, copies, fallback, signal } = options;
+  const link = new HttpLink(url, token, retryFor);
   await link.open({ default_float: defaultFloat, lease, copies, fallback }, signal);
   return openSession(link, defaultFloat);
 }

@@ -24,7 +24,7 @@ export interface Entry {
 }
 
 export interface WaitOptions {
-  /** Stops the wait. Work that has been queued still runs. */
+  /** Stops the wait and, unless something else is waiting, all work that is queued or running. */
   readonly signal?: AbortSignal;
 }
 
@@ -57,6 +57,10 @@ export class Channel {
   private sequence = 0;
   private posted = 0;
   private answered = 0;
+  /** How many of the posted entries are to have their work stopped. */
+  private cancelled = 0;
+  private cancelling?: Promise<void>;
+  private downloads = 0;
   private sending = false;
   private timer?: ReturnType<typeof setTimeout>;
 
@@ -113,7 +117,11 @@ export class Channel {
     this.closing.signal.throwIfAborted();
     if (this.answered === this.posted) return;
     let waiter!: Waiter;
-    const abort = () => waiter.reject(signal?.reason);
+    const abort = () => {
+      this.waiters.delete(waiter);
+      waiter.reject(signal?.reason);
+      this.cancelIfUnwanted();
+    };
     try {
       await new Promise<void>((resolve, reject) => {
         waiter = { until: this.posted, resolve, reject };
@@ -128,8 +136,14 @@ export class Channel {
     }
   }
 
-  download(id: number, { signal }: WaitOptions): Promise<Bytes> {
-    return this.link.download(id, signal);
+  async download(id: number, { signal }: WaitOptions): Promise<Bytes> {
+    this.downloads++;
+    try {
+      return await this.link.download(id, signal);
+    } finally {
+      this.downloads--;
+      if (signal?.aborted) this.cancelIfUnwanted();
+    }
   }
 
   /** Throws the error, if there is one, and notes that the user has seen it. */
@@ -154,6 +168,15 @@ export class Channel {
     for (const waiter of this.waiters) waiter.reject(this.closing.signal.reason);
   }
 
+  private cancelIfUnwanted(): void {
+    if (this.closed || this.downloads > 0) return;
+    for (const { until } of this.waiters) if (until > this.answered) return;
+    this.cancelled = this.posted;
+    // If this one is lost, the batch is unanswered too, and is cancelled before it is sent again.
+    this.cancelling = this.link.cancel(this.sequence, this.closing.signal).catch(() => {});
+    void this.send();
+  }
+
   private async send(): Promise<void> {
     clearTimeout(this.timer);
     this.timer = undefined;
@@ -161,9 +184,18 @@ export class Channel {
     this.sending = true;
     try {
       while (!this.closed && this.answered < this.posted) {
+        // A cancel that came after the next batch would be ignored.
+        while (this.cancelling) {
+          const { cancelling } = this;
+          this.cancelling = undefined;
+          await cancelling;
+          this.closing.signal.throwIfAborted();
+        }
         // A batch with no reply may or may not have run. Under the same number, it runs once.
         this.unanswered ??= this.nextParcel();
         const { entries, content } = this.unanswered;
+        if (this.answered < this.cancelled)
+          await this.link.cancel(this.sequence, this.closing.signal);
         const results = await this.exchange(content);
         this.unanswered = undefined;
         for (const result of results) this.deliver(entries[result.at], result);
@@ -181,7 +213,8 @@ export class Channel {
     const { queue } = this;
     const { stream } = queue[0];
     if (stream) return { entries: queue.splice(0, 1), content: stream };
-    const most = Math.min(queue.length, mostCommands);
+    const doomed = this.cancelled - this.answered;
+    const most = Math.min(doomed > 0 ? doomed : queue.length, mostCommands);
     let count = 0;
     for (let bytes = 0; count < most && bytes < mostInlineBytes && !queue[count].stream; count++)
       bytes += queue[count].size ?? 0;
@@ -197,7 +230,12 @@ export class Channel {
       await this.link.upload(content, signal);
       return [];
     } catch (error) {
-      if (!(error instanceof TensorwireError) || error.code === "UNAVAILABLE") throw error;
+      if (
+        !(error instanceof TensorwireError) ||
+        error.code === "UNAVAILABLE" ||
+        error.reason === "overloaded"
+      )
+        throw error;
       return [{ at: 0, error }];
     }
   }
@@ -213,7 +251,9 @@ export class Channel {
       entry.inputs?.find((input) => input.error)?.error ??
       (passesOn ? this.unraised.get(wire.message) : undefined) ??
       fromWire(wire, entry.site);
-    if (this.unraised.size < mostUnraised) this.unraised.set(error.message, error);
+    // The user has seen the abort that a cancel comes from.
+    const isNews = wire.code !== "CANCELLED" || this.answered >= this.cancelled;
+    if (isNews && this.unraised.size < mostUnraised) this.unraised.set(error.message, error);
     for (const output of entry.outputs ?? []) output.error = error;
     entry.onError?.(error);
   }

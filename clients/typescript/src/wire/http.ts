@@ -7,7 +7,13 @@ import type { Batch, Bytes, Link, Result, Upload } from "./link.ts";
 const protocols = [1];
 const msgpackType = "application/msgpack";
 const bytesType = "application/octet-stream";
-const retryDelaysMs = [0, 100, 400];
+const [firstPauseMs, longestPauseMs] = [2, 1000];
+/** A wrong address should fail sooner than a session that has work to lose. */
+const retryBrieflyFor = 1;
+/** A connection that lasted this long was cut for its silence, as Node's `fetch` does at 300 s. */
+const longWaitMs = 20_000;
+/** Two renewals in a row can then be lost. */
+const renewalsPerLease = 3;
 
 const encoder = new Encoder({ useBigInt64: true, ignoreUndefined: true });
 const decoder = new Decoder({ useBigInt64: true });
@@ -17,6 +23,19 @@ interface RequestOptions {
   /** The body is a tensor's bytes. */
   readonly raw?: boolean;
   readonly signal?: AbortSignal;
+  readonly brief?: boolean;
+}
+
+function pause(ms: number, signal: AbortSignal | undefined): Promise<void> {
+  return new Promise((resume) => {
+    const end = () => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", end);
+      resume();
+    };
+    const timer = setTimeout(end, ms);
+    signal?.addEventListener("abort", end);
+  });
 }
 
 function baseUrl(given: string | URL): string {
@@ -33,22 +52,38 @@ export class HttpLink implements Link {
   roundTrips = 0;
   preparedSlots = 0;
   private path = "";
+  private renewing?: ReturnType<typeof setInterval>;
   private readonly url: string;
   // Private to the language, so that printing a session does not show the token.
   readonly #headers: Record<string, string> = { accept: msgpackType };
 
-  constructor(url: string | URL, token = "") {
+  constructor(
+    url: string | URL,
+    token = "",
+    private readonly retryFor = 10,
+  ) {
+    if (!(retryFor >= 0)) throw invalid(`connect: retryFor must be seconds, got ${retryFor}`);
     this.url = baseUrl(url);
     if (/[^ -~]/.test(token.trim())) throw invalid("connect: the token must be printable ASCII");
     if (token.trim()) this.#headers.authorization = `Bearer ${token.trim()}`;
   }
 
   async open(settings: object, signal?: AbortSignal): Promise<void> {
-    const body = encoder.encode({ protocols, ...settings });
-    type Opened = { session: string; prepared_slots: number };
-    const opened = await this.request<Opened>("POST", "/v1/sessions", { body, signal });
+    // The key makes a second attempt give the session of the first.
+    const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
+    const body = encoder.encode({ protocols, key, ...settings });
+    type Opened = { session: string; prepared_slots: number; lease: number };
+    const opened = await this.request<Opened>("POST", "/v1/sessions", {
+      body,
+      signal,
+      brief: true,
+    });
     this.path = `/v1/sessions/${opened.session}`;
     this.preparedSlots = opened.prepared_slots;
+    const interval = Math.max((1000 * opened.lease) / renewalsPerLease, 50);
+    this.renewing = setInterval(() => this.renew(), interval);
+    // On Node, an idle session must not keep the program running.
+    (this.renewing as { unref?(): void }).unref?.();
   }
 
   async run(batch: Batch, signal: AbortSignal): Promise<Result[]> {
@@ -72,21 +107,51 @@ export class HttpLink implements Link {
     return this.request("GET", `${this.path}/tensors/${id}`, { signal });
   }
 
+  async cancel(sequence: number, signal: AbortSignal): Promise<void> {
+    await this.request("POST", `${this.path}/cancel?sequence=${sequence}`, { signal });
+  }
+
   async close(signal?: AbortSignal): Promise<void> {
+    clearInterval(this.renewing);
     // A session that cannot be reached is gone already, or ends with its lease.
-    await this.request("DELETE", this.path, { signal }).catch(() => {});
+    await this.request("DELETE", this.path, { signal, brief: true }).catch(() => {});
+  }
+
+  private renew(): void {
+    const options = { brief: true, signal: AbortSignal.timeout(longWaitMs) };
+    this.request("POST", `${this.path}/lease`, options, false).catch((error) => {
+      if (error.reason === "session_lost") clearInterval(this.renewing);
+    });
   }
 
   /** Gives the decoded reply, or a tensor's bytes. The request must be safe to repeat. */
-  private async request<T>(method: string, path: string, options: RequestOptions): Promise<T> {
-    for (let attempt = 0; ; attempt++) {
+  private async request<T>(
+    method: string,
+    path: string,
+    options: RequestOptions,
+    counts = true,
+  ): Promise<T> {
+    const { signal, brief } = options;
+    const patienceMs = 1000 * Math.min(this.retryFor, brief ? retryBrieflyFor : Infinity);
+    let [pauseMs, failingSince] = [0, Number.NaN];
+    for (;;) {
+      const start = performance.now();
       try {
+        if (counts) this.roundTrips++;
         return (await this.exchange(method, path, options)) as T;
-      } catch (error) {
-        options.signal?.throwIfAborted();
-        if (error instanceof TensorwireError) throw error;
-        if (attempt === retryDelaysMs.length) throw this.unreachable(error as Error);
-        await new Promise((resume) => setTimeout(resume, retryDelaysMs[attempt]));
+      } catch (thrown) {
+        signal?.throwIfAborted();
+        const isRefusal = thrown instanceof TensorwireError;
+        if (isRefusal && thrown.reason !== "overloaded") throw thrown;
+        const now = performance.now();
+        if (Number.isNaN(failingSince) || now - start > longWaitMs)
+          [pauseMs, failingSince] = [0, now];
+        // The server's `Retry-After` is always as long as the longest pause.
+        if (isRefusal) pauseMs = longestPauseMs;
+        if (now + pauseMs - failingSince >= patienceMs)
+          throw isRefusal ? thrown : this.unreachable(thrown as Error);
+        await pause(pauseMs, signal);
+        pauseMs = Math.min(Math.max(2 * pauseMs, firstPauseMs), longestPauseMs);
       }
     }
   }
@@ -95,7 +160,6 @@ export class HttpLink implements Link {
     const { body, raw, signal } = options;
     const headers = { ...this.#headers };
     if (body) headers["content-type"] = raw ? bytesType : msgpackType;
-    this.roundTrips++;
     const response = await fetch(this.url + path, { method, headers, body, signal });
     const content = new Uint8Array(await response.arrayBuffer());
     const type = response.headers.get("content-type") ?? "";

@@ -32,5 +32,7 @@ export interface Link {
   /** This and `download` are for tensors that are too large for a batch. */
   upload(tensor: Upload, signal: AbortSignal): Promise<void>;
   download(id: number, signal?: AbortSignal): Promise<Bytes>;
+  /** Stops the work of the batches up to `sequence`, which may be yet to come. */
+  cancel(sequence: number, signal: AbortSignal): Promise<void>;
   close(signal?: AbortSignal): Promise<void>;
 }

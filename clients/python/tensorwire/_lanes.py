@@ -1,0 +1,48 @@
+"""Each thread has a lane, so that its tapes and traces see only its own ops."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+Command: TypeAlias = tuple[object, ...]
+
+
+class Lane:
+    """All lanes feed one queue, so what one thread has made, another can use at once."""
+
+    __slots__ = ("append", "number", "trace_starts", "traces")
+
+    def __init__(self, number: int, queue: list[Command]) -> None:
+        self.number = number
+        # For each trace in progress, the tensors that it has made, by address.
+        # `trace_starts` has the first id of each, after which come its uploads.
+        self.traces: list[weakref.WeakValueDictionary[int, Tensor]] = []
+        self.trace_starts: list[int] = []
+        self.append: Callable[[Command], None] = (
+            (lambda command: queue.append(("in", number, command))) if number else queue.append
+        )
+
+    def tagged(self, command: Command) -> Command:
+        """The first lane is the server's default, and needs no tag."""
+        return ("in", self.number, command) if self.number else command
+
+
+def untagged(command: Command) -> Command:
+    return command[2] if command[0] == "in" else command  # type: ignore[return-value]
+
+
+class _Local(threading.local):
+    def __init__(self, numbers: Iterator[int], queue: list[Command]) -> None:
+        self.lane = Lane(next(numbers), queue)
+
+
+def lanes_into(queue: list[Command]) -> _Local:
+    """Its `lane` is that of the thread that asks."""
+    return _Local(itertools.count(), queue)
