@@ -9,6 +9,7 @@ import { attributed } from "../core/status.ts";
 import { CpuDevice } from "../devices/cpu/device.ts";
 import * as attr from "../ops/attrs.ts";
 import { StorageRoots } from "../storage/files/roots.ts";
+import { storageOf } from "../storage/tenant-storage.ts";
 import "../ops/index.ts";
 import { backendsBeside } from "../devices/backends.ts";
 import { DeviceSet } from "../runtime/device-set.ts";
@@ -64,8 +65,8 @@ export async function embed(options: EmbedOptions = {}): Promise<ClientSession> 
       placer: new Placer(devices),
     });
     const warn = (error: unknown) => process.emitWarning(error as Error);
-    const files = new StorageRoots([pathToFileURL(".").href]).volumeOf(null, eager.account);
-    const session = new Session(new SessionState(eager, files), warn);
+    const storage = storageOf(new StorageRoots([pathToFileURL(".").href]), null, eager.account);
+    const session = new Session(new SessionState(eager, storage), warn);
     return openSession(new LocalLink(session), defaultFloat);
   });
 }

@@ -316,7 +316,8 @@ export class EagerContext implements Context, HandleOwner {
     }
   }
 
-  private alias(computed: Handle): Handle {
+  /** A tensor of this context that shares the contents of another's. */
+  alias(computed: Handle): Handle {
     const alias = new Handle(computed, this, computed.device);
     alias.fill(computed.contents as Contents);
     return alias;

@@ -5,6 +5,7 @@ import type { TypeBoxTypeProvider } from "@fastify/type-provider-typebox";
 import fastify, {
   type FastifyBaseLogger,
   type FastifyError,
+  type FastifyReply,
   type FastifySchemaValidationError,
   LogController,
 } from "fastify";
@@ -17,6 +18,7 @@ import { DeviceSet } from "../runtime/device-set.ts";
 import type { Policies } from "../runtime/placer.ts";
 import { type Fusion, PlanCache } from "../runtime/plan-cache.ts";
 import { StorageRoots } from "../storage/files/roots.ts";
+import { storageOf } from "../storage/tenant-storage.ts";
 import { allowOrigins } from "./cors.ts";
 import { referenceRoutes } from "./docs/reference.ts";
 import { type Limits, limitsFrom, mostBodyBytes } from "./limits.ts";
@@ -25,11 +27,14 @@ import { Activity } from "./operations/activity.ts";
 import { Metrics } from "./operations/metrics.ts";
 import { logFailure, logRequests } from "./operations/request-log.ts";
 import type { Plugins } from "./plugins/plugins.ts";
+import { functionRoutes } from "./routes/functions.ts";
+import { inferenceRoutes } from "./routes/inference.ts";
 import { opRoutes } from "./routes/ops.ts";
 import type { App } from "./routes/schemas.ts";
 import { serviceRoutes } from "./routes/service.ts";
 import { sessionRoutes } from "./routes/sessions.ts";
 import { tensorByteRoutes } from "./routes/tensor-bytes.ts";
+import { PublishedFunctions } from "./serving/published.ts";
 import { Sessions } from "./session/sessions.ts";
 import { type GateOptions, installGate } from "./tenants/gate.ts";
 import { Tenants } from "./tenants/tenant.ts";
@@ -106,7 +111,7 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
     cache: { mostBytes: options.storageCache, staleSeconds: options.storageStaleness },
   });
   const folderOf = (tenant: string) => (options.tokensFile === undefined ? null : tenant);
-  const tenants = new Tenants(limits, (name, account) => roots.volumeOf(folderOf(name), account));
+  const tenants = new Tenants(limits, (name, account) => storageOf(roots, folderOf(name), account));
   const activity = new Activity();
   const devices = new DeviceSet(plans, options.backends);
   if (options.device !== undefined) devices.preferred = await devices.resolve(options.device);
@@ -117,11 +122,13 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
   app.addHook("preClose", () => sessions.closeAll());
 
   acceptFormats(app);
-  app.setErrorHandler<FastifyError>((thrown, request, reply) => {
-    const error = replyWithError(thrown, request, reply);
+  const noteError = (reply: FastifyReply, error: StatusError) => {
     metrics.noteError(error.code);
     logFailure(reply, error);
-  });
+  };
+  app.setErrorHandler<FastifyError>((thrown, request, reply) =>
+    noteError(reply, replyWithError(thrown, request, reply)),
+  );
   app.setNotFoundHandler(({ method, url }) => {
     throw new StatusError(
       "NOT_FOUND",
@@ -129,7 +136,8 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
     );
   });
   if (options.corsOrigin?.length) await allowOrigins(app, options.corsOrigin);
-  installGate(app, options.tokens ?? new Tokens(options.token), tenants, options);
+  const tokens = options.tokens ?? new Tokens(options.token);
+  installGate(app, tokens, tenants, options);
   logRequests(app);
 
   await app.register(swagger, {
@@ -150,6 +158,10 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
   opRoutes(app, sessions);
   sessionRoutes(app, sessions, metrics);
   tensorByteRoutes(app, sessions);
+  const tenantNamed = (name: string) => (tokens.has(name) ? tenants.named(name) : undefined);
+  const functions = new PublishedFunctions(sessions, tenantNamed, limits.maxGraphOps);
+  functionRoutes(app, sessions, functions);
+  await inferenceRoutes(app, sessions, functions, noteError);
   await referenceRoutes(app);
   await app.ready();
   return app;

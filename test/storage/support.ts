@@ -62,6 +62,7 @@ export async function startS3(t) {
     AWS_ACCESS_KEY_ID: accessKey,
     AWS_SECRET_ACCESS_KEY: secretKey,
     AWS_EC2_METADATA_DISABLED: "true",
+    AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
   });
   const folder = scratchFolder(t);
   const identity = { name: "tester", credentials: [{ accessKey, secretKey }], actions: ["Admin"] };

@@ -79,6 +79,11 @@ from ._inspection import __array_namespace_info__ as __array_namespace_info__
 from ._ops import *
 from ._products import einsum as einsum, tensordot as tensordot
 from ._profile import Profile as Profile, profile as profile
+from ._publish import (
+    PublishedFunction as PublishedFunction,
+    publish as publish,
+    published as published,
+)
 from ._session import (
     Session as Session,
     connect as connect,

@@ -163,7 +163,7 @@ class Function(Generic[P, R]):
             args, kwargs = _nest.unflatten(structure, traced)
             return f(*args, **kwargs)
 
-        names = _argument_names(f, structure)
+        names = argument_names(f, structure)
         self._note_trace(names, leaves, keys)
         specs = [session.spec(float64, ()) if keys[at] is float else keys[at] for at in data]
         return Trace(session, specs, body, [names[at] for at in data])
@@ -225,7 +225,7 @@ def _describe(leaf: Any, key: object) -> str:
     return "a float" if key is float else reprlib.repr(leaf)
 
 
-def _argument_names(f: Callable[..., Any], structure: _nest.Structure) -> list[str]:
+def argument_names(f: Callable[..., Any], structure: _nest.Structure) -> list[str]:
     """A name such as `params['w'][0]` for each leaf of `(args, kwargs)`."""
     try:
         parameters = list(inspect.signature(f).parameters.values())

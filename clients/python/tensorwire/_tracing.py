@@ -70,7 +70,7 @@ class Trace(Remote):
             _dispatch.run_many("call", operands, attrs, self.result_count, self.session)
         )
 
-    def results(self, tensors: Sequence[Tensor]) -> Any:
+    def results(self, tensors: Sequence[object]) -> Any:
         """Nests the tensors as the function's own results were."""
         outputs = iter(tensors)
         leaves = [next(outputs) if leaf is _TENSOR else leaf for leaf in self._constants]

@@ -94,11 +94,19 @@ def _stacked(value: Any, dtype: DType | None, session: Session) -> Tensor:
     return _dispatch.run_many("stack", rows, (), 1, session)[0]
 
 
-def upload(array: NDArray[Any], dtype: DType, session: Session) -> Tensor:
+def _for_wire(array: NDArray[Any], dtype: DType) -> NDArray[Any]:
     if dtype is bfloat16:
         array = _rounded_to_bfloat16(array)
     with np.errstate(over="ignore"):
-        array = np.asarray(array, dtype=_wire_dtype(dtype), order="C")
+        return np.asarray(array, dtype=_wire_dtype(dtype), order="C")
+
+
+def to_fields(array: NDArray[Any], dtype: DType) -> dict[str, Any]:
+    return {"dtype": dtype.name, "shape": array.shape, "data": _for_wire(array, dtype).tobytes()}
+
+
+def upload(array: NDArray[Any], dtype: DType, session: Session) -> Tensor:
+    array = _for_wire(array, dtype)
     channel = session.channel
     device = _devices.scope.get() or session.default_device
     tensor = _tensor.Tensor._wrap(session.spec(dtype, array.shape, device), next(channel.ids))

@@ -272,6 +272,20 @@ const commands: Readonly<Record<string, Command>> = {
 
   sync: ({ eager }) => eager.sync().then(() => true),
 
+  publish({ objects, eager, functions }, [id, name, given]) {
+    const options = decodeFields(given ?? {}, "the options of publish");
+    const [overwrite, shared] = ["overwrite", "shared"].map((flag) =>
+      option(options, flag, attr.bool(), false),
+    );
+    const how = { inputs: options.inputs, outputs: options.outputs, overwrite, shared };
+    return functions.publish(
+      eager,
+      attr.string().parse(name),
+      objects.get(id, TracedFunction),
+      how,
+    );
+  },
+
   draw({ objects }, [id, format, names]) {
     const labels = attr
       .list(attr.string(), "")

@@ -81,7 +81,7 @@ export class Sessions {
     tenant.sessions.take();
     const log = this.log.child({ tenant: tenant.name, session: id });
     const context = this.newContext(tenant, settings.defaultFloat, settings);
-    const state = new SessionState(context, tenant.files, tenant.handles, this.limits.maxGraphOps);
+    const state = new SessionState(context, tenant, tenant.handles, this.limits.maxGraphOps);
     const session = new Session(state, (err) => log.error({ err }, "internal error"));
     const timer = setTimeout(() => {
       if (lease.sockets.some((socket) => !socket.destroyed)) timer.refresh();
@@ -121,7 +121,7 @@ export class Sessions {
     await Promise.all([...this.leases.values()].map((lease) => this.end(lease, "closed")));
   }
 
-  private newContext(tenant: Tenant, defaultFloat: DType, chosen: Policies = {}): EagerContext {
+  newContext(tenant: Tenant, defaultFloat: DType, chosen: Policies = {}): EagerContext {
     const { sessionMemoryLimit } = this.limits;
     const account = new MemoryAccount(
       "the --session-memory-limit",

@@ -9,6 +9,8 @@ import { invalid, quote, StatusError } from "../../core/status.ts";
 import { Tensor } from "../../ops/context.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import type { Volume } from "../../storage/files/volume.ts";
+import type { FunctionStore } from "../../storage/functions/store.ts";
+import type { TenantStorage } from "../../storage/tenant-storage.ts";
 import {
   handleQuota,
   limitsFrom,
@@ -38,6 +40,8 @@ export function requireInline(tensors: readonly KnownSpec[]): void {
 
 export class SessionState {
   readonly objects: ObjectTable;
+  readonly files: Volume;
+  readonly functions: FunctionStore;
   /** Those of the lane that the command in progress is in. */
   contexts: ContextStack;
   /** The tensor data that the batch in progress has read. */
@@ -51,10 +55,11 @@ export class SessionState {
 
   constructor(
     readonly eager: EagerContext,
-    readonly files: Volume,
+    storage: TenantStorage,
     private readonly handles: Quota = handleQuota(limitsFrom().maxHandles),
     readonly mostGraphOps = limitsFrom().maxGraphOps,
   ) {
+    ({ files: this.files, functions: this.functions } = storage);
     this.objects = new ObjectTable(handles);
     this.contexts = new ContextStack(eager, handles);
     this.lanes.set(0, this.contexts);

@@ -23,7 +23,7 @@ export interface GateOptions {
 }
 
 /** A browser cannot send a token when it opens the reference, which holds nothing private. */
-const openRoutes = /^\/(healthz$|readyz$|docs($|\/))/;
+const openRoutes = /^\/(healthz$|readyz$|v2\/health\/|docs($|\/))/;
 
 /** Smaller bodies are not worth counting. */
 const countedFromBytes = 1 << 20;
@@ -72,9 +72,10 @@ function authenticate(request: FastifyRequest, tokens: Tokens): string | undefin
 }
 
 /** A body is held whole while it is read, unless it is a tensor's bytes. */
-function chargeBody({ headers, tenant }: FastifyRequest, reply: FastifyReply): void {
+function chargeBody({ method, headers, tenant }: FastifyRequest, reply: FastifyReply): void {
   const claimed = headers["transfer-encoding"] ? unknownLength : Number(headers["content-length"]);
-  if (!(claimed >= countedFromBytes) || headers["content-type"] === bytesType) return;
+  if (!(claimed >= countedFromBytes) || (method === "PUT" && headers["content-type"] === bytesType))
+    return;
   const bytes = Math.min(claimed, mostBodyBytes);
   tenant.bufferedBytes.take(bytes);
   reply.raw.once("close", () => tenant.bufferedBytes.give(bytes));

@@ -3,6 +3,8 @@
 import { formatByteSize } from "../../core/byte-size.ts";
 import { MemoryAccount } from "../../runtime/memory-account.ts";
 import type { Volume } from "../../storage/files/volume.ts";
+import type { FunctionStore } from "../../storage/functions/store.ts";
+import type { TenantStorage } from "../../storage/tenant-storage.ts";
 import { handleQuota, type Limits, mostBufferedBytes, overloaded, Quota } from "../limits.ts";
 
 /** The tenant of `--token`, and of everyone if there are no tokens. */
@@ -11,11 +13,12 @@ export const defaultTenant = "default";
 /** In lower case and with no leading dot, so that a name is safe as a folder on any file system. */
 export const tenantNamePattern = /^[a-z0-9][a-z0-9._@-]{0,63}$/;
 
-type VolumeOf = (tenant: string, account: MemoryAccount) => Volume;
+type StorageOf = (tenant: string, account: MemoryAccount) => TenantStorage;
 
 export class Tenant {
   readonly memory: MemoryAccount;
   readonly files: Volume;
+  readonly functions: FunctionStore;
   readonly sessions: Quota;
   readonly handles: Quota;
   /** Running requests that compute with no session. */
@@ -28,12 +31,12 @@ export class Tenant {
     readonly name: string,
     { tenantMemoryLimit, maxSessions, maxHandles, maxRequests }: Limits,
     server: MemoryAccount,
-    volumeOf: VolumeOf,
+    storageOf: StorageOf,
   ) {
     const quota = (limit: number, rule: string) =>
       new Quota(limit, () => overloaded(`a tenant can have at most ${rule}`));
     this.memory = new MemoryAccount("the --tenant-memory-limit", tenantMemoryLimit, server);
-    this.files = volumeOf(name, this.memory);
+    ({ files: this.files, functions: this.functions } = storageOf(name, this.memory));
     this.handles = handleQuota(maxHandles);
     this.sessions = quota(maxSessions, `${maxSessions} sessions (--max-sessions); close one`);
     this.requests = quota(maxRequests, `${maxRequests} ops running at once (--max-requests)`);
@@ -50,7 +53,7 @@ export class Tenants {
 
   constructor(
     readonly limits: Limits,
-    private readonly volumeOf: VolumeOf,
+    private readonly storageOf: StorageOf,
   ) {
     this.memory = new MemoryAccount("the server's --memory-limit", limits.memoryLimit);
   }
@@ -59,7 +62,7 @@ export class Tenants {
   named(name: string): Tenant {
     let tenant = this.byName.get(name);
     if (!tenant) {
-      tenant = new Tenant(name, this.limits, this.memory, this.volumeOf);
+      tenant = new Tenant(name, this.limits, this.memory, this.storageOf);
       this.byName.set(name, tenant);
     }
     return tenant;

@@ -77,6 +77,10 @@ export class Tokens {
     return this.grants.length;
   }
 
+  has(tenant: string): boolean {
+    return this.grants.some((grant) => grant.tenant === tenant);
+  }
+
   /** Compares with every token, so the time says nothing of which one matched. */
   tenantOf(token: string): string | undefined {
     const given = digestOf(token);

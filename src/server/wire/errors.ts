@@ -67,8 +67,8 @@ function fromFastify(error: FastifyError, request: FastifyRequest): StatusError 
   return (error.statusCode ?? 500) < 500 ? invalid(error.message) : asStatus(error);
 }
 
-/** Gives the error as it was sent. */
-export function replyWithError(
+/** Sets the status and headers, and gives the error that the body should hold. */
+export function startErrorReply(
   error: FastifyError | StatusError,
   request: FastifyRequest,
   reply: FastifyReply,
@@ -78,6 +78,12 @@ export function replyWithError(
   if (status.code === "UNAUTHENTICATED") reply.header("www-authenticate", "Bearer");
   if (isOverload) reply.header("retry-after", 1);
   reply.code(isOverload ? 429 : httpStatus[status.code]).header("x-request-id", request.id);
-  send(reply, { error: encodeError(status) });
   return status;
 }
+
+/** Gives the error as it was sent. */
+export const replyWithError: typeof startErrorReply = (error, request, reply) => {
+  const status = startErrorReply(error, request, reply);
+  send(reply, { error: encodeError(status) });
+  return status;
+};

@@ -29,7 +29,29 @@ const unpackr = new Unpackr({
   structuredClone: false,
 });
 
-function parser(format: string, measure: (body: Buffer) => void, parse: (body: Buffer) => unknown) {
+type Decode = (body: Buffer) => unknown;
+
+function decoder(format: string, measure: (body: Buffer) => void, parse: Decode): Decode {
+  return (body) => {
+    try {
+      if (body.length >= measuredFromBytes) measure(body);
+      return body.length === 0 ? {} : parse(body);
+    } catch (error) {
+      if (error instanceof StatusError) throw error;
+      const { message } = error as Error;
+      if (message.includes("call stack")) throw tooDeep();
+      throw invalid(`the body is not valid ${format}: ${message.slice(0, 200)}`);
+    }
+  };
+}
+
+export const decodeJson = decoder("JSON", requireModestJson, (body) =>
+  JSON.parse(new TextDecoder().decode(body)),
+);
+
+const decodeMsgpack = decoder("msgpack", requireModestMsgpack, (body) => unpackr.unpack(body));
+
+function parser(decode: Decode) {
   return (
     _: FastifyRequest,
     body: Buffer,
@@ -37,34 +59,23 @@ function parser(format: string, measure: (body: Buffer) => void, parse: (body: B
   ) => {
     let value: unknown;
     try {
-      if (body.length >= measuredFromBytes) measure(body);
-      value = body.length === 0 ? {} : parse(body);
+      value = decode(body);
     } catch (error) {
-      if (error instanceof StatusError) return done(error);
-      const { message } = error as Error;
-      if (message.includes("call stack")) return done(tooDeep());
-      return done(invalid(`the body is not valid ${format}: ${message.slice(0, 200)}`));
+      return done(error as Error);
     }
     return done(null, value);
   };
 }
 
 export function acceptFormats(app: FastifyInstance): void {
-  const json = parser("JSON", requireModestJson, (body) =>
-    JSON.parse(new TextDecoder().decode(body)),
-  );
   app.removeAllContentTypeParsers();
   // `curl -d` labels its JSON as a form.
   app.addContentTypeParser(
     [jsonType, "application/x-www-form-urlencoded"],
     { parseAs: "buffer" },
-    json,
+    parser(decodeJson),
   );
-  app.addContentTypeParser(
-    msgpackType,
-    { parseAs: "buffer" },
-    parser("msgpack", requireModestMsgpack, (body) => unpackr.unpack(body)),
-  );
+  app.addContentTypeParser(msgpackType, { parseAs: "buffer" }, parser(decodeMsgpack));
   app.addContentTypeParser(bytesType, async (_: FastifyRequest, stream: unknown) => stream);
 }
 
@@ -86,7 +97,7 @@ function forMsgpack(value: unknown): unknown {
 }
 
 /** Written by hand for one reason: `JSON.stringify` drops the sign of -0. */
-function toJson(value: unknown): string {
+export function toJson(value: unknown): string {
   if (value instanceof HostTensor)
     return toJson({ dtype: value.dtype, shape: value.shape, data: value.values() });
   if (value instanceof Complex) return toJson([value.re, value.im]);
@@ -104,12 +115,16 @@ function elementsIn(value: unknown): number {
   return Object.values(value).reduce((sum: number, part) => sum + elementsIn(part), 0);
 }
 
+export function requireFitForJson(body: object): void {
+  if (elementsIn(body) <= mostBodyValues) return;
+  throw overLimit(
+    `a JSON reply can hold at most ${mostBodyValues} values; ask for ${msgpackType} or binary tensors`,
+  );
+}
+
 export function send(reply: FastifyReply, body: object): FastifyReply {
   if (wantsMsgpack(reply.request))
     return reply.type(msgpackType).send(packr.pack(forMsgpack(body)));
-  if (elementsIn(body) > mostBodyValues)
-    throw overLimit(
-      `a JSON reply can hold at most ${mostBodyValues} values; accept ${msgpackType}`,
-    );
+  requireFitForJson(body);
   return reply.type(jsonType).send(`${toJson(body)}\n`);
 }

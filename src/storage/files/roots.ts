@@ -1,5 +1,7 @@
 /** The server's `--storage` roots, and each tenant's share of them. */
 
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
 import { invalid, quote } from "../../core/status.ts";
 import type { MemoryAccount } from "../../runtime/memory-account.ts";
 import { BlockCache, type BlockCacheOptions } from "./block-cache.ts";
@@ -32,6 +34,11 @@ function parseRoot(text: string): Root {
   const [, uri, query = ""] = /^([^?]*)(?:\?(.*))?$/s.exec(text.trim()) as RegExpExecArray;
   const here = { scheme: "file", authority: "", path: process.cwd() };
   return { ...parseAddress(uri, here), options: Object.fromEntries(new URLSearchParams(query)) };
+}
+
+function dataFolder(): Root {
+  const path = resolve(process.env.XDG_DATA_HOME || join(homedir(), ".local/share"), "tensorwire");
+  return { scheme: "file", authority: "", path: joinPaths(path), options: {} };
 }
 
 const isShared = ({ options }: Root): boolean => "shared" in options;
@@ -69,7 +76,17 @@ export class StorageRoots {
    * one for each tenant and keep it, since `mem://` lives in it.
    */
   volumeOf(tenant: string | null, account: MemoryAccount): Volume {
-    const mounts = this.roots.map((given): Mount => {
+    return this.volumeOn(this.roots, tenant, account);
+  }
+
+  /** On the first root whose files can be written and outlast the server, or else the user's data folder. */
+  lastingVolumeOf(tenant: string | null, account: MemoryAccount): Volume {
+    const lasts = (root: Root) => !isShared(root) && !["mem", "https"].includes(root.scheme);
+    return this.volumeOn([this.roots.find(lasts) ?? dataFolder()], tenant, account);
+  }
+
+  private volumeOn(roots: readonly Root[], tenant: string | null, account: MemoryAccount): Volume {
+    const mounts = roots.map((given): Mount => {
       const whole = tenant === null || isShared(given);
       const root = whole ? given : { ...given, path: joinPaths(given.path, tenant) };
       let system: Promise<FileSystem> | undefined;

@@ -1,0 +1,145 @@
+/** Published functions as models of the Open Inference Protocol (KServe v2), which has its own contract. */
+
+import type { FastifyError, FastifyReply, FastifyRequest } from "fastify";
+import type { HostTensor } from "../../core/host-tensor.ts";
+import { invalid, quote, StatusError } from "../../core/status.ts";
+import { version as serverVersion } from "../../core/version.ts";
+import { resultNames } from "../../storage/functions/results.ts";
+import {
+  decodeInputs,
+  describeTensor,
+  encodeOutput,
+  wantedOutputs,
+} from "../serving/inference-messages.ts";
+import type { Published, PublishedFunctions } from "../serving/published.ts";
+import type { Sessions } from "../session/sessions.ts";
+import { startErrorReply } from "../wire/errors.ts";
+import { bytesType, decodeJson, jsonType, requireFitForJson, toJson } from "../wire/formats.ts";
+import { decodeFields, type Fields } from "../wire/tensors.ts";
+import { entriesFor, versionIn, versionPattern } from "./functions.ts";
+import type { App } from "./schemas.ts";
+
+const lengthHeader = "inference-header-content-length";
+
+type ModelRequest = FastifyRequest<{
+  Params: { name: string; version?: string };
+  Body: Buffer | undefined;
+}>;
+
+function splitBody({
+  headers,
+  body = Buffer.alloc(0),
+}: ModelRequest): [request: Fields, binary: Uint8Array] {
+  const encoding = headers["content-encoding"] ?? "identity";
+  if (encoding !== "identity")
+    throw invalid(`the body must not be compressed, got ${quote(encoding)}`);
+  const length = Number(headers[lengthHeader] ?? body.length);
+  if (!Number.isInteger(length) || length < 0 || length > body.length)
+    throw invalid(
+      `Inference-Header-Content-Length must be at most the body's ${body.length} bytes`,
+    );
+  return [decodeFields(decodeJson(body.subarray(0, length)), "the request"), body.subarray(length)];
+}
+
+function sendMessage(
+  reply: FastifyReply,
+  message: object,
+  binary: readonly Uint8Array[] = [],
+): FastifyReply {
+  const json = Buffer.from(toJson(message));
+  if (binary.length === 0) return reply.type(jsonType).send(json);
+  return reply
+    .type(bytesType)
+    .header(lengthHeader, json.length)
+    .send(Buffer.concat([json, ...binary]));
+}
+
+export async function inferenceRoutes(
+  app: App,
+  sessions: Sessions,
+  functions: PublishedFunctions,
+  onError: (reply: FastifyReply, error: StatusError) => void,
+): Promise<void> {
+  const usingModel = <T>(
+    { tenant, params }: ModelRequest,
+    use: (found: Published) => T | Promise<T>,
+  ) => {
+    if (params.version !== undefined && !new RegExp(versionPattern).test(params.version))
+      throw new StatusError(
+        "NOT_FOUND",
+        `a version is a number from 1, got ${quote(params.version)}`,
+      );
+    return functions.using(tenant, params.name, versionIn(params), use);
+  };
+
+  const describe = (request: ModelRequest, reply: FastifyReply) =>
+    usingModel(request, ({ version, inputs, outputs, definition }) =>
+      sendMessage(reply, {
+        name: request.params.name,
+        versions: [`${version}`],
+        platform: "tensorwire",
+        inputs: inputs.map((input) => describeTensor(input.name, input)),
+        outputs: resultNames(definition.nesting).map((name, at) =>
+          describeTensor(name, outputs[at]),
+        ),
+      }),
+    );
+
+  const infer = (request: ModelRequest, reply: FastifyReply) =>
+    sessions
+      .once(request.tenant, reply.raw, "float32", (context) =>
+        usingModel(request, async (found) => {
+          const [message, binary] = splitBody(request);
+          const wanted = wantedOutputs(message, resultNames(found.definition.nesting));
+          const results = await found.call(
+            context,
+            entriesFor(found, decodeInputs(message, binary)) as HostTensor[],
+          );
+          const resultsOf = (asBytes: boolean) =>
+            wanted.flatMap(({ at, isBinary }) => (isBinary === asBytes ? results[at] : []));
+          requireFitForJson(resultsOf(false));
+          const answer = {
+            model_name: request.params.name,
+            model_version: `${found.version}`,
+            id: typeof message.id === "string" ? message.id : undefined,
+            outputs: wanted.map((output) => encodeOutput(output, results[output.at])),
+          };
+          sendMessage(
+            reply,
+            answer,
+            resultsOf(true).map(({ bytes }) => bytes),
+          );
+        }),
+      )
+      .then(() => reply);
+
+  await app.register(async (scope) => {
+    // Its clients often send no Content-Type.
+    scope.removeAllContentTypeParsers();
+    scope.addContentTypeParser("*", { parseAs: "buffer" }, (_, body, done) => done(null, body));
+    scope.setErrorHandler<FastifyError>((thrown, request, reply) => {
+      const error = startErrorReply(thrown, request, reply);
+      sendMessage(reply, { error: error.message });
+      onError(reply, error);
+    });
+    const hidden = { schema: { hide: true } };
+    const about = {
+      name: "tensorwire",
+      version: serverVersion,
+      extensions: ["binary_tensor_data"],
+    };
+    scope.get("/v2", hidden, (_, reply) => sendMessage(reply, about));
+    scope.get("/v2/health/live", hidden, (_, reply) => sendMessage(reply, { live: true }));
+    scope.get("/v2/health/ready", hidden, (_, reply) => {
+      sessions.activity.requireReady();
+      return sendMessage(reply, { ready: true });
+    });
+    for (const model of ["/v2/models/:name", "/v2/models/:name/versions/:version"]) {
+      scope.get(model, hidden, describe);
+      scope.post(`${model}/infer`, hidden, infer);
+      scope.get(`${model}/ready`, hidden, (request: ModelRequest, reply) =>
+        usingModel(request, () => sendMessage(reply, { name: request.params.name, ready: true })),
+      );
+    }
+  });
+}

@@ -1,0 +1,116 @@
+/** Graphs as JSON values. Reading checks every op again, as if a client had traced it. */
+
+import { isFloat } from "../../core/dtype.ts";
+import { HostTensor } from "../../core/host-tensor.ts";
+import type { TensorSpec } from "../../core/spec.ts";
+import { invalid } from "../../core/status.ts";
+import { Graph, type GraphNode } from "../../ir/graph.ts";
+import * as attr from "../../ops/attrs.ts";
+import { findOp } from "../../ops/registry.ts";
+import { prepare, requireAddressable } from "../../ops/signature.ts";
+import { Breath } from "../../runtime/breath.ts";
+
+/** An op, its input edges, its attrs, and its default float. */
+type StoredNode = readonly [string, readonly number[], Record<string, unknown>, string];
+
+export interface StoredGraph {
+  readonly parameters: readonly TensorSpec[];
+  readonly nodes: readonly StoredNode[];
+  readonly outputs: readonly number[];
+}
+
+/** Attrs are never plain objects, so objects are free to stand for what JSON lacks. */
+interface Tagged {
+  readonly float?: string;
+  readonly int?: string;
+  readonly tensor?: TensorSpec & { readonly base64: string };
+  readonly graph?: number;
+}
+
+const plainSpec = ({ dtype, shape }: TensorSpec): TensorSpec => ({ dtype, shape });
+
+/** A graph comes after those that it runs. Device scopes and the user's lines are left out. */
+export function writeGraphs(last: Graph): StoredGraph[] {
+  const stored: StoredGraph[] = [];
+  const numbers = new Map<Graph, number>();
+  const write = (value: unknown): unknown => {
+    if (Array.isArray(value)) return value.map(write);
+    if (value instanceof Graph) return { graph: numberOf(value) };
+    if (value instanceof HostTensor)
+      return {
+        tensor: { ...plainSpec(value), base64: Buffer.from(value.bytes).toString("base64") },
+      };
+    if (typeof value === "bigint") return { int: `${value}` };
+    if (Object.is(value, -0)) return { float: "-0" };
+    return typeof value === "number" && !Number.isFinite(value) ? { float: `${value}` } : value;
+  };
+  const numberOf = (graph: Graph): number => {
+    if (numbers.has(graph)) return numbers.get(graph) as number;
+    const nodes = graph.nodes.map(
+      ({ signature: { op, attrs, defaultFloat }, inputs }): StoredNode => {
+        const entries = Object.entries(attrs).map(([name, value]) => [name, write(value)]);
+        return [op, inputs, Object.fromEntries(entries), defaultFloat];
+      },
+    );
+    numbers.set(graph, stored.length);
+    return (
+      stored.push({ parameters: graph.parameters.map(plainSpec), nodes, outputs: graph.outputs }) -
+      1
+    );
+  };
+  numberOf(last);
+  return stored;
+}
+
+export function readSpec({ dtype, shape }: TensorSpec): TensorSpec {
+  return requireAddressable({
+    dtype: attr.dtype().parse(dtype),
+    shape: attr.partialShape().parse(shape),
+  });
+}
+
+function earlier<T>(items: readonly T[], at: unknown, noun: string): T {
+  if (Number.isInteger(at) && (at as number) in items) return items[at as number];
+  throw invalid(`it uses ${noun} before it is made`);
+}
+
+function readAttr(value: unknown, graphs: readonly Graph[]): unknown {
+  if (Array.isArray(value)) return value.map((item) => readAttr(item, graphs));
+  if (typeof value !== "object" || value === null) return value;
+  const { float, int, tensor, graph } = value as Tagged;
+  if (tensor)
+    return new HostTensor(
+      attr.dtype().parse(tensor.dtype),
+      attr.shape().parse(tensor.shape),
+      Buffer.from(tensor.base64, "base64"),
+    );
+  if (int !== undefined) return BigInt(int.slice(0, 400));
+  return float !== undefined ? Number(float) : earlier(graphs, graph, "a function");
+}
+
+/** Gives the last. `check` sees each graph before any op can run it. */
+export async function readGraphs(
+  stored: readonly StoredGraph[],
+  check: (graph: Graph) => void,
+): Promise<Graph> {
+  const graphs: Graph[] = [];
+  const breath = new Breath();
+  for (const each of stored) {
+    const parameters = each.parameters.map(readSpec);
+    const edges = [...parameters];
+    const nodes: GraphNode[] = [];
+    for (const [op, inputs, written, float] of each.nodes) {
+      const attrs = Object.entries(written).map(([name, value]) => [name, readAttr(value, graphs)]);
+      const specs = inputs.map((edge) => earlier(edges, edge, "an edge"));
+      const defaultFloat = attr.dtype().parse(float);
+      if (!isFloat(defaultFloat)) throw invalid(`${defaultFloat} is not a float`);
+      const signature = prepare(findOp(op), Object.fromEntries(attrs), specs, defaultFloat);
+      for (const output of signature.outputs) edges.push(output);
+      if (nodes.push({ signature, inputs }) % 256 === 0) await breath.takeIfDue();
+    }
+    for (const edge of each.outputs) earlier(edges, edge, "an edge");
+    graphs.push(new Graph(parameters, nodes, each.outputs));
+    check(graphs[graphs.length - 1]);
+  }
+  return earlier(graphs, graphs.length - 1, "a function");
+}
