@@ -45,7 +45,11 @@ async function serve(flags: ServeFlags): Promise<void> {
   const tokens = new Tokens(flags.token, flags.tokensFile);
   if (!tokens.areNeeded) await requireLoopback(host);
   const certificate = readCertificate(flags);
-  const logger = pino({ level: flags.logLevel }, destination(process.stderr.fd));
+  // Node attaches a request that it cannot parse to the error, headers and all.
+  const logger = pino(
+    { level: flags.logLevel, redact: ["err.rawPacket"] },
+    destination(process.stderr.fd),
+  );
   const device = await CpuDevice.open(cpuOptions(flags));
   if (device.disk.problem)
     logger.warn(`kernels will not outlast this process: ${device.disk.problem}`);

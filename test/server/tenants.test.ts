@@ -3,6 +3,7 @@ import { spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { get } from "node:https";
+import { connect } from "node:net";
 import { join } from "node:path";
 import test from "node:test";
 import { requireLoopback } from "../../src/cli/listening.ts";
@@ -127,7 +128,7 @@ test("tokens are reloaded, and the log names the tenant but never a token", asyn
     "--tokens-file",
     file,
     "--log-level",
-    "debug",
+    "trace",
   ]);
   const status = async (token, path = "/v1/devices") =>
     (await clientOf(url, token).ask("GET", path)).http;
@@ -139,11 +140,17 @@ test("tokens are reloaded, and the log names the tenant but never a token", asyn
     async () => (await status("secret-1", `${path}/tensors/0?token=secret-1`)) === 401,
   );
   assert.equal(await status("secret-2", `${path}/tensors/0`), 200);
+  const garbled = connect(new URL(url).port, "127.0.0.1").resume();
+  await once(
+    garbled.end("GET / HTTP/1.1\r\nAuthorization: Bearer secret-2\r\nnot a header\r\n\r\n"),
+    "close",
+  );
   writeFileSync(file, "secret-3");
   child.kill("SIGHUP");
   await eventually(() => logs.some((line) => line.includes("kept the earlier tokens")));
   assert.equal(await status("secret-2", `${path}/tensors/0`), 200);
-  assert.doesNotMatch(logs.join(), /secret/);
+  for (const form of ["secret", [...Buffer.from("secret")].join()])
+    assert.ok(!logs.join().includes(form));
   const line = logs.map((text) => JSON.parse(text)).find(({ route }) => route?.endsWith("batches"));
   assert.deepEqual([line.tenant, line.session, typeof line.reqId], ["alice", id, "string"]);
 });

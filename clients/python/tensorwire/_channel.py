@@ -72,19 +72,14 @@ class Channel:
         """`listener` will get the command's value or error, once the command has been sent."""
         self._listeners[id(command)] = listener
 
-    def ask(self, *command: object, before: tuple[Command, ...] = (), surely: bool = False) -> Any:
-        """Sends the queue and then the command, and gives the command's value.
-
-        With `surely`, an interruption cannot keep the command from being sent in the end.
-        """
+    def ask(self, *command: object, before: tuple[Command, ...] = ()) -> Any:
+        """Sends the queue and then the command, and gives the command's value."""
         answers: list[Any] = []
         last = (*before, self.local.lane.tagged(command))
         with self.lock:
             try:
                 self.listen(command, answers.append)
-                if surely:
-                    self.queue += last
-                self._exchange(self._send_queue, () if surely else last)
+                self._exchange(self._send_queue, last)
             finally:
                 self._listeners.pop(id(command), None)
         if isinstance(answers[0], _errors.Error):
@@ -108,8 +103,11 @@ class Channel:
         self.closed = True
         with contextlib.suppress(_errors.Error):
             self.transport.request_aside("DELETE", self.path, LONGEST_GOODBYE)
-        if not self._exchanging:
-            self.transport.close()
+        # A request that is under way closes the connection when it ends.
+        if self.lock.acquire(blocking=False):
+            if not self._exchanging:
+                self.transport.close()
+            self.lock.release()
 
     def disown(self) -> None:
         """A forked child shares the socket and the session, and must leave both to its parent."""

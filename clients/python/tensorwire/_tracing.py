@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _dispatch, _errors, _nest, _transfer
+from . import _dispatch, _nest, _transfer
 from ._remote import Remote
 from ._session import Session
 from ._spec import LeakedSpec, Spec
@@ -34,17 +34,14 @@ class Trace(Remote):
         first = channel.reserve_ids(len(parameters))
         lane = channel.local.lane
         specs = [{"dtype": spec.dtype.name, "shape": spec.shape} for spec in parameters]
+        made: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+        depth = len(lane.traces)
+        # It names its trace, so it is harmless if Ctrl-C comes before the trace has begun.
+        end = lane.tagged(("abandon_trace", first))
         try:
-            channel.ask("trace", first, specs, surely=True)
-        except BaseException as error:
-            # Unless the server refused it, the trace has begun or will.
-            if not isinstance(error, _errors.InvalidArgumentError | _errors.ResourceExhaustedError):
-                lane.append(("abandon_trace",))
-            raise
-        lane.traces.append(weakref.WeakValueDictionary())
-        lane.trace_starts.append(first)
-        end: tuple[object, ...] = ("abandon_trace",)
-        try:
+            channel.ask("trace", first, specs)
+            lane.traces.append(made)
+            lane.trace_starts.append(first)
             returned = body(
                 [
                     _dispatch.new_tensor(session.spec(spec.dtype, spec.shape), first + at)
@@ -57,11 +54,12 @@ class Trace(Remote):
             self._constants = [_TENSOR if isinstance(leaf, Tensor) else leaf for leaf in leaves]
             self.result_count = len(results)
             self.layout = (self._structure, self._constants)
-            end = ("end_trace", self.id, [result._id for result in results])
+            end = lane.tagged(("end_trace", self.id, [result._id for result in results]))
         finally:
-            lane.append(end)
-            lane.trace_starts.pop()
-            for tensor in list(lane.traces.pop().values()):
+            # Python takes Ctrl-C at calls, so none comes before the trace has been ended.
+            del lane.traces[depth:], lane.trace_starts[depth:]
+            channel.queue += (end,)
+            for tensor in list(made.values()):
                 tensor._spec = _leaked(tensor._spec)
 
     def call(self, operands: Sequence[TensorLike]) -> Any:

@@ -51,6 +51,7 @@ class Transport:
         """Gives the decoded reply or, with `into`, writes the reply's bytes there.
 
         Every request is safe to repeat, and is repeated until `retry_for` seconds have gone by.
+        The first retry is always made, since the server closes a connection that sits idle.
         """
         pause, failing_since = 0.0, None
         while True:
@@ -70,7 +71,7 @@ class Transport:
             if failing_since is None or now - start > LONG_WAIT:
                 pause, failing_since = 0.0, now
             wait = max(pause, asked_pause)
-            if now + wait - failing_since >= self.retry_for:
+            if now - failing_since + wait > self.retry_for:
                 raise error
             time.sleep(wait)
             pause = min(max(2 * pause, FIRST_PAUSE), LONGEST_PAUSE)

@@ -1,7 +1,9 @@
 """Retries, leases, cancelling, threads, fork, finalizers and exit."""
 
+import contextlib
 import gc
 import os
+import random
 import re
 import signal
 import subprocess
@@ -115,7 +117,29 @@ def test_ctrl_c_stops_the_work_and_leaves_the_session_usable(server, session):
         float(result)
 
 
+def test_ctrl_c_may_land_anywhere(session):
+    weight, x = tw.Variable(1.0), tw.ones(8)
+    float(tw.sum(x + 1))
+    moments = random.Random(1)
+    previous = signal.signal(signal.SIGPROF, signal.default_int_handler)
+    unraisable, sys.unraisablehook = sys.unraisablehook, lambda _: None
+    try:
+        for _ in range(40):
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_PROF, moments.uniform(1e-4, 4e-3))
+                while signal.getitimer(signal.ITIMER_PROF)[0]:
+                    with tw.GradientTape() as tape:
+                        loss = tw.sum(tw.function(lambda x: x * 2)(x) * weight)
+                    float(tape.gradient(loss, weight))
+            assert float(tw.sum(x + 1)) == 16
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, previous)
+        sys.unraisablehook = unraisable
+
+
 def test_a_timeout_stops_the_work_and_the_next_read_says_what_was_lost(server):
+    # Compiles the kernels, which could take longer than the timeout.
     assert float(tw.ones(()) + 1 > 0)
     with tw.connect(server.url, timeout=1):
         kept = tw.Variable(5.0)

@@ -66,7 +66,7 @@ function placedOp(
         `${opName}: gives ${prepared.outputs.length} outputs, but ids were set aside for ${most}`,
       );
     }
-    session.admit(prepared);
+    session.admit(prepared.size);
     const results = prepared.run(contexts.current, values, 0, origin);
     objects.bind(firstId, results);
     if (reusable && options.prepare !== undefined) session.keepPrepared(options.prepare, prepared);
@@ -104,6 +104,7 @@ function gradient(
   }
   objects.requireFree(firstId, request.sources.length);
   const tape = objects.get(tapeId, Tape);
+  session.admit(1);
   const explain = tape.explainer();
   const gradients = tape.gradient(contexts.current, request, session.takeOrigin());
   objects.bind(firstId, gradients);
@@ -152,7 +153,7 @@ function trace(
     typeof parameter === "number" ? parameter : decodeSpec(parameter),
   );
   objects.requireFree(firstId, given.length);
-  const tracing = contexts.beginTrace();
+  const tracing = contexts.beginTrace(firstId);
   try {
     const specs = given.map((x) => (typeof x === "number" ? objects.tensorOrVariable(x) : x));
     objects.bind(
@@ -266,8 +267,8 @@ const commands: Readonly<Record<string, Command>> = {
     }
   },
 
-  abandon_trace({ contexts }) {
-    contexts.endTrace().abandon();
+  abandon_trace({ contexts }, [first]) {
+    if (first === undefined || first === contexts.traceName) contexts.endTrace().abandon();
   },
 
   sync: ({ eager }) => eager.sync().then(() => true),

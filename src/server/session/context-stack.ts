@@ -17,6 +17,8 @@ interface Frame {
   readonly recorders: Recorder[];
   /** How many the trace has, with its calls written out. They are charged until it ends. */
   ops: number;
+  /** The first id of the command that began the trace. */
+  readonly name?: unknown;
 }
 
 export class ContextStack {
@@ -35,6 +37,10 @@ export class ContextStack {
     return this.frames.length > 1;
   }
 
+  get traceName(): unknown {
+    return this.top.name;
+  }
+
   get isIdle(): boolean {
     return this.current === this.eager;
   }
@@ -50,6 +56,8 @@ export class ContextStack {
     const { recorders } = this.top;
     if (recorders.includes(recorder))
       throw new StatusError("FAILED_PRECONDITION", "this tape is already recording");
+    // One that the client has freed can never be exited, as when Ctrl-C lands in `__exit__`.
+    for (const stray of recorders.filter(({ references }) => references === 1)) this.exit(stray);
     this.requireRoom(recorders.length);
     recorders.push(recorder.retain());
     this.rebuild();
@@ -63,10 +71,10 @@ export class ContextStack {
     this.rebuild();
   }
 
-  beginTrace(): TracingContext {
+  beginTrace(name: unknown): TracingContext {
     this.requireRoom(this.frames.length);
     const trace = new TracingContext(this.eager.defaultFloat);
-    this.frames.push({ base: trace, recorders: [], ops: 0 });
+    this.frames.push({ base: trace, recorders: [], ops: 0, name });
     this.rebuild();
     return trace;
   }

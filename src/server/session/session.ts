@@ -143,7 +143,7 @@ export class Session {
       }
       const op = state.findPrepared(command[0]);
       made = op.outputs.length;
-      state.admit(op);
+      state.admit(op.size);
       return state.objects.bind(
         command[1],
         op.run(state.contexts.current, command, 2, state.takeOrigin()),

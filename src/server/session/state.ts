@@ -80,8 +80,8 @@ export class SessionState {
     this.contexts = lanes.get(lane) as ContextStack;
   }
 
-  /** Call before an op runs. */
-  admit({ size }: PreparedOp): void {
+  /** Call before an op runs, or a backward walk. `size` is the ops that it is known to come to. */
+  admit(size: number): void {
     const { contexts, eager, handles } = this;
     if (contexts.isTracing) {
       if (contexts.chargeTrace(size) > this.mostGraphOps) throw tooManyOps(this.mostGraphOps);

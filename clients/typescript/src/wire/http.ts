@@ -148,7 +148,7 @@ export class HttpLink implements Link {
           [pauseMs, failingSince] = [0, now];
         // The server's `Retry-After` is always as long as the longest pause.
         if (isRefusal) pauseMs = longestPauseMs;
-        if (now + pauseMs - failingSince >= patienceMs)
+        if (now - failingSince + pauseMs > patienceMs)
           throw isRefusal ? thrown : this.unreachable(thrown as Error);
         await pause(pauseMs, signal);
         pauseMs = Math.min(Math.max(2 * pauseMs, firstPauseMs), longestPauseMs);
