@@ -1,5 +1,5 @@
 /**
- * The code of a fused kernel. A tile is a block of rows and columns, with vectors along the columns.
+ * The code of a fused kernel. A tile is a few planes of rows and columns, with vectors along the columns.
  * Each term is computed as far out as it can be: once, once a row, or once a vector. A reduction
  * along rows splits the row into passes; one across rows keeps a row of accumulators.
  */
@@ -15,6 +15,7 @@ import type { Program } from "../../../compiler/loop/ir.ts";
 import { scalarCode } from "../../../compiler/maths/scalar-functions.ts";
 import { bytesOf } from "../../../core/dtype.ts";
 import { identityOf } from "../../../ir/builder.ts";
+import { allAxes } from "../../../core/shape.ts";
 import { scalarFunctions } from "../../../ir/primitives.ts";
 import { RowAccumulator } from "./row-accumulator.ts";
 import { cacheLine, Layout } from "./step.ts";
@@ -42,14 +43,11 @@ const [cheapestInterleaved, costliestInterleaved] = [12, 100];
 /** The most columns of a tile that keeps values in scratch. */
 export const scratchColumns = 4096;
 
-/** The cursors are the tile's first row and column, then an offset for each access. */
+/** The cursors are the tile's first plane, row and column, then an offset for each access. */
 export function fusedLayout(accesses: number): Layout<string> {
-  const strides = Array.from({ length: accesses }, (_, i) => [`rowStride${i}`, `columnStride${i}`]);
-  return new Layout(
-    ["rows", "tileRows", "columns", "tileColumns", ...strides.flat()],
-    accesses,
-    2 + accesses,
-  );
+  const strides = allAxes(accesses).flatMap((at) => ["plane", "row", "column"].map((loop) => `${loop}Stride${at}`));
+  const sizes = ["planes", "tilePlanes", "rows", "tileRows", "columns", "tileColumns"];
+  return new Layout([...sizes, ...strides], accesses, 3 + accesses);
 }
 
 export function fusedProgram(template: Template): Program {
@@ -125,21 +123,23 @@ class FusedCode {
         );
       }
     });
-    this.layout.forEachTile(code, ([firstRow, firstColumn, ...offsets]) => {
+    this.layout.forEachTile(code, ([firstPlane, firstRow, firstColumn, ...offsets]) => {
       const rows = args.rows.sub(firstRow).min(args.tileRows);
       const columns = code.index(
         template.width ?? args.columns.sub(firstColumn).min(args.tileColumns),
       );
-      const tile = starts.map((start, access) => start.plus(offsets[access]));
-      const forEachRow = (body: () => void) =>
-        code.for(0, rows, 1, (row) => {
-          this.pointers = tile.map((start, access) =>
-            start.plus(row.mul(args[`rowStride${access}`])),
-          );
-          body();
-        });
-      if (template.reduction === "acrossRows") this.writeAcrossRows(tile, columns, forEachRow);
-      else forEachRow(() => this.writePasses(columns));
+      code.for(0, args.planes.sub(firstPlane).min(args.tilePlanes), 1, (plane) => {
+        const corners = starts.map((start, access) =>
+          start.plus(offsets[access].add(plane.mul(args[`planeStride${access}`]))),
+        );
+        const forEachRow = (body: () => void) =>
+          code.for(0, rows, 1, (row) => {
+            this.pointers = corners.map((start, access) => start.plus(row.mul(args[`rowStride${access}`])));
+            body();
+          });
+        if (template.reduction === "acrossRows") this.writeAcrossRows(corners, columns, forEachRow);
+        else forEachRow(() => this.writePasses(columns));
+      });
     });
   }
 

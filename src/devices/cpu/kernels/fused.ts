@@ -141,7 +141,7 @@ function tileShape(
 /** The next loop out, unless another gives much longer runs between tile set-ups. */
 function rowLoop(extents: readonly number[]): number {
   const next = extents.length - 2;
-  if (extents[next] * extents[next + 1] >= 256) return next;
+  if (elementCount(extents.slice(-3)) >= 256) return next;
   const outer = extents.slice(0, -1);
   return outer.lastIndexOf(Math.max(...outer));
 }
@@ -167,36 +167,41 @@ export function fusedStep(
   const row = way === "acrossRows" ? (reduced as number) : rowLoop(extents);
   const [tileRows, tileColumns] = tileShape(kernel, way, threads);
 
+  const plane = row - 1;
+  const planeElements = Math.min(tileRows, extents[row]) * tileColumns;
+  const tilePlanes = Math.max(1, Math.floor(tileElements / planeElements));
+
   const accesses = [...loads, ...stores];
   const stridesAlong = (loop: number) =>
     accesses.map(({ view }) => view.strides[loop - added] ?? 0);
   const holdsBlocks = (access: number) =>
     access >= loads.length && terms[stores[access - loads.length].term].kind === "reduce";
   const axis = (loop: number): GridAxis => {
-    const size = loop === row ? tileRows : loop === column ? tileColumns : 1;
+    const size = loop === row ? tileRows : loop === column ? tileColumns : loop === plane ? tilePlanes : 1;
     const strides = stridesAlong(loop);
     const { tiles, moves } = tiled(extents[loop], size, [
-      Number(loop === row),
-      Number(loop === column),
+      ...[plane, row, column].map((each) => Number(loop === each)),
       ...strides,
     ]);
     return {
       tiles,
       moves: moves.map((move, at) =>
-        loop === reduced && holdsBlocks(at - 2) ? strides[at - 2] : move,
+        loop === reduced && holdsBlocks(at - 3) ? strides[at - 3] : move,
       ),
     };
   };
 
   const values: Record<string, number> = {
+    planes: extents[plane] ?? 1,
+    tilePlanes,
     rows: extents[row],
     tileRows,
     columns: extents[column],
     tileColumns,
   };
-  for (const [access, stride] of stridesAlong(row).entries()) values[`rowStride${access}`] = stride;
-  for (const [access, stride] of stridesAlong(column).entries())
-    values[`columnStride${access}`] = stride;
+  for (const [name, loop] of Object.entries({ plane, row, column })) {
+    for (const [access, stride] of stridesAlong(loop).entries()) values[`${name}Stride${access}`] = stride;
+  }
   const places = accesses.map(({ node, view }) => context.place(node, view.offset));
   return {
     ...fusedLayout(accesses.length).write(
