@@ -208,10 +208,10 @@ export class Pointer {
     readonly dtype: DType,
   ) {}
 
-  plus(elements: ExprLike): Pointer {
+  plus(elements: ExprLike, { pinned = false } = {}): Pointer {
     const { code, register: pointer } = this;
     const result = code.register(pointer);
-    code.emit({ kind: "advance", result, pointer, index: code.index(elements).source });
+    code.emit({ kind: "advance", result, pointer, index: code.index(elements).source, pinned });
     return new Pointer(code, result, this.dtype);
   }
 

@@ -131,6 +131,8 @@ export type Instruction =
       readonly result: Register;
       readonly pointer: Register;
       readonly index: Source;
+      /** The compiler must keep the result, not add its parts again at each use. */
+      readonly pinned?: boolean;
     }
   | { readonly kind: "load"; readonly result: Register; readonly access: Access }
   | { readonly kind: "store"; readonly value: Source; readonly access: Access }

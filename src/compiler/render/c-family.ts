@@ -59,7 +59,10 @@ function renderInstruction(step: Instruction, dialect: Dialect): string[] {
       return define(step.result, `(${dialect.type(step.result)} *)(${address})`, "*");
     }
     case "advance":
-      return define(step.result, `${text(step.pointer)} + ${text(step.index)}`, "*");
+      return [
+        ...define(step.result, `${text(step.pointer)} + ${text(step.index)}`, "*"),
+        ...(step.pinned ? [`__asm__("" : "+r"(${text(step.result)}));`] : []),
+      ];
     case "load":
       return define(step.result, dialect.load(step.access, step.result));
     case "store":

@@ -14,8 +14,8 @@ import {
 import type { Program } from "../../../compiler/loop/ir.ts";
 import { scalarCode } from "../../../compiler/maths/scalar-functions.ts";
 import { bytesOf } from "../../../core/dtype.ts";
-import { identityOf } from "../../../ir/builder.ts";
 import { allAxes } from "../../../core/shape.ts";
+import { identityOf } from "../../../ir/builder.ts";
 import { scalarFunctions } from "../../../ir/primitives.ts";
 import { RowAccumulator } from "./row-accumulator.ts";
 import { cacheLine, Layout } from "./step.ts";
@@ -45,7 +45,9 @@ export const scratchColumns = 4096;
 
 /** The cursors are the tile's first plane, row and column, then an offset for each access. */
 export function fusedLayout(accesses: number): Layout<string> {
-  const strides = allAxes(accesses).flatMap((at) => ["plane", "row", "column"].map((loop) => `${loop}Stride${at}`));
+  const strides = allAxes(accesses).flatMap((at) =>
+    ["plane", "row", "column"].map((loop) => `${loop}Stride${at}`),
+  );
   const sizes = ["planes", "tilePlanes", "rows", "tileRows", "columns", "tileColumns"];
   return new Layout([...sizes, ...strides], accesses, 3 + accesses);
 }
@@ -134,7 +136,9 @@ class FusedCode {
         );
         const forEachRow = (body: () => void) =>
           code.for(0, rows, 1, (row) => {
-            this.pointers = corners.map((start, access) => start.plus(row.mul(args[`rowStride${access}`])));
+            this.pointers = corners.map((start, access) =>
+              start.plus(row.mul(args[`rowStride${access}`])),
+            );
             body();
           });
         if (template.reduction === "acrossRows") this.writeAcrossRows(corners, columns, forEachRow);

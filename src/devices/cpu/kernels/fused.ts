@@ -177,7 +177,8 @@ export function fusedStep(
   const holdsBlocks = (access: number) =>
     access >= loads.length && terms[stores[access - loads.length].term].kind === "reduce";
   const axis = (loop: number): GridAxis => {
-    const size = loop === row ? tileRows : loop === column ? tileColumns : loop === plane ? tilePlanes : 1;
+    const size =
+      loop === row ? tileRows : loop === column ? tileColumns : loop === plane ? tilePlanes : 1;
     const strides = stridesAlong(loop);
     const { tiles, moves } = tiled(extents[loop], size, [
       ...[plane, row, column].map((each) => Number(loop === each)),
@@ -200,7 +201,8 @@ export function fusedStep(
     tileColumns,
   };
   for (const [name, loop] of Object.entries({ plane, row, column })) {
-    for (const [access, stride] of stridesAlong(loop).entries()) values[`${name}Stride${access}`] = stride;
+    for (const [access, stride] of stridesAlong(loop).entries())
+      values[`${name}Stride${access}`] = stride;
   }
   const places = accesses.map(({ node, view }) => context.place(node, view.offset));
   return {

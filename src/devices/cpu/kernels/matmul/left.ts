@@ -122,7 +122,9 @@ function inWindows(left: Left): Tile {
   return (level, depth) => {
     tabulate(left, "depth", levels, level, depth);
     return (stripTop) => (top, count) => ({
-      starts: clamped(stripTop.add(top), count).map((row) => a.plus(starts.load(row))),
+      starts: clamped(stripTop.add(top), count).map((row) =>
+        a.plus(starts.load(row), { pinned: true }),
+      ),
       offsetOf: (at) => levels.load(at),
     });
   };
