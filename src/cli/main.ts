@@ -4,6 +4,7 @@ import { Command } from "commander";
 import { StatusError } from "../core/status.ts";
 import { version } from "../core/version.ts";
 import { doctorCommand } from "./doctor.ts";
+import { inspectCommand } from "./inspect.ts";
 import { serveCommand } from "./serve.ts";
 
 try {
@@ -12,6 +13,7 @@ try {
     .version(version)
     .addCommand(serveCommand())
     .addCommand(doctorCommand())
+    .addCommand(inspectCommand())
     .parseAsync();
 } catch (error) {
   if (!(error instanceof StatusError)) throw error;

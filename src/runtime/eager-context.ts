@@ -79,6 +79,11 @@ export class EagerContext implements Context, HandleOwner {
     return this.placer.devices;
   }
 
+  /** Aborted by the next cancel, or by closing. */
+  get signal(): AbortSignal {
+    return this.queue.signal;
+  }
+
   get placing(): Placing | undefined {
     return this.devices.hasSeveral ? this.placer.placing : undefined;
   }

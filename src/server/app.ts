@@ -27,6 +27,7 @@ import { Activity } from "./operations/activity.ts";
 import { Metrics } from "./operations/metrics.ts";
 import { logFailure, logRequests } from "./operations/request-log.ts";
 import type { Plugins } from "./plugins/plugins.ts";
+import { fileRoutes } from "./routes/files.ts";
 import { functionRoutes } from "./routes/functions.ts";
 import { inferenceRoutes } from "./routes/inference.ts";
 import { opRoutes } from "./routes/ops.ts";
@@ -158,6 +159,7 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
   opRoutes(app, sessions);
   sessionRoutes(app, sessions, metrics);
   tensorByteRoutes(app, sessions);
+  fileRoutes(app, sessions);
   const tenantNamed = (name: string) => (tokens.has(name) ? tenants.named(name) : undefined);
   const functions = new PublishedFunctions(sessions, tenantNamed, limits.maxGraphOps);
   functionRoutes(app, sessions, functions);

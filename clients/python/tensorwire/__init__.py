@@ -3,7 +3,15 @@
 # The tensor class and the modules that it calls refer to each other, so it must load first.
 from ._tensor import Tensor as Tensor  # isort: skip
 
-from . import fft as fft, linalg as linalg, nn as nn, optim as optim, random as random, raw as raw
+from . import (
+    fft as fft,
+    io as io,
+    linalg as linalg,
+    nn as nn,
+    optim as optim,
+    random as random,
+    raw as raw,
+)
 from ._arrays import (
     arange as arange,
     broadcast_arrays as broadcast_arrays,
@@ -51,6 +59,7 @@ from ._errors import (
     AxisError as AxisError,
     CancelledError as CancelledError,
     CopyNeededError as CopyNeededError,
+    DataLossError as DataLossError,
     DeadlineExceededError as DeadlineExceededError,
     DTypeError as DTypeError,
     Error as Error,

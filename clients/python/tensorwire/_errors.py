@@ -91,6 +91,12 @@ class PermissionDeniedError(Error, PermissionError):
     code = "PERMISSION_DENIED"
 
 
+class DataLossError(Error, OSError):
+    """A file is cut short or corrupt."""
+
+    code = "DATA_LOSS"
+
+
 class InternalError(Error, RuntimeError):
     code = "INTERNAL"
 

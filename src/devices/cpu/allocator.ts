@@ -33,7 +33,8 @@ export class CpuBuffer implements DeviceBuffer {
     return this.view(offset, length);
   }
 
-  private view(offset: number, length: number): Uint8Array {
+  /** The buffer's own bytes, to read or to write. */
+  view(offset: number, length: number): Uint8Array {
     if (length === 0) return new Uint8Array();
     let { window } = this;
     if (!window || offset < window.start || offset + length > window.start + window.bytes.length) {

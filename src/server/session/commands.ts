@@ -19,6 +19,7 @@ import {
 import { requireModestGraph } from "./graph-size.ts";
 import { PreparedOp } from "./prepared-op.ts";
 import type { SessionState } from "./state.ts";
+import { storageCommands } from "./storage-commands.ts";
 import { summarize } from "./summary.ts";
 
 /** What it returns, unless undefined, goes into the batch's results. */
@@ -174,6 +175,7 @@ const commands: Readonly<Record<string, Command>> = {
   describe,
   trace,
   end_trace: endTrace,
+  ...storageCommands,
 
   at(session, [origin]) {
     const text = attr.string().parse(origin);
@@ -329,6 +331,7 @@ const commands: Readonly<Record<string, Command>> = {
 export function idsMadeBy([name, ...args]: readonly unknown[]): number {
   if (name === "op")
     return Math.min(Number((args[3] as Fields | undefined)?.outputs ?? 1) || 0, 4096);
+  if (name === "load") return Array.isArray(args[2]) ? args[2].length : 0;
   if (name === "gradient") return Array.isArray(args[3]) ? args[3].length : 0;
   return ["tensor", "variable", "tape", "accumulator", "end_trace"].includes(name as string)
     ? 1

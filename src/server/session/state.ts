@@ -24,6 +24,7 @@ import { ContextStack } from "./context-stack.ts";
 import { tooManyOps } from "./graph-size.ts";
 import { ObjectTable } from "./objects.ts";
 import type { PreparedOp } from "./prepared-op.ts";
+import { Transfers } from "./transfers.ts";
 
 export const preparedSlots = 4096;
 
@@ -40,6 +41,7 @@ export function requireInline(tensors: readonly KnownSpec[]): void {
 
 export class SessionState {
   readonly objects: ObjectTable;
+  readonly transfers: Transfers;
   readonly files: Volume;
   readonly functions: FunctionStore;
   /** Those of the lane that the command in progress is in. */
@@ -61,6 +63,7 @@ export class SessionState {
   ) {
     ({ files: this.files, functions: this.functions } = storage);
     this.objects = new ObjectTable(handles);
+    this.transfers = new Transfers(eager, this.files);
     this.contexts = new ContextStack(eager, handles);
     this.lanes.set(0, this.contexts);
   }
@@ -163,7 +166,7 @@ export class SessionState {
     for (const contexts of this.lanes.values()) contexts.clear();
     for (const slot of this.prepared.keys()) this.dropPrepared(slot);
     this.objects.clear();
-    await stopped;
+    await Promise.all([stopped, this.transfers.close()]);
   }
 
   private dropPrepared(slot: unknown): void {

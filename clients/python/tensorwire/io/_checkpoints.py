@@ -1,0 +1,179 @@
+"""Loads and saves named tensors."""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _devices, _dispatch, _errors, _nest, _transfer
+from .._dtypes import BY_NAME, DType
+from .._session import Session, default_session
+from .._tensor import Tensor
+from ._files import Uri, as_uri
+from ._progress import on_server, showing
+
+# TensorFlow keeps its own bookkeeping in these, and never weights.
+STORAGE_ONLY = ("string", "variant", "resource")
+
+
+class CheckpointReader:
+    """Lists a checkpoint of any format, and reads its tensors one by one.
+
+    Attributes:
+        uri: What was opened, in full. For a folder, that is its latest checkpoint.
+        format: "tensorflow", "safetensors", "npz" or "npy".
+    """
+
+    def __init__(self, uri: Uri) -> None:
+        self._open(as_uri(uri), default_session())
+
+    def _open(self, uri: str, session: Session) -> None:
+        found = session.channel.ask("inspect", uri)
+        self.uri: str = found["uri"]
+        self.format: str = found["format"]
+        self._session = session
+        self._listing = found["listing"]
+        self._stored = {fields["name"]: fields for fields in found["tensors"]}
+
+    def __repr__(self) -> str:
+        return f"<CheckpointReader of {len(self._stored)} tensors in {self.uri}>"
+
+    def has_tensor(self, name: str) -> bool:
+        return name in self._stored
+
+    def get_variable_to_shape_map(self) -> dict[str, list[int]]:
+        return {name: list(map(int, fields["shape"])) for name, fields in self._stored.items()}
+
+    def get_variable_to_dtype_map(self) -> dict[str, DType | str]:
+        """A dtype that no tensor can have is given by its name, such as "string"."""
+        return {name: BY_NAME.get(x["dtype"], x["dtype"]) for name, x in self._stored.items()}
+
+    def get_tensor(self, name: str) -> Tensor | bytes | NDArray[np.object_]:
+        """A tensor. A string comes as bytes, and several as a NumPy array of bytes."""
+        if self._stored.get(name, {}).get("dtype") != "string":
+            return self._load([name])[name]
+        options = {"listing": self._listing}
+        found = self._session.channel.ask("load_strings", self.uri, name, options)
+        joined, ends = found["bytes"]["data"], itertools.accumulate(found["lengths"], initial=0)
+        strings = [bytes(joined[start:end]) for start, end in itertools.pairwise(ends)]
+        shape = list(map(int, found["shape"]))
+        return np.array(strings, dtype=object).reshape(shape) if shape else strings[0]
+
+    def _load(self, names: list[str]) -> dict[str, Tensor]:
+        session = self._session
+        channel = session.channel
+        options = {"listing": self._listing, "device": _devices.scope.get()}
+        first = channel.reserve_ids(len(names))
+        try:
+            with showing(f"loading {self.uri}", on_server(session)):
+                specs = channel.ask("load", first, self.uri, names, options)
+        except BaseException:
+            channel.freed.extend(range(first, first + len(names)))
+            raise
+        return {
+            name: Tensor._wrap(session.spec_from_wire(spec), first + at)
+            for at, (name, spec) in enumerate(zip(names, specs, strict=True))
+        }
+
+
+def reader_in(session: Session, uri: str) -> CheckpointReader:
+    reader = object.__new__(CheckpointReader)
+    reader._open(uri, session)
+    return reader
+
+
+def load(uri: Uri, names: Iterable[str] | None = None) -> dict[str, Tensor]:
+    """The tensors of a file, or of a TensorFlow checkpoint's prefix or folder, by name.
+
+    Args:
+        uri: The server's URI or path.
+        names: The tensors to load. By default all, but strings are left out with a warning.
+    """
+    reader = CheckpointReader(uri)
+    if names is not None:
+        return reader._load([names] if isinstance(names, str) else list(dict.fromkeys(names)))
+    stored = reader._stored
+    left_out = [name for name in stored if stored[name]["dtype"] in STORAGE_ONLY]
+    tensors = reader._load([name for name in stored if stored[name]["dtype"] not in STORAGE_ONLY])
+    if left_out:
+        shown = ", ".join(f"{name!r} ({stored[name]['dtype']})" for name in left_out[:3])
+        more = f" and {len(left_out) - 3} more" if len(left_out) > 3 else ""
+        message = f"{reader.uri}: left out {shown}{more}; tw.io.CheckpointReader reads strings"
+        warnings.warn(message, stacklevel=2)
+    return tensors
+
+
+def named_leaves(nest: Any, prefix: str = "") -> list[tuple[str, Any]]:
+    """Keys and indices are joined with slashes. A lone leaf is named as NumPy would name it."""
+    is_other_mapping = isinstance(nest, Mapping) and not isinstance(nest, dict)
+    leaves, structure = _nest.flatten(dict(nest) if is_other_mapping else nest)
+    starts = (prefix,) if prefix else ()
+    paths = [(*starts, *path) or ("arr_0",) for path in _nest.paths(structure)]
+    return [("/".join(map(str, path)), leaf) for path, leaf in zip(paths, leaves, strict=True)]
+
+
+def _strings_in(leaf: object) -> dict[str, object] | None:
+    if isinstance(leaf, str | bytes):
+        return {"shape": [], "strings": [leaf]}
+    if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "SUOT":
+        strings = leaf.ravel().tolist()
+        if all(isinstance(item, str | bytes) for item in strings):
+            return {"shape": leaf.shape, "strings": strings}
+    return None
+
+
+def send(
+    session: Session, head: tuple[Any, ...], leaves: list[tuple[str, Any]], **options: Any
+) -> str:
+    """Sends a command that saves. `head` is its name, its URI and anything before its tensors."""
+    values: list[Any] = []
+    for name, leaf in leaves:
+        try:
+            is_tensor = isinstance(leaf, Tensor)
+            values.append(
+                leaf if is_tensor else _strings_in(leaf) or _transfer.to_tensor(leaf, None, session)
+            )
+        except _errors.InvalidArgumentError as error:
+            raise type(error)(f"save: {name!r}: {error}") from None
+    pairs = [
+        (name, value._id if isinstance(value, Tensor) else value)
+        for (name, _), value in zip(leaves, values, strict=True)
+    ]
+    # A step that failed unnoticed must not replace a good checkpoint.
+    session.sync()
+    with showing(f"saving {head[1]}", on_server(session)):
+        return str(session.channel.ask(*head, pairs, options))
+
+
+def session_of(leaves: list[tuple[str, Any]]) -> Session:
+    tensors = [leaf for _, leaf in leaves if isinstance(leaf, Tensor)]
+    session = _dispatch.session_of(tensors)
+    if any(tensor._spec.session is not session for tensor in tensors):
+        raise _errors.InvalidArgumentError("the tensors belong to different sessions")
+    return session
+
+
+def save(
+    uri: Uri,
+    tensors: Any,
+    format: Literal["tensorflow", "safetensors", "npz", "npy"] | None = None,
+    *,
+    shard_bytes: int | None = None,
+) -> str:
+    """Saves all at once or not at all, and gives the URI in full.
+
+    Args:
+        uri: The server's URI or path; for "tensorflow", a prefix. A name that ends in
+            `.safetensors.index.json` saves in shards.
+        tensors: Tensors, variables or arrays, in nests whose keys are joined with slashes.
+        format: By default, that of the extension: `.safetensors`, `.npz` or `.npy`.
+        shard_bytes: The most in one shard, unless a tensor is larger; by default 4G.
+    """
+    leaves = named_leaves(tensors)
+    head = ("save", as_uri(uri))
+    return send(session_of(leaves), head, leaves, format=format, shard_bytes=shard_bytes)

@@ -1,0 +1,117 @@
+/** Several safetensors files, and a JSON index that says which of them holds each tensor. */
+
+import { byteSize } from "../../core/spec.ts";
+import { damaged } from "../damage.ts";
+import type { OpenFile } from "../files/file.ts";
+import type { Volume } from "../files/volume.ts";
+import {
+  blaming,
+  byName,
+  mostIndexBytes,
+  mostShards,
+  mostTensors,
+  type NumbersToSave,
+  quoteName,
+  requireAtMost,
+  type StoredTensor,
+} from "./checkpoint.ts";
+import { type FileSet, removeWhere, splitUri } from "./file-set.ts";
+import type { Job } from "./job.ts";
+import { jsonObject, readSafetensors, writeSafetensors } from "./safetensors.ts";
+import { inTurn } from "./writing.ts";
+
+export const indexSuffix = ".safetensors.index.json";
+
+async function weightMapOf(index: OpenFile): Promise<[tensor: string, shard: string][]> {
+  requireAtMost(index.size, mostIndexBytes, "bytes of index");
+  const { weight_map: map } = jsonObject(await index.read(), "it");
+  const pairs = typeof map === "object" && map !== null ? Object.entries(map) : null;
+  if (!pairs?.every(([, shard]) => typeof shard === "string"))
+    throw damaged("it has no weight_map from tensors to files");
+  requireAtMost(pairs.length, mostTensors, "tensors");
+  return pairs;
+}
+
+export async function readShards(index: OpenFile, files: FileSet, job: Job) {
+  const pairs = await weightMapOf(index);
+  const names = new Set(pairs.map(([, shard]) => shard));
+  requireAtMost(names.size, mostShards, "shards");
+  const shards = new Map<string, Map<string, StoredTensor>>();
+  let count = 0;
+  await job.forEach(names, 4, async (name) => {
+    const file = await files.open(await files.volume.resolve(splitUri(index.uri)[0], name));
+    const tensors = await readSafetensors(file).catch(blaming(file.uri));
+    count += tensors.length;
+    requireAtMost(count, mostTensors, "tensors");
+    shards.set(name, byName(tensors));
+  });
+  return pairs.map(([name, shard]) => {
+    const tensor = shards.get(shard)?.get(name);
+    if (!tensor) throw damaged(`tensor ${quoteName(name)}: it is not in ${quoteName(shard)}`);
+    return tensor;
+  });
+}
+
+function intoShards(tensors: readonly NumbersToSave[], mostBytes: number): NumbersToSave[][] {
+  const shards: NumbersToSave[][] = [];
+  let room = -1;
+  for (const tensor of tensors) {
+    if (byteSize(tensor) > room) {
+      shards.push([]);
+      room = mostBytes;
+    }
+    shards[shards.length - 1].push(tensor);
+    room -= byteSize(tensor);
+  }
+  return shards;
+}
+
+/** The new shards take names that the old index does not use, so replacing it switches them all. */
+export function writeShards(
+  volume: Volume,
+  uri: string,
+  tensors: readonly NumbersToSave[],
+  shardBytes: number,
+  job: Job,
+): Promise<void> {
+  const [folder, indexName] = splitUri(uri);
+  const stem = indexName.slice(0, -indexSuffix.length);
+  const shards = intoShards(tensors, shardBytes);
+  requireAtMost(shards.length, mostShards, "shards");
+  const padded = (number: number) => `${number}`.padStart(5, "0");
+  const namesWith = (mark: string) =>
+    shards.map(
+      (_, at) => `${stem}-${padded(at + 1)}-of-${padded(shards.length)}${mark}.safetensors`,
+    );
+  const isShard = (name: string) =>
+    name.startsWith(stem) && /^-\d{5}-of-\d{5}(\.b)?\.safetensors$/.test(name.slice(stem.length));
+  const namesInUse = () =>
+    volume.reading(uri, weightMapOf).then(
+      (pairs) => new Set(pairs.map(([, shard]) => shard)),
+      (error) => {
+        if (error.code === "NOT_FOUND" || error.code === "DATA_LOSS") return new Set<string>();
+        throw error;
+      },
+    );
+  return inTurn(uri, async () => {
+    const taken = await namesInUse();
+    const names = namesWith(namesWith("").some((name) => taken.has(name)) ? ".b" : "");
+    const weights = shards.flatMap((shard, at) => shard.map(({ name }) => [name, names[at]]));
+    const metadata = { total_size: tensors.reduce((sum, tensor) => sum + byteSize(tensor), 0) };
+    const index = Buffer.from(
+      `${JSON.stringify({ metadata, weight_map: Object.fromEntries(weights) }, null, 2)}\n`,
+    );
+    requireAtMost(index.length, mostIndexBytes, "bytes of index");
+    try {
+      for (const [at, shard] of shards.entries())
+        await volume.writing(await volume.resolve(folder, names[at]), (write) =>
+          writeSafetensors(shard, write, job),
+        );
+      await volume.writing(uri, (write) => job.step().then(() => write(index)));
+    } finally {
+      // A commit that reports a failure may still have happened, so the index decides what stays.
+      const used = await namesInUse().catch(() => null);
+      if (used) await removeWhere(volume, folder, (name) => isShard(name) && !used.has(name));
+    }
+  });
+}

@@ -1,0 +1,91 @@
+/** Between stored tensors and those of an eager context. */
+
+import { releaseAll } from "../../core/counted.ts";
+import { isDType } from "../../core/dtype.ts";
+import { HostTensor } from "../../core/host-tensor.ts";
+import { byteSize, type KnownSpec } from "../../core/spec.ts";
+import { invalid, StatusError } from "../../core/status.ts";
+import { CpuBuffer } from "../../devices/cpu/allocator.ts";
+import type { DeviceBuffer } from "../../devices/device.ts";
+import type { Tensor } from "../../ops/context.ts";
+import type { EagerContext } from "../../runtime/eager-context.ts";
+import type { Handle } from "../../runtime/handle.ts";
+import { Storage } from "../../runtime/memory-account.ts";
+import type { Site } from "../../runtime/site.ts";
+import { blamed, blaming, type NumbersToSave, type StoredTensor } from "./checkpoint.ts";
+import { chunksIn, type Job } from "./job.ts";
+
+/** One is checked while the next are read. */
+const tensorsAtOnce = 3;
+
+function specOf({ dtype, shape }: StoredTensor): KnownSpec {
+  if (isDType(dtype)) return { dtype, shape };
+  if (dtype === "string") throw invalid("strings exist in storage only, not as tensors", "dtype");
+  if (dtype === "object") throw invalid("it is a pickle, which could run code");
+  throw new StatusError(
+    "UNIMPLEMENTED",
+    `its dtype, ${dtype}, is not supported; load the others by name`,
+  );
+}
+
+/** A GPU's memory cannot be read into, so the tensor passes through the host's. */
+async function fill(eager: EagerContext, stored: StoredTensor, buffer: DeviceBuffer, job: Job) {
+  if (buffer instanceof CpuBuffer) return stored.fill(buffer, job);
+  const spec = specOf(stored);
+  const [staged, storage] = eager.allocate(spec, eager.devices.host);
+  try {
+    await stored.fill(storage.buffer as CpuBuffer, job);
+    for (const [offset, length] of chunksIn(byteSize(spec))) {
+      buffer.write(offset, await storage.buffer.read(offset, length));
+      await job.step();
+    }
+  } finally {
+    staged.release();
+  }
+}
+
+/** All the claims are checked, and then all the memory is charged, before any value is read. */
+export async function loadTensors(
+  eager: EagerContext,
+  stored: readonly StoredTensor[],
+  site: Site | undefined,
+  job: Job,
+): Promise<Handle[]> {
+  for (const tensor of stored) {
+    job.total += byteSize(blamed(tensor.uri, tensor.name, () => specOf(tensor)));
+    await tensor.check?.(job).catch(blaming(tensor.uri, tensor.name));
+  }
+  const [handles, buffers]: [Handle[], DeviceBuffer[]] = [[], []];
+  try {
+    for (const tensor of stored) {
+      const allocate = () => eager.allocate(specOf(tensor), site);
+      const [handle, { buffer }] = blamed(tensor.uri, tensor.name, allocate);
+      handles.push(handle);
+      buffers.push(buffer);
+      await job.step();
+    }
+    const atOnce = buffers.every((buffer) => buffer instanceof CpuBuffer) ? tensorsAtOnce : 1;
+    await job.forEach(stored.entries(), atOnce, ([at, tensor]) =>
+      fill(eager, tensor, buffers[at], job).catch(blaming(tensor.uri, tensor.name)),
+    );
+    return handles;
+  } catch (error) {
+    releaseAll(handles);
+    throw error;
+  }
+}
+
+/** Waits for the tensor, which the caller must hold until the save has ended. */
+export async function toSave(
+  eager: EagerContext,
+  name: string,
+  tensor: Tensor,
+): Promise<NumbersToSave> {
+  const contents = await eager.contentsOf(tensor);
+  const { dtype, shape } = tensor as KnownSpec;
+  const read = async (offset: number, length: number) =>
+    contents instanceof Storage
+      ? contents.buffer.read(offset, length)
+      : HostTensor.of(dtype, [], [contents]).bytes;
+  return { name, dtype, shape, read };
+}
