@@ -9,12 +9,16 @@ const greatestRatio = 22;
 
 export const compress = (bytes: Uint8Array): Buffer => compressSync(bytes);
 
+/** What the block claims to hold, if that is possible. */
+export function uncompressedLength(block: Uint8Array, mostBytes = Infinity): number {
+  const claimed = parsing("a Snappy block", () => protobuf.Reader.create(block).uint32());
+  if (claimed > Math.min(mostBytes, greatestRatio * block.length))
+    throw damaged(`a Snappy block of ${block.length} bytes claims to hold ${claimed}`);
+  return claimed;
+}
+
 /** The length that the block claims is checked before any memory is taken for it. */
 export function uncompress(block: Uint8Array, mostBytes = Infinity): Buffer {
-  return parsing("a Snappy block", () => {
-    const claimed = protobuf.Reader.create(block).uint32();
-    if (claimed > Math.min(mostBytes, greatestRatio * block.length))
-      throw damaged(`a Snappy block of ${block.length} bytes claims to hold ${claimed}`);
-    return uncompressSync(block, { asBuffer: true }) as Buffer;
-  });
+  uncompressedLength(block, mostBytes);
+  return parsing("a Snappy block", () => uncompressSync(block, { asBuffer: true }) as Buffer);
 }
