@@ -4,6 +4,7 @@
 from ._tensor import Tensor as Tensor  # isort: skip
 
 from . import (
+    data as data,
     fft as fft,
     io as io,
     linalg as linalg,

@@ -16,6 +16,7 @@ import {
   decodeTensor,
   type Fields,
 } from "../wire/tensors.ts";
+import { datasetCommands, datasetMakers } from "./dataset-commands.ts";
 import { requireModestGraph } from "./graph-size.ts";
 import { PreparedOp } from "./prepared-op.ts";
 import type { SessionState } from "./state.ts";
@@ -170,6 +171,7 @@ function trace(
 }
 
 const commands: Readonly<Record<string, Command>> = {
+  ...datasetCommands,
   op,
   gradient,
   describe,
@@ -329,6 +331,7 @@ const commands: Readonly<Record<string, Command>> = {
 
 /** How many ids a command sets aside from its first argument on, to be spoiled if it fails. */
 export function idsMadeBy([name, ...args]: readonly unknown[]): number {
+  if (datasetMakers.includes(name as string)) return 1;
   if (name === "op")
     return Math.min(Number((args[3] as Fields | undefined)?.outputs ?? 1) || 0, 4096);
   if (name === "load") return Array.isArray(args[2]) ? args[2].length : 0;

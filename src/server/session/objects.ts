@@ -6,6 +6,8 @@ import { type Counted, releaseAll } from "../../core/counted.ts";
 import { invalid, quote, StatusError } from "../../core/status.ts";
 import { Tensor, Variable } from "../../ops/context.ts";
 import { TracedFunction } from "../../ops/function.ts";
+import { Dataset } from "../../storage/datasets/dataset.ts";
+import { DatasetIterator } from "../../storage/datasets/iterator.ts";
 import type { Quota } from "../limits.ts";
 
 type Kind<T> = abstract new (...args: never[]) => T;
@@ -16,6 +18,8 @@ const nouns = new Map<Kind<Counted>, string>([
   [Tape, "a tape"],
   [Accumulator, "an accumulator"],
   [TracedFunction, "a function"],
+  [Dataset, "a dataset"],
+  [DatasetIterator, "an iterator"],
 ]);
 
 /** Far enough below 2^53 that counting on from an id stays exact. */

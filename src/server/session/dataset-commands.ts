@@ -1,0 +1,146 @@
+/** The commands of datasets. `docs/datasets.md` is their reference. */
+
+import { releaseAll } from "../../core/counted.ts";
+import { attributed, StatusError } from "../../core/status.ts";
+import * as attr from "../../ops/attrs.ts";
+import type { Tensor } from "../../ops/context.ts";
+import { Dataset, Pass, type Recipe } from "../../storage/datasets/dataset.ts";
+import { DatasetIterator } from "../../storage/datasets/iterator.ts";
+import { slicesOf } from "../../storage/datasets/slices.ts";
+import { compressions } from "../../storage/datasets/snapshot/compression.ts";
+import { loadDataset } from "../../storage/datasets/snapshot/load.ts";
+import { saveDataset } from "../../storage/datasets/snapshot/save.ts";
+import { mostParts, parseStructure } from "../../storage/datasets/structure.ts";
+import { batch, repeat, shuffle, skip, take } from "../../storage/datasets/transforms.ts";
+import { decodeFields, decodeList, type Fields } from "../wire/tensors.ts";
+import type { SessionState } from "./state.ts";
+
+type Command = (session: SessionState, args: readonly unknown[]) => unknown;
+
+const option = <T>(options: Fields, name: string, type: attr.Attr<T>, absent?: T): T =>
+  attributed(name, () => type.parse(options[name] ?? absent));
+
+const transforms: Readonly<Record<string, (input: Recipe, options: Fields) => Recipe>> = {
+  take: (input, options) => take(input, option(options, "count", attr.size())),
+  skip: (input, options) => skip(input, option(options, "count", attr.size())),
+  repeat: (input, options) =>
+    repeat(input, option(options, "count", attr.optional(attr.size()), null) ?? Infinity),
+  batch: (input, options) =>
+    batch(
+      input,
+      option(options, "batch_size", attr.positive()),
+      option(options, "drop_remainder", attr.bool(), false),
+    ),
+  shuffle: (input, options) =>
+    shuffle(input, {
+      bufferSize: option(options, "buffer_size", attr.optional(attr.positive()), null),
+      seed: `${option(options, "seed", attr.exact())}`,
+      reshuffle: option(options, "reshuffle", attr.bool(), true),
+    }),
+};
+
+function bound({ objects }: SessionState, id: unknown, dataset: Dataset): object {
+  objects.bind(id, [dataset]);
+  const { components, length } = dataset.recipe;
+  return { components, length: length === Infinity ? null : length };
+}
+
+/** A reply can be lost to an interruption, and the elements must not go with it. */
+const latestReplies = new WeakMap<DatasetIterator, { firstId: unknown; reply: object }>();
+
+async function next(
+  { objects, eager, contexts }: SessionState,
+  [firstId, id, given]: readonly unknown[],
+): Promise<object> {
+  if (contexts.isTracing) {
+    const message = "a dataset cannot be iterated while tracing; pass its elements to the function";
+    throw new StatusError("FAILED_PRECONDITION", message);
+  }
+  const options = decodeFields(given ?? {}, "the options of next");
+  const iterator = objects.get(id, DatasetIterator);
+  const latest = latestReplies.get(iterator);
+  if (latest && latest.firstId === firstId) return latest.reply;
+  const width = iterator.dataset.recipe.components.length;
+  const most = Math.min(option(options, "most", attr.positive(), 1), Math.ceil(mostParts / width));
+  objects.requireFree(firstId, most * width);
+  const { signal } = eager;
+  iterator.retain();
+  try {
+    const isPlaced = options.device !== undefined && options.device !== null;
+    const site = isPlaced ? await eager.devices.resolve(options.device) : eager.devices.preferred;
+    const { elements, isLast } = await iterator.next(most, signal, site);
+    const shapes = elements.map((tensors) => tensors.map(({ shape }) => shape));
+    try {
+      objects.bind(firstId, elements.flat());
+    } catch (error) {
+      iterator.stop(error as StatusError);
+      throw error;
+    }
+    const reply = { shapes, device: site.name, done: isLast };
+    latestReplies.set(iterator, { firstId, reply });
+    return reply;
+  } finally {
+    iterator.release();
+  }
+}
+
+export const datasetCommands: Readonly<Record<string, Command>> = {
+  next,
+
+  async dataset(session, [id, tensorIds, nesting]) {
+    const ids = decodeList(tensorIds, "tensors");
+    const structure = parseStructure(nesting, ids.length);
+    const tensors: Tensor[] = [];
+    try {
+      for (const each of ids) tensors.push(session.eagerTensor(each));
+      return bound(session, id, await slicesOf(session.eager, tensors, structure));
+    } finally {
+      releaseAll(tensors);
+    }
+  },
+
+  transform_dataset(session, [id, inputId, name, given]) {
+    const input = session.objects.get(inputId, Dataset);
+    const kind = attr.choice(Object.keys(transforms), "").parse(name);
+    const options = decodeFields(given ?? {}, `the options of ${kind}`);
+    const recipe = attributed(kind, () => transforms[kind](input.recipe, options));
+    return bound(session, id, input.derive(session.eager.account, recipe));
+  },
+
+  async load_dataset(session, [id, uri]) {
+    const { files, eager } = session;
+    const { dataset, leftOut } = await loadDataset(
+      files,
+      attr.string().parse(uri),
+      eager.account,
+      eager.signal,
+    );
+    return {
+      ...bound(session, id, dataset),
+      structure: dataset.recipe.structure,
+      left_out: leftOut.map(({ name, kind }) => ({ name, kind })),
+    };
+  },
+
+  async save_dataset({ objects, files, eager }, [id, uri, given]) {
+    const options = decodeFields(given ?? {}, "the options of save");
+    const choices = attr.optional(attr.choice(compressions, ""));
+    const compression = option(options, "compression", choices, null);
+    const dataset = objects.get(id, Dataset).retain();
+    const pass = new Pass(eager.account, eager.signal);
+    try {
+      await saveDataset(files, attr.string().parse(uri), dataset.recipe, pass, { compression });
+      return true;
+    } finally {
+      pass.close();
+      dataset.release();
+    }
+  },
+
+  iterate({ objects, eager }, [id, dataset]) {
+    objects.bind(id, [new DatasetIterator(eager, objects.get(dataset, Dataset))]);
+  },
+};
+
+/** Those that set one id aside. */
+export const datasetMakers = ["dataset", "transform_dataset", "load_dataset", "iterate"];

@@ -1,0 +1,145 @@
+/** Opens what `tf.data.Dataset.save` writes. Only the small files are read until it is iterated. */
+
+import { asStatus, StatusError } from "../../../core/status.ts";
+import type { MemoryAccount } from "../../../runtime/memory-account.ts";
+import { damaged } from "../../damage.ts";
+import type { Volume } from "../../files/volume.ts";
+import { Dataset, heapBytesOfComponent, Pass } from "../dataset.ts";
+import { heapBytesOf } from "../structure.ts";
+import { type Column, decodeElementSpec } from "./element-spec.ts";
+import {
+  decodeMetadata,
+  fileSuffix,
+  formatVersion,
+  ifNotFound,
+  metadataName,
+  numbered,
+  readSmall,
+  shardSuffix,
+  specName,
+} from "./layout.ts";
+import { type Snapshot, SnapshotCursor } from "./shards.ts";
+
+const mostFiles = 100_000;
+
+/** A leading dot marks what archivers and file managers leave beside a file. */
+const having = (names: string[], suffix: string): string[] =>
+  names.filter((name) => name.endsWith(suffix) && !name.startsWith("."));
+
+type Found = AsyncIterable<readonly [shard: string, file: string]>;
+
+async function* listed(files: Volume, run: string, names: string[]): Found {
+  for (const shard of having(names, shardSuffix))
+    for (const name of having(await files.list(await files.resolve(run, shard)), fileSuffix))
+      yield [shard, name];
+}
+
+/** Tries names in order. TensorFlow numbers shards from 0, or from 1 if it kept checkpoints. */
+async function* guessed(files: Volume, run: string): Found {
+  for (let [shard, file] = [0, 0]; ; ) {
+    const names = [numbered(shard, shardSuffix), numbered(file, fileSuffix)] as const;
+    if (await files.stat(await files.resolve(run, ...names)).catch(ifNotFound(() => null))) {
+      yield names;
+      file++;
+    } else if (file === 0 && shard > 0) return;
+    else [shard, file] = [shard + 1, 0];
+  }
+}
+
+/** Of each shard. With no listing, as over HTTPS, only the count can show that none was missed. */
+async function filesOf(
+  files: Volume,
+  run: string,
+  isCounted: boolean,
+  signal: AbortSignal,
+): Promise<string[][]> {
+  const names = await files.list(run).catch((error) => {
+    if (asStatus(error).code === "UNIMPLEMENTED" && isCounted) return null;
+    return ifNotFound((): string[] => [])(error);
+  });
+  const shards = new Map<string, string[]>();
+  let count = 0;
+  for await (const [shard, file] of names ? listed(files, run, names) : guessed(files, run)) {
+    signal.throwIfAborted();
+    if (++count > mostFiles)
+      throw new StatusError("RESOURCE_EXHAUSTED", `${run}: it has over ${mostFiles} files`);
+    if (!shards.has(shard)) shards.set(shard, []);
+    shards.get(shard)?.push(await files.resolve(run, shard, file));
+  }
+  return [...shards.values()];
+}
+
+async function countElements(snapshot: Snapshot, pass: Pass): Promise<number> {
+  const cursor = new SnapshotCursor(snapshot, pass);
+  try {
+    for (let count = 0; ; ) {
+      const elements = await cursor.pull(Infinity);
+      if (elements.length === 0) return count;
+      count += elements.length;
+      pass.drop(elements);
+    }
+  } finally {
+    cursor.close();
+    pass.close();
+  }
+}
+
+async function notADataset(files: Volume, uri: string): Promise<never> {
+  const isThere = await files.stat(uri).catch(() => null);
+  const problem = isThere
+    ? `it is not a saved dataset, as it has no ${metadataName}`
+    : "it does not exist";
+  throw new StatusError("NOT_FOUND", `${uri}: ${problem}`);
+}
+
+export interface Loaded {
+  readonly dataset: Dataset;
+  /** What no tensor can hold. */
+  readonly leftOut: readonly Column[];
+}
+
+export async function loadDataset(
+  files: Volume,
+  given: string,
+  account: MemoryAccount,
+  signal: AbortSignal,
+): Promise<Loaded> {
+  const uri = await files.resolve(given);
+  const metadataUri = await files.resolve(uri, metadataName);
+  const metadata = await readSmall(files, metadataUri, decodeMetadata).catch(
+    ifNotFound(() => notADataset(files, uri)),
+  );
+  if (!metadata.finalized)
+    throw damaged(`${metadataUri}: it is cut short, or the save that wrote it did not finish`);
+  if (metadata.version !== formatVersion) {
+    const message = `${metadataUri}: only version ${formatVersion} can be read, not ${metadata.version}`;
+    throw new StatusError("UNIMPLEMENTED", message);
+  }
+  const run = await files.resolve(uri, metadata.run_id);
+  const readSpec = async (folder: string) =>
+    readSmall(files, await files.resolve(folder, specName), decodeElementSpec);
+  // See `saveDataset` for why a run may have a spec of its own.
+  const { structure, columns } = await readSpec(run).catch(ifNotFound(() => readSpec(uri)));
+  if (columns.map(({ dtypeNumber }) => dtypeNumber).join() !== metadata.dtype.join())
+    throw damaged(`${uri}: ${specName} and ${metadataName} disagree about an element's dtypes`);
+  const components = columns.flatMap(({ spec }) => spec ?? []);
+  if (components.length === 0) {
+    const kinds = [...new Set(columns.map(({ kind }) => kind))].join(", ") || "nothing";
+    throw new StatusError("UNIMPLEMENTED", `${uri}: no tensor can hold what it has: ${kinds}`);
+  }
+  const dataset = await Dataset.make(account, async (allowance) => {
+    const isCounted = metadata.num_elements >= 0;
+    const shards = await filesOf(files, run, isCounted, signal);
+    const names = [...shards.flat(), ...columns.map(({ name }) => name)];
+    const nameBytes = names.reduce((sum, name) => sum + heapBytesOfComponent + 2 * name.length, 0);
+    allowance.charge(0, heapBytesOf(structure) + nameBytes);
+    const uncounted = { files, uri, columns, shards, length: null };
+    const length = isCounted
+      ? metadata.num_elements
+      : await countElements(uncounted, new Pass(account, signal));
+    const snapshot = { ...uncounted, length };
+    const open = (pass: Pass) => new SnapshotCursor(snapshot, pass);
+    return { structure, components, length, depth: 0, open };
+  });
+  return { dataset, leftOut: columns.filter(({ spec }) => !spec) };
+}

@@ -1,0 +1,122 @@
+/** Writes what `tf.data.Dataset.load` reads. */
+
+import { randomBytes } from "node:crypto";
+import { formatByteSize } from "../../../core/byte-size.ts";
+import { type Shape, sameShape } from "../../../core/shape.ts";
+import { byteSize, formatSpec } from "../../../core/spec.ts";
+import { invalid } from "../../../core/status.ts";
+import type { Volume } from "../../files/volume.ts";
+import { dtypeNumber } from "../../tensorflow/messages.ts";
+import { type Pass, piecesOf, type Recipe } from "../dataset.ts";
+import { nameOf } from "../structure.ts";
+import type { Chunks } from "./byte-reader.ts";
+import { type Compression, compressed, workingBytes } from "./compression.ts";
+import { encodeElementSpec } from "./element-spec.ts";
+import {
+  decodeMetadata,
+  fileSuffix,
+  formatVersion,
+  metadataMessage,
+  metadataName,
+  numbered,
+  readSmall,
+  shardSuffix,
+  specName,
+} from "./layout.ts";
+import { RecordWriter, writtenChunkBytes } from "./records.ts";
+import { headerOf, mostRecordBytes } from "./tensor-proto.ts";
+
+const elementsAtOnce = 256;
+
+export interface Saving {
+  readonly compression: Compression | null;
+  /** Is told how many elements have been written. */
+  readonly onProgress?: (count: number) => void;
+}
+
+async function* recordsOf(recipe: Recipe, order: number[], pass: Pass, how: Saving): Chunks {
+  const [writer, cursor] = [new RecordWriter(), recipe.open(pass)];
+  const latest: { shape: Shape; header: Uint8Array; size: number }[] = [];
+  const framingOf = (at: number, shape: Shape) => {
+    if (latest[at] && sameShape(latest[at].shape, shape)) return latest[at];
+    const spec = { dtype: recipe.components[at].dtype, shape };
+    latest[at] = { shape, header: headerOf(spec), size: byteSize(spec) };
+    if (latest[at].header.length + latest[at].size <= mostRecordBytes) return latest[at];
+    const tensor = `${nameOf(recipe.structure, at)} is ${formatSpec(spec)}`;
+    throw invalid(`${tensor}, but a record holds under ${formatByteSize(2 ** 31)}`);
+  };
+  try {
+    for (let count = 0; ; how.onProgress?.(count)) {
+      const elements = await cursor.pull(elementsAtOnce);
+      if (elements.length === 0) break;
+      for (const element of elements) {
+        for (const at of order) {
+          const { header, size } = framingOf(at, element.shapes[at]);
+          for (const chunk of writer.add(header, piecesOf(element, at), size)) {
+            yield chunk;
+            await pass.pause();
+          }
+        }
+      }
+      pass.drop(elements);
+      count += elements.length;
+    }
+    yield writer.rest();
+  } finally {
+    cursor.close();
+  }
+}
+
+/**
+ * The records go into a new run, and replacing the metadata switches to it. The spec cannot be
+ * replaced in the same instant, so the run has a copy, which `loadDataset` prefers.
+ */
+export async function saveDataset(
+  files: Volume,
+  uri: string,
+  recipe: Recipe,
+  pass: Pass,
+  how: Saving,
+): Promise<void> {
+  if (recipe.length === Infinity) throw invalid("a dataset with no end cannot be saved; take some");
+  pass.charge(3 * writtenChunkBytes + workingBytes);
+  const { bytes: spec, order } = encodeElementSpec(recipe.structure, recipe.components);
+  const runId = `${randomBytes(8).readBigUInt64LE()}`;
+  const path = (...names: string[]) => files.resolve(uri, ...names);
+  const put = async (bytes: Uint8Array, ...names: string[]) =>
+    files.writing(await path(...names), (write) => write(bytes));
+  const currentRun = async () =>
+    readSmall(files, await path(metadataName), decodeMetadata).then(
+      ({ run_id }) => run_id,
+      () => null,
+    );
+  // What stays behind is only wasted room.
+  const discard = async (run: string) =>
+    files.remove(await path(run), { recursive: true }).catch(() => {});
+
+  try {
+    const records = await path(runId, numbered(0, shardSuffix), numbered(0, fileSuffix));
+    await files.writing(records, async (write) => {
+      for await (const chunk of compressed(recordsOf(recipe, order, pass, how), how.compression))
+        await write(chunk);
+    });
+    await put(spec, runId, specName);
+    pass.signal.throwIfAborted();
+  } catch (error) {
+    await discard(runId);
+    throw error;
+  }
+  const previous = await currentRun();
+  const metadata = metadataMessage.encode({
+    run_id: runId,
+    creation_timestamp: Date.now() * 1000,
+    version: formatVersion,
+    dtype: order.map((at) => dtypeNumber(recipe.components[at].dtype)),
+    num_elements: recipe.length,
+    finalized: true,
+  });
+  // If this fails it may yet have happened, so the run must stay.
+  await put(metadata, metadataName);
+  await put(spec, specName);
+  if (previous !== null) await discard(previous);
+}
