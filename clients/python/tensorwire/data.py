@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import operator
-import os
 import threading
 import warnings
 from collections.abc import Iterator
@@ -15,6 +14,8 @@ from . import _devices, _dispatch, _errors, _nest, _transfer, random
 from ._session import Session, default_session
 from ._spec import PartialShape, TensorSpec
 from ._tensor import Tensor
+from .io._files import Uri, as_uri
+from .io._progress import on_server, showing
 
 __all__ = ["Dataset", "DatasetSpec", "from_tensor_slices", "load"]
 
@@ -119,17 +120,16 @@ class Dataset:
         """All but the first `count` elements."""
         return self._transformed("skip", count=_whole(count, "count"))
 
-    def save(
-        self, uri: str | os.PathLike[str], compression: Literal["GZIP", "SNAPPY"] | None = None
-    ) -> None:
+    def save(self, uri: Uri, compression: Literal["GZIP", "SNAPPY"] | None = None) -> None:
         """Writes one pass to a folder in the server's storage, for `load` or for TensorFlow.
 
         A dataset that is already there is replaced all at once, or not at all.
         """
         session = self._held._session
         session.sync()
-        options = {"compression": compression.upper() if compression else None}
-        session.channel.ask("save_dataset", self._held._id, os.fspath(uri), options)
+        options = {"compression": str(compression).upper() if compression else None}
+        with showing(f"saving {uri}", on_server(session)):
+            session.channel.ask("save_dataset", self._held._id, as_uri(uri), options)
 
     def __iter__(self) -> Iterator[Any]:
         return _Iterator(self)
@@ -222,13 +222,13 @@ def from_tensor_slices(tensors: Any) -> Dataset:
     return Dataset(held, _Layout(numbered), facts)
 
 
-def load(uri: str | os.PathLike[str]) -> Dataset:
+def load(uri: Uri) -> Dataset:
     """Opens a folder in the server's storage that `Dataset.save` or TensorFlow has written.
 
     The spec and the compression are found from the files. Elements are read as they are needed.
     """
     held = _Held(default_session())
-    facts = held._session.channel.ask("load_dataset", held._id, os.fspath(uri))
+    facts = held._session.channel.ask("load_dataset", held._id, as_uri(uri))
     if facts["left_out"]:
         parts = ", ".join(f"{each['name']} ({each['kind']})" for each in facts["left_out"])
         warnings.warn(f"load: left out what no tensor can hold: {parts}", stacklevel=2)

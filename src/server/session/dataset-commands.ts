@@ -122,14 +122,19 @@ export const datasetCommands: Readonly<Record<string, Command>> = {
     };
   },
 
-  async save_dataset({ objects, files, eager }, [id, uri, given]) {
+  async save_dataset({ objects, files, eager, transfers }, [id, uri, given]) {
     const options = decodeFields(given ?? {}, "the options of save");
     const choices = attr.optional(attr.choice(compressions, ""));
     const compression = option(options, "compression", choices, null);
     const dataset = objects.get(id, Dataset).retain();
     const pass = new Pass(eager.account, eager.signal);
     try {
-      await saveDataset(files, attr.string().parse(uri), dataset.recipe, pass, { compression });
+      await transfers.run((progress) =>
+        saveDataset(files, attr.string().parse(uri), dataset.recipe, pass, {
+          compression,
+          progress,
+        }),
+      );
       return true;
     } finally {
       pass.close();

@@ -1,5 +1,6 @@
 import contextlib
 import copy
+import io
 import os
 import shutil
 import signal
@@ -171,6 +172,7 @@ def test_an_abandoned_pass_frees_all_that_it_held(session):
         (lambda: tw.function(slices)(tw.ones(3)), "trac"),
         (lambda: copy.deepcopy(numbers(3)), "cannot be copied"),
         (lambda: tw.data.load("nowhere"), "nowhere: it does not exist"),
+        (lambda: tw.data.load("tensorflow/nexted"), 'did you mean "nested"'),
         (lambda: tw.data.load("tensorflow"), "not a saved dataset"),
         (lambda: tw.data.load("tensorflow/strings"), "no tensor can hold what it has: string"),
         (lambda: tw.data.load("../outside"), "outside your storage"),
@@ -262,20 +264,24 @@ def test_damage_is_raised_by_the_loop_when_it_is_reached(root):
 
 
 @contextlib.contextmanager
-def interrupted():
-    timer = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
+def interrupted(after=0.2):
+    timer = threading.Timer(after, os.kill, (os.getpid(), signal.SIGINT))
     timer.start()
     with pytest.raises(KeyboardInterrupt):
         yield
     timer.join()
 
 
-def test_ctrl_c_stops_a_pass_and_a_save(session, root):
+def test_ctrl_c_stops_a_pass_and_a_save_that_shows_progress(session, root, monkeypatch):
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr("sys.stderr", terminal)
     numbers(3).save("kept")
     with interrupted():
         next(iter(numbers(3).repeat().skip(2**50)))
-    with interrupted():
+    with interrupted(after=1.5):
         numbers(3).repeat(2**40).save("kept", "GZIP")
+    assert "saving kept [" in terminal.getvalue()
     session.sync()
     assert listed(tw.data.load("kept")) == [0, 1, 2]
     assert len(list((root / "kept").iterdir())) == 3

@@ -2,6 +2,7 @@
 
 import { asStatus, StatusError } from "../../../core/status.ts";
 import type { MemoryAccount } from "../../../runtime/memory-account.ts";
+import { suggesting } from "../../checkpoints/checkpoint.ts";
 import { damaged } from "../../damage.ts";
 import type { Volume } from "../../files/volume.ts";
 import { Dataset, heapBytesOfComponent, Pass } from "../dataset.ts";
@@ -85,11 +86,17 @@ async function countElements(snapshot: Snapshot, pass: Pass): Promise<number> {
 }
 
 async function notADataset(files: Volume, uri: string): Promise<never> {
-  const isThere = await files.stat(uri).catch(() => null);
-  const problem = isThere
-    ? `it is not a saved dataset, as it has no ${metadataName}`
-    : "it does not exist";
-  throw new StatusError("NOT_FOUND", `${uri}: ${problem}`);
+  if (await files.stat(uri).catch(() => null))
+    throw new StatusError(
+      "NOT_FOUND",
+      `${uri}: it is not a saved dataset: it has no ${metadataName}`,
+    );
+  const cut = uri.lastIndexOf("/") + 1;
+  const others = await files.list(uri.slice(0, cut)).catch(() => []);
+  throw new StatusError(
+    "NOT_FOUND",
+    `${uri}: it does not exist${suggesting(uri.slice(cut), others)}`,
+  );
 }
 
 export interface Loaded {

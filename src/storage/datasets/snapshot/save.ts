@@ -30,12 +30,13 @@ const elementsAtOnce = 256;
 
 export interface Saving {
   readonly compression: Compression | null;
-  /** Is told how many elements have been written. */
-  readonly onProgress?: (count: number) => void;
+  /** In bytes. The total is a guess from the elements so far. */
+  readonly progress?: { done: number; total: number };
 }
 
 async function* recordsOf(recipe: Recipe, order: number[], pass: Pass, how: Saving): Chunks {
   const [writer, cursor] = [new RecordWriter(), recipe.open(pass)];
+  const { progress = { done: 0, total: 0 } } = how;
   const latest: { shape: Shape; header: Uint8Array; size: number }[] = [];
   const framingOf = (at: number, shape: Shape) => {
     if (latest[at] && sameShape(latest[at].shape, shape)) return latest[at];
@@ -46,7 +47,7 @@ async function* recordsOf(recipe: Recipe, order: number[], pass: Pass, how: Savi
     throw invalid(`${tensor}, but a record holds under ${formatByteSize(2 ** 31)}`);
   };
   try {
-    for (let count = 0; ; how.onProgress?.(count)) {
+    for (let [count, done] = [0, 0]; ; ) {
       const elements = await cursor.pull(elementsAtOnce);
       if (elements.length === 0) break;
       for (const element of elements) {
@@ -56,10 +57,12 @@ async function* recordsOf(recipe: Recipe, order: number[], pass: Pass, how: Savi
             yield chunk;
             await pass.pause();
           }
+          done += header.length + size;
         }
+        progress.total = Math.round((done / ++count) * recipe.length);
+        progress.done = done;
       }
       pass.drop(elements);
-      count += elements.length;
     }
     yield writer.rest();
   } finally {
