@@ -31,12 +31,8 @@ func dtypeOf[T Element]() DType { return DType(fmt.Sprintf("%T", *new(T))) }
 
 // FromSlice makes a tensor from a copy of row-major values. With no shape, it is a vector.
 func FromSlice[T Element](s *Scope, values []T, shape ...int) *Tensor {
-	if len(shape) == 0 {
-		shape = []int{len(values)}
-	}
-	// Every Element has a fixed size, so this cannot fail.
-	data, _ := binary.Append([]byte{}, binary.LittleEndian, values)
-	return s.upload(Spec{DType: dtypeOf[T](), Shape: shape}, data)
+	array := NewArray(values, shape...)
+	return s.upload(array.Spec, array.Data)
 }
 
 // FromBytes makes a tensor of any dtype from a copy of row-major, little-endian data.
@@ -83,6 +79,10 @@ func Read[T Element](ctx context.Context, t *Tensor) ([]T, error) {
 	if err != nil {
 		return nil, err
 	}
+	return valuesOf[T](spec, data)
+}
+
+func valuesOf[T Element](spec Spec, data []byte) ([]T, error) {
 	values := make([]T, len(data)/max(elementBytes[spec.DType], 1))
 	if widened, ok := any(values).([]float32); ok && (spec.DType == Float16 || spec.DType == BFloat16) {
 		for at := range widened {
@@ -93,7 +93,7 @@ func Read[T Element](ctx context.Context, t *Tensor) ([]T, error) {
 	if wanted := dtypeOf[T](); wanted != spec.DType {
 		return nil, errorf(ErrDType, "cannot read a tensor of %s as %s; convert it with Astype", spec.DType, wanted)
 	}
-	_, err = binary.Decode(data, binary.LittleEndian, values)
+	_, err := binary.Decode(data, binary.LittleEndian, values)
 	return values, err
 }
 

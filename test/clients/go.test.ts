@@ -8,6 +8,7 @@ import { promisify } from "node:util";
 import { backendsBeside } from "../../src/devices/backends.ts";
 import { buildApp } from "../../src/server/app.ts";
 import { device, scratchFolder } from "../support.ts";
+import { publishExamples } from "./published-examples.ts";
 
 const root = fileURLToPath(new URL("../..", import.meta.url));
 const client = join(root, "clients/go");
@@ -16,6 +17,7 @@ const skip = spawnSync("go", ["list", "unique"]).status !== 0 && "needs Go 1.23 
 
 const token = "a test's token";
 const app = await buildApp(device, {
+  storage: [scratchFolder({ after })],
   token,
   backends: backendsBeside(device, { cpuDevices: 2 }).slice(0, 1),
 });
@@ -33,6 +35,7 @@ async function go(cwd, ...args) {
 // Everything is built with -race, so that the standard library is compiled only once.
 
 test("the Go client passes its tests", { skip }, async () => {
+  await publishExamples(url, token);
   const [summary] = await go(client, "test", "-race", "-count=1", "-vet=off", "-timeout=3m", ".");
   assert.match(summary, /^ok\s+tensorwire\s+[\d.]+s$/);
 });

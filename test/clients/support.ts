@@ -4,12 +4,13 @@ import { after } from "node:test";
 import * as tw from "../../clients/typescript/src/node.ts";
 import { backendsBeside } from "../../src/devices/backends.ts";
 import { buildApp } from "../../src/server/app.ts";
-import { device } from "../support.ts";
+import { device, scratchFolder } from "../support.ts";
 
 export const token = "a test's token";
 
 const app = await buildApp(device, {
   token,
+  storage: [scratchFolder({ after })],
   backends: backendsBeside(device, { cpuDevices: 2 }).slice(0, 1),
 });
 export const url = await app.listen({ host: "127.0.0.1", port: 0 });

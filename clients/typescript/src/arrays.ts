@@ -2,13 +2,14 @@
 
 import { run, runMany } from "./dispatch.ts";
 import { invalid } from "./errors.ts";
+import type { ArrayOptions } from "./host-arrays.ts";
 import * as raw from "./ops/raw.ts";
 import { optionsOf } from "./options.ts";
 import { owned, scope } from "./scope.ts";
 import { defaultSession } from "./session.ts";
 import type { DType } from "./spec.ts";
 import { Tensor, type TensorLike } from "./tensor.ts";
-import { type ArrayOptions, upload } from "./upload.ts";
+import { upload } from "./upload.ts";
 
 /**
  * Copies a number, nested arrays or a typed array to the server; its spec is known at once. A tensor

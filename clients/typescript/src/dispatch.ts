@@ -2,12 +2,13 @@
 
 import { scopedDevice } from "./device-scope.ts";
 import { callSite, invalid, premature, type TensorwireError, userFrames } from "./errors.ts";
+import { spell } from "./host-arrays.ts";
 import { optionsOf } from "./options.ts";
 import { currentScope, owned, resuming } from "./scope.ts";
 import { defaultSession, type Session } from "./session.ts";
 import { isComplexNumber, isScalar, type Scalar, specKey, specOf } from "./spec.ts";
 import { Tensor, type TensorLike, type TensorState } from "./tensor.ts";
-import { spell, upload } from "./upload.ts";
+import { upload } from "./upload.ts";
 import type { Outcome } from "./wire/channel.ts";
 import type { Checked } from "./wire/signatures.ts";
 

@@ -2,6 +2,12 @@
 
 import { premature } from "./errors.ts";
 import { optionsOf } from "./options.ts";
+import {
+  callPublished,
+  type PublishedInputs,
+  type PublishedOptions,
+  type PublishedReply,
+} from "./published.ts";
 import { resuming } from "./scope.ts";
 import { Channel, type Outcome, type WaitOptions } from "./wire/channel.ts";
 import { HttpLink } from "./wire/http.ts";
@@ -66,6 +72,16 @@ export class Session {
         kernelsCompiled: stats.kernels_compiled,
       })),
     );
+  }
+
+  /** Runs a function that has been published on the server. */
+  callPublished<Outputs = unknown>(
+    name: string,
+    inputs: PublishedInputs = [],
+    options?: PublishedOptions,
+  ): Promise<PublishedReply<Outputs>> {
+    const reply = callPublished(this.channel.link, name, inputs, options);
+    return resuming(reply as Promise<PublishedReply<Outputs>>);
   }
 
   /** Stops the session's work and frees all that it holds. */

@@ -3,12 +3,13 @@
 import { asarray } from "./arrays.ts";
 import { run, sessionOf } from "./dispatch.ts";
 import { callSite, premature } from "./errors.ts";
+import type { ArrayOptions } from "./host-arrays.ts";
 import { optionsOf } from "./options.ts";
 import { owned, scope } from "./scope.ts";
 import type { Session } from "./session.ts";
 import { isScalar } from "./spec.ts";
 import { Tensor, type TensorLike } from "./tensor.ts";
-import { type ArrayOptions, upload } from "./upload.ts";
+import { upload } from "./upload.ts";
 
 /** An option for the client's own state, which may be first needed while tracing. */
 export const stateOf = Symbol();

@@ -111,6 +111,10 @@ export class HttpLink implements Link {
     await this.request("POST", `${this.path}/cancel?sequence=${sequence}`, { signal });
   }
 
+  post<T>(path: string, body: object, signal?: AbortSignal): Promise<T> {
+    return this.request("POST", path, { body: encoder.encode(body), signal });
+  }
+
   async close(signal?: AbortSignal): Promise<void> {
     clearInterval(this.renewing);
     // A session that cannot be reached is gone already, or ends with its lease.

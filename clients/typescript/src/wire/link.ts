@@ -34,5 +34,7 @@ export interface Link {
   download(id: number, signal?: AbortSignal): Promise<Bytes>;
   /** Stops the work of the batches up to `sequence`, which may be yet to come. */
   cancel(sequence: number, signal: AbortSignal): Promise<void>;
+  /** A request outside the session, which must be safe to repeat. Only a server takes one. */
+  post?<T>(path: string, body: object, signal?: AbortSignal): Promise<T>;
   close(signal?: AbortSignal): Promise<void>;
 }
