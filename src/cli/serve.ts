@@ -66,7 +66,7 @@ async function serve(flags: ServeFlags): Promise<void> {
 }
 
 export function serveCommand(): Command {
-  const { maxSessions, maxHandles, maxRequests, maxGraphOps } = limitsFrom();
+  const { maxSessions, maxHandles, maxRequests, maxCompiles, maxGraphOps } = limitsFrom();
   const count = (name: string, description: string, absent: number, most = 1e9) =>
     flag(`${name} <count>`, description).default(absent).argParser(wholeNumber(1, most));
   const options = [
@@ -100,6 +100,7 @@ export function serveCommand(): Command {
     count("--max-sessions", "open sessions for each tenant", maxSessions),
     count("--max-handles", "tensors and traced ops for each tenant", maxHandles, 16e6),
     count("--max-requests", "running ops with no session, for each tenant", maxRequests),
+    count("--max-compiles", "graphs compiled in an hour, for each tenant", maxCompiles),
     count(
       "--max-graph-ops",
       "ops in a function, with its calls written out",

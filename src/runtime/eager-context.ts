@@ -20,6 +20,7 @@ import { findOp } from "../ops/registry.ts";
 import { requireAddressable } from "../ops/signature.ts";
 import { identity } from "../ops/table/arrays/structure.ts";
 import { agreed } from "../ops/table/control.ts";
+import { CompileQuota } from "./compile-quota.ts";
 import { DeviceSet } from "./device-set.ts";
 import { FaultLog } from "./fault-log.ts";
 import { type Contents, EagerVariable, Handle, type HandleOwner } from "./handle.ts";
@@ -37,6 +38,7 @@ export interface EagerOptions {
   readonly defaultFloat?: DType;
   readonly account?: MemoryAccount;
   /** By default there is only the device of the context's plans. */
+  readonly compiles?: CompileQuota;
   readonly placer?: Placer;
   /** That of the work which this context does for another. */
   readonly signal?: AbortSignal;
@@ -69,6 +71,7 @@ export class EagerContext implements Context, HandleOwner {
     this.runner = new Runner(
       plans.device,
       this.account,
+      options.compiles ?? new CompileQuota(),
       (fault) => this.faults.add(fault),
       (op, signal) => this.interpret(op, signal),
     );
@@ -301,6 +304,7 @@ export class EagerContext implements Context, HandleOwner {
     const inner = new EagerContext(this.plans, {
       defaultFloat: signature.defaultFloat,
       account,
+      compiles: this.runner.compiles,
       signal,
       placer,
     });

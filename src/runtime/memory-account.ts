@@ -21,7 +21,10 @@ export class MemoryAccount {
 
   /** The same account, for memory that comes out of a device's own and not the machine's. */
   on(device: MemoryAccount | undefined): MemoryAccount {
-    return device ? new MemoryAccount(this.name, this.limit, device, this.tally) : this;
+    if (!device) return this;
+    // The device takes the place of the last account, which is the machine's.
+    const parent = this.parent?.parent ? this.parent.on(device) : device;
+    return new MemoryAccount(this.name, this.limit, parent, this.tally);
   }
 
   get available(): number {

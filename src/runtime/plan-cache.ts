@@ -8,6 +8,7 @@ import { Optimizer } from "../graph/optimizer.ts";
 import type { Evaluator } from "../graph/properties.ts";
 import type { Graph } from "../ir/graph.ts";
 import type { FaultSite, PrimitiveGraph, PrimitiveNode } from "../ir/primitives.ts";
+import type { CompileQuota } from "./compile-quota.ts";
 
 export interface KeyedGraph {
   /** Equal keys mean equal graphs. */
@@ -53,14 +54,14 @@ export class CompiledGraph {
   }
 
   /** Waits for fused kernels only when generic ones would not fit in `availableBytes`. */
-  async executable(availableBytes: number): Promise<Executable> {
+  async executable(availableBytes: number, quota: CompileQuota): Promise<Executable> {
     if (this.fused) return this.fused;
     const { fusion, device } = this.cache;
     if (fusion === "always") {
-      this.fused = await device.load(this.plan(true));
-      return this.fused;
+      quota.requireRoom();
+      return this.fuse(quota);
     }
-    if (fusion === "background" && this.worthFusing) this.startFusing();
+    if (fusion === "background" && this.worthFusing) this.startFusing(quota);
     this.worthFusing = true;
     if (this.fused) return this.fused;
     this.generic ??= device.load(this.plan(false));
@@ -72,25 +73,27 @@ export class CompiledGraph {
       throw error;
     }
     if (fusion === "never" || bytesNeeded(generic.plan) <= availableBytes) return generic;
-    return (await this.startFusing()) ?? generic;
+    return (await this.startFusing(quota)) ?? generic;
   }
 
   /** Ends once no faster kernels are on their way. */
-  async whenFused(): Promise<void> {
-    if (this.cache.fusion === "background") await this.startFusing();
+  async whenFused(quota: CompileQuota): Promise<void> {
+    if (this.cache.fusion === "background") await this.startFusing(quota);
   }
 
   private plan(fuse: boolean): Plan {
     return makePlan(this.primitives, { fuse, donated: this.donated });
   }
 
-  private startFusing(): Promise<Executable | undefined> {
-    this.fusing ??= this.fuse().catch((error) => void this.cache.onFusionError(error));
+  private startFusing(quota: CompileQuota): Promise<Executable | undefined> | undefined {
+    if (quota.hasRoom)
+      this.fusing ??= this.fuse(quota).catch((error) => void this.cache.onFusionError(error));
     return this.fusing;
   }
 
-  private async fuse(): Promise<Executable> {
+  private async fuse(quota: CompileQuota): Promise<Executable> {
     const loading = this.cache.device.load(this.plan(true));
+    if (loading instanceof Promise) quota.spend();
     // Kernels that are already at hand serve this very run.
     this.fused = loading instanceof Promise ? await loading : loading;
     this.generic = undefined;

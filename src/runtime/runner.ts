@@ -7,6 +7,7 @@ import { asStatus, StatusError } from "../core/status.ts";
 import type { CheckFailure, Device, Executable } from "../devices/device.ts";
 import type { Evaluator } from "../graph/properties.ts";
 import { Breath } from "./breath.ts";
+import type { CompileQuota } from "./compile-quota.ts";
 import { endOfPlan } from "./cuts.ts";
 import { evaluate } from "./evaluate.ts";
 import type { Handle } from "./handle.ts";
@@ -26,6 +27,7 @@ export class Runner {
   constructor(
     private readonly host: Device,
     private readonly account: MemoryAccount,
+    readonly compiles: CompileQuota,
     private readonly onFault: (fault: StatusError) => void,
     /** Fills the outputs of a dynamic op, or rejects. */
     private readonly interpret: (op: PendingOp, signal: AbortSignal) => Promise<void>,
@@ -114,9 +116,10 @@ export class Runner {
     const [{ site, lack }] = ops;
     const [{ plans }, account] = [site, this.account.on(site.memory)];
     const compiled = plans.find(graph.key) ?? (await plans.add(graph, this.evaluator(signal)));
-    if (profile) await unlessAborted(compiled.whenFused(), signal);
+    if (profile) await unlessAborted(compiled.whenFused(this.compiles), signal);
     const executable =
-      compiled.fused ?? (await unlessAborted(compiled.executable(account.available), signal));
+      compiled.fused ??
+      (await unlessAborted(compiled.executable(account.available, this.compiles), signal));
     const { resultBytes, arenaBytes, outputs } = executable.plan;
     const allocated: Storage[] = [];
     try {

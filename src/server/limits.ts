@@ -8,10 +8,11 @@ export interface Limits {
   readonly memoryLimit: number;
   readonly tenantMemoryLimit: number;
   readonly sessionMemoryLimit: number;
-  /** These three count for each tenant. */
+  /** These four count for each tenant. */
   readonly maxSessions: number;
   readonly maxHandles: number;
   readonly maxRequests: number;
+  readonly maxCompiles: number;
   readonly maxGraphOps: number;
 }
 
@@ -23,6 +24,7 @@ export function limitsFrom(given: Partial<Limits> = {}): Limits {
     maxSessions: given.maxSessions ?? 1024,
     maxHandles: given.maxHandles ?? 2_000_000,
     maxRequests: given.maxRequests ?? 256,
+    maxCompiles: given.maxCompiles ?? 5000,
     maxGraphOps: given.maxGraphOps ?? 1_000_000,
   };
 }

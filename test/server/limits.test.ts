@@ -2,7 +2,9 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import test from "node:test";
 import { pack, unpack } from "msgpackr";
+import { MemoryAccount } from "../../src/runtime/memory-account.ts";
 import { requireModestMsgpack } from "../../src/server/wire/body-size.ts";
+import { scratchFolder } from "../support.ts";
 import { endlessLoop, eventually, last, serve, spawnServer } from "./support.ts";
 
 const scalar = { dtype: "float32", shape: [] };
@@ -143,4 +145,33 @@ test("a full queue pushes back, and takes the batch later", async (t) => {
   await ask("POST", `${path}/cancel`);
   await Promise.all(waiting);
   assert.deepEqual(last(await fifth()).value.data, [1.5]);
+});
+
+test("past its compile quota a tenant stays right, on generic kernels", async (t) => {
+  const { open } = await spawnServer(t, ["--max-compiles", "1", "--cache-dir", scratchFolder(t)]);
+  const { batch } = await open();
+  await batch([["tensor", 0, [0.5, 1.5]]]);
+  const kernelsFor = async (op, first) => {
+    const work = [
+      ["op", first, op, [0]],
+      ["op", first + 1, "negative", [first]],
+      ["free", first],
+    ];
+    const { results } = await batch([["profile"], ...work, ["read", first + 1], ["end_profile"]]);
+    assert.ok(Math.abs(results.at(-2).value.data[0] + Math[op](0.5)) < 1e-6);
+    return results.at(-1).value.kernels.length;
+  };
+  assert.deepEqual([await kernelsFor("exp", 10), await kernelsFor("tanh", 20)], [1, 2]);
+});
+
+test("memory on a device counts against the session, the tenant and the device", () => {
+  const [server, device] = [100, 100].map((limit) => new MemoryAccount("the limit", limit));
+  const tenant = new MemoryAccount("the tenant's limit", 10, server);
+  const session = new MemoryAccount("the limit", 100, tenant);
+  session.on(device).charge(8);
+  assert.deepEqual(
+    [session, tenant, device, server].map(({ used }) => used),
+    [8, 8, 8, 0],
+  );
+  assert.throws(() => session.on(device).charge(8), /the tenant's limit/);
 });

@@ -130,7 +130,12 @@ export class Sessions {
     );
     const { copies = this.policies.copies, fallback = this.policies.fallback } = chosen;
     const placer = new Placer(this.devices, { copies, fallback });
-    return new EagerContext(this.devices.host.plans, { defaultFloat, account, placer });
+    return new EagerContext(this.devices.host.plans, {
+      defaultFloat,
+      account,
+      placer,
+      compiles: tenant.compiles,
+    });
   }
 
   private end(lease: Lease, ending: Ending, reqId?: string): Promise<void> {

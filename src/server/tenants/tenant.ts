@@ -1,6 +1,7 @@
 /** Whoever a token stands for. What the server holds for a client belongs to its tenant. */
 
 import { formatByteSize } from "../../core/byte-size.ts";
+import { CompileQuota } from "../../runtime/compile-quota.ts";
 import { MemoryAccount } from "../../runtime/memory-account.ts";
 import type { Volume } from "../../storage/files/volume.ts";
 import type { FunctionStore } from "../../storage/functions/store.ts";
@@ -17,6 +18,7 @@ type StorageOf = (tenant: string, account: MemoryAccount) => TenantStorage;
 
 export class Tenant {
   readonly memory: MemoryAccount;
+  readonly compiles: CompileQuota;
   readonly files: Volume;
   readonly functions: FunctionStore;
   readonly sessions: Quota;
@@ -29,7 +31,7 @@ export class Tenant {
   constructor(
     /** Fits `tenantNamePattern`, and stays the same over new tokens and restarts. */
     readonly name: string,
-    { tenantMemoryLimit, maxSessions, maxHandles, maxRequests }: Limits,
+    { tenantMemoryLimit, maxSessions, maxHandles, maxRequests, maxCompiles }: Limits,
     server: MemoryAccount,
     storageOf: StorageOf,
   ) {
@@ -37,6 +39,7 @@ export class Tenant {
       new Quota(limit, () => overloaded(`a tenant can have at most ${rule}`));
     this.memory = new MemoryAccount("the --tenant-memory-limit", tenantMemoryLimit, server);
     ({ files: this.files, functions: this.functions } = storageOf(name, this.memory));
+    this.compiles = new CompileQuota(maxCompiles);
     this.handles = handleQuota(maxHandles);
     this.sessions = quota(maxSessions, `${maxSessions} sessions (--max-sessions); close one`);
     this.requests = quota(maxRequests, `${maxRequests} ops running at once (--max-requests)`);
