@@ -1,6 +1,7 @@
 """Runs 64 sessions of mixed work, kills some midway, and checks each value and the memory left."""
 
 import argparse
+import mmap
 import multiprocessing
 import re
 import subprocess
@@ -10,11 +11,11 @@ import time
 import traceback
 import urllib.request
 from collections.abc import Callable
-from multiprocessing.sharedctypes import SynchronizedArray
 from pathlib import Path
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
+from numpy.typing import NDArray
 
 import tensorwire as tw
 
@@ -25,6 +26,8 @@ LEASE_SECONDS = 6
 SETTLING_SECONDS = 6
 CHECKED, FAILED = 0, 1
 
+# In shared memory. Each thread has a row, so there is no lock for a kill to leave held.
+Tally = NDArray[np.int64]
 Job = Callable[[np.random.Generator], None]
 
 
@@ -74,7 +77,7 @@ def jobs() -> list[Job]:
     return [products, gradients, counting, transfers, loops, faults]
 
 
-def client(url: str, seed: int, deadline: float, tally: "SynchronizedArray[int]") -> None:
+def client(url: str, seed: int, deadline: float, tally: Tally) -> None:
     def work(thread: int, mixed: list[Job]) -> None:
         random = np.random.default_rng([seed, thread])
         while time.time() < deadline:
@@ -84,8 +87,7 @@ def client(url: str, seed: int, deadline: float, tally: "SynchronizedArray[int]"
             except Exception:
                 traceback.print_exc()
                 outcome = FAILED
-            with tally.get_lock():
-                tally[outcome] += 1
+            tally[thread, outcome] += 1
 
     sessions, threads = [], []
     for thread in range(THREADS):
@@ -108,11 +110,10 @@ def metric(url: str, name: str) -> float:
 def soak(url: str, seconds: float) -> tuple[int, int, int]:
     """Gives how many jobs were checked, how many failed, and how many sessions were killed."""
     context, deadline = multiprocessing.get_context("fork"), time.time() + seconds
-    # Each client has its own tally, since a kill could leave a shared one locked.
-    tallies: list[SynchronizedArray[int]] = []
+    tallies: list[Tally] = []
 
     def start() -> multiprocessing.process.BaseProcess:
-        tallies.append(context.Array("q", 2))
+        tallies.append(np.ndarray((THREADS, 2), "int64", mmap.mmap(-1, 16 * THREADS)))
         process = context.Process(target=client, args=(url, len(tallies), deadline, tallies[-1]))
         process.start()
         return process
@@ -126,7 +127,7 @@ def soak(url: str, seconds: float) -> tuple[int, int, int]:
         processes[victim], kills = start(), kills + 1
     for process in processes:
         process.join()
-    checked, failed = (sum(tally.get_obj()[at] for tally in tallies) for at in (CHECKED, FAILED))
+    checked, failed = np.sum(tallies, (0, 1)).tolist()
     return checked, failed + sum(process.exitcode != 0 for process in processes), kills * THREADS
 
 
