@@ -26,4 +26,4 @@ if node --import tsx test/devices/overrun.ts 2>/dev/null || ! grep -q 'WRITE of 
   exit 1
 fi
 rm "$shims"/report.*
-.venv/bin/pytest -x "$@" clients/python/tests/test_ops.py clients/python/tests/test_in_place.py
+.venv/bin/pytest -x -n 2 "$@" clients/python/tests/test_ops.py clients/python/tests/test_in_place.py
