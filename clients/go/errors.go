@@ -31,6 +31,7 @@ var (
 	ErrUnimplemented      error = &Error{Code: "UNIMPLEMENTED"}
 	ErrCancelled          error = &Error{Code: "CANCELLED"}
 	ErrUnavailable        error = &Error{Code: "UNAVAILABLE"}
+	ErrDataLoss           error = &Error{Code: "DATA_LOSS"}
 	ErrInternal           error = &Error{Code: "INTERNAL"}
 )
 

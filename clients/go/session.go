@@ -123,9 +123,12 @@ func (c *channel) keepAlive(lease time.Duration) {
 
 // Sync waits for all queued work, and returns an error that no other call has returned.
 func (s *Session) Sync(ctx context.Context) error {
-	c := s.channel
-	c.Lock()
-	defer c.Unlock()
+	s.channel.Lock()
+	defer s.channel.Unlock()
+	return s.channel.sync(ctx)
+}
+
+func (c *channel) sync(ctx context.Context) error {
 	if _, err := c.ask(ctx, &command{fields: []any{"sync"}}); err != nil {
 		return err
 	}

@@ -114,7 +114,10 @@ test("a load and a save report their progress, and stop on a cancel", async (t) 
   const plugins = { schemes: { slow }, close() {} };
   const server = await serve(t, { storage: ["slow://"], plugins });
   const session = await server.open();
-  await session.batch([["op", 0, "ones", [], { attrs: { dtype: "uint8", shape: [256 << 20] } }]]);
+  await session.batch([
+    ["op", 0, "ones", [], { attrs: { dtype: "uint8", shape: [256 << 20] } }],
+    ["sync"],
+  ]);
   for (const command of [
     ["load", 1, "x.npy", ["arr_0"]],
     ["save", "y.npy", [["y", 0]]],

@@ -37,9 +37,11 @@ def test_the_character_model_beats_counting_pairs(server):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_docs_print_what_they_say(server, page):
+def test_the_docs_print_what_they_say(server, start_server, page):
     """A comment after `print(...)` is the line that it prints."""
     code = "".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+    if "tw.io." in code:
+        server = start_server("--storage", "mem://files")
     assert output_of(server, "-c", code).splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
 
 

@@ -7,6 +7,7 @@ export { TensorwireError } from "./errors.ts";
 export { type FunctionOptions, traced as function } from "./function.ts";
 export { customGradient, grad, valueAndGrad } from "./gradients.ts";
 export type { ArrayOptions } from "./host-arrays.ts";
+export * as io from "./io.ts";
 export * as nn from "./nn.ts";
 export * as fft from "./ops/fft.ts";
 export * as linalg from "./ops/linalg.ts";

@@ -1,0 +1,83 @@
+/** Checkpoints in the server's storage. `docs/storage.md` has the formats. */
+
+import { scopedDevice } from "./device-scope.ts";
+import { sessionOf } from "./dispatch.ts";
+import { invalid } from "./errors.ts";
+import { isPlainObject } from "./nest.ts";
+import { currentScope, owned, resuming } from "./scope.ts";
+import { defaultSession } from "./session.ts";
+import type { Spec } from "./spec.ts";
+import { type Nest, Tensor } from "./tensor.ts";
+import type { WaitOptions } from "./wire/channel.ts";
+
+export interface LoadOptions extends WaitOptions {
+  /** By default all, but strings are left out with a warning. */
+  readonly names?: readonly string[];
+}
+
+export interface SaveOptions extends WaitOptions {
+  /** By default, that of the extension. */
+  readonly format?: "tensorflow" | "safetensors" | "npz" | "npy";
+}
+
+interface Listing {
+  readonly uri: string;
+  readonly listing: number;
+  readonly tensors: readonly { readonly name: string; readonly dtype: string }[];
+}
+
+const storageOnly = ["string", "variant", "resource"];
+
+function loadable({ uri, tensors }: Listing): string[] {
+  const names = tensors.flatMap(({ name, dtype }) => (storageOnly.includes(dtype) ? [] : name));
+  const leftOut = tensors.length - names.length;
+  if (leftOut > 0) console.warn(`${uri}: left out ${leftOut} of strings or variants`);
+  return names;
+}
+
+/** The tensors of a file, or of a TensorFlow checkpoint's prefix or folder, by name. */
+export function load(uri: string, options: LoadOptions = {}): Promise<Record<string, Tensor>> {
+  const [session, device, owner] = [defaultSession(), scopedDevice(), currentScope()];
+  const { channel } = session;
+  const loadListed = async (found: Listing) => {
+    const names = options.names ? [...new Set(options.names)] : loadable(found);
+    const first = channel.reserveIds(names.length);
+    const command = [
+      "load",
+      first,
+      found.uri,
+      names,
+      { listing: found.listing, device: device ?? null },
+    ];
+    const specs = await channel.ask<Spec[]>({ command }, options).catch((error) => {
+      for (const at of names.keys()) channel.free(first + at);
+      throw error;
+    });
+    const tensors = specs.map(({ dtype, shape }, at) =>
+      owned(new Tensor(session, first + at, { spec: { dtype, shape } }), owner),
+    );
+    return Object.fromEntries(names.map((name, at) => [name, tensors[at]]));
+  };
+  return resuming(channel.ask<Listing>({ command: ["inspect", uri] }, options).then(loadListed));
+}
+
+function namedLeaves(nest: unknown, path: readonly string[]): [string, Tensor][] {
+  const name = path.length > 0 ? path.join("/") : "arr_0";
+  if (nest instanceof Tensor) return [[name, nest]];
+  if (!Array.isArray(nest) && !isPlainObject(nest))
+    throw invalid(`save: ${JSON.stringify(name)} is not a tensor; make one with asarray`);
+  return Object.entries(nest).flatMap(([key, item]) => namedLeaves(item, [...path, key]));
+}
+
+/** Saves all at once or not at all, with keys joined by slashes. Gives the URI in full. */
+export function save(uri: string, tensors: Nest, options: SaveOptions = {}): Promise<string> {
+  const leaves = namedLeaves(tensors, []);
+  const session = sessionOf(leaves.map(([, tensor]) => tensor));
+  const send = () => {
+    const pairs = leaves.map(([name, tensor]) => [name, tensor.idIn(session, "save")]);
+    const command = ["save", uri, pairs, { format: options.format ?? null }];
+    return session.channel.ask<string>({ command }, options);
+  };
+  // A step that failed unnoticed must not replace a good checkpoint.
+  return resuming(session.sync(options).then(send));
+}
