@@ -5,6 +5,8 @@ import { CpuDevice } from "./cpu/device.ts";
 import { type CudaOptions, cudaBackend } from "./cuda/device.ts";
 import { webGpuBackend } from "./webgpu/device.ts";
 
+export const deviceTypes = ["CPU", "CUDA", "WEBGPU"];
+
 export interface BackendOptions extends CudaOptions {
   /** More than 1 lets a program for several devices be tried on any machine. */
   readonly cpuDevices?: number;

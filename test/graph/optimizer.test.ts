@@ -157,12 +157,27 @@ test("a plugin has state, and can switch passes off", async () => {
   assert.deepEqual(seen, ["state", [false, true], "destroyed state"]);
 });
 
+test("a plugin may keep a node with false, and reorder the lists that it is given", async () => {
+  const [optimizer] = await withPlugin({
+    deviceType: "CPU",
+    optimize(graph) {
+      graph.nodes.reverse();
+      graph.rewrite(({ op, inputs }) => op === "exp" && inputs);
+    },
+  });
+  assert.deepEqual(
+    await results((x) => ops.negative(ops.exp(x)), optimizer),
+    awkward.map((x) => -Math.fround(x)),
+  );
+});
+
 test("a faulty plugin is named, with its fault", async () => {
   await assert.rejects(withPlugin({ deviceType: "CPU" }), /needs a deviceType and an optimize/);
   await assert.rejects(
     withPlugin({ deviceType: "CPU", optimize() {}, disable: ["x"] }),
     /no pass is named/,
   );
+  await assert.rejects(withPlugin({ deviceType: "GPU", optimize() {} }), /CPU, CUDA, WEBGPU/);
   await assert.rejects(Plugins.load(["absent.mjs"]), /cannot load the plugin absent.mjs/);
   const rewrites = {
     "test.mjs failed: the replacement of exp must be float32\\[3, 3\\], got float32\\[\\]": (
@@ -171,6 +186,8 @@ test("a faulty plugin is named, with its fault", async () => {
       add,
     ) => add("sum", node.inputs),
     "computed before it": (graph) => graph.fetches,
+    "must return edges or nothing": () => [1],
+    "not be async": async (_, node, add) => add("no such op", node.inputs),
   };
   for (const [message, visit] of Object.entries(rewrites)) {
     const [optimizer] = await withPlugin({

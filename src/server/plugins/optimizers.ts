@@ -1,7 +1,8 @@
 /** Turns a plugin's graph optimizer into a pass. */
 
 import { quote, StatusError } from "../../core/status.ts";
-import type { Edge, EditableGraph, Node } from "../../graph/editable-graph.ts";
+import { deviceTypes } from "../../devices/backends.ts";
+import { Edge, type EditableGraph, type Node } from "../../graph/editable-graph.ts";
 import { type OutsidePass, passNames } from "../../graph/optimizer.ts";
 import { type Evaluator, GraphProperties } from "../../graph/properties.ts";
 import { apply, type Operand } from "../../ops/apply.ts";
@@ -11,12 +12,23 @@ import type { AddOp, GraphOptimizer, PluginGraph } from "./api.ts";
 const add: AddOp = (op, inputs, attrs = {}) =>
   apply(findOp(op), inputs as Operand[], attrs) as Edge[];
 
+/** Plugins are plain JavaScript, where `matches && add(...)` is a natural way to keep a node. */
+function replacementFrom(given: unknown): Edge[] | undefined {
+  if (!given) return undefined;
+  const edges = [given].flat();
+  if (edges.every((edge) => edge instanceof Edge)) return edges;
+  // Left unhandled, its rejection would end the server.
+  if (given instanceof Promise) given.catch(() => {});
+  throw new Error("the function given to rewrite must return edges or nothing, and not be async");
+}
+
 function forPlugin(graph: EditableGraph, evaluator: Evaluator): PluginGraph {
   return {
-    feeds: graph.feeds,
-    fetches: graph.fetches,
+    feeds: [...graph.feeds],
+    fetches: [...graph.fetches],
     get nodes() {
-      return graph.nodes;
+      // A plugin may well call `reverse` or `sort` on it.
+      return [...graph.nodes];
     },
     isPreserved: (node) => graph.isPreserved(node as Node),
     async properties({ evaluate = false } = {}) {
@@ -28,7 +40,7 @@ function forPlugin(graph: EditableGraph, evaluator: Evaluator): PluginGraph {
         },
       };
     },
-    rewrite: (visit) => graph.rewrite((node) => visit(node, add) as Edge[] | undefined),
+    rewrite: (visit) => graph.rewrite((node) => replacementFrom(visit(node, add))),
   };
 }
 
@@ -40,6 +52,10 @@ export function checkOptimizer({
   if (typeof deviceType !== "string" || typeof optimize !== "function") {
     const message = "an optimizer needs a deviceType and an optimize function";
     throw new StatusError("FAILED_PRECONDITION", message);
+  }
+  if (!deviceTypes.includes(deviceType.toUpperCase())) {
+    const message = `no device has the type ${quote(deviceType)}; the types are ${deviceTypes.join(", ")}`;
+    throw new StatusError("NOT_FOUND", message);
   }
   for (const name of disable) {
     if (passNames.includes(name)) continue;
