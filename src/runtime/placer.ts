@@ -1,10 +1,12 @@
 /** Decides where a session's ops run, and holds them to its policies. `runner.ts` moves the data. */
 
+import { sameSpec } from "../core/spec.ts";
 import { invalid, StatusError } from "../core/status.ts";
 import { shortName } from "../devices/backend.ts";
 import type { Signature } from "../ir/graph.ts";
 import type { Placing, Tensor, Variable } from "../ops/context.ts";
 import { devicesInside } from "../ops/placement.ts";
+import { stateSpec as randomState } from "../ops/table/random.ts";
 import type { DeviceSet } from "./device-set.ts";
 import type { Site } from "./site.ts";
 
@@ -20,6 +22,10 @@ export interface Policies {
 
 /** A loop meets the same few over and over. */
 const mostWarnings = 256;
+
+/** A single number is not worth a word, and a session has one random state for all its devices. */
+const crossesFreely = (input: Tensor): boolean =>
+  input.shape?.length === 0 || sameSpec(input, randomState);
 
 export class Placer {
   private readonly warned = new Set<string>();
@@ -53,12 +59,13 @@ export class Placer {
     return this.spansDevices(signature, home) ? signature.device : home.name;
   };
 
-  /** `identity` is how a program asks for a copy, and a single number is not worth a word. */
+  /** `identity` is how a program asks for a copy. */
   checkCopies({ op }: Signature, inputs: readonly Tensor[], home: Site): void {
     const { copies = "silent" } = this.policies;
     if (copies === "silent" || op === "identity") return;
-    for (const [at, { device, shape }] of inputs.entries()) {
-      if (device === undefined || device === home.name || shape?.length === 0) continue;
+    for (const [at, input] of inputs.entries()) {
+      const { device } = input;
+      if (device === undefined || device === home.name || crossesFreely(input)) continue;
       const [from, to] = [device, home.name].map(shortName);
       const fact = `${op}: runs on ${to}, but input ${at} is on ${from}`;
       if (copies === "refuse")

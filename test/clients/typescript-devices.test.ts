@@ -27,6 +27,12 @@ test("ops, uploads, functions and gradients are placed", async (t) => {
   assert.throws(() => tw.device("CPU:1", async () => {}), /^.*device: /);
 });
 
+test("a scope around the first draw does not move later ones", async (t) => {
+  await open(t);
+  const there = tw.device("CPU:1", () => tw.random.normal([2]));
+  assert.deepEqual(await devicesOf(there, tw.random.normal([2])), [second, first]);
+});
+
 test("a session can warn of copies", async (t) => {
   const session = await tw.connect(url, { token, copies: "warn" });
   t.after(() => session.close());

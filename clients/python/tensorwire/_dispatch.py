@@ -222,11 +222,18 @@ def _as_operand(value: Any, session: Session, device: str | None, beside: Sequen
     for kind in _KINDS:
         if isinstance(value, kind):
             return kind(value)
-    # An array goes straight to where its op will run.
+    return upload_beside(value, None, session, device, beside)
+
+
+def upload_beside(
+    value: Any, dtype: DType | None, session: Session, device: str | None, beside: Sequence[object]
+) -> Tensor:
+    """An array goes straight to where its op will run."""
     known = (x._spec.known() for x in beside if isinstance(x, Handle))
-    token = _devices.scope.set(device or next((spec.device for spec in known if spec), None))
+    device = device or _device_scope() or next((spec.device for spec in known if spec), None)
+    token = _devices.scope.set(device)
     try:
-        return _transfer.to_tensor(value, None, session)
+        return _transfer.to_tensor(value, dtype, session)
     finally:
         _devices.scope.reset(token)
 

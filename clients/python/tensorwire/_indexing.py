@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from . import _dispatch, _transfer
+from . import _dispatch
 from ._index_key import Array, Item, Mask, basic_items, parse
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def _without_shape(x: Tensor, items: list[Any]) -> Tensor:
 def with_item(x: Tensor, key: Any, value: TensorLike) -> Tensor:
     """`x` as it would be after `x[key] = value`."""
     if isinstance(value, list | tuple | range):
-        value = _transfer.to_tensor(value, x.dtype, x._spec.session)
+        value = _dispatch.upload_beside(value, x.dtype, x._spec.session, None, (x,))
     steps = list(_steps(x, key, np.ndim(value)))
     result = _op("fit_like", value, steps[-1].part if steps else x, dtype=x.dtype)
     for step in reversed(steps):

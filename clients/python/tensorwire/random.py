@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _dispatch, _errors, _transfer, raw
+from . import _devices, _dispatch, _errors, _transfer, raw
 from ._creation import asarray
 from ._dtypes import DTypeLike, as_dtype, int64, uint64
 from ._ops import take, zeros
@@ -39,7 +39,9 @@ def _state_of(session: Session) -> Variable:
         key = int.from_bytes(os.urandom(8), "little")
         # The first draw may come while tracing, where the constructor would refuse.
         state = object.__new__(Variable)
-        state._hold(_transfer.upload(np.array([key, 0], np.uint64), uint64, session))
+        # On the device of a scope, it would pull every later draw there.
+        with _devices.device(None):
+            state._hold(_transfer.upload(np.array([key, 0], np.uint64), uint64, session))
         session.random_state = state
     return session.random_state
 

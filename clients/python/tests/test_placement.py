@@ -160,3 +160,47 @@ def test_the_server_sets_the_default_device(start_server):
     with tw.connect(start_server("--cpu-devices", "2", "--device", "cpu:1").url):
         assert (tw.ones(2).device, tw.asarray(M).debug_info()["device"]) == (SECOND, SECOND)
         assert (tw.asarray(M, device="CPU:0") + 1).device == FIRST
+
+
+def test_a_scope_around_the_first_draw_does_not_move_later_ones():
+    with tw.device("CPU:1"):
+        first = tw.random.normal((3,))
+    later = tw.random.normal((3,)), tw.nn.dropout(tw.ones(3), 0.5)
+    assert [x.device for x in (first, *later)] == [SECOND, FIRST, FIRST]
+
+
+def test_draws_and_assigned_lists_are_not_refused_as_copies(server):
+    with tw.connect(server.url, copies="refuse"):
+        tw.random.seed(0)
+        x = tw.asarray(M, device="CPU:1")
+        for drop in (tw.nn.dropout, tw.function(tw.nn.dropout)):
+            np.testing.assert_array_equal(drop(x, 0.0), M)
+        x[0] = [5, 6]
+        np.testing.assert_array_equal(x, [[5, 6], [3, 4]])
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, tw.function], ids=["eager", "traced"])
+@pytest.mark.parametrize("devices", [("CPU:1", "CPU:1"), ("CPU:0", "CPU:1"), ("CPU:1", "CPU:0")])
+def test_an_optimiser_keeps_its_state_beside_each_parameter(server, devices, wrap):
+    with tw.connect(server.url, copies="refuse") as session:
+        params = [tw.Variable(tw.asarray(M, device=device)) for device in devices]
+        optimizer = tw.optim.SGD(params, lr=0.5, momentum=0.5)
+
+        @wrap
+        def step(rows):
+            gradients = []
+            for device, row in zip(devices, rows, strict=True):
+                with tw.device(device):
+                    gradients.append(tw.take(tw.ones((1, 2, 2)), row, axis=0))
+            optimizer.step(gradients)
+
+        for _ in range(2):
+            step([tw.asarray(0), tw.asarray(0)])
+        for rows in ([0, 9], [9, 0]):
+            step([tw.asarray(row) for row in rows])
+            with pytest.raises(tw.OutOfRangeError):
+                session.sync()
+        state = optimizer.state_dict()
+        for at, param in enumerate(params):
+            np.testing.assert_array_equal(param, M - 0.5 * (1 + 1.5))
+            assert state[f"velocity/{at}"].device == param.device

@@ -1,5 +1,6 @@
 /** Each session has one random state. It is a variable, so a traced function draws anew each call. */
 
+import { inDeviceScope } from "./device-scope.ts";
 import { runMany, sessionOf } from "./dispatch.ts";
 import { scope } from "./scope.ts";
 import type { Session } from "./session.ts";
@@ -13,7 +14,8 @@ export function randomState(session: Session): Variable {
   if (!state) {
     const [key] = crypto.getRandomValues(new BigUint64Array(1));
     const options = { dtype: "uint64", [stateOf]: session } as const;
-    state = new Variable(BigUint64Array.of(key, 0n), options);
+    // On the device of a scope, it would pull every later draw there.
+    state = inDeviceScope(undefined, () => new Variable(BigUint64Array.of(key, 0n), options));
     states.set(session, state);
   }
   return state;

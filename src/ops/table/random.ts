@@ -23,7 +23,7 @@ import { cos } from "./elementwise/trigonometric.ts";
 import { argmax } from "./statistics/reduction.ts";
 import { argsort } from "./statistics/sorting.ts";
 
-const stateSpec: TensorSpec = { dtype: "uint64", shape: [2] };
+export const stateSpec: TensorSpec = { dtype: "uint64", shape: [2] };
 
 function checkedState(state: TensorSpec): TensorSpec {
   if (state.dtype === stateSpec.dtype && shapesAgree(state.shape, stateSpec.shape))

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from .. import _errors, _nest, raw
+from .. import _devices, _errors, _nest, raw
 from .._creation import asarray
 from .._dtypes import float32, float64
 from .._ops import maximum, minimum, zeros
@@ -14,11 +14,39 @@ from .._tensor import Tensor, TensorLike
 from .._variable import Variable
 from ._ops import adam_step, adamw_step, clip_to_norm, sgd_step
 
+_Assignments = Sequence[tuple[Variable, Tensor]]
+
+
+def _slot_for(param: Variable) -> Variable:
+    dtype = float64 if param.dtype is float64 else float32
+    return Variable(zeros(param.shape, dtype=dtype, device=param.device))
+
+
+def _assign_together(assignments: _Assignments, *witnesses: Tensor) -> None:
+    """The outputs of one op fail together, so a spoiled gradient stops the whole step."""
+    variables, values = zip(*assignments, strict=True)
+    for variable, value in zip(variables, raw.identity_n([*values, *witnesses]), strict=False):
+        variable.assign(value)
+
+
+def _assign_across_devices(assignments: _Assignments, scalar: Tensor) -> None:
+    """Only a scalar leaves each device, as a witness that the values there are sound."""
+    groups: dict[str | None, list[tuple[Variable, Tensor]]] = {}
+    for variable, value in assignments:
+        groups.setdefault(variable.device, []).append((variable, value))
+    witnesses = []
+    for device, group in groups.items():
+        with _devices.device(device):
+            witnesses.append(raw.identity_n([scalar, *(value for _, value in group)])[0])
+    for device, group in groups.items():
+        with _devices.device(device):
+            _assign_together(group, *witnesses)
+
 
 class Optimizer(ABC):
     """The state is made at once and held in variables, so `step` can be traced.
 
-    Half-precision parameters get float32 state.
+    It lives on its parameter's device. Half-precision parameters get float32 state.
     """
 
     def __init__(self, params: Any, lr: float, slots: Sequence[str]) -> None:
@@ -27,15 +55,11 @@ class Optimizer(ABC):
         )
         if not self._params or not all(isinstance(param, Variable) for param in self._params):
             raise _errors.DTypeError("an optimiser needs a nest of tw.Variable")
-        self._lr = Variable(lr, dtype=float64)
-        self._step = Variable(0)
-        self._slots = {
-            name: [
-                Variable(zeros(p.shape, dtype=float64 if p.dtype is float64 else float32))
-                for p in self._params
-            ]
-            for name in slots
-        }
+        with _devices.device(self._params[0].device):
+            self._lr = Variable(lr, dtype=float64)
+            self._step = Variable(0)
+        self._slots = {name: [_slot_for(param) for param in self._params] for name in slots}
+        self._is_spread = len({param.device for param in self._params}) > 1
 
     @property
     def lr(self) -> Variable:
@@ -55,13 +79,13 @@ class Optimizer(ABC):
         for at, (param, gradient) in enumerate(zip(self._params, gradients, strict=True)):
             if gradient is not None:
                 state = [variables[at] for variables in self._slots.values()]
-                assignments += zip(
-                    [param, *state], self._update(param, gradient, state, step, lr), strict=False
-                )
-        variables, values = zip(*assignments, strict=True)
-        # The outputs of one op fail together, so a spoiled gradient stops the whole step.
-        for variable, value in zip(variables, raw.identity_n(values), strict=True):
-            variable.assign(value)
+                with _devices.if_given(param.device if self._is_spread else None):
+                    updated = self._update(param, gradient, state, step, lr)
+                assignments += zip([param, *state], updated, strict=False)
+        if self._is_spread:
+            _assign_across_devices(assignments, step)
+        else:
+            _assign_together(assignments)
 
     def state_dict(self) -> dict[str, Tensor]:
         """A snapshot of the state, without the parameters."""
