@@ -10,6 +10,8 @@ export interface DeviceBuffer {
   /** The bytes may be the buffer's own, so they are good only until it is freed. */
   read(offset: number, length: number): Promise<Uint8Array>;
   free(): void;
+  /** For a device that says only later whether it had room. Rejects if it had none. */
+  whenGranted?(): Promise<void>;
 }
 
 /** Is told how long a kernel of the plan took. `startMs` is on the clock of `performance.now`. */

@@ -37,6 +37,8 @@ export async function contentsOn(
   const startMs = performance.now();
   const mirror = Storage.allocate(device, account, bytes);
   try {
+    // A refused mirror that was kept would fail every later use of its source.
+    await mirror.buffer.whenGranted?.();
     for (let offset = 0; offset < bytes; offset += chunkBytes) {
       signal.throwIfAborted();
       const length = Math.min(chunkBytes, bytes - offset);

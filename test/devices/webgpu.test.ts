@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import test from "node:test";
+import { StatusError } from "../../src/core/status.ts";
 import { WebGpuDevice } from "../../src/devices/webgpu/device.ts";
 import * as ops from "../../src/ops/index.ts";
 import { eager, run, tensor, valuesOf } from "../support.ts";
@@ -58,6 +59,23 @@ for (const [limits, message] of [
     );
   });
 }
+
+test("a plan that has written over its input is not run again", { skip }, async (t) => {
+  const device = await open(t);
+  const context = eager(device);
+  const [x, at] = [
+    tensor(context, [2048], Array(2048).fill(1)),
+    tensor(context, [1], [0], "int32"),
+  ];
+  const results = [() => ops.add(x, 1), () => ops.take(x, at, { axis: 0 })].map((op) =>
+    run(context, op),
+  );
+  x.release();
+  // The first download is that of the index check's record.
+  const full = new StatusError("RESOURCE_EXHAUSTED", "the GPU is out of memory");
+  t.mock.method(device.connection, "download", () => Promise.reject(full), { times: 1 });
+  await assert.rejects(valuesOf(context, results[0]), { code: "UNAVAILABLE", message: /partway/ });
+});
 
 test("a lost device fails its own tensors, and leaves the CPU serving", { skip }, async (t) => {
   const device = await open(t);

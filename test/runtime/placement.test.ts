@@ -101,6 +101,27 @@ test("running out of a device's memory spoils one tensor, and the session carrie
   assert.equal((await valuesOf(context, there(150_001))).length, 150_001);
 });
 
+test("a mirror that its device refuses late is not kept", async () => {
+  let full = true;
+  const allocate = (bytes) => {
+    const refused = full && bytes === 12;
+    const whenGranted = async () => {
+      if (refused) throw new StatusError("RESOURCE_EXHAUSTED", "CPU:1 is full");
+    };
+    return Object.assign(second.allocate(bytes), { whenGranted });
+  };
+  const { context, site } = await withSecond({ allocate });
+  const x = tensor(context, [3], [1, 2, 3]);
+  const there = () =>
+    valuesOf(
+      context,
+      run(onDevice(context, site.name), () => add(x, 1)),
+    );
+  await assert.rejects(there(), /CPU:1 is full/);
+  full = false;
+  assert.deepEqual(await there(), [2, 3, 4]);
+});
+
 test("a lost device fails its own tensors, and the CPU goes on", async () => {
   let lost = false;
   const unlessLost = (value) => {

@@ -2,8 +2,8 @@
 
 import koffi from "koffi";
 import type { Plan } from "../../compiler/plan.ts";
-import { asStatus, StatusError } from "../../core/status.ts";
 import type { CheckFailure, Executable, Launch } from "../device.ts";
+import { partway } from "../gpu/partway.ts";
 import type { Blas } from "./blas.ts";
 import { threadsPerBlock } from "./cuda-c.ts";
 import { Frame } from "./frame.ts";
@@ -93,10 +93,7 @@ export class CudaExecutable implements Executable {
       } catch (error) {
         // This tells a lost GPU from a call that merely failed.
         await memory.drain();
-        const { code, message } = asStatus(error);
-        if (!begun || code !== "RESOURCE_EXHAUSTED") throw error;
-        // The runtime would try again in halves, on inputs that may already have been written over.
-        throw new StatusError("UNAVAILABLE", `${message}, partway through a plan`);
+        throw begun ? partway(error) : error;
       } finally {
         stopwatch?.free();
         scratch.free();

@@ -31,7 +31,6 @@ export class WebGpuBuffer implements DeviceBuffer {
     this.raw = allocation.raw;
   }
 
-  /** Rejects if the device had no room for it. */
   async whenGranted(): Promise<void> {
     const refusal = await this.allocation.verdict;
     if (refusal) throw refusal;

@@ -5,6 +5,7 @@ import { writeElement } from "../../core/host-tensor.ts";
 import { isScalar } from "../../core/scalar.ts";
 import type { CheckFailure, Executable, Launch } from "../device.ts";
 import { checkRecordBytes } from "../gpu/dispatch.ts";
+import { partway } from "../gpu/partway.ts";
 import type { BufferPool, WebGpuBuffer } from "./buffers.ts";
 import { type Connection, roundedUp, usage } from "./connection.ts";
 import { type BoundDispatch, type Memory, type PlanLayout, smallBytes } from "./layout.ts";
@@ -88,6 +89,7 @@ export class WebGpuExecutable implements Executable {
     const { connection, plan, pool, steps } = this;
     const checkBytes = plan.checks.length * checkRecordBytes;
     const own: WebGpuBuffer[] = [];
+    let begun = false;
     try {
       for (const bytes of [this.layout.small.length * smallBytes, checkBytes])
         own.push(pool.allocate(bytes));
@@ -105,11 +107,14 @@ export class WebGpuExecutable implements Executable {
       checks.write(0, new Uint8Array(checkBytes));
 
       const submit = this.submitter(launch, this.fixed, small, checks);
+      begun = true;
       if (launch.timer) await runTimed(connection, steps.length, submit, launch.timer);
       else await submit(0, steps.length);
       if (checkBytes > 0) return failuresIn(await checks.read(0, checkBytes));
       await connection.keepPace();
       return [];
+    } catch (error) {
+      throw begun ? partway(error) : error;
     } finally {
       for (const buffer of own) buffer.free();
     }
