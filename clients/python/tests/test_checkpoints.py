@@ -22,7 +22,7 @@ OBJECT_KEY = "weight/.ATTRIBUTES/VARIABLE_VALUE"
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     roots = ["--storage", tmp_path_factory.getbasetemp(), "--storage", f"{FIXTURES}?shared"]
-    with running_server(*roots, "--session-memory-limit", "200M") as process:
+    with running_server(*roots, "--session-memory-limit", "200M", "--cpu-devices", "2") as process:
         yield process
 
 
@@ -250,3 +250,10 @@ def test_inspect():
     assert listed == [{"name": "arr_0", "dtype": "float32", "shape": [2, 3]}]
     missing = inspect("nothing.npz")
     assert (missing.returncode, missing.stderr[-18:]) == (1, "it does not exist\n")
+
+
+def test_a_load_follows_the_device_scope():
+    with tw.device("CPU:1"):
+        loaded = tw.io.load(THEIRS / "dtypes")
+    assert {x.device for x in loaded.values()} == {"/task:0/device:CPU:1"}
+    assert_same_bits(loaded, samples("tensorflow"))

@@ -21,7 +21,7 @@ export class CpuBuffer implements DeviceBuffer {
 
   constructor(
     readonly address: number,
-    private readonly size: number,
+    readonly size: number,
     readonly free: () => void,
   ) {}
 
@@ -43,6 +43,26 @@ export class CpuBuffer implements DeviceBuffer {
       window = this.window = { start: offset, bytes };
     }
     return window.bytes.subarray(offset - window.start, offset - window.start + length);
+  }
+}
+
+/**
+ * Views of many buffers, cut from a few windows on the address space. A window for each buffer of a
+ * 1G checkpoint set off over twenty full collections, which took longer than reading it.
+ */
+export class SharedWindows {
+  private readonly windows = new Map<number, Uint8Array>();
+
+  view(buffer: CpuBuffer, offset: number, length: number): Uint8Array {
+    if (!(offset >= 0 && length >= 0 && offset + length <= buffer.size))
+      throw new RangeError(`${length} bytes at ${offset} lie outside a buffer of ${buffer.size}`);
+    const address = buffer.address + offset;
+    const start = address - (address % widestWindow);
+    if (length > widestWindow || start === 0) return buffer.view(offset, length);
+    const window =
+      this.windows.get(start) ?? new Uint8Array(koffi.view(BigInt(start), 2 * widestWindow));
+    this.windows.set(start, window);
+    return window.subarray(address - start, address - start + length);
   }
 }
 

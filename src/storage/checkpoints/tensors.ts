@@ -5,7 +5,7 @@ import { isDType } from "../../core/dtype.ts";
 import { HostTensor } from "../../core/host-tensor.ts";
 import { byteSize, type KnownSpec } from "../../core/spec.ts";
 import { invalid, StatusError } from "../../core/status.ts";
-import { CpuBuffer } from "../../devices/cpu/allocator.ts";
+import { CpuBuffer, SharedWindows } from "../../devices/cpu/allocator.ts";
 import type { DeviceBuffer } from "../../devices/device.ts";
 import type { Tensor } from "../../ops/context.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
@@ -29,8 +29,12 @@ function specOf({ dtype, shape }: StoredTensor): KnownSpec {
 }
 
 /** A GPU's memory cannot be read into, so the tensor passes through the host's. */
-async function fill(eager: EagerContext, stored: StoredTensor, buffer: DeviceBuffer, job: Job) {
-  if (buffer instanceof CpuBuffer) return stored.fill(buffer, job);
+async function fillByHost(
+  eager: EagerContext,
+  stored: StoredTensor,
+  buffer: DeviceBuffer,
+  job: Job,
+) {
   const spec = specOf(stored);
   const [staged, storage] = eager.allocate(spec, eager.devices.host);
   try {
@@ -65,8 +69,13 @@ export async function loadTensors(
       await job.step();
     }
     const atOnce = buffers.every((buffer) => buffer instanceof CpuBuffer) ? tensorsAtOnce : 1;
+    const windows = new SharedWindows();
+    const fill = (tensor: StoredTensor, buffer: DeviceBuffer) =>
+      buffer instanceof CpuBuffer
+        ? tensor.fill({ view: (offset, length) => windows.view(buffer, offset, length) }, job)
+        : fillByHost(eager, tensor, buffer, job);
     await job.forEach(stored.entries(), atOnce, ([at, tensor]) =>
-      fill(eager, tensor, buffers[at], job).catch(blaming(tensor.uri, tensor.name)),
+      fill(tensor, buffers[at]).catch(blaming(tensor.uri, tensor.name)),
     );
     return handles;
   } catch (error) {

@@ -70,7 +70,7 @@ class BundleTensor implements StoredTensor {
         throw damaged(`${formatSpec({ dtype, shape })} does not take ${entry.size} bytes`);
       blamed(file.uri, name, () => requireWithin(file.size, entry.offset, entry.size));
     }
-    await requireTiling(pieces, this.shape, job);
+    if (this.entry.slices.length > 0) await requireTiling(pieces, this.shape, job);
   }
 
   async fill(memory: Memory, job: Job): Promise<void> {
