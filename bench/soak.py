@@ -83,11 +83,11 @@ def client(url: str, seed: int, deadline: float, tally: Tally) -> None:
         while time.time() < deadline:
             try:
                 mixed[random.integers(len(mixed))](random)
-                outcome = CHECKED
+                tally[thread, CHECKED] += 1
             except Exception:
                 traceback.print_exc()
-                outcome = FAILED
-            tally[thread, outcome] += 1
+                tally[thread, FAILED] += 1
+                return
 
     sessions, threads = [], []
     for thread in range(THREADS):

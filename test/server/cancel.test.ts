@@ -80,3 +80,13 @@ test("a dead client's wait does not hold its lease, and a live one's does", asyn
   assert.equal((await batch([])).error.ending, "expired");
   assert.equal(await endingAt((await serve(t)).url), "restarted");
 });
+
+test("a server that is held up past a lease still hears the renewals that were waiting", async (t) => {
+  const { open, ask, child } = await spawnServer(t, []);
+  const sessions = await Promise.all(Array.from({ length: 20 }, () => open({ lease: 2 })));
+  child.kill("SIGSTOP");
+  const renewals = sessions.flatMap(({ path }) => [1, 2].map(() => ask("POST", `${path}/lease`)));
+  await setTimeout(2200);
+  child.kill("SIGCONT");
+  assert.deepEqual([...new Set((await Promise.all(renewals)).map(({ http }) => http))], [200]);
+});

@@ -1,6 +1,7 @@
 /** The open sessions. Each belongs to a tenant, and is closed once its client has been silent for its lease. */
 
 import type { Socket } from "node:net";
+import { setImmediate } from "node:timers/promises";
 import type { FastifyBaseLogger, FastifyRequest } from "fastify";
 import type { DType } from "../../core/dtype.ts";
 import type { DeviceSet } from "../../runtime/device-set.ts";
@@ -33,6 +34,15 @@ interface Lease {
   readonly log: FastifyBaseLogger;
   /** Where requests are waiting. A dead client's are closed, and so keep nothing alive. */
   readonly sockets: Socket[];
+  renewals: number;
+}
+
+/** The event loop accepts one waiting connection in each turn. */
+const turnsOfGrace = 256;
+
+function renew(lease: Lease): void {
+  lease.renewals++;
+  lease.timer.refresh();
 }
 
 export class Sessions {
@@ -83,11 +93,8 @@ export class Sessions {
     const context = this.newContext(tenant, settings.defaultFloat, settings);
     const state = new SessionState(context, tenant, tenant.handles, this.limits.maxGraphOps);
     const session = new Session(state, (err) => log.error({ err }, "internal error"));
-    const timer = setTimeout(() => {
-      if (lease.sockets.some((socket) => !socket.destroyed)) timer.refresh();
-      else void this.end(lease, "expired");
-    }, settings.leaseSeconds * 1000).unref();
-    const lease: Lease = { id, key, tenant, session, timer, log, sockets: [] };
+    const timer = setTimeout(() => this.expire(lease), settings.leaseSeconds * 1000).unref();
+    const lease: Lease = { id, key, tenant, session, timer, log, sockets: [], renewals: 0 };
     this.leases.set(id, lease);
     this.byKey.set(key, id);
     log.info({ reqId, lease: settings.leaseSeconds }, "session opened");
@@ -96,7 +103,8 @@ export class Sessions {
 
   /** The lease does not run out while the client waits for `work`, and starts afresh after it. */
   async use<T>(request: SessionRequest, work: (session: Session) => Promise<T>): Promise<T> {
-    const { id, session, sockets, timer } = this.find(request);
+    const lease = this.find(request);
+    const { id, session, sockets } = lease;
     const { socket } = request.raw;
     sockets.push(socket);
     this.activity.begin();
@@ -105,12 +113,12 @@ export class Sessions {
     } finally {
       this.activity.end();
       sockets.splice(sockets.indexOf(socket), 1);
-      if (this.leases.has(id)) timer.refresh();
+      if (this.leases.has(id)) renew(lease);
     }
   }
 
   renew(request: SessionRequest): void {
-    this.find(request).timer.refresh();
+    renew(this.find(request));
   }
 
   close(request: SessionRequest): Promise<void> {
@@ -136,6 +144,17 @@ export class Sessions {
       placer,
       compiles: tenant.compiles,
     });
+  }
+
+  /** A server that has been held up must first read what its clients sent meanwhile. */
+  private async expire(lease: Lease): Promise<void> {
+    const { id, renewals, sockets } = lease;
+    for (let turn = 0; turn < turnsOfGrace; turn++) {
+      await setImmediate();
+      if (!this.leases.has(id) || lease.renewals > renewals) return;
+      if (sockets.some((socket) => !socket.destroyed)) return renew(lease);
+    }
+    await this.end(lease, "expired");
   }
 
   private end(lease: Lease, ending: Ending, reqId?: string): Promise<void> {
