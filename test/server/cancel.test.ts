@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
-import { clientOf, endlessLoop, eventually, last, serve } from "./support.ts";
+import { setTimeout } from "node:timers/promises";
+import { clientOf, endlessLoop, eventually, last, serve, spawnServer } from "./support.ts";
 
 const add = { inputs: [1, 2] };
 
