@@ -51,21 +51,35 @@ export const overLimit = (message: string): StatusError =>
 export const overloaded = (message: string): StatusError =>
   new StatusError("RESOURCE_EXHAUSTED", message, "overloaded");
 
+/** What several quotas draw on together. */
+export interface Reserve {
+  /** For `count` more, to one who has `held`. */
+  hasRoom(count: number, held: number): boolean;
+  refusal(): StatusError;
+}
+
 /** Something that is counted, taken and given back. */
 export class Quota {
   used = 0;
 
   constructor(
-    readonly limit: number,
-    readonly refusal: () => StatusError,
+    private readonly limit: number,
+    private readonly pastLimit: () => StatusError,
+    private readonly reserve?: Reserve,
   ) {}
 
-  hasRoom(count: number): boolean {
-    return this.used + count <= this.limit;
+  hasRoom(count: number, held = this.used): boolean {
+    return held + count <= this.limit && (this.reserve?.hasRoom(count, held) ?? true);
+  }
+
+  /** Takes nothing. `held` is for things that are counted elsewhere. */
+  requireRoom(count: number, held = this.used): void {
+    if (this.hasRoom(count, held)) return;
+    throw this.reserve && held + count <= this.limit ? this.reserve.refusal() : this.pastLimit();
   }
 
   take(count = 1): void {
-    if (this.used + count > this.limit) throw this.refusal();
+    this.requireRoom(count);
     this.used += count;
   }
 
@@ -74,10 +88,7 @@ export class Quota {
   }
 }
 
-export function handleQuota(limit: number): Quota {
-  return new Quota(limit, () =>
-    overLimit(
-      `at most ${limit} tensors and traced ops can be held at once (--max-handles); free some`,
-    ),
-  );
+export function handleQuota(limit: number, reserve?: Reserve): Quota {
+  const message = `at most ${limit} tensors and traced ops can be held at once (--max-handles); free some`;
+  return new Quota(limit, () => overLimit(message), reserve);
 }

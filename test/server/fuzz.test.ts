@@ -116,7 +116,8 @@ async function fuzzed(t, body) {
   };
   await body(server, post, seeded(seed));
   assert.deepEqual(failures, []);
-  await eventually(async () => (await server.metric("tensorwire_memory_bytes")) === 0);
+  for (const held of ["memory_bytes", "handles", "sessions"])
+    await eventually(async () => (await server.metric(`tensorwire_${held}`)) === 0);
 }
 
 test("no attrs or inputs give an op a crash, a hang or a 5xx", (t) =>

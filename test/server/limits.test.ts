@@ -120,6 +120,7 @@ test("a tenant's handles are limited, and all come back", async (t) => {
   await second.batch([["op", 1000, "nothing", [], { outputs: 4096 }]]);
   assert.equal(await metric("tensorwire_handles"), 50);
   await ask("DELETE", first.path);
+  assert.match(last(await second.batch([["read", 39]])).error.message, /--max-handles/);
   const again = await second.batch([
     ["tensor", 39, 2],
     ["read", 39],
@@ -127,6 +128,18 @@ test("a tenant's handles are limited, and all come back", async (t) => {
   assert.deepEqual(last(again).value.data, [2]);
   await ask("DELETE", second.path);
   assert.equal(await metric("tensorwire_handles"), 0);
+});
+
+test("a trace that has grown too long takes no more handles, and makes no function", async (t) => {
+  const { open, metric } = await serve(t, { maxGraphOps: 10 });
+  const { batch } = await open();
+  const ops = Array.from({ length: 100 }, () => [
+    ["op", 1, "exp", [0]],
+    ["free", 1],
+  ]);
+  await batch([["trace", 0, [scalar]], ...ops.flat()]);
+  assert.equal(await metric("tensorwire_handles"), 11);
+  assert.match(last(await batch([["end_trace", 2, [0]]])).error.message, /--max-graph-ops/);
 });
 
 test("a full queue pushes back, and takes the batch later", async (t) => {

@@ -4,10 +4,11 @@ import { Accumulator, AccumulatorContext } from "../../autodiff/accumulator.ts";
 import type { Tape } from "../../autodiff/tape.ts";
 import { TapeContext } from "../../autodiff/tape-context.ts";
 import { releaseAll } from "../../core/counted.ts";
-import { StatusError } from "../../core/status.ts";
+import { asStatus, StatusError } from "../../core/status.ts";
 import { TracingContext } from "../../graph/tracing-context.ts";
 import type { Context } from "../../ops/context.ts";
 import { deepestNesting, type Quota } from "../limits.ts";
+import { tooManyOps } from "./graph-size.ts";
 
 type Recorder = Tape | Accumulator;
 
@@ -45,11 +46,16 @@ export class ContextStack {
     return this.current === this.eager;
   }
 
-  /** Gives how many ops the innermost trace then has. */
-  chargeTrace(ops: number): number {
-    this.quota.take(ops);
+  /** A refusal fails the trace, since the op may be a call that assigns. */
+  chargeTrace(ops: number, most: number): void {
+    try {
+      if (this.top.ops + ops > most) throw tooManyOps(most);
+      this.quota.take(ops);
+    } catch (error) {
+      this.failTrace(asStatus(error));
+      throw error;
+    }
     this.top.ops += ops;
-    return this.top.ops;
   }
 
   enter(recorder: Recorder): void {

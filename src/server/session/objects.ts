@@ -38,6 +38,8 @@ export function decodeId(value: unknown): number {
 export class ObjectTable {
   /** An error stands in for what a failed command would have made. */
   private readonly entries = new Map<unknown, Counted | StatusError>();
+  /** Spans the ids that there was no room to spoil, and has the latest of their errors. */
+  private unspoiled?: { from: number; to: number; error: StatusError };
 
   constructor(private readonly quota: Quota) {}
 
@@ -69,10 +71,15 @@ export class ObjectTable {
   /** Later uses of these ids raise `error`. */
   spoil(firstId: unknown, count: number, error: StatusError): void {
     if (!isId(firstId)) return;
-    for (let id = firstId; id < firstId + count && this.quota.hasRoom(1); id++) {
+    for (let id = firstId; id < firstId + count; id++) {
       if (this.entries.has(id)) continue;
-      this.quota.take();
-      this.entries.set(id, error);
+      if (this.quota.hasRoom(1)) {
+        this.quota.used++;
+        this.entries.set(id, error);
+      } else {
+        const { from = id, to = id } = this.unspoiled ?? {};
+        this.unspoiled = { from: Math.min(from, id), to: Math.max(to, id), error };
+      }
     }
   }
 
@@ -81,8 +88,10 @@ export class ObjectTable {
     const entry = this.entries.get(id);
     if (entry instanceof kind) return entry;
     if (entry instanceof StatusError) throw entry;
-    // There was no room even for the error.
-    if (!entry && !this.quota.hasRoom(1)) throw this.quota.refusal();
+    const { unspoiled } = this;
+    if (!entry && unspoiled && isId(id) && id >= unspoiled.from && id <= unspoiled.to)
+      throw unspoiled.error;
+    if (!entry) this.quota.requireRoom(1);
     const needs = `${op ? `${op}: ` : ""}needs ${nouns.get(kind)}`;
     if (!entry)
       throw new StatusError("NOT_FOUND", `${needs}, but id ${quote(id)} was freed or never made`);

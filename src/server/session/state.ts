@@ -21,7 +21,6 @@ import {
   type Quota,
 } from "../limits.ts";
 import { ContextStack } from "./context-stack.ts";
-import { tooManyOps } from "./graph-size.ts";
 import { ObjectTable } from "./objects.ts";
 import type { PreparedOp } from "./prepared-op.ts";
 import { Transfers } from "./transfers.ts";
@@ -87,11 +86,11 @@ export class SessionState {
   admit(size: number): void {
     const { contexts, eager, handles } = this;
     if (contexts.isTracing) {
-      if (contexts.chargeTrace(size) > this.mostGraphOps) throw tooManyOps(this.mostGraphOps);
+      contexts.chargeTrace(size, this.mostGraphOps);
       return;
     }
     // Tapes and the queue hold tensors that have no id.
-    if (eager.liveTensors >= handles.limit) throw handles.refusal();
+    handles.requireRoom(1, eager.liveTensors);
     if (size === 1) return;
     if (this.queuedOps > 0 && this.queuedOps + size > mostQueuedOps) {
       this.queuedOps = 0;

@@ -6,7 +6,15 @@ import { MemoryAccount } from "../../runtime/memory-account.ts";
 import type { Volume } from "../../storage/files/volume.ts";
 import type { FunctionStore } from "../../storage/functions/store.ts";
 import type { TenantStorage } from "../../storage/tenant-storage.ts";
-import { handleQuota, type Limits, mostBufferedBytes, overloaded, Quota } from "../limits.ts";
+import { heap } from "../heap.ts";
+import {
+  handleQuota,
+  type Limits,
+  mostBufferedBytes,
+  overloaded,
+  Quota,
+  type Reserve,
+} from "../limits.ts";
 
 /** The tenant of `--token`, and of everyone if there are no tokens. */
 export const defaultTenant = "default";
@@ -35,14 +43,14 @@ export class Tenant {
     server: MemoryAccount,
     storageOf: StorageOf,
   ) {
-    const quota = (limit: number, rule: string) =>
-      new Quota(limit, () => overloaded(`a tenant can have at most ${rule}`));
+    const quota = (limit: number, rule: string, reserve?: Reserve) =>
+      new Quota(limit, () => overloaded(`a tenant can have at most ${rule}`), reserve);
     this.memory = new MemoryAccount("the --tenant-memory-limit", tenantMemoryLimit, server);
     ({ files: this.files, functions: this.functions } = storageOf(name, this.memory));
     this.compiles = new CompileQuota(maxCompiles);
-    this.handles = handleQuota(maxHandles);
-    this.sessions = quota(maxSessions, `${maxSessions} sessions (--max-sessions); close one`);
-    this.requests = quota(maxRequests, `${maxRequests} ops running at once (--max-requests)`);
+    this.handles = handleQuota(maxHandles, heap);
+    this.sessions = quota(maxSessions, `${maxSessions} sessions (--max-sessions); close one`, heap);
+    this.requests = quota(maxRequests, `${maxRequests} ops running at once (--max-requests)`, heap);
     this.bufferedBytes = quota(
       mostBufferedBytes,
       `${formatByteSize(mostBufferedBytes)} of request bodies in progress`,

@@ -1,6 +1,7 @@
 /** Measures a body before it is decoded, since a byte can stand for a value a hundred times its size. */
 
 import { invalid } from "../../core/status.ts";
+import { heap } from "../heap.ts";
 import { deepestNesting, mostBodyValues, overLimit } from "../limits.ts";
 
 /** What a smaller body decodes to cannot matter, and the decoders check its lengths. */
@@ -10,6 +11,13 @@ export const tooDeep = () => invalid(`a body can nest at most ${deepestNesting} 
 
 const tooMany = () =>
   overLimit(`a body can hold at most ${mostBodyValues} values; send tensors as bytes`);
+
+/** An SDK's batch has fewer values, so a full heap still lets its frees in. */
+const alwaysDecoded = 250_000;
+
+function requireHeapFor(values: number): void {
+  if (values > alwaysDecoded && !heap.hasRoom(values)) throw heap.refusal();
+}
 
 const [quoteMark, backslash, comma, listStart, listEnd, objectStart, objectEnd] =
   Buffer.from('"\\,[]{}');
@@ -26,6 +34,7 @@ export function requireModestJson(body: Buffer): void {
       if (++values > mostBodyValues) throw tooMany();
     }
   }
+  requireHeapFor(values);
 }
 
 /** The bytes after the first, for nil, the bools and the numbers. */
@@ -83,4 +92,5 @@ export function requireModestMsgpack(body: Buffer): void {
     if (children > 0 && open.push(children) > deepestNesting + 1) throw tooDeep();
     while (open.at(-1) === 0) open.pop();
   }
+  requireHeapFor(values);
 }
