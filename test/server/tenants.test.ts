@@ -28,12 +28,16 @@ test("a tokens file is read as people type it", (t) => {
     'carol = "c 1"',
     "'dan','d#1'",
     "eve e:1#2",
+    "fay;f1;;",
+    ",,",
+    'gus,"g,1",',
   ];
   const tokens = new Tokens(" op\n", tokensFile(t, lines.join("\r\n")));
   assert.deepEqual(
     ["a1", "a2", "b1", "YjI=", "c 1", "d#1", "e:1#2", "op", "alice"].map((x) => tokens.tenantOf(x)),
     ["alice", "alice", "bob", "bob", "carol", "dan", "eve", "default", undefined],
   );
+  assert.deepEqual([tokens.tenantOf("f1"), tokens.tenantOf("g,1")], ["fay", "gus"]);
 });
 
 test("an ambiguous tokens file is refused by its line, with no token in the message", (t) => {
@@ -44,7 +48,11 @@ test("an ambiguous tokens file is refused by its line, with no token in the mess
     ["alice secret more", /line 1: needs/],
     ["alice “secret”", /printable ASCII/],
     ["../secret x", /a tenant's name has/],
-    ["alice secret\nbob secret", /line 2: another tenant/],
+    ["alice secret-1\nbob secret-1", /line 2: another tenant/],
+    ["tenant,token\nalice,secret-1", /line 1: looks like a heading/],
+    ["Team tokens\nalice secret-1", /line 1: looks like a heading/],
+    ["alice,secret-1,laptop", /line 1: .*quote a token/],
+    ["alice secret-1;", /line 1: .*quote a token/],
     [Buffer.from("\uFEFFalice secret", "utf16le"), /UTF-16/],
     ["# nobody", /has no tokens/],
   ]) {

@@ -14,13 +14,25 @@ interface Grant {
 const digestOf = (token: string): Buffer => createHash("sha256").update(token).digest();
 
 const linePattern =
-  /^(["']?)([^\s"':=,]+)\1(?:\s*[:=,]\s*|\s+)(?:"([ !#-~]+)"|'([ -&(-~]+)'|(?![#"':=,])([!-~]+))(?:\s+#.*)?$/;
+  /^(["']?)([^\s"':=,;]+)\1(?:\s*[:=,;]\s*|\s+)(?:"([ !#-~]+)"|'([ -&(-~]+)'|(?![#"':=])([!-+\--:<-~]+))(?:\s+#.*)?$/;
+
+/** A spreadsheet ends a row with its empty cells. */
+const withoutEmptyCells = (line: string): string =>
+  line.replace(/^[,;]+$|^([^\s:=,;]+\s*([,;]).*?)\2+$/, "$1");
+
+/** Taken as a token, a heading such as `tenant,token` would let in anyone who guessed the word. */
+const headingPattern = /^((api|access|auth|bearer)[ _-]?)?(token|key|secret|password)s?$/i;
 
 function parseLine(line: string): Grant {
   const [, , name, ...spellings] = linePattern.exec(line) ?? [];
   const token = spellings.find((spelling) => spelling !== undefined)?.trim();
-  if (!token)
-    throw invalid("needs a tenant's name and then a token of printable ASCII, as in `alice TOKEN`");
+  if (!token) {
+    throw invalid(
+      "needs a tenant's name and then one token of printable ASCII, as in `alice 4f9c2e`; quote a token that has a space, a comma or a semicolon",
+    );
+  }
+  if (headingPattern.test(token))
+    throw invalid("looks like a heading; start it with #, or give a random token");
   const tenant = name.toLowerCase();
   if (!tenantNamePattern.test(tenant))
     throw invalid("a tenant's name has up to 64 letters, digits and any of . _ @ -");
@@ -37,7 +49,7 @@ function readGrants(file: string, others: readonly Grant[]): Grant[] {
   if (text.includes("\0")) throw invalid("is not UTF-8; save it as UTF-8, not UTF-16");
   const grants = [...others];
   text.split(/\r\n|\r|\n/).forEach((untrimmed, index) => {
-    const line = untrimmed.trim();
+    const line = withoutEmptyCells(untrimmed.trim());
     if (line === "" || line.startsWith("#")) return;
     attributed(`line ${index + 1}`, () => {
       const grant = parseLine(line);
@@ -61,7 +73,7 @@ export class Tokens {
     this.fixed = token ? [{ tenant: defaultTenant, digest: digestOf(token.trim()) }] : [];
     this.grants = this.fixed;
     if (this.reload() === 0 && this.areNeeded)
-      throw invalid(`the tokens file ${file}: has no tokens; add a line such as \`alice TOKEN\``);
+      throw invalid(`the tokens file ${file}: has no tokens; add a line such as \`alice 4f9c2e\``);
   }
 
   /** Emptying the file shuts everyone out; it does not let everyone in. */
