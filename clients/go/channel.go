@@ -16,6 +16,8 @@ const (
 	fullAtCommands = 4096
 	fullAtBytes    = 16 << 20
 	mostUnreported = 16
+	// idSize is what a freed id counts as, since the server also limits the values in a batch.
+	idSize = 128
 )
 
 // command is one entry of the queue. It has one of fields, op and stream.
@@ -118,8 +120,10 @@ func (c *channel) post(commands ...*command) {
 // flush starts to send the queue, then the frees, and then last.
 func (c *channel) flush(last ...*command) {
 	// A trace joins the queue only when it ends, and may use what has been freed meanwhile.
-	if len(c.freed) > 0 && c.openTraces == 0 {
-		c.queue = append(c.queue, &command{fields: append([]any{"free"}, c.freed...)})
+	if c.openTraces == 0 {
+		for ids := range slices.Chunk(c.freed, fullAtCommands) {
+			c.queue = append(c.queue, &command{fields: append([]any{"free"}, ids...), size: idSize * len(ids)})
+		}
 		c.freed = nil
 	}
 	c.queue = append(c.queue, last...)

@@ -82,6 +82,26 @@ func TestALostReplyRunsOnce(t *testing.T) {
 	expectNoErrors(t, s)
 }
 
+func TestManyFreesAreSpreadOverBatches(t *testing.T) {
+	var batches atomic.Int64
+	s := openAt(t, proxy(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/batches") {
+			batches.Add(1)
+		}
+		server.ServeHTTP(w, r)
+	}))
+	kept := s.NewScope()
+	for range 140_000 {
+		// It fails in the client, so only its free is sent.
+		kept.Exp((*tw.Tensor)(nil))
+	}
+	kept.Free()
+	expectLive(t, s, 0)
+	if got := batches.Load(); got != 2 {
+		t.Errorf("the frees took %d batches, want 2", got)
+	}
+}
+
 func TestASessionOutlastsAnOutage(t *testing.T) {
 	var down atomic.Bool
 	address := proxy(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {

@@ -150,7 +150,7 @@ func (t *transport) unreachable(cause error) error {
 		cause = wrapper.Err
 	}
 	err := errorf(ErrUnavailable, "cannot reach a tensorwire server at %s (%v); start one with "+
-		"`tensorwire serve`, or set TENSORWIRE_URL to the right address", t.base.Redacted(), cause)
+		"`tensorwire serve`, or set TENSORWIRE_URL to the right address (https:// for TLS)", t.base.Redacted(), cause)
 	err.cause = cause
 	return err
 }

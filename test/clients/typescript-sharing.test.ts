@@ -75,3 +75,10 @@ test("an idle session renews its lease, and one that cannot is told that it expi
   await idle.sync();
   await assert.rejects(brief.sync(), { reason: "session_lost", ending: "expired" });
 });
+
+test("more may be freed at once than a body can hold", async (t) => {
+  const session = await open(t);
+  // As after a loop that kept every result, most of which the server refused.
+  for (let count = 0; count <= 5e6; count++) session.channel.free(1 << 30);
+  assert.equal((await session.stats()).liveTensors, 0);
+});

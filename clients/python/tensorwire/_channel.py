@@ -20,6 +20,10 @@ Listener: TypeAlias = Callable[[Any], None]
 
 FULL_AT_COMMANDS = 4096
 FULL_AT_BYTES = 16 << 20
+# The server would refuse a much larger batch each time that it was sent.
+MOST_COMMANDS = 16_384
+MOST_BYTES = 32 << 20
+MOST_FREED = 65_536
 MOST_UNRAISED = 16
 # Seconds that Ctrl-C, a timeout or `close` may spend on telling the server.
 LONGEST_GOODBYE = 2.0
@@ -170,25 +174,38 @@ class Channel:
             self._owes_cancel = False
         # A batch that was interrupted may or may not have run. Under the same number, it runs once.
         self._send()
+        while not self._send_head(last):
+            pass
+
+    def _send_head(self, last: tuple[Command, ...]) -> bool:
+        """Sends as much as fits in a batch, and says whether that was everything."""
         # Frees are taken first: every use of a freed id is then already in the queue.
-        freed = self.freed[:]
+        freed = self.freed[:MOST_FREED]
         commands = self.queue[:]
         freed_count, queued_count = len(freed), len(commands)
         if freed:
             commands.append(("free", *freed))
-        commands += last
+        if is_all := freed_count < MOST_FREED:
+            commands += last
         if not commands:
-            return
-        try:
-            body = self._packer.pack({"sequence": self._sequence + 1, "commands": commands})
-        except (TypeError, ValueError, OverflowError):
-            del self.queue[:queued_count]
-            raise
+            return True
+        while True:
+            try:
+                body = self._packer.pack({"sequence": self._sequence + 1, "commands": commands})
+            except (TypeError, ValueError, OverflowError):
+                del self.queue[:queued_count]
+                raise
+            # Each thread that waits for the lock has added to a queue that was already full.
+            if queued_count < 2 or (len(body) <= MOST_BYTES and queued_count <= MOST_COMMANDS):
+                break
+            is_all, freed_count, queued_count = False, 0, queued_count // 2
+            del commands[queued_count:]
         # Python takes Ctrl-C at calls and loops, so these happen together. Others may be appending.
         self._sequence, self._unanswered = self._sequence + 1, (body, commands)
         del self.freed[:freed_count], self.queue[:queued_count]
         self._queued_bytes = 0
         self._send()
+        return is_all
 
     def _send(self) -> None:
         if self._unanswered is None:

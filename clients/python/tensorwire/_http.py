@@ -9,8 +9,11 @@ import copy
 import io
 import os
 import socket
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote, urlsplit
+
+if TYPE_CHECKING:
+    import ssl
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
 LONGEST_LINE = 65536
@@ -38,8 +41,7 @@ class Connection:
             raise ValueError("the host and the token must be printable ASCII")
         self.timeout = timeout
         self._address = (parts.hostname, parts.port or DEFAULT_PORTS[parts.scheme])
-        self._secure = parts.scheme == "https"
-        self._ca_file = ca_file
+        self._tls = _trusting(ca_file) if parts.scheme == "https" else None
         self._prefix = quote(parts.path.rstrip("/"), safe="/%")
         self._headers = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         self._open: tuple[socket.socket, io.BufferedReader] | None = None
@@ -94,13 +96,19 @@ class Connection:
             raise ConnectionError("connecting timed out") from None
         stream.settimeout(self.timeout)
         stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if self._secure:
-            import ssl
-
-            context = ssl.create_default_context(cafile=self._ca_file)
-            stream = context.wrap_socket(stream, server_hostname=self._address[0])
+        if self._tls:
+            stream = self._tls.wrap_socket(stream, server_hostname=self._address[0])
         self._open = stream, stream.makefile("rb")
         return self._open
+
+
+def _trusting(ca_file: str | None) -> ssl.SSLContext:
+    import ssl
+
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        raise ValueError(f"ca_file needs PEM certificates, got {ca_file!r}: {error}") from None
 
 
 def _read_reply(reader: io.BufferedReader, into: memoryview | None) -> Reply:

@@ -115,5 +115,5 @@ class Transport:
     def _unreachable(self, cause: str) -> _errors.Error:
         return _errors.UnavailableError(
             f"cannot reach a tensorwire server at {self.url} ({cause}); start one with "
-            "`tensorwire serve`, or set TENSORWIRE_URL to the right address"
+            "`tensorwire serve`, or set TENSORWIRE_URL to the right address (https:// for TLS)"
         )

@@ -198,6 +198,29 @@ def test_threads_share_a_session(threads):
     assert (float(total), len(set(draws))) == (200, 80)
 
 
+def test_many_threads_may_upload_while_one_waits(session):
+    block = np.ones(1 << 20, "float32")
+    with ThreadPoolExecutor(24) as pool:
+        with session.channel.lock:
+            uploads = [pool.submit(tw.asarray, block) for _ in range(24)]
+            eventually(lambda: len(session.channel.queue) >= 24)
+        assert [float(upload.result()[-1]) for upload in uploads] == [1] * 24
+
+
+def test_more_may_be_freed_at_once_than_a_body_can_hold(session):
+    x = tw.ones(2)
+    session.sync()
+    # As after a loop that kept every result, most of which the server refused.
+    session.channel.freed += [1 << 30] * 5_000_001
+    del x
+    assert session.stats().live_tensors == 0
+
+
+def test_a_ca_file_that_cannot_be_read_is_named(server, tmp_path):
+    with pytest.raises(tw.InvalidArgumentError, match=r"ca_file.*absent\.pem"):
+        tw.connect(server.url.replace("http", "https"), ca_file=str(tmp_path / "absent.pem"))
+
+
 def test_each_thread_has_its_own_default_session(server, session, threads):
     together = threading.Barrier(3)
 

@@ -42,6 +42,8 @@ interface Waiter {
 
 export const mostInlineBytes = 16 << 20;
 const mostCommands = 4096;
+// The server also limits the values in a batch, of which frees have many.
+const valueSize = 128;
 const mostUnraised = 16;
 
 /** @internal */
@@ -217,7 +219,7 @@ export class Channel {
     const most = Math.min(doomed > 0 ? doomed : queue.length, mostCommands);
     let count = 0;
     for (let bytes = 0; count < most && bytes < mostInlineBytes && !queue[count].stream; count++)
-      bytes += queue[count].size ?? 0;
+      bytes += queue[count].size ?? valueSize * queue[count].command.length;
     const entries = queue.splice(0, count);
     const commands = entries.map(({ command }) => command);
     return { entries, content: { sequence: ++this.sequence, commands } };

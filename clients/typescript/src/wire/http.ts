@@ -188,7 +188,7 @@ export class HttpLink implements Link {
     const command = `tensorwire serve${origin ? ` --cors-origin ${origin}` : ""}`;
     return new TensorwireError(
       "UNAVAILABLE",
-      `cannot reach a tensorwire server at ${this.url} (${why}); start one with \`${command}\`, or give connect the right address`,
+      `cannot reach a tensorwire server at ${this.url} (${why}); start one with \`${command}\`, or give connect the right address (https:// for TLS)`,
     );
   }
 }
