@@ -74,8 +74,11 @@ export class Quota {
 
   /** Takes nothing. `held` is for things that are counted elsewhere. */
   requireRoom(count: number, held = this.used): void {
-    if (this.hasRoom(count, held)) return;
-    throw this.reserve && held + count <= this.limit ? this.reserve.refusal() : this.pastLimit();
+    if (!this.hasRoom(count, held)) throw this.refusal(count, held);
+  }
+
+  refusal(count: number, held = this.used): StatusError {
+    return this.reserve && held + count <= this.limit ? this.reserve.refusal() : this.pastLimit();
   }
 
   take(count = 1): void {

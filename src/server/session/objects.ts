@@ -38,8 +38,8 @@ export function decodeId(value: unknown): number {
 export class ObjectTable {
   /** An error stands in for what a failed command would have made. */
   private readonly entries = new Map<unknown, Counted | StatusError>();
-  /** Spans the ids that there was no room to spoil, and has the latest of their errors. */
-  private unspoiled?: { from: number; to: number; error: StatusError };
+  /** Spans the ids that there was no room to spoil, and says why there was none. */
+  private unspoiled?: { from: number; to: number; refusal: StatusError };
 
   constructor(private readonly quota: Quota) {}
 
@@ -77,8 +77,8 @@ export class ObjectTable {
         this.quota.used++;
         this.entries.set(id, error);
       } else {
-        const { from = id, to = id } = this.unspoiled ?? {};
-        this.unspoiled = { from: Math.min(from, id), to: Math.max(to, id), error };
+        const { from = id, to = id, refusal = this.quota.refusal(1) } = this.unspoiled ?? {};
+        this.unspoiled = { from: Math.min(from, id), to: Math.max(to, id), refusal };
       }
     }
   }
@@ -90,7 +90,7 @@ export class ObjectTable {
     if (entry instanceof StatusError) throw entry;
     const { unspoiled } = this;
     if (!entry && unspoiled && isId(id) && id >= unspoiled.from && id <= unspoiled.to)
-      throw unspoiled.error;
+      throw unspoiled.refusal;
     if (!entry) this.quota.requireRoom(1);
     const needs = `${op ? `${op}: ` : ""}needs ${nouns.get(kind)}`;
     if (!entry)
