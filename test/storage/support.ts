@@ -24,6 +24,16 @@ export const put = (volume, uri, contents) =>
 
 export const textOf = async (volume, uri) => `${await volume.reading(uri, (file) => file.read())}`;
 
+/** What a parser gives, or null if it refuses its input as it should. */
+export function unlessRefused(parse) {
+  try {
+    return parse();
+  } catch (error) {
+    if (error.code === "INVALID_ARGUMENT") return null;
+    throw error;
+  }
+}
+
 export async function serve(t, handler) {
   const server = createServer(handler).listen(0, "127.0.0.1");
   await once(server, "listening");

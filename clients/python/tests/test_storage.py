@@ -33,6 +33,20 @@ def server(tmp_path_factory):
         yield process
 
 
+def test_paths_as_people_type_them(tmp_path, monkeypatch, start_server):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "50% done").write_text("half")
+    with tw.connect(start_server("--storage=~/root").url):
+        tw.io.upload("~/50% done", ".")
+        tw.io.rename("50% done", "moved/")
+        [uri] = tw.io.glob("moved/*")
+        tw.io.download(uri, "~/new/")
+        with pytest.raises(tw.NotFoundError, match='did you mean "moved"'):
+            tw.io.download("movde", tmp_path)
+    for folder in ("root/moved", "new"):
+        assert (tmp_path / folder / "50% done").read_text() == "half"
+
+
 def test_files(tmp_path):
     contents = {"empty": b"", "in/100% a+b": b"text", "in/large": os.urandom(40 << 20)}
     (tmp_path / "up" / "in").mkdir(parents=True)

@@ -4,7 +4,7 @@ import { releaseAll } from "../../core/counted.ts";
 import { HostTensor } from "../../core/host-tensor.ts";
 import { elementCount, formatShape } from "../../core/shape.ts";
 import { byteSize } from "../../core/spec.ts";
-import { attributed, invalid, quote } from "../../core/status.ts";
+import { attributed, invalid, quote, StatusError } from "../../core/status.ts";
 import * as attr from "../../ops/attrs.ts";
 import { Tensor } from "../../ops/context.ts";
 import { addToSeries, listSeries } from "../../storage/checkpoints/bundle/series.ts";
@@ -15,9 +15,11 @@ import {
   quoteName,
   requireAtMost,
   type StringsToSave,
+  suggesting,
   type TensorToSave,
   tensorNamed,
 } from "../../storage/checkpoints/checkpoint.ts";
+import { nullIfMissing, splitUri } from "../../storage/checkpoints/file-set.ts";
 import type { Job } from "../../storage/checkpoints/job.ts";
 import { saveCheckpoint } from "../../storage/checkpoints/save.ts";
 import { loadTensors, toSave } from "../../storage/checkpoints/tensors.ts";
@@ -188,9 +190,13 @@ export const storageCommands: Readonly<
 
   glob: async (session, [pattern]) => counted(session, await session.files.glob(text(pattern))),
 
-  stat: async ({ files }, [uri]) => {
-    const { kind, size, signature } = await files.stat(text(uri));
-    return { uri: await files.resolve(text(uri)), kind, size, signature };
+  async stat({ files }, [given]) {
+    const uri = await files.resolve(text(given));
+    const facts = await files.stat(uri).catch(nullIfMissing);
+    if (facts) return { uri, kind: facts.kind, size: facts.size, signature: facts.signature };
+    const [folder, name] = splitUri(uri);
+    const others = await files.list(folder).catch(() => []);
+    throw new StatusError("NOT_FOUND", `${uri}: it does not exist${suggesting(name, others)}`);
   },
 
   exist: ({ files, transfers }, [uris]) =>

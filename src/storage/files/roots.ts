@@ -1,8 +1,9 @@
 /** The server's `--storage` roots, and each tenant's share of them. */
 
+import { statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { invalid, quote } from "../../core/status.ts";
+import { invalid, quote, StatusError } from "../../core/status.ts";
 import type { MemoryAccount } from "../../runtime/memory-account.ts";
 import { BlockCache, type BlockCacheOptions } from "./block-cache.ts";
 import type { FileSystem, Root } from "./file-system.ts";
@@ -30,18 +31,48 @@ export interface StorageOptions {
   readonly cache?: Partial<BlockCacheOptions>;
 }
 
+const isShared = ({ options }: Root): boolean => "shared" in options;
+
+/** A slip here would open a root more widely than was meant. A plugin's options are its own. */
+function requireKnownOptions({ scheme, options }: Root, text: string): void {
+  if (!["", "true", "1", undefined].includes(options.shared))
+    throw invalid(
+      `the root ${quote(text)}: shared takes no value; leave it out for a private root`,
+    );
+  if (!builtInSchemes.includes(scheme)) return;
+  const known = scheme === "s3" ? ["shared", "endpoint", "region"] : ["shared"];
+  const odd = Object.keys(options).find((name) => !known.includes(name));
+  if (odd !== undefined)
+    throw invalid(`the root ${quote(text)} has no option ${quote(odd)}, only ${known.join(", ")}`);
+}
+
+/** A folder that can be written comes into being with its first file. */
+function requirePlace(root: Root, text: string): void {
+  if (["s3", "https"].includes(root.scheme) && root.authority === "")
+    throw invalid(`the root ${quote(text)} names no ${root.scheme === "s3" ? "bucket" : "host"}`);
+  if (root.scheme !== "file") return;
+  const facts = statSync(`/${root.path}`, { throwIfNoEntry: false });
+  if (facts && !facts.isDirectory()) throw invalid(`the root /${root.path} is not a folder`);
+  if (!facts && isShared(root)) throw invalid(`the shared root /${root.path} does not exist`);
+}
+
 function parseRoot(text: string): Root {
   const [, uri, query = ""] = /^([^?]*)(?:\?(.*))?$/s.exec(text.trim()) as RegExpExecArray;
   const here = { scheme: "file", authority: "", path: process.cwd() };
-  return { ...parseAddress(uri, here), options: Object.fromEntries(new URLSearchParams(query)) };
+  if (uri === "") throw invalid(`the root ${quote(text)} names no folder`);
+  // A shell leaves ~ alone in quotes, and after an = or a comma.
+  const expanded = uri.replace(/^~(?=\/|$)/, homedir);
+  const options = Object.fromEntries(new URLSearchParams(query));
+  const root = { ...parseAddress(expanded, here), options };
+  requireKnownOptions(root, text);
+  requirePlace(root, text);
+  return root;
 }
 
 function dataFolder(): Root {
   const path = resolve(process.env.XDG_DATA_HOME || join(homedir(), ".local/share"), "tensorwire");
   return { scheme: "file", authority: "", path: joinPaths(path), options: {} };
 }
-
-const isShared = ({ options }: Root): boolean => "shared" in options;
 
 export class StorageRoots {
   private readonly roots: readonly Root[];
@@ -82,7 +113,12 @@ export class StorageRoots {
   /** On the first root whose files can be written and outlast the server, or else the user's data folder. */
   lastingVolumeOf(tenant: string | null, account: MemoryAccount): Volume {
     const lasts = (root: Root) => !isShared(root) && !["mem", "https"].includes(root.scheme);
-    return this.volumeOn([this.roots.find(lasts) ?? dataFolder()], tenant, account);
+    const root = this.roots.find(lasts) ?? dataFolder();
+    const around = this.roots.find((other) => isShared(other) && pathWithin(other, root) !== null);
+    if (tenant === null || !around) return this.volumeOn([root], tenant, account);
+    const message = `functions would be kept in ${formatAddress(around)}, which all can read; give the server a --storage root that is not shared`;
+    const system = () => Promise.reject(new StatusError("FAILED_PRECONDITION", message));
+    return new Volume([{ root, isReadOnly: true, system }]);
   }
 
   private volumeOn(roots: readonly Root[], tenant: string | null, account: MemoryAccount): Volume {

@@ -33,7 +33,7 @@ export function parseAddress(uri: string, base: Address): Address {
   const scheme = written?.toLowerCase();
   const path =
     scheme === undefined ? uri : escapingSchemes.includes(scheme) ? unescaped(rest) : rest;
-  if (/\p{Cc}|\p{Cs}/u.test(path)) throw invalid(`${quote(uri)} has a control character`);
+  if (/\p{Cc}|\p{Cs}/u.test(uri + path)) throw invalid(`${quote(uri)} has a control character`);
   if (scheme === "file" && host !== "" && host !== "localhost")
     throw invalid(
       `${quote(uri)} names a host; an absolute path has three slashes, as in file:///data`,
@@ -44,6 +44,11 @@ export function parseAddress(uri: string, base: Address): Address {
       authority: scheme === "file" ? "" : host.toLowerCase(),
       path: joinPaths(path),
     };
+  // Either would quietly make a folder of that name.
+  if (/^[a-z][a-z0-9+.-]+:\//i.test(path))
+    throw invalid(`${quote(uri)} needs two slashes after its scheme; a path object drops one`);
+  if (/^~(\/|$)/.test(path))
+    throw invalid(`${quote(uri)} is a path in the server's storage, where ~ stands for nothing`);
   if (path.startsWith("/")) return { scheme: "file", authority: "", path: joinPaths(path) };
   return { scheme: base.scheme, authority: base.authority, path: joinPaths(base.path, path) };
 }

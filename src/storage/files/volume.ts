@@ -188,9 +188,10 @@ export class Volume {
     return found.map(({ uri }) => uri);
   }
 
-  /** Of a file, over any other, and between roots too. */
+  /** Of a file, over any other, and between roots too. A final slash means into that folder. */
   async rename(fromUri: string, toUri: string): Promise<void> {
-    const [from, to] = [await this.locate(fromUri), await this.locate(toUri)];
+    const [from, target] = [await this.locate(fromUri), await this.locate(toUri)];
+    const to = toUri.endsWith("/") ? child(target, posix.basename(from.path)) : target;
     requireWritable(from);
     await existing(from, "file");
     await requireRoom(to);

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, overload
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote, urlencode
 
 from .. import _errors
 from .._session import default_session
@@ -94,19 +94,27 @@ def delete(uri: Uri, *, recursive: bool = False) -> None:
     _ask("delete", as_uri(uri), {"recursive": bool(recursive)})
 
 
+def _has_escapes(uri: str) -> bool:
+    return uri.lower().startswith(("file://", "https://"))
+
+
 def _inside(folder: str, name: str) -> str:
-    has_escapes = folder.lower().startswith(("file://", "https://"))
-    return f"{folder.removesuffix('/') if folder else '.'}/{quote(name) if has_escapes else name}"
+    written = quote(name) if _has_escapes(folder) else name
+    return f"{folder.removesuffix('/') if folder else '.'}/{written}"
+
+
+def _name_of(uri: str) -> str:
+    return Path(unquote(uri) if _has_escapes(uri) else uri).name
 
 
 def upload(path: str | os.PathLike[str], uri: Uri) -> None:
     """Copies a file or folder of this machine to storage. Each file arrives whole or not at all."""
-    source, target = Path(path), as_uri(uri)
+    source, target = Path(path).expanduser(), as_uri(uri)
     if source.is_dir():
         for child in sorted(source.iterdir()):
-            upload(child, _inside(target, child.name))
+            upload(child.absolute(), _inside(target, child.name))
         return
-    if target.endswith("/"):
+    if target.rpartition("/")[2] in ("", "."):
         target = _inside(target, source.name)
     session = default_session()
     route = f"{session.channel.path}/file?{urlencode({'uri': target})}"
@@ -119,15 +127,16 @@ def upload(path: str | os.PathLike[str], uri: Uri) -> None:
 
 def download(uri: Uri, path: str | os.PathLike[str]) -> None:
     """Copies a file or folder of storage to here. Each file arrives whole or not at all."""
-    facts, target = stat(uri), Path(path)
+    facts, target = stat(uri), Path(path).expanduser()
     if facts.kind == "file":
-        _download_file(facts, target / Path(as_uri(uri)).name if target.is_dir() else target)
+        is_folder = target.is_dir() or os.fspath(path).endswith(("/", os.sep))
+        _download_file(facts, target / _name_of(facts.uri) if is_folder else target)
         return
     target.mkdir(parents=True, exist_ok=True)
     for name in list_folder(facts.uri):
         if Path(name).name != name or name == "..":
             raise _errors.InvalidArgumentError(f"{facts.uri}: {name!r} cannot name a file here")
-        download(_inside(facts.uri, name), target / name)
+        download(_inside(facts.uri, name), target.absolute() / name)
 
 
 def _download_file(facts: FileStat, target: Path) -> None:
