@@ -11,7 +11,7 @@ import msgpack
 import numpy as np
 
 from . import _errors, _nest, _transfer
-from ._dtypes import as_dtype
+from ._dtypes import BY_NAME, as_dtype
 from ._function import Function, argument_names
 from ._session import Session, default_session
 from ._spec import TensorSpec
@@ -134,7 +134,9 @@ def _map_tensors(convert: Callable[[dict[str, Any]], Any], part: Any) -> Any:
         return [_map_tensors(convert, item) for item in part]
     if not isinstance(part, dict):
         return part
-    if isinstance(part.get("dtype"), str) and "shape" in part:
+    # The function's own dicts may have these keys too.
+    dtype, shape = part.get("dtype"), part.get("shape", {})
+    if isinstance(dtype, str) and dtype in BY_NAME and isinstance(shape, list | None):
         return convert(part)
     return {key: _map_tensors(convert, item) for key, item in part.items()}
 

@@ -129,6 +129,11 @@ def test_callers_never_see_a_half_replaced_function(server):
     assert len(seen) > 1 and all(version == low == high for version, low, high in seen)
 
 
+def test_a_result_may_have_a_tensors_keys():
+    tw.publish("keys", lambda x: {"dtype": "int8", "shape": x}, tw.TensorSpec([]))
+    assert tw.published("keys")(3) == {"dtype": "int8", "shape": 3}
+
+
 def test_what_cannot_be_published_is_refused(session):
     counter = tw.Variable(0.0)
     with pytest.raises(ValueError, match="cannot assign to a Variable"):
@@ -212,7 +217,7 @@ def test_only_a_shared_function_is_seen_by_another_tenant(start_server, tmp_path
         publish_classifier("open", shared=True)
         tw.published("private")(X, 0)
     with tw.connect(url, "token-2"):
-        np.testing.assert_array_equal(tw.published("red:open")(X, 0)["logits"], X @ WEIGHTS)
+        np.testing.assert_array_equal(tw.published("Red:open")(X, 0)["logits"], X @ WEIGHTS)
         for name in ("open", "red:private", "red:absent", "green:open"):
             with pytest.raises(tw.NotFoundError, match=f'published as "{name}"'):
                 tw.published(name)

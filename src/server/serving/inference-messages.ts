@@ -95,17 +95,22 @@ export interface WantedOutput {
 export function wantedOutputs(request: Fields, names: readonly string[]): WantedOutput[] {
   const { binary_data_output: allBinary = false } = parametersOf(request);
   const listed = decodeList(request.outputs ?? [], "outputs");
-  if (listed.length > names.length) throw invalid(`there are only ${names.length} outputs`);
+  const unasked = new Map(names.map((name, at) => [name, at]));
   return (listed.length > 0 ? listed : names.map((name) => ({ name }))).map((entry) => {
     const output = decodeFields(entry, "an output");
     const [name, { binary_data = allBinary, classification }] = [
       nameOf(output),
       parametersOf(output),
     ];
-    if (!names.includes(name))
+    const at = unasked.get(name);
+    // The limit on a reply counts each result once.
+    if (at === undefined && names.includes(name))
+      throw invalid(`the output ${quote(name)} is asked for twice`);
+    if (at === undefined)
       throw invalid(`there is no output ${quote(name)}; they are ${names.join(", ")}`);
+    unasked.delete(name);
     if (classification) throw invalid("the classification extension is not offered");
-    return { name, at: names.indexOf(name), isBinary: binary_data === true };
+    return { name, at, isBinary: binary_data === true };
   });
 }
 

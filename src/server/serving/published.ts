@@ -104,7 +104,7 @@ export class PublishedFunctions {
     use: (found: Published) => T | Promise<T>,
   ): Promise<T> {
     const cut = name.indexOf(":");
-    const owner = cut < 0 ? caller : this.tenantNamed(name.slice(0, cut));
+    const owner = cut < 0 ? caller : this.tenantNamed(name.slice(0, cut).toLowerCase());
     if (!owner) throw noSuchFunction(name);
     const finding = owner.functions.find(name.slice(cut + 1), version);
     const stored = owner === caller ? await finding : await this.ifShared(owner, finding, name);
@@ -130,9 +130,12 @@ export class PublishedFunctions {
   ): Promise<StoredVersion> {
     try {
       const stored = await finding;
-      if (this.loaded.peek(stored.uri)?.signature === stored.signature) return stored;
-      if ((await owner.functions.files.reading(stored.uri, readHeader)).shared === true)
-        return stored;
+      const known = this.loaded.peek(stored.uri);
+      const loaded =
+        known?.signature === stored.signature ? await known.published.catch(() => null) : null;
+      const { shared } =
+        loaded?.definition ?? (await owner.functions.files.reading(stored.uri, readHeader));
+      if (shared === true) return stored;
     } catch (error) {
       if ((error as StatusError).code === "UNAVAILABLE")
         throw noSuchFunction(name).within("its storage is unavailable");
@@ -156,7 +159,7 @@ export class PublishedFunctions {
   }
 
   private async loadAfterEvicting(owner: Tenant, stored: StoredVersion): Promise<Published> {
-    const home = `${await owner.functions.files.resolve("")}/`;
+    const home = (await owner.functions.files.resolve("")).replace(/\/?$/, "/");
     for (const uri of [...this.loaded.keys()]) {
       if (uri !== stored.uri && uri.startsWith(home)) this.loaded.delete(uri);
     }

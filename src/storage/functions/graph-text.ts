@@ -3,7 +3,7 @@
 import { isFloat } from "../../core/dtype.ts";
 import { HostTensor } from "../../core/host-tensor.ts";
 import type { TensorSpec } from "../../core/spec.ts";
-import { invalid } from "../../core/status.ts";
+import { invalid, quote } from "../../core/status.ts";
 import { Graph, type GraphNode } from "../../ir/graph.ts";
 import * as attr from "../../ops/attrs.ts";
 import { findOp } from "../../ops/registry.ts";
@@ -74,6 +74,17 @@ function earlier<T>(items: readonly T[], at: unknown, noun: string): T {
   throw invalid(`it uses ${noun} before it is made`);
 }
 
+/** `Buffer.from` would take an object's `length` on trust. */
+function text(value: unknown): string {
+  if (typeof value === "string") return value;
+  throw invalid(`it has ${quote(value)} in the place of a string`);
+}
+
+function listed<T extends readonly unknown[]>(value: T): T {
+  if (Array.isArray(value)) return value;
+  throw invalid(`it has ${quote(value)} in the place of a list`);
+}
+
 function readAttr(value: unknown, graphs: readonly Graph[]): unknown {
   if (Array.isArray(value)) return value.map((item) => readAttr(item, graphs));
   if (typeof value !== "object" || value === null) return value;
@@ -82,10 +93,10 @@ function readAttr(value: unknown, graphs: readonly Graph[]): unknown {
     return new HostTensor(
       attr.dtype().parse(tensor.dtype),
       attr.shape().parse(tensor.shape),
-      Buffer.from(tensor.base64, "base64"),
+      Buffer.from(text(tensor.base64), "base64"),
     );
-  if (int !== undefined) return BigInt(int.slice(0, 400));
-  return float !== undefined ? Number(float) : earlier(graphs, graph, "a function");
+  if (int !== undefined) return BigInt(text(int).slice(0, 400));
+  return float !== undefined ? Number(text(float)) : earlier(graphs, graph, "a function");
 }
 
 /** Gives the last. `check` sees each graph before any op can run it. */
@@ -95,20 +106,20 @@ export async function readGraphs(
 ): Promise<Graph> {
   const graphs: Graph[] = [];
   const breath = new Breath();
-  for (const each of stored) {
-    const parameters = each.parameters.map(readSpec);
+  for (const each of listed(stored)) {
+    const parameters = listed(each.parameters).map(readSpec);
     const edges = [...parameters];
     const nodes: GraphNode[] = [];
-    for (const [op, inputs, written, float] of each.nodes) {
+    for (const [op, inputs, written, float] of listed(each.nodes)) {
       const attrs = Object.entries(written).map(([name, value]) => [name, readAttr(value, graphs)]);
-      const specs = inputs.map((edge) => earlier(edges, edge, "an edge"));
+      const specs = listed(inputs).map((edge) => earlier(edges, edge, "an edge"));
       const defaultFloat = attr.dtype().parse(float);
       if (!isFloat(defaultFloat)) throw invalid(`${defaultFloat} is not a float`);
       const signature = prepare(findOp(op), Object.fromEntries(attrs), specs, defaultFloat);
       for (const output of signature.outputs) edges.push(output);
       if (nodes.push({ signature, inputs }) % 256 === 0) await breath.takeIfDue();
     }
-    for (const edge of each.outputs) earlier(edges, edge, "an edge");
+    for (const edge of listed(each.outputs)) earlier(edges, edge, "an edge");
     graphs.push(new Graph(parameters, nodes, each.outputs));
     check(graphs[graphs.length - 1]);
   }

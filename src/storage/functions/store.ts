@@ -7,6 +7,7 @@ import { Tensor } from "../../ops/context.ts";
 import type { TracedFunction } from "../../ops/function.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import { Storage } from "../../runtime/memory-account.ts";
+import { suggesting } from "../checkpoints/checkpoint.ts";
 import type { Volume } from "../files/volume.ts";
 import { define, writeFunction } from "./format.ts";
 
@@ -38,10 +39,10 @@ function folderOf(name: string): string {
 
 const fileOf = (name: string, version: number): string => `${folderOf(name)}/${version}.twfn`;
 
-export const noSuchFunction = (name: string): StatusError =>
+export const noSuchFunction = (name: string, others: readonly string[] = []): StatusError =>
   new StatusError(
     "NOT_FOUND",
-    `no function is published as ${quote(name)}; GET /v1/functions lists yours`,
+    `no function is published as ${quote(name)}${suggesting(name, others) || "; GET /v1/functions lists yours"}`,
   );
 
 function noneIfMissing(error: StatusError): string[] {
@@ -145,7 +146,11 @@ export class FunctionStore {
 
   private async existing(name: string, wanted: number | undefined): Promise<number[]> {
     const versions = await this.versions(name);
-    if (versions.length === 0) throw noSuchFunction(name);
+    if (versions.length === 0)
+      throw noSuchFunction(
+        name,
+        (await this.names()).filter((other) => other !== name),
+      );
     if (wanted === undefined || versions.includes(wanted)) return versions;
     throw new StatusError(
       "NOT_FOUND",
