@@ -57,6 +57,7 @@ test("a root that cannot be what was meant is refused", (t) => {
     ["s3://", /names no bucket/],
     ["?shared", /names no folder/],
     [`${top}/file`, /is not a folder/],
+    [`${top}/file/below`, /cannot be reached/],
     [`${top}/absent?shared`, /does not exist/],
   ])
     assert.throws(() => volumeOn(root), { code: "INVALID_ARGUMENT", message });

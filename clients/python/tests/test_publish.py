@@ -129,9 +129,12 @@ def test_callers_never_see_a_half_replaced_function(server):
     assert len(seen) > 1 and all(version == low == high for version, low, high in seen)
 
 
-def test_a_result_may_have_a_tensors_keys():
-    tw.publish("keys", lambda x: {"dtype": "int8", "shape": x}, tw.TensorSpec([]))
-    assert tw.published("keys")(3) == {"dtype": "int8", "shape": 3}
+def test_constants_come_back_as_they_were_or_are_refused():
+    tw.publish("keys", lambda x: {"dtype": "int8", "shape": x, "n": 2**40}, tw.TensorSpec([]))
+    assert tw.published("keys")(3) == {"dtype": "int8", "shape": 3, "n": 2**40}
+    for constant in (np.inf, 2**60 + 1):
+        with pytest.raises(ValueError, match="return it as a tensor"):
+            tw.publish("wide", lambda constant=constant: {"n": constant})
 
 
 def test_what_cannot_be_published_is_refused(session):

@@ -1,6 +1,6 @@
 /** The server's `--storage` roots, and each tenant's share of them. */
 
-import { statSync } from "node:fs";
+import { type Stats, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { invalid, quote, StatusError } from "../../core/status.ts";
@@ -51,7 +51,12 @@ function requirePlace(root: Root, text: string): void {
   if (["s3", "https"].includes(root.scheme) && root.authority === "")
     throw invalid(`the root ${quote(text)} names no ${root.scheme === "s3" ? "bucket" : "host"}`);
   if (root.scheme !== "file") return;
-  const facts = statSync(`/${root.path}`, { throwIfNoEntry: false });
+  let facts: Stats | undefined;
+  try {
+    facts = statSync(`/${root.path}`, { throwIfNoEntry: false });
+  } catch (error) {
+    throw invalid(`the root /${root.path} cannot be reached: ${(error as Error).message}`);
+  }
   if (facts && !facts.isDirectory()) throw invalid(`the root /${root.path} is not a folder`);
   if (!facts && isShared(root)) throw invalid(`the shared root /${root.path} does not exist`);
 }

@@ -19,6 +19,10 @@ export function parseNesting(given: unknown, count: number): Nesting {
     if (typeof part === "number" && unused.delete(part)) return part;
     if (Array.isArray(part)) return part.map((each) => parse(each, depth + 1));
     const { fields, value } = Object(part) as { fields?: object; value?: string | null };
+    if (typeof value === "bigint" && Number.isSafeInteger(Number(value)))
+      return { value: Number(value) };
+    if (typeof value === "bigint" || (typeof value === "number" && !Number.isFinite(value)))
+      throw invalid(`JSON cannot hold the result ${value}; return it as a tensor`);
     if (value === null || ["string", "number", "boolean"].includes(typeof value))
       return { value: value ?? null };
     if (!fields || typeof fields !== "object")
