@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
+import { symlinkSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { StorageRoots } from "../../src/storage/files/roots.ts";
@@ -61,6 +61,12 @@ test("a root that cannot be what was meant is refused", (t) => {
     [`${top}/absent?shared`, /does not exist/],
   ])
     assert.throws(() => volumeOn(root), { code: "INVALID_ARGUMENT", message });
+});
+
+test("a link does not hide that a private root lies in a shared one", (t) => {
+  const [common, other] = [scratchFolder(t), scratchFolder(t)];
+  symlinkSync(common, `${other}/link`);
+  assert.throws(() => volumeOn([`${other}/link/runs`, `${common}?shared`]), /another's files/);
 });
 
 test("a tenant's functions are not kept where a shared root would show them", async (t) => {

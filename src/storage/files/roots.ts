@@ -1,8 +1,8 @@
 /** The server's `--storage` roots, and each tenant's share of them. */
 
-import { type Stats, statSync } from "node:fs";
+import { existsSync, realpathSync, type Stats, statSync } from "node:fs";
 import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { invalid, quote, StatusError } from "../../core/status.ts";
 import type { MemoryAccount } from "../../runtime/memory-account.ts";
 import { BlockCache, type BlockCacheOptions } from "./block-cache.ts";
@@ -79,6 +79,16 @@ function dataFolder(): Root {
   return { scheme: "file", authority: "", path: joinPaths(path), options: {} };
 }
 
+const realPath = (path: string): string =>
+  existsSync(path) ? realpathSync(path) : join(realPath(dirname(path)), basename(path));
+
+/** By where their links lead. */
+function liesInside(inner: Root, outer: Root): boolean {
+  const real = (root: Root) =>
+    root.scheme === "file" ? { ...root, path: joinPaths(realPath(`/${root.path}`)) } : root;
+  return pathWithin(outer, inner) !== null || pathWithin(real(outer), real(inner)) !== null;
+}
+
 export class StorageRoots {
   private readonly roots: readonly Root[];
   private readonly schemes: Readonly<Record<string, Scheme>>;
@@ -98,7 +108,7 @@ export class StorageRoots {
           `no file system has the scheme ${quote(root.scheme)}; there are ${Object.keys(this.schemes).join(", ")}`,
         );
       const inside = this.roots.find(
-        (other) => other !== root && !isShared(other) && pathWithin(root, other) !== null,
+        (other) => other !== root && !isShared(other) && liesInside(other, root),
       );
       if (inside)
         throw invalid(
@@ -119,7 +129,7 @@ export class StorageRoots {
   lastingVolumeOf(tenant: string | null, account: MemoryAccount): Volume {
     const lasts = (root: Root) => !isShared(root) && !["mem", "https"].includes(root.scheme);
     const root = this.roots.find(lasts) ?? dataFolder();
-    const around = this.roots.find((other) => isShared(other) && pathWithin(other, root) !== null);
+    const around = this.roots.find((other) => isShared(other) && liesInside(root, other));
     if (tenant === null || !around) return this.volumeOn([root], tenant, account);
     const message = `functions would be kept in ${formatAddress(around)}, which all can read; give the server a --storage root that is not shared`;
     const system = () => Promise.reject(new StatusError("FAILED_PRECONDITION", message));
