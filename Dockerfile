@@ -49,5 +49,16 @@ COPY --from=nvidia \
 ENV LD_LIBRARY_PATH=/opt/cuda:/usr/local/nvidia/lib64 TENSORWIRE_DEVICE=CUDA:0 \
   NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute
 
+# For deploy/mpi-job.yaml, in which mpiexec starts each task over ssh.
+FROM cpu AS mpi
+USER root
+# Host keys that are made at installation would be known to all who pull the image.
+RUN apt-get update \
+  && apt-get install --yes --no-install-recommends mpich openssh-client openssh-server \
+  && rm -rf /var/lib/apt/lists/* /var/cache/apt/* /etc/ssh/ssh_host_*
+COPY deploy/ssh/client.conf /etc/ssh/ssh_config.d/tensorwire.conf
+COPY deploy/ssh/server.conf /etc/ssh/sshd_config.d/tensorwire.conf
+USER 10001
+
 # The last stage is the default.
 FROM cpu
