@@ -1,6 +1,6 @@
 /** Installs the server and the TypeScript client, each in a new npm project. */
 
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { own, type Shell, shellIn } from "../check.ts";
 import { oldestNpmPackages } from "../pins/npm.ts";
@@ -32,11 +32,9 @@ export const serverCommand = (folder: string, origin: Origin): string[] => [
 export async function installServer({ release, origin, folder }: Install): Promise<string> {
   if (origin === "git") await npmInstall(folder, `git+${await gitUrl(release)}`);
   else {
-    // The least install that must work. npm counts koffi's prebuilt library as optional too.
-    const { koffi } = manifestIn(release.checkout).dependencies;
-    const library = `@koromix/koffi-${process.platform}-${process.arch}@${koffi}`;
-    const { path } = await release.server();
-    await npmInstall(folder, "--omit=optional", "--ignore-scripts", path, library);
+    // The least install that must work. --omit=optional would take prebuilt libraries too.
+    await npmInstall(folder, "--ignore-scripts", (await release.server()).path);
+    rmSync(join(folder, "node_modules/webgpu"), { recursive: true });
   }
   const [run, node] = [shellIn(folder), interpreter("node", origin)];
   await run(join(folder, "node_modules/.bin/tensorwire"), "doctor");
