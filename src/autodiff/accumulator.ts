@@ -14,7 +14,7 @@ import {
   type Context,
   type Placing,
   runIn,
-  type Tensor,
+  Tensor,
   temporary,
   type Variable,
 } from "../ops/context.ts";
@@ -44,6 +44,7 @@ export class Accumulator extends Counted {
         `jvp: a tangent must be ${formatSpec(primal)}, as its primal is, got ${formatSpec(tangent)}`,
       );
     }
+    if (primal instanceof Tensor) primal.noteWatched();
     const earlier = this.tangents.get(primal);
     this.adopt(primal, runIn(context, undefined, () => [accumulated(primal, earlier, tangent)])[0]);
     earlier?.release();

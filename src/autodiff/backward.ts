@@ -122,7 +122,9 @@ export function inputGradients(
       );
       return rule({ signature, inputs, outputs, upstreams, wanted }).map((gradient, index) =>
         gradient && wanted[index]
-          ? castTo(sumLike(gradient, inputs[index]), inputs[index].dtype)
+          ? withDevice(gradient.device, () =>
+              castTo(sumLike(gradient, inputs[index]), inputs[index].dtype),
+            )
           : null,
       );
     }),

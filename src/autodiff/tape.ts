@@ -48,7 +48,9 @@ export class Tape extends Counted {
   }
 
   watch(tensor: Tensor): void {
-    if (!this.spent && isDifferentiable(tensor.dtype)) this.tracked.add(tensor);
+    if (this.spent || !isDifferentiable(tensor.dtype)) return;
+    this.tracked.add(tensor);
+    tensor.noteWatched();
   }
 
   /** A variable's gradient is the sum of the gradients of its reads. */

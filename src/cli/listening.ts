@@ -3,6 +3,7 @@
 import { lookup } from "node:dns/promises";
 import { readFileSync } from "node:fs";
 import { createSecureContext } from "node:tls";
+import type { Job } from "../cluster/job.ts";
 import { invalid, StatusError } from "../core/status.ts";
 import type { Certificate } from "../server/app.ts";
 import { isLoopback } from "../server/tenants/gate.ts";
@@ -32,14 +33,28 @@ export function cannotListen(address: string, error: NodeJS.ErrnoException): nev
   throw new StatusError("UNAVAILABLE", `cannot listen on ${address}: ${cause}`);
 }
 
-export async function requireLoopback(host: string): Promise<void> {
+async function isLocalOnly(host: string): Promise<boolean> {
   // To Node, an empty host means every interface.
   const found = await lookup(host || "::", { all: true }).catch((error) =>
     cannotListen(host, error),
   );
-  if (found.every(({ address }) => isLoopback(address))) return;
+  return found.every(({ address }) => isLoopback(address));
+}
+
+export async function requireLoopback(host: string): Promise<void> {
+  if (await isLocalOnly(host)) return;
   throw new StatusError(
     "FAILED_PRECONDITION",
     `other machines could reach --host ${host}, so it needs a token: set TENSORWIRE_TOKEN, --token or --tokens-file`,
   );
+}
+
+/** A single server loads none of this. */
+export async function joinCluster(flags: { host: string; mpiLibrary?: string }): Promise<Job> {
+  const job = new (await import("../cluster/job.ts")).Job(flags.mpiLibrary);
+  if (job.spansMachines && (await isLocalOnly(flags.host)))
+    throw invalid(
+      "tasks on several machines must reach each other, so they need --host 0.0.0.0 and a token",
+    );
+  return job;
 }

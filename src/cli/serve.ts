@@ -1,16 +1,25 @@
 /** `tensorwire serve`: the only place that listens. */
 
+import { availableParallelism } from "node:os";
 import { Command, Option } from "commander";
 import { destination, levels, pino } from "pino";
+import type { Job } from "../cluster/job.ts";
 import { backendsBeside } from "../devices/backends.ts";
 import { CpuDevice } from "../devices/cpu/device.ts";
 import { type PassName, passNames } from "../graph/optimizer.ts";
-import { copyPolicies, fallbackPolicies, type Policies } from "../runtime/placer.ts";
+import { copyPolicies, fallbackPolicies, type Policies } from "../runtime/errand.ts";
+import { defaultMemoryLimit } from "../runtime/memory-account.ts";
 import { buildApp } from "../server/app.ts";
 import { type Limits, limitsFrom } from "../server/limits.ts";
 import { Plugins } from "../server/plugins/plugins.ts";
 import { Tokens } from "../server/tenants/tokens.ts";
-import { cannotListen, readCertificate, requireLoopback, type TlsFlags } from "./listening.ts";
+import {
+  cannotListen,
+  joinCluster,
+  readCertificate,
+  requireLoopback,
+  type TlsFlags,
+} from "./listening.ts";
 import {
   byteSize,
   commaList,
@@ -36,33 +45,57 @@ interface ServeFlags extends DeviceFlags, Policies, TlsFlags, Partial<Limits> {
   readonly storageStaleness?: number;
   readonly plugin?: string[];
   readonly disablePass?: PassName[];
+  readonly cluster?: "mpi";
+  readonly mpiLibrary?: string;
   readonly logLevel: string;
   readonly exitWithStdin?: boolean;
 }
 
-async function serve(flags: ServeFlags): Promise<void> {
+/** The tasks on one machine share its ports, cores and memory. */
+function shareMachine(flags: ServeFlags, { neighbours, world }: Job): ServeFlags {
+  return {
+    threads: Math.max(1, Math.floor(availableParallelism() / neighbours.length)),
+    memoryLimit: Math.floor(defaultMemoryLimit() / neighbours.length),
+    ...flags,
+    port: flags.port && flags.port + neighbours.indexOf(world.rank),
+  };
+}
+
+async function serve(given: ServeFlags): Promise<void> {
+  const tokens = new Tokens(given.token, given.tokensFile);
+  if (!tokens.areNeeded) await requireLoopback(given.host);
+  const certificate = readCertificate(given);
+  const job = given.cluster && (await joinCluster(given));
+  const flags = job ? shareMachine(given, job) : given;
   const { host, port } = flags;
-  const tokens = new Tokens(flags.token, flags.tokensFile);
-  if (!tokens.areNeeded) await requireLoopback(host);
-  const certificate = readCertificate(flags);
   // Node attaches a request that it cannot parse to the error, headers and all.
   const logger = pino(
     { level: flags.logLevel, redact: ["err.rawPacket"] },
     destination(process.stderr.fd),
-  );
+  ).child(job ? { task: job.world.rank } : {});
   const device = await CpuDevice.open(cpuOptions(flags));
   if (device.disk.problem)
     logger.warn(`kernels will not outlast this process: ${device.disk.problem}`);
   const plugins = await Plugins.load(flags.plugin ?? []);
   const backends = backendsBeside(device, flags);
-  const app = await buildApp(device, { ...flags, backends, tokens, certificate, plugins, logger });
+  const app = await buildApp(device, {
+    ...flags,
+    backends,
+    tokens,
+    certificate,
+    plugins,
+    logger,
+    job,
+  });
+  await job?.connect(host);
   const url = await app
     .listen({ host, port })
     .catch((error) => cannotListen(`${host}:${port}`, error));
-  stopOnSignals(app, flags);
+  stopOnSignals(app, flags, job);
   reloadCredentials(app, tokens, flags);
   // Logs go to standard error, so a parent process can learn the address from this one line.
-  console.log(`tensorwire is listening on ${url}`);
+  const name = job ? `tensorwire task ${job.world.rank} of ${job.world.size}` : "tensorwire";
+  console.log(`${name} is listening on ${url}`);
 }
 
 export function serveCommand(): Command {
@@ -125,6 +158,8 @@ export function serveCommand(): Command {
       "--disable-pass <name>",
       `switch off one of ${passNames.join(", ")}; repeatable`,
     ).argParser(someOf(passNames)),
+    flag("--cluster <kind>", "be one task of the cluster that mpiexec launches").choices(["mpi"]),
+    flag("--mpi-library <path>", "MPICH's shared library (default: the system's)"),
     flag("--log-level <level>", "the least level to log")
       .default("info")
       .choices([...Object.keys(levels.values), "silent"]),

@@ -2,6 +2,7 @@
 
 import { watchFile } from "node:fs";
 import type { Server as TlsServer } from "node:tls";
+import type { Job } from "../cluster/job.ts";
 import type { App } from "../server/routes/schemas.ts";
 import type { Tokens } from "../server/tenants/tokens.ts";
 import { readCertificate, type TlsFlags } from "./listening.ts";
@@ -11,15 +12,41 @@ interface StopFlags {
   readonly exitWithStdin?: boolean;
 }
 
-export function stopOnSignals(app: App, { drainTimeout, exitWithStdin }: StopFlags): void {
-  const stop = () => app.close().then(() => process.exit(0));
-  process.once("SIGINT", stop).once("SIGTERM", async () => {
-    process.once("SIGTERM", stop);
-    app.log.info({ seconds: drainTimeout }, "draining");
-    if (!(await app.drain(drainTimeout))) app.log.warn("stopping with work in progress");
+/** Long enough for the errors of a broken cluster to reach its clients. */
+const lastWordsMs = 1000;
+
+/** The tasks of a cluster stop together. */
+export function stopOnSignals(app: App, flags: StopFlags, job?: Job): void {
+  let [draining, stopping] = [false, false];
+  const stop = async () => {
+    if (stopping) return;
+    stopping = true;
+    job?.beginStopping();
+    await app.close();
+    await job?.leave();
+    (job ?? process).exit(0);
+  };
+  const drain = async () => {
+    if (draining || stopping) return;
+    draining = true;
+    job?.beginStopping();
+    app.log.info({ seconds: flags.drainTimeout }, "draining");
+    if (!(await app.drain(flags.drainTimeout))) app.log.warn("stopping with work in progress");
     await stop();
+  };
+  process.once("SIGINT", stop).once("SIGTERM", () => {
+    process.once("SIGTERM", stop);
+    void drain();
   });
-  if (exitWithStdin) process.stdin.once("end", stop).resume();
+  if (flags.exitWithStdin) process.stdin.once("end", stop).resume();
+  if (!job) return;
+  // MPICH reports a task's death by this signal, at which Node would open its debugger.
+  process.on("SIGUSR1", () => {});
+  job.onStopping = drain;
+  job.onBroken = ({ message }) => {
+    app.log.fatal(message);
+    setTimeout(() => job.exit(1), lastWordsMs);
+  };
 }
 
 export function reloadCredentials(

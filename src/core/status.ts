@@ -9,6 +9,7 @@ export const statusCodes = [
   "PERMISSION_DENIED",
   "RESOURCE_EXHAUSTED",
   "FAILED_PRECONDITION",
+  "ABORTED",
   "OUT_OF_RANGE",
   "UNIMPLEMENTED",
   "INTERNAL",

@@ -14,8 +14,17 @@ export interface Backend {
   find(): Promise<Offer[]>;
 }
 
-export const deviceName = (type: string, index: number): string =>
-  `/task:0/device:${type}:${index}`;
+let task = 0;
 
-/** `CUDA:0` for `/task:0/device:CUDA:0`. */
-export const shortName = (name: string): string => name.replace(/^\/task:0\/device:/, "");
+/** This process's number in its cluster. It is set before any device is opened. */
+export const ownTask = (): number => task;
+
+export function becomeTask(number: number): void {
+  task = number;
+}
+
+export const deviceName = (type: string, index: number): string =>
+  `/task:${task}/device:${type}:${index}`;
+
+/** `CUDA:0` for this task's `/task:0/device:CUDA:0`. */
+export const shortName = (name: string): string => name.replaceAll(`/task:${task}/device:`, "");

@@ -11,6 +11,7 @@ import * as attr from "../ops/attrs.ts";
 import { StorageRoots } from "../storage/files/roots.ts";
 import { storageOf } from "../storage/tenant-storage.ts";
 import "../ops/index.ts";
+import { distribute } from "../cluster/index.ts";
 import { backendsBeside } from "../devices/backends.ts";
 import { DeviceSet } from "../runtime/device-set.ts";
 import { EagerContext } from "../runtime/eager-context.ts";
@@ -40,7 +41,11 @@ let shared: Promise<DeviceSet> | undefined;
 function devicesFor({ threads, cacheDir }: EmbedOptions): Promise<DeviceSet> {
   if (threads !== undefined) attributed("threads", () => attr.positive().parse(threads));
   shared ??= CpuDevice.open({ threads, cacheDirectory: cacheDir }).then(
-    (device) => new DeviceSet(new PlanCache(device), backendsBeside(device)),
+    (device) => {
+      const devices = new DeviceSet(new PlanCache(device), backendsBeside(device));
+      distribute(devices);
+      return devices;
+    },
     (error) => {
       // The next call may have a compiler, or better options.
       shared = undefined;

@@ -9,6 +9,7 @@ import { invalid, StatusError } from "../core/status.ts";
 import { type Edge, Graph, type Signature } from "../ir/graph.ts";
 import { type Context, type Placing, runIn, Tensor, type Variable } from "../ops/context.ts";
 import { Environment, TracedFunction } from "../ops/function.ts";
+import { findOp } from "../ops/registry.ts";
 import { constant } from "../ops/table/arrays/creation.ts";
 import { ensureShape, identity, readAssigned } from "../ops/table/arrays/structure.ts";
 
@@ -63,7 +64,10 @@ export class TracingContext implements Context {
       throw new StatusError("RESOURCE_EXHAUSTED", `a function can have at most ${mostNodes} ops`);
     }
     for (const input of inputs) this.admit(input);
-    const outputs = signature.outputs.map((spec) => new TracedTensor(spec, this, signature.device));
+    const homes = findOp(signature.op).homes?.(signature.attrs);
+    const outputs = signature.outputs.map(
+      (spec, at) => new TracedTensor(spec, this, homes?.[at] ?? signature.device),
+    );
     this.nodes.push({ signature, inputs, outputs, origin });
     return [...outputs];
   }

@@ -21,6 +21,9 @@ export class Tensor extends Counted implements TensorSpec {
     this.dtype = dtype;
     this.shape = shape;
   }
+
+  /** Called when a tape or an accumulator begins to follow it. */
+  noteWatched(): void {}
 }
 
 /** Mutable state. Only a context reads or assigns it, which keeps those in program order. */

@@ -81,6 +81,8 @@ export interface Definition<I extends Names, S extends Schema> extends Descripti
 export interface MultiDefinition<I extends Names, S extends Schema> extends Description<I, S> {
   readonly outputs: readonly string[] | "list";
   readonly interpreted?: boolean;
+  readonly performed?: true;
+  homes?(attrs: Parsed<S>): readonly string[];
   readonly inlined?: boolean;
   infer?(args: Named<I, S, TensorSpec> & { defaultFloat: DType }): readonly TensorSpec[];
   lower?(
@@ -116,6 +118,7 @@ interface Untyped extends Omit<Description<Names, Schema>, "measure"> {
   readonly measure?: (args: Attrs) => Tensor;
   readonly outputs: readonly string[] | "list";
   readonly interpreted?: boolean;
+  readonly performed?: true;
   readonly inlined?: boolean;
   readonly infer?: Rule<TensorSpec>;
   readonly lower?: Rule<Value>;
@@ -154,7 +157,7 @@ function register(definition: Untyped): (args: readonly unknown[]) => Tensor[] {
     attrs,
     positional: definition.positional ?? [...inputs.map(({ name }) => name), ...leading],
     placed: definition.placed ?? false,
-    interpreted: definition.interpreted ?? false,
+    interpreted: definition.interpreted ?? definition.performed ?? false,
     inlined: definition.inlined ?? false,
     checksValues: definition.checksValues ?? false,
     infer(specs, given, defaultFloat) {

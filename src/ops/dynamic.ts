@@ -1,6 +1,6 @@
 /** Tells the ops that no fixed plan can run, looking inside the functions that they call. */
 
-import type { Graph, Signature } from "../ir/graph.ts";
+import { Graph, type Signature } from "../ir/graph.ts";
 import { findOp, needsMeasuring } from "./registry.ts";
 
 function throughCalls(test: (signature: Signature) => boolean) {
@@ -46,3 +46,18 @@ export const isLong = (graph: Graph): boolean => sizeOfGraph(graph) >= mostPlann
 
 export const isDynamic = (signature: Signature): boolean =>
   dependsOnValues(signature) || inlinedSize(signature) > mostPlannedOps;
+
+const performed = new WeakMap<Graph, readonly Signature[]>();
+
+/** The op itself, or those in its functions, that a performer carries out. */
+export function performedIn(signature: Signature): readonly Signature[] {
+  if (findOp(signature.op).performed) return [signature];
+  return Object.values(signature.attrs).flatMap((graph) => {
+    if (!(graph instanceof Graph)) return [];
+    const found = performed.get(graph) ?? [
+      ...new Set(graph.nodes.flatMap((node) => performedIn(node.signature))),
+    ];
+    performed.set(graph, found);
+    return found;
+  });
+}

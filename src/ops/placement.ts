@@ -12,6 +12,10 @@ import {
   temporary,
   type Variable,
 } from "./context.ts";
+import { findOp } from "./registry.ts";
+
+/** Clients can name parallel devices without end. */
+const mostPlacements = 256;
 
 const placements = new WeakMap<Signature, Map<string, Signature>>();
 
@@ -19,6 +23,7 @@ const placements = new WeakMap<Signature, Map<string, Signature>>();
 export function placed(signature: Signature, device: string | undefined): Signature {
   if (device === undefined || signature.device !== undefined) return signature;
   const known = placements.get(signature) ?? new Map<string, Signature>();
+  if (known.size >= mostPlacements) known.clear();
   const found = known.get(device) ?? { ...signature, device };
   placements.set(signature, known.set(device, found));
   return found;
@@ -67,8 +72,12 @@ export function withDevice(device: string | undefined, body: () => Tensor): Tens
 
 const named = new WeakMap<Graph, ReadonlySet<string>>();
 
+/** Equals no device's name, so an op that holds it can run on no one device. */
+const several = ["several"];
+
 /** The devices that scopes name inside the functions that the op runs. */
-export function devicesInside({ attrs }: Signature): string[] {
+export function devicesInside({ op, attrs }: Signature): string[] {
+  if (findOp(op).homes) return several;
   return Object.values(attrs).flatMap((graph) => {
     if (!(graph instanceof Graph)) return [];
     const found =

@@ -68,6 +68,10 @@ export interface OpRecord {
   measure?(inputs: readonly Tensor[], attrs: Attrs): Tensor;
   /** Its work depends on values, so the runtime's interpreter runs it. */
   readonly interpreted: boolean;
+  /** It does more than compute, and the runtime has a performer for it. */
+  readonly performed?: true;
+  /** For an op that moves tensors between devices, those of its outputs. */
+  homes?(attrs: Attrs): readonly string[];
   /** It only runs its attr `function`, whose ops stand in its place before a graph is planned. */
   readonly inlined: boolean;
   /** Any other op has `lower` or `compose`. */

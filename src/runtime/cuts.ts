@@ -47,8 +47,9 @@ export function endOfPlan(ops: readonly PendingOp[], start: number): number {
     const size = inlinedSize(signature);
     planned += size;
     const isElsewhere = site !== ops[start].site || lack !== ops[start].lack;
-    if (isElsewhere || planned > mostPlannedOps || called.has(signature) || isDynamic(signature))
-      return at;
+    if (isElsewhere || called.has(signature)) return at;
+    // A delegate makes its own plans.
+    if (site.kind === "local" && (planned > mostPlannedOps || isDynamic(signature))) return at;
     if (size >= leastOpsOfStep) called.add(signature);
   }
   return ops.length;

@@ -1,8 +1,10 @@
 /** A server's devices, by name. Nothing is looked for until someone asks, so startup stays quick. */
 
 import { asStatus, invalid, quote, StatusError } from "../core/status.ts";
-import { type Backend, type Offer, shortName } from "../devices/backend.ts";
+import { type Backend, deviceName, type Offer, ownTask, shortName } from "../devices/backend.ts";
 import type { DeviceDescription } from "../devices/device.ts";
+import type { Delegate, Place } from "./delegate.ts";
+import type { Performer } from "./performer.ts";
 import type { PlanCache } from "./plan-cache.ts";
 import { Site } from "./site.ts";
 
@@ -16,14 +18,34 @@ export interface Survey {
   readonly absent: readonly Absence[];
 }
 
-const namePattern = /^(?:\/task:0)?(?:\/(?:device:)?)?([a-z][a-z0-9_]*)(?::(\d{1,6}))?$/i;
+/** Knows devices of a kind that is made on demand, such as those of other tasks. */
+export interface Directory {
+  /** Takes a name as a user writes it, and gives nothing for a name of another kind. */
+  resolve(name: string): Promise<Place> | undefined;
+  /** For a full name that `resolve` has given. */
+  get(name: string): Place | undefined;
+  list?(): Promise<DeviceDescription[]>;
+}
+
+const namePattern = /^(?:\/(?:device:)?)?([a-z][a-z0-9_]*)(?::(\d{1,6}))?$/i;
+
+/** A name's task, if it has one, and the rest. */
+export function splitTask(name: string): [task: number | undefined, rest: string] {
+  const [, task, rest] = /^\/?task:(\d{1,6})(?:$|(\/.*))/i.exec(name) ?? [];
+  return task === undefined ? [undefined, name] : [Number(task), rest ?? ""];
+}
 
 export class DeviceSet {
   /** The first CPU. It lacks nothing, and so runs what other devices cannot. */
   readonly host: Site;
   /** Where an op runs if neither a scope nor an input says. */
-  preferred: Site;
-  private readonly opened = new Map<string, Site>();
+  preferred: Place;
+  readonly directories: Directory[] = [];
+  /** By the name of their op. */
+  readonly performers = new Map<string, Performer>();
+  private hasUsedDirectory = false;
+  private readonly custom: DeviceDescription[] = [];
+  private readonly opened = new Map<string, Place>();
   private readonly opening = new Map<string, Promise<Site>>();
   private readonly found = new Map<Backend, Promise<Offer[] | Absence>>();
   /** What `GPU:n` has been found to mean. */
@@ -39,40 +61,82 @@ export class DeviceSet {
 
   /** Until a second device has been opened, there is nothing to place. */
   get hasSeveral(): boolean {
-    return this.opened.size > 1;
+    return this.opened.size > 1 || this.hasUsedDirectory;
   }
 
   get kernelsCompiled(): number {
-    return [...this.opened.values()].reduce((sum, { device }) => sum + device.kernelsCompiled, 0);
+    const sites = [...this.opened.values()].filter((place) => place instanceof Site);
+    return sites.reduce((sum, { device }) => sum + device.kernelsCompiled, 0);
+  }
+
+  /** Registers a custom device. */
+  add(device: Delegate): void {
+    const { name } = device;
+    const [type] = shortName(name).split(":");
+    this.opened.set(name, device);
+    this.custom.push({ name, type, byNameOnly: "a custom device", details: {} });
   }
 
   /** For a full name that `resolve` has given. */
-  get(name: string): Site {
-    return this.opened.get(name) as Site;
+  get(name: string): Place {
+    const place = this.find(name);
+    if (place) return place;
+    throw new StatusError("NOT_FOUND", `${quote(name)} is not the full name of an open device`);
   }
 
   /** Takes a name as a user writes it. Gives a promise only if it must look for the device. */
-  resolve(given: unknown): Site | Promise<Site> {
-    const exact = this.opened.get(given as string);
+  resolve(given: unknown): Place | Promise<Place> {
+    const misnamed = () =>
+      invalid(`a device is named as in "CPU:0" or "GPU:0", got ${quote(given)}`);
+    if (typeof given !== "string") throw misnamed();
+    const exact = this.find(given);
     if (exact) return exact;
-    const parts = typeof given === "string" && namePattern.exec(given.trim());
-    if (!parts) throw invalid(`a device is named as in "CPU:0" or "GPU:0", got ${quote(given)}`);
+    for (const directory of this.directories) {
+      const finding = directory.resolve(given.trim());
+      if (finding) return finding.then((place) => this.noteUse(place));
+    }
+    const [task = ownTask(), rest] = splitTask(given.trim());
+    if (task !== ownTask())
+      throw new StatusError("NOT_FOUND", `there is no task ${task}: this server is in no cluster`);
+    if (rest === "" && given.trim() !== "") return this.preferred;
+    const parts = namePattern.exec(rest);
+    if (!parts) throw misnamed();
     const [type, index] = [parts[1].toUpperCase(), Number(parts[2] ?? 0)];
-    const name = `${type}:${index}`;
-    if (name === shortName(this.host.name)) return this.host;
-    return this.aliases.get(name) ?? this.search(type, index);
+    const known = this.opened.get(deviceName(type, index)) ?? this.aliases.get(`${type}:${index}`);
+    return known ?? this.search(type, index);
   }
 
-  /** What the back ends of one type found or, by default, what all did. */
-  async survey(type?: string): Promise<Survey> {
-    const { offers, absent } = await this.offers(type);
+  /** This task's own devices, and why it has no others. */
+  async surveyTask(): Promise<Survey> {
+    const { offers, absent } = await this.offers();
     const devices = [this.host.device, ...offers].map(({ description }) => description);
-    return { devices, absent };
+    return { devices: [...devices, ...this.custom], absent };
   }
 
-  /** The tensor memory in use on a device that has memory of its own. */
+  /** With the devices of other tasks. */
+  async survey(): Promise<Survey> {
+    const listings = this.directories.map((directory) => directory.list?.() ?? []);
+    const [{ devices, absent }, ...others] = await Promise.all([this.surveyTask(), ...listings]);
+    const taskOf = ({ name }: DeviceDescription) => splitTask(name)[0] as number;
+    return { devices: devices.concat(...others).sort((a, b) => taskOf(a) - taskOf(b)), absent };
+  }
+
+  /** The tensor memory in use on a device of this task that has memory of its own. */
   bytesInUse(name: string): number {
-    return this.opened.get(name)?.memory?.used ?? 0;
+    const place = this.opened.get(name);
+    return place instanceof Site ? (place.memory?.used ?? 0) : 0;
+  }
+
+  find(name: string): Place | undefined {
+    let place = this.opened.get(name);
+    if (this.hasUsedDirectory)
+      for (const directory of this.directories) place ??= directory.get(name);
+    return place;
+  }
+
+  private noteUse(place: Place): Place {
+    this.hasUsedDirectory = true;
+    return place;
   }
 
   private async search(type: string, index: number): Promise<Site> {
@@ -82,7 +146,7 @@ export class DeviceSet {
     const offer =
       type === "GPU" ? gpus[index] : offers.find((o) => shortName(o.description.name) === name);
     if (!offer) {
-      const { devices } = await this.survey();
+      const { devices } = await this.surveyTask();
       const listed = devices.map(
         (d) => shortName(d.name) + (d.byNameOnly ? ` (by this name only: ${d.byNameOnly})` : ""),
       );

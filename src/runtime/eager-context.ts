@@ -8,40 +8,39 @@ import { releaseAll } from "../core/counted.ts";
 import type { DType } from "../core/dtype.ts";
 import { HostTensor } from "../core/host-tensor.ts";
 import type { Scalar } from "../core/scalar.ts";
-import { isKnown, type Shape } from "../core/shape.ts";
+import { formatShape, isKnown } from "../core/shape.ts";
 import { byteSize, formatSpec, type KnownSpec, sameSpec, type TensorSpec } from "../core/spec.ts";
 import { attributed, invalid, StatusError } from "../core/status.ts";
 import { leakedTensorError, TracedTensor } from "../graph/tracing-context.ts";
-import { graphOfOp, type Signature } from "../ir/graph.ts";
-import { type Context, type Placing, runIn, type Tensor, type Variable } from "../ops/context.ts";
-import { isDynamic } from "../ops/dynamic.ts";
+import { type Graph, graphOfOp, type Signature } from "../ir/graph.ts";
+import type { Context, Placing, Tensor, Variable } from "../ops/context.ts";
+import { isDynamic, isLong, isMeasured, performedIn } from "../ops/dynamic.ts";
 import { onDevice } from "../ops/placement.ts";
 import { findOp } from "../ops/registry.ts";
-import { requireAddressable } from "../ops/signature.ts";
-import { identity } from "../ops/table/arrays/structure.ts";
+import { prepare, requireAddressable } from "../ops/signature.ts";
 import { agreed } from "../ops/table/control.ts";
 import { CompileQuota } from "./compile-quota.ts";
+import { type Computed, type Place, Resident } from "./delegate.ts";
 import { DeviceSet } from "./device-set.ts";
+import type { Errand } from "./errand.ts";
 import { FaultLog } from "./fault-log.ts";
 import { type Contents, EagerVariable, Handle, type HandleOwner } from "./handle.ts";
 import { Interpreter } from "./interpreter.ts";
 import { MemoryAccount, Storage } from "./memory-account.ts";
+import { contentsOn } from "./mirrors.ts";
 import type { PendingOp } from "./pending.ts";
+import { perform } from "./performer.ts";
 import { Placer } from "./placer.ts";
 import type { PlanCache } from "./plan-cache.ts";
 import { Profile, type ProfileReport } from "./profile.ts";
 import { Runner } from "./runner.ts";
-import type { Site } from "./site.ts";
 import { WorkQueue } from "./work-queue.ts";
 
-export interface EagerOptions {
+/** A context that works for another takes on that one's errand. */
+export interface EagerOptions extends Partial<Errand> {
   readonly defaultFloat?: DType;
-  readonly account?: MemoryAccount;
   /** By default there is only the device of the context's plans. */
-  readonly compiles?: CompileQuota;
   readonly placer?: Placer;
-  /** That of the work which this context does for another. */
-  readonly signal?: AbortSignal;
 }
 
 /** Smaller tensors cannot matter to a limit, so their ops skip the check. */
@@ -53,7 +52,7 @@ function unknownResult(op: string, spec: TensorSpec): StatusError {
 }
 
 export class EagerContext implements Context, HandleOwner {
-  readonly defaultFloat: DType;
+  defaultFloat: DType;
   readonly account: MemoryAccount;
   readonly placer: Placer;
   readonly faults = new FaultLog();
@@ -68,12 +67,22 @@ export class EagerContext implements Context, HandleOwner {
     this.defaultFloat = options.defaultFloat ?? "float32";
     this.account = options.account ?? new MemoryAccount("the memory limit", Infinity);
     this.placer = options.placer ?? new Placer(new DeviceSet(plans));
+    const { caller = { tenant: "" }, compiles = new CompileQuota(), seat, profile } = options;
+    const {
+      account,
+      devices: { host },
+    } = this;
+    const { signal = new AbortController().signal } = options;
     this.runner = new Runner(
-      plans.device,
-      this.account,
-      options.compiles ?? new CompileQuota(),
-      (fault) => this.faults.add(fault),
-      (op, signal) => this.interpret(op, signal),
+      { caller, seat, host, account, compiles, signal, profile },
+      {
+        onFault: (fault) => this.faults.add(fault),
+        onMissed: ({ signature }, fault, errand) => {
+          for (const each of performedIn(signature))
+            this.devices.performers.get(each.op)?.missed?.(each, fault, errand);
+        },
+        interpret: (op, errand) => this.interpret(op, errand),
+      },
     );
     this.queue = new WorkQueue(this.runner, this.faults, options.signal);
   }
@@ -91,41 +100,70 @@ export class EagerContext implements Context, HandleOwner {
     return this.devices.hasSeveral ? this.placer.placing : undefined;
   }
 
+  /** For work that a read does, beside the queue's. */
+  get errand(): Errand {
+    return { ...this.runner.errand, signal: this.queue.signal };
+  }
+
   execute(signature: Signature, inputs: readonly Tensor[], origin?: string): Handle[] {
     const { placer, devices } = this;
     if (!devices.hasSeveral) return this.enqueue(signature, inputs, origin, devices.host);
+    const { homes, inlined } = findOp(signature.op);
+    if (homes) {
+      attributed(signature.op, () =>
+        devices.performers.get(signature.op)?.check?.(signature, inputs),
+      );
+      return this.enqueue(signature, inputs, origin, devices.host, homes(signature.attrs));
+    }
     const home = placer.homeOf(signature, inputs);
     const spans = placer.spansDevices(signature, home);
     const isWhole = signature.outputs.every(({ shape }) => isKnown(shape));
-    const lack = spans || !isWhole ? undefined : home.lackFor(signature);
-    if ((spans || lack) && findOp(signature.op).inlined && !isDynamic(signature)) {
-      // No one device can run the function, so its ops are placed one by one.
+    const lack = spans || !isWhole || home.kind !== "local" ? undefined : home.lackFor(signature);
+    const inParts = spans || home.kind === "custom";
+    if (
+      (inParts || lack) &&
+      inlined &&
+      !isMeasured(signature) &&
+      !isLong(signature.attrs.function as Graph)
+    ) {
+      // No one device can run the function whole, so its ops are placed one by one.
       return expand(this, signature, inputs, origin) as Handle[];
     }
     if (!spans) placer.checkCopies(signature, inputs, home);
-    return this.enqueue(signature, inputs, origin, home, lack);
+    let site = lack ? placer.fallbackFor(signature, lack) : home;
+    if (inParts && (spans || isDynamic(signature))) site = devices.host;
+    return this.enqueue(signature, inputs, origin, site, home.name, lack);
   }
 
+  /** The outputs count as lying on `homes`, though another site may stand in. */
   private enqueue(
     signature: Signature,
     inputs: readonly Tensor[],
     origin: string | undefined,
-    home: Site,
+    site: Place,
+    homes: string | readonly string[] = site.name,
     lack?: string,
   ): Handle[] {
-    const site = lack ? this.placer.fallbackFor(signature, lack) : home;
     const specs = signature.outputs as readonly KnownSpec[];
-    for (const spec of specs) {
-      if (!isKnown(spec.shape)) throw unknownResult(signature.op, spec);
+    const homeOf = (at: number) => (typeof homes === "string" ? homes : homes[at]);
+    for (let at = 0; at < specs.length; at++) {
+      const spec = specs[at];
+      if (!isKnown(spec.shape)) {
+        if (spec.shape && this.devices.get(homeOf(at)).kind === "parallel") continue;
+        throw unknownResult(signature.op, spec);
+      }
       const bytes = byteSize(spec);
-      if (bytes < checkedFromBytes) continue;
+      if (bytes < checkedFromBytes || site.kind !== "local") continue;
       attributed(`${signature.op}: the result ${formatSpec(spec)}`, () =>
         this.account.on(site.memory).requirePossible(bytes),
       );
     }
     const handles = inputs.map((input) => this.own(input));
     for (const handle of handles) handle.retain();
-    const outputs = specs.map((spec) => new Handle(spec, this, home.name));
+    const outputs = specs.map((spec, at) => new Handle(spec, this, homeOf(at)));
+    if (handles.every(({ isConstant, device }) => isConstant || device === undefined))
+      for (const output of outputs)
+        output.isConstant = site.kind === "local" && homes === site.name;
     this.queue.add({ signature, inputs: handles, outputs, origin, site, lack });
     return outputs.slice();
   }
@@ -136,6 +174,7 @@ export class EagerContext implements Context, HandleOwner {
 
   read(variable: Variable): Tensor {
     const value = new Handle(variable, this, variable.device);
+    value.isRead = true;
     this.queue.read(variable as EagerVariable, value);
     return value;
   }
@@ -149,23 +188,34 @@ export class EagerContext implements Context, HandleOwner {
       this.queue.assign(variable, value);
       return;
     }
-    const [moved] = runIn(onDevice(this, variable.device), undefined, () => [identity(value)]);
-    this.queue.assign(variable, moved as Handle);
+    const moved = this.move(value, this.devices.get(variable.device));
+    this.queue.assign(variable, moved);
     moved.release();
+  }
+
+  /** No rule of placement applies, so a plain tensor is replicated onto a parallel device. */
+  private move(tensor: Handle, home: Place): Handle {
+    const signature = prepare(findOp("identity"), {}, [tensor], this.defaultFloat);
+    const lack = home.kind === "local" ? home.lackFor(signature) : undefined;
+    const site = lack ? this.placer.fallbackFor(signature, lack) : home;
+    return this.enqueue(signature, [tensor], undefined, site, home.name, lack)[0];
   }
 
   variable(initial: Tensor): Variable {
     const value = this.own(initial);
+    if (!isKnown(value.shape))
+      throw invalid(`a variable needs components of one shape, got ${formatSpec(value)}`);
     const variable = new EagerVariable(value, value.device ?? this.devices.preferred.name);
     if (value.contents === undefined) this.queue.assign(variable, value);
     return variable;
   }
 
-  /** A tensor whose bytes the caller must write before anything uses it. */
+  /** A tensor whose bytes the caller must write before anything uses it, and then `deliver`. */
   allocate(spec: KnownSpec, home = this.devices.preferred): [tensor: Handle, storage: Storage] {
     requireAddressable(spec);
     const bytes = byteSize(spec);
-    const site = home.device.gaps?.dtypes.includes(spec.dtype) ? this.devices.host : home;
+    const isDirect = home.kind === "local" && !home.device.gaps?.dtypes.includes(spec.dtype);
+    const site = isDirect ? home : this.devices.host;
     const storage = attributed(formatSpec(spec), () =>
       Storage.allocate(site.device, this.account.on(site.memory), bytes),
     );
@@ -173,11 +223,17 @@ export class EagerContext implements Context, HandleOwner {
     return [new Handle(spec, this, home.name, storage), storage];
   }
 
-  upload(host: HostTensor, home?: Site): Handle {
+  /** A new reference to a written tensor. One that was staged here is sent on to its device. */
+  deliver(written: Handle): Handle {
+    const home = this.devices.get(written.device as string);
+    return home.kind === "local" ? written.retain() : this.move(written, home);
+  }
+
+  upload(host: HostTensor, home?: Place): Handle {
     const [tensor, storage] = this.allocate(host, home);
     try {
       storage.buffer.write(0, host.bytes);
-      return tensor.retain();
+      return this.deliver(tensor);
     } finally {
       tensor.release();
     }
@@ -189,7 +245,8 @@ export class EagerContext implements Context, HandleOwner {
    */
   adopt(spec: KnownSpec, bytes: Uint8Array, release: () => void): Handle {
     const host = new HostTensor(spec.dtype, spec.shape, bytes.subarray(0, byteSize(spec)));
-    const { device, name } = this.devices.preferred;
+    const { preferred } = this.devices;
+    const { device, name } = preferred.kind === "local" ? preferred : this.devices.host;
     const buffer = device.adopt(host.bytes);
     if (buffer) return new Handle(spec, this, name, new Storage(device, buffer, release, false));
     const copy = this.upload(host);
@@ -197,15 +254,28 @@ export class EagerContext implements Context, HandleOwner {
     return copy;
   }
 
+  /** Waits for the tensor, which the caller must hold for as long as it uses the result. */
+  async computed(tensor: Tensor): Promise<Computed> {
+    const handle = this.own(tensor);
+    await this.flush();
+    this.faults.raiseOnRead(handle.fault);
+    return handle as Computed;
+  }
+
   /** Waits for the tensor. Its contents are good for as long as the caller holds a reference. */
   async contentsOf(tensor: Tensor): Promise<Storage | Scalar> {
-    const handle = this.own(tensor).retain();
+    tensor.retain();
     try {
-      await this.flush();
-      this.faults.raiseOnRead(handle.fault);
-      return handle.contents as Storage | Scalar;
+      const value = await this.computed(tensor);
+      if (!isKnown(value.shape))
+        throw new StatusError(
+          "UNIMPLEMENTED",
+          `a parallel tensor of shape ${formatShape(value.shape)} has no one value; unpack it`,
+        );
+      if (!(value.contents instanceof Resident)) return value.contents;
+      return await contentsOn(this.devices.host, value, this.errand);
     } finally {
-      handle.release();
+      tensor.release();
     }
   }
 
@@ -223,12 +293,6 @@ export class EagerContext implements Context, HandleOwner {
     }
   }
 
-  /** The sizes of the tensor as it lies on its device, slowest axis first. Waits for it. */
-  async layoutOf(tensor: Tensor): Promise<Shape> {
-    await this.contentsOf(tensor);
-    return this.own(tensor).shape;
-  }
-
   /** Waits for all queued work, and raises a fault that no read has raised. */
   async sync(): Promise<void> {
     await this.flush();
@@ -243,6 +307,11 @@ export class EagerContext implements Context, HandleOwner {
       throw new StatusError("FAILED_PRECONDITION", message);
     }
     const home = this.placer.homeOf(signature, inputs);
+    if (home.kind !== "local")
+      throw new StatusError(
+        "FAILED_PRECONDITION",
+        `a ${home.kind} device has no source here; ask on one of this server's own`,
+      );
     const { plans } = home.lackFor(signature) ? this.devices.host : home;
     return plans.source(graphOfOp(signature), this.runner.evaluator(this.queue.signal));
   }
@@ -250,16 +319,16 @@ export class EagerContext implements Context, HandleOwner {
   /** Waits for queued work, so that the profile holds only what follows. */
   async startProfile(): Promise<void> {
     await this.flush();
-    if (this.runner.profile)
+    if (this.runner.errand.profile)
       throw new StatusError("FAILED_PRECONDITION", "this session is already being profiled");
-    this.runner.profile = new Profile();
+    this.runner.errand = { ...this.runner.errand, profile: new Profile() };
   }
 
   async endProfile(): Promise<ProfileReport> {
     await this.flush();
-    const { profile } = this.runner;
+    const { profile, ...unprofiled } = this.runner.errand;
     if (!profile) throw new StatusError("FAILED_PRECONDITION", "no profile has been started");
-    this.runner.profile = undefined;
+    this.runner.errand = unprofiled;
     return profile.report();
   }
 
@@ -296,20 +365,12 @@ export class EagerContext implements Context, HandleOwner {
   }
 
   /** The op's parts get a queue of their own, since later ops are already waiting in this one. */
-  private async interpret(
-    { signature, inputs, outputs, origin }: PendingOp,
-    signal: AbortSignal,
-  ): Promise<void> {
-    const { account, placer } = this;
-    const inner = new EagerContext(this.plans, {
-      defaultFloat: signature.defaultFloat,
-      account,
-      compiles: this.runner.compiles,
-      signal,
-      placer,
-    });
-    inner.runner.profile = this.runner.profile;
-    const held: Tensor[] = inputs.map((input) => inner.alias(input));
+  private async interpret(op: PendingOp, errand: Errand): Promise<void> {
+    const { signature, inputs, outputs, origin } = op;
+    if (findOp(signature.op).performed) return perform(this.devices.performers, op, errand);
+    const { defaultFloat } = signature;
+    const inner = new EagerContext(this.plans, { ...errand, defaultFloat, placer: this.placer });
+    const held: Tensor[] = inputs.map((input) => inner.alias(input as Computed, input.device));
     try {
       const results = await inner
         .interpreter(onDevice(inner, inner.placing?.(signature, inputs)))
@@ -325,10 +386,11 @@ export class EagerContext implements Context, HandleOwner {
     }
   }
 
-  /** A tensor of this context that shares the contents of another's. */
-  alias(computed: Handle): Handle {
-    const alias = new Handle(computed, this, computed.device);
-    alias.fill(computed.contents as Contents);
+  /** A tensor of this context that shares contents which were computed elsewhere. */
+  alias(computed: Computed, device: string | undefined): Handle {
+    const alias = new Handle(computed, this, device);
+    alias.fill(computed.contents);
+    alias.isConstant = computed instanceof Handle && computed.isConstant;
     return alias;
   }
 

@@ -45,6 +45,13 @@ export class FaultLog {
     );
   }
 
+  /** For work done on behalf of another context, which raises them itself. */
+  takeAll(): StatusError[] {
+    const faults = [...this.unraised];
+    this.unraised.clear();
+    return faults;
+  }
+
   raiseAny(): void {
     const [first] = this.unraised;
     this.unraised.clear();

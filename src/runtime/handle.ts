@@ -1,21 +1,22 @@
 /** The tensors and variables of an eager context. */
 
 import type { DType } from "../core/dtype.ts";
-import type { Scalar } from "../core/scalar.ts";
 import { elementCount, type Shape } from "../core/shape.ts";
 import type { KnownSpec } from "../core/spec.ts";
 import { StatusError } from "../core/status.ts";
 import { Tensor, Variable } from "../ops/context.ts";
-import { Storage } from "./memory-account.ts";
+import type { Data } from "./delegate.ts";
+import { Payload } from "./memory-account.ts";
 
-/** A buffer, a lone element held as a plain value, or the error that spoiled the tensor. */
-export type Contents = Storage | Scalar | StatusError;
+/** A tensor's values, or the error that spoiled it. */
+export type Contents = Data | StatusError;
 
 export interface HandleOwner {
   liveTensors: number;
 }
 
 export class Handle extends Tensor implements KnownSpec {
+  /** On a parallel device, a size in which the components differ is null. */
   declare readonly shape: Shape;
   /** Undefined until the op that makes the tensor has run. */
   contents: Contents | undefined;
@@ -23,6 +24,10 @@ export class Handle extends Tensor implements KnownSpec {
   mark = 0;
   edge = 0;
   uses = 0;
+  /** A variable on a custom device draws the ops that read it there. */
+  isRead = false;
+  /** It follows from no upload and no variable, so a parallel device may take it as it is. */
+  isConstant = false;
 
   /** Takes over a reference to `contents`. They lie off `device` if the CPU had to stand in for it. */
   constructor(
@@ -43,7 +48,11 @@ export class Handle extends Tensor implements KnownSpec {
   /** Shares `contents`, unless the tensor was released while its op ran. */
   fill(contents: Contents): void {
     if (this.references > 0)
-      this.contents = contents instanceof Storage ? contents.retain() : contents;
+      this.contents = contents instanceof Payload ? contents.retain() : contents;
+  }
+
+  override noteWatched(): void {
+    this.isConstant = false;
   }
 
   get fault(): StatusError | undefined {
@@ -51,7 +60,7 @@ export class Handle extends Tensor implements KnownSpec {
   }
 
   protected override dispose(): void {
-    if (this.contents instanceof Storage) this.contents.release();
+    if (this.contents instanceof Payload) this.contents.release();
     this.contents = undefined;
     this.owner.liveTensors--;
   }

@@ -55,11 +55,20 @@ export class MemoryAccount {
   }
 }
 
-/** A buffer that tensors share. */
-export class Storage extends Counted {
+/** Values that tensors share. */
+export abstract class Payload extends Counted {
   /** Copies on other devices, each of which it holds a reference to. */
-  mirrors: readonly Storage[] | undefined;
+  mirrors: readonly Payload[] | undefined;
 
+  protected abstract free(): void;
+
+  protected override dispose(): void {
+    this.free();
+    if (this.mirrors) releaseAll(this.mirrors);
+  }
+}
+
+export class Storage extends Payload {
   constructor(
     readonly device: Device,
     readonly buffer: DeviceBuffer,
@@ -80,10 +89,9 @@ export class Storage extends Counted {
     }
   }
 
-  protected override dispose(): void {
+  protected override free(): void {
     this.buffer.free();
     this.afterFree();
-    if (this.mirrors) releaseAll(this.mirrors);
   }
 }
 

@@ -3,55 +3,91 @@
 import { setImmediate } from "node:timers/promises";
 import { HostTensor } from "../core/host-tensor.ts";
 import type { Scalar } from "../core/scalar.ts";
+import { elementCount } from "../core/shape.ts";
 import { byteSize } from "../core/spec.ts";
 import { shortName } from "../devices/backend.ts";
-import type { Device } from "../devices/device.ts";
-import type { Handle } from "./handle.ts";
-import { type MemoryAccount, Storage } from "./memory-account.ts";
-import type { Profile } from "./profile.ts";
+import { type Computed, type Data, type Place, Resident } from "./delegate.ts";
+import type { Errand } from "./errand.ts";
+import { Payload, Storage } from "./memory-account.ts";
+import { Site } from "./site.ts";
 
 const chunkBytes = 16 << 20;
 
-export const isElsewhere = ({ contents }: Handle, device: Device): boolean =>
-  contents instanceof Storage && contents.device !== device;
+export const isElsewhere = (contents: unknown, place: Place): boolean =>
+  contents instanceof Payload && !place.holds(contents);
 
-/** The tensor's contents as `device` can read them. They last as long as the tensor. */
-export async function contentsOn(
-  device: Device,
-  tensor: Handle,
-  account: MemoryAccount,
-  signal: AbortSignal,
-  profile: Profile | undefined,
-): Promise<Storage | Scalar> {
-  const source = tensor.contents as Storage;
-  if (!isElsewhere(tensor, device)) return source;
-  const bytes = byteSize(tensor);
+export function contentsOn(site: Site, value: Computed, errand: Errand): Promise<Storage | Scalar>;
+export function contentsOn(place: Place, value: Computed, errand: Errand): Promise<Data>;
+/** The value's contents as `place` can read them. They last as long as the value. */
+export async function contentsOn(place: Place, value: Computed, errand: Errand): Promise<Data> {
+  const source = value.contents as Storage | Resident;
+  if (!isElsewhere(source, place)) return source;
   // Of a dtype that it lacks, a device takes only single numbers, and those by value.
-  if (tensor.elementCount === 1 && device.gaps?.dtypes.includes(tensor.dtype)) {
-    const read = Uint8Array.from(await source.buffer.read(0, bytes));
-    return new HostTensor(tensor.dtype, [], read).values()[0];
-  }
-  const known = source.mirrors?.find((mirror) => mirror.device === device);
-  if (known) return known;
+  const lacksDType = place instanceof Site && place.device.gaps?.dtypes.includes(value.dtype);
+  if (lacksDType && elementCount(value.shape) === 1)
+    return (await valuesOf(value, errand)).values()[0];
+  const known = source.mirrors?.find((mirror) => place.holds(mirror));
+  if (known) return known as Storage | Resident;
 
   const startMs = performance.now();
-  const mirror = Storage.allocate(device, account, bytes);
+  const mirror = await (place instanceof Site
+    ? copyTo(place, value, errand)
+    : place.copyIn(value, errand));
+  source.mirrors = [...(source.mirrors ?? []), mirror];
+  const from = source instanceof Storage ? source.device.description.name : source.device;
+  const name = `transfer from ${shortName(from)}`;
+  const summary = { name, ops: [], operations: 0, bytes: byteSize(value) };
+  errand.profile?.add(summary, place.name, startMs, performance.now() - startMs);
+  return mirror;
+}
+
+/** Gives a reference to a buffer of this task that holds the value. It makes no mirror. */
+export async function stored(value: Computed, errand: Errand): Promise<Storage> {
+  const { contents } = value;
+  if (contents instanceof Storage) return contents.retain();
+  if (contents instanceof Resident) {
+    const mirror = contents.mirrors?.find((each) => each instanceof Storage);
+    return mirror?.retain() ?? contents.copyOut(value, errand);
+  }
+  return storedBytes(HostTensor.of(value.dtype, [], [contents]).bytes, errand);
+}
+
+export function storedBytes(bytes: Uint8Array, { host, account }: Errand): Storage {
+  const storage = Storage.allocate(host.device, account, bytes.length);
+  storage.buffer.write(0, bytes);
+  return storage;
+}
+
+/** A copy that belongs to no device. */
+export async function valuesOf(value: Computed, errand: Errand): Promise<HostTensor> {
+  const storage = await stored(value, errand);
   try {
+    const bytes = await storage.buffer.read(0, byteSize(value));
+    return new HostTensor(value.dtype, value.shape, Buffer.from(bytes));
+  } finally {
+    storage.release();
+  }
+}
+
+async function copyTo(site: Site, value: Computed, errand: Errand): Promise<Storage> {
+  const [source, bytes] = [await stored(value, errand), byteSize(value)];
+  if (site.holds(source)) return source;
+  let copy: Storage | undefined;
+  try {
+    copy = Storage.allocate(site.device, errand.account.on(site.memory), bytes);
     // A refused mirror that was kept would fail every later use of its source.
-    await mirror.buffer.whenGranted?.();
+    await copy.buffer.whenGranted?.();
     for (let offset = 0; offset < bytes; offset += chunkBytes) {
-      signal.throwIfAborted();
+      errand.signal.throwIfAborted();
       const length = Math.min(chunkBytes, bytes - offset);
-      mirror.buffer.write(offset, await source.buffer.read(offset, length));
+      copy.buffer.write(offset, await source.buffer.read(offset, length));
       if (offset + length < bytes) await setImmediate();
     }
+    return copy;
   } catch (error) {
-    mirror.release();
+    copy?.release();
     throw error;
+  } finally {
+    source.release();
   }
-  source.mirrors = [...(source.mirrors ?? []), mirror];
-  const name = `transfer from ${shortName(source.device.description.name)}`;
-  const summary = { name, ops: [], operations: 0, bytes };
-  profile?.add(summary, device.description.name, startMs, performance.now() - startMs);
-  return mirror;
 }

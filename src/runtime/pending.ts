@@ -1,10 +1,10 @@
 /** Eager ops that have been checked but not run, and their form as a graph. */
 
 import { Graph, type Signature } from "../ir/graph.ts";
+import type { Place } from "./delegate.ts";
 import type { Handle } from "./handle.ts";
 import { Storage } from "./memory-account.ts";
 import type { KeyedGraph } from "./plan-cache.ts";
-import type { Site } from "./site.ts";
 
 /** Holds a reference to each input, and none to its outputs. */
 export interface PendingOp {
@@ -13,7 +13,7 @@ export interface PendingOp {
   readonly outputs: readonly Handle[];
   readonly origin: string | undefined;
   /** Where it runs. */
-  readonly site: Site;
+  readonly site: Place;
   /** If that is the CPU standing in for another device, why. */
   readonly lack: string | undefined;
 }
@@ -23,18 +23,15 @@ export interface PendingGraph extends KeyedGraph {
   /** The outputs that something other than these ops still refers to. The rest are never stored. */
   readonly live: readonly Handle[];
   /** Good only until the next call of `pendingGraph`, as it reads the handles' marks. */
-  build(): Graph;
+  build(withOrigins?: boolean): Graph;
 }
 
 /** Writing a smaller buffer in place saves less than the extra plans would cost. */
 const donatedFromElements = 1024;
 
-function isDonated(
-  { contents, references, uses, elementCount }: Handle,
-  { device }: Site,
-): boolean {
-  if (!(contents instanceof Storage) || contents.device !== device || contents.mirrors)
-    return false;
+function isDonated({ contents, references, uses, elementCount }: Handle, site: Place): boolean {
+  if (!(contents instanceof Storage) || site.kind !== "local") return false;
+  if (contents.device !== site.device || contents.mirrors) return false;
   const unshared = contents.writable && contents.references === 1;
   return unshared && references === uses && elementCount >= donatedFromElements;
 }
@@ -69,10 +66,14 @@ export function pendingGraph(ops: readonly PendingOp[]): PendingGraph {
   for (const at of donated) structure.push(-1 - at);
 
   const edgeOf = ({ edge }: Handle): number => (edge < 0 ? -edge - 1 : parameters.length + edge);
-  const build = () =>
+  const build = (withOrigins = false) =>
     new Graph(
       parameters.map(({ dtype, shape }) => ({ dtype, shape })),
-      ops.map(({ signature, inputs }) => ({ signature, inputs: inputs.map(edgeOf) })),
+      ops.map(({ signature, inputs, origin }) => ({
+        signature,
+        inputs: inputs.map(edgeOf),
+        origin: withOrigins ? origin : undefined,
+      })),
       live.map(edgeOf),
     );
   return {

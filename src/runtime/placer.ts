@@ -7,18 +7,11 @@ import type { Signature } from "../ir/graph.ts";
 import type { Placing, Tensor, Variable } from "../ops/context.ts";
 import { devicesInside } from "../ops/placement.ts";
 import { stateSpec as randomState } from "../ops/table/random.ts";
+import type { Delegate, Place } from "./delegate.ts";
 import type { DeviceSet } from "./device-set.ts";
+import type { Policies } from "./errand.ts";
+import { Handle } from "./handle.ts";
 import type { Site } from "./site.ts";
-
-export const copyPolicies = ["silent", "warn", "refuse"] as const;
-export const fallbackPolicies = ["cpu", "refuse"] as const;
-
-export interface Policies {
-  /** For an input that is on another device than its op. */
-  readonly copies?: (typeof copyPolicies)[number];
-  /** For an op or a dtype that its device lacks. */
-  readonly fallback?: (typeof fallbackPolicies)[number];
-}
 
 /** A loop meets the same few over and over. */
 const mostWarnings = 256;
@@ -27,6 +20,36 @@ const mostWarnings = 256;
 const crossesFreely = (input: Tensor): boolean =>
   input.shape?.length === 0 || sameSpec(input, randomState);
 
+function onTwoCustomDevices(op: string, ...devices: Delegate[]): StatusError {
+  const names = devices.map(({ name }) => shortName(name)).join(" and ");
+  return invalid(`${op}: has inputs on two custom devices, ${names}; move one with to_device`);
+}
+
+/** Whether an op with an input on a custom device runs there. A variable outranks a scope. */
+function draws(
+  custom: Delegate,
+  op: string,
+  scope: string | undefined,
+  inputs: readonly (Tensor | Variable)[],
+): boolean {
+  if (op === "identity" && scope !== undefined) return false;
+  const isRead = (x: Tensor | Variable) =>
+    x instanceof Handle && x.isRead && x.device === custom.name;
+  return custom.pins?.(op, scope) ?? (scope === undefined || inputs.some(isRead));
+}
+
+/** Its gradient could be the components' sum or their mean, so a program must say which it means. */
+function requireParallel(op: string, inputs: readonly Tensor[], home: Place): void {
+  const isShared = (x: Tensor) => (x instanceof Handle && x.isConstant) || sameSpec(x, randomState);
+  const at = inputs.findIndex(
+    (x) => x.device !== undefined && x.device !== home.name && !isShared(x),
+  );
+  if (at < 0) return;
+  const fact = `${op}: runs on a parallel device, but input ${at} is on ${shortName(inputs[at].device as string)}`;
+  const code = op === "identity" ? "UNIMPLEMENTED" : "INVALID_ARGUMENT";
+  throw new StatusError(code, `${fact}; pack, shard or replicate it`);
+}
+
 export class Placer {
   private readonly warned = new Set<string>();
   private readonly warnings: string[] = [];
@@ -34,24 +57,31 @@ export class Placer {
   constructor(
     readonly devices: DeviceSet,
     private readonly policies: Policies = {},
+    /** If given, every op runs there, whatever its scope. */
+    private readonly only?: Place,
   ) {}
 
   /** The op's scope, or else its first input that is off the host, or else any input's device. */
-  homeOf({ device }: Signature, inputs: readonly (Tensor | Variable)[]): Site {
-    const { devices } = this;
-    if (device !== undefined) return devices.get(device);
-    let home = devices.preferred;
+  homeOf({ op, device }: Signature, inputs: readonly (Tensor | Variable)[]): Place {
+    const { devices, only } = this;
+    if (only) return only;
+    let home: Place | undefined;
+    let custom: Delegate | undefined;
     for (const input of inputs) {
       if (input.device === undefined) continue;
-      home = devices.get(input.device);
-      if (home !== devices.host) break;
+      const place = devices.get(input.device);
+      if (place.kind === "custom") {
+        if (custom && custom !== place) throw onTwoCustomDevices(op, custom, place);
+        custom = place;
+      } else if (!home || home === devices.host || place.kind === "parallel") home = place;
     }
-    return home;
+    if (custom && draws(custom, op, device, inputs)) return custom;
+    return device === undefined ? (home ?? devices.preferred) : devices.get(device);
   }
 
-  /** Whether a scope inside one of the op's functions names another device. */
-  spansDevices(signature: Signature, home: Site): boolean {
-    return devicesInside(signature).some((name) => name !== home.name);
+  /** Whether the op moves tensors between devices, or a scope inside its functions names another. */
+  spansDevices(signature: Signature, home: Place): boolean {
+    return !this.only && devicesInside(signature).some((name) => name !== home.name);
   }
 
   readonly placing: Placing = (signature, inputs) => {
@@ -60,7 +90,9 @@ export class Placer {
   };
 
   /** `identity` is how a program asks for a copy. */
-  checkCopies({ op }: Signature, inputs: readonly Tensor[], home: Site): void {
+  checkCopies({ op }: Signature, inputs: readonly Tensor[], home: Place): void {
+    if (this.only) return;
+    if (home.kind === "parallel") requireParallel(op, inputs, home);
     const { copies = "silent" } = this.policies;
     if (copies === "silent" || op === "identity") return;
     for (const [at, input] of inputs.entries()) {

@@ -1,46 +1,50 @@
 /** Runs pending ops and fills their handles. A fault spoils only the tensors that depend on it. */
 
-import { addAbortListener } from "node:events";
 import { releaseAll } from "../core/counted.ts";
 import type { Scalar } from "../core/scalar.ts";
 import { asStatus, StatusError } from "../core/status.ts";
-import type { CheckFailure, Device, Executable } from "../devices/device.ts";
+import { allOrNone, unlessAborted } from "../core/waiting.ts";
+import type { CheckFailure, Executable } from "../devices/device.ts";
 import type { Evaluator } from "../graph/properties.ts";
 import { Breath } from "./breath.ts";
-import type { CompileQuota } from "./compile-quota.ts";
 import { endOfPlan } from "./cuts.ts";
+import { type Computed, type Data, type Delegate, type Place, releaseValues } from "./delegate.ts";
+import type { Errand } from "./errand.ts";
 import { evaluate } from "./evaluate.ts";
 import type { Handle } from "./handle.ts";
-import { type MemoryAccount, Storage } from "./memory-account.ts";
+import { Storage } from "./memory-account.ts";
 import { contentsOn, isElsewhere } from "./mirrors.ts";
 import { type PendingGraph, type PendingOp, pendingGraph } from "./pending.ts";
 import type { CompiledGraph } from "./plan-cache.ts";
-import type { Profile } from "./profile.ts";
 import type { Site } from "./site.ts";
 
+/** What a runner leaves to its context. */
+export interface Supervisor {
+  onFault(fault: StatusError): void;
+  /** The op failed, or could not run. */
+  onMissed(op: PendingOp, fault: StatusError, errand: Errand): void;
+  /** Fills the outputs of a dynamic op, or rejects. */
+  interpret(op: PendingOp, errand: Errand): Promise<void>;
+}
+
 export class Runner {
-  profile: Profile | undefined;
-  /** That of the current `run`. There is one at a time. */
-  private signal = new AbortController().signal;
   private readonly breath = new Breath();
 
   constructor(
-    private readonly host: Device,
-    private readonly account: MemoryAccount,
-    readonly compiles: CompileQuota,
-    private readonly onFault: (fault: StatusError) => void,
-    /** Fills the outputs of a dynamic op, or rejects. */
-    private readonly interpret: (op: PendingOp, signal: AbortSignal) => Promise<void>,
+    /** Its signal is that of the current `run`. There is one at a time. */
+    public errand: Errand,
+    private readonly supervisor: Supervisor,
   ) {}
 
   /** For the passes. Its memory is charged to this session. */
   evaluator(signal: AbortSignal): Evaluator {
-    return (graph) => evaluate(graph, this.host, this.account, signal);
+    const { host, account } = this.errand;
+    return (graph) => evaluate(graph, host.device, account, signal);
   }
 
   /** Takes over the ops' references. Errors end up in the handles; it never rejects. */
   async run(ops: readonly PendingOp[], signal: AbortSignal): Promise<void> {
-    this.signal = signal;
+    if (signal !== this.errand.signal) this.errand = { ...this.errand, signal };
     for (let start = 0, end = 0; start < ops.length; start = end) {
       if (start > 0) await this.breath.takeIfDue();
       end = endOfPlan(ops, start);
@@ -51,11 +55,9 @@ export class Runner {
 
   private async runDynamic(op: PendingOp): Promise<void> {
     try {
-      await this.interpret(op, this.signal);
+      await this.supervisor.interpret(op, this.errand);
     } catch (thrown) {
-      const fault = asStatus(thrown);
-      for (const output of op.outputs) output.fill(fault);
-      this.onFault(fault);
+      this.fail([op], op.outputs, asStatus(thrown));
     }
     releaseAll(op.inputs);
   }
@@ -65,61 +67,88 @@ export class Runner {
     const graph = pendingGraph(ops);
     if (graph.parameters.some(({ fault }) => fault)) return this.runPlanned(this.dropSpoiled(ops));
     const { site } = ops[0];
-    let fetching = graph.parameters.some((input) => isElsewhere(input, site.device));
+    let fetching = graph.parameters.some(({ contents }) => isElsewhere(contents, site));
     try {
-      this.signal.throwIfAborted();
+      this.errand.signal.throwIfAborted();
       const given = fetching
-        ? await this.fetch(graph.parameters, site)
-        : graph.parameters.map(({ contents }) => contents as Storage | Scalar);
+        ? await this.fetch(graph.parameters as readonly Computed[], site)
+        : graph.parameters.map(({ contents }) => contents as Data);
       fetching = false;
-      await this.execute(ops, graph, given);
+      if (site.kind === "local")
+        await this.execute(ops, site, graph, given as (Storage | Scalar)[]);
+      else await this.delegate(site, graph, given);
     } catch (thrown) {
       const error = asStatus(thrown);
       // Halving finds the op that does not fit, and frees what the ops before it no longer need.
       // It also spares the ops that do not read from a lost device.
-      if ((fetching || error.code === "RESOURCE_EXHAUSTED") && ops.length > 1) {
+      const isTooLarge = error.code === "RESOURCE_EXHAUSTED" && site.kind === "local";
+      if ((fetching || isTooLarge) && ops.length > 1) {
         await this.runPlanned(ops.slice(0, ops.length >> 1));
         return this.runPlanned(ops.slice(ops.length >> 1));
       }
       const [{ signature, origin }] = ops;
-      const fault = ops.length === 1 ? error.within(signature.op).at(origin) : error;
-      for (const handle of graph.live) handle.fill(fault);
-      this.onFault(fault);
+      this.fail(ops, graph.live, ops.length === 1 ? error.within(signature.op).at(origin) : error);
     }
     for (const { inputs } of ops) releaseAll(inputs);
   }
 
+  private fail(ops: readonly PendingOp[], outputs: readonly Handle[], fault: StatusError): void {
+    for (const output of outputs) output.fill(fault);
+    this.supervisor.onFault(fault);
+    for (const op of ops) this.supervisor.onMissed(op, fault, this.errand);
+  }
+
   private dropSpoiled(ops: readonly PendingOp[]): PendingOp[] {
-    return ops.filter(({ inputs, outputs }) => {
-      const fault = inputs.find((input) => input.fault)?.fault;
+    return ops.filter((op) => {
+      const fault = op.inputs.find((input) => input.fault)?.fault;
       if (!fault) return true;
-      for (const output of outputs) output.fill(fault);
-      releaseAll(inputs);
+      for (const output of op.outputs) output.fill(fault);
+      releaseAll(op.inputs);
+      this.supervisor.onMissed(op, fault, this.errand);
       return false;
     });
   }
 
-  private async fetch(inputs: readonly Handle[], site: Site): Promise<(Storage | Scalar)[]> {
-    const account = this.account.on(site.memory);
+  private async fetch(inputs: readonly Computed[], site: Place): Promise<Data[]> {
+    const bring = (input: Computed) => contentsOn(site, input, this.errand);
+    // Each copy to another task waits for an answer.
+    if (site.kind === "remote") return allOrNone(inputs.map(bring));
     const fetched = [];
-    for (const input of inputs)
-      fetched.push(await contentsOn(site.device, input, account, this.signal, this.profile));
+    for (const input of inputs) fetched.push(await bring(input));
     return fetched;
+  }
+
+  private async delegate(
+    device: Delegate,
+    graph: PendingGraph,
+    given: readonly Data[],
+  ): Promise<void> {
+    const inputs = graph.parameters.map(({ dtype, shape }, at) => ({
+      dtype,
+      shape,
+      contents: given[at],
+    }));
+    const { outputs, faults } = await device.run(graph.build(true), inputs, this.errand, graph.key);
+    for (const [at, handle] of graph.live.entries()) handle.fill(outputs[at].contents);
+    releaseValues(outputs);
+    for (const fault of faults) this.supervisor.onFault(fault);
   }
 
   private async execute(
     ops: readonly PendingOp[],
+    site: Site,
     graph: PendingGraph,
     given: readonly (Storage | Scalar)[],
   ): Promise<void> {
-    const { signal, profile } = this;
-    const [{ site, lack }] = ops;
-    const [{ plans }, account] = [site, this.account.on(site.memory)];
+    const { signal, profile, compiles } = this.errand;
+    const [{ lack }] = ops;
+    const [{ plans }, account] = [site, this.errand.account.on(site.memory)];
     const compiled = plans.find(graph.key) ?? (await plans.add(graph, this.evaluator(signal)));
-    if (profile) await unlessAborted(compiled.whenFused(this.compiles), signal);
+    // A compile cannot be stopped, and others may want it, but a cancelled session need not wait.
+    if (profile) await unlessAborted(compiled.whenFused(compiles), signal);
     const executable =
       compiled.fused ??
-      (await unlessAborted(compiled.executable(account.available, this.compiles), signal));
+      (await unlessAborted(compiled.executable(account.available, compiles), signal));
     const { resultBytes, arenaBytes, outputs } = executable.plan;
     const allocated: Storage[] = [];
     try {
@@ -159,20 +188,11 @@ export class Runner {
       const inherited = op.inputs.map((input) => spoiled.get(input)).find((fault) => fault);
       const fault = inherited ?? faults.get(op);
       if (!fault) continue;
-      if (!inherited) this.onFault(fault);
+      if (!inherited) this.supervisor.onFault(fault);
       for (const output of op.outputs) spoiled.set(output, fault);
     }
     return spoiled;
   }
-}
-
-/** A compile cannot be stopped, and others may want it, but a cancelled session need not wait. */
-async function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
-  let listener: Disposable | undefined;
-  const aborted = new Promise<never>((_, reject) => {
-    listener = addAbortListener(signal, () => reject(signal.reason));
-  });
-  return Promise.race([work, aborted]).finally(() => listener?.[Symbol.dispose]());
 }
 
 /** Ops that share a check, as a lookup and its gradient do, share one error. */

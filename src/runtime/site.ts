@@ -8,7 +8,7 @@ import { shortName } from "../devices/backend.ts";
 import type { Device, Gaps } from "../devices/device.ts";
 import { graphOfOp, type Signature } from "../ir/graph.ts";
 import { isDynamic } from "../ops/dynamic.ts";
-import { MemoryAccount } from "./memory-account.ts";
+import { MemoryAccount, type Payload, Storage } from "./memory-account.ts";
 import type { PlanCache } from "./plan-cache.ts";
 
 /** What a device with these gaps lacks for the op, such as `float64`, or null. */
@@ -27,6 +27,7 @@ export function gapFor(signature: Signature, gaps: Gaps): string | null {
 }
 
 export class Site {
+  readonly kind = "local";
   readonly device: Device;
   readonly name: string;
   /** Absent if the device uses the machine's own memory. */
@@ -39,6 +40,10 @@ export class Site {
     this.name = name;
     if (memoryBytes !== undefined)
       this.memory = new MemoryAccount(`the memory of ${shortName(name)}`, memoryBytes);
+  }
+
+  holds(payload: Payload): boolean {
+    return payload instanceof Storage && payload.device === this.device;
   }
 
   /** Says what the device lacks for the op, if anything. */

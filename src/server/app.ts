@@ -9,13 +9,15 @@ import fastify, {
   type FastifySchemaValidationError,
   LogController,
 } from "fastify";
+import { distribute } from "../cluster/index.ts";
+import type { Job } from "../cluster/job.ts";
 import { invalid, quote, StatusError } from "../core/status.ts";
 import { version } from "../core/version.ts";
 import type { Backend } from "../devices/backend.ts";
 import type { Device } from "../devices/device.ts";
 import { Optimizer, type PassName } from "../graph/optimizer.ts";
 import { DeviceSet } from "../runtime/device-set.ts";
-import type { Policies } from "../runtime/placer.ts";
+import type { Caller, Policies } from "../runtime/errand.ts";
 import { type Fusion, PlanCache } from "../runtime/plan-cache.ts";
 import { StorageRoots } from "../storage/files/roots.ts";
 import { storageOf } from "../storage/tenant-storage.ts";
@@ -26,6 +28,7 @@ import { withNamedSchemas } from "./openapi.ts";
 import { Activity } from "./operations/activity.ts";
 import { Metrics } from "./operations/metrics.ts";
 import { logFailure, logRequests } from "./operations/request-log.ts";
+import { PluginDevice } from "./plugins/custom-device.ts";
 import type { Plugins } from "./plugins/plugins.ts";
 import { fileRoutes } from "./routes/files.ts";
 import { functionRoutes } from "./routes/functions.ts";
@@ -71,6 +74,8 @@ export interface AppOptions extends Policies, GateOptions, Partial<Limits> {
   readonly fusion?: Fusion;
   readonly disablePass?: readonly PassName[];
   readonly plugins?: Plugins;
+  /** The cluster that the server is a task of. */
+  readonly job?: Job;
   readonly logger?: FastifyBaseLogger;
 }
 
@@ -115,8 +120,12 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
   const tenants = new Tenants(limits, (name, account) => storageOf(roots, folderOf(name), account));
   const activity = new Activity();
   const devices = new DeviceSet(plans, options.backends);
+  for (const hooks of options.plugins?.devices ?? []) devices.add(new PluginDevice(hooks, devices));
+  const { job } = options;
+  const allowance = ({ tenant }: Caller) => tenants.named(tenant).allowance();
+  const collectives = distribute(devices, job && { job, allowance });
   if (options.device !== undefined) devices.preferred = await devices.resolve(options.device);
-  const sessions = new Sessions(devices, activity, limits, options, app.log);
+  const sessions = new Sessions(devices, collectives, activity, limits, options, app.log);
   const metrics = new Metrics(sessions, tenants);
   const hasSessions = () => tenants.all().some((tenant) => tenant.sessions.used > 0);
   app.decorate("drain", (seconds) => activity.drain(seconds, hasSessions));
@@ -157,7 +166,7 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
   });
   serviceRoutes(app, sessions, metrics);
   opRoutes(app, sessions);
-  sessionRoutes(app, sessions, metrics);
+  sessionRoutes(app, sessions, metrics, job?.world.size ?? 1);
   tensorByteRoutes(app, sessions);
   fileRoutes(app, sessions);
   const tenantNamed = (name: string) => (tokens.has(name) ? tenants.named(name) : undefined);

@@ -5,6 +5,7 @@ from ._tensor import Tensor as Tensor  # isort: skip
 
 from . import (
     data as data,
+    distribute as distribute,
     fft as fft,
     io as io,
     linalg as linalg,
@@ -56,6 +57,7 @@ from ._dtypes import (
 )
 from ._elementwise import clip as clip, pow as pow
 from ._errors import (
+    AbortedError as AbortedError,
     AlreadyExistsError as AlreadyExistsError,
     AxisError as AxisError,
     CancelledError as CancelledError,

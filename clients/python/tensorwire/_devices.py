@@ -28,3 +28,7 @@ def device(name: str | None) -> Iterator[None]:
 def if_given(name: str | None) -> contextlib.AbstractContextManager[None]:
     """The scope of a `device` argument, for which None changes nothing."""
     return contextlib.nullcontext() if name is None else device(name)
+
+
+def is_parallel(name: str | None) -> bool:
+    return name is not None and name.startswith("parallel(")

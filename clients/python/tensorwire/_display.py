@@ -13,6 +13,19 @@ if TYPE_CHECKING:
     from ._tensor import Tensor
 
 
+def _text_of(summary: dict[str, Any], prefix: str) -> str:
+    if "components" in summary:
+        shown = [_text_of(part, prefix + " ") for part in summary["components"]]
+        shown += [f"{summary['hidden']} more"] if summary["hidden"] else []
+        joint = ",\n " + " " * len(prefix) if any("\n" in text for text in shown) else ", "
+        return "{" + joint.join(shown) + "}"
+    if "values" not in summary:
+        return str(summary.get("text", ""))
+    values, edge = _transfer.from_fields(summary["values"]), summary.get("edge")
+    cut: dict[str, Any] = {"threshold": 0, "edgeitems": edge} if edge else {}
+    return np.array2string(values, separator=", ", prefix=prefix, **cut)
+
+
 class Glance:
     """What can be said of a tensor now. It shows errors, and leaves them for a read to raise."""
 
@@ -63,11 +76,7 @@ class Glance:
         }
 
     def _values(self, prefix: str) -> str:
-        if "values" not in self.summary:
-            return ""
-        values, edge = _transfer.from_fields(self.summary["values"]), self.summary.get("edge")
-        cut: dict[str, Any] = {"threshold": 0, "edgeitems": edge} if edge else {}
-        return np.array2string(values, separator=", ", prefix=prefix, **cut)
+        return _text_of(self.summary, prefix)
 
     def _statistics(self) -> str:
         if self.spec is None or "nans" not in self.summary or self.spec.shape == ():

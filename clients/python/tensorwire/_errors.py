@@ -67,6 +67,12 @@ class FailedPreconditionError(Error, RuntimeError):
     code = "FAILED_PRECONDITION"
 
 
+class AbortedError(Error, RuntimeError):
+    """The collective's group was aborted, or one of its members was cancelled."""
+
+    code = "ABORTED"
+
+
 class UnimplementedError(Error, NotImplementedError):
     code = "UNIMPLEMENTED"
 

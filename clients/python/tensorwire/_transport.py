@@ -18,6 +18,8 @@ FIRST_PAUSE = 0.002
 LONGEST_PAUSE = 1.0
 # A connection that lasted this long was cut for its silence, as proxies do, and is no outage.
 LONG_WAIT = 20.0
+# When one task dies, mpiexec kills the rest, and nobody is left to say so.
+REFUSED_BY_TASK_FOR = 1.0
 
 
 class Transport:
@@ -32,6 +34,7 @@ class Transport:
         self.url = url if "://" in url else f"http://{url}"
         self.round_trips = 0
         self.retry_for = retry_for
+        self.is_task = False
         headers = {"Accept": MSGPACK}
         if token:
             headers["Authorization"] = f"Bearer {token.strip()}"
@@ -56,11 +59,13 @@ class Transport:
         pause, failing_since = 0.0, None
         while True:
             self.round_trips += 1
-            start, asked_pause = time.monotonic(), 0.0
+            start, asked_pause, patience = time.monotonic(), 0.0, self.retry_for
             try:
                 reply = self._connection.exchange(method, path, body, content_type, into)
             except OSError as cause:
                 error = self._failure(cause)
+                if self.is_task and isinstance(cause, ConnectionRefusedError):
+                    error, patience = self._ended(), min(patience, REFUSED_BY_TASK_FOR)
             else:
                 if reply.status == 200 and into is not None:
                     return None
@@ -71,17 +76,17 @@ class Transport:
             if failing_since is None or now - start > LONG_WAIT:
                 pause, failing_since = 0.0, now
             wait = max(pause, asked_pause)
-            if now - failing_since + wait > self.retry_for:
+            if now - failing_since + wait > patience:
                 raise error
             time.sleep(wait)
             pause = min(max(2 * pause, FIRST_PAUSE), LONGEST_PAUSE)
 
-    def request_aside(self, method: str, path: str, seconds: float) -> Any:
+    def request_aside(self, method: str, path: str, seconds: float, body: bytes = b"") -> Any:
         """A brief request on a connection of its own, which any thread may make at any time."""
         aside = copy.copy(self)
         aside._connection, aside.retry_for = self._connection.twin(seconds), 0.1
         with contextlib.closing(aside):
-            return aside.request(method, path)
+            return aside.request(method, path, body)
 
     def close(self) -> None:
         self._connection.close()
@@ -111,6 +116,12 @@ class Transport:
         if reply.status != 429:
             raise error
         return error
+
+    def _ended(self) -> _errors.Error:
+        return _errors.UnavailableError(
+            f"the cluster at {self.url} has ended, as it does when any task dies; "
+            "launch it again, and resume from a checkpoint"
+        )
 
     def _unreachable(self, cause: str) -> _errors.Error:
         return _errors.UnavailableError(

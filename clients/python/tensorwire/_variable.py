@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import _dispatch, _errors
+from . import _devices, _dispatch, _errors
 from ._creation import asarray
 from ._dtypes import DTypeLike
 from ._tensor import Tensor, TensorLike
@@ -52,6 +52,14 @@ class Variable(Tensor):
 
     def __deepcopy__(self, memo: object) -> Variable:
         return Variable(self)
+
+    def _conform(self, value: TensorLike) -> Tensor:
+        if not _devices.is_parallel(self._spec.device) or not isinstance(value, Tensor):
+            return super()._conform(value)
+        # Ops on a parallel device refuse plain tensors, but an assignment replicates one.
+        attrs = (("dtype", self.dtype), ("shape", self.shape))
+        with _devices.device(None):
+            return _dispatch.run("conform", (value,), attrs)
 
     def _replace(self, value: TensorLike) -> None:
         new = self._conform(value)

@@ -12,8 +12,11 @@ from tensorwire._tensor import Tensor, TensorLike
 
 __all__ = [
     "adjugate",
+    "all_gather",
+    "all_reduce",
     "arange",
     "astype",
+    "broadcast",
     "broadcast_arrays",
     "broadcast_like",
     "causal_mask",
@@ -33,6 +36,7 @@ __all__ = [
     "fft_adjoint",
     "first_greatest_tap",
     "fit_like",
+    "group_rank",
     "identity",
     "identity_n",
     "label_mask",
@@ -40,6 +44,7 @@ __all__ = [
     "max_of_taps",
     "merge_axes",
     "meshgrid",
+    "pack",
     "pad",
     "patches",
     "positions",
@@ -55,6 +60,7 @@ __all__ = [
     "random_unit",
     "ravel_index",
     "read_assigned",
+    "reduce_scatter",
     "repeat",
     "repeat_each",
     "reshape_like",
@@ -70,6 +76,7 @@ __all__ = [
     "sum_of_taps",
     "tensordot",
     "undiagonal",
+    "unpack",
     "unpatch",
     "unslice",
     "untake",
@@ -80,6 +87,66 @@ __all__ = [
 def adjugate(x: TensorLike) -> Tensor:
     """The determinant times the inverse, which a singular matrix has too."""
     return _run("adjugate", (x,), ())
+
+
+def all_gather(
+    xs: Sequence[TensorLike],
+    size: int,
+    *,
+    group: str | None = None,
+    instance: int = 0,
+    timeout: float = 120,
+) -> tuple[Tensor, ...]:
+    """Gives every member all the members' tensors, joined on axis 0 by rank.
+
+    Args:
+        size: How many members meet.
+        group: Their key; by default, they are a parallel device's.
+        instance: A label on which they must agree.
+        timeout: Seconds to wait, or 0 for ever.
+    """
+    return tuple(
+        _run_many(
+            "all_gather",
+            (*xs,),
+            (("size", size), ("group", group), ("instance", instance), ("timeout", timeout)),
+            None,
+        )
+    )
+
+
+def all_reduce(
+    xs: Sequence[TensorLike],
+    size: int,
+    *,
+    group: str | None = None,
+    instance: int = 0,
+    timeout: float = 120,
+    reduction: Literal["sum", "prod", "min", "max", "mean"] = "sum",
+) -> tuple[Tensor, ...]:
+    """Gives every member the reduction of all the members' tensors.
+
+    Args:
+        size: How many members meet.
+        group: Their key; by default, they are a parallel device's.
+        instance: A label on which they must agree.
+        timeout: Seconds to wait, or 0 for ever.
+        reduction: How to merge them.
+    """
+    return tuple(
+        _run_many(
+            "all_reduce",
+            (*xs,),
+            (
+                ("size", size),
+                ("group", group),
+                ("instance", instance),
+                ("timeout", timeout),
+                ("reduction", reduction),
+            ),
+            None,
+        )
+    )
 
 
 def arange(
@@ -104,6 +171,40 @@ def astype(x: TensorLike, dtype: DTypeLike) -> Tensor:
         dtype: The dtype of the result.
     """
     return _run("astype", (x,), (("dtype", dtype),))
+
+
+def broadcast(
+    xs: Sequence[TensorLike],
+    size: int,
+    *,
+    group: str | None = None,
+    instance: int = 0,
+    timeout: float = 120,
+    root: int = 0,
+) -> tuple[Tensor, ...]:
+    """Gives every member the tensors of one.
+
+    Args:
+        size: How many members meet.
+        group: Their key; by default, they are a parallel device's.
+        instance: A label on which they must agree.
+        timeout: Seconds to wait, or 0 for ever.
+        root: The sender's rank.
+    """
+    return tuple(
+        _run_many(
+            "broadcast",
+            (*xs,),
+            (
+                ("size", size),
+                ("group", group),
+                ("instance", instance),
+                ("timeout", timeout),
+                ("root", root),
+            ),
+            None,
+        )
+    )
 
 
 def broadcast_arrays(arrays: Sequence[TensorLike]) -> tuple[Tensor, ...]:
@@ -329,6 +430,24 @@ def fit_like(x: TensorLike, like: TensorLike, dtype: DTypeLike) -> Tensor:
     return _run("fit_like", (x, like), (("dtype", dtype),))
 
 
+def group_rank(
+    size: int, *, group: str | None = None, instance: int = 0, timeout: float = 120
+) -> Tensor:
+    """Gives each member its rank, from 0.
+
+    Args:
+        size: How many members meet.
+        group: Their key; by default, they are a parallel device's.
+        instance: A label on which they must agree.
+        timeout: Seconds to wait, or 0 for ever.
+    """
+    return _run(
+        "group_rank",
+        (),
+        (("size", size), ("group", group), ("instance", instance), ("timeout", timeout)),
+    )
+
+
 def identity(x: TensorLike) -> Tensor:
     """A new tensor with the same values."""
     return _run("identity", (x,), ())
@@ -383,6 +502,15 @@ def meshgrid(
         indexing: `xy` swaps the first two axes.
     """
     return tuple(_run_many("meshgrid", (*arrays,), (("indexing", indexing),), None))
+
+
+def pack(xs: Sequence[TensorLike], parallel: str) -> Tensor:
+    """A parallel tensor from its components.
+
+    Args:
+        parallel: The full name of a parallel device.
+    """
+    return _run("pack", (*xs,), (("parallel", parallel),))
 
 
 def pad(
@@ -596,6 +724,32 @@ def read_assigned(value: TensorLike, initial: TensorLike) -> Tensor:
     return _run("read_assigned", (value, initial), ())
 
 
+def reduce_scatter(
+    xs: Sequence[TensorLike],
+    size: int,
+    *,
+    group: str | None = None,
+    instance: int = 0,
+    timeout: float = 120,
+) -> tuple[Tensor, ...]:
+    """Gives each member its share, on axis 0, of the sum of all the members' tensors.
+
+    Args:
+        size: How many members meet.
+        group: Their key; by default, they are a parallel device's.
+        instance: A label on which they must agree.
+        timeout: Seconds to wait, or 0 for ever.
+    """
+    return tuple(
+        _run_many(
+            "reduce_scatter",
+            (*xs,),
+            (("size", size), ("group", group), ("instance", instance), ("timeout", timeout)),
+            None,
+        )
+    )
+
+
 def repeat(
     x: TensorLike, repeats: TensorLike, *, axis: int | None = None, size: int | None = None
 ) -> Tensor:
@@ -744,6 +898,18 @@ def undiagonal(x: TensorLike, like: TensorLike, *, offset: int = 0) -> Tensor:
         offset: Which diagonal; above the main one is positive.
     """
     return _run("undiagonal", (x, like), (("offset", offset),))
+
+
+def unpack(
+    x: TensorLike, parallel: str, *, sizes: int | Sequence[int] | None = None
+) -> tuple[Tensor, ...]:
+    """The components of a parallel tensor, each on its own device.
+
+    Args:
+        parallel: The full name of a parallel device.
+        sizes: Their shapes end to end, if they differ.
+    """
+    return tuple(_run_many("unpack", (x,), (("parallel", parallel), ("sizes", sizes)), None))
 
 
 def unpatch(

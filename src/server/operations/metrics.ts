@@ -1,6 +1,7 @@
 /** Prometheus metrics. Requests only add to plain numbers, which a scrape then gathers. */
 
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import { Communicator } from "../../cluster/mpi/communicator.ts";
 import type { StatusCode } from "../../core/status.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { defaultTenant, type Tenant, type Tenants } from "../tenants/tenant.ts";
@@ -80,6 +81,7 @@ export class Metrics {
       "Time that the event loop was busy.",
       busyMs / 1e3,
     );
+    single("tensorwire_mpi_calls_total", "MPI calls that carried tensors.", Communicator.calls);
     single("process_cpu_seconds_total", "User and system CPU time.", (user + system) / 1e6);
     single("process_resident_memory_bytes", "Resident memory.", process.memoryUsage.rss());
     return registry.metrics();

@@ -1,8 +1,9 @@
 /** Opening and closing sessions, and their batches of commands. */
 
 import { Type } from "typebox";
+import { longestKey } from "../../cluster/collectives/limits.ts";
 import { StatusError } from "../../core/status.ts";
-import { copyPolicies, fallbackPolicies } from "../../runtime/placer.ts";
+import { copyPolicies, fallbackPolicies } from "../../runtime/errand.ts";
 import type { Metrics } from "../operations/metrics.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { preparedSlots } from "../session/state.ts";
@@ -34,7 +35,7 @@ function agreeOnProtocol(offered: readonly number[]): number {
   );
 }
 
-export function sessionRoutes(app: App, sessions: Sessions, metrics: Metrics): void {
+export function sessionRoutes(app: App, sessions: Sessions, metrics: Metrics, tasks: number): void {
   const open = {
     operationId: "openSession",
     summary: "Opens a session.",
@@ -89,6 +90,7 @@ export function sessionRoutes(app: App, sessions: Sessions, metrics: Metrics): v
           lease: Type.Number(),
           device: Type.String({ description: "Where tensors are made." }),
           prepared_slots: Type.Integer(),
+          tasks: Type.Integer({ description: "How many servers the cluster has, or 1." }),
         }),
       ),
     ),
@@ -104,6 +106,7 @@ export function sessionRoutes(app: App, sessions: Sessions, metrics: Metrics): v
       lease,
       device: sessions.devices.preferred.name,
       prepared_slots: preparedSlots,
+      tasks,
     });
   });
 
@@ -150,6 +153,28 @@ export function sessionRoutes(app: App, sessions: Sessions, metrics: Metrics): v
     const sequence = query.sequence === undefined ? undefined : Number(query.sequence);
     await sessions.use(request, (session) => session.cancel(sequence));
     request.log.info({ tenant: tenant.name, session: params.session }, "work cancelled");
+    return send(reply, {});
+  });
+
+  const abort = {
+    ...close,
+    operationId: "abortGroup",
+    summary: "Fails the waiting and later collectives of one of the tenant's groups.",
+    consumes: formats,
+    body: named(
+      "AbortRequest",
+      Type.Object({
+        group: Type.String({ maxLength: longestKey }),
+        message: Type.Optional(Type.String({ maxLength: 1024 })),
+      }),
+    ),
+    response: responses("It is aborted.", Empty),
+  };
+  app.post("/v1/sessions/:session/abort", { schema: abort }, async (request, reply) => {
+    const { group, message = "no reason was given" } = request.body;
+    await sessions.use(request, ({ state }) =>
+      sessions.collectives.abort(state.eager.errand.caller, group, message),
+    );
     return send(reply, {});
   });
 

@@ -7,6 +7,7 @@ import { shapesAgree } from "../../core/shape.ts";
 import { formatSpec, type KnownSpec, type TensorSpec } from "../../core/spec.ts";
 import { invalid, type StatusError } from "../../core/status.ts";
 import type { Tensor } from "../../ops/context.ts";
+import type { Computed } from "../../runtime/delegate.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import type { Handle } from "../../runtime/handle.ts";
 import {
@@ -48,7 +49,8 @@ export class Published extends Counted {
     const held: Tensor[] = [];
     try {
       for (const input of given) held.push(context.upload(input));
-      for (const weight of this.weights) held.push(context.alias(weight));
+      for (const weight of this.weights)
+        held.push(context.alias(weight as Computed, weight.device));
       const attrs = { function: this.definition.graph };
       const outputs = await context.interpreter().run("call", attrs, [...held], undefined);
       for (const output of outputs) held.push(output);

@@ -2,13 +2,14 @@
 
 import { Accumulator } from "../../autodiff/accumulator.ts";
 import { Tape } from "../../autodiff/tape.ts";
+import { isKnown } from "../../core/shape.ts";
 import { asStatus, attributed, invalid, quote } from "../../core/status.ts";
 import { toDot, toSvg } from "../../graph/drawing.ts";
 import * as attr from "../../ops/attrs.ts";
 import { Tensor, Variable } from "../../ops/context.ts";
 import { TracedFunction } from "../../ops/function.ts";
+import { type Place, Resident } from "../../runtime/delegate.ts";
 import type { Handle } from "../../runtime/handle.ts";
-import type { Site } from "../../runtime/site.ts";
 import {
   decodeFields,
   decodeList,
@@ -37,7 +38,7 @@ function option<T>(options: Fields, name: string, type: attr.Attr<T>, absent: T)
 function withSite<T>(
   { eager }: SessionState,
   name: unknown,
-  use: (site?: Site) => T,
+  use: (site?: Place) => T,
 ): T | Promise<T> {
   if (name === undefined || name === null) return use();
   const site = eager.devices.resolve(name);
@@ -62,6 +63,10 @@ function placedOp(
   const most = options.outputs === null ? Infinity : option(options, "outputs", attr.size(), 1);
   const check = (attrs: unknown) =>
     PreparedOp.check(objects, contexts.current, opName, attrs, tagged, device);
+  const isOnOtherCustomDevice = (x: Tensor | Variable) =>
+    x.device !== undefined &&
+    x.device !== device &&
+    eager.devices.find(x.device)?.kind === "custom";
   const run = ([prepared, values]: ReturnType<typeof check>, reusable: boolean): object => {
     if (prepared.outputs.length > most) {
       throw invalid(
@@ -71,6 +76,9 @@ function placedOp(
     session.admit(prepared.size);
     const results = prepared.run(contexts.current, values, 0, origin);
     objects.bind(firstId, results);
+    // A client cannot tell a variable's signature from a tensor's, and a custom device can.
+    if (device !== undefined && prepared.tensors(values).some(isOnOtherCustomDevice))
+      reusable = false;
     if (reusable && options.prepare !== undefined) session.keepPrepared(options.prepare, prepared);
     return { ...prepared.describe(results), reusable };
   };
@@ -133,13 +141,15 @@ function endTrace(session: SessionState, [id, resultIds]: readonly unknown[]): v
 async function describe(session: SessionState, [id]: readonly unknown[]): Promise<object> {
   const tensor = session.eagerTensor(id) as Handle;
   try {
-    const layout = await session.eager.layoutOf(tensor);
+    const { dtype, shape, contents } = await session.eager.computed(tensor);
+    const resident = contents instanceof Resident ? contents : undefined;
     return {
-      dtype: tensor.dtype,
-      shape: tensor.shape,
-      size: tensor.elementCount,
+      dtype,
+      shape,
+      size: isKnown(shape) ? tensor.elementCount : null,
       device: tensor.device,
-      layout,
+      layout: (await resident?.layout?.()) ?? shape,
+      components: resident?.components?.map((component) => component.shape),
     };
   } finally {
     tensor.release();

@@ -8,7 +8,7 @@ import { byteSize, formatSpec, sameSpec, type TensorSpec } from "../../core/spec
 import { attributed, invalid, StatusError } from "../../core/status.ts";
 import type { Signature } from "../../ir/graph.ts";
 import { executeOn, type Operand } from "../../ops/apply.ts";
-import { type Context, runIn, Tensor, temporary } from "../../ops/context.ts";
+import { type Context, runIn, Tensor, temporary, type Variable } from "../../ops/context.ts";
 import { Environment, TracedFunction } from "../../ops/function.ts";
 import { onDevice, placed } from "../../ops/placement.ts";
 import { findOp, needsMeasuring } from "../../ops/registry.ts";
@@ -103,12 +103,18 @@ export class PreparedOp {
     return needsMeasuring(findOp(this.signature.op), this.signature.attrs);
   }
 
-  /** The `size` that the op needs for these operands. Waits for their values. */
+  /** The operands that are not scalars. */
+  tensors(values: readonly unknown[]): (Tensor | Variable)[] {
+    return values.flatMap((id, at) => (this.kinds[at] ? [] : [this.objects.tensorOrVariable(id)]));
+  }
+
+  /** The `size` that the op needs for these operands, unless each component has its own. Waits. */
   async measure(
     eager: EagerContext,
     values: readonly unknown[],
     origin: string | undefined,
-  ): Promise<number> {
+  ): Promise<number | null> {
+    if (eager.placer.homeOf(this.signature, this.tensors(values)).kind === "parallel") return null;
     const { op, attrs, inputs, device } = this.signature;
     const made: Tensor[] = [];
     try {

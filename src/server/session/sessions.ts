@@ -3,11 +3,13 @@
 import type { Socket } from "node:net";
 import { setImmediate } from "node:timers/promises";
 import type { FastifyBaseLogger, FastifyRequest } from "fastify";
+import type { Collectives } from "../../cluster/collectives/member.ts";
 import type { DType } from "../../core/dtype.ts";
+import { ownTask } from "../../devices/backend.ts";
 import type { DeviceSet } from "../../runtime/device-set.ts";
 import { EagerContext } from "../../runtime/eager-context.ts";
-import { MemoryAccount } from "../../runtime/memory-account.ts";
-import { Placer, type Policies } from "../../runtime/placer.ts";
+import type { Policies } from "../../runtime/errand.ts";
+import { Placer } from "../../runtime/placer.ts";
 import type { Limits } from "../limits.ts";
 import type { Activity } from "../operations/activity.ts";
 import type { Tenant } from "../tenants/tenant.ts";
@@ -47,12 +49,14 @@ function renew(lease: Lease): void {
 
 export class Sessions {
   expired = 0;
+  private opened = 0;
   private readonly leases = new Map<string, Lease>();
   private readonly byKey = new Map<string, string>();
   private readonly ids = new SessionIds();
 
   constructor(
     readonly devices: DeviceSet,
+    readonly collectives: Collectives,
     readonly activity: Activity,
     private readonly limits: Limits,
     private readonly policies: Policies,
@@ -90,7 +94,7 @@ export class Sessions {
     this.activity.requireReady();
     tenant.sessions.take();
     const log = this.log.child({ tenant: tenant.name, session: id });
-    const context = this.newContext(tenant, settings.defaultFloat, settings);
+    const context = this.newContext(tenant, settings.defaultFloat, settings, this.nextName());
     const state = new SessionState(context, tenant, tenant.handles, this.limits.maxGraphOps);
     const session = new Session(state, (err) => log.error({ err }, "internal error"));
     const timer = setTimeout(() => this.expire(lease), settings.leaseSeconds * 1000).unref();
@@ -129,21 +133,26 @@ export class Sessions {
     await Promise.all([...this.leases.values()].map((lease) => this.end(lease, "closed")));
   }
 
-  newContext(tenant: Tenant, defaultFloat: DType, chosen: Policies = {}): EagerContext {
-    const { sessionMemoryLimit } = this.limits;
-    const account = new MemoryAccount(
-      "the --session-memory-limit",
-      sessionMemoryLimit,
-      tenant.memory,
-    );
+  newContext(
+    tenant: Tenant,
+    defaultFloat: DType,
+    chosen: Policies = {},
+    session?: string,
+  ): EagerContext {
     const { copies = this.policies.copies, fallback = this.policies.fallback } = chosen;
-    const placer = new Placer(this.devices, { copies, fallback });
+    const caller = { tenant: tenant.name, session, copies, fallback };
+    const placer = new Placer(this.devices, caller);
     return new EagerContext(this.devices.host.plans, {
+      ...tenant.allowance(),
       defaultFloat,
-      account,
+      caller,
       placer,
-      compiles: tenant.compiles,
     });
+  }
+
+  /** What other tasks know a session by. Names sort by age, which ranks the members of a group. */
+  private nextName(): string {
+    return `${Date.now()}.${`${this.opened++}`.padStart(12, "0")}.${ownTask()}`;
   }
 
   /** A server that has been held up must first read what its clients sent meanwhile. */
@@ -166,7 +175,10 @@ export class Sessions {
     if (ending === "expired") this.expired++;
     tenant.sessions.give();
     log.info({ reqId }, `session ${ending}`);
-    return session.close();
+    const closing = session.close();
+    return closing.then(() =>
+      this.collectives.release(session.state.eager.errand.caller.session as string),
+    );
   }
 
   private find({ params, tenant }: SessionRequest): Lease {

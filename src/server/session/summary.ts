@@ -13,18 +13,22 @@ import {
 } from "../../core/dtype.ts";
 import { decodeHalf } from "../../core/half.ts";
 import { HostTensor } from "../../core/host-tensor.ts";
-import type { Scalar } from "../../core/scalar.ts";
+import { isScalar } from "../../core/scalar.ts";
 import { elementCount, type Shape } from "../../core/shape.ts";
-import { byteSize } from "../../core/spec.ts";
+import { byteSize, type KnownSpec } from "../../core/spec.ts";
 import { asStatus } from "../../core/status.ts";
+import { allOrNone } from "../../core/waiting.ts";
 import { Breath } from "../../runtime/breath.ts";
+import { type Computed, Resident } from "../../runtime/delegate.ts";
+import type { Errand } from "../../runtime/errand.ts";
 import type { Handle } from "../../runtime/handle.ts";
-import { Storage } from "../../runtime/memory-account.ts";
+import { stored } from "../../runtime/mirrors.ts";
 import type { SessionState } from "./state.ts";
 
 type Reader = (offset: number, length: number) => Promise<Uint8Array>;
 
 const mostShown = 1000;
+const mostComponents = 8;
 const chunkBytes = 1 << 18;
 
 const arrayTypes = {
@@ -44,19 +48,13 @@ const arrayTypes = {
 /** Every half float, by its bits. */
 const halves: Partial<Record<HalfDType, Float32Array>> = {};
 
-function readerOf({ contents, dtype, fault }: Handle): Reader {
-  if (fault) throw fault;
-  if (contents instanceof Storage) return (offset, length) => contents.buffer.read(offset, length);
-  return async () => HostTensor.of(dtype, [], [contents as Scalar]).bytes;
-}
-
 /** The positions at each end of an axis, and one between them that stands for the rest. */
 function kept(size: number, edge: number): number[] {
   const length = Math.min(size, 2 * edge + 1);
   return Array.from({ length }, (_, at) => (at <= edge ? at : size - length + at));
 }
 
-async function corners({ dtype, shape }: Handle, read: Reader): Promise<object> {
+async function corners({ dtype, shape }: KnownSpec, read: Reader): Promise<object> {
   const count = elementCount(shape);
   if (count <= mostShown) {
     const bytes = count === 0 ? [] : await read(0, count * bytesOf(dtype));
@@ -86,8 +84,8 @@ function numbersIn(bytes: Uint8Array, dtype: DType): ArrayLike<number | bigint> 
   return new arrayTypes[realOf(dtype) as keyof typeof arrayTypes](buffer);
 }
 
-async function statistics(tensor: Handle, read: Reader): Promise<object> {
-  const { dtype, elementCount: count } = tensor;
+async function statistics(tensor: KnownSpec, read: Reader): Promise<object> {
+  const [{ dtype }, count] = [tensor, elementCount(tensor.shape)];
   const [bytes, parts, breath] = [byteSize(tensor), isComplex(dtype) ? 2 : 1, new Breath()];
   let [min, max]: (number | bigint)[] = [Infinity, -Infinity];
   let [share, nans] = [0, 0];
@@ -113,6 +111,36 @@ async function statistics(tensor: Handle, read: Reader): Promise<object> {
   };
 }
 
+async function glance(value: Computed, errand: Errand, withStatistics: boolean): Promise<object> {
+  const describe = async (read: Reader) => ({
+    ...(await corners(value, read)),
+    ...(withStatistics && (await statistics(value, read))),
+  });
+  const resident = value.contents instanceof Resident ? value.contents : undefined;
+  if (resident?.components) {
+    const shown = resident.components.slice(0, mostComponents);
+    const glances = shown.map(async (part) => ({
+      device: part.device,
+      ...(await glance(part, errand, false)),
+    }));
+    return {
+      components: await allOrNone(glances),
+      hidden: resident.components.length - shown.length,
+    };
+  }
+  const text = await resident?.summary?.();
+  if (text !== undefined) return { text };
+  if (resident?.read) return describe(resident.read.bind(resident));
+  if (isScalar(value.contents)) {
+    const { bytes } = HostTensor.of(value.dtype, [], [value.contents]);
+    return describe(async () => bytes);
+  }
+  const storage = await stored(value, errand);
+  return describe((offset, length) => storage.buffer.read(offset, length)).finally(() =>
+    storage.release(),
+  );
+}
+
 export async function summarize(
   session: SessionState,
   id: unknown,
@@ -122,9 +150,8 @@ export async function summarize(
   try {
     tensor = session.eagerTensor(id) as Handle;
     await session.eager.flush();
-    const read = readerOf(tensor);
-    const shown = await corners(tensor, read);
-    return withStatistics ? { ...shown, ...(await statistics(tensor, read)) } : shown;
+    if (tensor.fault) throw tensor.fault;
+    return await glance(tensor as Computed, session.eager.errand, withStatistics);
   } catch (error) {
     const status = asStatus(error);
     if (status.code === "INTERNAL") throw status;

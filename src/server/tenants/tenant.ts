@@ -39,10 +39,11 @@ export class Tenant {
   constructor(
     /** Fits `tenantNamePattern`, and stays the same over new tokens and restarts. */
     readonly name: string,
-    { tenantMemoryLimit, maxSessions, maxHandles, maxRequests, maxCompiles }: Limits,
+    private readonly limits: Limits,
     server: MemoryAccount,
     storageOf: StorageOf,
   ) {
+    const { tenantMemoryLimit, maxSessions, maxHandles, maxRequests, maxCompiles } = limits;
     const quota = (limit: number, rule: string, reserve?: Reserve) =>
       new Quota(limit, () => overloaded(`a tenant can have at most ${rule}`), reserve);
     this.memory = new MemoryAccount("the --tenant-memory-limit", tenantMemoryLimit, server);
@@ -55,6 +56,17 @@ export class Tenant {
       mostBufferedBytes,
       `${formatByteSize(mostBufferedBytes)} of request bodies in progress`,
     );
+  }
+
+  /** For one more session, of this task or of another. */
+  allowance(): { account: MemoryAccount; compiles: CompileQuota } {
+    const { limits, memory, compiles } = this;
+    const account = new MemoryAccount(
+      "the --session-memory-limit",
+      limits.sessionMemoryLimit,
+      memory,
+    );
+    return { account, compiles };
   }
 }
 

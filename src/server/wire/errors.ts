@@ -15,6 +15,7 @@ const httpStatus: Record<StatusCode, number> = {
   // Only overload gets 429, which invites a retry.
   RESOURCE_EXHAUSTED: 413,
   FAILED_PRECONDITION: 400,
+  ABORTED: 409,
   OUT_OF_RANGE: 400,
   UNIMPLEMENTED: 501,
   INTERNAL: 500,

@@ -8,10 +8,10 @@ import { invalid, StatusError } from "../../core/status.ts";
 import { CpuBuffer, SharedWindows } from "../../devices/cpu/allocator.ts";
 import type { DeviceBuffer } from "../../devices/device.ts";
 import type { Tensor } from "../../ops/context.ts";
+import type { Place } from "../../runtime/delegate.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import type { Handle } from "../../runtime/handle.ts";
 import { Storage } from "../../runtime/memory-account.ts";
-import type { Site } from "../../runtime/site.ts";
 import { blamed, blaming, type NumbersToSave, type StoredTensor } from "./checkpoint.ts";
 import { chunksIn, type Job } from "./job.ts";
 
@@ -52,7 +52,7 @@ async function fillByHost(
 export async function loadTensors(
   eager: EagerContext,
   stored: readonly StoredTensor[],
-  site: Site | undefined,
+  site: Place | undefined,
   job: Job,
 ): Promise<Handle[]> {
   for (const tensor of stored) {
@@ -77,10 +77,9 @@ export async function loadTensors(
     await job.forEach(stored.entries(), atOnce, ([at, tensor]) =>
       fill(tensor, buffers[at]).catch(blaming(tensor.uri, tensor.name)),
     );
-    return handles;
-  } catch (error) {
+    return handles.map((handle) => eager.deliver(handle));
+  } finally {
     releaseAll(handles);
-    throw error;
   }
 }
 

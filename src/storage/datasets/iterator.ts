@@ -4,9 +4,9 @@ import { Counted, releaseAll } from "../../core/counted.ts";
 import { byteSize, type KnownSpec } from "../../core/spec.ts";
 import { asStatus, type StatusError } from "../../core/status.ts";
 import type { DeviceBuffer } from "../../devices/device.ts";
+import type { Place } from "../../runtime/delegate.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import type { Handle } from "../../runtime/handle.ts";
-import type { Site } from "../../runtime/site.ts";
 import {
   type Cursor,
   type Dataset,
@@ -49,7 +49,7 @@ export class DatasetIterator extends Counted {
   }
 
   /** An error is given only once the elements before it have been. */
-  async next(most: number, signal: AbortSignal, site?: Site): Promise<Group> {
+  async next(most: number, signal: AbortSignal, site?: Place): Promise<Group> {
     const { eager, pass } = this;
     pass.signal = signal;
     // Queued ops keep earlier elements alive.
@@ -97,7 +97,7 @@ export class DatasetIterator extends Counted {
     return this.dataset.recipe.components.map(({ dtype }, at) => ({ dtype, shape: shapes[at] }));
   }
 
-  private async tensorsOf(element: Element, specs: KnownSpec[], site?: Site): Promise<Handle[]> {
+  private async tensorsOf(element: Element, specs: KnownSpec[], site?: Place): Promise<Handle[]> {
     const tensors: Handle[] = [];
     try {
       for (const [at, spec] of specs.entries()) {

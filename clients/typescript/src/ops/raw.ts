@@ -11,6 +11,46 @@ export function adjugate(x: TensorLike): Tensor {
 }
 
 /**
+ * Gives every member all the members' tensors, joined on axis 0 by rank.
+ * @param size How many members meet.
+ */
+export function allGather(
+  xs: readonly TensorLike[],
+  size: number,
+  options?: {
+    /** Their key; by default, they are a parallel device's. */
+    group?: string | null;
+    /** A label on which they must agree. Default: 0. */
+    instance?: number;
+    /** Seconds to wait, or 0 for ever. Default: 120. */
+    timeout?: number;
+  },
+): Promise<Tensor[]> {
+  return runList("all_gather", [...xs], { size, ...optionsOf("all_gather", options) });
+}
+
+/**
+ * Gives every member the reduction of all the members' tensors.
+ * @param size How many members meet.
+ */
+export function allReduce(
+  xs: readonly TensorLike[],
+  size: number,
+  options?: {
+    /** Their key; by default, they are a parallel device's. */
+    group?: string | null;
+    /** A label on which they must agree. Default: 0. */
+    instance?: number;
+    /** Seconds to wait, or 0 for ever. Default: 120. */
+    timeout?: number;
+    /** How to merge them. Default: "sum". */
+    reduction?: "sum" | "prod" | "min" | "max" | "mean";
+  },
+): Promise<Tensor[]> {
+  return runList("all_reduce", [...xs], { size, ...optionsOf("all_reduce", options) });
+}
+
+/**
  * Evenly spaced values from `start` up to `stop`, which is left out.
  * @param start The first value or, with no `stop`, the end of a range from 0.
  */
@@ -34,6 +74,27 @@ export function arange(
  */
 export function astype(x: TensorLike, dtype: DType): Tensor {
   return run("astype", [x], { dtype });
+}
+
+/**
+ * Gives every member the tensors of one.
+ * @param size How many members meet.
+ */
+export function broadcast(
+  xs: readonly TensorLike[],
+  size: number,
+  options?: {
+    /** Their key; by default, they are a parallel device's. */
+    group?: string | null;
+    /** A label on which they must agree. Default: 0. */
+    instance?: number;
+    /** Seconds to wait, or 0 for ever. Default: 120. */
+    timeout?: number;
+    /** The sender's rank. Default: 0. */
+    root?: number;
+  },
+): Promise<Tensor[]> {
+  return runList("broadcast", [...xs], { size, ...optionsOf("broadcast", options) });
 }
 
 /** Broadcasts tensors against each other. */
@@ -240,6 +301,24 @@ export function fitLike(x: TensorLike, like: TensorLike, dtype: DType): Tensor {
   return run("fit_like", [x, like], { dtype });
 }
 
+/**
+ * Gives each member its rank, from 0.
+ * @param size How many members meet.
+ */
+export function groupRank(
+  size: number,
+  options?: {
+    /** Their key; by default, they are a parallel device's. */
+    group?: string | null;
+    /** A label on which they must agree. Default: 0. */
+    instance?: number;
+    /** Seconds to wait, or 0 for ever. Default: 120. */
+    timeout?: number;
+  },
+): Tensor {
+  return run("group_rank", [], { size, ...optionsOf("group_rank", options) });
+}
+
 /** A new tensor with the same values. */
 export function identity(x: TensorLike): Tensor {
   return run("identity", [x]);
@@ -297,6 +376,14 @@ export function meshgrid(
   },
 ): Promise<Tensor[]> {
   return runList("meshgrid", [...arrays], options);
+}
+
+/**
+ * A parallel tensor from its components.
+ * @param parallel The full name of a parallel device.
+ */
+export function pack(xs: readonly TensorLike[], parallel: string): Tensor {
+  return run("pack", [...xs], { parallel });
 }
 
 /**
@@ -485,6 +572,25 @@ export function readAssigned(value: TensorLike, initial: TensorLike): Tensor {
   return run("read_assigned", [value, initial]);
 }
 
+/**
+ * Gives each member its share, on axis 0, of the sum of all the members' tensors.
+ * @param size How many members meet.
+ */
+export function reduceScatter(
+  xs: readonly TensorLike[],
+  size: number,
+  options?: {
+    /** Their key; by default, they are a parallel device's. */
+    group?: string | null;
+    /** A label on which they must agree. Default: 0. */
+    instance?: number;
+    /** Seconds to wait, or 0 for ever. Default: 120. */
+    timeout?: number;
+  },
+): Promise<Tensor[]> {
+  return runList("reduce_scatter", [...xs], { size, ...optionsOf("reduce_scatter", options) });
+}
+
 /** Repeats each element as often as its entry in `repeats` says. */
 export function repeat(
   x: TensorLike,
@@ -655,6 +761,21 @@ export function undiagonal(
   },
 ): Tensor {
   return run("undiagonal", [x, like], options);
+}
+
+/**
+ * The components of a parallel tensor, each on its own device.
+ * @param parallel The full name of a parallel device.
+ */
+export function unpack(
+  x: TensorLike,
+  parallel: string,
+  options?: {
+    /** Their shapes end to end, if they differ. */
+    sizes?: number | readonly number[] | null;
+  },
+): Promise<Tensor[]> {
+  return runList("unpack", [x], { parallel, ...optionsOf("unpack", options) });
 }
 
 /**

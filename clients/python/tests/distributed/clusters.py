@@ -1,0 +1,92 @@
+"""Real clusters on loopback, and what the tests ask of their tasks."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from urllib.request import urlopen
+
+import pytest
+from conftest import SERVER
+
+import tensorwire as tw
+
+
+class Cluster:
+    def __init__(self, launcher, size, logs):
+        self.launcher, self.size, self._logs = launcher, size, logs
+        lines = sorted(launcher.stdout.readline() for _ in range(size))
+        assert all(lines), self.logs()
+        self.urls = [line.split()[-1] for line in lines]
+        self.url = self.urls[0]
+
+    def logs(self):
+        return os.pread(self._logs.fileno(), 1 << 24, 0).decode()
+
+    def pid(self, task):
+        eventually(lambda: f'"task":{task},' in self.logs())
+        return json.loads(re.search(rf'{{[^{{}}]*"task":{task},[^{{}}]*}}', self.logs())[0])["pid"]
+
+    def metric(self, task, name):
+        return metric(self.urls[task], name)
+
+
+@contextlib.contextmanager
+def running_cluster(size, *flags, launch=()):
+    if not shutil.which("mpiexec"):
+        pytest.skip("needs MPICH's mpiexec")
+    env = {name: value for name, value in os.environ.items() if not name.startswith("TENSORWIRE_")}
+    # Otherwise UCX listens on every interface.
+    env["UCX_TLS"] = "sm,self"
+    serve = [SERVER, "serve", "--cluster", "mpi", "--port", "0", "--exit-with-stdin", *flags]
+    command = ["mpiexec", *launch, "-n", str(size), *serve]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with (
+        tempfile.TemporaryFile() as logs,
+        subprocess.Popen(command, env=env, text=True, stderr=logs, **pipes) as launcher,
+    ):
+        try:
+            yield Cluster(launcher, size, logs)
+        finally:
+            launcher.terminate()
+
+
+def metric(url, name):
+    with urlopen(f"{url}/metrics") as reply:
+        return float(re.search(rf"^{name}\S* (.*)", reply.read().decode(), re.MULTILINE)[1])
+
+
+def eventually(holds):
+    for _ in range(500):
+        if holds():
+            return
+        time.sleep(0.02)
+    raise AssertionError("it never held")
+
+
+def require_no_tensors(urls):
+    eventually(lambda: not any(metric(url, "tensorwire_memory_bytes") for url in urls))
+
+
+def in_sessions(urls, work):
+    """Runs `work(index)` at once in a session on each URL. Gives the results, or the errors."""
+
+    def run(index):
+        sessions[index] = tw.connect(urls[index])
+        try:
+            return work(index)
+        except tw.Error as error:
+            return error
+
+    sessions = [None] * len(urls)
+    try:
+        with ThreadPoolExecutor(len(urls)) as pool:
+            return list(pool.map(run, range(len(urls))))
+    finally:
+        for session in filter(None, sessions):
+            session.close()

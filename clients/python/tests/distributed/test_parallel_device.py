@@ -1,0 +1,230 @@
+"""The same tests run on one server's devices, and on those of three tasks."""
+
+import numpy as np
+import pytest
+from clusters import metric, require_no_tensors, running_cluster
+from conftest import running_server
+
+import tensorwire as tw
+from tensorwire.distribute import Group, ParallelDevice
+
+
+@pytest.fixture(scope="module", params=["one server", "three tasks"])
+def server(request, tmp_path_factory):
+    flags = ("--storage", tmp_path_factory.mktemp("files"))
+    if request.param == "one server":
+        with running_server("--cpu-devices", "3", *flags) as process:
+            process.urls = [process.url]
+            yield process
+            require_no_tensors(process.urls)
+    else:
+        with running_cluster(3, *flags) as cluster:
+            yield cluster
+            require_no_tensors(cluster.urls)
+
+
+@pytest.fixture
+def cpus():
+    return [name for name in tw.devices() if ":CPU:" in name]
+
+
+@pytest.fixture
+def pair(cpus):
+    return ParallelDevice(cpus[1:])
+
+
+def parts(device, x):
+    return [part.tolist() for part in device.unpack(x)]
+
+
+def test_ops_run_on_every_component_and_unpack_to_its_device(pair, cpus):
+    product = pair.pack([1.0, 2.0]) * 3
+    assert product.device == pair.name
+    assert parts(pair, product) == [3, 6]
+    assert [part.device for part in pair.unpack(product)] == cpus[1:]
+    assert repr(product) == "Tensor({3., 6.}, shape=(), dtype=float32)"
+
+
+def test_devices_nest(cpus):
+    inner = ParallelDevice(cpus[:2])
+    outer = ParallelDevice([inner, cpus[2]])
+    x = outer.pack([inner.pack([1.0, 2.0]), 3.0])
+    first, second = outer.unpack(x * 3)
+    assert (parts(inner, first), float(second)) == ([3, 6], 9)
+    assert float(outer.all_reduce(x)) == 6
+    assert outer.all_gather(outer.rank()[None]).tolist() == [0, 1, 2]
+    assert outer.all_gather(outer.shard(np.arange(6))).tolist() == list(range(6))
+
+
+def test_each_component_knows_its_position(pair):
+    assert parts(pair, pair.rank()) == [0, 1]
+
+
+@pytest.mark.parametrize("keyed", [False, True])
+def test_collectives_cannot_deadlock(pair, keyed):
+    members = Group("both", 2) if keyed else pair
+    assert parts(pair, members.all_reduce(pair.pack([1.0, 2.0]))) == [3, 3]
+    product = tw.function(lambda x: members.all_reduce(x, "prod"))
+    assert parts(pair, product(pair.pack([7.0, 9.0]))) == [63, 63]
+
+
+def test_variables_have_a_value_on_each_component(pair):
+    variable = tw.Variable(pair.pack([20.0, 3.0]))
+    tw.function(lambda step: variable.assign_add(step))(pair.pack([1.0, -2.0]))
+    assert parts(pair, variable) == [21, 1]
+    variable.assign(tw.asarray(5.0))
+    assert parts(pair, variable) == [5, 5]
+
+
+def test_each_component_takes_its_own_branch_and_its_own_turns(pair):
+    doubled = tw.function(lambda x: tw.while_loop(lambda x: x < 10, lambda x: x * 2, x))
+    assert parts(pair, doubled(pair.pack([1.0, 7.0]))) == [16, 14]
+    branch = tw.function(lambda x: tw.cond(x > 0, lambda: x + 1, lambda: x * 5))
+    assert parts(pair, branch(pair.pack([-1.0, 7.0]))) == [-5, 8]
+
+
+def test_a_replicated_source_gets_the_sum_of_the_gradients(pair):
+    def loss(w, x):
+        return sum(pair.unpack(tw.sum(pair.replicate(w) * pair.shard(x))))
+
+    w, x = tw.asarray([1.0, 2.0]), tw.asarray([[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]])
+    for run in tw.grad(loss, (0, 1)), tw.function(tw.grad(loss, (0, 1))):
+        for_w, for_x = run(w, x)
+        assert (for_w.tolist(), for_x.tolist()) == ([9, 12], [[1, 2]] * 3)
+    assert tw.grad(loss)(w, x).device == w.device
+
+
+def test_sizes_that_differ_are_unknown(pair):
+    x = pair.shard(np.array([[1, 0], [3, 4], [0, 0]], "float32"))
+    assert x.shape == (None, 2)
+    assert parts(pair, tw.sum(x @ x.mT)) == [32, 0]
+    assert parts(pair, x + 1) == [[[2, 1], [4, 5]], [[1, 1]]]
+    assert parts(pair, tw.nonzero(x)[1]) == [[0, 0, 1], []]
+    with pytest.raises(tw.UnimplementedError, match="no one value"):
+        x.numpy()
+    with pytest.raises(tw.InvalidArgumentError, match="components of one shape"):
+        tw.Variable(x).numpy()
+
+
+def test_a_tensor_can_be_read_only_if_its_components_are_equal(pair, cpus):
+    assert pair.replicate([1, 2]).tolist() == [1, 2]
+    assert float(ParallelDevice(cpus[2:]).pack([4.0])) == 4
+    with pytest.raises(tw.UnimplementedError, match="components of a parallel tensor differ"):
+        float(pair.pack([1.0, 2.0]))
+
+
+def test_plain_tensors_are_refused_but_constants_are_not(pair):
+    x, plain = pair.pack([[1.0], [2.0]]), tw.asarray([1.0])
+    assert parts(pair, x + tw.ones(1) + np.float32([1]) + 1) == [[4], [5]]
+    with pytest.raises(tw.InvalidArgumentError, match=r"input 1 is on CPU:0; pack, shard or rep"):
+        x * plain
+    with pytest.raises(tw.UnimplementedError, match="pack, shard or replicate"):
+        plain.to_device(pair.name)
+    watched = tw.ones(1)
+    with tw.GradientTape() as tape, pytest.raises(tw.InvalidArgumentError, match="input 1"):
+        tape.watch(watched)
+        x / watched
+
+
+def test_packing_and_unpacking_are_checked(pair):
+    x = pair.pack([1.0, 2.0])
+    for error, message, call in [
+        (tw.InvalidArgumentError, "needs 2 components, got 3", lambda: pair.pack([1, 2, 3])),
+        (tw.InvalidArgumentError, "parallel tensor already", lambda: pair.pack([x, x])),
+        (tw.InvalidArgumentError, "got one on CPU:0", lambda: pair.unpack(tw.asarray(1.0))),
+        (tw.DTypeError, "one dtype, got float32 and int64", lambda: pair.pack([1.0, 2])),
+        (tw.UnimplementedError, "one rank", lambda: pair.pack([1.0, [2.0]])),
+        (tw.NotFoundError, "no device 'CPU:9'", lambda: ParallelDevice(["CPU:0", "CPU:9"])),
+        (tw.InvalidArgumentError, "needs a list", lambda: ParallelDevice("CPU:0")),
+        (tw.InvalidArgumentError, "named as in", lambda: tw.ones(1, device="parallel(CPU:0,)")),
+        (tw.InvalidArgumentError, "at most 1024", lambda: ParallelDevice(["CPU:0"] * 1025)),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+
+
+def test_a_fault_in_one_component_leaves_every_replica_as_it_was(pair):
+    weights = tw.Variable(pair.replicate([1.0, 2.0]))
+
+    @tw.function
+    def step(row):
+        weights.assign_add(pair.all_reduce(tw.take(weights, row)))
+
+    step(pair.pack([[0], [7]]))
+    with pytest.raises(IndexError, match=r"index 7 is out of range.*test_parallel_device.py"):
+        tw.default_session().sync()
+    step(pair.pack([[0], [1]]))
+    assert parts(pair, weights) == [[4, 5], [4, 5]]
+
+
+def test_a_cancel_stops_a_loop_of_collectives_and_the_device_goes_on(server, cpus):
+    with tw.connect(server.url, timeout=1):
+        pair = ParallelDevice(cpus[1:])
+        x = pair.pack([1.0, 3.0])
+        with pytest.raises(tw.DeadlineExceededError):
+            float(
+                tw.function(tw.while_loop)(lambda x: x > 0, lambda x: pair.all_reduce(x, "mean"), x)
+            )
+        assert float(pair.all_reduce(x)) == 4
+
+
+def test_draws_follow_the_sessions_random_state(pair):
+    tw.random.seed(3)
+    expected = [tw.random.normal(4).tolist() for _ in range(2)]
+    tw.random.seed(3)
+    with pair:
+        drawn = [tw.random.normal(4), tw.function(lambda: tw.random.normal(4))()]
+    assert [x.tolist() for x in drawn] == expected
+
+
+def train(place, share, merge, steps=20):
+    random = np.random.default_rng(0)
+    weights = [tw.Variable(place(random.normal(0, 0.5, shape))) for shape in [(6, 9), (9, 3)]]
+    optimizer = tw.optim.Adam(weights, 0.01)
+
+    def loss(weights, x, labels):
+        logits = tw.tanh(x @ weights[0]) @ weights[1]
+        return tw.mean(tw.nn.sparse_softmax_cross_entropy(logits, labels))
+
+    def step(x, labels):
+        value, gradients = merge(tw.value_and_grad(loss)(weights, x, labels))
+        optimizer.step(gradients)
+        return value
+
+    runs = [step, tw.function(step)] * (steps // 2)
+    batches = [(random.normal(size=(8, 6)), random.integers(0, 3, 8)) for _ in runs]
+    losses = [float(run(*map(share, batch))) for run, batch in zip(runs, batches, strict=True)]
+    return losses, weights, optimizer
+
+
+def test_data_parallel_training_matches_one_device_on_the_whole_batch(cpus):
+    pair = ParallelDevice(cpus[:2])
+    losses, weights, _ = train(tw.asarray, tw.asarray, lambda results: results)
+    shared, replicas, _ = train(pair.replicate, pair.shard, lambda x: pair.all_reduce(x, "mean"))
+    np.testing.assert_allclose(shared, losses, rtol=1e-13)
+    for replica, expected in zip(replicas, weights, strict=True):
+        np.testing.assert_allclose(replica.numpy(), expected.numpy(), rtol=1e-11)
+
+
+def test_replicas_are_saved_once_and_restored_everywhere(pair):
+    _, *state = train(pair.replicate, pair.shard, lambda x: pair.all_reduce(x, "mean"), 2)
+    manager = tw.io.CheckpointManager("replicas", state)
+    manager.save(2)
+    weights = state[0][0]
+    saved = weights.tolist()
+    weights.assign(0.0)
+    assert manager.restore() == 2
+    assert parts(pair, weights) == [saved, saved]
+
+
+def test_every_task_gets_its_memory_back(server, cpus):
+    everywhere = ParallelDevice(cpus)
+    x = everywhere.all_gather(everywhere.all_reduce(everywhere.shard(np.ones(600_000))))
+    assert float(tw.sum(x)) == 1_800_000
+    assert all(metric(url, "tensorwire_memory_bytes") > 0 for url in server.urls)
+    del x
+    assert (
+        tw.default_session().stats().live_tensors,
+        tw.default_session().stats().bytes_in_use,
+    ) == (0, 0)
+    require_no_tensors(server.urls)

@@ -1,0 +1,200 @@
+/** Carries out one member's part in a collective. */
+
+import { addAbortListener } from "node:events";
+import { byteSize, formatSpec, type KnownSpec } from "../../core/spec.ts";
+import { invalid, StatusError } from "../../core/status.ts";
+import { allOrNone, unlessAborted } from "../../core/waiting.ts";
+import type { Signature } from "../../ir/graph.ts";
+import { type Computed, releaseValues, retained } from "../../runtime/delegate.ts";
+import type { DeviceSet } from "../../runtime/device-set.ts";
+import type { Caller, Errand } from "../../runtime/errand.ts";
+import { contentsOn, stored } from "../../runtime/mirrors.ts";
+import type { Performer } from "../../runtime/performer.ts";
+import { compute } from "../../runtime/run-graph.ts";
+import type { World } from "../mpi/world.ts";
+import {
+  type Call,
+  type Channel,
+  fromPlain,
+  inBackground,
+  type PlainError,
+  toPlain,
+} from "../tasks/channel.ts";
+import { Buckets, rowsOf } from "./buckets.ts";
+import { type Arrival, Coordinator, type Meeting, type Party } from "./coordinator.ts";
+import { type EnterMpi, Exchange, type Movement, type Part } from "./exchange.ts";
+import type { Membership, Reduction } from "./ops.ts";
+
+export const collectiveOps = [
+  "all_reduce",
+  "all_gather",
+  "reduce_scatter",
+  "broadcast",
+  "group_rank",
+];
+
+type CollectiveAttrs = Membership & { readonly reduction?: Reduction; readonly root?: number };
+
+const coordinatorTask = 0;
+/** The coordinator's deadline says who is missing, so it gets the first word. */
+const graceSeconds = 2;
+
+const attrsOf = ({ attrs }: Signature) => attrs as unknown as CollectiveAttrs;
+
+function partyOf({ group: key }: Membership, { caller, seat }: Errand): Party | undefined {
+  const holder = key === null ? seat?.run : caller.session;
+  return holder === undefined
+    ? undefined
+    : { tenant: caller.tenant, key, holder, seat: seat?.rank };
+}
+
+function termsOf(signature: Signature, inputs: readonly KnownSpec[]): string[] {
+  const { instance, reduction, root } = attrsOf(signature);
+  const how = reduction ? ` by ${reduction}` : root === undefined ? "" : ` from rank ${root}`;
+  const specs = inputs.map((input, at) => `${formatSpec(input)} as tensor ${at}`);
+  return [signature.op + how, `instance ${instance}`, `${inputs.length} tensors`, ...specs];
+}
+
+export class Collectives implements Performer {
+  private readonly exchange: Exchange;
+  private readonly meet: Call<Arrival, Meeting>;
+  private readonly line: Call<[party: Party, tasks: number, seconds: number], number>;
+  private readonly fail: Call<[Party, PlainError], void>;
+  private readonly abortGroup: Call<[Party, string], void>;
+  private readonly releaseHolder: Call<string, void>;
+
+  constructor(
+    private readonly devices: DeviceSet,
+    private readonly channel: Channel,
+    private readonly world?: World,
+  ) {
+    const coordinator = new Coordinator();
+    this.exchange = new Exchange(devices);
+    this.meet = channel.define("meet", (arrival, task) => coordinator.meet(arrival, task));
+    this.line = channel.define("line", (request, task) => coordinator.line(...request, task));
+    this.fail = channel.define("fail", ([party, error]) =>
+      coordinator.fail(party, fromPlain(error)),
+    );
+    this.abortGroup = channel.define("abort", (request) => coordinator.abort(...request));
+    this.releaseHolder = channel.define("release", (holder) => coordinator.release(holder));
+  }
+
+  abort({ tenant, session }: Caller, key: string, message: string): Promise<void> {
+    return this.abortGroup(coordinatorTask, [{ tenant, key, holder: session as string }, message]);
+  }
+
+  /** For a session, or a run of a parallel device, that has ended. */
+  release(holder: string): void {
+    inBackground(this.releaseHolder(coordinatorTask, holder));
+  }
+
+  missed(signature: Signature, fault: StatusError, errand: Errand): void {
+    const party = partyOf(attrsOf(signature), errand);
+    if (party) inBackground(this.fail(coordinatorTask, [party, toPlain(fault)]));
+  }
+
+  async perform(
+    signature: Signature,
+    inputs: readonly Computed[],
+    errand: Errand,
+  ): Promise<Computed[]> {
+    const { op, outputs } = signature;
+    const { size, group, reduction = "sum", root = 0 } = attrsOf(signature);
+    const { seat, caller } = errand;
+    if (group === null && size !== (seat?.size ?? 1)) {
+      const fact = seat
+        ? `its parallel device has ${seat.size} components`
+        : "it runs on no parallel device";
+      throw invalid(`it has a size of ${size} and no group, but ${fact}`);
+    }
+    if (group !== null && caller.session === undefined)
+      throw new StatusError("FAILED_PRECONDITION", "only a session can be a member of a group");
+    const rank = (number: number): Computed[] => [
+      { dtype: "int64", shape: [], contents: BigInt(number) },
+    ];
+    if (op === "group_rank" && group === null) return rank(seat?.rank ?? 0);
+    if (group === null && size === 1) return inputs.map(retained);
+
+    const held: Computed[] = [];
+    const keep = <T extends Computed>(values: T[]) =>
+      values.map((value) => held[held.push(value) - 1] as T);
+    const share = async (movement: Movement, values: readonly Computed[]) => {
+      const parts = keep(
+        await allOrNone(
+          values.map((value) => onHost(value, errand)),
+          (part) => releaseValues([part]),
+        ),
+      );
+      return this.share(signature, termsOf(signature, inputs), movement, parts, errand);
+    };
+    try {
+      if (op === "group_rank") return rank((await share({ kind: "gather" }, [])).rank);
+      if (op === "all_gather") return (await share({ kind: "gather" }, inputs)).results;
+      if (op === "broadcast") return (await share({ kind: "broadcast", root }, inputs)).results;
+      const buckets = new Buckets(inputs, reduction, size);
+      const packed = keep(await compute(this.devices, inputs, errand, (xs) => buckets.pack(xs)));
+      const shared = await share(
+        { kind: "reduce", merge: reduction === "mean" ? "sum" : reduction },
+        packed,
+      );
+      return await compute(this.devices, keep(shared.results), errand, (reduced) =>
+        buckets.unpack(reduced).map((total, at) => {
+          const rows = (outputs[at] as KnownSpec).shape[0];
+          return op === "reduce_scatter" ? rowsOf(total, shared.rank * rows, rows) : total;
+        }),
+      );
+    } finally {
+      releaseValues(held);
+    }
+  }
+
+  /** A member may stop waiting, but the work goes on with its buffers: MPI cannot be cancelled. */
+  private async share(
+    signature: Signature,
+    terms: string[],
+    movement: Movement,
+    given: Part[],
+    errand: Errand,
+  ): Promise<{ rank: number; results: Part[] }> {
+    const { size, timeout: seconds } = attrsOf(signature);
+    const party = partyOf(attrsOf(signature), errand) as Party;
+    const enter: EnterMpi = async (tasks, work) =>
+      this.world?.inTurn(
+        await this.line(coordinatorTask, [party, tasks.length, seconds]),
+        tasks,
+        work,
+      );
+    errand.signal.throwIfAborted();
+    const parts = given.map(retained);
+    const sharing = this.meet(coordinatorTask, { ...party, size, seconds, terms })
+      .then(async (meeting) => ({
+        rank: meeting.rank,
+        results: await this.exchange.share(meeting, movement, parts, errand, enter),
+      }))
+      .finally(() => releaseValues(parts));
+
+    const patience = new AbortController();
+    const overdue = () =>
+      patience.abort(new StatusError("DEADLINE_EXCEEDED", `it did not end within ${seconds} s`));
+    const timer = seconds > 0 ? setTimeout(overdue, (seconds + graceSeconds) * 1000) : undefined;
+    const listeners = [errand.signal, this.channel.lost].map((signal) =>
+      addAbortListener(signal, () => patience.abort(signal.reason)),
+    );
+    const startMs = performance.now();
+    try {
+      return await unlessAborted(sharing, patience.signal, ({ results }) => releaseValues(results));
+    } finally {
+      clearTimeout(timer);
+      for (const listener of listeners) listener[Symbol.dispose]();
+      const bytes = parts.reduce((sum, part) => sum + byteSize(part), 0);
+      const summary = { name: signature.op, ops: [], operations: 0, bytes };
+      errand.profile?.add(summary, errand.host.name, startMs, performance.now() - startMs);
+    }
+  }
+}
+
+async function onHost(value: Computed, errand: Errand): Promise<Part> {
+  const { dtype, shape } = value;
+  const contents = await contentsOn(errand.host, value, errand);
+  return { dtype, shape, contents: await stored({ dtype, shape, contents }, errand) };
+}

@@ -1,0 +1,27 @@
+/** Gives a server parallel devices and collectives and, in a cluster, the other tasks' devices. */
+
+import { setMaxListeners } from "node:events";
+import type { DeviceSet } from "../runtime/device-set.ts";
+import { Collectives, collectiveOps } from "./collectives/member.ts";
+import "./collectives/ops.ts";
+import type { Job } from "./job.ts";
+import { ParallelDevices } from "./parallel/device.ts";
+import { packer, unpacker } from "./parallel/ops.ts";
+import { Channel } from "./tasks/channel.ts";
+import { RemoteDevices } from "./tasks/remote-device.ts";
+import type { Allowance } from "./tasks/shelf.ts";
+
+export function distribute(
+  devices: DeviceSet,
+  cluster?: { job: Job; allowance: Allowance },
+): Collectives {
+  const channel = cluster?.job.channel ?? new Channel();
+  // Each waiting member listens.
+  setMaxListeners(0, channel.lost);
+  const collectives = new Collectives(devices, channel, cluster?.job.world);
+  devices.directories.push(new ParallelDevices(devices, (run) => collectives.release(run)));
+  if (cluster) devices.directories.push(new RemoteDevices(channel, devices, cluster.allowance));
+  devices.performers.set("pack", packer(devices)).set("unpack", unpacker(devices));
+  for (const op of collectiveOps) devices.performers.set(op, collectives);
+  return collectives;
+}

@@ -1,0 +1,168 @@
+/** A device over several others. It runs each graph on all of them at once. */
+
+import { setImmediate } from "node:timers/promises";
+import { LRUCache } from "lru-cache";
+import { asStatus, StatusError } from "../../core/status.ts";
+import { allOrNone } from "../../core/waiting.ts";
+import { ownTask, shortName } from "../../devices/backend.ts";
+import type { Graph } from "../../ir/graph.ts";
+import { performedIn } from "../../ops/dynamic.ts";
+import {
+  type Computed,
+  Delegate,
+  type Outcome,
+  type Place,
+  type Resident,
+  releaseValues,
+  retained,
+} from "../../runtime/delegate.ts";
+import type { DeviceSet, Directory } from "../../runtime/device-set.ts";
+import type { Errand, Seat } from "../../runtime/errand.ts";
+import type { Payload } from "../../runtime/memory-account.ts";
+import { stored } from "../../runtime/mirrors.ts";
+import { runGraph } from "../../runtime/run-graph.ts";
+import { componentsOf, isParallelName, parallelName } from "./names.ts";
+import { componentOf, ParallelValue } from "./tensor.ts";
+
+/** After one of these, a component that has not finished may never do so. */
+const isFatal = ({ code }: StatusError): boolean =>
+  code === "DEADLINE_EXCEEDED" || code === "UNAVAILABLE";
+
+const leavesOf = (place: Place): number => (place instanceof ParallelDevice ? place.leaves : 1);
+
+let runsBegun = 0;
+
+export class ParallelDevice extends Delegate {
+  readonly kind = "parallel";
+  readonly name: string;
+  /** How many components it has, with those of nested devices counted out. */
+  readonly leaves: number;
+
+  constructor(
+    private readonly devices: DeviceSet,
+    readonly components: readonly Place[],
+    /** Is told when a run with collectives has ended. */
+    private readonly onEnd: (run: string) => void,
+  ) {
+    super();
+    this.name = parallelName(components.map(({ name }) => name));
+    this.leaves = components.reduce((sum, component) => sum + leavesOf(component), 0);
+  }
+
+  /** Each component fetches a plain value for itself. */
+  holds(payload: Payload): boolean {
+    return !(payload instanceof ParallelValue) || payload.device === this.name;
+  }
+
+  /** Only another parallel device's value is ever copied in, and only if it has one value. */
+  async copyIn(value: Computed, errand: Errand): Promise<Resident> {
+    const copy = { ...value, contents: await stored(value, errand) };
+    return this.pack(this.components.map((_, at) => (at === 0 ? copy : retained(copy))));
+  }
+
+  /** Takes over the references. */
+  pack(values: readonly Computed[]): ParallelValue {
+    const components = values.map(({ dtype, shape, contents }, at) => {
+      return { dtype, shape, contents, device: this.components[at].name };
+    });
+    return new ParallelValue(this.name, components);
+  }
+
+  async run(graph: Graph, inputs: Computed[], errand: Errand): Promise<Outcome> {
+    const seat = errand.seat ?? { run: `${ownTask()}.${runsBegun++}`, rank: 0, size: this.leaves };
+    try {
+      return this.join(graph, await this.runComponents(graph, inputs, errand, seat));
+    } finally {
+      if (!errand.seat && graph.nodes.some(({ signature }) => performedIn(signature).length > 0))
+        this.onEnd(seat.run);
+    }
+  }
+
+  private async runComponents(
+    graph: Graph,
+    inputs: Computed[],
+    errand: Errand,
+    first: Seat,
+  ): Promise<Outcome[]> {
+    const { devices, components } = this;
+    const stopper = new AbortController();
+    const stop = () => stopper.abort(errand.signal.reason);
+    const hasRemote = components.some(({ kind }) => kind === "remote");
+    let rank = first.rank;
+    const runs = components.map(async (component, at) => {
+      const own = { ...errand, signal: stopper.signal, seat: { ...first, rank } };
+      rank += leavesOf(component);
+      // A short plan holds the event loop, so other tasks are set to work first.
+      if (hasRemote && component.kind === "local") await setImmediate();
+      const values = inputs.map((input) => componentOf(input, at));
+      try {
+        const outcome = await runGraph(devices, component, graph, values, own);
+        const fatal = outcome.faults.find(isFatal);
+        if (fatal) stopper.abort(fatal);
+        return outcome;
+      } catch (error) {
+        stopper.abort(asStatus(error));
+        throw stopper.signal.reason;
+      }
+    });
+    errand.signal.addEventListener("abort", stop);
+    try {
+      return await allOrNone(runs, ({ outputs }) => releaseValues(outputs));
+    } finally {
+      errand.signal.removeEventListener("abort", stop);
+    }
+  }
+
+  /** A tensor is spoiled if any component is, so a failed step leaves every replica as it was. */
+  private join(graph: Graph, outcomes: readonly Outcome[]): Outcome {
+    const faults = new Map<StatusError, StatusError>();
+    const blame = (fault: StatusError, at: number) => {
+      const named = faults.get(fault) ?? fault.within(`on ${shortName(this.components[at].name)}`);
+      faults.set(fault, named);
+      return named;
+    };
+    const outputs = graph.outputs.map((_, output) => {
+      const values = outcomes.map(({ outputs }) => outputs[output]);
+      const spoiled = values.findIndex(({ contents }) => contents instanceof StatusError);
+      if (spoiled < 0) return { ...values[0], contents: this.pack(values as Computed[]) };
+      releaseValues(values);
+      return { ...values[0], contents: blame(values[spoiled].contents as StatusError, spoiled) };
+    });
+    // The components mostly fail alike, and one report is enough.
+    const failed = outcomes.findIndex((outcome) => outcome.faults.length > 0);
+    for (const fault of outcomes[failed]?.faults ?? []) blame(fault, failed);
+    return { outputs, faults: [...faults.values()] };
+  }
+}
+
+/** A name says all about its device, so one that has been forgotten is simply made again. */
+export class ParallelDevices implements Directory {
+  private readonly known = new LRUCache<string, ParallelDevice>({ max: 256 });
+
+  constructor(
+    private readonly devices: DeviceSet,
+    private readonly onEnd: (run: string) => void,
+  ) {}
+
+  resolve(name: string): Promise<Place> | undefined {
+    if (!isParallelName(name)) return undefined;
+    const finding = componentsOf(name).map(async (component) => this.devices.resolve(component));
+    return Promise.all(finding).then((components) => this.over(components));
+  }
+
+  get(name: string): Place | undefined {
+    const known = this.known.get(name);
+    if (known || !isParallelName(name)) return known;
+    const components = componentsOf(name).map((component) => this.devices.find(component));
+    if (!components.every((component) => component !== undefined)) return undefined;
+    const device = this.over(components);
+    return device.name === name ? device : undefined;
+  }
+
+  private over(components: readonly Place[]): ParallelDevice {
+    const made = new ParallelDevice(this.devices, components, this.onEnd);
+    const device = this.known.get(made.name) ?? made;
+    this.known.set(device.name, device);
+    return device;
+  }
+}

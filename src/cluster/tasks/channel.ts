@@ -1,0 +1,105 @@
+/**
+ * Calls between the tasks of a cluster. Every task runs the same code, so defining a call both
+ * answers it here and gives the function that makes it. A single server is a cluster of one.
+ */
+
+import { Packr } from "msgpackr";
+import type { WebSocket } from "ws";
+import { asStatus, type Reason, type StatusCode, StatusError } from "../../core/status.ts";
+import { ownTask } from "../../devices/backend.ts";
+
+export type Call<Request, Reply> = (task: number, request: Request) => Promise<Reply>;
+
+export type PlainError = readonly [code: StatusCode, message: string, reason?: Reason];
+
+export const toPlain = ({ code, message, reason }: StatusError): PlainError => [
+  code,
+  message,
+  reason,
+];
+
+export const fromPlain = (plain: PlainError): StatusError => new StatusError(...plain);
+
+type Message =
+  | { readonly id: number; readonly verb: string; readonly body: unknown }
+  | { readonly id: number; readonly verb?: never; readonly body?: unknown; error?: PlainError };
+
+interface Waiting {
+  readonly task: number;
+  resolve(reply: unknown): void;
+  reject(error: StatusError): void;
+}
+
+const packr = new Packr({ useRecords: false });
+
+export class Channel {
+  private readonly losing = new AbortController();
+  /** Aborted, with UNAVAILABLE, once any task has gone. */
+  readonly lost: AbortSignal = this.losing.signal;
+  private readonly handlers = new Map<string, (request: never, from: number) => unknown>();
+  private readonly sockets = new Map<number, WebSocket>();
+  private readonly waiting = new Map<number, Waiting>();
+  private callsMade = 0;
+
+  constructor(readonly size = 1) {}
+
+  get others(): number[] {
+    return Array.from({ length: this.size }, (_, task) => task).filter(
+      (task) => task !== ownTask(),
+    );
+  }
+
+  /** Calls from one task begin in the order in which it made them. */
+  define<Request, Reply>(
+    verb: string,
+    answer: (request: Request, from: number) => Reply | Promise<Reply>,
+  ): Call<Request, Reply> {
+    this.handlers.set(verb, answer);
+    return async (task, body) => {
+      if (task === ownTask()) return answer(body, task);
+      const socket = this.sockets.get(task);
+      if (!socket) throw gone(task);
+      const id = this.callsMade++;
+      socket.send(packr.pack({ id, verb, body }));
+      return new Promise((resolve, reject) => this.waiting.set(id, { task, resolve, reject }));
+    };
+  }
+
+  attach(task: number, socket: WebSocket): void {
+    this.sockets.set(task, socket);
+    socket.on("message", (bytes: Buffer) => void this.receive(task, socket, packr.unpack(bytes)));
+    // An error is followed by `close`.
+    socket.on("error", () => {});
+    socket.on("close", () => {
+      this.sockets.delete(task);
+      for (const [id, call] of this.waiting)
+        if (call.task === task && this.waiting.delete(id)) call.reject(gone(task));
+      this.losing.abort(gone(task));
+    });
+  }
+
+  private async receive(task: number, socket: WebSocket, message: Message): Promise<void> {
+    const { id, body } = message;
+    if (message.verb === undefined) {
+      const call = this.waiting.get(id);
+      this.waiting.delete(id);
+      return message.error ? call?.reject(fromPlain(message.error)) : call?.resolve(body);
+    }
+    try {
+      const reply = await this.handlers.get(message.verb)?.(body as never, task);
+      socket.send(packr.pack({ id, body: reply }));
+    } catch (error) {
+      socket.send(packr.pack({ id, error: toPlain(asStatus(error)) }));
+    }
+  }
+}
+
+function gone(task: number): StatusError {
+  const advice = "launch the cluster again, and resume from a checkpoint";
+  return new StatusError("UNAVAILABLE", `task ${task} is gone, which ends the job; ${advice}`);
+}
+
+/** For a call whose failure means that the job is ending anyway. */
+export function inBackground(call: Promise<unknown>): void {
+  call.catch(() => {});
+}

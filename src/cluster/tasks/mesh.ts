@@ -1,0 +1,100 @@
+/**
+ * Joins every two tasks by a WebSocket over TLS. The cipher takes a pre-shared key and no
+ * certificate, so a handshake proves to both ends that the other belongs to the job.
+ */
+
+import { once } from "node:events";
+import { createServer, type Server } from "node:https";
+import type { AddressInfo, Socket } from "node:net";
+import { isIPv6 } from "node:net";
+import { type ClientOptions, WebSocket, WebSocketServer } from "ws";
+import { StatusError } from "../../core/status.ts";
+import { ownTask } from "../../devices/backend.ts";
+import type { Channel } from "./channel.ts";
+
+export interface Address {
+  readonly host: string;
+  readonly port: number;
+}
+
+/** TLS 1.3 would fall back to a certificate if the other end had no key. */
+const tls = { ciphers: "PSK-AES128-GCM-SHA256", maxVersion: "TLSv1.2" } as const;
+/** Only tasks get this far, and a function's graph can be long. */
+const framing = { perMessageDeflate: false, maxPayload: 0 };
+const meetingSeconds = 60;
+
+/** The kernel's probes find a machine that has vanished, and wake no thread to do so. */
+function keep(socket: Socket): void {
+  socket.setKeepAlive(true, 5000).setNoDelay().unref();
+}
+
+export class Mesh {
+  private constructor(
+    private readonly channel: Channel,
+    private readonly key: Buffer,
+    private readonly server: Server,
+    private readonly called: Promise<void>,
+  ) {}
+
+  /** A task is called by those that come after it. */
+  static async listen(channel: Channel, key: Buffer, host: string): Promise<Mesh> {
+    const server = createServer({ ...tls, pskCallback: () => key });
+    const expected = new Set(channel.others.filter((task) => task > ownTask()));
+    const called = new Promise<void>((resolve) => {
+      if (expected.size === 0) resolve();
+      new WebSocketServer({ server, ...framing })
+        .on("error", () => {})
+        .on("connection", (socket, request) => {
+          const task = Number(request.url?.slice(1));
+          if (!expected.delete(task)) return socket.terminate();
+          keep(request.socket);
+          channel.attach(task, socket);
+          if (expected.size === 0) resolve();
+        });
+    });
+    await once(server.listen({ host, port: 0 }), "listening");
+    return new Mesh(channel, key, server, called);
+  }
+
+  get port(): number {
+    return (this.server.address() as AddressInfo).port;
+  }
+
+  /** Once all have met, nothing listens any more. */
+  async connect(addresses: readonly Address[]): Promise<void> {
+    const dials = addresses.slice(0, ownTask()).map((address, task) => this.dial(task, address));
+    const late = once(AbortSignal.timeout(meetingSeconds * 1000), "abort").then(() => {
+      throw new StatusError("DEADLINE_EXCEEDED", `the tasks did not meet in ${meetingSeconds} s`);
+    });
+    try {
+      await Promise.race([Promise.all([this.called, ...dials]), late]);
+    } finally {
+      this.server.close();
+    }
+  }
+
+  private async dial(task: number, { host, port }: Address): Promise<void> {
+    const options = {
+      ...tls,
+      ...framing,
+      pskCallback: () => ({ psk: this.key, identity: "task" }),
+      checkServerIdentity: () => undefined,
+      // Masks protect proxies from browsers, and a mask of zeros costs no pass over the bytes.
+      generateMask: () => {},
+    };
+    const address = `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+    const socket = new WebSocket(
+      `wss://${address}/${ownTask()}`,
+      options as object as ClientOptions,
+    );
+    socket.once("upgrade", (response) => keep(response.socket));
+    // A message may arrive with the handshake, before a promise could hand the socket over.
+    socket.once("open", () => this.channel.attach(task, socket));
+    await once(socket, "open").catch((error: Error) => {
+      throw new StatusError(
+        "UNAVAILABLE",
+        `cannot reach task ${task} at ${address}: ${error.message}`,
+      );
+    });
+  }
+}

@@ -1,0 +1,148 @@
+/** The tensors that this task keeps for other tasks' sessions, and how their bytes move. */
+
+import { LRUCache } from "lru-cache";
+import { byteSize, type KnownSpec } from "../../core/spec.ts";
+import { StatusError } from "../../core/status.ts";
+import { allOrNone } from "../../core/waiting.ts";
+import { ownTask } from "../../devices/backend.ts";
+import { type Computed, releaseValues, retained } from "../../runtime/delegate.ts";
+import type { Caller, Errand } from "../../runtime/errand.ts";
+import { Storage } from "../../runtime/memory-account.ts";
+import { contentsOn, stored, storedBytes } from "../../runtime/mirrors.ts";
+import type { Site } from "../../runtime/site.ts";
+import { type Call, type Channel, inBackground } from "./channel.ts";
+
+/** A tensor on some task's shelf. */
+export interface Ticket {
+  readonly task: number;
+  readonly id: number;
+}
+
+/** What a caller may use on this task. */
+export type Allowance = (caller: Caller) => Pick<Errand, "account" | "compiles">;
+
+interface Copy extends KnownSpec {
+  readonly caller: Caller;
+  readonly from: Ticket | Uint8Array;
+}
+
+/** Other calls share the socket, and wait behind at most this much. */
+const [chunkBytes, chunksInFlight] = [1 << 20, 4];
+
+export class Shelf {
+  readonly read: Call<{ id: number; offset: number; length: number }, Uint8Array>;
+  /** The task fetches the tensor for itself, straight from where it is, and gives its id. */
+  readonly copy: Call<Copy, number>;
+  private readonly free: Call<number[], void>;
+  private readonly kept = new Map<number, { value: Computed; errand: Errand }>();
+  private readonly freed = new Map<number, number[]>();
+  /** One that is forgotten loses only its session's tally; its tenant's and the server's stand. */
+  private readonly errands = new LRUCache<string, Errand>({ max: 16_384 });
+  private idsGiven = 0;
+
+  constructor(
+    channel: Channel,
+    private readonly host: Site,
+    private readonly allowance: Allowance,
+  ) {
+    this.read = channel.define("read", ({ id, offset, length }) =>
+      this.bytesOf(id, offset, length),
+    );
+    this.copy = channel.define("copy", async ({ caller, dtype, shape, from }) => {
+      const errand = this.errandOf(caller);
+      const contents =
+        from instanceof Uint8Array
+          ? storedBytes(from, errand)
+          : await this.fetch(from, { dtype, shape }, errand);
+      return this.put({ dtype, shape, contents }, errand);
+    });
+    this.free = channel.define("free", (ids) => {
+      for (const id of ids) this.drop(id);
+    });
+  }
+
+  errandOf(caller: Caller): Errand {
+    const { signal } = new AbortController();
+    const made = () => ({ caller, host: this.host, signal, ...this.allowance(caller) });
+    if (caller.session === undefined) return made();
+    const errand = this.errands.get(caller.session) ?? made();
+    this.errands.set(caller.session, errand);
+    return errand;
+  }
+
+  /** Takes over the reference. */
+  put(value: Computed, errand: Errand): number {
+    this.kept.set(this.idsGiven, { value, errand });
+    return this.idsGiven++;
+  }
+
+  /** Gives a new reference. */
+  get(id: number): Computed {
+    return retained(this.entry(id).value);
+  }
+
+  drop(id: number): void {
+    releaseValues([this.entry(id).value]);
+    this.kept.delete(id);
+  }
+
+  /** The frees of one turn go together, and before any call that a later turn makes. */
+  letGo({ task, id }: Ticket): void {
+    if (this.freed.size === 0) queueMicrotask(() => this.sendFrees());
+    const ids = this.freed.get(task) ?? [];
+    ids.push(id);
+    this.freed.set(task, ids);
+  }
+
+  /** Lets another task fetch a value of this one's, while `use` lasts. */
+  async lend<T>(value: Computed, errand: Errand, use: (ticket: Ticket) => Promise<T>): Promise<T> {
+    const id = this.put(retained(value), errand);
+    return use({ task: ownTask(), id }).finally(() => this.drop(id));
+  }
+
+  /** Gives a reference to a copy on the host. */
+  async fetch({ task, id }: Ticket, spec: KnownSpec, errand: Errand): Promise<Storage> {
+    const bytes = byteSize(spec);
+    const copy = Storage.allocate(this.host.device, errand.account, bytes);
+    let next = 0;
+    const stream = async () => {
+      for (let offset = next; offset < bytes; offset = next) {
+        next += chunkBytes;
+        errand.signal.throwIfAborted();
+        const length = Math.min(chunkBytes, bytes - offset);
+        copy.buffer.write(offset, await this.read(task, { id, offset, length }));
+      }
+    };
+    try {
+      await allOrNone(Array.from({ length: chunksInFlight }, stream));
+      return copy.retain();
+    } finally {
+      copy.release();
+    }
+  }
+
+  private async bytesOf(id: number, offset: number, length: number): Promise<Uint8Array> {
+    const [value, { errand }] = [this.get(id), this.entry(id)];
+    let storage: Storage | undefined;
+    try {
+      // A custom device gives its tensor whole, so the chunks come from a mirror.
+      if (!(value.contents instanceof Storage)) await contentsOn(this.host, value, errand);
+      storage = await stored(value, errand);
+      return Buffer.from(await storage.buffer.read(offset, length));
+    } finally {
+      storage?.release();
+      releaseValues([value]);
+    }
+  }
+
+  private entry(id: number): { value: Computed; errand: Errand } {
+    const entry = this.kept.get(id);
+    if (entry) return entry;
+    throw new StatusError("NOT_FOUND", `task ${ownTask()} has freed the tensor`);
+  }
+
+  private sendFrees(): void {
+    for (const [task, ids] of this.freed) inBackground(this.free(task, ids));
+    this.freed.clear();
+  }
+}

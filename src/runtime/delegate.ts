@@ -1,0 +1,68 @@
+/**
+ * Devices that run no plans here: custom, parallel and remote ones. Each is handed graphs of ops,
+ * and keeps their results in a form of its own.
+ */
+
+import type { Scalar } from "../core/scalar.ts";
+import type { PartialShape } from "../core/shape.ts";
+import type { KnownSpec } from "../core/spec.ts";
+import type { StatusError } from "../core/status.ts";
+import type { Graph } from "../ir/graph.ts";
+import type { Errand } from "./errand.ts";
+import { Payload, type Storage } from "./memory-account.ts";
+import type { Site } from "./site.ts";
+
+/** A buffer, what a delegate holds, or a lone element held as a plain value. */
+export type Data = Storage | Resident | Scalar;
+
+export interface Computed<Contents = Data> extends KnownSpec {
+  readonly contents: Contents;
+}
+
+/** A tensor's values, as a delegate holds them. */
+export abstract class Resident extends Payload {
+  /** The name of the device that made it. */
+  abstract readonly device: string;
+  /** For a parallel tensor. */
+  readonly components?: readonly (Computed & { readonly device: string })[];
+  /** Gives a reference to the values on the host. */
+  abstract copyOut(spec: KnownSpec, errand: Errand): Promise<Storage>;
+  /** Some of the bytes, with no copy of the whole. */
+  read?(offset: number, length: number): Promise<Uint8Array>;
+  /** The sizes that the device gives, if it is not bound to the tensor's shape. */
+  layout?(): Promise<PartialShape>;
+  /** In the device's own words, if it has any. */
+  summary?(): Promise<string | undefined>;
+}
+
+export interface Outcome {
+  /** The caller owns them. A spoiled one holds its error. */
+  readonly outputs: readonly Computed<Data | StatusError>[];
+  /** Those of all the ops, whether or not an output depends on them. */
+  readonly faults: readonly StatusError[];
+}
+
+export abstract class Delegate {
+  abstract readonly name: string;
+  abstract readonly kind: "custom" | "parallel" | "remote";
+  /** Whether `run` can take the payload as it is. */
+  abstract holds(payload: Payload): boolean;
+  /** Gives a reference to a copy that it holds. */
+  abstract copyIn(value: Computed, errand: Errand): Promise<Resident>;
+  /** The inputs are borrowed. Equal keys mean equal graphs, but for their nodes' origins. */
+  abstract run(graph: Graph, inputs: Computed[], errand: Errand, key: string): Promise<Outcome>;
+  /** For an op with an input on this device: whether it must run here, or must not. */
+  pins?(op: string, scope: string | undefined): boolean | undefined;
+}
+
+/** Where an op can run. */
+export type Place = Site | Delegate;
+
+export function retained<T extends Computed<unknown>>(value: T): Computed<T["contents"]> {
+  const { dtype, shape, contents } = value;
+  return { dtype, shape, contents: contents instanceof Payload ? contents.retain() : contents };
+}
+
+export function releaseValues(values: Iterable<Computed<unknown>>): void {
+  for (const { contents } of values) if (contents instanceof Payload) contents.release();
+}

@@ -1,0 +1,40 @@
+/** On whose behalf work runs, wherever it is sent. */
+
+import type { CompileQuota } from "./compile-quota.ts";
+import type { MemoryAccount } from "./memory-account.ts";
+import type { Profile } from "./profile.ts";
+import type { Site } from "./site.ts";
+
+export const copyPolicies = ["silent", "warn", "refuse"] as const;
+export const fallbackPolicies = ["cpu", "refuse"] as const;
+
+export interface Policies {
+  /** For an input that is on another device than its op. */
+  readonly copies?: (typeof copyPolicies)[number];
+  /** For an op or a dtype that its device lacks. */
+  readonly fallback?: (typeof fallbackPolicies)[number];
+}
+
+/** Plain data, since it travels to other tasks. */
+export interface Caller extends Policies {
+  readonly tenant: string;
+  /** Names the session throughout the cluster, and is no secret. A lone request has none. */
+  readonly session?: string;
+}
+
+/** The place of one component in one run of a parallel device. */
+export interface Seat {
+  readonly run: string;
+  readonly rank: number;
+  readonly size: number;
+}
+
+export interface Errand {
+  readonly caller: Caller;
+  readonly seat?: Seat;
+  readonly host: Site;
+  readonly account: MemoryAccount;
+  readonly compiles: CompileQuota;
+  readonly signal: AbortSignal;
+  readonly profile?: Profile;
+}

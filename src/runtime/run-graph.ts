@@ -1,0 +1,83 @@
+/** Work that runs wholly on one device, in a queue of its own, so that several can run at once. */
+
+import { releaseAll } from "../core/counted.ts";
+import { isKnown } from "../core/shape.ts";
+import type { Graph, Signature } from "../ir/graph.ts";
+import { runIn, type Tensor } from "../ops/context.ts";
+import { type Computed, type Outcome, type Place, releaseValues, retained } from "./delegate.ts";
+import type { DeviceSet } from "./device-set.ts";
+import { EagerContext } from "./eager-context.ts";
+import type { Errand } from "./errand.ts";
+import { Placer } from "./placer.ts";
+
+/** Adds what it makes to `held`, and gives the results, which it does not own. */
+type Work = (context: EagerContext, held: Tensor[]) => Promise<readonly Tensor[]>;
+
+async function runOn(
+  devices: DeviceSet,
+  place: Place,
+  inputs: readonly Computed[],
+  errand: Errand,
+  work: Work,
+): Promise<Outcome> {
+  const placer = new Placer(devices, errand.caller, place);
+  const context = new EagerContext(devices.host.plans, { ...errand, placer });
+  const held: Tensor[] = inputs.map((input) => context.alias(input, place.name));
+  let results: Tensor[];
+  try {
+    results = (await work(context, held)).map((result) => result.retain());
+  } finally {
+    releaseAll(held);
+    await context.flush();
+  }
+  const outputs = results.map((result) => retained(result as Tensor & Computed));
+  releaseAll(results);
+  return { outputs, faults: context.faults.takeAll() };
+}
+
+/** Otherwise its sizes differ between the components of a parallel device, or depend on values. */
+const isSettled = ({ inputs, outputs }: Signature): boolean =>
+  inputs.every(({ shape }) => isKnown(shape)) && outputs.every(({ shape }) => isKnown(shape));
+
+export function runGraph(
+  devices: DeviceSet,
+  place: Place,
+  graph: Graph,
+  inputs: readonly Computed[],
+  errand: Errand,
+): Promise<Outcome> {
+  return runOn(devices, place, inputs, errand, async (context, edges) => {
+    for (const { signature, inputs: taken, origin } of graph.nodes) {
+      const { op, attrs, defaultFloat } = signature;
+      const operands = taken.map((edge) => edges[edge]);
+      context.defaultFloat = defaultFloat;
+      const outputs = isSettled(signature)
+        ? context.execute(signature, operands, origin)
+        : await context.interpreter().run(op, attrs, operands, origin);
+      edges.push(...outputs);
+    }
+    return graph.outputs.map((edge) => edges[edge]);
+  });
+}
+
+/** The results, which the caller owns, or else the first fault. */
+export function resultsOf({ outputs, faults: [fault] }: Outcome): Computed[] {
+  if (!fault) return outputs as Computed[];
+  releaseValues(outputs);
+  throw fault;
+}
+
+/** Runs op functions on the host. */
+export async function compute(
+  devices: DeviceSet,
+  inputs: readonly Computed[],
+  errand: Errand,
+  body: (inputs: Tensor[]) => Tensor[],
+): Promise<Computed[]> {
+  const work: Work = async (context, held) => {
+    const results = runIn(context, undefined, () => body([...held]));
+    held.push(...results);
+    return results;
+  };
+  return resultsOf(await runOn(devices, devices.host, inputs, errand, work));
+}
