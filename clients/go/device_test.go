@@ -37,3 +37,14 @@ func TestDevices(t *testing.T) {
 		t.Errorf("a missing device gave %v", err)
 	}
 }
+
+func TestParallelDevice(t *testing.T) {
+	s := must(tw.Connect(ctx, tw.Config{URL: serverURL(t)}))
+	defer s.Close()
+	both := s.OnDevice("parallel(CPU:0, CPU:1)")
+	x := tw.FromSlice(both, []float32{1, 2})
+	total := must(both.Op(ctx, "all_reduce", []tw.Operand{x}, tw.WithSize(2)))
+	if got := must(tw.Read[float32](ctx, total[0])); !slices.Equal(got, []float32{2, 4}) {
+		t.Errorf("the sum is %v", got)
+	}
+}

@@ -30,6 +30,8 @@ var (
 	ErrResourceExhausted  error = &Error{Code: "RESOURCE_EXHAUSTED"}
 	ErrUnimplemented      error = &Error{Code: "UNIMPLEMENTED"}
 	ErrCancelled          error = &Error{Code: "CANCELLED"}
+	ErrAborted            error = &Error{Code: "ABORTED"}
+	ErrDeadlineExceeded   error = &Error{Code: "DEADLINE_EXCEEDED"}
 	ErrUnavailable        error = &Error{Code: "UNAVAILABLE"}
 	ErrDataLoss           error = &Error{Code: "DATA_LOSS"}
 	ErrInternal           error = &Error{Code: "INTERNAL"}

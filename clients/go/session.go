@@ -93,10 +93,12 @@ func Connect(ctx context.Context, config Config) (*Session, error) {
 		Session string  `msgpack:"session"`
 		Lease   float64 `msgpack:"lease"`
 		Slots   int     `msgpack:"prepared_slots"`
+		Tasks   int     `msgpack:"tasks"`
 	}
 	if err := decode(reply, &opened); err != nil {
 		return nil, err
 	}
+	transport.isTask = opened.Tasks > 1
 	channel := newChannel(transport, "/v1/sessions/"+url.PathEscape(opened.Session), opened.Slots)
 	go channel.keepAlive(time.Duration(opened.Lease * float64(time.Second)))
 	return &Session{&Scope{channel: channel}}, nil

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"syscall"
 	"time"
 	"unicode"
 
@@ -37,6 +38,8 @@ type transport struct {
 	base     *url.URL
 	token    string
 	retryFor time.Duration
+	// isTask says that the server is one of a cluster.
+	isTask bool
 }
 
 type request struct {
@@ -59,7 +62,7 @@ func newTransport(address, token string, client *http.Client, retryFor time.Dura
 	if strings.ContainsFunc(token, unicode.IsControl) {
 		return nil, errorf(ErrInvalidArgument, "the token must be one line of printable text")
 	}
-	return &transport{client, base, token, retryFor}, nil
+	return &transport{client: client, base: base, token: token, retryFor: retryFor}, nil
 }
 
 // repeat sends a request that is safe to send twice, until the server answers or seems gone.
@@ -78,6 +81,10 @@ func (t *transport) repeat(ctx context.Context, r request) ([]byte, error) {
 		}
 		var network *net.OpError
 		neverConnected := errors.As(err, &network) && network.Op == "dial"
+		// When one task dies, mpiexec kills the rest, and nobody is left to say so.
+		if t.isTask && errors.Is(err, syscall.ECONNREFUSED) {
+			patience = min(patience, retryBrieflyFor)
+		}
 		if failingSince.IsZero() || (time.Since(start) > longWait && !neverConnected) {
 			pause, failingSince = 0, time.Now()
 		}

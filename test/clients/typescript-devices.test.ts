@@ -40,3 +40,13 @@ test("a session can warn of copies", async (t) => {
   await tw.add(tw.asarray([1]), tw.toDevice(tw.asarray([2]), "CPU:1")).data();
   assert.match(warn.mock.calls[0].arguments[0], /add: runs on CPU:1, but input 0 is on CPU:0/);
 });
+
+test("a parallel device and its collectives are raw ops", async (t) => {
+  await open(t);
+  const parallel = `parallel(${first},${second})`;
+  const x = tw.device(parallel, () => tw.add(tw.raw.groupRank(2), 1));
+  const [total] = await tw.raw.allReduce([x], 2);
+  const parts = await tw.raw.unpack(tw.multiply(total, x), parallel);
+  assert.deepEqual(await Promise.all(parts.map((part) => part.item())), [3n, 6n]);
+  assert.deepEqual(await devicesOf(...parts), [first, second]);
+});

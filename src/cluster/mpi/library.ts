@@ -55,6 +55,8 @@ function load(names: readonly string[]): LibraryHandle {
   // UCX, which MPICH may be built on, would take SIGHUP and the signals that V8 relies on.
   process.env.UCX_ERROR_SIGNALS ??= "";
   process.env.UCX_DEBUG_SIGNO ??= "0";
+  // With UCX 1.13's hooks on `mmap` and `brk`, V8 crashes in about one launch of 30.
+  process.env.UCX_MEM_EVENTS ??= "no";
   // The default of 128K is far below what C code expects.
   koffi.config({ async_stack_size: 4 << 20 });
   for (const name of names) {

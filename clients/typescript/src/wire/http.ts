@@ -52,6 +52,7 @@ export class HttpLink implements Link {
   roundTrips = 0;
   preparedSlots = 0;
   private path = "";
+  private isTask = false;
   private renewing?: ReturnType<typeof setInterval>;
   private readonly url: string;
   // Private to the language, so that printing a session does not show the token.
@@ -72,7 +73,7 @@ export class HttpLink implements Link {
     // The key makes a second attempt give the session of the first.
     const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
     const body = encoder.encode({ protocols, key, ...settings });
-    type Opened = { session: string; prepared_slots: number; lease: number };
+    type Opened = { session: string; prepared_slots: number; lease: number; tasks: number };
     const opened = await this.request<Opened>("POST", "/v1/sessions", {
       body,
       signal,
@@ -80,6 +81,7 @@ export class HttpLink implements Link {
     });
     this.path = `/v1/sessions/${opened.session}`;
     this.preparedSlots = opened.prepared_slots;
+    this.isTask = opened.tasks > 1;
     const interval = Math.max((1000 * opened.lease) / renewalsPerLease, 50);
     this.renewing = setInterval(() => this.renew(), interval);
     // On Node, an idle session must not keep the program running.
@@ -136,7 +138,6 @@ export class HttpLink implements Link {
     counts = true,
   ): Promise<T> {
     const { signal, brief } = options;
-    const patienceMs = 1000 * Math.min(this.retryFor, brief ? retryBrieflyFor : Infinity);
     let [pauseMs, failingSince] = [0, Number.NaN];
     for (;;) {
       const start = performance.now();
@@ -152,7 +153,10 @@ export class HttpLink implements Link {
           [pauseMs, failingSince] = [0, now];
         // The server's `Retry-After` is always as long as the longest pause.
         if (isRefusal) pauseMs = longestPauseMs;
-        if (now - failingSince + pauseMs > patienceMs)
+        // When one task dies, mpiexec kills the rest, and nobody is left to say so.
+        const hasEnded = this.isTask && Object((thrown as Error).cause).code === "ECONNREFUSED";
+        const patience = Math.min(this.retryFor, brief || hasEnded ? retryBrieflyFor : Infinity);
+        if (now - failingSince + pauseMs > 1000 * patience)
           throw isRefusal ? thrown : this.unreachable(thrown as Error);
         await pause(pauseMs, signal);
         pauseMs = Math.min(Math.max(2 * pauseMs, firstPauseMs), longestPauseMs);

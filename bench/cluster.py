@@ -1,0 +1,148 @@
+"""Times a cluster of two tasks: data-parallel training beside one task, and MPI beside mpi4py."""
+
+import argparse
+import contextlib
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tensorwire as tw
+from tensorwire.distribute import ParallelDevice
+
+SERVER = Path(__file__).parents[1] / "dist" / "cli" / "main.js"
+BATCH, LENGTH, HEADS, WIDTH, WORDS = 8, 128, 4, 256, 1000
+BLOCK = [*[(WIDTH, WIDTH)] * 4, (WIDTH, 4 * WIDTH), (4 * WIDTH, WIDTH)]
+SHAPES = [(WORDS, WIDTH), *BLOCK, *BLOCK, (WIDTH, WORDS)]
+SIZES = {"4 bytes": 1, "8M": 2 << 20, "64M": 16 << 20}
+
+
+def median_seconds(action: Callable[[], object], count: int) -> float:
+    times = []
+    for _ in range(3 + count):
+        start = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[3:])
+
+
+@contextlib.contextmanager
+def cluster(tasks: int) -> Iterator[str]:
+    flags = ["--port", "0", "--threads", "1", "--log-level", "warn", "--exit-with-stdin"]
+    command = ["mpiexec", "-n", str(tasks), str(SERVER), "serve", "--cluster", "mpi", *flags]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as job:
+        assert job.stdout
+        try:
+            yield min(job.stdout.readline() for _ in range(tasks)).split()[-1]
+        finally:
+            job.terminate()
+
+
+def loss_of(weights: list[tw.Variable], tokens: tw.Tensor, labels: tw.Tensor) -> tw.Tensor:
+    """A causal language model of two layers."""
+    future = tw.triu(tw.full((LENGTH, LENGTH), -1e9), k=1)
+
+    def by_head(x: tw.Tensor) -> tw.Tensor:
+        return tw.permute_dims(tw.reshape(x, (BATCH, LENGTH, HEADS, -1)), (0, 2, 1, 3))
+
+    x = tw.take(weights[0], tokens, axis=0)
+    for *attention, out, up, down in weights[1:7], weights[7:13]:
+        normed = tw.nn.layer_norm(x)
+        queries, keys, values = (by_head(normed @ matrix) for matrix in attention)
+        mixed = tw.nn.softmax(queries @ keys.mT * (WIDTH / HEADS) ** -0.5 + future) @ values
+        x = x + tw.reshape(tw.permute_dims(mixed, (0, 2, 1, 3)), (-1, WIDTH)) @ out
+        x = x + tw.nn.gelu(tw.nn.layer_norm(x) @ up) @ down
+    return tw.mean(tw.nn.sparse_softmax_cross_entropy(tw.nn.layer_norm(x) @ weights[-1], labels))
+
+
+def training(replicas: ParallelDevice | None) -> Callable[[], float]:
+    """Each step uploads a new batch, and reads its loss."""
+    random = np.random.default_rng(0)
+    place: Any = replicas.replicate if replicas else tw.asarray
+    share: Any = replicas.shard if replicas else tw.asarray
+    drawn = (random.normal(0, shape[0] ** -0.5, shape).astype("float32") for shape in SHAPES)
+    weights = [tw.Variable(place(values)) for values in drawn]
+
+    @tw.function
+    def step(tokens: tw.Tensor, labels: tw.Tensor) -> tw.Tensor:
+        results: tuple[tw.Tensor, list[tw.Tensor]]
+        results = tw.value_and_grad(loss_of)(weights, tokens, labels)
+        loss, gradients = replicas.all_reduce(results, "mean") if replicas else results
+        for variable, gradient in zip(weights, gradients, strict=True):
+            variable.assign_sub(0.02 * gradient)
+        return loss
+
+    count = BATCH * LENGTH * (replicas.size if replicas else 1)
+    return lambda: float(step(*map(share, random.integers(0, WORDS, (2, count)))))
+
+
+def reducing(replicas: ParallelDevice, count: int) -> Callable[[], None]:
+    x = replicas.pack([np.full(count, rank + 1, "float32") for rank in range(replicas.size)])
+    session = tw.default_session()
+    assert float(tw.min(replicas.all_reduce(x))) == 3
+
+    def reduce() -> None:
+        total = replicas.all_reduce(x)
+        session.sync()
+        del total
+
+    return reduce
+
+
+def time_mpi4py(count: int) -> None:
+    """Runs under mpiexec. Both buffers are made beforehand."""
+    from mpi4py import MPI
+
+    world = MPI.COMM_WORLD
+    given, total = np.full(count, world.rank + 1, "float32"), np.zeros(count, "float32")
+    seconds = median_seconds(lambda: world.Allreduce(given, total), 15)
+    assert total.min() == 3
+    if world.rank == 0:
+        print(seconds)
+
+
+def report(name: str, pairs: list[tuple[float, float]], scale: int = 1) -> None:
+    first, second = (1e3 * statistics.median(times) for times in zip(*pairs, strict=True))
+    ratios = [scale * a / b for a, b in pairs]
+    ratio = f"{statistics.median(ratios):.2f} x ({min(ratios):.2f} to {max(ratios):.2f})"
+    print(f"{name}: {first:.3g} and {second:.3g} ms, {ratio}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--mpi4py", type=int, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.mpi4py:
+        return time_mpi4py(options.mpi4py)
+
+    def step_seconds(url: str, shared: bool) -> float:
+        with tw.connect(url):
+            step = training(ParallelDevice() if shared else None)
+            # A profile waits for the fused kernels of this task, and the other's come as soon.
+            with tw.profile():
+                step()
+            return median_seconds(step, 12)
+
+    with cluster(1) as alone, cluster(2) as pair:
+        rounds = range(options.rounds)
+        steps = [(step_seconds(alone, False), step_seconds(pair, True)) for _ in rounds]
+        report("a step on one task and on two, and their samples a second", steps, 2)
+        for name, count in SIZES.items():
+            command = ["mpiexec", "-n", "2", sys.executable, __file__, "--mpi4py", str(count)]
+            with tw.connect(pair):
+                reduce = reducing(ParallelDevice(), count)
+                times = [
+                    (median_seconds(reduce, 15), float(subprocess.check_output(command)))
+                    for _ in rounds
+                ]
+            report(f"an all-reduce of {name}, here and in mpi4py", times)
+
+
+if __name__ == "__main__":
+    main()
