@@ -5,6 +5,7 @@ import contextlib
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -106,6 +107,15 @@ def time_mpi4py(count: int) -> None:
         print(seconds)
 
 
+def mpi4py_seconds(count: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        # The wheel of mpi4py does not know Debian's name for MPICH.
+        for library in Path("/usr/lib").glob("*/libmpich.so.12"):
+            Path(folder, "libmpi.so.12").symlink_to(library)
+        launch = ["mpiexec", "-n", "2", "-env", "LD_LIBRARY_PATH", folder, sys.executable]
+        return float(subprocess.check_output([*launch, __file__, "--mpi4py", str(count)]))
+
+
 def report(name: str, pairs: list[tuple[float, float]], scale: int = 1) -> None:
     first, second = (1e3 * statistics.median(times) for times in zip(*pairs, strict=True))
     ratios = [scale * a / b for a, b in pairs]
@@ -134,13 +144,9 @@ def main() -> None:
         steps = [(step_seconds(alone, False), step_seconds(pair, True)) for _ in rounds]
         report("a step on one task and on two, and their samples a second", steps, 2)
         for name, count in SIZES.items():
-            command = ["mpiexec", "-n", "2", sys.executable, __file__, "--mpi4py", str(count)]
             with tw.connect(pair):
                 reduce = reducing(ParallelDevice(), count)
-                times = [
-                    (median_seconds(reduce, 15), float(subprocess.check_output(command)))
-                    for _ in rounds
-                ]
+                times = [(median_seconds(reduce, 15), mpi4py_seconds(count)) for _ in rounds]
             report(f"an all-reduce of {name}, here and in mpi4py", times)
 
 

@@ -1,6 +1,5 @@
 /** Gives a server parallel devices and collectives and, in a cluster, the other tasks' devices. */
 
-import { setMaxListeners } from "node:events";
 import type { DeviceSet } from "../runtime/device-set.ts";
 import { Collectives, collectiveOps } from "./collectives/member.ts";
 import "./collectives/ops.ts";
@@ -16,8 +15,6 @@ export function distribute(
   cluster?: { job: Job; allowance: Allowance },
 ): Collectives {
   const channel = cluster?.job.channel ?? new Channel();
-  // Each waiting member listens.
-  setMaxListeners(0, channel.lost);
   const collectives = new Collectives(devices, channel, cluster?.job.world);
   devices.directories.push(new ParallelDevices(devices, (run) => collectives.release(run)));
   if (cluster) devices.directories.push(new RemoteDevices(channel, devices, cluster.allowance));

@@ -1,6 +1,13 @@
 /** Waiting for work that holds references, and so must not be lost track of. */
 
-import { addAbortListener } from "node:events";
+import { addAbortListener, setMaxListeners } from "node:events";
+
+/** Any number of waits can listen to its signal, where Node would warn of a leak past ten. */
+export function sharedAborter(): AbortController {
+  const aborter = new AbortController();
+  setMaxListeners(0, aborter.signal);
+  return aborter;
+}
 
 /** Stops waiting, though the work goes on. `late` is given a result that came too late. */
 export async function unlessAborted<T>(

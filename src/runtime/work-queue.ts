@@ -5,6 +5,7 @@
 
 import { releaseAll } from "../core/counted.ts";
 import type { StatusError } from "../core/status.ts";
+import { sharedAborter } from "../core/waiting.ts";
 import { Breath } from "./breath.ts";
 import { opsBeforeCutting, stableCut } from "./cuts.ts";
 import type { FaultLog } from "./fault-log.ts";
@@ -45,7 +46,7 @@ class Step {
 
 export class WorkQueue {
   private open = new Step();
-  private aborter = new AbortController();
+  private aborter = sharedAborter();
   private closed = false;
   private stepsInFlight = 0;
   /** Ends when all that has been flushed has run. */
@@ -114,7 +115,7 @@ export class WorkQueue {
     const stopped = this.flush();
     if (this.closed) return stopped;
     this.aborter.abort(reason);
-    this.aborter = new AbortController();
+    this.aborter = sharedAborter();
     return stopped;
   }
 

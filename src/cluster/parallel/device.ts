@@ -3,7 +3,7 @@
 import { setImmediate } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
 import { asStatus, StatusError } from "../../core/status.ts";
-import { allOrNone } from "../../core/waiting.ts";
+import { allOrNone, sharedAborter } from "../../core/waiting.ts";
 import { ownTask, shortName } from "../../devices/backend.ts";
 import type { Graph } from "../../ir/graph.ts";
 import { performedIn } from "../../ops/dynamic.ts";
@@ -85,7 +85,7 @@ export class ParallelDevice extends Delegate {
     first: Seat,
   ): Promise<Outcome[]> {
     const { devices, components } = this;
-    const stopper = new AbortController();
+    const stopper = sharedAborter();
     const stop = () => stopper.abort(errand.signal.reason);
     const hasRemote = components.some(({ kind }) => kind === "remote");
     let rank = first.rank;

@@ -6,6 +6,7 @@
 import { Packr } from "msgpackr";
 import type { WebSocket } from "ws";
 import { asStatus, type Reason, type StatusCode, StatusError } from "../../core/status.ts";
+import { sharedAborter } from "../../core/waiting.ts";
 import { ownTask } from "../../devices/backend.ts";
 
 export type Call<Request, Reply> = (task: number, request: Request) => Promise<Reply>;
@@ -33,7 +34,7 @@ interface Waiting {
 const packr = new Packr({ useRecords: false });
 
 export class Channel {
-  private readonly losing = new AbortController();
+  private readonly losing = sharedAborter();
   /** Aborted, with UNAVAILABLE, once any task has gone. */
   readonly lost: AbortSignal = this.losing.signal;
   private readonly handlers = new Map<string, (request: never, from: number) => unknown>();

@@ -5,6 +5,7 @@ import { LRUCache } from "lru-cache";
 import { HostTensor } from "../../core/host-tensor.ts";
 import type { Shape } from "../../core/shape.ts";
 import { StatusError } from "../../core/status.ts";
+import { sharedAborter } from "../../core/waiting.ts";
 import { ownTask } from "../../devices/backend.ts";
 import { Graph } from "../../ir/graph.ts";
 import { weightOf } from "../../ops/signature.ts";
@@ -100,7 +101,7 @@ export class RemoteRuns {
     const held = request.inputs.map((input) =>
       typeof input === "number" ? shelf.get(input) : null,
     );
-    const aborter = new AbortController();
+    const aborter = sharedAborter();
     running.set(request.run, aborter);
     try {
       graph ??= await readGraphs(request.graphs ?? [], () => {});

@@ -3,7 +3,7 @@
 import { LRUCache } from "lru-cache";
 import { byteSize, type KnownSpec } from "../../core/spec.ts";
 import { StatusError } from "../../core/status.ts";
-import { allOrNone } from "../../core/waiting.ts";
+import { allOrNone, sharedAborter } from "../../core/waiting.ts";
 import { ownTask } from "../../devices/backend.ts";
 import { type Computed, releaseValues, retained } from "../../runtime/delegate.ts";
 import type { Caller, Errand } from "../../runtime/errand.ts";
@@ -62,7 +62,7 @@ export class Shelf {
   }
 
   errandOf(caller: Caller): Errand {
-    const { signal } = new AbortController();
+    const { signal } = sharedAborter();
     const made = () => ({ caller, host: this.host, signal, ...this.allowance(caller) });
     if (caller.session === undefined) return made();
     const errand = this.errands.get(caller.session) ?? made();

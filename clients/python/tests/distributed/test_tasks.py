@@ -34,6 +34,7 @@ def server(tmp_path_factory):
     with running_cluster(3, *flags) as cluster:
         yield cluster
         require_no_tensors(cluster.urls)
+        assert "(node:" not in cluster.logs()
 
 
 def cpu(task):
@@ -50,6 +51,15 @@ def test_every_task_lists_every_device(server):
         tw.ones(1, device=cpu(3))
     with pytest.raises(tw.NotFoundError, match="no device 'CPU:1'"):
         tw.ones(1, device="/task:1/CPU:1")
+
+
+def test_many_inputs_move_at_once(server):
+    with tw.connect(server.url):
+        parts = [tw.asarray(M * i, device=cpu(i % 2)) for i in range(40)]
+        for task in 0, 2:
+            with tw.device(cpu(task)):
+                total = tw.function(sum)(parts)
+            np.testing.assert_array_equal(total, 780 * M)
 
 
 @pytest.mark.parametrize("task", [0, 1])
