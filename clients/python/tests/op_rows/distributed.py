@@ -3,25 +3,23 @@
 import numpy as np
 
 import tensorwire as tw
+from tensorwire._devices import scope
 
 from . import COMPLEX, INTEGERS, Sample, row, values
 
 MEMBERS = 3
 
 
-def replicas():
-    return tw.distribute.ParallelDevice([tw.default_session().default_device] * MEMBERS)
-
-
 def on_rows(collective):
+    """The components are on the device of the caller's scope."""
+
     def call(x, **options):
-        device = replicas()
-        result = collective(
-            device,
-            device.pack([tw.squeeze(tw.take(x, [at], axis=0), 0) for at in range(MEMBERS)]),
-            **options,
-        )
-        return tw.stack(device.unpack(result))
+        component = scope.get() or tw.default_session().default_device
+        device = tw.distribute.ParallelDevice([component] * MEMBERS)
+        rows = [tw.squeeze(tw.take(x, [at], axis=0), 0) for at in range(MEMBERS)]
+        with tw.device(None):
+            results = device.unpack(collective(device, device.pack(rows), **options))
+        return tw.stack(results)
 
     return call
 
