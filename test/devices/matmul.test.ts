@@ -6,7 +6,7 @@ import { runIn } from "../../src/ops/context.ts";
 import { add, less, matmul, matrixTranspose, multiply, tanh } from "../../src/ops/index.ts";
 import { eager, run, seeded, targets, tensor, valuesOf } from "../support.ts";
 
-const sizes = [1, 1, 2, 4, 3, 5, 6, 7, 15, 16, 17, 31, 48, 49, 65, 130];
+const sizes = [1, 1, 2, 4, 3, 5, 6, 7, 15, 16, 17, 24, 31, 41, 48, 49, 65, 83, 130];
 const tall = [1100, 3, 20];
 const deep = [13, 777, 19];
 const wide = [9, 260, 1100];

@@ -13,7 +13,7 @@ import { cacheLine } from "../step.ts";
 import { Epilogue } from "./epilogue.ts";
 import { leftTiles, type Rows } from "./left.ts";
 import { Panels } from "./panels.ts";
-import { matmulLayout, registerRows, type Shape, scratchAt, stripRows } from "./shape.ts";
+import { matmulLayout, type Shape, scratchAt, stripRows } from "./shape.ts";
 
 /** Where one call of the micro-kernel puts its sums. */
 interface Target {
@@ -44,6 +44,7 @@ class MatmulCode {
 
   write(): void {
     const { code, shape, panels, width } = this;
+    const { registerRows } = shape;
     const extraDTypes = shape.epilogue?.accesses.map(({ dtype }) => dtype) ?? [];
     const layout = matmulLayout(extraDTypes.length);
     const args = layout.values(code);
@@ -57,7 +58,8 @@ class MatmulCode {
       const rows = m.sub(firstRow).min(tileRows);
       const columns = n.sub(firstColumn).min(tileColumns);
       const panelCount = columns.add(width - 1).div(width);
-      const blockAt = leftTiles[shape.left]({ code, args, a: a.plus(aOffset), firstRow, rows });
+      const tile = { code, args, a: a.plus(aOffset), firstRow, rows, registerRows };
+      const blockAt = leftTiles[shape.left](tile);
       code.for(0, k, blockDepth, (level) => {
         const depth = k.sub(level).min(blockDepth);
         const isLast = level.add(depth).ge(k);
@@ -101,7 +103,7 @@ class MatmulCode {
   private prefetchResults({ c, stride, epilogue, isLast, accumulate }: Target): void {
     const { code, width, shape } = this;
     const eachLine = (fetch: (row: number, column: number) => void) => () => {
-      for (const row of allAxes(registerRows)) {
+      for (const row of allAxes(shape.registerRows)) {
         for (let column = width - 1; column >= 0; column -= cacheLine / bytesOf(shape.dtype))
           fetch(row, column);
       }
@@ -137,7 +139,7 @@ class MatmulCode {
 
   private writeBack(sums: Expr[][], target: Target): void {
     const { code, width, spill } = this;
-    const { lanes } = this.shape;
+    const { lanes, registerRows } = this.shape;
     const { c, stride, rows, columns, accumulate, epilogue, isLast } = target;
     const storeAll = (to: Pointer, toStride: Expr, add: boolean) => {
       for (const [row, vectors] of sums.entries()) {

@@ -4,7 +4,7 @@ import type { Expr, LoopBuilder, Pointer } from "../../../../compiler/loop/build
 import { bytesOf } from "../../../../core/dtype.ts";
 import { allAxes } from "../../../../core/shape.ts";
 import { cacheLine } from "../step.ts";
-import { deepestBlock, registerRows, type Shape, scratchAt, stripRows } from "./shape.ts";
+import { deepestBlock, type Shape, scratchAt, stripRows } from "./shape.ts";
 
 /** `registerRows` rows at one block of depth. Those past the end repeat others, and are dropped. */
 export interface Rows {
@@ -26,16 +26,17 @@ interface Left {
   readonly a: Pointer;
   readonly firstRow: Expr;
   readonly rows: Expr;
+  readonly registerRows: number;
 }
 
-const clamped = (top: Expr, count: Expr): Expr[] =>
+const clamped = (top: Expr, count: Expr, registerRows: number): Expr[] =>
   allAxes(registerRows).map((row) => top.add(count.sub(1).min(row)));
 
-function inRows({ code, args: { rowStride0: stride }, a, firstRow }: Left): Tile {
+function inRows({ code, args: { rowStride0: stride }, a, firstRow, registerRows }: Left): Tile {
   return (level, depth) => (stripTop) => {
     const start = a.plus(firstRow.add(stripTop).mul(stride).add(level));
     return (top, count) => ({
-      starts: clamped(top, count).map((row) => start.plus(row.mul(stride))),
+      starts: clamped(top, count, registerRows).map((row) => start.plus(row.mul(stride))),
       offsetOf: (at) => at,
       prefetch(part, parts) {
         const share = depth.div(parts).add(1);
@@ -55,7 +56,7 @@ function inRows({ code, args: { rowStride0: stride }, a, firstRow }: Left): Tile
 }
 
 /** Lays a strip out as `[group][depth][registerRows]`. Each store's spare lanes are overwritten. */
-function packed({ code, args, a, firstRow }: Left): Tile {
+function packed({ code, args, a, firstRow, registerRows }: Left): Tile {
   const { m, rowStride0: stride, depthStride0: step } = args;
   const strip = code.scratch(scratchAt.left, a.dtype);
   return (firstLevel, depth) => (stripTop, height) => {
@@ -115,14 +116,14 @@ function tabulate(
 
 /** Nothing is copied: two small tables say where each row and each level lies. */
 function inWindows(left: Left): Tile {
-  const { code, a, firstRow, rows } = left;
+  const { code, a, firstRow, rows, registerRows } = left;
   const levels = code.scratch(scratchAt.left, "int64");
   const starts = levels.plus(deepestBlock);
   tabulate(left, "row", starts, firstRow, rows);
   return (level, depth) => {
     tabulate(left, "depth", levels, level, depth);
     return (stripTop) => (top, count) => ({
-      starts: clamped(stripTop.add(top), count).map((row) =>
+      starts: clamped(stripTop.add(top), count, registerRows).map((row) =>
         a.plus(starts.load(row), { pinned: true }),
       ),
       offsetOf: (at) => levels.load(at),

@@ -4,7 +4,7 @@ import type { Expr, LoopBuilder, Pointer } from "../../../../compiler/loop/build
 import { bytesOf } from "../../../../core/dtype.ts";
 import { allAxes } from "../../../../core/shape.ts";
 import { cacheLine } from "../step.ts";
-import { type Matrix, registerRows, type Shape, scratchAt } from "./shape.ts";
+import { type Matrix, type Shape, scratchAt } from "./shape.ts";
 
 /** More would stall the micro-kernel behind them. */
 const mostPrefetchesAtOnce = 24;
@@ -62,6 +62,7 @@ export class Panels {
   /** Spreads the fetching of a block of B over the micro-kernel calls that come before its turn. */
   prefetcher(b: Matrix, depth: Expr, rows: Expr): (row: Expr, left: Expr) => void {
     const { code, width, lineElements, shape } = this;
+    const { registerRows } = shape;
     const linesAcross = Math.ceil(width / lineElements);
     const lines = depth.mul(linesAcross);
     const groups = rows.add(registerRows - 1).div(registerRows);

@@ -7,11 +7,10 @@ import { mostWalkedAxes } from "../../../../ir/product.ts";
 import { Layout } from "../step.ts";
 import type { EpilogueTemplate } from "./epilogue.ts";
 
-export const registerRows = 6;
 export const deepestBlock = 256;
-export const tallestTile = 1026;
+export const tallestTile = 1032;
 /** Rows of a transposed A that are packed together, so that whole cache lines are used. */
-export const stripRows = 8 * registerRows;
+export const stripRows = 48;
 
 /** Blocks are equal, and follow from `k` alone, since they decide the order of each sum. */
 export const blockDepthOf = (k: number): number => Math.ceil(k / Math.ceil(k / deepestBlock));
@@ -21,6 +20,8 @@ export interface Shape {
   readonly lanes: number;
   /** The width of a panel, in vectors. */
   readonly vectors: number;
+  /** Rows of sums that the micro-kernel holds. It divides `stripRows`. */
+  readonly registerRows: number;
   /** How A lies: in dense rows, at any two strides, or along several axes. */
   readonly left: "rows" | "strided" | "windows";
   /** Whether B lies in dense columns. */

@@ -11,14 +11,7 @@ import { lanesFor } from "../fused.ts";
 import { type Step, type StepContext, tiled } from "../step.ts";
 import { matmulSource } from "./code.ts";
 import { accessesOf, epilogueTemplate } from "./epilogue.ts";
-import {
-  blockDepthOf,
-  matmulLayout,
-  registerRows,
-  type Shape,
-  stripRows,
-  tallestTile,
-} from "./shape.ts";
+import { blockDepthOf, matmulLayout, type Shape, stripRows, tallestTile } from "./shape.ts";
 
 /** About half of a small L2 cache. */
 const packedBytes = 256 << 10;
@@ -26,12 +19,25 @@ const tilesPerThread = 2;
 /** A tile cannot be interrupted, and this takes about 25 ms. */
 const mostMultipliesInTile = 2 ** 30;
 
-/** As many vectors as leave registers for B and A, or fewer if they would only hold padding. */
+/** With fewer sums than this, each multiply-add waits for the one before. */
+const leastSums = 10;
+/** A change of panel is another kernel to compile, so it must save this share of the work. */
+const leastSaving = 0.08;
+
+/** Three quarters of the registers hold sums, in the block that wastes least on padding. */
 function panelFor(dtype: DType, columns: number, target: CpuTarget) {
   const lanes = lanesFor([dtype], target);
-  let vectors = target.vectorRegisters / 8;
-  while (vectors > 1 && columns <= (lanes * vectors) / 2) vectors /= 2;
-  return { dtype, lanes, vectors };
+  const mostSums = (3 * target.vectorRegisters) / 4;
+  const [usual, ...others] = [mostSums / 6, 3, 2, 1].map((vectors) => {
+    const registerRows = Math.min(6, mostSums / vectors);
+    const panels = Math.ceil(columns / (lanes * vectors));
+    return { vectors, registerRows, cost: panels * Math.max(vectors, leastSums / registerRows) };
+  });
+  const { vectors, registerRows } = others.reduce(
+    (best, other) => (other.cost < (1 - leastSaving) * best.cost ? other : best),
+    usual,
+  );
+  return { dtype, lanes, vectors, registerRows };
 }
 
 function leftOf({ rows, depth }: Product): Shape["left"] {
@@ -68,6 +74,7 @@ export function matmulStep(
     left: leftOf(product),
     transposed: bRow === 1 && bColumn !== 1,
   };
+  const { registerRows } = shape;
   const width = shape.lanes * shape.vectors;
 
   const blockDepth = blockDepthOf(k);
