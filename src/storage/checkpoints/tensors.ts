@@ -4,7 +4,7 @@ import { releaseAll } from "../../core/counted.ts";
 import { isDType } from "../../core/dtype.ts";
 import { HostTensor } from "../../core/host-tensor.ts";
 import { byteSize, type KnownSpec } from "../../core/spec.ts";
-import { invalid, StatusError } from "../../core/status.ts";
+import { asStatus, invalid, quote, StatusError } from "../../core/status.ts";
 import { CpuBuffer, SharedWindows } from "../../devices/cpu/allocator.ts";
 import type { DeviceBuffer } from "../../devices/device.ts";
 import type { Tensor } from "../../ops/context.ts";
@@ -89,7 +89,11 @@ export async function toSave(
   name: string,
   tensor: Tensor,
 ): Promise<NumbersToSave> {
-  const contents = await eager.contentsOf(tensor);
+  const contents = await eager.contentsOf(tensor).catch((thrown) => {
+    // A parallel tensor whose components differ has no line of its own to be known by.
+    const error = asStatus(thrown);
+    throw error.code === "UNIMPLEMENTED" ? error.within(`tensor ${quote(name)}`) : error;
+  });
   const { dtype, shape } = tensor as KnownSpec;
   const read = async (offset: number, length: number) =>
     contents instanceof Storage
