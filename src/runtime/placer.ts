@@ -1,6 +1,6 @@
 /** Decides where a session's ops run, and holds them to its policies. `runner.ts` moves the data. */
 
-import { sameSpec } from "../core/spec.ts";
+import { formatSpec, sameSpec } from "../core/spec.ts";
 import { invalid, StatusError } from "../core/status.ts";
 import { shortName } from "../devices/backend.ts";
 import type { Signature } from "../ir/graph.ts";
@@ -45,7 +45,10 @@ function requireParallel(op: string, inputs: readonly Tensor[], home: Place): vo
     (x) => x.device !== undefined && x.device !== home.name && !isShared(x),
   );
   if (at < 0) return;
-  const fact = `${op}: runs on a parallel device, but input ${at} is on ${shortName(inputs[at].device as string)}`;
+  // A function's inputs include what it captures, so their numbers would mean nothing.
+  const input =
+    op === "call" ? `the ${formatSpec(inputs[at])} that it takes or captures` : `input ${at}`;
+  const fact = `${op}: runs on a parallel device, but ${input} is on ${shortName(inputs[at].device as string)}`;
   const code = op === "identity" ? "UNIMPLEMENTED" : "INVALID_ARGUMENT";
   throw new StatusError(code, `${fact}; pack, shard or replicate it`);
 }
