@@ -11,7 +11,7 @@ export interface Party {
   readonly tenant: string;
   /** Null for the components of one run of a parallel device. */
   readonly key: string | null;
-  /** A session, or that run. A group lasts until all its holders have ended. */
+  /** A session, or that run. */
   readonly holder: string;
   /** Tells the holder's members apart. */
   readonly seat?: number;
@@ -68,9 +68,13 @@ class Group {
 
   constructor(readonly title: string) {}
 
+  get isFull(): boolean {
+    return this.members.size === this.size;
+  }
+
   /** Whatever an outsider does, it cannot disturb the members. */
   excludes(party: Party): boolean {
-    return this.members.size === this.size && !this.members.has(nameOf(party));
+    return this.isFull && !this.members.has(nameOf(party));
   }
 
   /** Members that are out of step would mix the values of different calls, so it stays broken. */
@@ -100,8 +104,10 @@ class Group {
 }
 
 export class Coordinator {
+  /** Those that a newcomer finds. */
   private readonly groups = new Map<string, Group>();
-  private readonly held = new Map<string, Set<string>>();
+  /** By holder, and then by name. */
+  private readonly held = new Map<string, Map<string, Group>>();
   /** A member on another task may be heard from after its holder has ended. */
   private readonly ended = new LRUCache<string, true>({ max: 16_384 });
   private readonly turnsGiven = new Map<number, number>();
@@ -154,12 +160,11 @@ export class Coordinator {
   }
 
   /** For a member that will miss a collective. */
-  fail(party: Party, error: StatusError): void {
+  fail(party: Party, error: StatusError, task: number): void {
     const group = this.hold(party, (known) => known.excludes(party));
     const code = error.code === "CANCELLED" ? "ABORTED" : error.code;
-    group.break(
-      new StatusError(code, `a member of ${group.title} failed: ${error.message}`, error.reason),
-    );
+    const message = `a member of ${group.title} failed on task ${task}: ${error.message}`;
+    group.break(new StatusError(code, message, error.reason));
   }
 
   abort(party: Party, message: string): void {
@@ -167,18 +172,19 @@ export class Coordinator {
     group.break(new StatusError("ABORTED", `${group.title} was aborted: ${message}`));
   }
 
+  /**
+   * Nobody may take a member's place, since it would be at another step. So the rest are told, and
+   * the key is free at once for a new group.
+   */
   release(holder: string): void {
     this.ended.set(holder, true);
-    for (const name of this.held.get(holder) ?? []) {
-      const group = this.groups.get(name) as Group;
-      const own = [...group.members].filter(([, member]) => member.holder === holder);
-      if (own.some(([member]) => group.arrived.has(member)))
-        group.break(new StatusError("ABORTED", `a member of ${group.title} ended while it waited`));
-      for (const [member] of own) group.members.delete(member);
+    for (const [name, group] of this.held.get(holder) ?? []) {
+      const wasMember = [...group.members.values()].some((member) => member.holder === holder);
+      if (wasMember)
+        group.break(new StatusError("ABORTED", `a member of ${group.title} has ended`));
       group.holders.delete(holder);
-      if (group.holders.size > 0) continue;
-      group.break(new StatusError("ABORTED", `the members of ${group.title} have ended`));
-      this.groups.delete(name);
+      const isOver = group.holders.size === 0 || (wasMember && group.isFull);
+      if (isOver && this.groups.get(name) === group) this.groups.delete(name);
     }
     this.held.delete(holder);
   }
@@ -194,18 +200,19 @@ export class Coordinator {
   private hold(party: Party, refuses?: (group: Group) => boolean): Group {
     const { holder, key } = party;
     if (this.ended.has(holder)) throw new StatusError("CANCELLED", "the work has ended");
-    const [name, held] = [groupOf(party), this.held.get(holder) ?? new Set<string>()];
+    const [name, held] = [groupOf(party), this.held.get(holder) ?? new Map<string, Group>()];
     if (!held.has(name) && held.size >= mostGroups)
       throw new StatusError("RESOURCE_EXHAUSTED", `a session can use at most ${mostGroups} groups`);
     const group =
+      held.get(name) ??
       this.groups.get(name) ??
       new Group(key === null ? "the parallel device" : `group ${quote(key)}`);
     if (refuses?.(group)) {
       const message = `${group.title} has its ${group.size} members already; choose another key`;
       throw new StatusError("FAILED_PRECONDITION", message);
     }
-    this.groups.set(name, group);
-    this.held.set(holder, held.add(name));
+    if (group.holders.size === 0) this.groups.set(name, group);
+    this.held.set(holder, held.set(name, group));
     group.holders.add(holder);
     return group;
   }

@@ -72,8 +72,8 @@ export class Collectives implements Performer {
     this.exchange = new Exchange(devices);
     this.meet = channel.define("meet", (arrival, task) => coordinator.meet(arrival, task));
     this.line = channel.define("line", (request, task) => coordinator.line(...request, task));
-    this.fail = channel.define("fail", ([party, error]) =>
-      coordinator.fail(party, fromPlain(error)),
+    this.fail = channel.define("fail", ([party, error], task) =>
+      coordinator.fail(party, fromPlain(error), task),
     );
     this.abortGroup = channel.define("abort", (request) => coordinator.abort(...request));
     this.releaseHolder = channel.define("release", (holder) => coordinator.release(holder));

@@ -178,6 +178,28 @@ def test_a_key_is_free_again_once_its_sessions_have_closed(server):
     eventually(lambda: in_sessions(server.urls[:2], total(2)) == [2, 2])
 
 
+def test_nobody_takes_the_place_of_a_member_that_has_ended(server):
+    key = next(keys)
+
+    def total(step):
+        return int(Group(key, 2, timeout=20).all_reduce(step))
+
+    def survivor():
+        with tw.connect(server.urls[0]):
+            assert total(1) == 2
+            with pytest.raises(tw.AbortedError, match=f'a member of group "{key}" has ended'):
+                total(2)
+            # The key is free though this session is open.
+            assert in_sessions(server.urls[1:], lambda _: total(5)) == [10, 10]
+            with pytest.raises(tw.AbortedError, match="has ended"):
+                total(3)
+
+    with ThreadPoolExecutor() as pool:
+        surviving = pool.submit(survivor)
+        assert in_sessions(server.urls[1:2], lambda _: total(1)) == [2]
+        surviving.result()
+
+
 def test_an_outsider_cannot_join_or_break_a_full_group(server):
     key, device = next(keys), over((1, 2))
     group, x = Group(key, 2), device.pack([1.0, 2.0])
@@ -207,8 +229,9 @@ def test_a_member_with_a_spoiled_input_tells_the_others(server, traced):
         reduce = Group(key, 2).all_reduce
         return (tw.function(reduce) if traced else reduce)(tw.take(tw.ones(2), [9 * index])).numpy()
 
-    for error in in_sessions(server.urls[:2], work):
-        assert isinstance(error, tw.OutOfRangeError)
+    errors = in_sessions(server.urls[:2], work)
+    assert all(isinstance(error, tw.OutOfRangeError) for error in errors)
+    assert "failed on task 1: take" in str(errors[0])
 
 
 def test_a_member_that_gives_up_tells_the_others(server):
