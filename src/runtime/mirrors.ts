@@ -26,13 +26,20 @@ export async function contentsOn(place: Place, value: Computed, errand: Errand):
   const lacksDType = place instanceof Site && place.device.gaps?.dtypes.includes(value.dtype);
   if (lacksDType && elementCount(value.shape) === 1)
     return (await valuesOf(value, errand)).values()[0];
-  const known = source.mirrors?.find((mirror) => place.holds(mirror));
-  if (known) return known as Storage | Resident;
+  const find = () => source.mirrors?.find((mirror) => place.holds(mirror)) as Data | undefined;
+  const known = find();
+  if (known) return known;
 
   const startMs = performance.now();
   const mirror = await (place instanceof Site
     ? copyTo(place, value, errand)
     : place.copyIn(value, errand));
+  // Components of a parallel device may have made the same copy at once.
+  const rival = find();
+  if (rival) {
+    mirror.release();
+    return rival;
+  }
   source.mirrors = [...(source.mirrors ?? []), mirror];
   const from = source instanceof Storage ? source.device.description.name : source.device;
   const name = `transfer from ${shortName(from)}`;

@@ -26,6 +26,13 @@ interface Copy extends KnownSpec {
   readonly from: Ticket | Uint8Array;
 }
 
+interface Entry {
+  readonly value: Computed;
+  readonly errand: Errand;
+  /** Is making the mirror that its chunks come from. */
+  mirroring?: Promise<unknown>;
+}
+
 /** Other calls share the socket, and wait behind at most this much. */
 const [chunkBytes, chunksInFlight] = [1 << 20, 4];
 
@@ -34,7 +41,7 @@ export class Shelf {
   /** The task fetches the tensor for itself, straight from where it is, and gives its id. */
   readonly copy: Call<Copy, number>;
   private readonly free: Call<number[], void>;
-  private readonly kept = new Map<number, { value: Computed; errand: Errand }>();
+  private readonly kept = new Map<number, Entry>();
   private readonly freed = new Map<number, number[]>();
   /** One that is forgotten loses only its session's tally; its tenant's and the server's stand. */
   private readonly errands = new LRUCache<string, Errand>({ max: 16_384 });
@@ -122,12 +129,17 @@ export class Shelf {
   }
 
   private async bytesOf(id: number, offset: number, length: number): Promise<Uint8Array> {
-    const [value, { errand }] = [this.get(id), this.entry(id)];
+    const [value, entry] = [this.get(id), this.entry(id)];
     let storage: Storage | undefined;
     try {
-      // A custom device gives its tensor whole, so the chunks come from a mirror.
-      if (!(value.contents instanceof Storage)) await contentsOn(this.host, value, errand);
-      storage = await stored(value, errand);
+      // A custom device gives its tensor whole, so the chunks share one mirror.
+      if (!(value.contents instanceof Storage)) {
+        entry.mirroring ??= contentsOn(this.host, value, entry.errand).finally(() => {
+          entry.mirroring = undefined;
+        });
+        await entry.mirroring;
+      }
+      storage = await stored(value, entry.errand);
       return Buffer.from(await storage.buffer.read(offset, length));
     } finally {
       storage?.release();
@@ -135,7 +147,7 @@ export class Shelf {
     }
   }
 
-  private entry(id: number): { value: Computed; errand: Errand } {
+  private entry(id: number): Entry {
     const entry = this.kept.get(id);
     if (entry) return entry;
     throw new StatusError("NOT_FOUND", `task ${ownTask()} has freed the tensor`);

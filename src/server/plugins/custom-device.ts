@@ -1,5 +1,9 @@
-/** A plugin's device, as the runtime sees it. The plugin gets plain values and one op at a time. */
+/**
+ * A plugin's device, as the runtime sees it. The plugin gets plain values and one op at a time. A
+ * cancelled session stops waiting for a hook, whose handles are kept until it has ended.
+ */
 
+import { releaseAll } from "../../core/counted.ts";
 import type { PartialShape } from "../../core/shape.ts";
 import { byteSize, formatSpec, type KnownSpec } from "../../core/spec.ts";
 import {
@@ -10,6 +14,7 @@ import {
   StatusError,
   statusCodes,
 } from "../../core/status.ts";
+import { unlessAborted } from "../../core/waiting.ts";
 import { ownTask, shortName } from "../../devices/backend.ts";
 import { type Graph, type GraphNode, graphOfOp } from "../../ir/graph.ts";
 import { Breath } from "../../runtime/breath.ts";
@@ -82,9 +87,11 @@ class CustomValue extends Resident {
   }
 
   copyOut(spec: KnownSpec, errand: Errand): Promise<Storage> {
-    return calling(this.device, async () =>
+    this.retain();
+    const copying = calling(this.device, async () =>
       storedBytes(bytesOf(await this.hooks.copyOut(this.handle), spec), errand),
-    );
+    ).finally(() => this.release());
+    return unlessAborted(copying, errand.signal, (storage) => storage.release());
   }
 
   override layout(): Promise<PartialShape> {
@@ -127,7 +134,9 @@ export class PluginDevice extends Delegate {
 
   override pins(op: string, scope: string | undefined): boolean | undefined {
     try {
-      return this.hooks.pins?.(op, scope);
+      const answer = this.hooks.pins?.(op, scope) ?? undefined;
+      if (answer === undefined || typeof answer === "boolean") return answer;
+      throw new Error("pins must give true, false or nothing, and cannot be async");
     } catch (thrown) {
       throw blamed(this.name, thrown);
     }
@@ -135,9 +144,10 @@ export class PluginDevice extends Delegate {
 
   async copyIn(value: Computed, errand: Errand): Promise<Resident> {
     const { dtype, shape, bytes } = await valuesOf(value, errand);
-    const [copy] = await this.keep([value], errand, async () => [
+    const copying = this.keep([{ dtype, shape }], errand, async () => [
       await this.hooks.copyIn({ dtype, shape, bytes }),
     ]);
+    const [copy] = await unlessAborted(copying, errand.signal, releaseValues);
     return copy.contents;
   }
 
@@ -199,15 +209,14 @@ export class PluginDevice extends Delegate {
             : ((await this.copyIn(operand, errand)) as CustomValue),
         );
       }
-      return await this.keep(outputs, errand, () =>
-        this.hooks.execute(
-          op,
-          inputs.map(({ handle }) => handle),
-        ),
-      );
-    } finally {
-      for (const input of inputs) input.release();
+    } catch (error) {
+      releaseAll(inputs);
+      throw error;
     }
+    const handles = inputs.map(({ handle }) => handle);
+    const running = this.keep(outputs, errand, () => this.hooks.execute(op, handles));
+    const ended = running.finally(() => releaseAll(inputs));
+    return unlessAborted(ended, errand.signal, releaseValues);
   }
 
   private async evaluate(

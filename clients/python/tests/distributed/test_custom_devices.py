@@ -2,7 +2,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from clusters import eventually
+from clusters import eventually, require_no_tensors
 from conftest import ROOT, SERVER, running_server
 
 import tensorwire as tw
@@ -82,6 +82,8 @@ def test_placement_rules():
         assert [(x + 1).device for x in (spied, variable) * 2] == [CPU, SPY] * 2
     assert variable.to_device(CPU).device == CPU
     assert spied.to_device(PICKY).tolist() == [1]
+    with pytest.raises(tw.FailedPreconditionError, match="pins must give true, false or nothing"):
+        (-plain.to_device("SPY:2")).numpy()
 
 
 def test_a_devices_faults_spoil_only_what_depends_on_them():
@@ -96,6 +98,19 @@ def test_a_devices_faults_spoil_only_what_depends_on_them():
         tw.ones(2, device="SEALED:0").to_device(CPU).numpy()
     with pytest.raises(tw.FailedPreconditionError, match=r"must give the 8 bytes of float32\[2\]"):
         tw.ones(2, device="SHORT:0").numpy()
+
+
+@pytest.mark.parametrize("hook", range(3), ids=["copyIn", "execute", "copyOut"])
+def test_a_cancel_does_not_wait_for_a_hook_whose_handles_outlast_it(server, calls, hook):
+    with tw.connect(server.url, timeout=0.5):
+        with pytest.raises(tw.DeadlineExceededError):
+            tw.asarray([1.0], device=f"STUCK:{hook}").numpy()
+        assert float(tw.asarray(2.0)) == 2
+    assert calls().count("made") - calls().count("release") == min(hook, 1)
+    with server.log.open("a") as log:
+        log.write("go\n")
+    eventually(lambda: calls().count("made") == calls().count("release") > 0)
+    require_no_tensors([server.url])
 
 
 def test_a_custom_device_can_be_a_component():

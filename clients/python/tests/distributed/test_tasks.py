@@ -18,18 +18,32 @@ from tensorwire.distribute import ParallelDevice
 
 M = np.array([[1, 2], [3, 4]], "float32")
 MEMORY = "tensorwire_memory_bytes"
+SLOW_DEVICE = """
+const handle = (tensor) => ({ tensor, rank: () => 1, size: () => 1 });
+export default (host) => host.registerDevice({
+  name: `/task:${host.task}/device:SLOW:0`,
+  copyIn: handle,
+  execute: (op, [{ tensor }]) => [handle(tensor)],
+  copyOut({ tensor }) {
+    console.error("SLOW:0 copies out");
+    return new Promise((resolve) => setTimeout(resolve, 50, tensor));
+  },
+});
+"""
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     plugin = ROOT / "examples" / "plugins" / "logging-device.mjs"
+    slow = tmp_path_factory.mktemp("plugin") / "slow.mjs"
+    slow.write_text(SLOW_DEVICE)
     flags = (
         "--session-memory-limit",
         "200M",
         "--storage",
         tmp_path_factory.mktemp("files"),
         "--plugin",
-        plugin,
+        f"{plugin},{slow}",
     )
     with running_cluster(3, *flags) as cluster:
         yield cluster
@@ -173,6 +187,13 @@ def test_checkpoints_load_onto_other_tasks_and_custom_devices_work_there():
         with tw.device(device):
             loaded = tw.io.load("far.safetensors")["m"]
         assert ((loaded @ loaded).device, (loaded @ loaded).tolist()) == (device, (M @ M).tolist())
+
+
+def test_another_tasks_custom_device_is_asked_once_for_a_tensor_of_many_chunks(server):
+    array = np.arange(1_000_000)
+    np.testing.assert_array_equal(tw.asarray(array, device="/task:1/SLOW:0").numpy(), array)
+    eventually(lambda: "SLOW:0 copies out" in server.logs())
+    assert server.logs().count("SLOW:0 copies out") == 1
 
 
 def test_idle_tasks_do_not_spin(server):
