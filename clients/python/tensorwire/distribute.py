@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar, Token
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgpack
 import numpy as np
@@ -76,7 +76,7 @@ class Group(_Members):
     """Members that meet by key: sessions of one tenant, on any tasks of a cluster.
 
     Args:
-        key: Names the group until all its sessions have closed.
+        key: Names the group. If a member's session ends, the others get `AbortedError`.
         size: How many members it has.
         timeout: Seconds to wait for the others; by default 120, and 0 waits for ever.
     """
@@ -120,7 +120,7 @@ class ParallelDevice(_Members):
         session = default_session()
         if components is None:
             components = list(dict.fromkeys(name.split("/device:")[0] for name in _all_devices()))
-        if isinstance(components, str) or not components:
+        if isinstance(components, str) or not isinstance(components, Sequence) or not components:
             raise _errors.InvalidArgumentError(
                 f'ParallelDevice: needs a list such as ["CPU:0", "CPU:1"], got {components!r}'
             )
@@ -160,14 +160,40 @@ class ParallelDevice(_Members):
         attrs = (("parallel", self.name), ("sizes", sizes))
         return _dispatch.run_many("unpack", (x,), attrs, len(self.components))
 
-    def replicate(self, x: TensorLike) -> Tensor:
-        """The same values in every component. The gradient is the sum of the components'."""
+    def replicate(self, tensors: Any) -> Any:
+        """The same values in every component. The gradient is the sum of the components'.
+
+        `tensors` is a tensor, or a nest of them in tuples and dicts. A list is one tensor.
+        """
+        return self._spread("replicate", self._replicate, tensors)
+
+    def shard(self, tensors: Any, axis: int = 0) -> Any:
+        """Cuts an axis into a share for each component. The first take what is left over.
+
+        `tensors` is a tensor, or a nest of them in tuples and dicts, as a dataset's batch is.
+        """
+        return self._spread("shard", lambda x: self._shard(x, axis), tensors)
+
+    def _spread(self, name: str, spread: Callable[[TensorLike], Tensor], nest: Any) -> Any:
+        if isinstance(nest, dict):
+            return {key: self._spread(name, spread, item) for key, item in nest.items()}
+        if isinstance(nest, tuple):
+            items = [self._spread(name, spread, item) for item in nest]
+            return type(nest)(*items) if hasattr(nest, "_fields") else tuple(items)
+        spec = nest._spec.known() if isinstance(nest, Tensor) else None
+        if spec and spec.device == self.name:
+            raise _errors.InvalidArgumentError(
+                f"{name}: the tensor is on the parallel device already; make it, or iterate over "
+                "its dataset, outside the device's scope"
+            )
+        return None if nest is None else spread(nest)
+
+    def _replicate(self, x: TensorLike) -> Tensor:
         if not isinstance(x, Tensor):
             return asarray(x, device=self.name)
-        return self.pack([inner.replicate(x) if inner else x for inner in self._nested])
+        return self.pack([inner._replicate(x) if inner else x for inner in self._nested])
 
-    def shard(self, x: TensorLike, axis: int = 0) -> Tensor:
-        """Cuts an axis into a share for each component. The first take what is left over."""
+    def _shard(self, x: TensorLike, axis: int) -> Tensor:
         with _devices.device(None):
             whole = x if isinstance(x, Tensor | np.ndarray) else asarray(x)
         if not -whole.ndim <= axis < whole.ndim:
@@ -180,7 +206,7 @@ class ParallelDevice(_Members):
         with _devices.device(None):
             shares = [whole[(*before, slice(*pair))] for pair in itertools.pairwise(bounds)]
         pairs = zip(shares, self._nested, strict=True)
-        return self.pack([inner.shard(part, axis) if inner else part for part, inner in pairs])
+        return self.pack([inner._shard(part, axis) if inner else part for part, inner in pairs])
 
     def __enter__(self) -> ParallelDevice:
         _entered.set((*_entered.get(), _devices.scope.set(self.name)))

@@ -2,7 +2,7 @@
 
 import { setImmediate } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
-import { asStatus, StatusError } from "../../core/status.ts";
+import { asStatus, invalid, StatusError } from "../../core/status.ts";
 import { allOrNone, sharedAborter } from "../../core/waiting.ts";
 import { ownTask, shortName } from "../../devices/backend.ts";
 import type { Graph } from "../../ir/graph.ts";
@@ -28,15 +28,44 @@ import { componentOf, ParallelValue } from "./tensor.ts";
 const isFatal = ({ code }: StatusError): boolean =>
   code === "DEADLINE_EXCEEDED" || code === "UNAVAILABLE";
 
-const leavesOf = (place: Place): number => (place instanceof ParallelDevice ? place.leaves : 1);
+const leavesOf = (place: Place): readonly string[] =>
+  place instanceof ParallelDevice ? place.leaves : [place.name];
+
+/** Each component has its own queue on the heap, which no memory limit counts. */
+const mostRepeats = 64;
+
+function checkRepeats(leaves: readonly string[]): void {
+  const counts = new Map<string, number>();
+  for (const name of leaves) counts.set(name, (counts.get(name) ?? 0) + 1);
+  for (const [name, count] of counts)
+    if (count > mostRepeats)
+      throw invalid(
+        `a parallel device can use one device at most ${mostRepeats} times, got ${shortName(name)} ${count} times`,
+      );
+}
+
+/**
+ * When each component may start. Queueing and planning hold the event loop, so each has a turn of
+ * the loop to itself, and other tasks are set to work first.
+ */
+function staggered(components: readonly Place[]): Promise<void>[] {
+  const isNear = (at: number) => Number(components[at].kind !== "remote");
+  const starts: Promise<void>[] = [];
+  let latest: Promise<void> | undefined;
+  for (const at of [...components.keys()].sort((a, b) => isNear(a) - isNear(b))) {
+    latest = latest?.then(() => setImmediate()) ?? Promise.resolve();
+    starts[at] = latest;
+  }
+  return starts;
+}
 
 let runsBegun = 0;
 
 export class ParallelDevice extends Delegate {
   readonly kind = "parallel";
   readonly name: string;
-  /** How many components it has, with those of nested devices counted out. */
-  readonly leaves: number;
+  /** The names of its components, with those of nested devices counted out. */
+  readonly leaves: readonly string[];
 
   constructor(
     private readonly devices: DeviceSet,
@@ -46,7 +75,8 @@ export class ParallelDevice extends Delegate {
   ) {
     super();
     this.name = parallelName(components.map(({ name }) => name));
-    this.leaves = components.reduce((sum, component) => sum + leavesOf(component), 0);
+    this.leaves = components.flatMap(leavesOf);
+    checkRepeats(this.leaves);
   }
 
   /** Each component fetches a plain value for itself. */
@@ -69,7 +99,8 @@ export class ParallelDevice extends Delegate {
   }
 
   async run(graph: Graph, inputs: Computed[], errand: Errand): Promise<Outcome> {
-    const seat = errand.seat ?? { run: `${ownTask()}.${runsBegun++}`, rank: 0, size: this.leaves };
+    const size = this.leaves.length;
+    const seat = errand.seat ?? { run: `${ownTask()}.${runsBegun++}`, rank: 0, size };
     try {
       return this.join(graph, await this.runComponents(graph, inputs, errand, seat));
     } finally {
@@ -87,13 +118,12 @@ export class ParallelDevice extends Delegate {
     const { devices, components } = this;
     const stopper = sharedAborter();
     const stop = () => stopper.abort(errand.signal.reason);
-    const hasRemote = components.some(({ kind }) => kind === "remote");
+    const starts = staggered(components);
     let rank = first.rank;
     const runs = components.map(async (component, at) => {
       const own = { ...errand, signal: stopper.signal, seat: { ...first, rank } };
-      rank += leavesOf(component);
-      // A short plan holds the event loop, so other tasks are set to work first.
-      if (hasRemote && component.kind === "local") await setImmediate();
+      rank += leavesOf(component).length;
+      await starts[at];
       const values = inputs.map((input) => componentOf(input, at));
       try {
         const outcome = await runGraph(devices, component, graph, values, own);

@@ -1,22 +1,34 @@
 /** The values of a parallel tensor: one for each component of its device. */
 
+import { bytesOf, type DType, realOf } from "../../core/dtype.ts";
+import { HostTensor } from "../../core/host-tensor.ts";
 import { sameShape } from "../../core/shape.ts";
-import { byteSize } from "../../core/spec.ts";
+import { byteSize, type KnownSpec, sameSpec } from "../../core/spec.ts";
 import { StatusError } from "../../core/status.ts";
+import { allOrNone } from "../../core/waiting.ts";
+import { stateSpec as randomState } from "../../ops/table/random.ts";
 import { Breath } from "../../runtime/breath.ts";
 import { type Computed, Resident, releaseValues } from "../../runtime/delegate.ts";
 import type { Errand } from "../../runtime/errand.ts";
 import type { Storage } from "../../runtime/memory-account.ts";
-import { stored } from "../../runtime/mirrors.ts";
+import { stored, storedBytes, valuesOf } from "../../runtime/mirrors.ts";
 
-const chunkBytes = 4 << 20;
+const chunkBytes = 1 << 18;
 
-async function haveSameBytes(a: Storage, b: Storage, bytes: number): Promise<boolean> {
-  const breath = new Breath();
+/** The signs of NaNs and zeros depend on the order of operands, which in MPI differs by task. */
+function haveSameNumbers(a: Uint8Array, b: Uint8Array, dtype: DType): boolean {
+  if (Buffer.compare(a, b) === 0) return true;
+  const shape = [a.length / bytesOf(dtype)];
+  const [xs, ys] = [a, b].map((bytes) => new HostTensor(dtype, shape, Buffer.from(bytes)).values());
+  return xs.every((x, at) => x === ys[at] || Object.is(x, ys[at]));
+}
+
+async function areEqual(a: Storage, b: Storage, spec: KnownSpec): Promise<boolean> {
+  const [bytes, breath] = [byteSize(spec), new Breath()];
   for (let offset = 0; a !== b && offset < bytes; offset += chunkBytes) {
     const length = Math.min(chunkBytes, bytes - offset);
     const [x, y] = [await a.buffer.read(offset, length), await b.buffer.read(offset, length)];
-    if (Buffer.compare(x, y) !== 0) return false;
+    if (!haveSameNumbers(x, y, realOf(spec.dtype))) return false;
     await breath.takeIfDue();
   }
   return true;
@@ -27,6 +39,18 @@ const differing = (): StatusError =>
     "UNIMPLEMENTED",
     "the components of a parallel tensor differ, so it has no one value; unpack or all-reduce it",
   );
+
+/**
+ * Components with uneven shards, or in different branches, draw different counts of numbers. The
+ * session goes on from the furthest, so that none is drawn again.
+ */
+async function furthestState(components: readonly Computed[], errand: Errand): Promise<Storage> {
+  const tensors = await allOrNone(components.map((component) => valuesOf(component, errand)));
+  const states = tensors.map((tensor) => tensor.values() as bigint[]);
+  if (states.some(([key]) => key !== states[0][0])) throw differing();
+  const furthest = states.reduce((a, b) => (b[1] > a[1] ? b : a));
+  return storedBytes(tensors[states.indexOf(furthest)].bytes, errand);
+}
 
 export class ParallelValue extends Resident {
   /** Takes over the components' references. */
@@ -41,11 +65,12 @@ export class ParallelValue extends Resident {
   async copyOut(_: unknown, errand: Errand): Promise<Storage> {
     const [first, ...rest] = this.components;
     if (!rest.every(({ shape }) => sameShape(shape, first.shape))) throw differing();
+    if (sameSpec(first, randomState)) return furthestState(this.components, errand);
     const copy = await stored(first, errand);
     try {
       for (const component of rest) {
         const other = await stored(component, errand);
-        const same = haveSameBytes(copy, other, byteSize(first));
+        const same = areEqual(copy, other, first);
         if (!(await same.finally(() => other.release()))) throw differing();
       }
       return copy.retain();

@@ -113,6 +113,36 @@ def test_a_tensor_can_be_read_only_if_its_components_are_equal(pair, cpus):
         float(pair.pack([1.0, 2.0]))
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "complex128"])
+def test_the_signs_of_nans_and_zeros_do_not_keep_a_tensor_from_being_read(pair, dtype):
+    x = np.array([np.nan, 0, 0], dtype)
+    np.testing.assert_array_equal(pair.pack([x, -x]).numpy(), x)
+    with pytest.raises(tw.UnimplementedError, match="differ"):
+        pair.pack([x, x[::-1]]).numpy()
+
+
+def test_a_save_names_the_tensor_whose_components_differ(pair):
+    with pytest.raises(tw.UnimplementedError, match=r'"norm/mean": the components'):
+        tw.io.save("odd.npz", {"w": pair.replicate(1.0), "norm": {"mean": pair.pack([1.0, 2.0])}})
+
+
+def test_a_datasets_batches_are_sharded_as_nests(pair):
+    x, y = np.arange(4.0), np.arange(4.0) * 10
+    batches = tw.data.from_tensor_slices((x, {"y": y})).batch(4)
+    first, rest = pair.shard(next(iter(batches)))
+    assert (parts(pair, first), parts(pair, rest["y"])) == ([[0, 1], [2, 3]], [[0, 10], [20, 30]])
+    assert [parts(pair, each) for each in pair.replicate((1, [2]))] == [[1, 1], [[2], [2]]]
+    with pair, pytest.raises(tw.InvalidArgumentError, match="outside the device's scope"):
+        pair.shard(next(iter(batches)))
+
+
+def test_components_on_one_device_share_a_mirror(server, cpus):
+    crowd = ParallelDevice([cpus[1]] * 4)
+    x = crowd.replicate(tw.asarray(np.ones(1_000_000, "float32")))
+    assert float(tw.sum(x)) == 1e6
+    assert sum(metric(url, "tensorwire_memory_bytes") for url in server.urls) < 9e6
+
+
 def test_plain_tensors_are_refused_but_constants_are_not(pair):
     x, plain = pair.pack([[1.0], [2.0]]), tw.asarray([1.0])
     assert parts(pair, x + tw.ones(1) + np.float32([1]) + 1) == [[4], [5]]
@@ -120,6 +150,9 @@ def test_plain_tensors_are_refused_but_constants_are_not(pair):
         x * plain
     with pytest.raises(tw.UnimplementedError, match="pack, shard or replicate"):
         plain.to_device(pair.name)
+    count = tw.Variable(0)
+    with pytest.raises(tw.InvalidArgumentError, match=r"the int64\[\] that it takes or captures"):
+        tw.function(lambda x: x * count)(x)
     watched = tw.ones(1)
     with tw.GradientTape() as tape, pytest.raises(tw.InvalidArgumentError, match="input 1"):
         tape.watch(watched)
@@ -138,6 +171,8 @@ def test_packing_and_unpacking_are_checked(pair):
         (tw.InvalidArgumentError, "needs a list", lambda: ParallelDevice("CPU:0")),
         (tw.InvalidArgumentError, "named as in", lambda: tw.ones(1, device="parallel(CPU:0,)")),
         (tw.InvalidArgumentError, "at most 1024", lambda: ParallelDevice(["CPU:0"] * 1025)),
+        (tw.InvalidArgumentError, "CPU:0 65 times", lambda: ParallelDevice(["CPU:0"] * 65)),
+        (tw.InvalidArgumentError, "needs a list", lambda: ParallelDevice(2)),
     ]:
         with pytest.raises(error, match=message):
             call()
@@ -175,6 +210,23 @@ def test_draws_follow_the_sessions_random_state(pair):
     with pair:
         drawn = [tw.random.normal(4), tw.function(lambda: tw.random.normal(4))()]
     assert [x.tolist() for x in drawn] == expected
+
+
+@pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.parametrize("sizes", [(3, 2), (2, 3)], ids=str)
+def test_draws_on_uneven_shards_go_on_from_the_furthest(pair, traced, sizes):
+    def drop(x):
+        return tw.nn.dropout(x, 0.5)
+
+    arrays = [np.ones((size, 8), "float32") for size in sizes]
+    expected, states = [], []
+    for array in arrays:
+        tw.random.seed(3)
+        expected.append(drop(array).tolist())
+        states.append(tw.random.get_state().tolist())
+    tw.random.seed(3)
+    assert parts(pair, (tw.function(drop) if traced else drop)(pair.pack(arrays))) == expected
+    assert tw.random.get_state().tolist() == max(states)
 
 
 def train(place, share, merge, steps=20):
