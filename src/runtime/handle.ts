@@ -26,7 +26,7 @@ export class Handle extends Tensor implements KnownSpec {
   uses = 0;
   /** A variable on a custom device draws the ops that read it there. */
   isRead = false;
-  /** It follows from no upload and no variable, so a parallel device may take it as it is. */
+  /** It follows from no data and no variable, so a parallel device may take it as it is. */
   isConstant = false;
 
   /** Takes over a reference to `contents`. They lie off `device` if the CPU had to stand in for it. */

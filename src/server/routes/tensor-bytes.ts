@@ -60,7 +60,7 @@ async function receive(
     if (received !== needed)
       throw invalid(`${formatSpec(spec)} needs ${needed} bytes, got ${received}`);
     session.requireOpen();
-    objects.bind(id, [eager.deliver(tensor)]);
+    session.state.bindUpload(id, eager.deliver(tensor));
   } finally {
     tensor.release();
   }

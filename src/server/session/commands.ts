@@ -197,9 +197,9 @@ const commands: Readonly<Record<string, Command>> = {
   },
 
   tensor(session, [id, tensor, device]) {
-    const { objects, eager } = session;
+    const { eager } = session;
     return withSite(session, device, (site) =>
-      objects.bind(id, [eager.upload(decodeTensor(tensor, eager.defaultFloat), site)]),
+      session.bindUpload(id, eager.upload(decodeTensor(tensor, eager.defaultFloat), site)),
     );
   },
 

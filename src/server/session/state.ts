@@ -8,6 +8,7 @@ import { byteSize, type KnownSpec } from "../../core/spec.ts";
 import { invalid, quote, StatusError } from "../../core/status.ts";
 import { Tensor } from "../../ops/context.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
+import type { Handle } from "../../runtime/handle.ts";
 import type { Volume } from "../../storage/files/volume.ts";
 import type { FunctionStore } from "../../storage/functions/store.ts";
 import type { TenantStorage } from "../../storage/tenant-storage.ts";
@@ -123,6 +124,12 @@ export class SessionState {
     const op = this.prepared.get(slot);
     if (!op) throw new StatusError("NOT_FOUND", `no op has been prepared in slot ${slot}`);
     return op;
+  }
+
+  /** An array in the body of a traced function is one of its constants. */
+  bindUpload(id: unknown, tensor: Handle): void {
+    tensor.isConstant = this.contexts.isTracing;
+    this.objects.bind(id, [tensor]);
   }
 
   /** A new reference to a tensor, or to a variable's value outside any trace or tape. */

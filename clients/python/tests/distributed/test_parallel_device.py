@@ -159,6 +159,13 @@ def test_plain_tensors_are_refused_but_constants_are_not(pair):
         x / watched
 
 
+@pytest.mark.parametrize("size", [2, 1_100_000], ids=["inline", "streamed"])
+def test_arrays_in_a_traced_function_are_given_to_every_component(pair, size):
+    table = np.arange(size, dtype="float32")
+    scaled = tw.function(lambda x: tw.take(x * table, [1]))
+    assert parts(pair, scaled(pair.pack([2.0, 3.0]))) == [[2], [3]]
+
+
 def test_packing_and_unpacking_are_checked(pair):
     x = pair.pack([1.0, 2.0])
     for error, message, call in [
