@@ -1,6 +1,6 @@
 /** The part of MPI that is used, in MPICH's ABI. Its handles are integers with fixed values. */
 
-import koffi, { type KoffiFunc, type LibraryHandle } from "koffi";
+import koffi, { type KoffiFunc } from "koffi";
 import { StatusError } from "../../core/status.ts";
 
 export const constants = {
@@ -47,11 +47,21 @@ export const parameters = {
 
 type Name = keyof typeof parameters;
 type Argument = number | ArrayBufferView | null;
+type Functions = Record<Name, KoffiFunc<(...args: Argument[]) => number>>;
 
 /** Debian's name, and then that of MPICH itself, Intel MPI and MVAPICH. */
 const libraryNames = ["libmpich.so.12", "libmpi.so.12"];
 
-function load(names: readonly string[]): LibraryHandle {
+function bind(path: string): Functions {
+  const library = koffi.load(path, { global: true });
+  const bound = Object.entries(parameters).map(([name, types]) => [
+    name,
+    library.func(`int ${name}(${types})`),
+  ]);
+  return Object.fromEntries(bound);
+}
+
+function load(names: readonly string[]): Functions {
   // UCX, which MPICH may be built on, would take SIGHUP and the signals that V8 relies on.
   process.env.UCX_ERROR_SIGNALS ??= "";
   process.env.UCX_DEBUG_SIGNO ??= "0";
@@ -59,14 +69,17 @@ function load(names: readonly string[]): LibraryHandle {
   process.env.UCX_MEM_EVENTS ??= "no";
   // The default of 128K is far below what C code expects.
   koffi.config({ async_stack_size: 4 << 20 });
+  const causes: string[] = [];
   for (const name of names) {
     try {
-      return koffi.load(name, { global: true });
-    } catch {}
+      return bind(name);
+    } catch (error) {
+      causes.push((error as Error).message);
+    }
   }
   throw new StatusError(
     "FAILED_PRECONDITION",
-    `--cluster mpi needs MPICH, but cannot load ${names.join(" or ")}; install it with \`apt-get install mpich\` or from conda-forge, or name its library with --mpi-library`,
+    `--cluster mpi needs MPICH, but cannot load ${names.join(" or ")} (${causes[0]}); install it with \`apt-get install mpich\` or from conda-forge, or name its library with --mpi-library`,
   );
 }
 
@@ -76,15 +89,10 @@ function check(name: Name, code: number): void {
 }
 
 export class Mpi {
-  private readonly functions: Record<Name, KoffiFunc<(...args: Argument[]) => number>>;
+  private readonly functions: Functions;
 
   constructor(path?: string) {
-    const library = load(path === undefined ? libraryNames : [path]);
-    const bound = Object.entries(parameters).map(([name, types]) => [
-      name,
-      library.func(`int ${name}(${types})`),
-    ]);
-    this.functions = Object.fromEntries(bound);
+    this.functions = load(path === undefined ? libraryNames : [path]);
   }
 
   /** For a call that does not wait for other tasks. */

@@ -50,6 +50,10 @@ export class Channel {
     );
   }
 
+  get hasJoined(): boolean {
+    return this.sockets.size > 0 || this.lost.aborted;
+  }
+
   /** Calls from one task begin in the order in which it made them. */
   define<Request, Reply>(
     verb: string,

@@ -3,7 +3,7 @@
 import { HostTensor } from "../../core/host-tensor.ts";
 import type { Scalar } from "../../core/scalar.ts";
 import { byteSize, type KnownSpec } from "../../core/spec.ts";
-import { StatusError } from "../../core/status.ts";
+import { invalid, quote, StatusError } from "../../core/status.ts";
 import { unlessAborted } from "../../core/waiting.ts";
 import { ownTask } from "../../devices/backend.ts";
 import type { DeviceDescription } from "../../devices/device.ts";
@@ -136,6 +136,10 @@ export class RemoteDevices implements Directory {
     const last = this.channel.size - 1;
     if (task > last)
       throw new StatusError("NOT_FOUND", `there is no task ${task}; the cluster has 0 to ${last}`);
+    if (!this.channel.hasJoined)
+      throw invalid(
+        `--device must name one of each task's own, such as GPU:0, got ${quote(given)}`,
+      );
     return this.open(task, given).then((name) => {
       const device = this.known.get(name) ?? new RemoteDevice(name, task, this.shelf, this.runs);
       this.known.set(name, device);

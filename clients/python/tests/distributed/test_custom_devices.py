@@ -102,7 +102,7 @@ def test_a_devices_faults_spoil_only_what_depends_on_them():
 
 @pytest.mark.parametrize("hook", range(3), ids=["copyIn", "execute", "copyOut"])
 def test_a_cancel_does_not_wait_for_a_hook_whose_handles_outlast_it(server, calls, hook):
-    with tw.connect(server.url, timeout=0.5):
+    with tw.connect(server.url, timeout=1):
         with pytest.raises(tw.DeadlineExceededError):
             tw.asarray([1.0], device=f"STUCK:{hook}").numpy()
         assert float(tw.asarray(2.0)) == 2

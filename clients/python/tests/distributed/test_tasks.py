@@ -280,11 +280,20 @@ def test_stopping_one_task_stops_all_in_good_order():
         assert '"level":60' not in cluster.logs()
 
 
-def test_with_no_mpi_it_says_what_to_install(tmp_path):
-    command = [SERVER, "serve", "--cluster", "mpi", "--mpi-library", tmp_path / "libmpich.so.12"]
+@pytest.mark.parametrize("library", ["libabsent.so.12", "libm.so.6"])
+def test_with_no_mpi_it_says_what_to_install(library):
+    command = [SERVER, "serve", "--cluster", "mpi", "--mpi-library", library]
     failed = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert failed.returncode == 1
     assert "apt-get install mpich" in failed.stderr
+
+
+def test_another_tasks_device_cannot_be_the_default():
+    with (
+        pytest.raises(AssertionError, match="--device must name one of each task's own"),
+        running_cluster(2, "--device", "/task:1"),
+    ):
+        pass
 
 
 def test_a_single_server_says_that_it_has_no_other_task(start_server):
