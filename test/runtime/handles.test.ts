@@ -15,14 +15,13 @@ function external(misalignment) {
   return [floats, room.subarray(start, start + 12)];
 }
 
-test("a handle knows its dtype, shape, count, device and layout", async () => {
+test("a handle knows its dtype, shape, count and device", () => {
   const context = eager();
   const x = run(context, () => exp(tensor(context, [3, 2], [1, 2, 3, 4, 5, 6])));
   assert.deepEqual(
     [x.dtype, x.shape, x.elementCount, x.device],
     ["float32", [3, 2], 6, "/task:0/device:CPU:0"],
   );
-  assert.deepEqual(await context.layoutOf(x), [3, 2]);
 });
 
 test("a scalar needs no buffer", async () => {

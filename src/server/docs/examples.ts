@@ -51,6 +51,7 @@ const byName: Readonly<Record<string, readonly unknown[]>> = {
   fill_value: [1.5],
   equation: ["ij,jk->ik"],
   num: [5],
+  size: [1],
 };
 
 function attrValues({ kind, choices }: AttrType): readonly unknown[] {
