@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import json
 import os
 from dataclasses import dataclass
@@ -103,10 +102,12 @@ class Profile:
         return "\n".join([*lines, self._total()])
 
     def _repr_html_(self) -> str | None:
+        from html import escape
+
         if self._report is None:
             return None
         rows = "".join(
-            "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
+            "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
             for tag, row in [("th", _COLUMNS), *(("td", row) for row in self._rows())]
         )
         return f"<table><caption>{self._total()}</caption>{rows}</table>"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import mmap
 import os
-import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -142,7 +141,7 @@ def download(uri: Uri, path: str | os.PathLike[str]) -> None:
 def _download_file(facts: FileStat, target: Path) -> None:
     channel = default_session().channel
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".tensorwire-partial-{secrets.token_hex(8)}")
+    partial = target.with_name(f".tensorwire-partial-{os.urandom(8).hex()}")
     buffer = memoryview(bytearray(min(facts.size, DOWNLOADED_AT_ONCE)))
     done = 0
     try:
