@@ -65,6 +65,13 @@ export function asStatus(error: unknown): StatusError {
   return status;
 }
 
+/** A plugin cannot make a status error, but can give its own a `code`. */
+export function foreignError(subject: string, thrown: unknown, otherwise: StatusCode): StatusError {
+  const { code, message } = Object(thrown) as { code?: StatusCode; message?: string };
+  const status = code && statusCodes.includes(code) ? code : otherwise;
+  return new StatusError(status, `${subject}: ${String(message ?? thrown)}`);
+}
+
 /** Runs `body`, and names `subject` in any status error that it throws. */
 export function attributed<T>(subject: string, body: () => T): T {
   try {

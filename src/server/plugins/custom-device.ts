@@ -6,14 +6,7 @@
 import { releaseAll } from "../../core/counted.ts";
 import type { PartialShape } from "../../core/shape.ts";
 import { byteSize, formatSpec, type KnownSpec } from "../../core/spec.ts";
-import {
-  asStatus,
-  invalid,
-  quote,
-  type StatusCode,
-  StatusError,
-  statusCodes,
-} from "../../core/status.ts";
+import { asStatus, foreignError, invalid, quote, StatusError } from "../../core/status.ts";
 import { unlessAborted } from "../../core/waiting.ts";
 import { ownTask, shortName } from "../../devices/backend.ts";
 import { type Graph, type GraphNode, graphOfOp } from "../../ir/graph.ts";
@@ -45,15 +38,9 @@ export function checkDevice(device: CustomDevice<CustomHandle>): void {
     if (typeof device[hook] !== "function") throw invalid(`a device needs the function ${hook}`);
 }
 
-/** An error keeps its `code` if that is a status code. */
 function blamed(device: string, thrown: unknown): StatusError {
   if (thrown instanceof StatusError) return thrown;
-  const { code, message = String(thrown) } = Object(thrown) as {
-    code: StatusCode;
-    message?: string;
-  };
-  const status = statusCodes.includes(code) ? code : "FAILED_PRECONDITION";
-  return new StatusError(status, `${shortName(device)}: ${message}`);
+  return foreignError(shortName(device), thrown, "FAILED_PRECONDITION");
 }
 
 async function calling<T>(device: string, hook: () => T | Promise<T>): Promise<T> {

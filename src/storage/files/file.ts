@@ -1,6 +1,6 @@
 /** An open file, as the formats read it. */
 
-import { type StatusCode, StatusError, statusCodes } from "../../core/status.ts";
+import { foreignError, StatusError } from "../../core/status.ts";
 import type { BlockCache } from "./block-cache.ts";
 import type { FileReader } from "./file-system.ts";
 
@@ -12,12 +12,7 @@ export const naming =
   (uri: string) =>
   (error: unknown): never => {
     if (error instanceof StatusError) throw error.within(uri);
-    // A plugin cannot make a status error, but can give its own a `code`.
-    const { code, message } = Object(error) as { code?: StatusCode; message?: string };
-    throw new StatusError(
-      code && statusCodes.includes(code) ? code : "UNAVAILABLE",
-      `${uri}: ${message ?? error}`,
-    );
+    throw foreignError(uri, error, "UNAVAILABLE");
   };
 
 export class OpenFile {
