@@ -69,8 +69,10 @@ export class Shelf {
   }
 
   errandOf(caller: Caller): Errand {
-    const { signal } = sharedAborter();
-    const made = () => ({ caller, host: this.host, signal, ...this.allowance(caller) });
+    const made = () => {
+      const { signal } = sharedAborter();
+      return { caller, host: this.host, signal, ...this.allowance(caller) };
+    };
     if (caller.session === undefined) return made();
     const errand = this.errands.get(caller.session) ?? made();
     this.errands.set(caller.session, errand);
