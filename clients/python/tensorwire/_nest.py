@@ -26,6 +26,21 @@ def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
     return unflatten(structure, map(function, leaves))
 
 
+def map_batch(
+    function: Callable[[Any], Any],
+    nest: Any,
+    check: Callable[[dict[Any, Any]], None] = lambda _: None,
+) -> Any:
+    """For a dataset's nests, in which a list is one leaf and None stays. `check` sees each dict."""
+    if isinstance(nest, dict):
+        check(nest)
+        return {key: map_batch(function, item, check) for key, item in nest.items()}
+    if isinstance(nest, tuple):
+        items = [map_batch(function, item, check) for item in nest]
+        return type(nest)(*items) if hasattr(nest, "_fields") else tuple(items)
+    return None if nest is None else function(nest)
+
+
 def paths(structure: Structure) -> list[tuple[Any, ...]]:
     """For each leaf, the indices and keys that lead to it."""
     if structure is None:

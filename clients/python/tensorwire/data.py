@@ -237,17 +237,16 @@ def load(uri: Uri) -> Dataset:
 
 def _numbered(nest: Any, leaves: list[Any]) -> Any:
     """`nest` with each leaf moved to `leaves`, and its index there in its place."""
-    if isinstance(nest, dict):
-        if not all(isinstance(key, str) for key in nest):
-            raise _errors.DTypeError(f"a dataset's keys must be strings, got {list(nest)}")
-        return {key: _numbered(item, leaves) for key, item in nest.items()}
-    if isinstance(nest, tuple):
-        items = [_numbered(item, leaves) for item in nest]
-        return type(nest)(*items) if hasattr(nest, "_fields") else tuple(items)
-    if nest is None:
-        return None
-    leaves.append(nest)
-    return len(leaves) - 1
+
+    def check_keys(part: dict[Any, Any]) -> None:
+        if not all(isinstance(key, str) for key in part):
+            raise _errors.DTypeError(f"a dataset's keys must be strings, got {list(part)}")
+
+    def number(leaf: Any) -> int:
+        leaves.append(leaf)
+        return len(leaves) - 1
+
+    return _nest.map_batch(number, nest, check_keys)
 
 
 def _to_wire(part: Any) -> Any:

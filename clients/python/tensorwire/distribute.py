@@ -175,18 +175,16 @@ class ParallelDevice(_Members):
         return self._spread("shard", lambda x: self._shard(x, axis), tensors)
 
     def _spread(self, name: str, spread: Callable[[TensorLike], Tensor], nest: Any) -> Any:
-        if isinstance(nest, dict):
-            return {key: self._spread(name, spread, item) for key, item in nest.items()}
-        if isinstance(nest, tuple):
-            items = [self._spread(name, spread, item) for item in nest]
-            return type(nest)(*items) if hasattr(nest, "_fields") else tuple(items)
-        spec = nest._spec.known() if isinstance(nest, Tensor) else None
-        if spec and spec.device == self.name:
-            raise _errors.InvalidArgumentError(
-                f"{name}: the tensor is on the parallel device already; make it, or iterate over "
-                "its dataset, outside the device's scope"
-            )
-        return None if nest is None else spread(nest)
+        def checked(x: TensorLike) -> Tensor:
+            spec = x._spec.known() if isinstance(x, Tensor) else None
+            if spec and spec.device == self.name:
+                raise _errors.InvalidArgumentError(
+                    f"{name}: the tensor is on the parallel device already; make it, or iterate "
+                    "over its dataset, outside the device's scope"
+                )
+            return spread(x)
+
+        return _nest.map_batch(checked, nest)
 
     def _replicate(self, x: TensorLike) -> Tensor:
         if not isinstance(x, Tensor):
