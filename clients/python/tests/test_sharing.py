@@ -4,38 +4,23 @@ import contextlib
 import gc
 import os
 import random
-import re
 import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from urllib.request import urlopen
 
 import numpy as np
 import pytest
 from cutting_proxy import cutting_proxy
+from probes import eventually, metric
 
 import tensorwire as tw
 
 
-def metric(server, name):
-    with urlopen(f"{server.url}/metrics") as reply:
-        return float(re.search(rf"^tensorwire_{name}\b\S* (.*)", reply.read().decode(), re.M)[1])
-
-
-def eventually(holds):
-    for _ in range(1000):
-        if holds():
-            return
-        time.sleep(0.02)
-    raise AssertionError("it never held")
-
-
 def once_waiting(server, act):
     def watch():
-        eventually(lambda: metric(server, "requests_in_progress") > 0)
+        eventually(lambda: metric(server.url, "tensorwire_requests_in_progress") > 0, seconds=20)
         act()
 
     threading.Thread(target=watch).start()
@@ -67,11 +52,11 @@ def test_the_count_is_exact_over_a_thousand_cut_connections(server):
 
 
 def test_openings_uploads_and_downloads_are_retried_too(server):
-    before = metric(server, "sessions")
+    before = metric(server.url, "tensorwire_sessions")
     with cutting_proxy(server.url, seed=1, most_bytes=1200) as proxy:
         sessions = [tw.connect(proxy.url) for _ in range(20)]
         assert proxy.cuts["reply"] > 0
-        assert metric(server, "sessions") == before + 20
+        assert metric(server.url, "tensorwire_sessions") == before + 20
         proxy.next_allowance = lambda: 1 << 30
         for session in sessions:
             session.close()
@@ -82,12 +67,14 @@ def test_openings_uploads_and_downloads_are_retried_too(server):
 
 
 def test_an_idle_client_keeps_its_lease_and_a_dead_one_loses_it(server):
-    before = metric(server, "sessions_expired_total")
+    before = metric(server.url, "tensorwire_sessions_expired_total")
     with tw.connect(server.url, lease=1):
         x = tw.asarray(2.0)
         assert float(x) == 2
         run_program(server, "import os; tw.connect(url, lease=1.2); os._exit(0)")
-        eventually(lambda: metric(server, "sessions_expired_total") > before)
+        eventually(
+            lambda: metric(server.url, "tensorwire_sessions_expired_total") > before, seconds=20
+        )
         assert float(x + 1) == 3
 
 
@@ -203,7 +190,7 @@ def test_many_threads_may_upload_while_one_waits(session):
     with ThreadPoolExecutor(24) as pool:
         with session.channel.lock:
             uploads = [pool.submit(tw.asarray, block) for _ in range(24)]
-            eventually(lambda: len(session.channel.queue) >= 24)
+            eventually(lambda: len(session.channel.queue) >= 24, seconds=20)
         assert [float(upload.result()[-1]) for upload in uploads] == [1] * 24
 
 
@@ -280,7 +267,7 @@ print((x + x).tolist())
 
 
 def test_exit_closes_sessions_even_while_a_thread_waits(server):
-    before = metric(server, "sessions")
+    before = metric(server.url, "tensorwire_sessions")
     program = """
 import contextlib, threading, time
 tw.connect(url)
@@ -292,4 +279,4 @@ threading.Thread(target=wait, daemon=True).start()
 time.sleep(0.2)
 """
     run_program(server, program)
-    assert metric(server, "sessions") == before
+    assert metric(server.url, "tensorwire_sessions") == before

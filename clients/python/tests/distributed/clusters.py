@@ -7,12 +7,11 @@ import re
 import shutil
 import subprocess
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
-from urllib.request import urlopen
 
 import pytest
 from conftest import SERVER
+from probes import eventually, metric
 
 import tensorwire as tw
 
@@ -54,19 +53,6 @@ def running_cluster(size, *flags, launch=()):
             yield Cluster(launcher, size, logs)
         finally:
             launcher.terminate()
-
-
-def metric(url, name):
-    with urlopen(f"{url}/metrics") as reply:
-        return float(re.search(rf"^{name}\S* (.*)", reply.read().decode(), re.MULTILINE)[1])
-
-
-def eventually(holds):
-    for _ in range(500):
-        if holds():
-            return
-        time.sleep(0.02)
-    raise AssertionError("it never held")
 
 
 def require_no_tensors(urls):

@@ -2,8 +2,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from clusters import eventually, require_no_tensors
+from clusters import require_no_tensors
 from conftest import ROOT, SERVER, running_server
+from probes import eventually
 
 import tensorwire as tw
 

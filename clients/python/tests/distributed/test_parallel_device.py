@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from clusters import metric, require_no_tensors, running_cluster
+from clusters import require_no_tensors, running_cluster
 from conftest import running_server
+from probes import metric
 
 import tensorwire as tw
 from tensorwire.distribute import Group, ParallelDevice

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from clusters import eventually, require_no_tensors, running_cluster
+from clusters import require_no_tensors, running_cluster
 from conftest import ROOT, SERVER
+from probes import eventually
 
 import tensorwire as tw
 from tensorwire.distribute import ParallelDevice
