@@ -12,6 +12,7 @@ import { Environment, TracedFunction } from "../ops/function.ts";
 import { findOp } from "../ops/registry.ts";
 import { constant } from "../ops/table/arrays/creation.ts";
 import { ensureShape, identity, readAssigned } from "../ops/table/arrays/structure.ts";
+import { stateParameters } from "../ops/variation.ts";
 
 const mostNodes = 1_000_000;
 
@@ -109,6 +110,8 @@ export class TracingContext implements Context {
       [...results, ...changed.map(([, { current }]) => current)].map(edgeOf),
     );
     const variables = states.map(([variable]) => variable.retain());
+    for (const [at, variable] of variables.entries())
+      variable.isRandomState ||= stateParameters(graph).has(this.parameters.length + at);
     const captures = [...this.captures].map((tensor) => tensor.retain());
     this.abandon();
     return new TracedFunction(graph, new Environment(variables, changed.length, captures));

@@ -31,6 +31,8 @@ export abstract class Variable extends Counted implements KnownSpec {
   abstract readonly dtype: DType;
   abstract readonly shape: Shape;
   abstract readonly device: string;
+  /** A traced function draws from it. */
+  isRandomState = false;
 }
 
 /** The device for the parts of a composed op, or undefined if each is to be placed by itself. */

@@ -82,6 +82,8 @@ export interface MultiDefinition<I extends Names, S extends Schema> extends Desc
   readonly outputs: readonly string[] | "list";
   readonly interpreted?: boolean;
   readonly performed?: true;
+  readonly draws?: true;
+  readonly variation?: OpRecord["variation"];
   homes?(attrs: Parsed<S>): readonly string[];
   readonly inlined?: boolean;
   infer?(args: Named<I, S, TensorSpec> & { defaultFloat: DType }): readonly TensorSpec[];

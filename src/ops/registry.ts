@@ -44,6 +44,14 @@ export interface InputRecord {
   readonly default?: number | boolean;
 }
 
+/** A set of the flags in `variation.ts`. With none, a parallel tensor's components are equal. */
+export type Variation = number;
+
+/** One object stands for one tensor. */
+export interface Varying {
+  readonly variation: Variation;
+}
+
 export interface OpRecord {
   readonly name: string;
   readonly namespace: Namespace;
@@ -72,6 +80,10 @@ export interface OpRecord {
   readonly performed?: true;
   /** For an op that moves tensors between devices, those of its outputs. */
   homes?(attrs: Attrs): readonly string[];
+  /** Its first input is a random state. It gives its values, and then the advanced state. */
+  readonly draws?: true;
+  /** For an op that works across a parallel device's components, how each output varies. */
+  variation?(signature: Signature, inputs: readonly Varying[]): Variation[];
   /** It only runs its attr `function`, whose ops stand in its place before a graph is planned. */
   readonly inlined: boolean;
   /** Any other op has `lower` or `compose`. */

@@ -7,7 +7,8 @@ import type { Scalar } from "../core/scalar.ts";
 import type { PartialShape } from "../core/shape.ts";
 import type { KnownSpec } from "../core/spec.ts";
 import type { StatusError } from "../core/status.ts";
-import type { Graph } from "../ir/graph.ts";
+import type { Graph, Signature } from "../ir/graph.ts";
+import type { Variation } from "../ops/registry.ts";
 import type { Errand } from "./errand.ts";
 import { Payload, type Storage } from "./memory-account.ts";
 import type { Site } from "./site.ts";
@@ -17,6 +18,8 @@ export type Data = Storage | Resident | Scalar;
 
 export interface Computed<Contents = Data> extends KnownSpec {
   readonly contents: Contents;
+  /** Known for a handle. */
+  readonly variation?: Variation;
 }
 
 /** A tensor's values, as a delegate holds them. */
@@ -26,7 +29,7 @@ export abstract class Resident extends Payload {
   /** For a parallel tensor. */
   readonly components?: readonly (Computed & { readonly device: string })[];
   /** Gives a reference to the values on the host. */
-  abstract copyOut(spec: KnownSpec, errand: Errand): Promise<Storage>;
+  abstract copyOut(value: Computed, errand: Errand): Promise<Storage>;
   /** Some of the bytes, with no copy of the whole. */
   read?(offset: number, length: number): Promise<Uint8Array>;
   /** The sizes that the device gives, if it is not bound to the tensor's shape. */
@@ -53,6 +56,8 @@ export abstract class Delegate {
   abstract run(graph: Graph, inputs: Computed[], errand: Errand, key: string): Promise<Outcome>;
   /** For an op with an input on this device: whether it must run here, or must not. */
   pins?(op: string, scope: string | undefined): boolean | undefined;
+  /** An op that a value must pass through before a variable on this device takes it. */
+  beforeAssigning?(value: Computed): Signature | undefined;
 }
 
 /** Where an op can run. */

@@ -19,6 +19,7 @@ import { onDevice } from "../ops/placement.ts";
 import { findOp } from "../ops/registry.ts";
 import { prepare, requireAddressable } from "../ops/signature.ts";
 import { agreed } from "../ops/table/control.ts";
+import { variation } from "../ops/variation.ts";
 import { CompileQuota } from "./compile-quota.ts";
 import { type Computed, type Place, Resident } from "./delegate.ts";
 import { DeviceSet } from "./device-set.ts";
@@ -159,8 +160,10 @@ export class EagerContext implements Context, HandleOwner {
       );
     }
     const handles = inputs.map((input) => this.own(input));
+    const variations = this.placer.variations(signature, handles, homeOf);
     for (const handle of handles) handle.retain();
     const outputs = specs.map((spec, at) => new Handle(spec, this, homeOf(at)));
+    if (variations) for (const [at, output] of outputs.entries()) output.variation = variations[at];
     if (handles.every(({ isConstant, device }) => isConstant || device === undefined))
       for (const output of outputs)
         output.isConstant = site.kind === "local" && homes === site.name;
@@ -175,6 +178,8 @@ export class EagerContext implements Context, HandleOwner {
   read(variable: Variable): Tensor {
     const value = new Handle(variable, this, variable.device);
     value.isRead = true;
+    value.variation = (variable as EagerVariable).variation;
+    if (variable.isRandomState) value.variation |= variation.state;
     this.queue.read(variable as EagerVariable, value);
     return value;
   }
@@ -184,13 +189,19 @@ export class EagerContext implements Context, HandleOwner {
     if (!sameSpec(variable, value)) {
       throw invalid(`assign: the value must be ${formatSpec(variable)}, got ${formatSpec(value)}`);
     }
-    if (value.device === variable.device || !this.devices.hasSeveral) {
-      this.queue.assign(variable, value);
-      return;
-    }
-    const moved = this.move(value, this.devices.get(variable.device));
-    this.queue.assign(variable, moved);
-    moved.release();
+    const kept = this.keptOn(variable.device, value);
+    variable.variation = kept.variation;
+    this.queue.assign(variable, kept);
+    kept.release();
+  }
+
+  /** A new reference to the value as a variable on `device` holds it. */
+  private keptOn(device: string | undefined, value: Handle): Handle {
+    if (device === undefined || !this.devices.hasSeveral) return value.retain();
+    const home = this.devices.get(device);
+    if (value.device !== device) return this.move(value, home);
+    const signature = home.kind === "local" ? undefined : home.beforeAssigning?.(value as Computed);
+    return signature ? this.enqueue(signature, [value], undefined, home)[0] : value.retain();
   }
 
   /** No rule of placement applies, so a plain tensor is replicated onto a parallel device. */
@@ -202,11 +213,12 @@ export class EagerContext implements Context, HandleOwner {
   }
 
   variable(initial: Tensor): Variable {
-    const value = this.own(initial);
-    if (!isKnown(value.shape))
-      throw invalid(`a variable needs components of one shape, got ${formatSpec(value)}`);
+    if (!isKnown(initial.shape))
+      throw invalid(`a variable needs components of one shape, got ${formatSpec(initial)}`);
+    const value = this.keptOn(initial.device, this.own(initial));
     const variable = new EagerVariable(value, value.device ?? this.devices.preferred.name);
     if (value.contents === undefined) this.queue.assign(variable, value);
+    value.release();
     return variable;
   }
 
@@ -391,6 +403,7 @@ export class EagerContext implements Context, HandleOwner {
     const alias = new Handle(computed, this, device);
     alias.fill(computed.contents);
     alias.isConstant = computed instanceof Handle && computed.isConstant;
+    alias.variation = computed.variation ?? 0;
     return alias;
   }
 

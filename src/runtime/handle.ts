@@ -5,6 +5,7 @@ import { elementCount, type Shape } from "../core/shape.ts";
 import type { KnownSpec } from "../core/spec.ts";
 import { StatusError } from "../core/status.ts";
 import { Tensor, Variable } from "../ops/context.ts";
+import type { Variation } from "../ops/registry.ts";
 import type { Data } from "./delegate.ts";
 import { Payload } from "./memory-account.ts";
 
@@ -28,6 +29,8 @@ export class Handle extends Tensor implements KnownSpec {
   isRead = false;
   /** It follows from no data and no variable, so a parallel device may take it as it is. */
   isConstant = false;
+  /** Followed only once the server has several devices. */
+  variation: Variation = 0;
 
   /** Takes over a reference to `contents`. They lie off `device` if the CPU had to stand in for it. */
   constructor(
@@ -71,6 +74,8 @@ export class EagerVariable extends Variable {
   readonly shape: Shape;
   /** Assignments that are queued or running. Until there are none, `value` is not final. */
   unsettled = 0;
+  /** That of the latest value to be assigned. */
+  variation: Variation;
   value: Handle;
 
   constructor(
@@ -80,6 +85,7 @@ export class EagerVariable extends Variable {
     super();
     ({ dtype: this.dtype, shape: this.shape } = initial);
     this.value = initial.retain();
+    this.variation = initial.variation;
   }
 
   /** Called for each assigned value, in order, once it has been computed or has failed. */

@@ -11,7 +11,12 @@ export interface Performer {
   /** Called as the op is queued, for what depends on where its inputs are. */
   check?(signature: Signature, inputs: readonly Tensor[]): void;
   /** The inputs are borrowed, and the results are owned. */
-  perform(signature: Signature, inputs: readonly Computed[], errand: Errand): Promise<Computed[]>;
+  perform(
+    signature: Signature,
+    inputs: readonly Computed[],
+    errand: Errand,
+    origin?: string,
+  ): Promise<Computed[]>;
   /** The op failed, or never ran, or something around it did. */
   missed?(signature: Signature, fault: StatusError, errand: Errand): void;
 }
@@ -26,7 +31,12 @@ export async function perform(
     const performer = performers.get(signature.op);
     if (!performer) throw new StatusError("UNIMPLEMENTED", "it cannot run in this context");
     errand.signal.throwIfAborted();
-    const results = await performer.perform(signature, inputs as readonly Computed[], errand);
+    const results = await performer.perform(
+      signature,
+      inputs as readonly Computed[],
+      errand,
+      origin,
+    );
     for (const [at, output] of outputs.entries()) output.fill(results[at].contents);
     releaseValues(results);
   } catch (error) {

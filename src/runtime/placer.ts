@@ -1,12 +1,13 @@
 /** Decides where a session's ops run, and holds them to its policies. `runner.ts` moves the data. */
 
-import { formatSpec, sameSpec } from "../core/spec.ts";
-import { invalid, StatusError } from "../core/status.ts";
+import { formatSpec } from "../core/spec.ts";
+import { attributed, invalid, StatusError } from "../core/status.ts";
 import { shortName } from "../devices/backend.ts";
 import type { Signature } from "../ir/graph.ts";
 import type { Placing, Tensor, Variable } from "../ops/context.ts";
 import { devicesInside } from "../ops/placement.ts";
-import { stateSpec as randomState } from "../ops/table/random.ts";
+import type { Variation } from "../ops/registry.ts";
+import { takesState, variation, variationsOf } from "../ops/variation.ts";
 import type { Delegate, Place } from "./delegate.ts";
 import type { DeviceSet } from "./device-set.ts";
 import type { Policies } from "./errand.ts";
@@ -16,9 +17,11 @@ import type { Site } from "./site.ts";
 /** A loop meets the same few over and over. */
 const mostWarnings = 256;
 
-/** A single number is not worth a word, and a session has one random state for all its devices. */
-const crossesFreely = (input: Tensor): boolean =>
-  input.shape?.length === 0 || sameSpec(input, randomState);
+/** A session has one for all its devices. */
+function isRandomState(signature: Signature, input: Tensor, at: number): boolean {
+  const isMarked = input instanceof Handle && (input.variation & variation.state) !== 0;
+  return isMarked || takesState(signature, at);
+}
 
 function onTwoCustomDevices(op: string, ...devices: Delegate[]): StatusError {
   const names = devices.map(({ name }) => shortName(name)).join(" and ");
@@ -39,10 +42,12 @@ function draws(
 }
 
 /** Its gradient could be the components' sum or their mean, so a program must say which it means. */
-function requireParallel(op: string, inputs: readonly Tensor[], home: Place): void {
-  const isShared = (x: Tensor) => (x instanceof Handle && x.isConstant) || sameSpec(x, randomState);
+function requireParallel(signature: Signature, inputs: readonly Tensor[], home: Place): void {
+  const { op } = signature;
+  const isShared = (x: Tensor, at: number) =>
+    (x instanceof Handle && x.isConstant) || isRandomState(signature, x, at);
   const at = inputs.findIndex(
-    (x) => x.device !== undefined && x.device !== home.name && !isShared(x),
+    (x, at) => x.device !== undefined && x.device !== home.name && !isShared(x, at),
   );
   if (at < 0) return;
   // A function's inputs include what it captures, so their numbers would mean nothing.
@@ -93,20 +98,37 @@ export class Placer {
   };
 
   /** `identity` is how a program asks for a copy. */
-  checkCopies({ op }: Signature, inputs: readonly Tensor[], home: Place): void {
+  checkCopies(signature: Signature, inputs: readonly Tensor[], home: Place): void {
     if (this.only) return;
-    if (home.kind === "parallel") requireParallel(op, inputs, home);
+    const { op } = signature;
+    if (home.kind === "parallel") requireParallel(signature, inputs, home);
     const { copies = "silent" } = this.policies;
     if (copies === "silent" || op === "identity") return;
     for (const [at, input] of inputs.entries()) {
       const { device } = input;
-      if (device === undefined || device === home.name || crossesFreely(input)) continue;
+      if (device === undefined || device === home.name) continue;
+      // A single number is not worth a word.
+      if (input.shape?.length === 0 || isRandomState(signature, input, at)) continue;
       const [from, to] = [device, home.name].map(shortName);
       const fact = `${op}: runs on ${to}, but input ${at} is on ${from}`;
       if (copies === "refuse")
         throw invalid(`${fact}, and this session refuses copies; move it with to_device`);
       this.warn(`${fact}, so it is copied`);
     }
+  }
+
+  /** Of the outputs, which lie on `homeOf`. Off a parallel device, only a state stays marked. */
+  variations(
+    signature: Signature,
+    inputs: readonly Handle[],
+    homeOf: (at: number) => string,
+  ): Variation[] | undefined {
+    if (this.only || !this.devices.hasSeveral) return undefined;
+    return attributed(signature.op, () => variationsOf(signature, inputs)).map((each, at) =>
+      each === 0 || this.devices.get(homeOf(at)).kind === "parallel"
+        ? each
+        : each & variation.state,
+    );
   }
 
   /** The device that stands in for one that lacks something. */

@@ -188,11 +188,16 @@ def require_writable(tensor: Tensor) -> None:
         )
 
 
-def location() -> tuple[Command, ...]:
-    """A command that tells the server the user's line."""
+def user_frame() -> FrameType | None:
     frame: FrameType | None = sys._getframe(1)
     while frame and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
+    return frame
+
+
+def location() -> tuple[Command, ...]:
+    """A command that tells the server the user's line."""
+    frame = user_frame()
     if frame is None:
         return ()
     return (

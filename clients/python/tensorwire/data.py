@@ -91,8 +91,10 @@ class Dataset:
             reshuffle_each_iteration: If false, every pass has the order of the first.
         """
         if seed is None:
-            limit = _transfer.to_tensor(2**53, None, self._held._session)
-            seed = int(random.integers((), limit))
+            # In a parallel device's scope, each component would draw its own.
+            with _devices.device(None):
+                limit = _transfer.to_tensor(2**53, None, self._held._session)
+                seed = int(random.integers((), limit))
         return self._transformed(
             "shuffle",
             buffer_size=None if buffer_size is None else _whole(buffer_size, "buffer_size"),

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+import sys
+import zlib
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar, Token
+from enum import Enum
+from types import CodeType
 from typing import Any, Literal, TypeVar
 
 import msgpack
@@ -20,11 +25,49 @@ __all__ = ["Group", "ParallelDevice"]
 Nest = TypeVar("Nest")
 
 _LONGEST_ABORT = 10.0
+_LONGEST_NAMES = 200
 _entered: ContextVar[tuple[Token[str | None], ...]] = ContextVar("entered", default=())
 
 
+def _sortable(key: object) -> tuple[str, int]:
+    """A key as every process spells it. An object's own text may hold its address."""
+    if isinstance(key, int):
+        return "", key
+    return (repr(key) if isinstance(key, str | bytes | float | tuple | Enum) else "object"), 0
+
+
+@functools.lru_cache(maxsize=1024)
+def _column_of(code: CodeType, instruction: int) -> int | None:
+    if sys.version_info < (3, 11):
+        return None
+    return next(itertools.islice(code.co_positions(), instruction // 2, None))[2]
+
+
+def _calling_column() -> int | None:
+    """The server knows the user's line, but the branches of a `cond` often share one."""
+    frame = _dispatch.user_frame()
+    return _column_of(frame.f_code, frame.f_lasti) if frame else None
+
+
+def _describe(paths: Sequence[Sequence[tuple[str, int]]], column: int | None) -> str:
+    """What members must agree on, of the things that only a client can see."""
+    names = ", ".join("/".join(text or str(index) for text, index in path) for path in paths)
+    if names == ", ".join(map(str, range(len(paths)))):
+        names = ""
+    if len(names) > _LONGEST_NAMES:
+        names = f"{names[:_LONGEST_NAMES]}... ({zlib.crc32(names.encode()):08x})"
+    parts = [
+        "" if column is None else f"a call at column {column}",
+        names and f"the tensors {names}",
+    ]
+    return " with ".join(filter(None, parts))
+
+
 class _Members:
-    """Every member must make the same calls in the same order, gradients included."""
+    """Every member must make the same calls in the same order, gradients included.
+
+    Calls meet only if they come from the same place in the program, or have the same `instance`.
+    """
 
     size: int
     _key: str | None = None
@@ -63,12 +106,15 @@ class _Members:
 
     def _on_nest(self, op: str, nest: Nest, instance: int, *more: tuple[str, object]) -> Nest:
         leaves, structure = _nest.flatten(nest)
-        given = [leaf for leaf in leaves if leaf is not None]
-        attrs = (*self._attrs(), ("instance", instance), *more)
-        results = iter(_dispatch.run_many(op, given, attrs, len(given), None, self._device))
-        whole: Nest = _nest.unflatten(
-            structure, (x if x is None else next(results) for x in leaves)
-        )
+        # Members may have filled their dicts in different orders.
+        paths = [tuple(map(_sortable, path)) for path in _nest.paths(structure)]
+        order = sorted((at for at, x in enumerate(leaves) if x is not None), key=paths.__getitem__)
+        contents = _describe([paths[at] for at in order], None if instance else _calling_column())
+        attrs = (*self._attrs(), ("instance", instance), ("contents", contents), *more)
+        given = [leaves[at] for at in order]
+        results = _dispatch.run_many(op, given, attrs, len(given), None, self._device)
+        reduced = dict(zip(order, results, strict=True))
+        whole: Nest = _nest.unflatten(structure, map(reduced.get, range(len(leaves))))
         return whole
 
 
@@ -189,7 +235,8 @@ class ParallelDevice(_Members):
     def _replicate(self, x: TensorLike) -> Tensor:
         if not isinstance(x, Tensor):
             return asarray(x, device=self.name)
-        return self.pack([inner._replicate(x) if inner else x for inner in self._nested])
+        copies = [inner._replicate(x) if inner else x for inner in self._nested]
+        return _dispatch.run("pack", copies, (("parallel", self.name), ("equal", True)))
 
     def _shard(self, x: TensorLike, axis: int) -> Tensor:
         with _devices.device(None):

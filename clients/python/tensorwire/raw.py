@@ -96,20 +96,28 @@ def all_gather(
     group: str | None = None,
     instance: int = 0,
     timeout: float = 120,
+    contents: str = "",
 ) -> tuple[Tensor, ...]:
     """Gives every member all the members' tensors, joined on axis 0 by rank.
 
     Args:
         size: How many members meet.
         group: Their key; by default, they are a parallel device's.
-        instance: A label on which they must agree.
+        instance: A label on which they must agree. With 0, they must call from one line.
         timeout: Seconds to wait, or 0 for ever.
+        contents: What the tensors are. They must agree on it.
     """
     return tuple(
         _run_many(
             "all_gather",
             (*xs,),
-            (("size", size), ("group", group), ("instance", instance), ("timeout", timeout)),
+            (
+                ("size", size),
+                ("group", group),
+                ("instance", instance),
+                ("timeout", timeout),
+                ("contents", contents),
+            ),
             None,
         )
     )
@@ -122,6 +130,7 @@ def all_reduce(
     group: str | None = None,
     instance: int = 0,
     timeout: float = 120,
+    contents: str = "",
     reduction: Literal["sum", "prod", "min", "max", "mean"] = "sum",
 ) -> tuple[Tensor, ...]:
     """Gives every member the reduction of all the members' tensors.
@@ -129,8 +138,9 @@ def all_reduce(
     Args:
         size: How many members meet.
         group: Their key; by default, they are a parallel device's.
-        instance: A label on which they must agree.
+        instance: A label on which they must agree. With 0, they must call from one line.
         timeout: Seconds to wait, or 0 for ever.
+        contents: What the tensors are. They must agree on it.
         reduction: How to merge them.
     """
     return tuple(
@@ -142,6 +152,7 @@ def all_reduce(
                 ("group", group),
                 ("instance", instance),
                 ("timeout", timeout),
+                ("contents", contents),
                 ("reduction", reduction),
             ),
             None,
@@ -180,6 +191,7 @@ def broadcast(
     group: str | None = None,
     instance: int = 0,
     timeout: float = 120,
+    contents: str = "",
     root: int = 0,
 ) -> tuple[Tensor, ...]:
     """Gives every member the tensors of one.
@@ -187,8 +199,9 @@ def broadcast(
     Args:
         size: How many members meet.
         group: Their key; by default, they are a parallel device's.
-        instance: A label on which they must agree.
+        instance: A label on which they must agree. With 0, they must call from one line.
         timeout: Seconds to wait, or 0 for ever.
+        contents: What the tensors are. They must agree on it.
         root: The sender's rank.
     """
     return tuple(
@@ -200,6 +213,7 @@ def broadcast(
                 ("group", group),
                 ("instance", instance),
                 ("timeout", timeout),
+                ("contents", contents),
                 ("root", root),
             ),
             None,
@@ -431,20 +445,32 @@ def fit_like(x: TensorLike, like: TensorLike, dtype: DTypeLike) -> Tensor:
 
 
 def group_rank(
-    size: int, *, group: str | None = None, instance: int = 0, timeout: float = 120
+    size: int,
+    *,
+    group: str | None = None,
+    instance: int = 0,
+    timeout: float = 120,
+    contents: str = "",
 ) -> Tensor:
     """Gives each member its rank, from 0.
 
     Args:
         size: How many members meet.
         group: Their key; by default, they are a parallel device's.
-        instance: A label on which they must agree.
+        instance: A label on which they must agree. With 0, they must call from one line.
         timeout: Seconds to wait, or 0 for ever.
+        contents: What the tensors are. They must agree on it.
     """
     return _run(
         "group_rank",
         (),
-        (("size", size), ("group", group), ("instance", instance), ("timeout", timeout)),
+        (
+            ("size", size),
+            ("group", group),
+            ("instance", instance),
+            ("timeout", timeout),
+            ("contents", contents),
+        ),
     )
 
 
@@ -504,13 +530,14 @@ def meshgrid(
     return tuple(_run_many("meshgrid", (*arrays,), (("indexing", indexing),), None))
 
 
-def pack(xs: Sequence[TensorLike], parallel: str) -> Tensor:
+def pack(xs: Sequence[TensorLike], parallel: str, *, equal: bool = False) -> Tensor:
     """A parallel tensor from its components.
 
     Args:
         parallel: The full name of a parallel device.
+        equal: They all hold the same values.
     """
-    return _run("pack", (*xs,), (("parallel", parallel),))
+    return _run("pack", (*xs,), (("parallel", parallel), ("equal", equal)))
 
 
 def pad(
@@ -731,20 +758,28 @@ def reduce_scatter(
     group: str | None = None,
     instance: int = 0,
     timeout: float = 120,
+    contents: str = "",
 ) -> tuple[Tensor, ...]:
     """Gives each member its share, on axis 0, of the sum of all the members' tensors.
 
     Args:
         size: How many members meet.
         group: Their key; by default, they are a parallel device's.
-        instance: A label on which they must agree.
+        instance: A label on which they must agree. With 0, they must call from one line.
         timeout: Seconds to wait, or 0 for ever.
+        contents: What the tensors are. They must agree on it.
     """
     return tuple(
         _run_many(
             "reduce_scatter",
             (*xs,),
-            (("size", size), ("group", group), ("instance", instance), ("timeout", timeout)),
+            (
+                ("size", size),
+                ("group", group),
+                ("instance", instance),
+                ("timeout", timeout),
+                ("contents", contents),
+            ),
             None,
         )
     )

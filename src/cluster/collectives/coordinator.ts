@@ -20,7 +20,7 @@ export interface Party {
 export interface Arrival extends Party {
   readonly size: number;
   readonly seconds: number;
-  /** What the members must agree on, in words: the op, and then each input. */
+  /** What the members must agree on, in words: the op, each input, and the call's line. */
   readonly terms: readonly string[];
 }
 
@@ -125,10 +125,13 @@ export class Coordinator {
       );
     if (arrived.size === 0) group.terms = terms;
     const odd = terms.findIndex((term, at) => term !== group.terms[at]);
+    const advice = terms[odd]?.startsWith("a call")
+      ? "; if the two are meant to meet, give both the same instance"
+      : "";
     if (odd >= 0)
       group.break(
         invalid(
-          `the members of ${title} disagree: one has ${group.terms[odd]}, and another ${terms[odd]}`,
+          `the members of ${title} disagree: one has ${group.terms[odd]}, and another ${terms[odd]}${advice}`,
         ),
       );
     if (group.broken) throw group.broken;

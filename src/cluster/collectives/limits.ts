@@ -6,3 +6,4 @@ export const longestKey = 128;
 export const mostGroups = 1024;
 export const defaultSeconds = 120;
 export const mostSeconds = 7 * 24 * 60 * 60;
+export const longestContents = 1024;

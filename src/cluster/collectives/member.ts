@@ -48,11 +48,26 @@ function partyOf({ group: key }: Membership, { caller, seat }: Errand): Party | 
     : { tenant: caller.tenant, key, holder, seat: seat?.rank };
 }
 
-function termsOf(signature: Signature, inputs: readonly KnownSpec[]): string[] {
-  const { instance, reduction, root } = attrsOf(signature);
+/** Members may have their program in different folders, and reach the call by different paths. */
+const lineOf = (origin: string): string =>
+  origin
+    .split("\n")[0]
+    .replace(/^.*[/\\]/, "")
+    .replace(/\)$/, "");
+
+function termsOf(signature: Signature, inputs: readonly KnownSpec[], origin?: string): string[] {
+  const { instance, contents, reduction, root } = attrsOf(signature);
+  const line = instance === 0 && origin ? `a call at ${lineOf(origin)}` : "a call at no known line";
   const how = reduction ? ` by ${reduction}` : root === undefined ? "" : ` from rank ${root}`;
   const specs = inputs.map((input, at) => `${formatSpec(input)} as tensor ${at}`);
-  return [signature.op + how, `instance ${instance}`, `${inputs.length} tensors`, ...specs];
+  return [
+    signature.op + how,
+    `instance ${instance}`,
+    `${inputs.length} tensors`,
+    ...specs,
+    line,
+    contents || "tensors with no names",
+  ];
 }
 
 export class Collectives implements Performer {
@@ -97,6 +112,7 @@ export class Collectives implements Performer {
     signature: Signature,
     inputs: readonly Computed[],
     errand: Errand,
+    origin?: string,
   ): Promise<Computed[]> {
     const { op, outputs } = signature;
     const { size, group, reduction = "sum", root = 0 } = attrsOf(signature);
@@ -125,7 +141,7 @@ export class Collectives implements Performer {
           (part) => releaseValues([part]),
         ),
       );
-      return this.share(signature, termsOf(signature, inputs), movement, parts, errand);
+      return this.share(signature, termsOf(signature, inputs, origin), movement, parts, errand);
     };
     try {
       if (op === "group_rank") return rank((await share({ kind: "gather" }, [])).rank);

@@ -7,6 +7,7 @@ import { inexact, numbers, realNumbers, requireDType } from "../../core/dtype.ts
 import type { Size } from "../../core/shape.ts";
 import type { TensorSpec } from "../../core/spec.ts";
 import { invalid, quote } from "../../core/status.ts";
+import type { Signature } from "../../ir/graph.ts";
 import * as attr from "../../ops/attrs.ts";
 import type { Tensor } from "../../ops/context.ts";
 import { defineMultiOp } from "../../ops/define.ts";
@@ -17,12 +18,14 @@ import { divide, multiply } from "../../ops/table/elementwise/arithmetic.ts";
 import { conjugate } from "../../ops/table/elementwise/complex.ts";
 import { equal, where } from "../../ops/table/elementwise/logic.ts";
 import { prod } from "../../ops/table/statistics/reduction.ts";
-import { defaultSeconds, longestKey, mostMembers, mostSeconds } from "./limits.ts";
+import { variation } from "../../ops/variation.ts";
+import { defaultSeconds, longestContents, longestKey, mostMembers, mostSeconds } from "./limits.ts";
 
 export interface Membership {
   readonly size: number;
   readonly group: string | null;
   readonly instance: number;
+  readonly contents: string;
   readonly timeout: number;
 }
 
@@ -33,8 +36,12 @@ export type Reduction = (typeof reductions)[number];
 const membership = {
   size: attr.positive("How many members meet."),
   group: attr.optional(attr.string("Their key; by default, they are a parallel device's.")),
-  instance: attr.withDefault(attr.int("A label on which they must agree."), 0),
+  instance: attr.withDefault(
+    attr.int("A label on which they must agree. With 0, they must call from one line."),
+    0,
+  ),
   timeout: attr.withDefault(attr.float("Seconds to wait, or 0 for ever."), defaultSeconds),
+  contents: attr.withDefault(attr.string("What the tensors are. They must agree on it."), ""),
 };
 
 const common = {
@@ -44,16 +51,23 @@ const common = {
   outputs: "list",
   performed: true,
   checksValues: true,
+  variation: ({ outputs }: Signature) => outputs.map(() => 0),
 } as const;
 
-function checked({ size, group, instance, timeout }: Membership): Membership {
+const differsByRank = ({ outputs }: Signature) => outputs.map(() => variation.own);
+
+function checked({ size, group, instance, timeout, contents }: Membership): Membership {
   if (size > mostMembers)
     throw invalid(`a group can have at most ${mostMembers} members, got ${size}`);
   if (group !== null && group.length > longestKey)
     throw invalid(`a group's key can have at most ${longestKey} characters, got ${quote(group)}`);
   if (!(timeout >= 0 && timeout <= mostSeconds))
     throw invalid(`timeout must be from 0 to ${mostSeconds} seconds, got ${timeout}`);
-  return { size, group, instance, timeout };
+  if (contents.length > longestContents)
+    throw invalid(
+      `contents can have at most ${longestContents} characters, got ${quote(contents)}`,
+    );
+  return { size, group, instance, timeout, contents };
 }
 
 function withRows({ dtype, shape }: TensorSpec, rows: (size: number) => Size): TensorSpec {
@@ -75,7 +89,12 @@ function together(rule: (sides: Sides) => Tensor[]): GradientRule {
   return ({ signature: { attrs }, inputs, outputs, upstreams, wanted }) => {
     const kept = inputs.flatMap((_, at) => (wanted[at] && upstreams[at] ? [at] : []));
     const pick = (tensors: readonly (Tensor | null)[]) => kept.map((at) => tensors[at] as Tensor);
-    const members = checked(attrs as unknown as Membership);
+    const forward = checked(attrs as unknown as Membership);
+    // It has the forward call's line and shapes, so a member that skips it would else go unseen.
+    const members = {
+      ...forward,
+      contents: `the gradient of ${forward.contents || "its tensors"}`,
+    };
     const sides = { xs: pick(inputs), outputs: pick(outputs), upstreams: pick(upstreams) };
     const found = kept.length > 0 ? rule({ ...attrs, ...sides, members } as Sides) : [];
     const gradients = new Map(kept.map((at, index) => [at, found[index]]));
@@ -114,6 +133,13 @@ const allReduce = defineMultiOp({
     ...membership,
     reduction: attr.withDefault(attr.choice(reductions, "How to merge them."), "sum"),
   },
+  variation({ attrs }, inputs) {
+    const uneven = inputs.findIndex((input) => input.variation & variation.uneven);
+    if (attrs.reduction !== "mean" || uneven < 0) return inputs.map(() => 0);
+    throw invalid(
+      `tensor ${uneven} follows from shards of different sizes, so the mean of the components would not be the batch's; reduce sums and divide by the batch's size, or use batches that divide evenly`,
+    );
+  },
   infer({ xs, reduction, ...members }) {
     checked(members);
     const allowed = {
@@ -145,6 +171,7 @@ const allGather = defineMultiOp({
 const reduceScatter = defineMultiOp({
   ...common,
   name: "reduce_scatter",
+  variation: differsByRank,
   doc: "Gives each member its share, on axis 0, of the sum of all the members' tensors.",
   attrs: membership,
   infer({ xs, ...members }) {
@@ -177,6 +204,7 @@ defineMultiOp({
 const groupRank = defineMultiOp({
   ...common,
   name: "group_rank",
+  variation: differsByRank,
   doc: "Gives each member its rank, from 0.",
   inputs: [],
   standalone: [],

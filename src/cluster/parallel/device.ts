@@ -5,8 +5,11 @@ import { LRUCache } from "lru-cache";
 import { asStatus, invalid, StatusError } from "../../core/status.ts";
 import { allOrNone, sharedAborter } from "../../core/waiting.ts";
 import { ownTask, shortName } from "../../devices/backend.ts";
-import type { Graph } from "../../ir/graph.ts";
+import type { Graph, Signature } from "../../ir/graph.ts";
 import { performedIn } from "../../ops/dynamic.ts";
+import { findOp } from "../../ops/registry.ts";
+import { prepare } from "../../ops/signature.ts";
+import { variation } from "../../ops/variation.ts";
 import {
   type Computed,
   Delegate,
@@ -22,6 +25,7 @@ import type { Payload } from "../../runtime/memory-account.ts";
 import { stored } from "../../runtime/mirrors.ts";
 import { runGraph } from "../../runtime/run-graph.ts";
 import { componentsOf, isParallelName, parallelName } from "./names.ts";
+import { onStream } from "./streams.ts";
 import { componentOf, ParallelValue } from "./tensor.ts";
 
 /** After one of these, a component that has not finished may never do so. */
@@ -90,6 +94,12 @@ export class ParallelDevice extends Delegate {
     return this.pack(this.components.map((_, at) => (at === 0 ? copy : retained(copy))));
   }
 
+  /** Weights that start from random numbers, or have noise added, must stay replicas. */
+  override beforeAssigning(value: Computed): Signature | undefined {
+    if (value.variation !== variation.drawn) return undefined;
+    return prepare(findOp("broadcast"), { size: this.leaves.length }, [value], "float32");
+  }
+
   /** Takes over the references. */
   pack(values: readonly Computed[]): ParallelValue {
     const components = values.map(({ dtype, shape, contents }, at) => {
@@ -122,11 +132,12 @@ export class ParallelDevice extends Delegate {
     let rank = first.rank;
     const runs = components.map(async (component, at) => {
       const own = { ...errand, signal: stopper.signal, seat: { ...first, rank } };
+      const ownGraph = component instanceof ParallelDevice ? graph : onStream(graph, rank);
       rank += leavesOf(component).length;
       await starts[at];
       const values = inputs.map((input) => componentOf(input, at));
       try {
-        const outcome = await runGraph(devices, component, graph, values, own);
+        const outcome = await runGraph(devices, component, ownGraph, values, own);
         const fatal = outcome.faults.find(isFatal);
         if (fatal) stopper.abort(fatal);
         return outcome;

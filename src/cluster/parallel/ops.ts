@@ -11,6 +11,7 @@ import { defineMultiOp } from "../../ops/define.ts";
 import { withDevice } from "../../ops/placement.ts";
 import { zerosLike } from "../../ops/table/arrays/creation.ts";
 import { shapeOnly } from "../../ops/table/arrays/structure.ts";
+import { variation } from "../../ops/variation.ts";
 import { releaseValues, retained } from "../../runtime/delegate.ts";
 import type { DeviceSet } from "../../runtime/device-set.ts";
 import { contentsOn } from "../../runtime/mirrors.ts";
@@ -38,11 +39,17 @@ const pack = defineMultiOp({
   doc: "A parallel tensor from its components.",
   inputs: ["...xs"],
   standalone: ["xs"],
-  attrs: { parallel },
+  attrs: { parallel, equal: attr.withDefault(attr.bool("They all hold the same values."), false) },
   outputs: ["output"],
   performed: true,
   checksValues: true,
   homes: ({ parallel }) => [parallel],
+  variation({ attrs, inputs: specs }, inputs) {
+    const inherited = inputs.reduce((all, input) => all | input.variation, 0) & ~variation.state;
+    if (attrs.equal || inputs.every((input) => input === inputs[0])) return [inherited];
+    const isEven = specs.every(({ shape }) => shapesAgree(shape, specs[0].shape));
+    return [inherited | variation.own | (isEven ? 0 : variation.uneven)];
+  },
   infer({ xs, parallel }) {
     const count = componentsOf(parallel).length;
     if (xs.length !== count)
@@ -73,6 +80,8 @@ const unpack = defineMultiOp({
   performed: true,
   checksValues: true,
   homes: ({ parallel }) => componentsOf(parallel),
+  variation: ({ attrs }, [x]) =>
+    componentsOf(attrs.parallel as string).map((name) => (isParallelName(name) ? x.variation : 0)),
   infer({ x, parallel, sizes }) {
     const components = componentsOf(parallel);
     const rank = (sizes?.length ?? 0) / components.length;

@@ -3,10 +3,10 @@
 import { bytesOf, type DType, realOf } from "../../core/dtype.ts";
 import { HostTensor } from "../../core/host-tensor.ts";
 import { sameShape } from "../../core/shape.ts";
-import { byteSize, type KnownSpec, sameSpec } from "../../core/spec.ts";
+import { byteSize, type KnownSpec } from "../../core/spec.ts";
 import { StatusError } from "../../core/status.ts";
 import { allOrNone } from "../../core/waiting.ts";
-import { stateSpec as randomState } from "../../ops/table/random.ts";
+import { variation } from "../../ops/variation.ts";
 import { Breath } from "../../runtime/breath.ts";
 import { type Computed, Resident, releaseValues } from "../../runtime/delegate.ts";
 import type { Errand } from "../../runtime/errand.ts";
@@ -45,7 +45,9 @@ const differing = (): StatusError =>
  * session goes on from the furthest, so that none is drawn again.
  */
 async function furthestState(components: readonly Computed[], errand: Errand): Promise<Storage> {
-  const tensors = await allOrNone(components.map((component) => valuesOf(component, errand)));
+  const tensors = await allOrNone(
+    components.map((each) => valuesOf({ ...each, variation: variation.state }, errand)),
+  );
   const states = tensors.map((tensor) => tensor.values() as bigint[]);
   if (states.some(([key]) => key !== states[0][0])) throw differing();
   const furthest = states.reduce((a, b) => (b[1] > a[1] ? b : a));
@@ -62,10 +64,10 @@ export class ParallelValue extends Resident {
   }
 
   /** Replicated weights and all-reduced values have one value, and so can be read and saved. */
-  async copyOut(_: unknown, errand: Errand): Promise<Storage> {
+  async copyOut(value: Computed, errand: Errand): Promise<Storage> {
     const [first, ...rest] = this.components;
     if (!rest.every(({ shape }) => sameShape(shape, first.shape))) throw differing();
-    if (sameSpec(first, randomState)) return furthestState(this.components, errand);
+    if (value.variation === variation.state) return furthestState(this.components, errand);
     const copy = await stored(first, errand);
     try {
       for (const component of rest) {

@@ -87,7 +87,8 @@ export class RemoteRuns {
       const reply = await this.run(task, request);
       if (reply) return reply;
       signal.throwIfAborted();
-      return (await this.run(task, { ...request, graphs: writeGraphs(graph) })) as Reply;
+      const graphs = writeGraphs(graph, { withOrigins: true });
+      return (await this.run(task, { ...request, graphs })) as Reply;
     } finally {
       signal.removeEventListener("abort", stop);
     }
@@ -132,7 +133,7 @@ export class RemoteRuns {
 }
 
 function withOrigins({ parameters, nodes, outputs }: Graph, origins: Request["origins"]): Graph {
-  const located = [...nodes];
-  for (const [at, origin] of origins) located[at] = { ...nodes[at], origin };
+  const lines = new Map(origins);
+  const located = nodes.map((node, at) => ({ ...node, origin: lines.get(at) }));
   return new Graph(parameters, located, outputs);
 }

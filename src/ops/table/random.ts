@@ -23,7 +23,7 @@ import { cos } from "./elementwise/trigonometric.ts";
 import { argmax } from "./statistics/reduction.ts";
 import { argsort } from "./statistics/sorting.ts";
 
-export const stateSpec: TensorSpec = { dtype: "uint64", shape: [2] };
+const stateSpec: TensorSpec = { dtype: "uint64", shape: [2] };
 
 function checkedState(state: TensorSpec): TensorSpec {
   if (state.dtype === stateSpec.dtype && shapesAgree(state.shape, stateSpec.shape))
@@ -50,7 +50,7 @@ function draw(
   ];
 }
 
-const drawn = { namespace: "raw", outputs: ["values", "state"] } as const;
+const drawn = { namespace: "raw", outputs: ["values", "state"], draws: true } as const;
 
 const randomBits = defineMultiOp({
   ...drawn,

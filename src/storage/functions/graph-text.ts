@@ -10,8 +10,8 @@ import { findOp } from "../../ops/registry.ts";
 import { prepare, requireAddressable } from "../../ops/signature.ts";
 import { Breath } from "../../runtime/breath.ts";
 
-/** An op, its input edges, its attrs, and its default float. */
-type StoredNode = readonly [string, readonly number[], Record<string, unknown>, string];
+/** An op, its input edges, its attrs, its default float, and perhaps the user's line. */
+type StoredNode = readonly [string, readonly number[], Record<string, unknown>, string, string?];
 
 export interface StoredGraph {
   readonly parameters: readonly TensorSpec[];
@@ -29,8 +29,8 @@ interface Tagged {
 
 const plainSpec = ({ dtype, shape }: TensorSpec): TensorSpec => ({ dtype, shape });
 
-/** A graph comes after those that it runs. Device scopes and the user's lines are left out. */
-export function writeGraphs(last: Graph): StoredGraph[] {
+/** A graph comes after those that it runs. Device scopes are left out. */
+export function writeGraphs(last: Graph, { withOrigins = false } = {}): StoredGraph[] {
   const stored: StoredGraph[] = [];
   const numbers = new Map<Graph, number>();
   const write = (value: unknown): unknown => {
@@ -47,9 +47,10 @@ export function writeGraphs(last: Graph): StoredGraph[] {
   const numberOf = (graph: Graph): number => {
     if (numbers.has(graph)) return numbers.get(graph) as number;
     const nodes = graph.nodes.map(
-      ({ signature: { op, attrs, defaultFloat }, inputs }): StoredNode => {
+      ({ signature: { op, attrs, defaultFloat }, inputs, origin }): StoredNode => {
         const entries = Object.entries(attrs).map(([name, value]) => [name, write(value)]);
-        return [op, inputs, Object.fromEntries(entries), defaultFloat];
+        const node = [op, inputs, Object.fromEntries(entries), defaultFloat] as const;
+        return withOrigins && origin ? [...node, origin] : node;
       },
     );
     numbers.set(graph, stored.length);
@@ -110,14 +111,15 @@ export async function readGraphs(
     const parameters = listed(each.parameters).map(readSpec);
     const edges = [...parameters];
     const nodes: GraphNode[] = [];
-    for (const [op, inputs, written, float] of listed(each.nodes)) {
+    for (const [op, inputs, written, float, line] of listed(each.nodes)) {
       const attrs = Object.entries(written).map(([name, value]) => [name, readAttr(value, graphs)]);
       const specs = listed(inputs).map((edge) => earlier(edges, edge, "an edge"));
       const defaultFloat = attr.dtype().parse(float);
       if (!isFloat(defaultFloat)) throw invalid(`${defaultFloat} is not a float`);
       const signature = prepare(findOp(op), Object.fromEntries(attrs), specs, defaultFloat);
       for (const output of signature.outputs) edges.push(output);
-      if (nodes.push({ signature, inputs }) % 256 === 0) await breath.takeIfDue();
+      const origin = line === undefined ? undefined : text(line).slice(0, 1024);
+      if (nodes.push({ signature, inputs, origin }) % 256 === 0) await breath.takeIfDue();
     }
     for (const edge of listed(each.outputs)) earlier(edges, edge, "an edge");
     graphs.push(new Graph(parameters, nodes, each.outputs));

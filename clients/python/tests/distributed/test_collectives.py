@@ -1,6 +1,7 @@
 """Collectives through MPI, between sessions and between the components of a parallel device."""
 
 import itertools
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -152,6 +153,45 @@ def test_members_that_disagree_are_all_told(server, odd, message):
 
     told = in_sessions(server.urls, lambda index: member(**odd) if index == 1 else member())
     assert told == ["told"] * 3
+
+
+def test_calls_of_one_shape_are_not_confused(server):
+    def swapped(group, index):
+        calls = [
+            lambda: group.all_reduce(1.0),
+            lambda: group.all_reduce(100.0),
+        ]
+        return [float(call()) for call in calls[:: 1 - 2 * index]]
+
+    def named_otherwise(group, index):
+        return float(*group.all_reduce({("loss", "accuracy")[index]: 1.0}).values())
+
+    def skips_a_gradient(group, index):
+        def total(x):
+            return group.all_reduce(x)
+
+        x = tw.asarray(1.0)
+        return float(tw.grad(total)(x) if index else total(total(x)))
+
+    for program, cause in [
+        (swapped, r"a call at test_collectives.py:\d+; if the two are meant to meet"),
+        (named_otherwise, "the tensors 'accuracy'"),
+        (skips_a_gradient, "the gradient of"),
+    ]:
+        key = next(keys)
+        for error in in_sessions(server.urls[:2], lambda at: program(Group(key, 2), at)):  # noqa: B023
+            assert isinstance(error, tw.InvalidArgumentError)
+            assert re.search(cause, str(error))
+
+
+def test_dicts_meet_by_key_in_any_order(server):
+    key = next(keys)
+
+    def work(index):
+        given = dict([("a", 1.0), ("b", 100.0)][:: 1 - 2 * index])
+        return [(name, float(x)) for name, x in Group(key, 2).all_reduce(given).items()]
+
+    assert in_sessions(server.urls[:2], work) == [[("a", 2), ("b", 200)], [("b", 200), ("a", 2)]]
 
 
 def test_a_missing_member_is_a_deadline_and_a_late_one_is_told(server):

@@ -211,30 +211,150 @@ def test_a_cancel_stops_a_loop_of_collectives_and_the_device_goes_on(server, cpu
         assert float(pair.all_reduce(x)) == 4
 
 
-def test_draws_follow_the_sessions_random_state(pair):
+def under_a_tape(draw):
+    def run(x):
+        with tw.GradientTape() as tape:
+            tape.watch(x)
+            return tw.function(draw)(x)
+
+    return run
+
+
+def in_a_loop(draw):
+    def body(turn, x):
+        return turn + 1, tw.cond(turn < 1, lambda: draw(x), lambda: x)
+
+    return tw.function(lambda x: tw.while_loop(lambda turn, _: turn < 2, body, (0, x))[1])
+
+
+WAYS = pytest.mark.parametrize("way", [lambda draw: draw, tw.function, under_a_tape, in_a_loop])
+DRAWS = [
+    lambda x: tw.nn.dropout(x, 0.5),
+    lambda x: x + tw.random.normal(64),
+    lambda x: x * (tw.random.uniform(64) < 0.5),
+    lambda x: x + tw.astype(tw.random.integers(64, 9), "float32"),
+    lambda x: x + tw.astype(tw.random.permutation(64), "float32"),
+    lambda x: tw.astype(tw.random.categorical(x[:, None] * tw.ones(9)), "float32"),
+]
+
+
+@WAYS
+def test_each_component_draws_its_own_numbers_repeatably(cpus, way):
+    inner = ParallelDevice(cpus[:2])
+    outer = ParallelDevice([cpus[2], inner])
+    ones = np.ones(64, "float32")
+
+    def leaves(draw):
+        tw.random.seed(3)
+        with outer:
+            first, rest = outer.unpack(draw(tw.asarray(ones)))
+        return [first.tolist(), *parts(inner, rest)], tw.random.get_state().tolist()
+
+    for draw in DRAWS:
+        tw.random.seed(3)
+        alone, state = draw(tw.asarray(ones)).tolist(), tw.random.get_state().tolist()
+        drawn, after = leaves(way(draw))
+        assert len(set(map(tuple, drawn))) == 3
+        assert (drawn[0], after) == (alone, state)
+        assert leaves(draw) == (drawn, state)
+
+
+@WAYS
+def test_a_gradient_uses_its_own_components_mask(pair, way):
+    x = pair.replicate(np.ones(64, "float32"))
+    with tw.GradientTape() as tape:
+        tape.watch(x)
+        dropped = way(DRAWS[0])(x)
+    masks = parts(pair, dropped)
+    assert masks[0] != masks[1]
+    assert parts(pair, tape.gradient(dropped, x)) == masks
+
+
+@pytest.mark.parametrize("way", [lambda make: make, tw.function])
+def test_variables_made_from_draws_stay_replicas(cpus, way):
+    device = ParallelDevice([ParallelDevice(cpus[:2]), cpus[2]])
     tw.random.seed(3)
-    expected = [tw.random.normal(4).tolist() for _ in range(2)]
+    start, noise = tw.random.normal(5) * 0.5 + 1, tw.random.normal(5)
     tw.random.seed(3)
+    one = device.replicate(tw.asarray(1.0))
+    with device:
+        w = tw.Variable(way(lambda: tw.random.normal(5) * 0.5 + one)())
+        assert w.tolist() == start.tolist()
+        way(lambda x: w.assign_add(device.all_reduce(x) + tw.random.normal(5)))(device.rank() * 1.0)
+    assert w.tolist() == (start + (3 + noise)).tolist()
+
+
+def test_a_shuffle_in_the_scope_has_one_seed(pair):
+    rows = tw.data.from_tensor_slices(np.arange(5))
     with pair:
-        drawn = [tw.random.normal(4), tw.function(lambda: tw.random.normal(4))()]
-    assert [x.tolist() for x in drawn] == expected
+        shuffled = rows.shuffle()
+    assert sorted(map(int, shuffled)) == list(range(5))
+
+
+def test_variables_with_values_of_their_own_keep_their_own_draws(pair):
+    chains = tw.Variable(pair.pack([0.0, 0.0]))
+    with pair:
+        chains.assign_add(tw.random.normal())
+    assert len(set(parts(pair, chains))) == 2
 
 
 @pytest.mark.parametrize("traced", [False, True])
 @pytest.mark.parametrize("sizes", [(3, 2), (2, 3)], ids=str)
 def test_draws_on_uneven_shards_go_on_from_the_furthest(pair, traced, sizes):
-    def drop(x):
-        return tw.nn.dropout(x, 0.5)
-
-    arrays = [np.ones((size, 8), "float32") for size in sizes]
-    expected, states = [], []
-    for array in arrays:
-        tw.random.seed(3)
-        expected.append(drop(array).tolist())
-        states.append(tw.random.get_state().tolist())
     tw.random.seed(3)
-    assert parts(pair, (tw.function(drop) if traced else drop)(pair.pack(arrays))) == expected
-    assert tw.random.get_state().tolist() == max(states)
+    x = pair.pack([np.ones((size, 8), "float32") for size in sizes])
+    (tw.function(DRAWS[0]) if traced else DRAWS[0])(x)
+    assert tw.random.get_state().tolist() == [3, 3 * 8]
+
+
+def test_a_pair_of_uint64_is_no_random_state(server, cpus, pair):
+    ids = pair.pack([np.uint64([1, 2]), np.uint64([1, 5])])
+    plain = tw.asarray(np.uint64([1, 2]))
+    with pytest.raises(tw.UnimplementedError, match="components of a parallel tensor differ"):
+        ids.numpy()
+    for add in tw.add, tw.function(tw.add):
+        with pytest.raises(tw.InvalidArgumentError, match="pack, shard or replicate"):
+            add(ids, plain)
+    with pair:
+        _, state = tw.raw.random_uniform(plain, 0, 1, shape=[7])
+    assert state.tolist() == [1, 9]
+    with tw.connect(server.url, copies="refuse"):
+        plain = tw.asarray(np.uint64([1, 2]))
+        with tw.device(cpus[1]):
+            twice = under_a_tape(lambda x: x + tw.random.normal(2) + tw.random.normal(2))
+            assert twice(tw.ones(2)).numpy().shape == (2,)
+            with pytest.raises(tw.InvalidArgumentError, match="refuses copies"):
+                plain + plain
+
+
+@pytest.mark.parametrize("way", [lambda step: step, tw.function])
+def test_a_mean_of_uneven_shards_is_refused_and_their_sum_is_right(pair, way):
+    rows = np.float32([1, 2, 9])
+    w, x = tw.Variable(pair.replicate(2.0)), pair.shard(rows)
+    gradient = tw.grad(lambda w, x: tw.mean(w * x))
+    total = tw.Variable(pair.replicate(0.0))
+    for local in tw.mean, lambda x: gradient(w, x), lambda x: total.assign_add(tw.mean(x)):
+        with pytest.raises(tw.InvalidArgumentError, match="shards of different sizes"):
+            way(lambda x, local=local: pair.all_reduce(local(x), "mean"))(x)
+    w.assign(way(lambda x: pair.all_reduce(tw.sum(x)) / 3)(x))
+    assert float(pair.all_reduce(w, "mean")) == rows.mean()
+
+
+def test_collectives_in_different_branches_meet_only_by_instance(pair):
+    x, reduce = pair.pack([-1.0, 5.0]), pair.all_reduce
+
+    def either(x, n):
+        return tw.cond(x > 0, lambda: reduce(x, instance=n), lambda: reduce(x * 0, instance=n))
+
+    assert float(tw.function(either)(x, 1)) == 5
+    with pytest.raises(tw.InvalidArgumentError, match="give both the same instance"):
+        float(tw.function(either)(x, 0))
+
+
+def test_a_traced_collective_meets_across_tasks(cpus):
+    everywhere = ParallelDevice(cpus)
+    total = tw.function(lambda x: everywhere.all_reduce(x))
+    assert int(tw.function(lambda x: total(x + 1))(everywhere.rank())) == 6
 
 
 def train(place, share, merge, steps=20):

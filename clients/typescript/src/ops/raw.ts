@@ -20,10 +20,12 @@ export function allGather(
   options?: {
     /** Their key; by default, they are a parallel device's. */
     group?: string | null;
-    /** A label on which they must agree. Default: 0. */
+    /** A label on which they must agree. With 0, they must call from one line. Default: 0. */
     instance?: number;
     /** Seconds to wait, or 0 for ever. Default: 120. */
     timeout?: number;
+    /** What the tensors are. They must agree on it. Default: "". */
+    contents?: string;
   },
 ): Promise<Tensor[]> {
   return runList("all_gather", [...xs], { size, ...optionsOf("all_gather", options) });
@@ -39,10 +41,12 @@ export function allReduce(
   options?: {
     /** Their key; by default, they are a parallel device's. */
     group?: string | null;
-    /** A label on which they must agree. Default: 0. */
+    /** A label on which they must agree. With 0, they must call from one line. Default: 0. */
     instance?: number;
     /** Seconds to wait, or 0 for ever. Default: 120. */
     timeout?: number;
+    /** What the tensors are. They must agree on it. Default: "". */
+    contents?: string;
     /** How to merge them. Default: "sum". */
     reduction?: "sum" | "prod" | "min" | "max" | "mean";
   },
@@ -86,10 +90,12 @@ export function broadcast(
   options?: {
     /** Their key; by default, they are a parallel device's. */
     group?: string | null;
-    /** A label on which they must agree. Default: 0. */
+    /** A label on which they must agree. With 0, they must call from one line. Default: 0. */
     instance?: number;
     /** Seconds to wait, or 0 for ever. Default: 120. */
     timeout?: number;
+    /** What the tensors are. They must agree on it. Default: "". */
+    contents?: string;
     /** The sender's rank. Default: 0. */
     root?: number;
   },
@@ -310,10 +316,12 @@ export function groupRank(
   options?: {
     /** Their key; by default, they are a parallel device's. */
     group?: string | null;
-    /** A label on which they must agree. Default: 0. */
+    /** A label on which they must agree. With 0, they must call from one line. Default: 0. */
     instance?: number;
     /** Seconds to wait, or 0 for ever. Default: 120. */
     timeout?: number;
+    /** What the tensors are. They must agree on it. Default: "". */
+    contents?: string;
   },
 ): Tensor {
   return run("group_rank", [], { size, ...optionsOf("group_rank", options) });
@@ -382,8 +390,15 @@ export function meshgrid(
  * A parallel tensor from its components.
  * @param parallel The full name of a parallel device.
  */
-export function pack(xs: readonly TensorLike[], parallel: string): Tensor {
-  return run("pack", [...xs], { parallel });
+export function pack(
+  xs: readonly TensorLike[],
+  parallel: string,
+  options?: {
+    /** They all hold the same values. Default: false. */
+    equal?: boolean;
+  },
+): Tensor {
+  return run("pack", [...xs], { parallel, ...optionsOf("pack", options) });
 }
 
 /**
@@ -582,10 +597,12 @@ export function reduceScatter(
   options?: {
     /** Their key; by default, they are a parallel device's. */
     group?: string | null;
-    /** A label on which they must agree. Default: 0. */
+    /** A label on which they must agree. With 0, they must call from one line. Default: 0. */
     instance?: number;
     /** Seconds to wait, or 0 for ever. Default: 120. */
     timeout?: number;
+    /** What the tensors are. They must agree on it. Default: "". */
+    contents?: string;
   },
 ): Promise<Tensor[]> {
   return runList("reduce_scatter", [...xs], { size, ...optionsOf("reduce_scatter", options) });
