@@ -1,4 +1,7 @@
-/** A product with few results and long sums is cut along its depth, so that threads can share it. */
+/**
+ * A product with few results and long sums is cut along its depth, so that threads can share it. So
+ * is any very deep one, whose sums would drift.
+ */
 
 import { elementCount } from "../core/shape.ts";
 import type { Value } from "./value.ts";
@@ -6,6 +9,8 @@ import type { Value } from "./value.ts";
 const mostResults = 1 << 16;
 const leastPartDepth = 1024;
 const mostParts = 16;
+/** A kernel adds blocks of 256 in order, and so no more than 256 of them. */
+const mostPartDepth = 1 << 16;
 
 interface Adder {
   reduce(fn: "add", x: Value, axes: readonly number[]): Value;
@@ -24,9 +29,10 @@ export function inParts(
   const [k, n] = b.shape.slice(batchAxes);
   const results = (a.count / k) * n;
   const axis = a.shape.findIndex((size, at) => at >= batchAxes + rowAxes && size > 1);
-  const parts = Math.min(mostParts, Math.floor(k / leastPartDepth), a.shape[axis] ?? 1);
-  if (parts < 2 || results === 0 || results > mostResults || results > 16 * k)
-    return multiply(a, b);
+  const isFew = results <= mostResults && results <= 16 * k;
+  const forThreads = isFew ? Math.min(mostParts, Math.floor(k / leastPartDepth)) : 1;
+  const parts = Math.min(Math.max(forThreads, Math.ceil(k / mostPartDepth)), a.shape[axis] ?? 1);
+  if (parts < 2 || results === 0) return multiply(a, b);
 
   const each = Math.floor(a.shape[axis] / parts);
   const inner = elementCount(a.shape.slice(axis + 1));

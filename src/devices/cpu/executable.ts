@@ -33,6 +33,7 @@ function nativeWords(count: number): [view: DataView, address: number] {
 }
 
 export class CpuExecutable implements Executable {
+  readonly plan: Plan;
   private readonly program: DataView;
   private readonly firstStep: number;
   private readonly endStep: number;
@@ -41,12 +42,14 @@ export class CpuExecutable implements Executable {
   private readonly kernelOfStep: readonly number[];
 
   constructor(
-    readonly plan: Plan,
+    plan: Plan,
     stepsByKernel: readonly (readonly Step[])[],
     library: KernelLibrary,
     private readonly pool: NativePool,
   ) {
     const steps = stepsByKernel.flat();
+    const workspace = steps.reduce((most, step) => Math.max(most, step.workspaceBytes ?? 0), 0);
+    this.plan = { ...plan, arenaBytes: plan.arenaBytes + workspace };
     this.kernelOfStep = stepsByKernel.flatMap((own, kernel) => own.map(() => kernel));
     let cursor = steps.length * stepWords;
     [this.program, this.firstStep] = nativeWords(

@@ -1,6 +1,8 @@
 /** The routines that work with indices. Only `checkIndex` sees indices that may be out of range. */
 
 import type { Expr } from "../../compiler/loop/builder.ts";
+import { compensatedAdd } from "../../compiler/maths/summation.ts";
+import { isFloat } from "../../core/dtype.ts";
 import type { PrimitiveNode } from "../../ir/primitives.ts";
 import {
   asIndex,
@@ -124,10 +126,14 @@ export function scatter(node: PrimitiveNode, size: number, context: DispatchCont
       .min(length.sub(1));
     code.if(neighbour.eq(entry).or(rowOf(neighbour).ne(row)), () => {
       if (!adds) return table.store(place, updateOf(entry));
-      const sum = code.mutable(code.literal(0, { dtype: table.dtype, lanes: 1 }));
+      const zero = code.literal(0, { dtype: table.dtype, lanes: 1 });
+      const [sum, lost] = [code.mutable(zero), code.mutable(zero)];
       code.for(entry, length, 1, (other) => {
         code.if(rowOf(other).ne(row), () => code.break());
-        sum.set(sum.add(updateOf(other)));
+        if (!isFloat(sum.dtype)) return sum.set(sum.add(updateOf(other)));
+        const [total, rest] = compensatedAdd(sum, lost, updateOf(other));
+        sum.set(total);
+        lost.set(rest);
       });
       table.store(place, sum);
     });

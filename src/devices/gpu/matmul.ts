@@ -167,6 +167,25 @@ function workOf(node: PrimitiveNode, given: FusedKernel | undefined, context: Di
 
 type Work = ReturnType<typeof workOf>;
 
+const blockDepth = 256;
+
+/** `count` sums over `depth` levels. `add` starts each block from zero, so that they do not drift. */
+function inBlocks(
+  zero: Expr,
+  count: number,
+  depth: Expr,
+  add: (sums: readonly Mutable[], first: Expr, end: Expr) => void,
+): Mutable[] {
+  const { code } = zero;
+  const totals = allAxes(count).map(() => code.mutable(zero));
+  code.for(0, depth, blockDepth, (first) => {
+    const sums = totals.map(() => code.mutable(zero));
+    add(sums, first, first.add(blockDepth).min(depth));
+    for (const [at, total] of totals.entries()) total.set(total.add(sums[at]));
+  });
+  return totals;
+}
+
 /** A thread for each sum, which it adds in the same order as a tile does. */
 function direct(target: GpuTarget, count: number, { finish, ...work }: Work): Dispatch {
   const named = { ...work, name: `direct matmul ${work.name}` };
@@ -184,12 +203,14 @@ function direct(target: GpuTarget, count: number, { finish, ...work }: Work): Di
           side.lines,
         ),
       );
-      const sum = code.mutable(code.literal(0, { dtype: left.dtype, lanes: 1 }));
-      code.for(0, k, 1, (level) => {
-        const fromB = right.load(walkTo(startB, level, b.depth));
-        sum.set(left.load(walkTo(startA, level, a.depth)).mulAdd(fromB, sum));
+      const zero = code.literal(0, { dtype: left.dtype, lanes: 1 });
+      const [total] = inBlocks(zero, 1, k, ([sum], first, end) => {
+        code.for(first, end, 1, (level) => {
+          const fromB = right.load(walkTo(startB, level, b.depth));
+          sum.set(left.load(walkTo(startA, level, a.depth)).mulAdd(fromB, sum));
+        });
       });
-      finish(sum, position, strides, pointers);
+      finish(total, position, strides, pointers);
     },
   );
 }
@@ -217,22 +238,22 @@ function tiled(target: GpuTarget, { finish, ...work }: Work): Dispatch {
     const slabB = new Slab(right, sizes.b, side, columnsEach, item, firstColumn);
     const [y, x] = unravel(code.position("thread"), [code.index(side), code.index(side)]);
     const zero = code.literal(0, { dtype: left.dtype, lanes: 1 });
-    const sums = allAxes(rowsEach * columnsEach).map(() => code.mutable(zero));
-
-    const addLevel = (level: Expr) => {
-      const [fromA, fromB] = [slabA.values(level, y), slabB.values(level, x)];
-      for (const [at, sum] of sums.entries())
-        sum.set(fromA[Math.floor(at / columnsEach)].mulAdd(fromB[at % columnsEach], sum));
-    };
-    code.for(0, sizes.k, side, (firstLevel) => {
-      slabA.fetch(firstLevel, sizes.k);
-      slabB.fetch(firstLevel, sizes.k);
-      code.barrier();
-      code.for(0, side, 1, addLevel, side);
-      code.barrier();
+    const totals = inBlocks(zero, rowsEach * columnsEach, sizes.k, (sums, first, end) => {
+      const addLevel = (level: Expr) => {
+        const [fromA, fromB] = [slabA.values(level, y), slabB.values(level, x)];
+        for (const [at, sum] of sums.entries())
+          sum.set(fromA[Math.floor(at / columnsEach)].mulAdd(fromB[at % columnsEach], sum));
+      };
+      code.for(first, end, side, (firstLevel) => {
+        slabA.fetch(firstLevel, sizes.k);
+        slabB.fetch(firstLevel, sizes.k);
+        code.barrier();
+        code.for(0, side, 1, addLevel, side);
+        code.barrier();
+      });
     });
 
-    forEachSum(sums, (sum, at) => {
+    forEachSum(totals, (sum, at) => {
       const row = at.div(columnsEach).mul(side).add(firstRow).add(y);
       const column = at.rem(columnsEach).mul(side).add(firstColumn).add(x);
       code.if(row.lt(sizes.a.count).and(column.lt(sizes.b.count)), () =>

@@ -1,6 +1,7 @@
 /** Running sums and products. Each column goes in order, so threads cannot change the result. */
 
 import type { Expr, LoopBuilder } from "../../../compiler/loop/builder.ts";
+import { roundingError } from "../../../compiler/maths/summation.ts";
 import type { DType } from "../../../core/dtype.ts";
 import type { PrimitiveNode, Scanner } from "../../../ir/primitives.ts";
 import { lanesFor } from "./fused.ts";
@@ -30,10 +31,8 @@ function accumulate(code: LoopBuilder, fn: Scanner, first: Expr): (next: Expr) =
   }
   const lost = code.mutable(first.like(0));
   return (next) => {
-    // Knuth's TwoSum gives the rounding error exactly, unless the sum is not finite.
     const sum = total.add(next);
-    const taken = sum.sub(total);
-    lost.set(lost.add(total.sub(sum.sub(taken)).add(next.sub(taken))));
+    lost.set(lost.add(roundingError(total, next, sum)));
     total.set(sum);
     return lost.lt(0).or(lost.gt(0)).select(sum.add(lost), sum);
   };

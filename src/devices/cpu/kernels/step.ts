@@ -23,6 +23,8 @@ export interface Step {
   readonly tiles: number;
   /** A rough time on one core. It decides how work is shared, never what is computed. */
   readonly nanoseconds: number;
+  /** How much of the context's `workspace` it uses. */
+  readonly workspaceBytes?: number;
 }
 
 export type Place = readonly [slot: number, byteOffset: number];
@@ -33,6 +35,8 @@ export interface StepContext {
   /** Use kernels that serve any strides. */
   readonly generic: boolean;
   place(node: PrimitiveNode, elementOffset?: number): Place;
+  /** Memory past the plan's intermediates, which is a kernel's own while its steps run. */
+  readonly workspace: Place;
   checkRecord(node: PrimitiveNode): Place;
 }
 

@@ -13,6 +13,7 @@ import { factorizeSteps } from "./linalg/factorize.ts";
 import { thinStep } from "./matmul/thin.ts";
 import { matmulStep } from "./matmul/tiling.ts";
 import { scanStep } from "./scan.ts";
+import { compensatedSteps, mayDrift } from "./scatter-sum.ts";
 import { floatKeyStep, mergeRunsStep, searchStep, sortRunsStep } from "./sorting.ts";
 import { checkRecordWords, fixedSlots, type Place, type Step, type StepContext } from "./step.ts";
 import { threefryStep } from "./threefry.ts";
@@ -32,8 +33,11 @@ function routineStep({ node, epilogue }: RoutineKernel, context: StepContext): S
       return iotaStep(node, context);
     case "checkIndex":
       return checkIndexStep(node, primitive.size, primitive.wrap, context);
-    case "gather":
     case "scatterAdd":
+      return mayDrift(node)
+        ? compensatedSteps(node, primitive.size, context)
+        : moveStep(node, context);
+    case "gather":
     case "scatterSet":
       return moveStep(node, context);
     case "scan":
@@ -72,6 +76,7 @@ export function stepsOf(plan: Plan, target: CpuTarget, threads: number): Step[][
     threads,
     generic: !plan.fused,
     place: (node, elementOffset = 0) => placeIn(plan, node, elementOffset),
+    workspace: [fixedSlots.arena, plan.arenaBytes],
     checkRecord: (node) => [fixedSlots.checks, (checks.get(node) as number) * checkRecordWords * 8],
   };
   const families = new Map<DType, () => KernelSource[]>();
