@@ -752,7 +752,8 @@ func (s *Scope) MatrixPower(x Operand, n int) *Tensor {
 }
 
 // MatrixRank: How many singular values are not zero. Singular values up to rtol times the
-// greatest count as zero; without it, max(M, N) times the dtype's epsilon.
+// greatest count as zero; without it, max(M, N) times the dtype's epsilon, or float32's for a
+// half float.
 func (s *Scope) MatrixRank(x Operand, rtol []*Tensor) *Tensor {
 	return s.run("matrix_rank", 1, withTensors([]Operand{x}, rtol), nil)[0]
 }
@@ -905,7 +906,8 @@ func (s *Scope) PermuteDims(x Operand, axes []int) *Tensor {
 }
 
 // Pinv: The Moore-Penrose pseudo-inverse of each matrix. Singular values up to rtol times the
-// greatest count as zero; without it, max(M, N) times the dtype's epsilon.
+// greatest count as zero; without it, max(M, N) times the dtype's epsilon, or float32's for a
+// half float.
 func (s *Scope) Pinv(x Operand, rtol []*Tensor) *Tensor {
 	return s.run("pinv", 1, withTensors([]Operand{x}, rtol), nil)[0]
 }

@@ -4,7 +4,7 @@
  */
 
 import { Counted, releaseAll } from "../core/counted.ts";
-import { type DType, isDifferentiable } from "../core/dtype.ts";
+import { type DType, isDifferentiable, widened } from "../core/dtype.ts";
 import type { Scalar } from "../core/scalar.ts";
 import { shapesAgree } from "../core/shape.ts";
 import { formatSpec } from "../core/spec.ts";
@@ -22,7 +22,7 @@ import { withDevice } from "../ops/placement.ts";
 import { notDifferentiable } from "../ops/registry.ts";
 import { zerosLike } from "../ops/table/arrays/creation.ts";
 import { shapeOnly } from "../ops/table/arrays/structure.ts";
-import { accumulated, inputGradients } from "./backward.ts";
+import { accumulated, inputGradients, rounded } from "./backward.ts";
 import { expand } from "./expand.ts";
 import { standardGradients as registry } from "./gradient-registry.ts";
 import { Tape } from "./tape.ts";
@@ -50,8 +50,19 @@ export class Accumulator extends Counted {
     earlier?.release();
   }
 
+  /** That of a half float is in float32. */
   tangentOf(primal: Tensor | Variable): Tensor | null {
     return this.tangents.get(primal) ?? null;
+  }
+
+  /** The tangents in their primals' dtypes, which the caller owns. */
+  read(context: Context, primals: readonly (Tensor | Variable)[]): (Tensor | null)[] {
+    return runIn(context, undefined, () =>
+      primals.map((primal) => {
+        const tangent = this.tangentOf(primal);
+        return tangent && rounded(tangent, primal);
+      }),
+    );
   }
 
   /** Takes over the reference to `tangent`. */
@@ -106,7 +117,9 @@ export class AccumulatorContext implements Context {
       try {
         const upstreams = outputs.map((output) =>
           floats.includes(output)
-            ? withDevice(output.device, () => zerosLike(shapeOnly(output)))
+            ? withDevice(output.device, () =>
+                zerosLike(shapeOnly(output), { dtype: widened(output.dtype) }),
+              )
             : null,
         );
         const sources = upstreams.filter((upstream) => upstream !== null);

@@ -1,11 +1,15 @@
-/** The backward walk. It alone undoes broadcasting and promotion, so that no rule has to. */
+/**
+ * The backward walk. It alone undoes broadcasting and promotion, so that no rule has to. It carries
+ * the gradient of a half float in float32, where many small parts still add up.
+ */
 
-import { isDifferentiable } from "../core/dtype.ts";
+import { isDifferentiable, widened } from "../core/dtype.ts";
 import { formatShape, shapesAgree } from "../core/shape.ts";
 import { attributed, invalid, StatusError } from "../core/status.ts";
 import type { Signature } from "../ir/graph.ts";
 import { currentScope, runIn, type Tensor, temporary, type Variable } from "../ops/context.ts";
 import { onDevice, withDevice } from "../ops/placement.ts";
+import { findOp } from "../ops/registry.ts";
 import { onesLike, zerosLike } from "../ops/table/arrays/creation.ts";
 import {
   broadcastLike,
@@ -86,7 +90,8 @@ export function accumulated(
     device === undefined || device === part.device
       ? part
       : withDevice(device, () => identity(part));
-  return earlier ? add(earlier, moved) : moved;
+  const wide = castTo(moved, widened(moved.dtype));
+  return earlier ? add(earlier, wide) : wide;
 }
 
 export function checkSeed({ target, gradient }: Seed): void {
@@ -97,10 +102,20 @@ export function checkSeed({ target, gradient }: Seed): void {
 }
 
 function seedGradient({ target, gradient }: Seed): Tensor {
+  const dtype = widened(target.dtype);
   return gradient
-    ? broadcastLike(castTo(accumulated(target, undefined, gradient), target.dtype), target)
-    : onesLike(shapeOnly(target));
+    ? broadcastLike(castTo(accumulated(target, undefined, gradient), dtype), target)
+    : onesLike(shapeOnly(target), { dtype });
 }
+
+function fitted(gradient: Tensor, input: Tensor): Tensor {
+  const summed = sumLike(castTo(gradient, widened(gradient.dtype)), input);
+  return castTo(summed, widened(input.dtype));
+}
+
+/** A gradient or tangent as a caller gets it: in the dtype of its tensor. */
+export const rounded = (total: Tensor, { dtype }: Tensor | Variable): Tensor =>
+  total.dtype === dtype ? total : withDevice(total.device, () => castTo(total, dtype));
 
 /** Applies one op's rule, on the op's device and in the current scope, which owns the results. */
 export function inputGradients(
@@ -113,18 +128,18 @@ export function inputGradients(
   if (typeof rule !== "function") {
     throw new StatusError("NOT_FOUND", `${signature.op}: no gradient is registered for this op`);
   }
+  const { gradient: own, widensGradient } = findOp(signature.op);
+  const takesWide = rule === own && widensGradient;
   const scope = currentScope();
   const gradients = attributed(`gradient of ${signature.op}`, () =>
     runIn(onDevice(scope.context, outputs[0].device), origin ?? scope.origin, () => {
-      const upstreams = incoming.map(
-        (upstream, index) =>
-          upstream ?? (defaultZeros ? zerosLike(shapeOnly(outputs[index])) : null),
-      );
+      const upstreams = incoming.map((upstream, index) => {
+        if (!upstream) return defaultZeros ? zerosLike(shapeOnly(outputs[index])) : null;
+        return takesWide ? upstream : castTo(upstream, outputs[index].dtype);
+      });
       return rule({ signature, inputs, outputs, upstreams, wanted }).map((gradient, index) =>
         gradient && wanted[index]
-          ? withDevice(gradient.device, () =>
-              castTo(sumLike(gradient, inputs[index]), inputs[index].dtype),
-            )
+          ? withDevice(gradient.device, () => fitted(gradient, inputs[index]))
           : null,
       );
     }),

@@ -10,7 +10,7 @@ import { notDifferentiable } from "../ops/registry.ts";
 import { zerosLike } from "../ops/table/arrays/creation.ts";
 import { shapeOnly } from "../ops/table/arrays/structure.ts";
 import { add } from "../ops/table/elementwise/arithmetic.ts";
-import { checkSeed, type Seed, type TapeEntry } from "./backward.ts";
+import { checkSeed, rounded, type Seed, type TapeEntry } from "./backward.ts";
 import { type GradientRegistry, standardGradients } from "./gradient-registry.ts";
 import { gradientsOf } from "./replay.ts";
 
@@ -107,7 +107,11 @@ export class Tape extends Counted {
         const found = new Map(watched.map((leaf, at) => [leaf, gradients[at]]));
         return sources.map((source, index) => {
           const parts = leaves[index].flatMap((leaf) => found.get(leaf) ?? []);
-          if (parts.length > 0) return parts.reduce((total, part) => add(total, part));
+          if (parts.length > 0)
+            return rounded(
+              parts.reduce((total, part) => add(total, part)),
+              source,
+            );
           return unconnected === "zero"
             ? withDevice(source.device, () => zerosLike(shapeOnly(source)))
             : null;

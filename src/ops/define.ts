@@ -21,6 +21,7 @@ import {
   registerOp,
 } from "./registry.ts";
 import { SpecContext } from "./spec-context.ts";
+import { composedInFloat32, differentiatedInFloat32 } from "./widening.ts";
 
 /** Input names. A last one written `...name` takes a list. */
 type Names = readonly string[];
@@ -60,6 +61,8 @@ interface Description<I extends Names, S extends Schema> {
   readonly defaults?: { readonly [N in Bare<I[number]>]?: number | boolean };
   readonly placed?: boolean;
   readonly checksValues?: boolean;
+  /** It only picks or moves elements, or hands them to one other op, so half floats lose nothing. */
+  readonly exact?: true;
   /** See `OpRecord.measure`. */
   measure?(args: Named<I, S, Tensor>): Tensor;
   scalarDType?(attrs: Parsed<S>, kind: ScalarKind, ofTensors: DType | null): DType | null;
@@ -152,6 +155,14 @@ function register(definition: Untyped): (args: readonly unknown[]) => Tensor[] {
     };
   });
   const leading = Object.keys(attrs).filter((n) => namespace === "nn" || !("default" in attrs[n]));
+  // Functions and performers take tensors of the dtypes that they were given, and no others.
+  const widens =
+    !definition.performed && !Object.values(attrs).some(({ type }) => type.kind === "function");
+  const exact = definition.exact ?? false;
+  const composed: OpRecord["compose"] =
+    compose && ((tensors, given) => listed(compose(named(inputs, tensors, given))));
+  const rule = typeof gradient === "object" ? joinRules(inputs, gradient) : gradient;
+  const wideRule = widens && typeof rule === "function" && differentiatedInFloat32(rule, exact);
   const op: OpRecord = {
     ...definition,
     namespace,
@@ -168,16 +179,17 @@ function register(definition: Untyped): (args: readonly unknown[]) => Tensor[] {
       return runIn(
         new SpecContext(defaultFloat),
         undefined,
-        () => op.compose?.(tensors, given) ?? [],
+        () => composed?.(tensors, given) ?? [],
       );
     },
     lower:
       lower &&
       ((p, values, given, outputs) =>
         listed(lower(named(inputs, values, { ...given, p, outputs, output: outputs[0] })))),
-    compose: compose && ((tensors, given) => listed(compose(named(inputs, tensors, given)))),
+    compose: composed && widens && !exact ? composedInFloat32(composed) : composed,
     measure: measure && ((tensors, given) => measure(named(inputs, tensors, given))),
-    gradient: typeof gradient === "object" ? joinRules(inputs, gradient) : gradient,
+    gradient: wideRule || rule,
+    widensGradient: !!wideRule,
   };
   if (lower && !gradient) throw new Error(`${op.name} needs a gradient, or ${notDifferentiable}`);
   registerOp(op);

@@ -6,7 +6,6 @@ import {
   floats,
   inexact,
   isComplex,
-  isHalf,
   isInexact,
   promote,
   realOf,
@@ -29,6 +28,7 @@ interface Elementwise {
   readonly doc: string;
   /** An op on `floats` or `inexact` takes integers too, as the default float. */
   readonly dtypes: DTypeSet;
+  readonly exact?: true;
   /** The result is bool, whatever the operands are. */
   readonly predicate?: boolean;
   /** A complex operand gives a real result. */
@@ -47,8 +47,8 @@ interface Unary extends Elementwise {
 type BinaryRule = (args: { upstream: Tensor; output: Tensor; x1: Tensor; x2: Tensor }) => Tensor;
 
 interface Binary extends Elementwise {
-  /** The operands have one dtype. */
-  lower(p: PrimitiveBuilder, x1: Value, x2: Value): Value;
+  /** The operands have one dtype for arithmetic. `promoted` is the one that their tensors promote to. */
+  lower(p: PrimitiveBuilder, x1: Value, x2: Value, promoted: DType): Value;
   readonly gradient: typeof notDifferentiable | { x1: BinaryRule; x2?: BinaryRule };
 }
 
@@ -104,8 +104,8 @@ export function binary(op: Binary): (x1: Operand, x2: Operand) => Tensor {
     infer: ({ x1, x2, defaultFloat }) => resultSpec(op, [x1, x2], defaultFloat),
     lower({ p, x1, x2, output }) {
       const promoted = promote(x1.storedDType, x2.storedDType);
-      const dtype = op.predicate || isHalf(promoted) ? promoted : output.dtype;
-      return op.lower(p, x1.cast(dtype), x2.cast(dtype));
+      const dtype = op.predicate ? promoted : output.dtype;
+      return op.lower(p, x1.cast(dtype), x2.cast(dtype), promoted);
     },
     gradient:
       op.gradient === notDifferentiable

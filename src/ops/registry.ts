@@ -96,6 +96,8 @@ export interface OpRecord {
   compose?(inputs: readonly Tensor[], attrs: Attrs): readonly Tensor[];
   /** A composed op without one is differentiated through its parts. */
   readonly gradient?: GradientRule | typeof notDifferentiable;
+  /** That rule takes the gradient of a half float in float32. */
+  readonly widensGradient?: boolean;
 }
 
 const table = new Map<string, OpRecord>();

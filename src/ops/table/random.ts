@@ -161,6 +161,7 @@ export const randomIntegers = defineMultiOp({
 export const randomPermutation = defineMultiOp({
   ...drawn,
   name: "random_permutation",
+  exact: true,
   doc: "The integers below the length of the vector `like`, in random order.",
   inputs: ["state", "like"],
   compose({ state, like }) {

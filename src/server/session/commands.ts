@@ -262,15 +262,10 @@ const commands: Readonly<Record<string, Command>> = {
     return true;
   },
 
-  tangents({ objects }, [firstId, id, primals]) {
-    const accumulator = objects.get(id, Accumulator);
-    const tangents = decodeList(primals, "primals").map((primal) =>
-      accumulator.tangentOf(objects.tensorOrVariable(primal)),
-    );
-    objects.bind(
-      firstId,
-      tangents.map((tangent) => tangent?.retain() ?? null),
-    );
+  tangents({ objects, contexts }, [firstId, id, primals]) {
+    const given = decodeList(primals, "primals").map((primal) => objects.tensorOrVariable(primal));
+    const tangents = objects.get(id, Accumulator).read(contexts.current, given);
+    objects.bind(firstId, tangents);
     return tangents.map((tangent) => tangent !== null);
   },
 

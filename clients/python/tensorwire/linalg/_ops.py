@@ -132,7 +132,8 @@ def matrix_power(x: TensorLike, n: int, /) -> Tensor:
 
 def matrix_rank(x: TensorLike, rtol: Sequence[TensorLike], /) -> Tensor:
     """How many singular values are not zero. Singular values up to `rtol` times the greatest
-    count as zero; without it, `max(M, N)` times the dtype's epsilon."""
+    count as zero; without it, `max(M, N)` times the dtype's epsilon, or float32's for a half
+    float."""
     return _run("matrix_rank", (x, *rtol), ())
 
 
@@ -143,7 +144,8 @@ def outer(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
 def pinv(x: TensorLike, rtol: Sequence[TensorLike], /) -> Tensor:
     """The Moore-Penrose pseudo-inverse of each matrix. Singular values up to `rtol` times the
-    greatest count as zero; without it, `max(M, N)` times the dtype's epsilon."""
+    greatest count as zero; without it, `max(M, N)` times the dtype's epsilon, or float32's for a
+    half float."""
     return _run("pinv", (x, *rtol), ())
 
 

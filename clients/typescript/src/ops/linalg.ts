@@ -89,7 +89,7 @@ export function matrixPower(x: TensorLike, n: number): Tensor {
   return run("matrix_power", [x], { n });
 }
 
-/** How many singular values are not zero. Singular values up to `rtol` times the greatest count as zero; without it, `max(M, N)` times the dtype's epsilon. */
+/** How many singular values are not zero. Singular values up to `rtol` times the greatest count as zero; without it, `max(M, N)` times the dtype's epsilon, or float32's for a half float. */
 export function matrixRank(x: TensorLike, rtol?: TensorLike): Tensor {
   return run("matrix_rank", [x, ...(rtol === undefined ? [] : [rtol])]);
 }
@@ -99,7 +99,7 @@ export function outer(x1: TensorLike, x2: TensorLike): Tensor {
   return run("outer", [x1, x2]);
 }
 
-/** The Moore-Penrose pseudo-inverse of each matrix. Singular values up to `rtol` times the greatest count as zero; without it, `max(M, N)` times the dtype's epsilon. */
+/** The Moore-Penrose pseudo-inverse of each matrix. Singular values up to `rtol` times the greatest count as zero; without it, `max(M, N)` times the dtype's epsilon, or float32's for a half float. */
 export function pinv(x: TensorLike, rtol?: TensorLike): Tensor {
   return run("pinv", [x, ...(rtol === undefined ? [] : [rtol])]);
 }

@@ -24,6 +24,7 @@ const mostParts = 65_536;
 
 export const stack = defineOp({
   name: "stack",
+  exact: true,
   doc: "Joins tensors of one shape along a new axis.",
   inputs: ["...arrays"],
   attrs: { axis: attr.withDefault(attr.int("Its position in the result."), 0) },

@@ -175,6 +175,7 @@ const stepsFrom = defineOp({
 
 export const sliceAt = defineOp({
   name: "slice_at",
+  exact: true,
   namespace: "raw",
   doc: "A slice of one axis whose start is data, so that moving it needs no new signature.",
   inputs: ["x", "start"],

@@ -132,6 +132,7 @@ export const linspace = defineOp({
 
 export const meshgrid = defineMultiOp({
   name: "meshgrid",
+  exact: true,
   namespace: "raw",
   doc: "Coordinate grids from coordinate vectors.",
   inputs: ["...arrays"],

@@ -139,6 +139,7 @@ export const minimum = extremum("minimum", "lesser", lessEqual);
 
 export const clip = defineOp({
   name: "clip",
+  exact: true,
   namespace: "raw",
   doc: "Limits each element to `[min, max]`. NaN propagates, and at a limit the gradient goes to `x`.",
   inputs: ["x", "min", "max"],

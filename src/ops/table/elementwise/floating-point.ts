@@ -6,6 +6,7 @@ import {
   type HalfDType,
   isComplex,
   isFloat,
+  isHalf,
   isInexact,
   realNumbers,
 } from "../../../core/dtype.ts";
@@ -78,9 +79,10 @@ export const nextafter = binary({
   name: "nextafter",
   doc: "The next float after `x1` in the direction of `x2`, for each element.",
   dtypes: floats,
-  lower(p, x1, x2) {
-    if (x1.packed && x1.packed === x2.packed) return nextHalf(p, x1, x2, x1.packed);
-    return p.map("nextAfter", x1, x2);
+  lower(p, x1, x2, dtype) {
+    return isHalf(dtype)
+      ? nextHalf(p, x1.cast(dtype), x2.cast(dtype), dtype)
+      : p.map("nextAfter", x1, x2);
   },
   gradient: { x1: ({ upstream }) => upstream },
 });

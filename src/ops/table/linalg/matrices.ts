@@ -108,6 +108,7 @@ const undiagonal = defineOp({
 
 export const trace = defineOp({
   name: "trace",
+  exact: true,
   namespace: "linalg",
   doc: "The sum of a diagonal of each matrix.",
   inputs: ["x"],

@@ -171,13 +171,6 @@ export const svdvals = defineOp({
   },
 });
 
-const epsilons: Partial<Record<DType, number>> = {
-  float16: 2 ** -10,
-  bfloat16: 2 ** -7,
-  float32: 2 ** -23,
-  float64: 2 ** -52,
-};
-
 const thresholded = {
   namespace: "linalg",
   inputs: ["x", "...rtol"],
@@ -186,7 +179,7 @@ const thresholded = {
 } as const;
 
 const rtolDoc =
-  "Singular values up to `rtol` times the greatest count as zero; without it, `max(M, N)` times the dtype's epsilon.";
+  "Singular values up to `rtol` times the greatest count as zero; without it, `max(M, N)` times the dtype's epsilon, or float32's for a half float.";
 
 function thresholdedSpec(x: TensorSpec, rtol: readonly TensorSpec[], defaultFloat: DType) {
   if (rtol.length > 1) throw invalid(`needs at most one rtol, got ${rtol.length}`);
@@ -197,7 +190,8 @@ function thresholdedSpec(x: TensorSpec, rtol: readonly TensorSpec[], defaultFloa
 
 /** Which singular values count as zero. A NaN does not. */
 function negligible(p: PrimitiveBuilder, values: Value, x: Value, rtol: Value | undefined) {
-  const epsilon = epsilons[realOf(x.storedDType)] ?? 2 ** -52;
+  // By its own epsilon, a bfloat16 identity of 128 rows would have rank 0.
+  const epsilon = realOf(x.dtype) === "float32" ? 2 ** -23 : 2 ** -52;
   const tolerance =
     rtol?.cast("float64").reshape([...rtol.shape, 1]) ?? Math.max(...x.shape.slice(-2)) * epsilon;
   const greatest = p.reduce("maximum", values, [values.rank - 1]);

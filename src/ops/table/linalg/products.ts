@@ -34,6 +34,7 @@ const shapesOf = (x1: TensorSpec, x2: TensorSpec): string =>
 
 export const tensordot = defineOp({
   name: "tensordot",
+  exact: true,
   namespace: "raw",
   doc: "Sums products over pairs of axes. The result has the other axes of `x1`, then those of `x2`.",
   inputs: ["x1", "x2"],
@@ -91,6 +92,7 @@ function pairedShape(x1: TensorSpec, x2: TensorSpec, axis: number, length: Size)
 
 export const vecdot = defineOp({
   name: "vecdot",
+  exact: true,
   doc: "The dot products of vectors, with `x1` conjugated.",
   inputs: ["x1", "x2"],
   attrs: { axis: vectorAxis },
@@ -127,6 +129,7 @@ export const cross = defineOp({
 
 export const outer = defineOp({
   name: "outer",
+  exact: true,
   namespace: "linalg",
   doc: "The matrix of the products of each element of one vector with each of another.",
   inputs: ["x1", "x2"],

@@ -26,6 +26,7 @@ import { axesAttrs, reducedShape, sum, withAxesKept } from "../statistics/reduct
 
 export const relu = unary({
   name: "relu",
+  exact: true,
   namespace: "nn",
   doc: "`maximum(x, 0)` for each element. Its gradient at 0 is 0.",
   dtypes: realNumbers,

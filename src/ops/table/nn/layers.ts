@@ -104,6 +104,7 @@ export const batchNorm = defineOp({
 
 export const embedding = defineOp({
   name: "embedding",
+  exact: true,
   namespace: "nn",
   doc: "The rows of `table` at `ids`. An id out of range is an error.",
   inputs: ["table", "ids"],

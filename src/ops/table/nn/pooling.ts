@@ -166,6 +166,7 @@ function pooling(
     namespace: "nn",
     doc,
     inputs: ["x"],
+    exact: name === "max" || undefined,
     attrs: {
       window: positives("The window's size."),
       strides: attr.optional(positives("The step between windows; by default, their size.")),

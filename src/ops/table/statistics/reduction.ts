@@ -7,7 +7,6 @@ import {
   numbers,
   ordered,
   requireDType,
-  widened,
 } from "../../../core/dtype.ts";
 import {
   elementCount,
@@ -153,11 +152,8 @@ export const mean = defineOp({
   lower: ({ p, x, output, ...axes }) =>
     p.map("divide", fold(p, "add", x.cast(output.dtype), axes), foldedCount(x.shape, axes.axis)),
   gradient: {
-    x({ upstream, x, ...axes }) {
-      // A count may be too large for a half float.
-      const wide = castTo(withAxesKept(upstream, axes), widened(upstream.dtype));
-      return broadcastLike(divide(wide, countAlong(x, axes.axis)), x);
-    },
+    x: ({ upstream, x, ...axes }) =>
+      broadcastLike(divide(withAxesKept(upstream, axes), countAlong(x, axes.axis)), x),
   },
 });
 
@@ -165,6 +161,7 @@ function extremum(name: string, fn: Reducer, word: string) {
   return defineOp({
     name,
     doc: `The ${word} element, or NaN if any is NaN. Ties share the gradient evenly.`,
+    exact: true,
     inputs: ["x"],
     attrs: axesAttrs,
     infer: ({ x, ...axes }) => ({
@@ -174,7 +171,7 @@ function extremum(name: string, fn: Reducer, word: string) {
     lower: ({ p, x, ...axes }) => fold(p, fn, x, axes),
     gradient: {
       x({ upstream, x, output, ...axes }) {
-        const chosen = castTo(equal(x, withAxesKept(output, axes)), widened(x.dtype));
+        const chosen = castTo(equal(x, withAxesKept(output, axes)), x.dtype);
         const ties = sum(chosen, { axis: axes.axis, keepdims: true });
         return multiply(chosen, divide(withAxesKept(upstream, axes), ties));
       },

@@ -18,6 +18,7 @@ export const measuredSize = attr.optional(
 
 export const countNonzero = defineOp({
   name: "count_nonzero",
+  exact: true,
   doc: "How many elements are not zero.",
   inputs: ["x"],
   attrs: axesAttrs,

@@ -67,6 +67,7 @@ export const argsort = defineOp({
 
 export const sort = defineOp({
   name: "sort",
+  exact: true,
   doc: "Sorts along an axis. NaNs come last in either direction.",
   inputs: ["x"],
   attrs: sortAttrs,
@@ -80,6 +81,7 @@ export const sort = defineOp({
 
 export const topK = defineMultiOp({
   name: "top_k",
+  exact: true,
   doc: "The `k` greatest elements along an axis, greatest first. NaN counts as the greatest, and a tie goes to the lower index.",
   inputs: ["x"],
   attrs: { k: attr.size("How many to take."), axis },

@@ -35,6 +35,7 @@ const countUnique = defineOp({
 
 const measured = {
   inputs: ["x"],
+  exact: true,
   attrs: { size: measuredSize },
   measure: ({ x }: { x: Tensor }) => countUnique(x),
 } as const;
