@@ -63,6 +63,13 @@ export interface Device {
   readonly kernelsCompiled: number;
   /** Throws RESOURCE_EXHAUSTED when the device has no room. */
   allocate(bytes: number): DeviceBuffer;
+  /**
+   * For the host: keeps what it takes from the system, idle buffers and gaps included, to `limit`
+   * until the result is called. Several limits add up.
+   */
+  bound?(limit: number): () => void;
+  /** Gives idle buffers back to the system now. */
+  trim?(): void;
   /** Uses the caller's memory in place, or gives null if it cannot. */
   adopt(bytes: Uint8Array): DeviceBuffer | null;
   /**

@@ -26,7 +26,10 @@ export class LocalLink implements Link {
   readonly preparedSlots = preparedSlots;
   readonly roundTrips = 0;
 
-  constructor(private readonly session: Session) {}
+  constructor(
+    private readonly session: Session,
+    private onClose?: () => void,
+  ) {}
 
   run({ sequence, commands }: Batch): Promise<Result[]> {
     return withClientErrors(async () =>
@@ -55,7 +58,9 @@ export class LocalLink implements Link {
     return withClientErrors(() => this.session.cancel(sequence));
   }
 
-  close(): Promise<void> {
-    return this.session.close();
+  async close(): Promise<void> {
+    await this.session.close();
+    this.onClose?.();
+    this.onClose = undefined;
   }
 }

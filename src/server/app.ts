@@ -112,6 +112,8 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
   });
   app.addHook("onClose", async () => options.plugins?.close());
   const limits = limitsFrom(options);
+  const unbind = device.bound?.(limits.memoryLimit);
+  app.addHook("onClose", async () => unbind?.());
   const roots = new StorageRoots(options.storage ?? [], {
     schemes: options.plugins?.schemes,
     cache: { mostBytes: options.storageCache, staleSeconds: options.storageStaleness },

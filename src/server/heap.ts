@@ -18,6 +18,7 @@ const suspectGrowth = 0.05;
 const leastRelief = 0.02;
 /** V8's limit includes its space for new objects, where nothing can stay. */
 const nurseryBytes = 48 << 20;
+const shrunkFromBytes = 128 << 20;
 
 function shareInUse(): number {
   const { used_heap_size, heap_size_limit } = getHeapStatistics();
@@ -38,6 +39,12 @@ class Heap implements Reserve {
     // A server that refuses work makes little garbage, so V8 would not notice what has been freed.
     if (this.live >= full && performance.now() > this.nextCollection) this.collect();
     return this.live < full;
+  }
+
+  /** An idle server makes no garbage, so V8 would keep what its last sessions left. */
+  shrink(): void {
+    const isLarge = getHeapStatistics().total_heap_size > shrunkFromBytes;
+    if (isLarge && performance.now() > this.nextCollection) this.collect();
   }
 
   refusal() {

@@ -5,10 +5,17 @@ import { alignment, staggering } from "../../compiler/memory.ts";
 import { formatByteSize } from "../../core/byte-size.ts";
 import { StatusError } from "../../core/status.ts";
 import type { DeviceBuffer } from "../device.ts";
+import { type Block, Blocks } from "./blocks.ts";
 import type { NativePool } from "./native/pool.ts";
 
 const mostIdleBytes = 1 << 30;
-const trimAfterMs = 5000;
+/** Under a limit that the server's own code nearly fills, a loop still reuses this much. */
+const leastIdleBytes = 64 << 20;
+/** An idle block goes back to the system once this many sweeps have passed it. */
+const [sweepMs, idleSweeps] = [1000, 5];
+
+/** Rounding may take this much more than the tensors that the limit lets in. */
+const withRounding = (limit: number): number => limit + limit / 16 + (16 << 20);
 
 export const addressOf = (bytes: ArrayBufferView): number => Number(koffi.address(bytes));
 
@@ -66,64 +73,146 @@ export class SharedWindows {
   }
 }
 
-/** Eight classes between powers of two, so at most an eighth is wasted. */
+/** 32 classes between powers of two, so at most a thirty-second is wasted. */
 function sizeClass(bytes: number): number {
-  const step = Math.max(alignment, 2 ** (Math.floor(Math.log2(bytes)) - 3));
+  const step = Math.max(alignment, 2 ** (Math.floor(Math.log2(bytes)) - 5));
   return Math.max(alignment, Math.ceil(bytes / step) * step);
 }
 
-export class Allocator {
-  private readonly idle = new Map<number, number[]>();
-  private idleBytes = 0;
-  private stagger = 0;
-  private trimTimer: NodeJS.Timeout | undefined;
+const refusal = (message: string) => new StatusError("RESOURCE_EXHAUSTED", message, "memory_limit");
 
-  constructor(private readonly native: NativePool) {}
+interface Idle {
+  readonly block: Block;
+  readonly sweep: number;
+}
+
+const allocators = new WeakMap<NativePool, Allocator>();
+
+export class Allocator {
+  private readonly blocks: Blocks;
+  /** By size, and oldest first. */
+  private readonly idle = new Map<number, Idle[]>();
+  private readonly limits: number[] = [];
+  private idleBytes = 0;
+  /** The rest of the process: the most seen since a sweep, as unwritten blocks make it seem less. */
+  private otherBytes = 0;
+  private stagger = 0;
+  private sweeps = 0;
+  private sweeper: NodeJS.Timeout | undefined;
+
+  private constructor(private readonly native: NativePool) {
+    this.blocks = new Blocks(native);
+  }
+
+  /** CPU devices share one, as they share the memory limit. */
+  static of(native: NativePool): Allocator {
+    const allocator = allocators.get(native) ?? new Allocator(native);
+    allocators.set(native, allocator);
+    return allocator;
+  }
+
+  /** See `Device.bound`. */
+  bound(limit: number): () => void {
+    this.limits.push(limit);
+    return () => {
+      this.limits.splice(this.limits.indexOf(limit), 1);
+      if (this.limits.length === 0) this.trim();
+    };
+  }
 
   allocate(bytes: number): CpuBuffer {
     const staggered = bytes >= staggering.fromBytes;
     if (staggered) this.stagger = (this.stagger + staggering.step) % staggering.period;
     const size = sizeClass(staggered ? bytes + staggering.period : bytes);
-    const address = this.reuse(size) || this.native.allocate(size) || this.allocateAfterTrim(size);
+    const block = this.reuse(size) ?? this.take(size);
     const offset = staggered ? this.stagger : 0;
-    this.native.fence?.(address, size, offset, bytes);
-    return new CpuBuffer(address + offset, bytes, () => this.giveBack(address, size));
+    this.native.fence?.(block.address, size, offset, bytes);
+    return new CpuBuffer(block.address + offset, bytes, () => this.giveBack(block));
   }
 
-  private reuse(size: number): number | undefined {
-    const address = this.idle.get(size)?.pop();
-    if (address) this.idleBytes -= size;
-    return address;
+  trim(): void {
+    this.releaseWhile(() => true);
+    this.native.trimHeap();
+    clearInterval(this.sweeper);
+    this.sweeper = undefined;
   }
 
-  private allocateAfterTrim(size: number): number {
-    this.trim();
-    const address = this.native.allocate(size);
-    if (address) return address;
-    const message = `the system refused ${formatByteSize(size)} of memory`;
-    throw new StatusError("RESOURCE_EXHAUSTED", message, "memory_limit");
+  private reuse(size: number): Block | undefined {
+    const idle = this.idle.get(size)?.pop();
+    if (idle) this.idleBytes -= size;
+    return idle?.block;
   }
 
-  private giveBack(address: number, size: number): void {
+  /** A new block is not resident until it is written, so room can be made after taking it. */
+  private take(size: number): Block {
+    const { blocks, limits } = this;
+    let block = blocks.take(size);
+    if (!block) {
+      this.trim();
+      block = blocks.take(size);
+    }
+    if (!block) throw refusal(`the system refused ${formatByteSize(size)} of memory`);
+    if (limits.length === 0) return block;
+    const limit = limits.reduce((sum, each) => sum + each);
+    this.makeRoom(limit, size);
+    if (blocks.heldBytes <= withRounding(limit)) return block;
+    blocks.release(block);
+    const [needed, held, most] = [size, blocks.heldBytes, limit].map(formatByteSize);
+    throw refusal(
+      `needs ${needed} of memory, but the memory limit is ${most}, and tensors hold ${held} with the gaps between them`,
+    );
+  }
+
+  /** Idle blocks give way to the new one, and to the rest of the process. */
+  private makeRoom(limit: number, size: number): void {
+    const { blocks } = this;
+    const hasSpare = () => this.idleBytes > leastIdleBytes;
+    if (hasSpare())
+      this.otherBytes = Math.max(
+        this.otherBytes,
+        process.memoryUsage.rss() + size - blocks.heldBytes,
+      );
+    const isOver = () => blocks.heldBytes + (hasSpare() ? this.otherBytes : 0) > limit;
+    if (!isOver()) return;
+    // Some more goes, or each of many small blocks would search the lists.
+    const goal = blocks.heldBytes - Math.min(limit / 64, leastIdleBytes);
+    const needsMore = () => isOver() || blocks.heldBytes > goal;
+    this.releaseWhile(({ sweep }) => sweep < this.sweeps && needsMore());
+    this.releaseWhile(needsMore);
+  }
+
+  private giveBack(block: Block): void {
+    const { address, size } = block;
     this.native.fence?.(address, size, 0, 0);
     if (size > mostIdleBytes) {
-      this.native.free(address, size);
+      this.blocks.release(block);
       return;
     }
-    if (this.idleBytes + size > mostIdleBytes) this.trim();
-    const addresses = this.idle.get(size) ?? [];
-    addresses.push(address);
-    this.idle.set(size, addresses);
+    if (this.idleBytes + size > mostIdleBytes) this.releaseWhile(() => true);
+    const idle = this.idle.get(size) ?? [];
+    idle.push({ block, sweep: this.sweeps });
+    this.idle.set(size, idle);
     this.idleBytes += size;
-    this.trimTimer =
-      this.trimTimer?.refresh() ?? setTimeout(() => this.trim(), trimAfterMs).unref();
+    this.sweeper ??= setInterval(() => this.sweep(), sweepMs).unref();
   }
 
-  private trim(): void {
-    for (const [size, addresses] of this.idle) {
-      for (const address of addresses) this.native.free(address, size);
+  /** Each block ages by itself, so that one busy session does not keep what others have freed. */
+  private sweep(): void {
+    this.sweeps++;
+    this.otherBytes = Math.max(0, process.memoryUsage.rss() - this.blocks.heldBytes);
+    this.releaseWhile(({ sweep }) => sweep + idleSweeps <= this.sweeps);
+    if (this.idleBytes === 0) this.trim();
+  }
+
+  private releaseWhile(test: (idle: Idle) => boolean): void {
+    for (const [size, idle] of this.idle) {
+      let count = 0;
+      for (; count < idle.length && test(idle[count]); count++) {
+        this.blocks.release(idle[count].block);
+        this.idleBytes -= size;
+      }
+      idle.splice(0, count);
+      if (idle.length === 0) this.idle.delete(size);
     }
-    this.idle.clear();
-    this.idleBytes = 0;
   }
 }

@@ -36,7 +36,7 @@ export class CpuDevice implements Device {
     private readonly pool: NativePool,
     index: number,
   ) {
-    this.allocator = new Allocator(pool);
+    this.allocator = Allocator.of(pool);
     this.library = new KernelLibrary(toolchain, disk, pool.threads);
     this.description = {
       name: deviceName("CPU", index),
@@ -63,6 +63,14 @@ export class CpuDevice implements Device {
 
   allocate(bytes: number): DeviceBuffer {
     return this.allocator.allocate(bytes);
+  }
+
+  bound(limit: number): () => void {
+    return this.allocator.bound(limit);
+  }
+
+  trim(): void {
+    this.allocator.trim();
   }
 
   adopt(bytes: Uint8Array): DeviceBuffer | null {

@@ -10,6 +10,7 @@ import type { DeviceSet } from "../../runtime/device-set.ts";
 import { EagerContext } from "../../runtime/eager-context.ts";
 import type { Policies } from "../../runtime/errand.ts";
 import { Placer } from "../../runtime/placer.ts";
+import { heap } from "../heap.ts";
 import type { Limits } from "../limits.ts";
 import type { Activity } from "../operations/activity.ts";
 import type { Tenant } from "../tenants/tenant.ts";
@@ -37,10 +38,15 @@ interface Lease {
   /** Where requests are waiting. A dead client's are closed, and so keep nothing alive. */
   readonly sockets: Socket[];
   renewals: number;
+  /** When its last work ended. */
+  usedAt: number;
 }
 
 /** The event loop accepts one waiting connection in each turn. */
 const turnsOfGrace = 256;
+
+const isBusy = ({ sockets, usedAt }: Lease): boolean =>
+  sockets.length > 0 || performance.now() - usedAt < 1000;
 
 function renew(lease: Lease): void {
   lease.renewals++;
@@ -98,7 +104,17 @@ export class Sessions {
     const state = new SessionState(context, tenant, tenant.handles, this.limits.maxGraphOps);
     const session = new Session(state, (err) => log.error({ err }, "internal error"));
     const timer = setTimeout(() => this.expire(lease), settings.leaseSeconds * 1000).unref();
-    const lease: Lease = { id, key, tenant, session, timer, log, sockets: [], renewals: 0 };
+    const lease: Lease = {
+      id,
+      key,
+      tenant,
+      session,
+      timer,
+      log,
+      sockets: [],
+      renewals: 0,
+      usedAt: -Infinity,
+    };
     this.leases.set(id, lease);
     this.byKey.set(key, id);
     log.info({ reqId, lease: settings.leaseSeconds }, "session opened");
@@ -117,6 +133,7 @@ export class Sessions {
     } finally {
       this.activity.end();
       sockets.splice(sockets.indexOf(socket), 1);
+      lease.usedAt = performance.now();
       if (this.leases.has(id)) renew(lease);
     }
   }
@@ -176,9 +193,13 @@ export class Sessions {
     tenant.sessions.give();
     log.info({ reqId }, `session ${ending}`);
     const closing = session.close();
-    return closing.then(() =>
-      this.collectives.release(session.state.eager.errand.caller.session as string),
-    );
+    return closing.then(() => {
+      this.collectives.release(session.state.eager.errand.caller.session as string);
+      // A loop that is running would only take the memory again.
+      if ([...this.leases.values()].some(isBusy)) return;
+      heap.shrink();
+      this.devices.host.device.trim?.();
+    });
   }
 
   private find({ params, tenant }: SessionRequest): Lease {

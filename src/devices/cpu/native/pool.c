@@ -13,6 +13,10 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 typedef void Kernel(const int64_t *arguments, char *const *buffers, int64_t first_tile,
                     int64_t end_tile, char *scratch);
@@ -41,7 +45,7 @@ typedef struct {
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 // The sanitizer watches only what comes from malloc.
-#define MAPPED_FROM SIZE_MAX
+#define FROM_MALLOC 1
 
 int pool_is_sanitized(void) { return 1; }
 
@@ -50,7 +54,7 @@ void pool_fence(char *block, size_t size, size_t offset, size_t bytes) {
   __asan_unpoison_memory_region(block + offset, bytes);
 }
 #else
-#define MAPPED_FROM (256 << 10)
+#define FROM_MALLOC 0
 
 int pool_is_sanitized(void) { return 0; }
 #endif
@@ -72,13 +76,19 @@ static struct {
   char *leader_scratch, *inline_scratch;
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
 
-// Large blocks are mapped, so that freeing one returns it to the system at once.
+// Blocks are mapped, so that freeing one returns it to the system at once.
 void *pool_allocate(size_t bytes) {
-  if (bytes < MAPPED_FROM) return aligned_alloc(64, bytes);
+  if (FROM_MALLOC) return aligned_alloc(64, bytes);
   size_t slack = bytes < HUGE_PAGE ? 0 : HUGE_PAGE;
   char *mapped = mmap(0, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) return 0;
-  if (!slack) return mapped;
+  if (!slack) {
+#ifdef MADV_NOHUGEPAGE
+    // Neighbours would be merged into huge pages, which makes their unused parts resident.
+    madvise(mapped, bytes, MADV_NOHUGEPAGE);
+#endif
+    return mapped;
+  }
   size_t before = -(uintptr_t)mapped % HUGE_PAGE;
   if (before) munmap(mapped, before);
   munmap(mapped + before + bytes, slack - before);
@@ -89,9 +99,19 @@ void *pool_allocate(size_t bytes) {
 }
 
 void pool_free(void *block, size_t bytes) {
-  if (bytes < MAPPED_FROM) free(block);
+  if (FROM_MALLOC) free(block);
   else munmap(block, bytes);
 }
+
+void pool_discard(void *pages, size_t bytes) { madvise(pages, bytes, MADV_DONTNEED); }
+
+void pool_trim_heap(void) {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
+int pool_page_bytes(void) { return sysconf(_SC_PAGESIZE); }
 
 static int64_t now(void) {
   struct timespec time;

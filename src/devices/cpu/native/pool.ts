@@ -39,6 +39,11 @@ export class NativePool {
   /** Gives 0 when there is no room. */
   readonly allocate: (bytes: number) => number;
   readonly free: (address: number, bytes: number) => void;
+  /** Gives whole pages back to the system, and keeps their addresses. */
+  readonly discard: (address: number, bytes: number) => void;
+  /** Gives back what `malloc` keeps of Node's freed buffers, such as the chunks of an upload. */
+  readonly trimHeap: () => void;
+  readonly pageBytes: number;
   /** Set when built with AddressSanitizer: leaves only `bytes` of a block, from `offset`, usable. */
   readonly fence?: (block: number, size: number, offset: number, bytes: number) => void;
   private readonly runAlone: (run: number) => void;
@@ -53,6 +58,9 @@ export class NativePool {
   ) {
     this.allocate = library.func("uintptr_t pool_allocate(size_t)");
     this.free = library.func("void pool_free(uintptr_t, size_t)");
+    this.discard = library.func("void pool_discard(uintptr_t, size_t)");
+    this.trimHeap = library.func("void pool_trim_heap(void)");
+    this.pageBytes = library.func("int pool_page_bytes(void)")();
     if (library.func("int pool_is_sanitized(void)")())
       this.fence = library.func("void pool_fence(uintptr_t, size_t, size_t, size_t)");
     this.runAlone = library.func("void pool_run_inline(uintptr_t)");
