@@ -1,11 +1,12 @@
 /** The one hook that every request passes: it finds the tenant, or turns the request away. */
 
-import { BlockList, isIP } from "node:net";
+import { BlockList, isIP, Socket } from "node:net";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { quote, StatusError } from "../../core/status.ts";
 import { mostBodyBytes } from "../limits.ts";
 import type { App } from "../routes/schemas.ts";
 import { bytesType } from "../wire/formats.ts";
+import { userAt } from "./peer.ts";
 import { defaultTenant, type Tenant, type Tenants } from "./tenant.ts";
 import type { Tokens } from "./tokens.ts";
 
@@ -60,6 +61,25 @@ function localsOnly({ host: ownName, corsOrigin = [] }: GateOptions) {
   };
 }
 
+/** With no token, the server's own user is the one tenant. A connection is looked up once. */
+function ownerOnly() {
+  const owners = new WeakSet<Socket>();
+  return (request: FastifyRequest): string | undefined => {
+    const { socket } = request.raw;
+    // An injected request comes from this process.
+    if (owners.has(socket) || !(socket instanceof Socket)) return defaultTenant;
+    const user = userAt(socket);
+    if (user !== undefined && user === process.geteuid?.()) {
+      owners.add(socket);
+      return defaultTenant;
+    }
+    if (openRoutes.test(request.routeOptions.url ?? "")) return undefined;
+    const caller = user === undefined ? "the caller's is unknown" : `the caller is user ${user}`;
+    const message = `with no token, this server lets in only the user who started it, and ${caller}; to share it, start it with --token`;
+    throw new StatusError("PERMISSION_DENIED", message);
+  };
+}
+
 function authenticate(request: FastifyRequest, tokens: Tokens): string | undefined {
   const given = /^Bearer +(.+)$/i.exec(request.headers.authorization ?? "")?.[1];
   const name = given && tokens.tenantOf(given);
@@ -88,10 +108,11 @@ export function installGate(
   options: GateOptions,
 ): void {
   const requireLocal = tokens.areNeeded ? undefined : localsOnly(options);
+  const asOwner = ownerOnly();
   app.decorateRequest("tenant");
   app.addHook("onRequest", (request, reply, done) => {
     requireLocal?.(request.headers);
-    const name = requireLocal ? defaultTenant : authenticate(request, tokens);
+    const name = requireLocal ? asOwner(request) : authenticate(request, tokens);
     if (name !== undefined) {
       request.tenant = tenants.named(name);
       request.tenant.requestsSeen++;

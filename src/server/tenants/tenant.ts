@@ -16,7 +16,7 @@ import {
   type Reserve,
 } from "../limits.ts";
 
-/** The tenant of `--token`, and of everyone if there are no tokens. */
+/** The tenant of `--token`, and of the server's own user if there are no tokens. */
 export const defaultTenant = "default";
 
 /** In lower case and with no leading dot, so that a name is safe as a folder on any file system. */
