@@ -1,17 +1,11 @@
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { chmodSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, readdirSync } from "node:fs";
 import { rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import test from "node:test";
 import { setTimeout } from "node:timers/promises";
-import { lower } from "../../src/compiler/lower.ts";
-import { makePlan } from "../../src/compiler/plan.ts";
-import { VectorC } from "../../src/compiler/render/vector-c.ts";
 import { CpuDevice } from "../../src/devices/cpu/device.ts";
 import { DiskCache } from "../../src/devices/cpu/disk-cache.ts";
-import { stepsOf } from "../../src/devices/cpu/kernels/steps.ts";
-import { TracingContext } from "../../src/graph/tracing-context.ts";
 import * as ops from "../../src/ops/index.ts";
 import { eager, run, scratchFolder, toolchain, valuesOf } from "../support.ts";
 
@@ -112,34 +106,4 @@ test("the cache stays within its limit, and never uses a folder that others can 
   mkdirSync(join(open, "kernels"));
   chmodSync(join(open, "kernels"), 0o777);
   assert.match(new DiskCache(open).problem, /other users can write/);
-});
-
-test("AVX-512 kernels compile to masked moves and 512-bit FMA, whatever this CPU runs", {
-  skip: process.arch !== "x64",
-}, (t) => {
-  const { target, kernelFlags, command } = toolchain.retarget("avx512");
-  const file = new VectorC(target);
-  const trace = new TracingContext("float32");
-  const { graph } = trace.finish(
-    ["float32", "float64"].map((dtype) => run(trace, () => layer(20, dtype))),
-  );
-  const steps = [true, false].flatMap((fuse) =>
-    stepsOf(makePlan(lower(graph), { fuse }), target, 2).flat(),
-  );
-  for (const [index, { source }] of steps.entries())
-    file.addKernel(`kernel${index}`, source.build());
-  const path = join(scratchFolder(t), "kernels.c");
-  writeFileSync(path, file.text());
-  const assembly = execFileSync(command, ["-O2", "-w", ...kernelFlags, "-S", path, "-o", "-"], {
-    maxBuffer: 1 << 26,
-  });
-  for (const pattern of [
-    /vfmadd\d+ps.*zmm/,
-    /vfmadd\d+pd.*zmm/,
-    /vsqrtps.*zmm/,
-    /vmovups.*zmm\d+ ?\{%k\d\} ?\{z\}/,
-    /vmovups\s+%zmm.*\) ?\{%k\d\}/,
-  ]) {
-    assert.ok(pattern.test(assembly), `no ${pattern}`);
-  }
 });

@@ -9,6 +9,8 @@ type TypeName = (type: Type) => string;
 
 /** Each gives a C expression, or null for a type that it does not cover. */
 export interface Intrinsics {
+  /** Opens each file. */
+  readonly prelude?: string;
   /** Absent when the target multiplies and adds in two steps. */
   multiplyAdd?(type: Type, a: string, b: string, c: string): string | null;
   sqrt?(type: Type, name: TypeName, a: string): string | null;
@@ -27,15 +29,25 @@ export interface Intrinsics {
 
 const sizeOf = ({ dtype, lanes }: Type): number => bytesOf(dtype) * lanes;
 
+/** clang 22 dropped x86's own builtins for a general one, which gcc and older clangs lack. */
+const x86Prelude = `#ifndef __has_builtin
+#define __has_builtin(name) 0
+#endif
+#if __has_builtin(__builtin_elementwise_fma)
+#define FMA(x86, a, b, c, ...) __builtin_elementwise_fma(a, b, c)
+#else
+#define FMA(x86, ...) __builtin_ia32_##x86(__VA_ARGS__)
+#endif`;
+
 /** A loop over lanes is not enough here: it ran matmul at an eighth of the speed. */
 function x86MultiplyAdd(widest: number): Intrinsics["multiplyAdd"] {
   return (type, a, b, c) => {
-    const name = `__builtin_ia32_vfmaddp${type.dtype === "float32" ? "s" : "d"}`;
+    const name = `vfmaddp${type.dtype === "float32" ? "s" : "d"}`;
     const size = sizeOf(type);
     if (size < 16 || size > widest) return null;
     // -1 selects every lane, and 4 the current rounding mode.
-    if (size === 64) return `${name}512_mask(${a}, ${b}, ${c}, -1, 4)`;
-    return `${name}${size === 32 ? "256" : ""}(${a}, ${b}, ${c})`;
+    if (size === 64) return `FMA(${name}512_mask, ${a}, ${b}, ${c}, -1, 4)`;
+    return `FMA(${name}${size === 32 ? "256" : ""}, ${a}, ${b}, ${c})`;
   };
 }
 
@@ -73,6 +85,7 @@ const avx512Mask = (words: string): string => `(unsigned short)((1u << ${words})
 
 export const intrinsics: Record<Instructions, Intrinsics> = {
   avx512: {
+    prelude: x86Prelude,
     multiplyAdd: x86MultiplyAdd(64),
     sqrt: x86Sqrt(64),
     extreme: x86Extreme(64),
@@ -88,6 +101,7 @@ export const intrinsics: Record<Instructions, Intrinsics> = {
     ),
   },
   avx2: {
+    prelude: x86Prelude,
     multiplyAdd: x86MultiplyAdd(32),
     sqrt: x86Sqrt(32),
     extreme: x86Extreme(32),

@@ -62,6 +62,7 @@ export class VectorC implements Dialect {
 
   constructor(private readonly target: VectorTarget) {
     this.intrinsics = intrinsics[target.instructions];
+    if (this.intrinsics.prelude) this.declarations.set("prelude", this.intrinsics.prelude);
   }
 
   addKernel(name: string, { firstTile, endTile, body }: Program, comment?: string): this {
@@ -103,7 +104,7 @@ export class VectorC implements Dialect {
     if (operator in infix) return `${a} ${infix[operator]} ${b}`;
     if (operator in comparisons) {
       const test = `${a} ${comparisons[operator]} ${b}`;
-      return scalar ? test : `__builtin_convertvector(${test}, ${type})`;
+      return scalar ? test : this.converted(test, result);
     }
     switch (operator) {
       case "negate":
@@ -131,7 +132,7 @@ export class VectorC implements Dialect {
         );
       case "convert":
         if (scalar) return `(${type})${a}`;
-        return `__builtin_convertvector(${operands[0].dtype === "bool" ? "-" : ""}${a}, ${type})`;
+        return this.converted(operands[0].dtype === "bool" ? `-${a}` : a, result);
       case "reinterpret":
         if (!scalar) return `(${type})${a}`;
         return `(union { ${this.type(operands[0])} from; ${type} to; }){${a}}.to`;
@@ -146,8 +147,11 @@ export class VectorC implements Dialect {
   call(fn: LibraryFunction, operands: readonly Source[], result: Type): string {
     const [type, names] = [this.type(result), ["a", "b"].slice(0, operands.length)];
     const [outer, ofComplex] = fn.split("_");
+    // clang has had __builtin_complex only since 12.
+    const complex = (args: string[]) =>
+      `(union { double parts[2]; double _Complex whole; }){{${args}}}.whole`;
     const on = (args: string[]) =>
-      `__builtin_${outer}(${ofComplex ? `__builtin_${ofComplex}(__builtin_complex(${args}))` : args})`;
+      `__builtin_${outer}(${ofComplex ? `__builtin_${ofComplex}(${complex(args)})` : args})`;
     const body =
       result.lanes === 1
         ? [`return ${on(names)};`]
@@ -217,16 +221,32 @@ export class VectorC implements Dialect {
     return `${name}(${type.dtype === "bool" ? "-" : ""}${scalar})`;
   }
 
+  /** gcc has had the builtin only since 9. */
+  private converted(vector: string, to: Type): string {
+    const name = `CONVERT_${to.lanes}`;
+    const lanes = eachLane(to.lanes, (lane) => `from[${lane}]`);
+    this.declare(name, () =>
+      [
+        "#if defined __clang__ || __GNUC__ >= 9",
+        `#define ${name} __builtin_convertvector`,
+        "#else",
+        `#define ${name}(x, type) ({ __auto_type from = x; (type){${lanes}}; })`,
+        "#endif",
+      ].join("\n"),
+    );
+    return `${name}(${vector}, ${this.type(to)})`;
+  }
+
   private select(type: Type): string {
     const [vector, condition] = [this.type(type), this.type({ ...type, dtype: "bool" })];
-    const bits =
-      type.dtype === "bool" ? vector : this.type(this.mask(bytesOf(type.dtype), type.lanes));
+    const mask = type.dtype === "bool" ? type : this.mask(bytesOf(type.dtype), type.lanes);
+    const bits = this.type(mask);
     return this.helper(
       `select_${vector}`,
       vector,
       `${condition} condition, ${vector} a, ${vector} b`,
       [
-        `${bits} mask = __builtin_convertvector(condition, ${bits});`,
+        `${bits} mask = ${this.converted("condition", mask)};`,
         `return (${vector})(((${bits})a & mask) | ((${bits})b & ~mask));`,
       ],
     );

@@ -1,6 +1,7 @@
 /** Finds the C compiler, asks it what this CPU can do, and compiles with it. */
 
 import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
 import { promisify } from "node:util";
 import type { Instructions } from "../../compiler/render/intrinsics.ts";
 import type { VectorTarget } from "../../compiler/render/vector-c.ts";
@@ -10,8 +11,13 @@ export interface CpuTarget extends VectorTarget {
   readonly vectorRegisters: number;
 }
 
-// Node unloads libraries as it exits, which would crash a thread that is still running in one.
-const libraryFlags = ["-O2", "-shared", "-fPIC", "-pipe", "-w", "-Wl,-z,nodelete"];
+const libraryFlags = [
+  ...["-O2", "-shared", "-fPIC", "-pipe", "-w"],
+  // An argument in CC must not change results.
+  "-fno-fast-math",
+  // Node unloads libraries as it exits, which would crash a thread that is still running in one.
+  "-Wl,-z,nodelete",
+];
 
 const kernelFlags = [
   // Fusion must never change a bit, so the compiler may not fuse a multiply and an add by itself.
@@ -26,35 +32,52 @@ const kernelFlags = [
 ];
 
 interface Profile {
-  /** Macros that the compiler defines when the CPU has the instructions. */
-  readonly macros: readonly string[];
-  readonly flags: readonly string[];
+  /** Named one by one, since `-march=x86-64-v3` needs gcc 11 or clang 12. */
+  readonly extensions: readonly string[];
   readonly target: Omit<CpuTarget, "instructions">;
 }
+
+const avx2 = ["avx2", "fma", "bmi", "bmi2"];
 
 /** Best first. */
 const profiles: Record<Instructions, Profile> = {
   avx512: {
-    macros: ["__AVX512F__", "__AVX512VL__", "__AVX512DQ__", "__AVX512BW__"],
-    flags: ["-march=x86-64-v4", "-mprefer-vector-width=512"],
+    extensions: [...avx2, "avx512f", "avx512vl", "avx512dq", "avx512bw", "avx512cd"],
     target: { vectorBytes: 64, vectorRegisters: 32 },
   },
   avx2: {
-    macros: ["__AVX2__", "__FMA__", "__BMI2__"],
-    flags: ["-march=x86-64-v3"],
+    extensions: avx2,
     target: { vectorBytes: 32, vectorRegisters: 16 },
   },
-  portable: { macros: [], flags: [], target: { vectorBytes: 16, vectorRegisters: 16 } },
+  portable: { extensions: [], target: { vectorBytes: 16, vectorRegisters: 16 } },
 };
 
 export const instructionSets = Object.keys(profiles) as Instructions[];
+
+/** As a shell would part them. A path with spaces needs no quotes if it stands alone. */
+export function wordsOf(command: string): string[] {
+  if (existsSync(command)) return [command];
+  const words = command.match(/(?:"[^"]*"|'[^']*'|\\.|\S)+/g) ?? [];
+  return words.map((word) => word.replace(/"([^"]*)"|'([^']*)'|\\(.)/g, "$1$2$3"));
+}
+
+/** `gcc` is its major version, or NaN for clang. */
+function tuningFor(instructions: Instructions, gcc: number): string[] {
+  if (instructions === "portable") return [];
+  // Before 11, gcc tunes for CPUs on which an unaligned vector is best moved in halves.
+  const whole = ["-mno-avx256-split-unaligned-load", "-mno-avx256-split-unaligned-store"];
+  // gcc 7 lacks this flag, and always does as it asks.
+  const widest = instructions === "avx512" && !(gcc < 8) ? ["-mprefer-vector-width=512"] : [];
+  return [...(gcc < 11 ? whole : []), ...widest];
+}
 
 async function runCompiler(
   command: string,
   args: readonly string[],
   input: string,
 ): Promise<string> {
-  const running = promisify(execFile)(command, args, { maxBuffer: 16 << 20 });
+  const [program, ...own] = wordsOf(command);
+  const running = promisify(execFile)(program, [...own, ...args], { maxBuffer: 16 << 20 });
   // A compiler that fails early closes its input; its exit status tells the real cause.
   running.child.stdin?.on("error", () => {}).end(input);
   return (await running).stdout;
@@ -75,13 +98,14 @@ export class Toolchain {
   private constructor(
     readonly command: string,
     readonly version: string,
+    private readonly gcc: number,
     /** The instruction sets that this CPU runs. */
     readonly supported: readonly Instructions[],
     readonly target: CpuTarget,
     readonly kernelFlags: readonly string[],
   ) {}
 
-  static async detect(command = process.env.CC || "cc"): Promise<Toolchain> {
+  static async detect(command = process.env.CC?.trim() || "cc"): Promise<Toolchain> {
     const native = process.arch === "x64" ? ["-march=native"] : [];
     const macros = await runCompiler(command, [...native, "-dM", "-E", "-x", "c", "-"], "").catch(
       (cause) => {
@@ -89,12 +113,18 @@ export class Toolchain {
       },
     );
     const supported = instructionSets.filter((name) =>
-      profiles[name].macros.every((macro) => macros.includes(`#define ${macro} `)),
+      profiles[name].extensions.every((each) =>
+        macros.includes(`#define __${each.toUpperCase()}__ `),
+      ),
     );
     const version = /#define __VERSION__ "(.*)"/.exec(macros)?.[1] ?? "unknown";
+    const gcc = macros.includes("__clang__")
+      ? Number.NaN
+      : Number(/__GNUC__ (\d+)/.exec(macros)?.[1]);
     const base = new Toolchain(
       command,
       version,
+      gcc,
       supported,
       { ...profiles.portable.target, instructions: "portable" },
       [],
@@ -104,11 +134,12 @@ export class Toolchain {
 
   /** Narrower instructions, or portable code at another width, run anywhere that wider ones do. */
   retarget(instructions: Instructions, layout: Partial<CpuTarget> = {}): Toolchain {
-    const { flags, target } = profiles[instructions];
-    const { command, version, supported } = this;
-    return new Toolchain(command, version, supported, { ...target, ...layout, instructions }, [
+    const { extensions, target } = profiles[instructions];
+    const { command, version, gcc, supported } = this;
+    return new Toolchain(command, version, gcc, supported, { ...target, ...layout, instructions }, [
       ...kernelFlags,
-      ...flags,
+      ...extensions.map((name) => `-m${name}`),
+      ...tuningFor(instructions, gcc),
     ]);
   }
 
