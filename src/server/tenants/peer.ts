@@ -21,13 +21,18 @@ const [AF_INET, AF_INET6, AF_NETLINK, IPPROTO_TCP, TCP_LISTEN] = [2, 10, 16, 6, 
 const [SOCK_DGRAM, SOCK_CLOEXEC, MSG_DONTWAIT] = [2, 0x80000, 0x40];
 const [NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST] = [4, 20, 1];
 
-const program = koffi.load(null);
-const libc = {
-  socket: program.func("int socket(int, int, int)"),
-  send: program.func("long send(int, const void *, size_t, int)"),
-  recv: program.func("long recv(int, void *, size_t, int)"),
-  close: program.func("int close(int)"),
-};
+function loadLibc() {
+  const program = koffi.load(null);
+  return {
+    socket: program.func("int socket(int, int, int)"),
+    send: program.func("long send(int, const void *, size_t, int)"),
+    recv: program.func("long recv(int, void *, size_t, int)"),
+    close: program.func("int close(int)"),
+  };
+}
+
+/** Not loaded on import, since MPI must configure koffi before any library is. */
+let libc: ReturnType<typeof loadLibc> | undefined;
 
 const mappedPrefix = Buffer.from("00000000000000000000ffff", "hex");
 
@@ -53,6 +58,7 @@ export function byNetlink(own: End, other: End): Entry | undefined {
   // Any state, and no cookie.
   request.fill(0xff, 20, 24).fill(0xff, 64, 72);
   const reply = Buffer.alloc(1024);
+  libc ??= loadLibc();
   const descriptor = libc.socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
   if (descriptor < 0) return undefined;
   libc.send(descriptor, request, request.length, 0);
