@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 import { StatusError } from "../../src/core/status.ts";
+import { Connection } from "../../src/devices/webgpu/connection.ts";
 import { WebGpuDevice } from "../../src/devices/webgpu/device.ts";
 import * as ops from "../../src/ops/index.ts";
 import { eager, run, tensor, valuesOf } from "../support.ts";
@@ -16,6 +17,29 @@ async function open(t, limits = {}) {
   t.after(() => device.close());
   return device;
 }
+
+test("plans use no limit that the device was not asked for", async () => {
+  // The standard gives a device these defaults, whatever its adapter offers.
+  const defaults = {
+    maxStorageBuffersPerShaderStage: 8,
+    maxBufferSize: 2 ** 28,
+    maxStorageBufferBindingSize: 2 ** 27,
+    maxComputeWorkgroupsPerDimension: 65_535,
+  };
+  const adapter = {
+    limits: Object.fromEntries(Object.entries(defaults).map(([name, most]) => [name, 4 * most])),
+    features: new Set(),
+    requestDevice: async ({ requiredLimits }) => ({
+      limits: { ...defaults, ...requiredLimits },
+      lost: new Promise(() => {}),
+    }),
+  };
+  const { limits, device } = await Connection.open(adapter, {});
+  assert.ok(limits.workgroups <= device.limits.maxComputeWorkgroupsPerDimension);
+  assert.ok(limits.bindings <= device.limits.maxStorageBuffersPerShaderStage);
+  assert.ok(limits.bufferBytes <= device.limits.maxStorageBufferBindingSize);
+  assert.ok(limits.bufferBytes <= device.limits.maxBufferSize);
+});
 
 test("kernels keep to few bindings and few workgroups", { skip }, async (t) => {
   const device = await open(t, { bindings: 2, workgroups: 2 });

@@ -59,6 +59,7 @@ export class Connection {
       requiredFeatures: adapter.features.has("timestamp-query") ? ["timestamp-query"] : [],
       requiredLimits: {
         maxStorageBuffersPerShaderStage: limits.bindings,
+        maxComputeWorkgroupsPerDimension: limits.workgroups,
         maxBufferSize: limits.bufferBytes,
         maxStorageBufferBindingSize: limits.bufferBytes,
       },
