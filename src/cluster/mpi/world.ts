@@ -9,6 +9,24 @@ const { MPI_BYTE, MPI_COMM_WORLD, MPI_THREAD_SERIALIZED } = constants;
 /** Room for a host name and a key. */
 const noteBytes = 512;
 
+/** The variable in which each launcher says how many it started, and what to do about it. */
+const launchers = {
+  OMPI_COMM_WORLD_SIZE:
+    "this is Open MPI's mpiexec; use MPICH's, which Debian also calls mpiexec.mpich",
+  PMI_SIZE:
+    "this MPI library cannot talk to this mpiexec. Ubuntu 24.04's mpich package has that fault; install MPICH from conda-forge or from source, and use its mpiexec, with its libmpi.so.12 as --mpi-library",
+  SLURM_STEP_NUM_TASKS: "this MPI library cannot talk to srun; try srun --mpi=pmi2, or mpiexec",
+};
+
+/** Under a launcher that its library does not understand, each process believes that it is alone. */
+function requireLaunchedAlone(): void {
+  const [name, advice] = Object.entries(launchers).find(([name]) => name in process.env) ?? [];
+  const launched = Number(name && process.env[name]);
+  if (!(launched > 1)) return;
+  const fact = `${launched} tasks were launched, but MPI made each a cluster of one`;
+  throw new StatusError("FAILED_PRECONDITION", `${fact}: ${advice}`);
+}
+
 export class World {
   readonly rank: number;
   readonly size: number;
@@ -34,11 +52,7 @@ export class World {
     this.rank = mpi.ask("MPI_Comm_rank", MPI_COMM_WORLD);
     this.size = mpi.ask("MPI_Comm_size", MPI_COMM_WORLD);
     this.group = mpi.ask("MPI_Comm_group", MPI_COMM_WORLD);
-    // Under a foreign launcher, each process believes that it is alone.
-    if (Number(process.env.OMPI_COMM_WORLD_SIZE) > this.size) {
-      const advice = "use MPICH's, which Debian also calls mpiexec.mpich";
-      throw new StatusError("FAILED_PRECONDITION", `this is Open MPI's mpiexec; ${advice}`);
-    }
+    if (this.size === 1) requireLaunchedAlone();
   }
 
   /** Gives every task's note. It blocks, and so is for the start of a job. */

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -287,6 +288,17 @@ def test_with_no_mpi_it_says_what_to_install(library):
     failed = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert failed.returncode == 1
     assert "apt-get install mpich" in failed.stderr
+
+
+@pytest.mark.skipif(not shutil.which("mpiexec"), reason="needs MPICH's mpiexec")
+def test_tasks_that_mpi_leaves_alone_say_so():
+    """Without its line to mpiexec, MPICH starts alone, as Ubuntu 24.04's always does."""
+    serve = [SERVER, "serve", "--cluster", "mpi", "--port", "0"]
+    command = ["mpiexec", "-n", "2", "env", "-u", "PMI_FD", "UCX_TLS=sm,self", *serve]
+    failed = subprocess.run(command, capture_output=True, text=True, timeout=30)
+    assert failed.returncode != 0
+    assert "2 tasks were launched, but MPI made each a cluster of one" in failed.stderr
+    assert "Ubuntu 24.04" in failed.stderr
 
 
 def test_another_tasks_device_cannot_be_the_default():
