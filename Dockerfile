@@ -29,6 +29,9 @@ USER 10001
 WORKDIR /home/tensorwire
 # Beyond loopback the server needs a token, so run it with TENSORWIRE_TOKEN or TENSORWIRE_TOKENS_FILE.
 ENV HOME=/home/tensorwire TENSORWIRE_HOST=0.0.0.0 TENSORWIRE_PORT=7420
+# Where a server with no root keeps its functions anyway. A new volume takes the folder's owner.
+ENV TENSORWIRE_STORAGE=/home/tensorwire/.local/share/tensorwire
+RUN mkdir -p "$TENSORWIRE_STORAGE"
 # Proves the compiler, and leaves the float32 kernels ready for CPUs like the one that builds.
 RUN tensorwire doctor
 

@@ -2,27 +2,34 @@
 #   kubectl create secret generic tensorwire --from-literal=token="$(openssl rand -hex 24)"
 #   kubectl apply -f deploy/kubernetes.yaml
 apiVersion: apps/v1
-kind: Deployment
+# Its volume claim outlives it, so `kubectl delete -f` keeps what clients have stored.
+kind: StatefulSet
 metadata:
   name: tensorwire
 spec:
   # A session lives in one server's memory, so its requests must all reach the same pod.
   replicas: 1
-  strategy:
-    type: Recreate
+  serviceName: tensorwire
+  # Otherwise a pod that never became ready, as with a wrong image, would block its own update.
+  podManagementPolicy: Parallel
   selector:
     matchLabels:
       app.kubernetes.io/name: tensorwire
+      app.kubernetes.io/component: server
   template:
     metadata:
       labels:
         app.kubernetes.io/name: tensorwire
+        app.kubernetes.io/component: server
     spec:
       # Otherwise the Service below would set TENSORWIRE_PORT to a URL.
       enableServiceLinks: false
       automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true
+        # Lets the image's user write to the volume.
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile:
           type: RuntimeDefault
       containers:
@@ -39,6 +46,7 @@ spec:
                 secretKeyRef:
                   name: tensorwire
                   key: token
+            - { name: TENSORWIRE_STORAGE, value: /storage }
             # More threads than the CPU limit would only be throttled.
             - name: TENSORWIRE_THREADS
               valueFrom:
@@ -66,11 +74,21 @@ spec:
             capabilities:
               drop: [ALL]
           volumeMounts:
+            - { name: storage, mountPath: /storage }
             - { name: kernels, mountPath: /home/tensorwire/.cache }
             - { name: temporary, mountPath: /tmp }
       volumes:
         - { name: kernels, emptyDir: {} }
         - { name: temporary, emptyDir: {} }
+  volumeClaimTemplates:
+    # Checkpoints, datasets and published functions.
+    - metadata:
+        name: storage
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests:
+            storage: 20Gi
 ---
 apiVersion: v1
 kind: Service
@@ -79,6 +97,7 @@ metadata:
 spec:
   selector:
     app.kubernetes.io/name: tensorwire
+    app.kubernetes.io/component: server
   ports:
     - name: http
       port: 7420

@@ -1,7 +1,8 @@
 # Four tasks, one in each worker pod, for Kubernetes' MPI Operator.
 # NOT RUN ON A CLUSTER: docs/deployment.md says what has been checked.
 #
-# The token's Secret is made apart, so that no token is ever committed:
+# The claim tensorwire-checkpoints is made apart, as that page shows, so that `kubectl delete -f`
+# keeps the checkpoints. So is the token's Secret, so that no token is ever committed:
 #   kubectl create secret generic tensorwire --from-literal=token="$(openssl rand -hex 24)"
 #   kubectl apply -f deploy/mpi-job.yaml
 apiVersion: kubeflow.org/v2beta1
@@ -136,17 +137,6 @@ spec:
     - name: http
       port: 7420
       targetPort: http
----
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata:
-  name: tensorwire-checkpoints
-spec:
-  # Every task sees the same files. Add a storageClassName if the default class cannot share.
-  accessModes: [ReadWriteMany]
-  resources:
-    requests:
-      storage: 20Gi
 ---
 # MPI's own connections have no authentication, so only the job's pods may make them.
 apiVersion: networking.k8s.io/v1

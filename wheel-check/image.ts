@@ -1,6 +1,7 @@
 /** Builds the Dockerfile with buildah, which needs no daemon, and runs the server in the image. */
 
 import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
 import { type Check, own, shellIn } from "./check.ts";
 import type { Artifact, Release } from "./release.ts";
 import { runOp, withServer } from "./server.ts";
@@ -40,6 +41,15 @@ async function measure(image: string, container: string): Promise<Artifact> {
   return { name: "the image", bytes: layers.reduce((sum, { size }) => sum + size, 0), files };
 }
 
+/** The image's user is not ours. */
+const token = randomUUID();
+
+async function store(url: string): Promise<void> {
+  const shell = shellIn(".", { TENSORWIRE_URL: url, TENSORWIRE_TOKEN: token });
+  const output = await shell(own(".venv/bin/python"), own("wheel-check/programs/store.py"));
+  assert.equal(output, "[1.0, 2.0] [6.0]");
+}
+
 /** Gives the seconds that the first op took. */
 async function exercise(image: string, container: string, ...flags: string[]): Promise<number> {
   const { Docker } = JSON.parse(await buildah("inspect", "--type", "image", image));
@@ -49,9 +59,19 @@ async function exercise(image: string, container: string, ...flags: string[]): P
     buildah(...run("--env", `TENSORWIRE_PORT=${port}`), ...Healthcheck.Test.slice(1));
 
   assert.notEqual(await buildah(...run(), "id", "-u"), "0", "the image must not run as root");
-  const serve = ["buildah", ...storage, ...run(), ...Entrypoint, ...Cmd, ...flags];
+  const serve = [
+    "buildah",
+    ...storage,
+    ...run(),
+    ...Entrypoint,
+    ...Cmd,
+    "--token",
+    token,
+    ...flags,
+  ];
   const { port, seconds } = await withServer(serve, async (url) => {
-    const [{ port }, seconds] = [new URL(url), await runOp(url)];
+    const [{ port }, seconds] = [new URL(url), await runOp(url, token)];
+    await store(url);
     await checkHealth(port);
     return { port, seconds };
   });

@@ -30,10 +30,13 @@ export async function withServer<T>(
 }
 
 /** Gives the seconds that one op took. */
-export async function runOp(url: string): Promise<number> {
+export async function runOp(url: string, token?: string): Promise<number> {
   const start = performance.now();
   const body = '{"inputs": [[[1, 2], [3, 4.5]], [5, 6.5]]}';
-  const headers = { "Content-Type": "application/json" };
+  const headers = {
+    "Content-Type": "application/json",
+    ...(token && { Authorization: `Bearer ${token}` }),
+  };
   const reply = await fetch(`${url}/v1/ops/matmul`, { method: "POST", headers, body });
   const outputs = [{ dtype: "float32", shape: [2], data: [18, 44.25] }];
   assert.deepEqual(await reply.json(), { outputs });

@@ -77,7 +77,7 @@ test("the Service selects worker 0, and the network policy the whole job", { ski
 test("the objects beside the MPIJob fit the API's schemas", async () => {
   const report = await shellIn(tmpdir())(own(".venv/bin/kubernetes-validate"), "--strict", path);
   const passed = [...report.matchAll(/passed for resource (\w+)/g)].map(([, kind]) => kind);
-  assert.deepEqual(passed, ["service", "persistentvolumeclaim", "networkpolicy"]);
+  assert.deepEqual(passed, ["service", "networkpolicy"]);
 });
 
 test("each worker gets one task, with its threads and the checkpoints' volume", () => {
@@ -90,6 +90,8 @@ test("each worker gets one task, with its threads and the checkpoints' volume", 
 
   const mount = volumeMounts.find(({ mountPath }) => mountPath === setting("STORAGE"));
   const volume = Worker.template.spec.volumes.find(({ name }) => name === mount.name);
-  const claim = objectOf("PersistentVolumeClaim");
+  const manual = readFileSync(own("docs/deployment.md"), "utf8");
+  const claim = parse(/<<EOF\n(.*?)EOF/s.exec(manual)[1]);
+  assert.deepEqual(claim.spec.accessModes, ["ReadWriteMany"]);
   assert.equal(volume.persistentVolumeClaim.claimName, claim.metadata.name);
 });
