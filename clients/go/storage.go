@@ -6,34 +6,54 @@ import (
 	"slices"
 )
 
-// Load gives the named tensors of a file in the server's storage, or of a TensorFlow checkpoint's
-// prefix or folder. With no names it gives all but strings and variants, which no tensor can hold.
-func (s *Scope) Load(ctx context.Context, uri string, names ...string) (map[string]*Tensor, error) {
-	c := s.channel
-	c.Lock()
-	defer c.Unlock()
-	var found struct {
-		URI     string `msgpack:"uri"`
-		Listing int64  `msgpack:"listing"`
-		Tensors []struct {
-			Name  string `msgpack:"name"`
-			DType string `msgpack:"dtype"`
-		} `msgpack:"tensors"`
-	}
-	reply, err := c.ask(ctx, &command{fields: []any{"inspect", uri}})
+// listing is what the server says of a checkpoint without loading it.
+type listing struct {
+	URI      string            `msgpack:"uri"`
+	Listing  int64             `msgpack:"listing"`
+	Names    []string          `msgpack:"names"`
+	Metadata map[string]string `msgpack:"metadata"`
+}
+
+func (s *Scope) inspect(ctx context.Context, uri string, exclude []string) (listing, error) {
+	var found listing
+	options := map[string]any{"exclude": exclude}
+	reply, err := s.channel.ask(ctx, &command{fields: []any{"inspect", uri, options}})
 	if err == nil {
 		err = decode(reply, &found)
 	}
+	return found, s.channel.report(err)
+}
+
+// Metadata gives the __metadata__ of a safetensors file in the server's storage.
+func (s *Scope) Metadata(ctx context.Context, uri string) (map[string]string, error) {
+	s.channel.Lock()
+	defer s.channel.Unlock()
+	found, err := s.inspect(ctx, uri, nil)
+	return found.Metadata, err
+}
+
+// Load gives the named tensors of a file in the server's storage, or of a TensorFlow checkpoint's
+// prefix or folder. With no names it gives all, and fails on an entry that no tensor can hold, such
+// as a string.
+func (s *Scope) Load(ctx context.Context, uri string, names ...string) (map[string]*Tensor, error) {
+	return s.load(ctx, uri, names, nil)
+}
+
+// LoadExcept is like [Scope.Load], but gives all the tensors that are not named.
+func (s *Scope) LoadExcept(ctx context.Context, uri string, names ...string) (map[string]*Tensor, error) {
+	return s.load(ctx, uri, nil, names)
+}
+
+func (s *Scope) load(ctx context.Context, uri string, names, exclude []string) (map[string]*Tensor, error) {
+	c := s.channel
+	c.Lock()
+	defer c.Unlock()
+	found, err := s.inspect(ctx, uri, exclude)
 	if err != nil {
-		return nil, c.report(err)
+		return nil, err
 	}
 	if len(names) == 0 {
-		names = []string{}
-		for _, stored := range found.Tensors {
-			if !slices.Contains([]string{"string", "variant", "resource"}, stored.DType) {
-				names = append(names, stored.Name)
-			}
-		}
+		names = append([]string{}, found.Names...)
 	}
 	options := map[string]any{"listing": found.Listing}
 	if s.device != "" {
@@ -42,7 +62,7 @@ func (s *Scope) Load(ctx context.Context, uri string, names ...string) (map[stri
 	first := c.reserve(len(names))
 	made := s.newHandles(first, len(names))
 	var specs []wireSpec
-	reply, err = c.ask(ctx, &command{fields: []any{"load", first, found.URI, names, options}})
+	reply, err := c.ask(ctx, &command{fields: []any{"load", first, found.URI, names, options}})
 	if err == nil {
 		err = decode(reply, &specs)
 	}
@@ -65,6 +85,19 @@ func (s *Scope) Load(ctx context.Context, uri string, names ...string) (map[stri
 // "tensorflow", "safetensors", "npz" or "npy", or "" for that of the extension. Like
 // [Session.Sync], it first gives any error that no call has given.
 func (s *Scope) Save(ctx context.Context, uri string, tensors map[string]*Tensor, format string) error {
+	options := map[string]any{}
+	if format != "" {
+		options["format"] = format
+	}
+	return s.save(ctx, uri, tensors, options)
+}
+
+// SaveSafetensors is like [Scope.Save], and also writes the file's __metadata__.
+func (s *Scope) SaveSafetensors(ctx context.Context, uri string, tensors map[string]*Tensor, metadata map[string]string) error {
+	return s.save(ctx, uri, tensors, map[string]any{"format": "safetensors", "metadata": metadata})
+}
+
+func (s *Scope) save(ctx context.Context, uri string, tensors map[string]*Tensor, options map[string]any) error {
 	c := s.channel
 	c.Lock()
 	defer c.Unlock()
@@ -78,10 +111,6 @@ func (s *Scope) Save(ctx context.Context, uri string, tensors map[string]*Tensor
 			return c.report(err)
 		}
 		pairs = append(pairs, []any{name, h.id})
-	}
-	options := map[string]any{}
-	if format != "" {
-		options["format"] = format
 	}
 	_, err := c.ask(ctx, &command{fields: []any{"save", uri, pairs, options}})
 	return c.report(err)

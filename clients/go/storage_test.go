@@ -25,3 +25,27 @@ func TestSaveAndLoad(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestLoadFailsOnAStringUnlessItIsLeftOut(t *testing.T) {
+	s := open(t).NewScope()
+	defer s.Free()
+	_, err := s.Load(ctx, "tensorflow/strings")
+	expectError(t, err, tw.ErrInvalidArgument, `tensor "grid": no tensor holds strings`)
+	_, err = s.LoadExcept(ctx, "tensorflow/strings", "grid")
+	expectError(t, err, tw.ErrInvalidArgument, `tensor "one"`)
+	if rest := must(s.LoadExcept(ctx, "tensorflow/strings", "grid", "one")); len(rest) != 1 || rest["quantised"] == nil {
+		t.Errorf("got %v", rest)
+	}
+}
+
+func TestSafetensorsMetadata(t *testing.T) {
+	s := open(t).NewScope()
+	defer s.Free()
+	tensors := map[string]*tw.Tensor{"weight": vector(s, 1)}
+	if err := s.SaveSafetensors(ctx, "noted.safetensors", tensors, map[string]string{"format": "pt"}); err != nil {
+		t.Fatal(err)
+	}
+	if got := must(s.Metadata(ctx, "noted.safetensors")); len(got) != 1 || got["format"] != "pt" {
+		t.Errorf("got %v", got)
+	}
+}

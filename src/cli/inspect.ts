@@ -45,7 +45,12 @@ async function inspect(given: string, { json }: { readonly json?: boolean }): Pr
   try {
     const stored = [...checkpoint.tensors.values()];
     const tensors = stored.map(({ name, dtype, shape }) => ({ name, dtype, shape }));
-    const listing = { uri: checkpoint.uri, format: checkpoint.format, tensors };
+    const listing = {
+      uri: checkpoint.uri,
+      format: checkpoint.format,
+      metadata: checkpoint.metadata,
+      tensors,
+    };
     console.log(json ? JSON.stringify(listing) : tableOf(checkpoint));
     for (const tensor of stored) await tensor.check?.(job).catch(blaming(tensor.uri, tensor.name));
   } finally {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFile, spawnSync } from "node:child_process";
-import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
@@ -16,8 +16,12 @@ const client = join(root, "clients/go");
 const skip = spawnSync("go", ["list", "unique"]).status !== 0 && "needs Go 1.23 or later";
 
 const token = "a test's token";
+const storage = scratchFolder({ after });
+cpSync(join(root, "clients/python/tests/stored/fixtures/tensorflow"), join(storage, "tensorflow"), {
+  recursive: true,
+});
 const app = await buildApp(device, {
-  storage: [scratchFolder({ after })],
+  storage: [storage],
   token,
   backends: backendsBeside(device, { cpuDevices: 2 }).slice(0, 1),
 });

@@ -10,8 +10,9 @@ import {
 import test from "node:test";
 import { MemoryAccount } from "../../src/runtime/memory-account.ts";
 import { matcherOf } from "../../src/storage/files/glob.ts";
+import { StorageRoots } from "../../src/storage/files/roots.ts";
 import { scratchFolder, seeded } from "../support.ts";
-import { put, serve, staticFiles, textOf, volumeOn } from "./support.ts";
+import { put, serve, staticFiles, textOf, unlimited, volumeOn } from "./support.ts";
 
 const denied = (work) => assert.rejects(work, { code: "PERMISSION_DENIED" });
 
@@ -70,7 +71,32 @@ test("a tenant has its own folder of each root, and can only read a shared one",
   assert.throws(() => volumeOn("ftp://host/x"), /no file system has the scheme "ftp"/);
 });
 
-test("a redirect is followed inside the root only", async (t) => {
+test("no tenant changes a shared folder that lies in its own", async (t) => {
+  const [top, links] = [scratchFolder(t), scratchFolder(t)];
+  for (const name of ["public/w", "team/models/released/w"]) await put(volumeOn(top), name, "w");
+  symlinkSync(`${top}/public`, `${links}/public`);
+  const [direct, linked, deep] = [
+    `${top}/public`,
+    `${links}/public`,
+    `${top}/team/models/released`,
+  ];
+  for (const shared of [direct, linked]) {
+    const roots = [top, `${shared}?shared`];
+    const volume = volumeOn(roots, "public");
+    for (const name of ["w", "new", `${top}/public/new`]) await denied(put(volume, name, "x"));
+    await denied(volume.remove("w"));
+    await denied(volume.rename("w", "moved"));
+    assert.equal(await textOf(volume, "w"), "w");
+    const functions = new StorageRoots(roots).lastingVolumeOf("public", unlimited());
+    await assert.rejects(put(functions, "f", ""), /which all can read/);
+  }
+  const team = volumeOn([top, `${deep}?shared`], "team");
+  await put(team, "models/own", "x");
+  await denied(team.remove("models", { recursive: true }));
+  assert.deepEqual([readdirSync(direct), readdirSync(deep)], [["w"], ["w"]]);
+});
+
+test("on a private host, a redirect is followed inside the root only", async (t) => {
   const top = scratchFolder(t);
   await put(volumeOn(top), "root/real", "inside");
   await put(volumeOn(top), "secret", "secret");

@@ -49,7 +49,7 @@ async function elementsOf(recipe, account = unlimited()) {
 
 async function read(files, uri) {
   const account = new MemoryAccount("the limit", 16 << 20);
-  const { dataset } = await loadDataset(files, uri, account, never);
+  const dataset = await loadDataset(files, uri, account, never);
   try {
     return await elementsOf(dataset.recipe, account);
   } finally {
@@ -225,7 +225,7 @@ test("random pipelines agree with the same steps on arrays, from tensors and fro
   const [context, files] = [eager(), volumeOn("mem://")];
   const source = (await counting(context, 11)).recipe;
   await saveDataset(files, "d", source, new Pass(unlimited(), never), { compression: "SNAPPY" });
-  const stored = (await loadDataset(files, "d", unlimited(), never)).dataset.recipe;
+  const stored = (await loadDataset(files, "d", unlimited(), never)).recipe;
   for (const seed of range(100)) {
     const { below, pick } = seeded(seed);
     let [recipes, model] = [[source, stored], await elementsOf(source)];
@@ -291,6 +291,7 @@ test("a save that stops at any write leaves the old dataset or the new", async (
     const versions = [await read(files, ""), await elementsOf(recipe)].map(String);
     let writes = 0;
     const dying = Object.create(files);
+    dying.locking = (uri, signal, change) => files.locking(uri, signal, () => change(dying));
     for (const method of ["writing", "remove"]) {
       dying[method] = async (...args) => {
         if (writes++ >= allowed) throw new StatusError("RESOURCE_EXHAUSTED", "the disk is full");

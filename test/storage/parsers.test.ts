@@ -182,8 +182,8 @@ test("a checkpoint file gives back any path, however it is escaped", () => {
     const path = Array.from({ length: 1 + below(8) }, () => pick([..."a7 #:\"'\\\né😀"])).join("");
     const octal = [...Buffer.from(path)].map((x) => `\\${x.toString(8).padStart(3, "0")}`).join("");
     const text = `model_checkpoint_path: ${pick([JSON.stringify(path), `'${octal}'`])}${pick(["\n", "\r\n", ""])}`;
-    assert.deepEqual(parseList(Buffer.from(text)), [path]);
-    assert.throws(() => parseList(Buffer.from(text.slice(0, below(24)))), { code: "DATA_LOSS" });
+    assert.deepEqual(parseList(Buffer.from(text)).paths, [path]);
+    assert.equal(parseList(Buffer.from(text.slice(0, below(24)))).isWhole, false);
   }
 });
 

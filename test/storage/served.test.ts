@@ -10,6 +10,7 @@ import { gzipSync } from "node:zlib";
 import { npyHeader } from "../../src/storage/checkpoints/npy.ts";
 import { eventually, last, serve, spawnServer } from "../server/support.ts";
 import { scratchFolder } from "../support.ts";
+import { race } from "./racing.ts";
 import { startS3, staticFiles, weed } from "./support.ts";
 
 const fixtures = resolve("clients/python/tests/stored/fixtures");
@@ -50,10 +51,11 @@ test("a checkpoint's folder loads over HTTPS", { skip: noOpenssl }, async (t) =>
   assert.deepEqual(await loaded(session, "run", name), [3, -3]);
 });
 
-test("checkpoints are saved, replaced and loaded through S3", {
+test("checkpoints are saved, replaced and loaded through S3, by two servers too", {
   skip: !weed && "needs TENSORWIRE_WEED",
 }, async (t) => {
-  const session = await (await serve(t, { storage: [(await startS3(t))("runs")] })).open();
+  const rootFor = await startS3(t);
+  const session = await (await serve(t, { storage: [rootFor("runs")] })).open();
   for (const step of [1, 2]) {
     const large = { dtype: "int32", shape: [3 << 20] };
     const tensors = [
@@ -82,6 +84,7 @@ test("checkpoints are saved, replaced and loaded through S3", {
   assert.deepEqual(last(summed).value.data, [3 << 20]);
   const kept = ["checkpoint", "ckpt-2.data-00000-of-00001", "ckpt-2.index"];
   assert.deepEqual(last(await session.batch([["list", "run"]])).value, kept);
+  await race(t, rootFor("race"), 2);
 });
 
 test("the example plugin adds a scheme", async (t) => {

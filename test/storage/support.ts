@@ -63,9 +63,9 @@ async function freePorts(count) {
 
 export const weed = process.env.TENSORWIRE_WEED;
 
-/** Starts a SeaweedFS on loopback, and gives the root of a bucket in it. */
-export async function startS3(t) {
-  const [accessKey, secretKey] = ["tester", "a test secret"];
+const [accessKey, secretKey] = ["tester", "a test secret"];
+
+export function useTestCredentials() {
   for (const name of Object.keys(process.env))
     if (name.startsWith("AWS_")) delete process.env[name];
   Object.assign(process.env, {
@@ -74,6 +74,11 @@ export async function startS3(t) {
     AWS_EC2_METADATA_DISABLED: "true",
     AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
   });
+}
+
+/** Starts a SeaweedFS on loopback, and gives the root of a bucket in it. */
+export async function startS3(t) {
+  useTestCredentials();
   const folder = scratchFolder(t);
   const identity = { name: "tester", credentials: [{ accessKey, secretKey }], actions: ["Admin"] };
   writeFileSync(join(folder, "s3.json"), JSON.stringify({ identities: [identity] }));

@@ -95,6 +95,7 @@ from ._publish import (
     PublishedFunction as PublishedFunction,
     publish as publish,
     published as published,
+    unpublish as unpublish,
 )
 from ._session import (
     Session as Session,

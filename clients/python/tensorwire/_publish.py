@@ -75,11 +75,9 @@ class PublishedFunction:
     """
 
     def __init__(self, session: Session, name: str, version: int | None) -> None:
-        self._session = session
-        self._path = f"/v1/functions/{quote(name, safe='')}"
-        self._query = "" if version is None else f"?version={int(version)}"
-        found = self._request("GET")
+        self._session, self._pinned = session, version
         self.name = name
+        found = self._request("GET")
         self.version: int = found["version"]
         self.inputs = {each["name"]: _as_spec(each) for each in found["inputs"]}
         self.outputs = _map_tensors(_as_spec, found["outputs"])
@@ -118,9 +116,21 @@ class PublishedFunction:
         return _transfer.to_fields(array, dtype)
 
     def _request(self, method: str, action: str = "", body: bytes = b"") -> Any:
-        channel = self._session.channel
-        with channel.lock:
-            return channel.transport.request(method, self._path + action + self._query, body)
+        return _request(self._session, method, self.name, self._pinned, action, body)
+
+
+def _request(
+    session: Session,
+    method: str,
+    name: str,
+    version: int | None,
+    action: str = "",
+    body: bytes = b"",
+) -> Any:
+    query = "" if version is None else f"?version={int(version)}"
+    path = f"/v1/functions/{quote(name, safe='')}{action}{query}"
+    with session.channel.lock:
+        return session.channel.transport.request(method, path, body)
 
 
 def _as_spec(fields: dict[str, Any]) -> TensorSpec:
@@ -144,3 +154,8 @@ def _map_tensors(convert: Callable[[dict[str, Any]], Any], part: Any) -> Any:
 def published(name: str, version: int | None = None) -> PublishedFunction:
     """A function that has been published. Without `version`, each call runs the latest."""
     return PublishedFunction(default_session(), name, version)
+
+
+def unpublish(name: str, version: int | None = None) -> None:
+    """Deletes one version of a function, or else all. It works on a damaged one too."""
+    _request(default_session(), "DELETE", name, version)

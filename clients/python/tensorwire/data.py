@@ -5,8 +5,7 @@ from __future__ import annotations
 import collections
 import operator
 import threading
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,8 +13,10 @@ from . import _devices, _dispatch, _errors, _nest, _transfer, random
 from ._session import Session, default_session
 from ._spec import PartialShape, TensorSpec
 from ._tensor import Tensor
+from .io._checkpoints import as_names
 from .io._files import Uri, as_uri
 from .io._progress import on_server, showing
+from .io._splits import Shuffle, splits_of
 
 __all__ = ["Dataset", "DatasetSpec", "from_tensor_slices", "load"]
 
@@ -62,6 +63,8 @@ class Dataset:
 
     def __init__(self, held: _Held, layout: _Layout, facts: dict[str, Any]) -> None:
         self._held, self._layout = held, layout
+        self._shuffles: tuple[Shuffle, ...] = ()
+        self._is_repeated = False
         self._length = None if facts["length"] is None else int(facts["length"])
         self._components = [
             TensorSpec(_as_shape(each["shape"]), each["dtype"]) for each in facts["components"]
@@ -90,17 +93,21 @@ class Dataset:
             seed: Fixes the order of every pass. By default it is drawn from `tw.random`.
             reshuffle_each_iteration: If false, every pass has the order of the first.
         """
+        is_drawn = seed is None
         if seed is None:
             # In a parallel device's scope, each component would draw its own.
             with _devices.device(None):
                 limit = _transfer.to_tensor(2**53, None, self._held._session)
                 seed = int(random.integers((), limit))
-        return self._transformed(
+        seed = _whole(seed, "seed") % 2**64
+        shuffled = self._transformed(
             "shuffle",
             buffer_size=None if buffer_size is None else _whole(buffer_size, "buffer_size"),
-            seed=_whole(seed, "seed") % 2**64,
+            seed=seed,
             reshuffle=bool(reshuffle_each_iteration),
         )
+        shuffled._shuffles += (Shuffle(seed, is_drawn),)
+        return shuffled
 
     def batch(self, batch_size: int, drop_remainder: bool = False) -> Dataset:
         """Stacks runs of elements. The last batch may be smaller, unless it is dropped."""
@@ -115,12 +122,19 @@ class Dataset:
         return self._transformed("repeat", count=None if count is None else _whole(count, "count"))
 
     def take(self, count: int) -> Dataset:
-        """The first `count` elements, or all if there are fewer."""
+        """The first `count` elements, or all if there are fewer.
+
+        Of a shuffled dataset they are the same elements on every pass, in a new order, so `take`
+        and `skip` split it.
+        """
         return self._transformed("take", count=_whole(count, "count"))
 
     def skip(self, count: int) -> Dataset:
-        """All but the first `count` elements."""
-        return self._transformed("skip", count=_whole(count, "count"))
+        """All but the elements that `take(count)` gives."""
+        rest = self._transformed("skip", count=_whole(count, "count"))
+        if count and not self._is_repeated:
+            splits_of(self._held._session).add(self._shuffles)
+        return rest
 
     def save(self, uri: Uri, compression: Literal["GZIP", "SNAPPY"] | None = None) -> None:
         """Writes one pass to a folder in the server's storage, for `load` or for TensorFlow.
@@ -152,13 +166,16 @@ class Dataset:
         held = _Held(self._held._session)
         channel = held._session.channel
         facts = channel.ask("transform_dataset", held._id, self._held._id, name, options)
-        return Dataset(held, self._layout, facts)
+        made = Dataset(held, self._layout, facts)
+        made._shuffles = self._shuffles
+        made._is_repeated = self._is_repeated or (name == "repeat" and options["count"] != 1)
+        return made
 
 
 class _Iterator(_Held):
     def __init__(self, dataset: Dataset) -> None:
         super().__init__(dataset._held._session)
-        self._layout = dataset._layout
+        self._layout, self._shuffles = dataset._layout, dataset._shuffles
         self._dtypes = [spec.dtype for spec in dataset._components]
         self._device = _devices.scope.get()
         self._ready: collections.deque[list[Tensor]] = collections.deque()
@@ -224,16 +241,19 @@ def from_tensor_slices(tensors: Any) -> Dataset:
     return Dataset(held, _Layout(numbered), facts)
 
 
-def load(uri: Uri) -> Dataset:
+def load(uri: Uri, *, exclude: Iterable[str] = ()) -> Dataset:
     """Opens a folder in the server's storage that `Dataset.save` or TensorFlow has written.
 
     The spec and the compression are found from the files. Elements are read as they are needed.
+
+    Args:
+        uri: The server's URI or path.
+        exclude: Parts of an element to leave out, by their keys and indices joined with slashes.
+            A part that no tensor can hold, such as a string, is an error unless it is left out.
     """
     held = _Held(default_session())
-    facts = held._session.channel.ask("load_dataset", held._id, as_uri(uri))
-    if facts["left_out"]:
-        parts = ", ".join(f"{each['name']} ({each['kind']})" for each in facts["left_out"])
-        warnings.warn(f"load: left out what no tensor can hold: {parts}", stacklevel=2)
+    options = {"exclude": as_names(exclude)}
+    facts = held._session.channel.ask("load_dataset", held._id, as_uri(uri), options)
     return Dataset(held, _Layout(_from_wire(facts["structure"])), facts)
 
 

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import zipfile
 
+import ml_dtypes
 import numpy as np
 import pytest
 import safetensors
@@ -55,8 +56,79 @@ def test_the_reader_and_strings():
     assert reader.get_tensor("grid").tolist() == STRINGS.tolist()
     assert reader.get_tensor("one") == b"x"
     assert reader.get_tensor("quantised").tolist() == [-3, 4]
-    with pytest.warns(UserWarning, match="left out 'grid'"):
-        assert list(tw.io.load(THEIRS / "strings")) == ["quantised"]
+
+
+def test_a_load_fails_on_what_it_cannot_read_unless_that_is_left_out(tmp_path):
+    with pytest.raises(tw.DTypeError, match='"grid": no tensor holds strings'):
+        tw.io.load(THEIRS / "strings")
+    assert list(tw.io.load(THEIRS / "strings", exclude=["grid", "one"])) == ["quantised"]
+    assert OBJECT_KEY in tw.io.load(THEIRS / "run")
+    np.savez(tmp_path / "x.npz", good=[1], records=np.zeros(2, "i4,f4"))
+    with zipfile.ZipFile(tmp_path / "x.npz", "a") as archive:
+        archive.writestr("notes.txt", "no array")
+        archive.writestr("cut.npy", b"\x93NUMPY\1")
+    odd = ["records", "notes.txt", "cut"]
+    for name in odd:
+        with pytest.raises(tw.Error, match=f'tensor "{name}"'):
+            tw.io.load(tmp_path / "x.npz", exclude=set(odd) - {name})
+    assert list(tw.io.load(tmp_path / "x.npz", exclude=odd)) == ["good"]
+
+
+def test_a_damaged_shard_spoils_only_its_own_tensors(tmp_path):
+    index = tmp_path / "model.safetensors.index.json"
+    tw.io.save(index, {name: np.ones(4) for name in "abc"}, shard_bytes=32)
+    (tmp_path / "model-00001-of-00003.safetensors").write_bytes(b"")
+    (tmp_path / "model-00002-of-00003.safetensors").unlink()
+    assert tw.io.load(index, ["c"])["c"].tolist() == [1] * 4
+    with pytest.raises(tw.DataLossError, match="00001-of-00003"):
+        tw.io.load(index)
+    with pytest.raises(tw.NotFoundError, match="00002-of-00003"):
+        tw.io.load(index, exclude="a")
+
+
+def test_a_reader_never_gives_tensors_of_two_saves(tmp_path):
+    tw.io.save(tmp_path / "x.npz", {"a": 1, "b": 1})
+    reader = tw.io.CheckpointReader(tmp_path / "x.npz")
+    tw.io.save(tmp_path / "other.npz", {})
+    assert int(reader.get_tensor("a")) == 1
+    tw.io.save(tmp_path / "x.npz", {"a": 2, "b": 2})
+    with pytest.raises(tw.AbortedError, match="replaced since it was listed"):
+        reader.get_tensor("b")
+
+
+def test_python_numbers_are_saved_exactly(tmp_path):
+    numbers = {"rate": 0.1, "huge": 1e300, "phase": 0.1j, "count": 2**62 + 1, "done": True}
+    tw.io.save(tmp_path / "x.npz", numbers)
+    assert {name: x.tolist() for name, x in tw.io.load(tmp_path / "x.npz").items()} == numbers
+
+
+def test_safetensors_metadata_both_ways(tmp_path):
+    path, notes = tmp_path / "x.safetensors", {"format": "pt", "é": '"\n'}
+    safetensors.numpy.save_file({"x": np.ones(1)}, path, metadata=notes)
+    assert tw.io.CheckpointReader(path).metadata == notes
+    values = {"x": np.ones(1), "y": np.ones(1)}
+    tw.io.save(path, values, metadata=notes)
+    tw.io.save(tmp_path / "model.safetensors.index.json", values, shard_bytes=8, metadata=notes)
+    files = list(tmp_path.glob("*.safetensors"))
+    assert [safetensors.safe_open(file, "np").metadata() for file in files] == [notes] * 3
+    assert tw.io.CheckpointReader(tmp_path).metadata == notes
+    with pytest.raises(tw.InvalidArgumentError, match="only safetensors has metadata"):
+        tw.io.save(tmp_path / "x.npz", values, metadata=notes)
+    with pytest.raises(tw.DTypeError, match="only strings"):
+        tw.io.save(path, values, metadata={"epoch": 3})
+
+
+@pytest.mark.parametrize("format", ["e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu"])
+def test_every_8_bit_float_is_widened(tmp_path, format):
+    codes, dtype = np.arange(256, dtype=np.uint8).reshape(8, 32), f"float8_{format}"
+    spec = safetensors.TensorSpec(
+        dtype=dtype, shape=[8, 32], data_ptr=codes.ctypes.data, data_len=256
+    )
+    safetensors.serialize_file({"x": spec}, tmp_path / "x.safetensors")
+    got = tw.io.load(tmp_path / "x.safetensors")["x"].numpy()
+    expected = codes.view(getattr(ml_dtypes, dtype)).astype(np.float32)
+    np.testing.assert_array_equal(got, expected, strict=True)
+    np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(expected[got == 0]))
 
 
 def test_partitioned_variables_in_shards():

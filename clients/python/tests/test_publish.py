@@ -5,6 +5,7 @@ import urllib.error
 import urllib.request
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
@@ -100,14 +101,41 @@ def test_versions_are_added_pinned_and_deleted():
     assert (latest(5), latest.version, tw.published("times", 2)(x=5)) == (20, 3, 15)
     with pytest.raises(tw.Error, match="must be int32, got float64"):
         latest(0.5)
-    with pytest.raises(tw.Error, match="only with all the others"):
-        tw.published("times", 3).delete()
     tw.published("times", 1).delete()
     with pytest.raises(tw.NotFoundError, match="no version 1; its latest is 3"):
         tw.published("times", 1)
     latest.delete()
     with pytest.raises(tw.NotFoundError, match="no function is published"):
         latest(5)
+
+
+def test_a_version_number_is_never_used_again(start_server, tmp_path):
+    def publish():
+        return tw.publish("once", lambda: tw.ones(1), overwrite=True)
+
+    folder = tmp_path / ".tensorwire" / "functions" / "once"
+    with tw.connect(start_server("--storage", tmp_path).url):
+        assert [publish(), publish()] == [1, 2]
+        tw.published("once").delete()
+        assert tw.publish("once", lambda: tw.ones(1)) == 3
+        tw.published("once", 3).delete()
+    other = start_server("--storage", tmp_path).url
+    with tw.connect(other):
+        assert http(f"{other}/v1/functions") == {"functions": []}
+        assert publish() == 4
+        (folder / "4.twfn").unlink()
+        assert publish() == 5
+
+
+def test_a_damaged_latest_version_can_be_deleted(root):
+    whole = (FIXTURES / "format-1.twfn").read_bytes()
+    place(root, "cut", whole)
+    (root / ".tensorwire" / "functions" / "cut" / "2.twfn").write_bytes(whole[:100])
+    with pytest.raises(tw.DataLossError):
+        tw.published("cut")
+    tw.unpublish("cut", 2)
+    check_everything(tw.published("cut"))
+    assert tw.publish("cut", lambda: tw.ones(1), overwrite=True) == 3
 
 
 def test_callers_never_see_a_half_replaced_function(server):
@@ -277,3 +305,62 @@ def test_tritonclient_round_trips_every_shared_dtype(client):
     )
     for name, array in arrays.items():
         np.testing.assert_array_equal(result.as_numpy(name), np.flip(array), strict=True)
+
+
+def exchange(server, method, path, body=None, headers=None):
+    """Unlike urllib, it adds no Content-Type."""
+    connection = HTTPConnection(server.url.removeprefix("http://"))
+    connection.request(method, path, body, headers or {})
+    with connection.getresponse() as reply:
+        data = reply.read()
+    connection.close()
+    return reply, data
+
+
+def test_inference_takes_and_gives_the_numbers_that_python_writes(server, client):
+    arrays = {
+        "a": np.array([2**53 + 1, -(2**63), 7], "int64"),
+        "b": np.array([2**64 - 1], "uint64"),
+        "c": np.array([np.inf, -np.inf, np.nan, 0.12345678901234568, 1e22], "float64"),
+    }
+    specs = [tw.TensorSpec([None], x.dtype) for x in arrays.values()]
+    tw.publish("same", lambda a, b, c: {"a": a, "b": b, "c": c}, *specs)
+    result = client.infer(
+        "same",
+        [triton_input(name, x, False) for name, x in arrays.items()],
+        outputs=[triton.InferRequestedOutput(name, False) for name in arrays],
+        request_id='a \\" NaN, 12345678901234567890',
+    )
+    response = result.get_response()
+    assert response["id"] == 'a \\" NaN, 12345678901234567890'
+    assert repr([x["data"] for x in response["outputs"]]) == repr(
+        [x.tolist() for x in arrays.values()]
+    )
+    assert json.loads(exchange(server, "GET", "/v2/")[1])["name"] == "tensorwire"
+
+
+def test_a_raw_binary_request(server):
+    def infer(model, body):
+        headers = {"Inference-Header-Content-Length": "0"}
+        return exchange(server, "POST", f"/v2/models/{model}/infer", body, headers)
+
+    tw.publish("raw", lambda x: x @ WEIGHTS, ROWS)
+    reply, data = infer("raw", X.tobytes())
+    length = int(reply.headers["Inference-Header-Content-Length"])
+    assert json.loads(data[:length])["outputs"][0]["shape"] == [2, 2]
+    assert data[length:] == (X @ WEIGHTS).tobytes()
+    assert b"20 bytes do not make a float32" in infer("raw", X.tobytes()[:20])[1]
+    tw.publish("grid", tw.tanh, tw.TensorSpec([None, None]))
+    assert b"one size unknown" in infer("grid", X.tobytes())[1]
+    publish_classifier("two")
+    assert b"a model of one input" in infer("two", X.tobytes())[1]
+
+
+@pytest.mark.parametrize("headers", [{}, {"Content-Type": "text/plain;charset=UTF-8"}])
+def test_json_needs_no_content_type(server, headers):
+    tw.publish("negate", lambda x: -x, tw.TensorSpec([None]), overwrite=True)
+    body = json.dumps({"inputs": [[1, np.inf]]})
+    _, data = exchange(server, "POST", "/v1/functions/negate/call", body, headers)
+    assert json.loads(data)["outputs"]["data"] == [-1, "-Infinity"]
+    reply, _ = exchange(server, "POST", "/v1/sessions", '{"protocols": [1]}', headers)
+    assert reply.status < 300

@@ -114,23 +114,6 @@ def test_a_restore_that_does_not_fit_changes_nothing(tmp_path):
     assert float(a) == 5
 
 
-def test_any_state_dict_comes_back_as_it_was(tmp_path):
-    class Schedule:
-        def __init__(self, **state):
-            self.state = state
-
-        def state_dict(self):
-            return self.state
-
-        def load_state_dict(self, state):
-            self.state = state
-
-    tw.io.CheckpointManager(tmp_path, [Schedule(rate=0.1, seen=[3])]).save(1)
-    fresh = Schedule(rate=0.0, seen=[0])
-    tw.io.CheckpointManager(tmp_path, [fresh]).restore()
-    assert fresh.state == {"rate": 0.1, "seen": [3]}
-
-
 def weights(value):
     return {name: np.full(1 << 18, value, np.int32) for name in "abc"}
 

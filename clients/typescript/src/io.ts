@@ -11,28 +11,30 @@ import { type Nest, Tensor } from "./tensor.ts";
 import type { WaitOptions } from "./wire/channel.ts";
 
 export interface LoadOptions extends WaitOptions {
-  /** By default all, but strings are left out with a warning. */
+  /** By default, all. */
   readonly names?: readonly string[];
+  /** An entry that no tensor can hold, such as a string, is an error unless it is left out. */
+  readonly exclude?: readonly string[];
 }
 
 export interface SaveOptions extends WaitOptions {
   /** By default, that of the extension. */
   readonly format?: "tensorflow" | "safetensors" | "npz" | "npy";
+  /** For the `__metadata__` of safetensors. */
+  readonly metadata?: Readonly<Record<string, string>>;
 }
 
 interface Listing {
   readonly uri: string;
   readonly listing: number;
-  readonly tensors: readonly { readonly name: string; readonly dtype: string }[];
+  readonly names: readonly string[];
+  readonly metadata: Record<string, string>;
 }
 
-const storageOnly = ["string", "variant", "resource"];
-
-function loadable({ uri, tensors }: Listing): string[] {
-  const names = tensors.flatMap(({ name, dtype }) => (storageOnly.includes(dtype) ? [] : name));
-  const leftOut = tensors.length - names.length;
-  if (leftOut > 0) console.warn(`${uri}: left out ${leftOut} of strings or variants`);
-  return names;
+/** The `__metadata__` of a safetensors file. */
+export function metadata(uri: string, options: WaitOptions = {}): Promise<Record<string, string>> {
+  const listed = defaultSession().channel.ask<Listing>({ command: ["inspect", uri] }, options);
+  return resuming(listed.then((found) => found.metadata));
 }
 
 /** The tensors of a file, or of a TensorFlow checkpoint's prefix or folder, by name. */
@@ -40,7 +42,9 @@ export function load(uri: string, options: LoadOptions = {}): Promise<Record<str
   const [session, device, owner] = [defaultSession(), scopedDevice(), currentScope()];
   const { channel } = session;
   const loadListed = async (found: Listing) => {
-    const names = options.names ? [...new Set(options.names)] : loadable(found);
+    const names = [...new Set(options.names ?? found.names)].filter(
+      (x) => !options.exclude?.includes(x),
+    );
     const first = channel.reserveIds(names.length);
     const command = [
       "load",
@@ -75,7 +79,12 @@ export function save(uri: string, tensors: Nest, options: SaveOptions = {}): Pro
   const session = sessionOf(leaves.map(([, tensor]) => tensor));
   const send = () => {
     const pairs = leaves.map(([name, tensor]) => [name, tensor.idIn(session, "save")]);
-    const command = ["save", uri, pairs, { format: options.format ?? null }];
+    const command = [
+      "save",
+      uri,
+      pairs,
+      { format: options.format ?? null, metadata: options.metadata ?? null },
+    ];
     return session.channel.ask<string>({ command }, options);
   };
   // A step that failed unnoticed must not replace a good checkpoint.

@@ -64,12 +64,9 @@ export function functionRoutes(app: App, sessions: Sessions, functions: Publishe
       named("FunctionList", Type.Object({ functions: Type.Array(Entry) })),
     ),
   };
-  app.get("/v1/functions", { schema: list }, async ({ tenant }, reply) => {
-    const entries = [];
-    for (const name of await tenant.functions.names())
-      entries.push({ name, versions: await tenant.functions.versions(name).catch(() => []) });
-    return send(reply, { functions: entries.filter(({ versions }) => versions.length > 0) });
-  });
+  app.get("/v1/functions", { schema: list }, async ({ tenant }, reply) =>
+    send(reply, { functions: await tenant.functions.list() }),
+  );
 
   const Input = named(
     "FunctionInput",

@@ -9,12 +9,19 @@ import {
   decodeInputs,
   describeTensor,
   encodeOutput,
+  rawRequest,
   wantedOutputs,
 } from "../serving/inference-messages.ts";
 import type { Published, PublishedFunctions } from "../serving/published.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { startErrorReply } from "../wire/errors.ts";
-import { bytesType, decodeJson, jsonType, requireFitForJson, toJson } from "../wire/formats.ts";
+import {
+  bytesType,
+  decodeExactJson,
+  jsonType,
+  requireFitForJson,
+  toJson,
+} from "../wire/formats.ts";
 import { decodeFields, type Fields } from "../wire/tensors.ts";
 import { entriesFor, versionIn, versionPattern } from "./functions.ts";
 import type { App } from "./schemas.ts";
@@ -26,10 +33,10 @@ type ModelRequest = FastifyRequest<{
   Body: Buffer | undefined;
 }>;
 
-function splitBody({
-  headers,
-  body = Buffer.alloc(0),
-}: ModelRequest): [request: Fields, binary: Uint8Array] {
+function splitBody(
+  { headers, body = Buffer.alloc(0) }: ModelRequest,
+  { inputs }: Published,
+): [request: Fields, binary: Uint8Array] {
   const encoding = headers["content-encoding"] ?? "identity";
   if (encoding !== "identity")
     throw invalid(`the body must not be compressed, got ${quote(encoding)}`);
@@ -38,7 +45,11 @@ function splitBody({
     throw invalid(
       `Inference-Header-Content-Length must be at most the body's ${body.length} bytes`,
     );
-  return [decodeFields(decodeJson(body.subarray(0, length)), "the request"), body.subarray(length)];
+  if (headers[lengthHeader] && length === 0) return [rawRequest(inputs, body), body];
+  return [
+    decodeFields(decodeExactJson(body.subarray(0, length)), "the request"),
+    body.subarray(length),
+  ];
 }
 
 function sendMessage(
@@ -46,7 +57,8 @@ function sendMessage(
   message: object,
   binary: readonly Uint8Array[] = [],
 ): FastifyReply {
-  const json = Buffer.from(toJson(message));
+  // As Triton does, it writes every number bare, Infinity and NaN too.
+  const json = Buffer.from(toJson(message, String));
   if (binary.length === 0) return reply.type(jsonType).send(json);
   return reply
     .type(bytesType)
@@ -89,7 +101,7 @@ export async function inferenceRoutes(
     sessions
       .once(request.tenant, reply.raw, "float32", (context) =>
         usingModel(request, async (found) => {
-          const [message, binary] = splitBody(request);
+          const [message, binary] = splitBody(request, found);
           const wanted = wantedOutputs(message, resultNames(found.definition.nesting));
           const results = await found.call(
             context,
@@ -128,7 +140,9 @@ export async function inferenceRoutes(
       version: serverVersion,
       extensions: ["binary_tensor_data"],
     };
-    scope.get("/v2", hidden, (_, reply) => sendMessage(reply, about));
+    // The protocol's OpenAPI file has the slash, and its text does not.
+    for (const path of ["/v2", "/v2/"])
+      scope.get(path, hidden, (_, reply) => sendMessage(reply, about));
     scope.get("/v2/health/live", hidden, (_, reply) => sendMessage(reply, { live: true }));
     scope.get("/v2/health/ready", hidden, (_, reply) => {
       sessions.activity.requireReady();

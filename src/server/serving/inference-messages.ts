@@ -2,7 +2,7 @@
 
 import type { DType } from "../../core/dtype.ts";
 import type { HostTensor } from "../../core/host-tensor.ts";
-import type { TensorSpec } from "../../core/spec.ts";
+import { byteSize, formatSpec, type TensorSpec } from "../../core/spec.ts";
 import { attributed, invalid, quote, StatusError } from "../../core/status.ts";
 import * as attr from "../../ops/attrs.ts";
 import {
@@ -84,6 +84,28 @@ export function decodeInputs(request: Fields, binary: Uint8Array): Fields {
   if (used < binary.length)
     throw invalid(`the body has ${binary.length - used} bytes that no input takes`);
   return Object.fromEntries(tensors);
+}
+
+/** A raw binary request has no JSON, only one input's bytes. This is the request that it stands for. */
+export function rawRequest(
+  inputs: readonly (TensorSpec & { readonly name: string })[],
+  { length }: Uint8Array,
+): Fields {
+  if (inputs.length !== 1)
+    throw invalid(`a raw binary request needs a model of one input, and this has ${inputs.length}`);
+  const [{ name, dtype, shape: given }] = inputs;
+  const [sizes, spec] = [given ?? [null], formatSpec(inputs[0])];
+  if (sizes.filter((size) => size === null).length > 1)
+    throw invalid(`a raw binary request can leave one size unknown, but the input is ${spec}`);
+  const unknown = Math.floor(length / byteSize({ dtype, shape: sizes.map((size) => size ?? 1) }));
+  const shape = sizes.map((size) => size ?? (Number.isFinite(unknown) ? unknown : 0));
+  if (byteSize({ dtype, shape }) !== length) throw invalid(`${length} bytes do not make a ${spec}`);
+  return {
+    inputs: [
+      { name, datatype: datatypeOf(dtype), shape, parameters: { binary_data_size: length } },
+    ],
+    parameters: { binary_data_output: true },
+  };
 }
 
 export interface WantedOutput {

@@ -4,6 +4,7 @@ import { releaseAll } from "../../core/counted.ts";
 import { attributed, StatusError } from "../../core/status.ts";
 import * as attr from "../../ops/attrs.ts";
 import type { Tensor } from "../../ops/context.ts";
+import { requireAtMost } from "../../storage/checkpoints/checkpoint.ts";
 import { Dataset, Pass, type Recipe } from "../../storage/datasets/dataset.ts";
 import { DatasetIterator } from "../../storage/datasets/iterator.ts";
 import { slicesOf } from "../../storage/datasets/slices.ts";
@@ -107,19 +108,19 @@ export const datasetCommands: Readonly<Record<string, Command>> = {
     return bound(session, id, input.derive(session.eager.account, recipe));
   },
 
-  async load_dataset(session, [id, uri]) {
+  async load_dataset(session, [id, uri, given]) {
     const { files, eager } = session;
-    const { dataset, leftOut } = await loadDataset(
+    const options = decodeFields(given ?? {}, "the options of load");
+    const excluded = option(options, "exclude", attr.list(attr.string(), ""), []);
+    requireAtMost(excluded.length, mostParts, "parts to exclude");
+    const dataset = await loadDataset(
       files,
       attr.string().parse(uri),
       eager.account,
       eager.signal,
+      excluded,
     );
-    return {
-      ...bound(session, id, dataset),
-      structure: dataset.recipe.structure,
-      left_out: leftOut.map(({ name, kind }) => ({ name, kind })),
-    };
+    return { ...bound(session, id, dataset), structure: dataset.recipe.structure };
   },
 
   async save_dataset({ objects, files, eager, transfers }, [id, uri, given]) {

@@ -11,7 +11,9 @@ import { addToSeries, listSeries } from "../../storage/checkpoints/bundle/series
 import {
   blaming,
   formats,
+  type Metadata,
   mostTensors,
+  namesToLoad,
   quoteName,
   requireAtMost,
   type StringsToSave,
@@ -67,6 +69,14 @@ function decodeStrings(name: string, value: unknown): StringsToSave {
   if (strings.length !== elementCount(shape))
     throw invalid(`${strings.length} strings do not fill the shape ${formatShape(shape)}`);
   return { name, dtype: "string", shape, strings };
+}
+
+function decodeMetadata(given: unknown): Metadata | undefined {
+  if (given === undefined) return undefined;
+  const entries = Object.entries(decodeFields(given, "metadata"));
+  return Object.fromEntries(
+    entries.map(([key, value]) => [key, text(value, `the metadata ${quote(key)}`)]),
+  );
 }
 
 /** Takes the values as they are now, and gives them to `save` unless a fault is waiting. */
@@ -152,7 +162,7 @@ export const storageCommands: Readonly<
   load,
   load_strings: loadStrings,
 
-  inspect: (session, [uri]) =>
+  inspect: (session, [uri, options]) =>
     session.transfers.run((job) =>
       session.transfers.reading(text(uri), null, job, async (checkpoint, listing) => {
         counted(session, [...checkpoint.tensors.keys()]);
@@ -161,7 +171,14 @@ export const storageCommands: Readonly<
           dtype,
           shape,
         }));
-        return { uri: checkpoint.uri, format: checkpoint.format, listing, tensors };
+        const { format, metadata } = checkpoint;
+        const excluded = decodeList(optionsIn(options).exclude ?? [], "exclude");
+        const names = namesToLoad(
+          checkpoint,
+          new Set(excluded.map((x) => text(x, "each of exclude"))),
+        );
+        counted(session, [...names, ...Object.entries(metadata).flat()]);
+        return { uri: checkpoint.uri, format, listing, tensors, names, metadata };
       }),
     ),
 
@@ -169,8 +186,9 @@ export const storageCommands: Readonly<
     const options = optionsIn(given);
     const format = optional(options, "format", attr.choice(formats, ""));
     const shardBytes = optional(options, "shard_bytes", attr.size());
+    const metadata = decodeMetadata(options.metadata ?? undefined);
     return saving(session, pairs, (tensors, job) =>
-      saveCheckpoint(session.files, text(uri), tensors, { format, shardBytes }, job),
+      saveCheckpoint(session.files, text(uri), tensors, { format, shardBytes, metadata }, job),
     );
   },
 

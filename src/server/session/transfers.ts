@@ -1,5 +1,7 @@
 /** A session's loads and saves: those in progress, and the checkpoint that it listed last. */
 
+import { crc32 } from "@node-rs/crc32";
+import { StatusError } from "../../core/status.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import type { Checkpoint } from "../../storage/checkpoints/checkpoint.ts";
 import { Job } from "../../storage/checkpoints/job.ts";
@@ -18,7 +20,6 @@ interface Held {
 export class Transfers {
   private readonly jobs = new Set<Job>();
   private held: Held | undefined;
-  private listings = 0;
 
   constructor(
     private readonly eager: EagerContext,
@@ -45,7 +46,8 @@ export class Transfers {
 
   /**
    * The checkpoint stays open a moment for a command that gives its `listing`. That one then reads
-   * the version that was listed, and a loop over the tensors parses the index once.
+   * the version that was listed, and a loop over the tensors parses the index once. A later
+   * command is refused if the files have changed, or its caller would have parts of two saves.
    */
   async reading<T>(
     uri: string,
@@ -55,8 +57,13 @@ export class Transfers {
   ): Promise<T> {
     const held = this.held?.listing === given ? this.take() : void (await this.close());
     const checkpoint = held?.checkpoint ?? (await openCheckpoint(this.files, uri, job));
-    const listing = typeof given === "number" ? given : ++this.listings;
+    const listing = held?.listing ?? crc32(checkpoint.version) >>> 1;
     try {
+      if (typeof given === "number" && given !== listing)
+        throw new StatusError(
+          "ABORTED",
+          `${checkpoint.uri}: it was replaced since it was listed; open it again`,
+        );
       return await use(checkpoint, listing);
     } finally {
       this.held = { checkpoint, listing, timer: setTimeout(() => this.close(), heldForMs).unref() };

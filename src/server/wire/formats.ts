@@ -13,6 +13,7 @@ import {
   requireModestMsgpack,
   tooDeep,
 } from "./body-size.ts";
+import { quoteInexact, quoteNotFinite } from "./json-numbers.ts";
 import { spell } from "./tensors.ts";
 
 export const msgpackType = "application/msgpack";
@@ -45,9 +46,13 @@ function decoder(format: string, measure: (body: Buffer) => void, parse: Decode)
   };
 }
 
-export const decodeJson = decoder("JSON", requireModestJson, (body) =>
-  JSON.parse(new TextDecoder().decode(body)),
-);
+const jsonDecoder = (quoting: (json: string) => string): Decode =>
+  decoder("JSON", requireModestJson, (body) => JSON.parse(quoting(new TextDecoder().decode(body))));
+
+const decodeJson = jsonDecoder(quoteNotFinite);
+
+/** Keeps every digit of an integer. */
+export const decodeExactJson = jsonDecoder(quoteInexact);
 
 const decodeMsgpack = decoder("msgpack", requireModestMsgpack, (body) => unpackr.unpack(body));
 
@@ -69,9 +74,15 @@ function parser(decode: Decode) {
 
 export function acceptFormats(app: FastifyInstance): void {
   app.removeAllContentTypeParsers();
-  // `curl -d` labels its JSON as a form.
+  app.addHook("onRequest", ({ method, raw: { headers } }, _, done) => {
+    const hasBody = headers["transfer-encoding"] || Number(headers["content-length"]) > 0;
+    // Only bytes are ever PUT.
+    if (hasBody) headers["content-type"] ||= method === "PUT" ? bytesType : jsonType;
+    done();
+  });
+  // `curl -d` labels its JSON as a form, and `fetch` as text.
   app.addContentTypeParser(
-    [jsonType, "application/x-www-form-urlencoded"],
+    [jsonType, "application/x-www-form-urlencoded", "text/plain"],
     { parseAs: "buffer" },
     parser(decodeJson),
   );
@@ -96,17 +107,20 @@ function forMsgpack(value: unknown): unknown {
   return Object.fromEntries(present.map(([name, field]) => [name, forMsgpack(field)]));
 }
 
+const spelled = (value: number | bigint): string => JSON.stringify(spell(value));
+
 /** Written by hand for one reason: `JSON.stringify` drops the sign of -0. */
-export function toJson(value: unknown): string {
+export function toJson(value: unknown, number = spelled): string {
+  const toText = (part: unknown) => toJson(part, number);
   if (value instanceof HostTensor)
-    return toJson({ dtype: value.dtype, shape: value.shape, data: value.values() });
-  if (value instanceof Complex) return toJson([value.re, value.im]);
-  if (Array.isArray(value)) return `[${value.map(toJson)}]`;
+    return toText({ dtype: value.dtype, shape: value.shape, data: value.values() });
+  if (value instanceof Complex) return toText([value.re, value.im]);
+  if (Array.isArray(value)) return `[${value.map(toText)}]`;
   if (Object.is(value, -0)) return "-0.0";
-  if (typeof value === "number" || typeof value === "bigint") return JSON.stringify(spell(value));
+  if (typeof value === "number" || typeof value === "bigint") return number(value);
   if (typeof value !== "object" || value === null) return JSON.stringify(value ?? null);
   const present = Object.entries(value).filter(([, field]) => field !== undefined);
-  return `{${present.map(([name, field]) => `${JSON.stringify(name)}:${toJson(field)}`)}}`;
+  return `{${present.map(([name, field]) => `${JSON.stringify(name)}:${toText(field)}`)}}`;
 }
 
 function elementsIn(value: unknown): number {

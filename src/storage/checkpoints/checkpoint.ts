@@ -36,9 +36,18 @@ export interface StoredTensor {
   strings?(mostBytes: number): Promise<Uint8Array[]>;
 }
 
+/** The `__metadata__` of safetensors. */
+export type Metadata = Readonly<Record<string, string>>;
+
+export interface Contents {
+  readonly tensors: readonly StoredTensor[];
+  readonly metadata?: Metadata;
+}
+
 export interface Checkpoint {
   readonly uri: string;
   readonly format: Format;
+  readonly metadata: Metadata;
   readonly tensors: ReadonlyMap<string, StoredTensor>;
 }
 
@@ -86,6 +95,24 @@ export function blamed<T>(uri: string, name: string | undefined, body: () => T):
     return blaming(uri, name)(error);
   }
 }
+
+/** Stands for an entry that cannot even be described, so that the others can still be loaded. */
+export function unreadable(name: string, uri: string, error: StatusError): StoredTensor {
+  if (!["DATA_LOSS", "NOT_FOUND", "UNIMPLEMENTED"].includes(error.code)) throw error;
+  const fail = () => Promise.reject(error);
+  return { name, dtype: "unreadable", shape: [], uri, check: fail, fill: fail };
+}
+
+/** How TensorFlow's objects refer to each other. It is part of the format, and no one's value. */
+const objectGraph = "_CHECKPOINTABLE_OBJECT_GRAPH";
+
+/** What a load takes if it is given no names. */
+export const namesToLoad = ({ tensors }: Checkpoint, excluded: ReadonlySet<string>): string[] =>
+  [...tensors.values()]
+    .filter(
+      ({ name, dtype }) => !excluded.has(name) && (name !== objectGraph || dtype !== "string"),
+    )
+    .map(({ name }) => name);
 
 export const isSize = (value: unknown): value is number =>
   Number.isSafeInteger(value) && (value as number) >= 0;

@@ -3,6 +3,7 @@
 import { StatusError } from "../../core/status.ts";
 import type { OpenFile } from "../files/file.ts";
 import type { Volume } from "../files/volume.ts";
+import type { Job } from "./job.ts";
 
 export class FileSet {
   private readonly files: OpenFile[] = [];
@@ -13,6 +14,27 @@ export class FileSet {
     const file = await this.volume.open(uri);
     this.files.push(file);
     return file;
+  }
+
+  /** Changes whenever one of the files does. */
+  get version(): string {
+    const versions = this.files.map(({ uri, size, signature }) => `${uri} ${size} ${signature}`);
+    return versions.sort().join("\n");
+  }
+
+  /**
+   * Whether the files are of one save. The index, which was opened first, is looked at first: if the
+   * others are unchanged after that, it named those very files.
+   */
+  async areCurrent(job: Job): Promise<boolean> {
+    let changed = 0;
+    const check = async ({ uri, signature }: OpenFile) => {
+      const facts = await this.volume.probe(uri);
+      if (!facts || (signature && facts.signature !== signature)) changed++;
+    };
+    for (const files of [this.files.slice(0, 1), this.files.slice(1)])
+      await job.forEach(files, 4, check);
+    return changed === 0;
   }
 
   async close(): Promise<void> {

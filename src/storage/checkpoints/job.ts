@@ -12,7 +12,7 @@ export class Job {
   private readonly breath = new Breath();
   private hasEnded = false;
 
-  constructor(private readonly signal?: AbortSignal) {}
+  constructor(readonly signal?: AbortSignal) {}
 
   /** Whatever is still running for the job stops at its next step. */
   end(): void {

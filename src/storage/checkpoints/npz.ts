@@ -18,6 +18,7 @@ import {
   requireAtMost,
   requireWithin,
   type StoredTensor,
+  unreadable,
 } from "./checkpoint.ts";
 import { type Source, sourceAt } from "./filling.ts";
 import { chunksIn, type Job } from "./job.ts";
@@ -123,11 +124,12 @@ export async function readNpz(file: OpenFile, job: Job): Promise<StoredTensor[]>
       const local = await zip.readLocalFileHeaderPromise(entry, { minimal: false });
       if (!local.fileName.equals(fileNameRaw))
         throw damaged(`the archive has two names for ${quoteName(path)}`);
-      // The second is what the Finder adds to an archive that it makes.
-      if (!path.endsWith(".npy") || path.startsWith("__MACOSX/")) continue;
-      const name = path.slice(0, -".npy".length);
+      // Folders, and what the Finder adds to an archive that it makes.
+      if (/\/$|^__MACOSX\/|(^|\/)\.DS_Store$/.test(path)) continue;
+      const name = path.replace(/\.npy$/, "");
       const read = async () => readArray(memberOf(file, name, entry, local.fileDataStart));
-      tensors.push(await read().catch(blaming(file.uri, name)));
+      const tensor = read().catch(blaming(file.uri, name));
+      tensors.push(await tensor.catch((error) => unreadable(name, file.uri, error)));
       await job.step();
     }
     if ((await file.read(Number(zip.readEntryCursor), 4)).equals(directoryEntryMagic))

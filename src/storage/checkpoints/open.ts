@@ -12,8 +12,8 @@ import {
   blaming,
   byName,
   type Checkpoint,
+  type Contents,
   type Format,
-  type StoredTensor,
   suggesting,
 } from "./checkpoint.ts";
 import { FileSet, nullIfMissing, splitUri } from "./file-set.ts";
@@ -24,10 +24,14 @@ import { readSafetensors } from "./safetensors.ts";
 import { readShards } from "./sharded-safetensors.ts";
 
 export interface OpenCheckpoint extends Checkpoint {
+  /** Changes whenever one of its files does. */
+  readonly version: string;
   close(): Promise<void>;
 }
 
-type Found = readonly [format: Format, uri: string, tensors: readonly StoredTensor[]];
+type Found = readonly [format: Format, uri: string, contents: Contents];
+
+const mostTries = 5;
 
 /** Where a folder with no `checkpoint` file keeps its weights: as model hubs do, or a SavedModel. */
 const usualNames = [
@@ -48,10 +52,10 @@ async function readFile(file: OpenFile, files: FileSet, job: Job): Promise<Found
     return ["safetensors", uri, await readSafetensors(file)];
   if (start[0] === 0x80 && start[1] >= 2 && start[1] <= 5 && extension !== "safetensors")
     throw invalid("it is a pickle, which could run code; save it as safetensors");
-  if (startsWith(zipMagic)) return ["npz", uri, await readNpz(file, job)];
+  if (startsWith(zipMagic)) return ["npz", uri, { tensors: await readNpz(file, job) }];
   if (startsWith(npyMagic) || extension === "npy")
-    return ["npy", uri, [await readNpy(file).catch(blaming(uri, unnamed))]];
-  if (extension === "npz") return ["npz", uri, await readNpz(file, job)];
+    return ["npy", uri, { tensors: [await readNpy(file).catch(blaming(uri, unnamed))] }];
+  if (extension === "npz") return ["npz", uri, { tensors: await readNpz(file, job) }];
   if (extension === "json") return ["safetensors", uri, await readShards(file, files, job)];
   if (extension === "safetensors") return ["safetensors", uri, await readSafetensors(file)];
   throw damaged("it is not a safetensors, .npy or .npz file, or part of a TensorFlow checkpoint");
@@ -65,15 +69,22 @@ async function notFound(volume: Volume, uri: string): Promise<StatusError> {
   return new StatusError("NOT_FOUND", `${uri}: ${problem}${suggesting(name, others)}`);
 }
 
+/** Only an outage leaves it open whether a guessed name is there. */
+function nullIfBlocked(error: StatusError): null {
+  if (error.code === "UNAVAILABLE") throw error;
+  return null;
+}
+
 async function find(uri: string, files: FileSet, job: Job): Promise<Found> {
   const { volume } = files;
   const bundleAt = async (prefix: string): Promise<Found> => [
     "tensorflow",
     prefix,
-    await readBundle(prefix, files, job),
+    { tensors: await readBundle(prefix, files, job) },
   ];
-  const isThere = async (other: string) => (await volume.exist([other]))[0] === null;
-  const facts = await volume.stat(uri).catch(nullIfMissing);
+  const isThere = async (other: string) =>
+    (await volume.probe(other).catch(nullIfBlocked)) !== null;
+  const facts = await volume.probe(uri);
   const [parent, name] = splitUri(uri);
   if (facts?.kind === "file" && anySuffix.test(uri)) return bundleAt(uri.replace(anySuffix, ""));
   if (facts?.kind === "file" && name !== listName)
@@ -87,7 +98,7 @@ async function find(uri: string, files: FileSet, job: Job): Promise<Found> {
     const inside = await volume.resolve(folder, usual);
     if (await isThere(inside)) return find(inside, files, job);
   }
-  if (!facts) throw await notFound(volume, uri);
+  if (!facts && !(await volume.stat(uri).catch(nullIfMissing))) throw await notFound(volume, uri);
   const message = `${uri}: the folder has none of ${[listName, ...usualNames].join(", ")}`;
   throw new StatusError("NOT_FOUND", message);
 }
@@ -98,13 +109,28 @@ export async function openCheckpoint(
   given: string,
   job: Job,
 ): Promise<OpenCheckpoint> {
-  const files = new FileSet(volume);
-  try {
-    const [format, uri, found] = await find(await volume.resolve(given), files, job);
-    const tensors = blamed(uri, undefined, () => byName(found));
-    return { format, uri, tensors, close: () => files.close() };
-  } catch (error) {
+  const resolved = await volume.resolve(given);
+  for (let tries = 0; tries < mostTries; tries++) {
+    const files = new FileSet(volume);
+    try {
+      const [format, uri, found] = await find(resolved, files, job);
+      const tensors = blamed(uri, undefined, () => byName(found.tensors));
+      const { metadata = {} } = found;
+      const isOneFile = format !== "tensorflow" && !/\.json$/i.test(uri);
+      if (isOneFile || (await files.areCurrent(job)))
+        return {
+          format,
+          uri,
+          tensors,
+          metadata,
+          version: files.version,
+          close: () => files.close(),
+        };
+    } catch (error) {
+      await files.close();
+      throw error;
+    }
     await files.close();
-    throw error;
   }
+  throw new StatusError("ABORTED", `${resolved}: it is replaced again and again; try later`);
 }

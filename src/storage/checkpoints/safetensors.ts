@@ -1,6 +1,7 @@
 /** One safetensors file: the length of a JSON header, the header, and the tensors' bytes. */
 
 import type { DType } from "../../core/dtype.ts";
+import { elementCount, formatShape } from "../../core/shape.ts";
 import { byteSize, formatSpec } from "../../core/spec.ts";
 import { invalid } from "../../core/status.ts";
 import { damaged, parsing } from "../damage.ts";
@@ -8,8 +9,10 @@ import type { OpenFile } from "../files/file.ts";
 import type { Write } from "../files/volume.ts";
 import {
   blamed,
+  type Contents,
   claimedShape,
   isSize,
+  type Metadata,
   mostIndexBytes,
   mostTensors,
   type NumbersToSave,
@@ -19,6 +22,7 @@ import {
   type StoredTensor,
 } from "./checkpoint.ts";
 import { fillRun, sourceAt } from "./filling.ts";
+import { float8Values, widening } from "./float8.ts";
 import type { Job } from "./job.ts";
 import { writeNumbers } from "./writing.ts";
 
@@ -62,18 +66,34 @@ function storedTensor(file: OpenFile, base: number, name: string, fields: unknow
   requireWithin(file.size, offset, length);
   if (dtype && byteSize({ dtype, shape }) !== length)
     throw damaged(`${formatSpec({ dtype, shape })} does not take ${length} bytes`);
+  const narrow = float8Values.get(code);
+  if (narrow && elementCount(shape) !== length)
+    throw damaged(`${code}${formatShape(shape)} does not take ${length} bytes`);
   const tensor: StoredTensor = {
     name,
-    dtype: dtype ?? code,
+    dtype: narrow ? "float32" : (dtype ?? code),
     shape,
     uri: file.uri,
-    fill: (memory, job) =>
-      fillRun(sourceAt(file, offset), { dtype: dtype as DType, shape }, memory, job),
+    fill: narrow
+      ? widening(file, offset, shape, narrow)
+      : (memory, job) =>
+          fillRun(sourceAt(file, offset), { dtype: dtype as DType, shape }, memory, job),
   };
   return { tensor, offset, length };
 }
 
-export async function readSafetensors(file: OpenFile): Promise<StoredTensor[]> {
+/** The format allows only strings, but other values are no reason to refuse the weights. */
+const metadataIn = (header: Record<string, unknown>): Metadata =>
+  Object.fromEntries(
+    Object.entries(typeof header[metadataKey] === "object" ? (header[metadataKey] ?? {}) : {}).map(
+      ([key, value]) => [
+        key,
+        typeof value === "string" ? value : parsing("its metadata", () => JSON.stringify(value)),
+      ],
+    ),
+  );
+
+export async function readSafetensors(file: OpenFile): Promise<Contents> {
   if (file.size < 8) throw damaged(`it ends after ${file.size} bytes, before any header`);
   const length = Number((await file.read(0, 8)).readBigUInt64LE());
   if (8 + length > file.size)
@@ -93,10 +113,15 @@ export async function readSafetensors(file: OpenFile): Promise<StoredTensor[]> {
     end += entry.length;
   }
   if (end !== file.size) throw damaged(`its last ${file.size - end} bytes belong to no tensor`);
-  return entries.map(({ tensor }) => tensor);
+  return { tensors: entries.map(({ tensor }) => tensor), metadata: metadataIn(header) };
 }
 
-export async function writeSafetensors(tensors: readonly NumbersToSave[], write: Write, job: Job) {
+export async function writeSafetensors(
+  tensors: readonly NumbersToSave[],
+  write: Write,
+  job: Job,
+  metadata?: Metadata,
+) {
   if (tensors.some(({ name }) => name === metadataKey))
     throw invalid(`safetensors keeps the name "${metadataKey}" for itself`);
   const inFile = [...codes.keys()].flatMap((dtype) => tensors.filter((x) => x.dtype === dtype));
@@ -110,7 +135,9 @@ export async function writeSafetensors(tensors: readonly NumbersToSave[], write:
     x.name,
     { dtype: codes.get(x.dtype), shape: x.shape, data_offsets: ranges.get(x) },
   ]);
-  const json = Buffer.from(JSON.stringify(Object.fromEntries(fields)));
+  const json = Buffer.from(
+    JSON.stringify({ [metadataKey]: metadata, ...Object.fromEntries(fields) }),
+  );
   const header = Buffer.alloc(8 + 8 * Math.ceil(json.length / 8), " ");
   requireAtMost(header.length - 8, mostIndexBytes, "bytes of header");
   header.writeBigUInt64LE(BigInt(header.length - 8));

@@ -3,7 +3,7 @@
 import { invalid } from "../../core/status.ts";
 import type { Volume, Write } from "../files/volume.ts";
 import { writeBundle } from "./bundle/writer.ts";
-import { type Format, formats, type TensorToSave } from "./checkpoint.ts";
+import { type Format, formats, type Metadata, type TensorToSave } from "./checkpoint.ts";
 import type { Job } from "./job.ts";
 import { npyHeader } from "./npy.ts";
 import { writeNpz } from "./npz.ts";
@@ -15,6 +15,7 @@ export interface SaveOptions {
   readonly format?: Format;
   /** Of sharded safetensors. A larger tensor has a shard to itself. */
   readonly shardBytes?: number;
+  readonly metadata?: Metadata;
 }
 
 const defaultShardBytes = 4 * 2 ** 30;
@@ -36,7 +37,9 @@ export async function saveCheckpoint(
   job: Job,
 ): Promise<string> {
   const uri = await volume.resolve(given);
-  const { format = formatOf(uri), shardBytes } = options;
+  const { format = formatOf(uri), shardBytes, metadata } = options;
+  if (metadata && format !== "safetensors")
+    throw invalid(`${uri}: only safetensors has metadata, and the format is ${format}`);
   const isSharded = format === "safetensors" && uri.endsWith(indexSuffix);
   if (shardBytes !== undefined && !isSharded)
     throw invalid(`${uri}: to save in shards, end the name in ${indexSuffix}`);
@@ -50,8 +53,9 @@ export async function saveCheckpoint(
     await writeBundle(volume, uri, tensors, job);
   } else if (format === "safetensors") {
     const numbers = requireNumbers(tensors, format, "complex128");
-    if (isSharded) await writeShards(volume, uri, numbers, shardBytes ?? defaultShardBytes, job);
-    else await inOneFile((write) => writeSafetensors(numbers, write, job));
+    if (isSharded)
+      await writeShards(volume, uri, numbers, shardBytes ?? defaultShardBytes, job, metadata);
+    else await inOneFile((write) => writeSafetensors(numbers, write, job, metadata));
   } else {
     const numbers = requireNumbers(tensors, `.${format}`, "bfloat16");
     if (format === "npy" && numbers.length !== 1)

@@ -1,12 +1,15 @@
 /** Several safetensors files, and a JSON index that says which of them holds each tensor. */
 
 import { byteSize } from "../../core/spec.ts";
+import type { StatusError } from "../../core/status.ts";
 import { damaged } from "../damage.ts";
 import type { OpenFile } from "../files/file.ts";
 import type { Volume } from "../files/volume.ts";
 import {
   blaming,
   byName,
+  type Contents,
+  type Metadata,
   mostIndexBytes,
   mostShards,
   mostTensors,
@@ -14,11 +17,11 @@ import {
   quoteName,
   requireAtMost,
   type StoredTensor,
+  unreadable,
 } from "./checkpoint.ts";
 import { type FileSet, removeWhere, splitUri } from "./file-set.ts";
 import type { Job } from "./job.ts";
 import { jsonObject, readSafetensors, writeSafetensors } from "./safetensors.ts";
-import { inTurn } from "./writing.ts";
 
 export const indexSuffix = ".safetensors.index.json";
 
@@ -32,24 +35,41 @@ async function weightMapOf(index: OpenFile): Promise<[tensor: string, shard: str
   return pairs;
 }
 
-export async function readShards(index: OpenFile, files: FileSet, job: Job) {
+/** A shard that is missing or damaged spoils only its own tensors. */
+export async function readShards(index: OpenFile, files: FileSet, job: Job): Promise<Contents> {
   const pairs = await weightMapOf(index);
   const names = new Set(pairs.map(([, shard]) => shard));
   requireAtMost(names.size, mostShards, "shards");
-  const shards = new Map<string, Map<string, StoredTensor>>();
-  let count = 0;
-  await job.forEach(names, 4, async (name) => {
-    const file = await files.open(await files.volume.resolve(splitUri(index.uri)[0], name));
-    const tensors = await readSafetensors(file).catch(blaming(file.uri));
-    count += tensors.length;
+  const finders = new Map<string, (name: string) => StoredTensor | undefined>();
+  const notes = new Map<string, Metadata | undefined>();
+  let [count, metadataBytes] = [0, 0];
+  await job.forEach(names, 4, async (shard) => {
+    const uri = await files.volume.resolve(splitUri(index.uri)[0], shard);
+    try {
+      const { tensors, metadata } = await readSafetensors(await files.open(uri)).catch(
+        blaming(uri),
+      );
+      const named = byName(tensors);
+      finders.set(shard, (name) => named.get(name));
+      // Shards mostly repeat one another's.
+      const text = JSON.stringify(metadata);
+      if (!notes.has(text)) metadataBytes += text.length;
+      notes.set(text, metadata);
+      count += tensors.length;
+    } catch (error) {
+      const entry = unreadable("", uri, error as StatusError);
+      finders.set(shard, (name) => ({ ...entry, name }));
+    }
     requireAtMost(count, mostTensors, "tensors");
-    shards.set(name, byName(tensors));
+    requireAtMost(metadataBytes, mostIndexBytes, "bytes of metadata");
   });
-  return pairs.map(([name, shard]) => {
-    const tensor = shards.get(shard)?.get(name);
-    if (!tensor) throw damaged(`tensor ${quoteName(name)}: it is not in ${quoteName(shard)}`);
-    return tensor;
-  });
+  const tensors = pairs.map(
+    ([name, shard]) =>
+      finders.get(shard)?.(name) ??
+      unreadable(name, index.uri, damaged(`it is not in ${quoteName(shard)}`)),
+  );
+  const entries = [...notes.keys()].sort().flatMap((text) => Object.entries(notes.get(text) ?? {}));
+  return { tensors, metadata: Object.fromEntries(entries) };
 }
 
 function intoShards(tensors: readonly NumbersToSave[], mostBytes: number): NumbersToSave[][] {
@@ -68,11 +88,12 @@ function intoShards(tensors: readonly NumbersToSave[], mostBytes: number): Numbe
 
 /** The new shards take names that the old index does not use, so replacing it switches them all. */
 export function writeShards(
-  volume: Volume,
+  files: Volume,
   uri: string,
   tensors: readonly NumbersToSave[],
   shardBytes: number,
   job: Job,
+  metadata?: Metadata,
 ): Promise<void> {
   const [folder, indexName] = splitUri(uri);
   const stem = indexName.slice(0, -indexSuffix.length);
@@ -86,26 +107,26 @@ export function writeShards(
   const isShard = (name: string) =>
     name.startsWith(stem) && /^-\d{5}-of-\d{5}(\.b)?\.safetensors$/.test(name.slice(stem.length));
   const namesInUse = () =>
-    volume.reading(uri, weightMapOf).then(
+    files.reading(uri, weightMapOf).then(
       (pairs) => new Set(pairs.map(([, shard]) => shard)),
       (error) => {
         if (error.code === "NOT_FOUND" || error.code === "DATA_LOSS") return new Set<string>();
         throw error;
       },
     );
-  return inTurn(uri, async () => {
+  return files.locking(uri, job.signal, async (volume) => {
     const taken = await namesInUse();
     const names = namesWith(namesWith("").some((name) => taken.has(name)) ? ".b" : "");
     const weights = shards.flatMap((shard, at) => shard.map(({ name }) => [name, names[at]]));
-    const metadata = { total_size: tensors.reduce((sum, tensor) => sum + byteSize(tensor), 0) };
+    const sizes = { total_size: tensors.reduce((sum, tensor) => sum + byteSize(tensor), 0) };
     const index = Buffer.from(
-      `${JSON.stringify({ metadata, weight_map: Object.fromEntries(weights) }, null, 2)}\n`,
+      `${JSON.stringify({ metadata: sizes, weight_map: Object.fromEntries(weights) }, null, 2)}\n`,
     );
     requireAtMost(index.length, mostIndexBytes, "bytes of index");
     try {
       for (const [at, shard] of shards.entries())
         await volume.writing(await volume.resolve(folder, names[at]), (write) =>
-          writeSafetensors(shard, write, job),
+          writeSafetensors(shard, write, job, metadata),
         );
       await volume.writing(uri, (write) => job.step().then(() => write(index)));
     } finally {

@@ -20,12 +20,14 @@ const tensorsAtOnce = 3;
 
 function specOf({ dtype, shape }: StoredTensor): KnownSpec {
   if (isDType(dtype)) return { dtype, shape };
-  if (dtype === "string") throw invalid("strings exist in storage only, not as tensors", "dtype");
-  if (dtype === "object") throw invalid("it is a pickle, which could run code");
-  throw new StatusError(
-    "UNIMPLEMENTED",
-    `its dtype, ${dtype}, is not supported; load the others by name`,
-  );
+  const advice = "exclude it, or load the others by name";
+  if (dtype === "string")
+    throw invalid(
+      `no tensor holds strings, which Python's CheckpointReader reads; ${advice}`,
+      "dtype",
+    );
+  if (dtype === "object") throw invalid(`it is a pickle, which could run code; ${advice}`);
+  throw new StatusError("UNIMPLEMENTED", `its dtype, ${dtype}, is not supported; ${advice}`);
 }
 
 /** A GPU's memory cannot be read into, so the tensor passes through the host's. */
@@ -56,8 +58,8 @@ export async function loadTensors(
   job: Job,
 ): Promise<Handle[]> {
   for (const tensor of stored) {
-    job.total += byteSize(blamed(tensor.uri, tensor.name, () => specOf(tensor)));
     await tensor.check?.(job).catch(blaming(tensor.uri, tensor.name));
+    job.total += byteSize(blamed(tensor.uri, tensor.name, () => specOf(tensor)));
   }
   const [handles, buffers]: [Handle[], DeviceBuffer[]] = [[], []];
   try {

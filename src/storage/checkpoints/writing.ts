@@ -24,16 +24,3 @@ export function requireNumbers(
   const advice = 'convert it, or use the format "tensorflow"';
   throw invalid(`tensor ${quoteName(odd.name)}: ${format} has no ${odd.dtype}; ${advice}`, "dtype");
 }
-
-const writers = new Map<string, Promise<unknown>>();
-
-/** Writers of one set of files take turns, or they would replace and remove each other's parts. */
-export async function inTurn<T>(uri: string, write: () => Promise<T>): Promise<T> {
-  const mine = (writers.get(uri) ?? Promise.resolve()).then(write, write);
-  writers.set(uri, mine);
-  try {
-    return await mine;
-  } finally {
-    if (writers.get(uri) === mine) writers.delete(uri);
-  }
-}

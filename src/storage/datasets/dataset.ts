@@ -59,7 +59,13 @@ export interface Recipe {
   readonly length: number;
   /** How many transformations lie between it and its source. */
   readonly depth: number;
-  open(pass: Pass): Cursor;
+  /** Each pass is the next turn of every shuffle, unless `turn` says which. */
+  open(pass: Pass, turn?: number): Cursor;
+  /**
+   * Present if passes differ in their order. Gives the elements from `start` up to `end` in such a
+   * way that parts with no place in common never share an element, on any of their passes.
+   */
+  readonly part?: (start: number, end: number) => Recipe;
 }
 
 export const heapBytesOfComponent = 400;

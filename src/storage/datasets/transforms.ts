@@ -1,78 +1,94 @@
 /** Recipes made from other recipes. */
 
 import { createCipheriv, createHash } from "node:crypto";
+import { LRUCache } from "lru-cache";
 import { formatShape, maxRank, type Shape, sameShape } from "../../core/shape.ts";
 import { invalid } from "../../core/status.ts";
-import { type Element, longestPull, type Recipe } from "./dataset.ts";
+import { type Cursor, type Element, longestPull, type Pass, type Recipe } from "./dataset.ts";
 import { nameOf } from "./structure.ts";
 
 const mostTransforms = 256;
+const mostCountedParts = 16;
 const heapBytesOfBatch = 200;
 const heapBytesOfShape = 100;
 
 function derived(input: Recipe, changes: Partial<Recipe> & Pick<Recipe, "open">): Recipe {
   if (input.depth >= mostTransforms)
     throw invalid(`a dataset can have at most ${mostTransforms} transformations`);
-  return { ...input, ...changes, depth: input.depth + 1 };
+  return { ...input, part: undefined, ...changes, depth: input.depth + 1 };
 }
 
-export function take(input: Recipe, count: number): Recipe {
-  // With nothing to cut off, the source gets to check its own end.
-  if (count >= input.length) return derived(input, { open: input.open });
-  return derived(input, {
-    length: count,
-    open(pass) {
-      const cursor = input.open(pass);
-      let left = count;
+/** The elements at these places of each pass. */
+function places(input: Recipe, start: number, end: number): Recipe {
+  return {
+    ...input,
+    length: end - start,
+    open(pass, turn) {
+      const cursor = input.open(pass, turn);
+      let at = 0;
+      // With nothing to cut off, the source gets to check its own end.
+      const last = end === input.length ? Infinity : end;
       return {
         async pull(most) {
-          const elements = left > 0 ? await cursor.pull(Math.min(most, left)) : [];
-          left -= elements.length;
+          while (at < start) {
+            const skipped = await cursor.pull(start - at);
+            pass.drop(skipped);
+            at += skipped.length;
+          }
+          const elements = at < last ? await cursor.pull(Math.min(most, last - at)) : [];
+          at += elements.length;
           return elements;
         },
         close: () => cursor.close(),
       };
     },
-  });
+  };
 }
 
-export function skip(input: Recipe, count: number): Recipe {
-  return derived(input, {
-    length: Math.max(0, input.length - count),
-    open(pass) {
-      const cursor = input.open(pass);
-      let left = Math.min(count, input.length);
-      return {
-        async pull(most) {
-          while (left > 0) {
-            const skipped = await cursor.pull(left);
-            pass.drop(skipped);
-            left -= skipped.length;
-          }
-          return cursor.pull(most);
-        },
-        close: () => cursor.close(),
-      };
-    },
-  });
+function partOf(input: Recipe, start: number, end: number): Recipe {
+  if (start === 0 && end === input.length) return input;
+  const { length, open } = input.part?.(start, end) ?? places(input, start, end);
+  const part =
+    input.part && ((from: number, to: number) => partOf(input, start + from, start + to));
+  return { ...input, length, open, part };
 }
+
+function cut(input: Recipe, start: number, end: number): Recipe {
+  const { length, open, part } = partOf(
+    input,
+    Math.min(start, input.length),
+    Math.min(end, input.length),
+  );
+  return derived(input, { length, open, part });
+}
+
+export const take = (input: Recipe, count: number): Recipe => cut(input, 0, count);
+
+export const skip = (input: Recipe, count: number): Recipe => cut(input, count, Infinity);
 
 export function repeat(input: Recipe, count: number): Recipe {
   const length = count === 0 || input.length === 0 ? 0 : count * input.length;
   if (Number.isFinite(length) && !Number.isSafeInteger(length))
     throw invalid("a dataset can have at most 2^53 elements; leave the count out for no end");
-  return derived(input, {
+  const repeated: Recipe = derived(input, {
     length,
-    open(pass) {
-      let cursor = length > 0 ? input.open(pass) : null;
-      let turns = 1;
+    // Later turns hold every element again, so only the first can be split.
+    part:
+      input.part &&
+      ((start, end) =>
+        end <= input.length ? partOf(input, start, end) : places(repeated, start, end)),
+    open(pass, turn) {
+      let turns = 0;
+      const next = () =>
+        input.open(pass, turn === undefined ? turn : (turn && turn * count) + turns);
+      let cursor = length > 0 ? next() : null;
       return {
         async pull(most) {
           while (cursor) {
             const elements = await cursor.pull(most);
             if (elements.length > 0) return elements;
             cursor.close();
-            cursor = turns++ < count ? input.open(pass) : null;
+            cursor = ++turns < count ? next() : null;
           }
           return [];
         },
@@ -80,6 +96,7 @@ export function repeat(input: Recipe, count: number): Recipe {
       };
     },
   });
+  return repeated;
 }
 
 /** Draws integers below a bound from a cipher's key stream, which is the same on every machine. */
@@ -102,44 +119,79 @@ export interface Shuffling {
   readonly reshuffle: boolean;
 }
 
+function shuffling(
+  pass: Pass,
+  cursor: Cursor,
+  size: number,
+  draw: (bound: number) => number,
+): Cursor {
+  const buffer: Element[] = [];
+  let isDrained = false;
+  return {
+    async pull(most) {
+      while (!isDrained && buffer.length < size) {
+        const elements = await cursor.pull(size - buffer.length);
+        isDrained = elements.length === 0;
+        buffer.push(...elements);
+      }
+      const arrivals = isDrained ? [] : await cursor.pull(most);
+      isDrained = arrivals.length === 0;
+      if (isDrained) await pass.pause();
+      const count = isDrained ? Math.min(most, longestPull, buffer.length) : arrivals.length;
+      const drawn = [];
+      for (let index = 0; index < count; index++) {
+        const at = draw(buffer.length);
+        drawn.push(buffer[at]);
+        buffer[at] = isDrained ? buffer[buffer.length - 1] : arrivals[index];
+        if (isDrained) buffer.pop();
+      }
+      return drawn;
+    },
+    close() {
+      pass.drop(buffer.splice(0));
+      cursor.close();
+    },
+  };
+}
+
 export function shuffle(input: Recipe, { bufferSize, seed, reshuffle }: Shuffling): Recipe {
   const size = Math.min(bufferSize ?? Infinity, input.length);
   if (size === Infinity)
     throw invalid("a dataset with no end needs a buffer size; or shuffle before you repeat");
-  let epochs = 0;
-  return derived(input, {
-    open(pass) {
-      const draw = drawing(seed, reshuffle ? epochs++ : 0);
-      const cursor = input.open(pass);
-      const buffer: Element[] = [];
-      let isDrained = false;
-      return {
-        async pull(most) {
-          while (!isDrained && buffer.length < size) {
-            const elements = await cursor.pull(size - buffer.length);
-            isDrained = elements.length === 0;
-            buffer.push(...elements);
-          }
-          const arrivals = isDrained ? [] : await cursor.pull(most);
-          isDrained = arrivals.length === 0;
-          if (isDrained) await pass.pause();
-          const count = isDrained ? Math.min(most, longestPull, buffer.length) : arrivals.length;
-          const drawn = [];
-          for (let index = 0; index < count; index++) {
-            const at = draw(buffer.length);
-            drawn.push(buffer[at]);
-            buffer[at] = isDrained ? buffer[buffer.length - 1] : arrivals[index];
-            if (isDrained) buffer.pop();
-          }
-          return drawn;
-        },
-        close() {
-          pass.drop(buffer.splice(0));
-          cursor.close();
-        },
-      };
-    },
+  let turns = 0;
+  // A loop may cut the same part anew for each epoch.
+  const turnsOfParts = new LRUCache<string, { turns: number }>({ max: mostCountedParts });
+
+  /** The first turn decides what is in a part. Its later passes shuffle just those elements. */
+  const part = (start: number, end: number): Recipe => {
+    const [members, name] = [places(shuffled, start, end), `${seed} ${start} ${end}`];
+    const counter = turnsOfParts.get(name) ?? { turns: 0 };
+    turnsOfParts.set(name, counter);
+    return {
+      ...members,
+      open(pass, given) {
+        const [turn, cursor] = [given ?? counter.turns++, members.open(pass, 0)];
+        // So a pass over the whole, after one over the rest of its first, has the second order.
+        if (given === undefined) turns ||= 1;
+        return turn === 0 || !reshuffle
+          ? cursor
+          : shuffling(pass, cursor, size, drawing(name, turn));
+      },
+    };
+  };
+
+  const shuffled: Recipe = derived(input, {
+    // What has no end has its elements many times over, and so cannot be split.
+    part: (reshuffle || input.part) && input.length < Infinity ? part : undefined,
+    open: (pass, turn) =>
+      shuffling(
+        pass,
+        input.open(pass, turn),
+        size,
+        drawing(seed, reshuffle ? (turn ?? turns++) : 0),
+      ),
   });
+  return shuffled;
 }
 
 /** Its members are not copied until it becomes tensors. */
@@ -186,8 +238,19 @@ export function batch(input: Recipe, size: number, dropRemainder: boolean): Reci
       dtype,
       shape: shape && [isWhole ? size : null, ...shape],
     })),
-    open(pass) {
-      const cursor = input.open(pass);
+    // The members are cut before they are stacked, so that each pass stacks them anew.
+    part:
+      input.part &&
+      ((start, end) => {
+        const members = partOf(
+          input,
+          Math.min(start * size, input.length),
+          Math.min(end * size, input.length),
+        );
+        return batch(members, size, dropRemainder);
+      }),
+    open(pass, turn) {
+      const cursor = input.open(pass, turn);
       const members: Element[] = [];
       return {
         async pull() {

@@ -4,6 +4,15 @@
  * and checks beforehand that each path is the kind of thing that the call needs.
  */
 
+import { StatusError } from "../../core/status.ts";
+
+/** From `stat`. A bucket or web server that may not be listed does not say which names it lacks. */
+export class MissingOrForbidden extends StatusError {
+  constructor(message: string) {
+    super("PERMISSION_DENIED", message);
+  }
+}
+
 export interface FileFacts {
   readonly kind: "file" | "folder";
   /** 0 for a folder. */
@@ -34,6 +43,8 @@ export interface FileWriter {
 export interface FileSystem {
   /** Its reads go through the block cache. */
   readonly isRemote?: boolean;
+  /** No other server can reach its files, so its writers take no locks. */
+  readonly isPrivate?: boolean;
   /** Null if nothing is there. */
   stat(path: string): Promise<FileFacts | null>;
   open(path: string, facts: FileFacts): Promise<FileReader>;

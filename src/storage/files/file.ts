@@ -17,6 +17,7 @@ export const naming =
 
 export class OpenFile {
   readonly size: number;
+  readonly signature: string;
 
   constructor(
     readonly uri: string,
@@ -24,6 +25,7 @@ export class OpenFile {
     private readonly cache: BlockCache | undefined,
   ) {
     this.size = reader.size;
+    this.signature = reader.signature;
   }
 
   /** Fills `into`. Past the end that is OUT_OF_RANGE, and nothing is read. */

@@ -1,80 +1,85 @@
-/** `https://`: read-only, by ranges. A redirect is followed only inside the root. */
+/** `https://`: read-only, by ranges. */
 
+import type { IncomingMessage } from "node:http";
 import { StatusError } from "../../core/status.ts";
-import type { FileFacts, FileReader, FileSystem, Root } from "./file-system.ts";
-import { changedWhileRead, errorOfStatus, fillFrom, rangeOf } from "./remote.ts";
-import { parseAddress, pathWithin } from "./uri.ts";
+import {
+  type FileFacts,
+  type FileReader,
+  type FileSystem,
+  folder,
+  MissingOrForbidden,
+  type Root,
+} from "./file-system.ts";
+import { changedWhileRead, errorOfStatus, fillFrom, rangeOf, retrying } from "./remote.ts";
+import { discard, WebClient } from "./web-client.ts";
 
-const mostRedirects = 5;
+const signatureOf = ({ headers }: IncomingMessage): string =>
+  headers.etag ?? headers["last-modified"] ?? "";
 
-const signatureOf = ({ headers }: Response): string =>
-  headers.get("etag") ?? headers.get("last-modified") ?? "";
+function requireSuccess({ statusCode: status = 0, headers }: IncomingMessage): void {
+  if (status === 200 || status === 206) return;
+  const advice = status === 401 ? "; the root's token_env= must give a token that it accepts" : "";
+  throw errorOfStatus(status, `its server answered ${status}${advice}`, headers["retry-after"]);
+}
 
-function unreachable(error: unknown): never {
-  if (error instanceof StatusError) throw error;
-  const { cause, message } = error as Error;
-  throw new StatusError(
-    "UNAVAILABLE",
-    `its server cannot be reached: ${(cause as Error)?.message ?? message}`,
-  );
+function sizeOf({ statusCode, headers }: IncomingMessage): number {
+  const isRange = statusCode === 206 || statusCode === 416;
+  return Number(isRange ? headers["content-range"]?.split("/")[1] : headers["content-length"]);
 }
 
 export class HttpsFileSystem implements FileSystem {
   readonly isRemote = true;
+  private readonly client: WebClient;
 
-  constructor(private readonly root: Root) {}
+  constructor(root: Root) {
+    this.client = new WebClient(root);
+  }
 
-  async stat(path: string): Promise<FileFacts | null> {
-    const reply = await this.request(path, "HEAD");
-    if (reply.status === 404) return null;
-    if (!reply.ok) throw errorOfStatus(reply.status, `its server answered ${reply.status}`);
-    const size = Number(reply.headers.get("content-length") ?? Number.NaN);
-    if (!Number.isSafeInteger(size))
-      throw new StatusError("FAILED_PRECONDITION", "its server does not give its size");
-    return { kind: "file", size, signature: signatureOf(reply) };
+  stat(path: string): Promise<FileFacts | null> {
+    return retrying(async () => {
+      const reply = await this.headersOf(path);
+      if (!reply) return folder;
+      const [status, size] = [reply.statusCode, sizeOf(reply)];
+      if (status === 404 || status === 410) return null;
+      if (status === 403)
+        throw new MissingOrForbidden("its server answered 403: it is missing, or forbidden");
+      // An empty file has no first byte.
+      if (status !== 416 || size !== 0) requireSuccess(reply);
+      if (!Number.isSafeInteger(size))
+        throw new StatusError("FAILED_PRECONDITION", "its server does not give its size");
+      return { kind: "file", size, signature: signatureOf(reply) };
+    });
   }
 
   async open(path: string, { size, signature }: FileFacts): Promise<FileReader> {
-    const read = async (offset: number, into: Uint8Array) => {
-      const reply = await this.request(path, "GET", { range: rangeOf(offset, into) });
+    const attempt = async (offset: number, into: Uint8Array) => {
+      const reply = await this.client.request(path, "GET", { range: rangeOf(offset, into) });
+      if (!reply) throw changedWhileRead();
       try {
-        if (!reply.ok || !reply.body)
-          throw errorOfStatus(reply.status, `its server answered ${reply.status}`);
-        if (signatureOf(reply) !== signature) throw changedWhileRead();
-        const isRange = reply.headers.get("content-range")?.startsWith(`bytes ${offset}-`);
+        requireSuccess(reply);
+        const sizeNow = sizeOf(reply);
+        if (signatureOf(reply) !== signature || (sizeNow >= 0 && sizeNow !== size))
+          throw changedWhileRead();
+        const isRange = reply.headers["content-range"]?.startsWith(`bytes ${offset}-`);
         if (!isRange && into.length < size)
           throw new StatusError("FAILED_PRECONDITION", "its server does not serve ranges");
-        await fillFrom(reply.body, into).catch(unreachable);
+        await fillFrom(reply, into);
       } finally {
-        if (!reply.bodyUsed) await reply.body?.cancel();
+        discard(reply);
       }
     };
+    const read = (offset: number, into: Uint8Array) => retrying(() => attempt(offset, into));
     return { size, signature, read, close: async () => {} };
   }
 
-  private async request(path: string, method: string, headers: object = {}): Promise<Response> {
-    const { scheme, authority, path: base } = this.root;
-    const parts = [base, path].filter(Boolean).join("/").split("/");
-    let url = new URL(`${scheme}://${authority}/${parts.map(encodeURIComponent).join("/")}`);
-    const { origin } = url;
-    for (let hops = 0; hops <= mostRedirects; hops++) {
-      // Ranges count in the bytes as stored.
-      const all = { "accept-encoding": "identity", ...headers };
-      const reply = await fetch(url, { method, headers: all, redirect: "manual" }).catch(
-        unreachable,
-      );
-      const location = reply.status >= 300 && reply.status < 400 && reply.headers.get("location");
-      if (!location) return reply;
-      await reply.body?.cancel();
-      if (!URL.canParse(location, url.href)) break;
-      url = new URL(location, url);
-      const { path: next } = parseAddress(`https://${authority}${url.pathname}`, this.root);
-      if (
-        url.origin !== origin ||
-        pathWithin(this.root, { scheme, authority, path: next }) === null
-      )
-        throw new StatusError("PERMISSION_DENIED", "a redirect leads out of the storage root");
-    }
-    throw new StatusError("UNAVAILABLE", "its redirects lead nowhere");
+  /** A download link is often signed for GET alone, so that is asked where HEAD does not tell. */
+  private async headersOf(path: string): Promise<IncomingMessage | null> {
+    const head = (await this.client.request(path, "HEAD"))?.resume();
+    if (!head) return null;
+    const { statusCode: status = 0 } = head;
+    if (status === 200 ? sizeOf(head) >= 0 : ![403, 405, 501].includes(status)) return head;
+    const reply = await this.client.request(path, "GET", { range: "bytes=0-0" });
+    if (reply) discard(reply);
+    return reply;
   }
 }

@@ -55,6 +55,7 @@ class MemoryFile extends Counted {
 }
 
 export class MemoryFileSystem implements FileSystem {
+  readonly isPrivate = true;
   private readonly files = new Map<string, MemoryFile>();
 
   constructor(private readonly account: MemoryAccount) {}

@@ -12,6 +12,7 @@ import { LocalFileSystem } from "./local.ts";
 import { MemoryFileSystem } from "./memory.ts";
 import { formatAddress, joinPaths, parseAddress, pathWithin } from "./uri.ts";
 import { type Mount, Volume } from "./volume.ts";
+import { webOptions } from "./web-client.ts";
 
 /** `account` is that of the tenant who will use it. */
 export type Scheme = (root: Root, account: MemoryAccount) => FileSystem | Promise<FileSystem>;
@@ -33,6 +34,11 @@ export interface StorageOptions {
 
 const isShared = ({ options }: Root): boolean => "shared" in options;
 
+const ownOptions: Readonly<Record<string, readonly string[]>> = {
+  s3: ["endpoint", "region"],
+  https: ["token_env", "redirects"],
+};
+
 /** A slip here would open a root more widely than was meant. A plugin's options are its own. */
 function requireKnownOptions({ scheme, options }: Root, text: string): void {
   if (!["", "true", "1", undefined].includes(options.shared))
@@ -40,7 +46,7 @@ function requireKnownOptions({ scheme, options }: Root, text: string): void {
       `the root ${quote(text)}: shared takes no value; leave it out for a private root`,
     );
   if (!builtInSchemes.includes(scheme)) return;
-  const known = scheme === "s3" ? ["shared", "endpoint", "region"] : ["shared"];
+  const known = ["shared", ...(ownOptions[scheme] ?? [])];
   const odd = Object.keys(options).find((name) => !known.includes(name));
   if (odd !== undefined)
     throw invalid(`the root ${quote(text)} has no option ${quote(odd)}, only ${known.join(", ")}`);
@@ -69,8 +75,10 @@ function parseRoot(text: string): Root {
   const expanded = uri.replace(/^~(?=\/|$)/, homedir);
   const options = Object.fromEntries(new URLSearchParams(query));
   const root = { ...parseAddress(expanded, here), options };
-  requireKnownOptions(root, text);
+  // A mistaken option may hold a secret.
+  requireKnownOptions(root, uri);
   requirePlace(root, text);
+  if (root.scheme === "https") webOptions(root);
   return root;
 }
 
@@ -80,7 +88,9 @@ function dataFolder(): Root {
 }
 
 const realPath = (path: string): string =>
-  existsSync(path) ? realpathSync(path) : join(realPath(dirname(path)), basename(path));
+  existsSync(path) ? realpathSync.native(path) : join(realPath(dirname(path)), basename(path));
+
+const below = (root: Root, path: string): Root => ({ ...root, path: joinPaths(root.path, path) });
 
 /** By where their links lead. */
 function liesInside(inner: Root, outer: Root): boolean {
@@ -129,21 +139,29 @@ export class StorageRoots {
   lastingVolumeOf(tenant: string | null, account: MemoryAccount): Volume {
     const lasts = (root: Root) => !isShared(root) && !["mem", "https"].includes(root.scheme);
     const root = this.roots.find(lasts) ?? dataFolder();
-    const around = this.roots.find((other) => isShared(other) && liesInside(root, other));
+    const own = below(root, tenant ?? "");
+    const around = this.roots.find((other) => isShared(other) && liesInside(own, other));
     if (tenant === null || !around) return this.volumeOn([root], tenant, account);
-    const message = `functions would be kept in ${formatAddress(around)}, which all can read; give the server a --storage root that is not shared`;
+    const message = `functions would be kept in ${formatAddress(around)}, which all can read; give the server a --storage root in which ${quote(tenant)} is not shared`;
     const system = () => Promise.reject(new StatusError("FAILED_PRECONDITION", message));
     return new Volume([{ root, isReadOnly: true, system }]);
   }
 
   private volumeOn(roots: readonly Root[], tenant: string | null, account: MemoryAccount): Volume {
+    const shared = roots.filter(isShared);
     const mounts = roots.map((given): Mount => {
       const whole = tenant === null || isShared(given);
-      const root = whole ? given : { ...given, path: joinPaths(given.path, tenant) };
+      const root = whole ? given : below(given, tenant);
       let system: Promise<FileSystem> | undefined;
       return {
         root,
         isReadOnly: isShared(given),
+        hasShared: (where, path) =>
+          shared.some((other) =>
+            where === "around"
+              ? liesInside(below(root, path), other)
+              : liesInside(other, below(root, path)),
+          ),
         system: () => (system ??= Promise.resolve(this.schemes[root.scheme](root, account))),
       };
     });

@@ -1,6 +1,11 @@
 /** `s3://`, on any compatible service. It uses only the calls that Google Cloud Storage also has. */
 
-import { type CompletedPart, S3, type S3ServiceException } from "@aws-sdk/client-s3";
+import {
+  type CompletedPart,
+  type HeadObjectOutput,
+  S3,
+  type S3ServiceException,
+} from "@aws-sdk/client-s3";
 import { StatusError } from "../../core/status.ts";
 import {
   type FileFacts,
@@ -8,31 +13,65 @@ import {
   type FileSystem,
   type FileWriter,
   folder,
+  MissingOrForbidden,
   type Root,
 } from "./file-system.ts";
-import { errorOfStatus, fillFrom, rangeOf } from "./remote.ts";
+import { errorOfStatus, fillFrom, rangeOf, retrying, silenceMs, Transient } from "./remote.ts";
 import { joinPaths } from "./uri.ts";
 
 /** An upload has at most 10,000 parts, so this allows a file of 156G. */
 const partBytes = 16 << 20;
-const silenceMs = 60_000;
 
 type ObjectName = { readonly Bucket: string; readonly Key: string };
 
-function translated(error: unknown): never {
-  if (error instanceof StatusError) throw error;
-  const { name, message, $metadata } = error as S3ServiceException;
-  if (name === "CredentialsProviderError") {
-    const advice =
-      "the server has no S3 credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
-    throw new StatusError("PERMISSION_DENIED", advice);
-  }
-  const status = $metadata?.httpStatusCode;
-  throw errorOfStatus(
-    status,
-    status ? `S3 answered ${status} (${name})` : `S3 cannot be reached: ${message || name}`,
+/** `permission` is the one that the call needs. */
+const translating =
+  (permission: string) =>
+  (error: unknown): never => {
+    const { name, message, $metadata, $response, Region } = error as S3ServiceException & {
+      readonly Region?: string;
+    };
+    if (name === "CredentialsProviderError") {
+      const advice =
+        "the server has no S3 credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
+      throw new StatusError("PERMISSION_DENIED", advice);
+    }
+    if (message === "Region is missing") throw wrongRegion("the server knows no S3 region");
+    const status = $metadata?.httpStatusCode;
+    if (!status) throw new Transient(`S3 cannot be reached: ${message || name}`);
+    if (status === 301 || wrongRegionNames.test(name)) {
+      const region = $response?.headers["x-amz-bucket-region"] ?? Region;
+      throw wrongRegion(
+        `the bucket is in ${region ? `the region ${region}` : "another region"}`,
+        region,
+      );
+    }
+    // An answer with no body has no name.
+    const answer = `S3 answered ${status}${/^(Unknown|\d+$)/.test(name) ? "" : ` (${name})`}`;
+    if (wrongKeyNames.test(name))
+      throw new StatusError(
+        "PERMISSION_DENIED",
+        `${answer}: the server's credentials are wrong or have expired`,
+      );
+    if (name === "NoSuchBucket")
+      throw new StatusError("FAILED_PRECONDITION", `${answer}: the bucket does not exist`);
+    if (status !== 403 || name === "RequestTimeTooSkewed") throw errorOfStatus(status, answer);
+    const advice = `${answer}: the server's credentials lack the permission ${permission}`;
+    throw permission === toStat ? new MissingOrForbidden(advice) : errorOfStatus(status, advice);
+  };
+
+const toStat = "s3:GetObject, or it is missing and they lack s3:ListBucket";
+const wrongKeyNames = /^(InvalidAccessKeyId|SignatureDoesNotMatch|ExpiredToken|InvalidToken)$/;
+const wrongRegionNames =
+  /^(AuthorizationHeaderMalformed|IllegalLocationConstraint|PermanentRedirect|TemporaryRedirect)/;
+
+const wrongRegion = (problem: string, region = "NAME") =>
+  new StatusError(
+    "FAILED_PRECONDITION",
+    `${problem}; give the root region=${region}, or set AWS_REGION`,
   );
-}
+
+const translated = translating("s3:PutObject");
 
 /** An object appears whole when its upload is completed. A small one takes one request. */
 class Upload implements FileWriter {
@@ -112,7 +151,7 @@ export class S3FileSystem implements FileSystem {
   }
 
   async stat(path: string): Promise<FileFacts | null> {
-    const head = await this.client.headObject(this.nameOf(path)).catch(translated).catch(orNull);
+    const head = await retrying(() => this.headOf(path).catch(translating(toStat))).catch(orNull);
     if (head?.ContentLength)
       return { kind: "file", size: head.ContentLength, signature: head.ETag ?? "" };
     // Some services answer for a folder as for an empty object.
@@ -127,8 +166,10 @@ export class S3FileSystem implements FileSystem {
         Range: rangeOf(offset, into),
         IfMatch: signature || undefined,
       };
-      const { Body } = await this.client.getObject(part).catch(translated);
-      await fillFrom(Body as AsyncIterable<Uint8Array>, into).catch(translated);
+      await retrying(async () => {
+        const { Body } = await this.client.getObject(part).catch(translating("s3:GetObject"));
+        await fillFrom(Body as AsyncIterable<Uint8Array>, into);
+      });
     };
     return { size, signature, read, close: async () => {} };
   }
@@ -146,7 +187,9 @@ export class S3FileSystem implements FileSystem {
         ContinuationToken,
         MaxKeys: Math.min(1000, enough + 1),
       };
-      const page = await this.client.listObjectsV2(request).catch(translated);
+      const page = await retrying(() =>
+        this.client.listObjectsV2(request).catch(translating("s3:ListBucket")),
+      );
       const keys = [
         ...(page.Contents ?? []).map((file) => file.Key),
         ...(page.CommonPrefixes ?? []).map((each) => each.Prefix),
@@ -162,12 +205,25 @@ export class S3FileSystem implements FileSystem {
     return new Upload(this.client, this.nameOf(path));
   }
 
-  /** Consoles mark a folder with an empty object. */
+  /** Consoles mark a folder with an empty object. Where there is none, Google answers 404. */
   async remove(path: string, kind: FileFacts["kind"]): Promise<void> {
     const { Bucket, Key } = this.nameOf(path);
     await this.client
       .deleteObject({ Bucket, Key: kind === "folder" ? `${Key}/` : Key })
-      .catch(translated);
+      .catch(translating("s3:DeleteObject"))
+      .catch(orNull);
+  }
+
+  /** A refusal of HEAD has no body, so a GET is asked for the reason. */
+  private headOf(path: string): Promise<HeadObjectOutput> {
+    const name = this.nameOf(path);
+    return this.client.headObject(name).catch(async (error: S3ServiceException) => {
+      if ([307, 400, 403].includes(error.$metadata?.httpStatusCode ?? 0))
+        await (
+          await this.client.getObject({ ...name, Range: "bytes=0-0" })
+        ).Body?.transformToString();
+      throw error;
+    });
   }
 
   private nameOf(path: string): ObjectName {

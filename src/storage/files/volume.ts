@@ -4,14 +4,23 @@ import { posix } from "node:path";
 import { asStatus, quote, StatusError } from "../../core/status.ts";
 import type { BlockCache } from "./block-cache.ts";
 import { naming, OpenFile } from "./file.ts";
-import { type FileFacts, type FileSystem, folder, type Root } from "./file-system.ts";
+import {
+  type FileFacts,
+  type FileSystem,
+  folder,
+  MissingOrForbidden,
+  type Root,
+} from "./file-system.ts";
 import { hasWildcards, matcherOf } from "./glob.ts";
+import { inTurn, Lock, lockPrefix, needsLocks } from "./lock.ts";
 import { formatAddress, joinPaths, parseAddress, pathWithin } from "./uri.ts";
 
 export interface Mount {
   readonly root: Root;
   readonly isReadOnly: boolean;
   system(): Promise<FileSystem>;
+  /** Whether a shared root lies `around` the path, or `inside` it, by any link. */
+  hasShared?(where: "around" | "inside", path: string): boolean;
 }
 
 /** A path in a mount. */
@@ -66,6 +75,11 @@ function requireWritable(place: Place): void {
   if (!place.system.create) lacking(place, "write");
   if (place.mount.isReadOnly)
     throw new StatusError("PERMISSION_DENIED", `${place.uri}: its storage root is read-only`);
+  if (place.mount.hasShared?.("around", place.path))
+    throw new StatusError(
+      "PERMISSION_DENIED",
+      `${place.uri}: it lies in a shared root, which is read-only`,
+    );
 }
 
 async function requireRoom(place: Place): Promise<void> {
@@ -82,6 +96,8 @@ async function namesIn(place: Place): Promise<string[]> {
   return names.filter((name) => name !== "." && name !== "..").sort();
 }
 
+const isShown = (name: string): boolean => !name.startsWith(lockPrefix);
+
 async function removeAll(place: Place, recursive: boolean, isListed = false): Promise<void> {
   const { system, path, uri } = place;
   if (await system.removeLink?.(path).catch(naming(uri))) return;
@@ -89,7 +105,7 @@ async function removeAll(place: Place, recursive: boolean, isListed = false): Pr
   const { kind } = isListed ? ((await statOf(place)) ?? folder) : await existing(place);
   if (kind === "folder") {
     const names = await namesIn(place);
-    if (names.length > 0 && !recursive) throw failed(place, "the folder is not empty");
+    if (names.some(isShown) && !recursive) throw failed(place, "the folder is not empty");
     for (const name of names) await removeAll(child(place, name), true, true);
   }
   await (system.remove?.(path, kind) ?? lacking(place, "delete")).catch(naming(uri));
@@ -99,6 +115,8 @@ export class Volume {
   constructor(
     private readonly mounts: readonly Mount[],
     private readonly cache?: BlockCache,
+    /** Runs before each change, and fails if a lock has been lost. */
+    private readonly requireLocks: () => Promise<void> = async () => {},
   ) {}
 
   /** The URI in full, or that of a path from it. */
@@ -116,6 +134,15 @@ export class Volume {
 
   async stat(uri: string): Promise<FileFacts> {
     return existing(await this.locate(uri));
+  }
+
+  /** For trying names that may not be there. Null if it is missing, or its server will not say. */
+  async probe(uri: string): Promise<FileFacts | null> {
+    const place = await this.locate(uri);
+    if (place.path === "") return folder;
+    return place.system
+      .stat(place.path)
+      .catch((error) => (error instanceof MissingOrForbidden ? null : naming(place.uri)(error)));
   }
 
   /** For each, null if it exists, or else why not. */
@@ -147,6 +174,7 @@ export class Volume {
     );
     try {
       await fill((bytes) => writer.write(bytes).catch(named));
+      await this.requireLocks();
       await writer.commit().catch(named);
       this.cache?.remove(place.uri);
     } finally {
@@ -154,11 +182,38 @@ export class Volume {
     }
   }
 
+  /**
+   * For changes to several files that belong together under the name `uri`. Other writers of that
+   * name wait, on any server. `change` must use the volume that it is given.
+   */
+  async locking<T>(
+    uri: string,
+    signal: AbortSignal | undefined,
+    change: (locked: Volume) => Promise<T>,
+  ): Promise<T> {
+    const place = await this.locate(uri);
+    const { system, path } = place;
+    requireWritable(place);
+    return inTurn(place.uri, async () => {
+      if (!needsLocks(system)) return change(this);
+      await requireFolders(place);
+      const lock = new Lock(system, joinPaths(path, ".."), posix.basename(path));
+      const requireLocks = () =>
+        this.requireLocks().then(() => lock.requireHeld().catch(naming(place.uri)));
+      try {
+        await lock.acquire(signal).catch(naming(place.uri));
+        return await change(new Volume(this.mounts, this.cache, requireLocks));
+      } finally {
+        await lock.release();
+      }
+    });
+  }
+
   async list(uri: string): Promise<string[]> {
     const place = await this.locate(uri);
     if (!place.system.list) lacking(place, "list");
     await existing(place, "folder");
-    return namesIn(place);
+    return (await namesIn(place)).filter(isShown);
   }
 
   /** The URIs that match, in order. The root's own path is taken as it stands. */
@@ -175,7 +230,7 @@ export class Volume {
         // What cannot be entered, such as a link that leads out, matches nothing.
         const facts = await Promise.resolve(statOf(parent)).catch(unlessUnreachable);
         if (facts?.kind !== "folder") continue;
-        for (const name of (await namesIn(parent)).filter(matches))
+        for (const name of (await namesIn(parent)).filter(isShown).filter(matches))
           inside.push(child(parent, name));
         if (inside.length > mostMatches)
           throw new StatusError(
@@ -210,6 +265,12 @@ export class Volume {
     const place = await this.locate(uri);
     requireWritable(place);
     if (place.path === "") throw failed(place, "a storage root cannot be deleted");
+    if (place.mount.hasShared?.("inside", place.path))
+      throw new StatusError(
+        "PERMISSION_DENIED",
+        `${place.uri}: it holds a shared root, which is read-only`,
+      );
+    await this.requireLocks();
     await removeAll(place, recursive);
   }
 

@@ -13,6 +13,9 @@ import { define, writeFunction } from "./format.ts";
 
 const home = ".tensorwire/functions";
 const versionFile = /^([1-9]\d{0,8})\.twfn$/;
+/** An empty file that outlives the versions, so that no number is given out twice. */
+const markFile = /^([1-9]\d{0,8})\.last$/;
+const lastVersion = 999_999_999;
 
 /** Another server on the same storage may publish too, and is seen within this time. */
 const indexMs = 1000;
@@ -50,20 +53,46 @@ function noneIfMissing(error: StatusError): string[] {
   throw error;
 }
 
+/** Ascending. */
+const numbersIn = (files: readonly string[], pattern: RegExp): number[] =>
+  files.flatMap((file) => Number(pattern.exec(file)?.[1]) || []).sort((a, b) => a - b);
+
+/** The highest number that the name has ever had, or 0. */
+const highestIn = (files: readonly string[]): number =>
+  Math.max(...[versionFile, markFile].map((pattern) => numbersIn(files, pattern).at(-1) ?? 0));
+
+async function mark(
+  volume: Volume,
+  name: string,
+  files: readonly string[],
+  highest: number,
+): Promise<void> {
+  const [marks, markOf] = [
+    numbersIn(files, markFile),
+    (version: number) => `${folderOf(name)}/${version}.last`,
+  ];
+  if (!marks.includes(highest)) await volume.writing(markOf(highest), async () => {});
+  for (const old of marks) if (old < highest) await volume.remove(markOf(old)).catch(() => {});
+}
+
 export class FunctionStore {
   private readonly index = new LRUCache<string, StoredVersion>({ max: 1024, ttl: indexMs });
-  private lastChange: Promise<unknown> = Promise.resolve();
+  private changes = 0;
 
   constructor(readonly files: Volume) {}
 
-  async names(): Promise<string[]> {
-    return this.files.list(home).catch(noneIfMissing);
-  }
-
-  /** Ascending. */
-  async versions(name: string): Promise<number[]> {
-    const files = await this.files.list(folderOf(name)).catch(noneIfMissing);
-    return files.flatMap((file) => Number(versionFile.exec(file)?.[1]) || []).sort((a, b) => a - b);
+  /** Each name that has a version, with its versions. */
+  async list(): Promise<{ name: string; versions: number[] }[]> {
+    const entries = [];
+    for (const name of await this.files.list(home).catch(noneIfMissing)) {
+      // A stray file is no function.
+      const files = await this.filesOf(name).catch((error: StatusError) => {
+        if (error.code === "UNAVAILABLE") throw error;
+        return [];
+      });
+      entries.push({ name, versions: numbersIn(files, versionFile) });
+    }
+    return entries.filter(({ versions }) => versions.length > 0);
   }
 
   /** By default, the latest. */
@@ -71,13 +100,13 @@ export class FunctionStore {
     const key = `${name} ${wanted}`;
     const known = this.index.get(key);
     if (known) return known;
-    const { lastChange } = this;
+    const { changes } = this;
     const [version] = (await this.existing(name, wanted))
       .filter((each) => each === (wanted ?? each))
       .slice(-1);
     const uri = await this.files.resolve(fileOf(name, version));
     const found = { version, uri, signature: (await this.files.stat(uri)).signature };
-    if (lastChange === this.lastChange) this.index.set(key, found);
+    if (changes === this.changes) this.index.set(key, found);
     return found;
   }
 
@@ -107,17 +136,21 @@ export class FunctionStore {
           ? each.buffer
           : { read: async () => HostTensor.of(held[at].dtype, [], [each]).bytes },
       );
-      return await this.changing(async () => {
-        const latest = (await this.versions(name)).at(-1) ?? 0;
-        if (latest > 0 && !how.overwrite)
+      return await this.changing(name, eager.signal, async (volume, files) => {
+        if (numbersIn(files, versionFile).length > 0 && !how.overwrite)
           throw new StatusError(
             "ALREADY_EXISTS",
             `${quote(name)} is already published; pass overwrite to add a version`,
           );
-        await this.files.writing(fileOf(name, latest + 1), (write) =>
+        const version = highestIn(files) + 1;
+        if (version > lastVersion)
+          throw new StatusError("RESOURCE_EXHAUSTED", `${quote(name)} has used its last version`);
+        await volume.writing(fileOf(name, version), (write) =>
           writeFunction(write, definition, weights),
         );
-        return latest + 1;
+        // In case the file is removed by hand. It is published even if this fails.
+        await mark(volume, name, files, version).catch(() => {});
+        return version;
       });
     } finally {
       for (const weight of held) weight.release();
@@ -125,32 +158,35 @@ export class FunctionStore {
   }
 
   /** One version, or all. Gives the URIs that are gone. */
-  remove(name: string, wanted?: number): Promise<string[]> {
-    return this.changing(async () => {
+  async remove(name: string, wanted?: number): Promise<string[]> {
+    // A lock would make a folder for a name that has none.
+    await this.existing(name, wanted);
+    return this.changing(name, undefined, async (volume, files) => {
       const versions = await this.existing(name, wanted);
-      if (versions.length > 1 && wanted === versions.at(-1)) {
-        const message =
-          "the latest version goes only with all the others, or its number would be used again";
-        throw new StatusError("FAILED_PRECONDITION", message);
+      await mark(volume, name, files, highestIn(files));
+      const uris = [];
+      // The oldest goes first, so that no caller falls back to it.
+      for (const version of wanted === undefined ? versions : [wanted]) {
+        uris.push(await volume.resolve(fileOf(name, version)));
+        await volume.remove(fileOf(name, version));
       }
-      const doomed = wanted === undefined ? versions : [wanted];
-      const uris = await Promise.all(
-        doomed.map((version) => this.files.resolve(fileOf(name, version))),
-      );
-      for (const uri of uris) await this.files.remove(uri);
-      if (doomed.length === versions.length)
-        await this.files.remove(folderOf(name)).catch(() => {});
       return uris;
     });
   }
 
+  private async filesOf(name: string): Promise<string[]> {
+    return this.files.list(folderOf(name)).catch(noneIfMissing);
+  }
+
   private async existing(name: string, wanted: number | undefined): Promise<number[]> {
-    const versions = await this.versions(name);
-    if (versions.length === 0)
+    const versions = numbersIn(await this.filesOf(name), versionFile);
+    if (versions.length === 0) {
+      const names = await this.files.list(home).catch(noneIfMissing);
       throw noSuchFunction(
         name,
-        (await this.names()).filter((other) => other !== name),
+        names.filter((other) => other !== name),
       );
+    }
     if (wanted === undefined || versions.includes(wanted)) return versions;
     throw new StatusError(
       "NOT_FOUND",
@@ -158,13 +194,19 @@ export class FunctionStore {
     );
   }
 
-  /** One at a time, so that each version has one writer. */
-  private changing<T>(change: () => Promise<T>): Promise<T> {
-    const done = this.lastChange.then(change).finally(() => {
-      this.index.clear();
-      this.lastChange = this.lastChange.then();
-    });
-    this.lastChange = done.catch(() => {});
-    return done;
+  /** One at a time over all servers, so that each version has one writer. */
+  private changing<T>(
+    name: string,
+    signal: AbortSignal | undefined,
+    change: (volume: Volume, files: readonly string[]) => Promise<T>,
+  ): Promise<T> {
+    return this.files
+      .locking(`${folderOf(name)}/versions`, signal, async (volume) =>
+        change(volume, await this.filesOf(name)),
+      )
+      .finally(() => {
+        this.index.clear();
+        this.changes++;
+      });
   }
 }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
@@ -17,9 +16,6 @@ from .._tensor import Tensor
 from ._files import Uri, as_uri
 from ._progress import on_server, showing
 
-# TensorFlow keeps its own bookkeeping in these, and never weights.
-STORAGE_ONLY = ("string", "variant", "resource")
-
 
 class CheckpointReader:
     """Lists a checkpoint of any format, and reads its tensors one by one.
@@ -27,15 +23,18 @@ class CheckpointReader:
     Attributes:
         uri: What was opened, in full. For a folder, that is its latest checkpoint.
         format: "tensorflow", "safetensors", "npz" or "npy".
+        metadata: The `__metadata__` of safetensors. Other formats have none.
     """
 
     def __init__(self, uri: Uri) -> None:
         self._open(as_uri(uri), default_session())
 
-    def _open(self, uri: str, session: Session) -> None:
-        found = session.channel.ask("inspect", uri)
+    def _open(self, uri: str, session: Session, exclude: Iterable[str] = ()) -> None:
+        found = session.channel.ask("inspect", uri, {"exclude": as_names(exclude)})
         self.uri: str = found["uri"]
         self.format: str = found["format"]
+        self.metadata: dict[str, str] = found["metadata"]
+        self._names_to_load: list[str] = found["names"]
         self._session = session
         self._listing = found["listing"]
         self._stored = {fields["name"]: fields for fields in found["tensors"]}
@@ -81,31 +80,32 @@ class CheckpointReader:
         }
 
 
-def reader_in(session: Session, uri: str) -> CheckpointReader:
+def as_names(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+
+def reader_in(session: Session, uri: str, exclude: Iterable[str] = ()) -> CheckpointReader:
     reader = object.__new__(CheckpointReader)
-    reader._open(uri, session)
+    reader._open(uri, session, exclude)
     return reader
 
 
-def load(uri: Uri, names: Iterable[str] | None = None) -> dict[str, Tensor]:
+def load(
+    uri: Uri, names: Iterable[str] | None = None, *, exclude: Iterable[str] = ()
+) -> dict[str, Tensor]:
     """The tensors of a file, or of a TensorFlow checkpoint's prefix or folder, by name.
 
     Args:
         uri: The server's URI or path.
-        names: The tensors to load. By default all, but strings are left out with a warning.
+        names: The tensors to load; by default, all.
+        exclude: Names to leave out. An entry that no tensor can hold, such as a string, is an
+            error unless it is left out.
     """
-    reader = CheckpointReader(uri)
-    if names is not None:
-        return reader._load([names] if isinstance(names, str) else list(dict.fromkeys(names)))
-    stored = reader._stored
-    left_out = [name for name in stored if stored[name]["dtype"] in STORAGE_ONLY]
-    tensors = reader._load([name for name in stored if stored[name]["dtype"] not in STORAGE_ONLY])
-    if left_out:
-        shown = ", ".join(f"{name!r} ({stored[name]['dtype']})" for name in left_out[:3])
-        more = f" and {len(left_out) - 3} more" if len(left_out) > 3 else ""
-        message = f"{reader.uri}: left out {shown}{more}; tw.io.CheckpointReader reads strings"
-        warnings.warn(message, stacklevel=2)
-    return tensors
+    excluded = as_names(exclude)
+    reader = reader_in(default_session(), as_uri(uri), excluded)
+    if names is None:
+        return reader._load(reader._names_to_load)
+    return reader._load([name for name in as_names(names) if name not in excluded])
 
 
 def named_leaves(nest: Any, prefix: str = "") -> list[tuple[str, Any]]:
@@ -135,6 +135,8 @@ def send(
     for name, leaf in leaves:
         try:
             is_tensor = isinstance(leaf, Tensor)
+            # A Python float would be rounded to the default float.
+            leaf = np.asarray(leaf) if isinstance(leaf, float | complex) else leaf
             values.append(
                 leaf if is_tensor else _strings_in(leaf) or _transfer.to_tensor(leaf, None, session)
             )
@@ -164,6 +166,7 @@ def save(
     format: Literal["tensorflow", "safetensors", "npz", "npy"] | None = None,
     *,
     shard_bytes: int | None = None,
+    metadata: Mapping[str, str] | None = None,
 ) -> str:
     """Saves all at once or not at all, and gives the URI in full.
 
@@ -173,7 +176,12 @@ def save(
         tensors: Tensors, variables or arrays, in nests whose keys are joined with slashes.
         format: By default, that of the extension: `.safetensors`, `.npz` or `.npy`.
         shard_bytes: The most in one shard, unless a tensor is larger; by default 4G.
+        metadata: Text to keep in the `__metadata__` of safetensors, such as `{"format": "pt"}`.
     """
     leaves = named_leaves(tensors)
     head = ("save", as_uri(uri))
-    return send(session_of(leaves), head, leaves, format=format, shard_bytes=shard_bytes)
+    notes = None if metadata is None else dict(metadata)
+    if notes and not all(isinstance(text, str) for pair in notes.items() for text in pair):
+        raise _errors.DTypeError(f"save: metadata must have only strings, got {notes}")
+    options = {"format": format, "shard_bytes": shard_bytes, "metadata": notes}
+    return send(session_of(leaves), head, leaves, **options)

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
+import json
 import operator
 import re
 from typing import Any
 
 import numpy as np
 
-from .. import _errors, _nest
+from .. import _errors
 from .._tensor import Tensor
 from .._variable import Variable
 from ..random import _state_of
-from ._checkpoints import named_leaves, reader_in, send, session_of
+from ._checkpoints import CheckpointReader, named_leaves, reader_in, send, session_of
 from ._files import Uri, as_uri
+from ._splits import splits_of
+from ._state import record_of, unrecorded_value, value_of
 
 RANDOM_STATE = "_RANDOM_STATE"
+# JSON, as a uint8 tensor so that every client can load the checkpoint whole.
+RECORDS = "_STATE_DICTS"
+SPLIT_SEEDS = "_SPLIT_SEEDS"
 
 
 class CheckpointManager:
@@ -32,7 +40,7 @@ class CheckpointManager:
             raise _errors.InvalidArgumentError(f"keep must be 1 or more, or None, got {keep}")
         self._folder, self._state = as_uri(folder), state
         self._keep = None if keep is None else operator.index(keep)
-        self._session = session_of(self._leaves(self._parts()))
+        self._session = session_of(named_leaves(self._parts()))
 
     @property
     def steps(self) -> list[int]:
@@ -42,7 +50,15 @@ class CheckpointManager:
     def save(self, step: int) -> str:
         """Gives the new checkpoint's prefix. Older ones go only once it is whole."""
         head = ("save_step", self._folder, operator.index(step))
-        return send(self._session, head, self._leaves(self._parts(), True), keep=self._keep)
+        variables, snapshots = self._parts()
+        leaves: list[tuple[str, Any]] = [*variables.items()]
+        records = {name: record_of(value, name, leaves) for name, value in snapshots.items()}
+        leaves.append((RANDOM_STATE, _state_of(self._session)))
+        if records:
+            leaves.append((RECORDS, np.frombuffer(json.dumps(records).encode(), np.uint8)))
+        if seeds := splits_of(self._session).seeds_to_save():
+            leaves.append((SPLIT_SEEDS, np.array(seeds, np.uint64)))
+        return send(self._session, head, leaves, keep=self._keep)
 
     def restore(self, step: int | None = None) -> int | None:
         """Returns to a step, by default the last saved, and gives it; or None if there is none.
@@ -56,57 +72,100 @@ class CheckpointManager:
             step = list(saved)[-1]
         if step not in saved:
             raise _errors.NotFoundError(f"{self._folder}: has no step {step}, only {list(saved)}")
-        parts = self._parts()
-        current = dict(self._leaves(parts, True))
+        variables, snapshots = self._parts()
+        variables[RANDOM_STATE] = _state_of(self._session)
         reader = reader_in(self._session, saved[step])
-        loaded = reader._load(list(current))
-        for name, new in loaded.items():
-            old = current[name]
-            if isinstance(old, Tensor) and (old.dtype, old.shape) != (new.dtype, new.shape):
+        seeds = (
+            reader._load([SPLIT_SEEDS])[SPLIT_SEEDS].tolist()
+            if SPLIT_SEEDS in reader._stored
+            else []
+        )
+        splits_of(self._session).require_match(seeds)
+        loaded = reader._load(list(variables))
+        for name, old in variables.items():
+            new = loaded[name]
+            if (old.dtype, old.shape) != (new.dtype, new.shape):
                 raise _errors.InvalidArgumentError(
                     f"{reader.uri}: tensor {name!r} is {new.dtype}{list(new.shape)}, "
                     f"but the state needs {old.dtype}{list(old.shape)}"
                 )
         # Others' code may refuse its state, so it goes before any variable.
-        for name, owner, snapshot in parts:
-            if not isinstance(owner, Variable):
-                values = [_like(old, loaded[key]) for key, old in named_leaves(snapshot, name)]
-                owner.load_state_dict(_nest.unflatten(_nest.flatten(snapshot)[1], values))
-        for name, old in current.items():
-            if isinstance(old, Variable):
-                old.assign(loaded[name])
+        self._load_state_dicts(_state_dicts_in(reader, snapshots), snapshots)
+        for name, old in variables.items():
+            old.assign(loaded[name])
         self._session.sync()
+        splits_of(self._session).resume(seeds)
         return step
+
+    def _load_state_dicts(self, values: dict[str, Any], snapshots: dict[str, Any]) -> None:
+        """If one owner refuses, all go back to what they had."""
+        owners = dict(named_leaves(self._state))
+        earlier = {name: _copy(snapshots[name]) for name in values}
+        with contextlib.ExitStack() as undo:
+            for name, value in values.items():
+                undo.callback(owners[name].load_state_dict, earlier[name])
+                owners[name].load_state_dict(value)
+            self._session.sync()
+            undo.pop_all()
 
     def _saved(self) -> dict[int, str]:
         prefixes = self._session.channel.ask("checkpoints", self._folder)
         return {int(x[1]): x.string for prefix in prefixes if (x := re.search(r"-(\d+)$", prefix))}
 
-    def _parts(self) -> list[tuple[str, Any, Any]]:
-        """Each leaf of the state, with its name and what there is to save of it."""
-        parts = []
+    def _parts(self) -> tuple[dict[str, Variable], dict[str, Any]]:
+        """By name, the state's variables, and what its other leaves give as their `state_dict`."""
+        variables: dict[str, Variable] = {}
+        snapshots: dict[str, Any] = {}
         for name, owner in named_leaves(self._state):
-            if not isinstance(owner, Variable) and not hasattr(owner, "load_state_dict"):
+            if name in variables or name in snapshots:
+                raise _errors.InvalidArgumentError(
+                    f"CheckpointManager: two parts are named {name!r}"
+                )
+            if isinstance(owner, Variable):
+                variables[name] = owner
+            elif hasattr(owner, "load_state_dict"):
+                snapshots[name] = owner.state_dict()
+            else:
                 raise _errors.DTypeError(
                     f"CheckpointManager: {name!r} is a {type(owner).__name__}, which cannot be "
                     "restored; give a tw.Variable, or an object with a state_dict"
                 )
-            parts.append(
-                (name, owner, owner if isinstance(owner, Variable) else owner.state_dict())
-            )
-        return parts
-
-    def _leaves(
-        self, parts: list[tuple[str, Any, Any]], random: bool = False
-    ) -> list[tuple[str, Any]]:
-        leaves = [pair for name, _, snapshot in parts for pair in named_leaves(snapshot, name)]
-        if random:
-            leaves.append((RANDOM_STATE, _state_of(self._session)))
-        # A Python float would be rounded to the default float.
-        return [(name, np.asarray(x) if isinstance(x, float) else x) for name, x in leaves]
+        return variables, snapshots
 
 
-def _like(old: object, new: Tensor) -> object:
-    if isinstance(old, Tensor):
-        return new
-    return new.numpy() if isinstance(old, np.ndarray | np.generic) else new.numpy().item()
+def _copy(snapshot: Any) -> Any:
+    """A `state_dict` may give the very containers and variables that loading then changes."""
+    if isinstance(snapshot, Tensor):
+        return snapshot.read_value() if isinstance(snapshot, Variable) else copy.copy(snapshot)
+    if isinstance(snapshot, dict | list):
+        made = copy.copy(snapshot)
+        for key, item in snapshot.items() if isinstance(snapshot, dict) else enumerate(snapshot):
+            made[key] = _copy(item)
+        return made
+    if type(snapshot) is tuple:
+        return tuple(map(_copy, snapshot))
+    return copy.copy(snapshot)
+
+
+def _state_dicts_in(reader: CheckpointReader, snapshots: dict[str, Any]) -> dict[str, Any]:
+    stored = {
+        name: [x for x in reader._stored if x == name or x.startswith(f"{name}/")]
+        for name in snapshots
+    }
+    dtypes = reader.get_variable_to_dtype_map()
+    tensors = reader._load([x for names in stored.values() for x in names if dtypes[x] != "string"])
+
+    def read(name: str) -> Any:
+        return tensors[name] if name in tensors else reader.get_tensor(name)
+
+    has_records = snapshots and reader.has_tensor(RECORDS)
+    records = json.loads(read(RECORDS).numpy().tobytes()) if has_records else {}
+    values = {}
+    for name, like in snapshots.items():
+        if name in records:
+            values[name] = value_of(records[name], like, read)
+        elif stored[name]:
+            values[name] = unrecorded_value(name, like, stored[name], read)
+        elif named_leaves(like):
+            raise _errors.NotFoundError(f"{reader.uri}: it has no state for {name!r}")
+    return values

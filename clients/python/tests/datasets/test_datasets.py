@@ -2,6 +2,7 @@ import contextlib
 import copy
 import io
 import os
+import re
 import shutil
 import signal
 import threading
@@ -209,9 +210,17 @@ def test_shards_and_varying_shapes_are_read():
     assert_same(list(varying), [(np.arange(n), np.ones([1] * n, np.float32)) for n in range(4)])
 
 
-def test_what_no_tensor_can_hold_is_left_out_with_a_warning():
-    with pytest.warns(UserWarning, match=r'\[0\]\["id"\] \(string\).*ragged.*\[1\] \(a sparse'):
-        dataset = tw.data.load("tensorflow/mixed")
+def test_what_no_tensor_can_hold_is_an_error_unless_it_is_left_out():
+    with pytest.raises(
+        tw.UnimplementedError, match=r'"0/id" \(string\).*ragged.*"1" \(a sparse'
+    ) as caught:
+        tw.data.load("tensorflow/mixed")
+    odd = re.findall(r'"(\S+)" \(', str(caught.value))
+    with pytest.raises(tw.InvalidArgumentError, match=r'no part "0/lable".*did you mean "0/label"'):
+        tw.data.load("tensorflow/mixed", exclude=[*odd, "0/lable"])
+    only = tw.data.load("tensorflow/mixed", exclude=["0", "1"])
+    assert_same(next(iter(only)), ({}, None, None, np.float32(0.5)))
+    dataset = tw.data.load("tensorflow/mixed", exclude=odd)
     expected = [({"label": np.int32(7 + at)}, None, None, np.float32(0.5 + at)) for at in range(2)]
     assert_same(list(dataset), expected)
     dataset.save("unmixed")

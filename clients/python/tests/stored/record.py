@@ -88,9 +88,12 @@ def record_functions(root, target):
     np.savez_compressed(target / "functions.npz", **archive)
 
 
-class Progress:
+class Holder:
+    def __init__(self, state):
+        self.state = state
+
     def state_dict(self):
-        return {"epoch": 3, "loss": 0.1, "done": True, "seen": [np.int16([1, 2]), tw.ones(2)]}
+        return self.state
 
     def load_state_dict(self, state):
         raise NotImplementedError
@@ -102,8 +105,13 @@ def record_checkpoints(target):
         values = {"a": np.arange(4, dtype="float32") + turn, "b": {"c": np.int64([turn] * 3)}}
         tw.io.save(target / "replaced" / "bundle", values, "tensorflow")
         tw.io.save(target / "replaced" / "model.safetensors.index.json", values, shard_bytes=16)
+    notes = {"epoch": 3, "name": "é", "losses": [at / 10 for at in range(12)], "by/id": {7: 0.5}}
+    tw.io.CheckpointManager(target / "notes", {"held": Holder({**notes, "unused": []})}).save(1)
+    progress = {"epoch": 3, "loss": 0.1, "done": True, "seen": [np.int16([1, 2]), tw.ones(2)]}
     weight = tw.Variable([0.0, 0.0])
-    manager = tw.io.CheckpointManager(target / "run", {"w": weight, "progress": Progress()}, keep=2)
+    manager = tw.io.CheckpointManager(
+        target / "run", {"w": weight, "progress": Holder(progress)}, keep=2
+    )
     tw.random.seed(5)
     for step in (10, 30, 20):
         weight.assign([step, -step])

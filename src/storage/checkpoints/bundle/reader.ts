@@ -129,7 +129,6 @@ export async function readBundle(
   prefix: string,
   files: FileSet,
   job: Job,
-  tries = 3,
 ): Promise<StoredTensor[]> {
   const index = await files.open(prefix + indexSuffix);
   const [header, rows] = await readIndex(index, job).catch(blaming(index.uri));
@@ -141,11 +140,6 @@ export async function readBundle(
   });
   const slices = new Map<string, Uint8Array>();
   const bundle = { prefix, isBigEndian: header.endianness === 1, shards, slices };
-  // A save may have replaced the index, and removed its shards, since it was read.
-  if (shards.includes(null) && tries > 1) {
-    await files.close();
-    return readBundle(prefix, files, job, tries - 1);
-  }
   const tensors: StoredTensor[] = [];
   for (const [at, [key, value]] of rows.entries()) {
     const read = () => new BundleTensor(bundle, key, entryMessage.decode(value));

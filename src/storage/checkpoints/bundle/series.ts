@@ -1,16 +1,20 @@
 /** A folder of bundles, and TensorFlow's `checkpoint` file, which lists them and names the latest. */
 
 import { posix } from "node:path";
+import type { StatusError } from "../../../core/status.ts";
 import { damaged } from "../../damage.ts";
 import type { Volume } from "../../files/volume.ts";
-import { blaming, mostIndexBytes, requireAtMost, type TensorToSave } from "../checkpoint.ts";
+import { blaming, mostIndexBytes, type TensorToSave } from "../checkpoint.ts";
 import { nullIfMissing } from "../file-set.ts";
 import type { Job } from "../job.ts";
-import { inTurn } from "../writing.ts";
 import { indexSuffix } from "./entries.ts";
 import { removeBundle, writeBundle } from "./writer.ts";
 
 export const listName = "checkpoint";
+
+const mostListBytes = mostIndexBytes / 32;
+const numbered = /^(.*)-(\d+)$/;
+const ownStem = "ckpt";
 
 const escapes: Readonly<Record<string, string>> = { n: "\n", r: "\r", t: "\t" };
 
@@ -26,34 +30,69 @@ function unescaped(quoted: string): string {
   return Buffer.from(bytes, "latin1").toString();
 }
 
-/** The paths that a `checkpoint` file lists, oldest first. */
-export function parseList(bytes: Buffer): string[] {
+/** The paths that a `checkpoint` file lists, oldest first, as far as they can be read. */
+export function parseList(bytes: Buffer): { paths: string[]; isWhole: boolean } {
   const lines = bytes
     .toString("latin1")
     .replace(/^\xef\xbb\xbf/, "")
     .split("\n");
   const all = new Set<string>();
   let latest: string | undefined;
+  let isWhole = true;
   for (const line of lines) {
     const [, field, , quoted] = /^\s*(\w+)\s*:\s*(["'])(.*)\2\s*(#[^"']*)?$/.exec(line) ?? [];
     if (field === "model_checkpoint_path") latest = unescaped(quoted);
     else if (field === "all_model_checkpoint_paths") all.add(unescaped(quoted));
+    else isWhole &&= /^(#|\w+_timestamps?\s*:|$)/.test(line.trim());
   }
-  if (!latest) throw damaged("it has no model_checkpoint_path");
+  if (!latest) return { paths: [], isWhole: false };
   all.delete(latest);
-  return [...all, latest];
+  return { paths: [...all, latest], isWhole };
 }
 
-async function pathsIn(volume: Volume, folder: string): Promise<string[]> {
+const stemOf = (name: string) => numbered.exec(name)?.[1];
+const stepOf = (name: string) => Number(numbered.exec(name)?.[2]);
+
+/** The names of the folder's bundles, by step. Null if it cannot be listed. */
+async function bundlesIn(volume: Volume, folder: string): Promise<string[] | null> {
+  const names = await volume.list(folder).catch((error: StatusError) => {
+    if (error.code === "UNAVAILABLE") throw error;
+    return null;
+  });
+  const indices = names?.filter((name) => name.endsWith(indexSuffix) && !name.startsWith("."));
+  const bundles = indices?.map((name) => name.slice(0, -indexSuffix.length));
+  return bundles?.sort((a, b) => (stepOf(a) || 0) - (stepOf(b) || 0)) ?? null;
+}
+
+/** Null if there is no list. */
+async function readList(volume: Volume, uri: string): Promise<ReturnType<typeof parseList> | null> {
+  if (!(await volume.probe(uri))) return null;
+  const { paths, isWhole } = await volume.reading(uri, async (file) => {
+    const list = parseList(await file.read(0, Math.min(file.size, mostListBytes)));
+    return { ...list, isWhole: list.isWhole && file.size <= mostListBytes };
+  });
+  return paths.some((path) => /\p{Cc}/u.test(path))
+    ? { paths: [], isWhole: false }
+    : { paths, isWhole };
+}
+
+/**
+ * Oldest first. If the list is damaged or missing, the bundles' own names stand in for it. A save
+ * takes only ours for its series, since it will come to remove them.
+ */
+async function pathsIn(volume: Volume, folder: string, isSaving = false): Promise<string[]> {
   const uri = await volume.resolve(folder, listName);
-  const paths = await volume
-    .reading(uri, async (file) => {
-      requireAtMost(file.size, mostIndexBytes / 32, "bytes");
-      return parseList(await file.read());
-    })
-    .catch(blaming(uri))
-    .catch(nullIfMissing);
-  return paths ?? [];
+  const list = await readList(volume, uri);
+  if (list?.isWhole) return list.paths;
+  const [bundles, listed] = [await bundlesIn(volume, folder), list?.paths ?? []];
+  const own = bundles?.filter((name) => stemOf(name) === ownStem) ?? [];
+  // Only its first line, which names the latest, is sure to be in order.
+  const latest = listed.slice(-1);
+  const found = [...own.filter((name) => name !== latest[0]), ...latest];
+  if (found.length > 0 || isSaving || !list) return found;
+  if (bundles && new Set(bundles.map((name) => stemOf(name) ?? name)).size <= 1) return bundles;
+  const problem = "it has no model_checkpoint_path, so give the prefix of a checkpoint";
+  return blaming(uri)(damaged(problem));
 }
 
 /** TensorFlow often lists absolute paths, which are wrong once the folder is moved or copied. */
@@ -73,6 +112,9 @@ export async function listSeries(volume: Volume, folder: string): Promise<string
   const prefixes = [];
   for (const path of await pathsIn(volume, folder))
     prefixes.push(await prefixOf(volume, folder, path));
+  // A refusal must not pass for a run that has not begun.
+  if (prefixes.length === 0)
+    await volume.stat(await volume.resolve(folder, listName)).catch(nullIfMissing);
   return prefixes;
 }
 
@@ -83,19 +125,16 @@ export async function latestIn(volume: Volume, folder: string): Promise<string |
 
 /** Saves the bundle `name`, makes it the latest, and only then removes all but the last `keep`. */
 export async function addToSeries(
-  volume: Volume,
+  files: Volume,
   folder: string,
   { name, keep }: { readonly name: string; readonly keep: number },
   tensors: readonly TensorToSave[],
   job: Job,
 ): Promise<string> {
-  const [list, prefix] = [
-    await volume.resolve(folder, listName),
-    await volume.resolve(folder, name),
-  ];
-  await inTurn(list, async () => {
+  const [list, prefix] = [await files.resolve(folder, listName), await files.resolve(folder, name)];
+  await files.locking(list, job.signal, async (volume) => {
     const earlier = new Map<string, string>();
-    for (const path of await pathsIn(volume, folder))
+    for (const path of await pathsIn(volume, folder, true))
       earlier.set(await prefixOf(volume, folder, path), path);
     earlier.delete(prefix);
     await writeBundle(volume, prefix, tensors, job);

@@ -9,9 +9,9 @@ import type { Volume, Write } from "../../files/volume.ts";
 import { crc32c, masked } from "../../tensorflow/checksum.ts";
 import { dtypeNumber, shapeMessage } from "../../tensorflow/messages.ts";
 import { mostIndexBytes, quoteName, requireAtMost, type TensorToSave } from "../checkpoint.ts";
-import { removeWhere, splitUri } from "../file-set.ts";
+import { nullIfMissing, removeWhere, splitUri } from "../file-set.ts";
 import { Job } from "../job.ts";
-import { inTurn, writeNumbers } from "../writing.ts";
+import { writeNumbers } from "../writing.ts";
 import {
   anySuffix,
   entryMessage,
@@ -64,7 +64,7 @@ function removeOtherShards(volume: Volume, prefix: string, count: number): Promi
 }
 
 export function writeBundle(
-  volume: Volume,
+  files: Volume,
   prefix: string,
   tensors: readonly TensorToSave[],
   job: Job,
@@ -72,7 +72,7 @@ export function writeBundle(
   const odd = tensors.find(({ name }) => name === "" || name.startsWith("\0"));
   if (odd)
     throw invalid(`a TensorFlow checkpoint keeps the name ${quoteName(odd.name)} for itself`);
-  return inTurn(prefix, async () => {
+  return files.locking(prefix + indexSuffix, job.signal, async (volume) => {
     const count = (await shardCountAt(volume, prefix)) === 1 ? 2 : 1;
     const header = headerMessage.encode({
       num_shards: count,
@@ -109,7 +109,9 @@ export function writeBundle(
 }
 
 /** The index goes first, so that what is left never looks like a whole bundle. */
-export async function removeBundle(volume: Volume, prefix: string): Promise<void> {
-  await volume.remove(prefix + indexSuffix);
-  await removeOtherShards(volume, prefix, 0);
+export function removeBundle(files: Volume, prefix: string): Promise<void> {
+  return files.locking(prefix + indexSuffix, undefined, async (volume) => {
+    await volume.remove(prefix + indexSuffix).catch(nullIfMissing);
+    await removeOtherShards(volume, prefix, 0);
+  });
 }

@@ -61,7 +61,10 @@ const packedKinds: Readonly<Record<number, string>> = {
 export interface Column {
   readonly name: string;
   readonly dtypeNumber: number;
-  /** Null if no tensor can hold it. */
+  /** Its keys and indices, joined with slashes. */
+  readonly path: string;
+  readonly isExcluded: boolean;
+  /** Null if it is excluded, or no tensor can hold it. */
   readonly spec: TensorSpec | null;
   /** For a user, such as "string". */
   readonly kind: string;
@@ -79,45 +82,58 @@ const byKey = (a: { key: string }, b: { key: string }): number =>
 
 const variantNumber = 21;
 
-export function decodeElementSpec(bytes: Uint8Array): ElementSpec {
+export const liesUnder = (path: string, top: string): boolean => `${path}/`.startsWith(`${top}/`);
+
+/** `excluded` has the paths of parts to leave out. */
+export function decodeElementSpec(
+  bytes: Uint8Array,
+  excluded: readonly string[] = [],
+): ElementSpec {
   const columns: Column[] = [];
   let [components, parts] = [0, 0];
 
   /** Undefined for what is left out. */
-  const visit = (value: Value | null, name: string, depth: number): Structure | undefined => {
-    if (depth > deepest || ++parts > mostParts) {
+  const visit = (
+    value: Value | null,
+    name: string,
+    trail: readonly string[],
+  ): Structure | undefined => {
+    if (trail.length > deepest || ++parts > mostParts) {
       const message = `an element can have at most ${mostParts} parts, nested ${deepest} deep`;
       throw new StatusError("RESOURCE_EXHAUSTED", message);
     }
     const { none, tensor, other, list, tuple, dict, named } = value ?? {};
     if (none || other?.name === noneSpec.name) return null;
+    const path = trail.join("/");
+    const place = { name, path, isExcluded: excluded.some((top) => liesUnder(path, top)) };
+    const inner = (item: Value | null, key: string | number) =>
+      visit(item, pathTo(name, key), [...trail, `${key}`]);
     if (tensor) {
       const [kind, shape] = [dtypeName(tensor.dtype), shapeFrom(tensor.shape)];
-      const spec = isDType(kind) ? { dtype: kind, shape } : null;
-      columns.push({ name, dtypeNumber: tensor.dtype, spec, kind });
+      const spec = isDType(kind) && !place.isExcluded ? { dtype: kind, shape } : null;
+      columns.push({ ...place, dtypeNumber: tensor.dtype, spec, kind });
       return spec ? components++ : undefined;
     }
     if (other) {
       const kind = packedKinds[other.kind];
       if (!kind) throw new StatusError("UNIMPLEMENTED", `${name} is of a type that cannot be read`);
-      columns.push({ name, dtypeNumber: variantNumber, spec: null, kind });
+      columns.push({ ...place, dtypeNumber: variantNumber, spec: null, kind });
       return undefined;
     }
     const values = (list ?? tuple)?.values;
-    if (values)
-      return { items: values.map((item, at) => visit(item, pathTo(name, at), depth + 1) ?? null) };
+    if (values) return { items: values.map((item, at) => inner(item, at) ?? null) };
     const pairs = named?.pairs ?? dict?.pairs.toSorted(byKey);
     if (!pairs) throw damaged(`${name} is neither a tensor's spec nor a nest of them`);
     const keys = pairs.map(({ key }) => key);
     if (!areKeys(keys, pairs.length)) throw damaged(`${name} has a repeated or overlong key`);
-    const items = pairs.map(({ key, value }) => visit(value, pathTo(name, key), depth + 1));
+    const items = pairs.map(({ key, value }) => inner(value, key));
     if (named) return { items: items.map((item) => item ?? null), keys, name: named.name };
     return {
       items: items.filter((item) => item !== undefined),
       keys: keys.filter((_, at) => items[at] !== undefined),
     };
   };
-  return { structure: visit(structuredValue.decode(bytes), "element", 0) ?? null, columns };
+  return { structure: visit(structuredValue.decode(bytes), "element", []) ?? null, columns };
 }
 
 /** `order` has the components in the order of their records. */

@@ -1,13 +1,13 @@
 /** Opens what `tf.data.Dataset.save` writes. Only the small files are read until it is iterated. */
 
-import { asStatus, StatusError } from "../../../core/status.ts";
+import { asStatus, invalid, quote, StatusError } from "../../../core/status.ts";
 import type { MemoryAccount } from "../../../runtime/memory-account.ts";
 import { suggesting } from "../../checkpoints/checkpoint.ts";
 import { damaged } from "../../damage.ts";
 import type { Volume } from "../../files/volume.ts";
 import { Dataset, heapBytesOfComponent, Pass } from "../dataset.ts";
 import { heapBytesOf } from "../structure.ts";
-import { type Column, decodeElementSpec } from "./element-spec.ts";
+import { type Column, decodeElementSpec, liesUnder } from "./element-spec.ts";
 import {
   decodeMetadata,
   fileSuffix,
@@ -39,7 +39,7 @@ async function* listed(files: Volume, run: string, names: string[]): Found {
 async function* guessed(files: Volume, run: string): Found {
   for (let [shard, file] = [0, 0]; ; ) {
     const names = [numbered(shard, shardSuffix), numbered(file, fileSuffix)] as const;
-    if (await files.stat(await files.resolve(run, ...names)).catch(ifNotFound(() => null))) {
+    if (await files.probe(await files.resolve(run, ...names))) {
       yield names;
       file++;
     } else if (file === 0 && shard > 0) return;
@@ -55,7 +55,8 @@ async function filesOf(
   signal: AbortSignal,
 ): Promise<string[][]> {
   const names = await files.list(run).catch((error) => {
-    if (asStatus(error).code === "UNIMPLEMENTED" && isCounted) return null;
+    if (["UNIMPLEMENTED", "PERMISSION_DENIED"].includes(asStatus(error).code) && isCounted)
+      return null;
     return ifNotFound((): string[] => [])(error);
   });
   const shards = new Map<string, string[]>();
@@ -99,10 +100,27 @@ async function notADataset(files: Volume, uri: string): Promise<never> {
   );
 }
 
-export interface Loaded {
-  readonly dataset: Dataset;
-  /** What no tensor can hold. */
-  readonly leftOut: readonly Column[];
+function requireReadable(
+  uri: string,
+  columns: readonly Column[],
+  excluded: readonly string[],
+): void {
+  const paths = columns.map(({ path }) => path);
+  const unknown = excluded.find((top) => !paths.some((path) => liesUnder(path, top)));
+  if (unknown !== undefined)
+    throw invalid(
+      `${uri}: it has no part ${quote(unknown)} to exclude${suggesting(unknown, paths)}`,
+    );
+  if (!columns.some(({ spec }) => spec)) {
+    const kinds = columns.flatMap(({ kind, isExcluded }) => (isExcluded ? [] : kind));
+    const held = [...new Set(kinds)].join(", ") || "nothing";
+    throw new StatusError("UNIMPLEMENTED", `${uri}: no tensor can hold what it has: ${held}`);
+  }
+  const odd = columns.filter(({ spec, isExcluded }) => !spec && !isExcluded);
+  if (odd.length === 0) return;
+  const parts = odd.slice(0, 20).map(({ path, kind }) => `${quote(path)} (${kind})`);
+  const message = `${uri}: no tensor can hold ${parts.join(", ")}; list those in exclude to load the rest`;
+  throw new StatusError("UNIMPLEMENTED", message);
 }
 
 export async function loadDataset(
@@ -110,7 +128,8 @@ export async function loadDataset(
   given: string,
   account: MemoryAccount,
   signal: AbortSignal,
-): Promise<Loaded> {
+  excluded: readonly string[] = [],
+): Promise<Dataset> {
   const uri = await files.resolve(given);
   const metadataUri = await files.resolve(uri, metadataName);
   const metadata = await readSmall(files, metadataUri, decodeMetadata).catch(
@@ -123,21 +142,22 @@ export async function loadDataset(
     throw new StatusError("UNIMPLEMENTED", message);
   }
   const run = await files.resolve(uri, metadata.run_id);
-  const readSpec = async (folder: string) =>
-    readSmall(files, await files.resolve(folder, specName), decodeElementSpec);
   // See `saveDataset` for why a run may have a spec of its own.
-  const { structure, columns } = await readSpec(run).catch(ifNotFound(() => readSpec(uri)));
+  const specUri = await files.resolve(
+    (await files.probe(await files.resolve(run, specName))) ? run : uri,
+    specName,
+  );
+  const { structure, columns } = await readSmall(files, specUri, (bytes) =>
+    decodeElementSpec(bytes, excluded),
+  );
   if (columns.map(({ dtypeNumber }) => dtypeNumber).join() !== metadata.dtype.join())
     throw damaged(`${uri}: ${specName} and ${metadataName} disagree about an element's dtypes`);
   const components = columns.flatMap(({ spec }) => spec ?? []);
-  if (components.length === 0) {
-    const kinds = [...new Set(columns.map(({ kind }) => kind))].join(", ") || "nothing";
-    throw new StatusError("UNIMPLEMENTED", `${uri}: no tensor can hold what it has: ${kinds}`);
-  }
-  const dataset = await Dataset.make(account, async (allowance) => {
+  requireReadable(uri, columns, excluded);
+  return Dataset.make(account, async (allowance) => {
     const isCounted = metadata.num_elements >= 0;
     const shards = await filesOf(files, run, isCounted, signal);
-    const names = [...shards.flat(), ...columns.map(({ name }) => name)];
+    const names = [...shards.flat(), ...columns.map(({ name, path }) => name + path)];
     const nameBytes = names.reduce((sum, name) => sum + heapBytesOfComponent + 2 * name.length, 0);
     allowance.charge(0, heapBytesOf(structure) + nameBytes);
     const uncounted = { files, uri, columns, shards, length: null };
@@ -148,5 +168,4 @@ export async function loadDataset(
     const open = (pass: Pass) => new SnapshotCursor(snapshot, pass);
     return { structure, components, length, depth: 0, open };
   });
-  return { dataset, leftOut: columns.filter(({ spec }) => !spec) };
 }

@@ -86,8 +86,8 @@ export async function saveDataset(
   const { bytes: spec, order } = encodeElementSpec(recipe.structure, recipe.components);
   const runId = `${randomBytes(8).readBigUInt64LE()}`;
   const path = (...names: string[]) => files.resolve(uri, ...names);
-  const put = async (bytes: Uint8Array, ...names: string[]) =>
-    files.writing(await path(...names), (write) => write(bytes));
+  const put = async (volume: Volume, bytes: Uint8Array, ...names: string[]) =>
+    volume.writing(await path(...names), (write) => write(bytes));
   const currentRun = async () =>
     readSmall(files, await path(metadataName), decodeMetadata).then(
       ({ run_id }) => run_id,
@@ -96,20 +96,6 @@ export async function saveDataset(
   // What stays behind is only wasted room.
   const discard = async (run: string) =>
     files.remove(await path(run), { recursive: true }).catch(() => {});
-
-  try {
-    const records = await path(runId, numbered(0, shardSuffix), numbered(0, fileSuffix));
-    await files.writing(records, async (write) => {
-      for await (const chunk of compressed(recordsOf(recipe, order, pass, how), how.compression))
-        await write(chunk);
-    });
-    await put(spec, runId, specName);
-    pass.signal.throwIfAborted();
-  } catch (error) {
-    await discard(runId);
-    throw error;
-  }
-  const previous = await currentRun();
   const metadata = metadataMessage.encode({
     run_id: runId,
     creation_timestamp: Date.now() * 1000,
@@ -118,8 +104,27 @@ export async function saveDataset(
     num_elements: recipe.length,
     finalized: true,
   });
-  // If this fails it may yet have happened, so the run must stay.
-  await put(metadata, metadataName);
-  await put(spec, specName);
-  if (previous !== null) await discard(previous);
+
+  let mayBeCurrent = false;
+  try {
+    const records = await path(runId, numbered(0, shardSuffix), numbered(0, fileSuffix));
+    await files.writing(records, async (write) => {
+      for await (const chunk of compressed(recordsOf(recipe, order, pass, how), how.compression))
+        await write(chunk);
+    });
+    await put(files, spec, runId, specName);
+    const previous = await files.locking(await path(metadataName), pass.signal, async (locked) => {
+      const previous = await currentRun();
+      pass.signal.throwIfAborted();
+      // A write that reports a failure may still have happened.
+      mayBeCurrent = true;
+      await put(locked, metadata, metadataName);
+      await put(locked, spec, specName);
+      return previous;
+    });
+    if (previous !== null) await discard(previous);
+  } catch (error) {
+    if (!mayBeCurrent) await discard(runId);
+    throw error;
+  }
 }
