@@ -67,6 +67,24 @@ test("a hub's redirects are followed, and its token stays with it", async (t) =>
   );
 });
 
+test("a download link serves every range of a file, and is renewed when it expires", async (t) => {
+  const files = await holding(t, { blob: "x".repeat(4 << 20) });
+  let [links, expired] = [0, 0];
+  const downloads = await serve(t, (request, response) => {
+    if (Number(request.url.slice(1)) <= expired) return response.writeHead(403).end();
+    files(Object.assign(request, { url: "/blob" }), response);
+  });
+  const hub = await serve(t, (_, response) => redirect(response, `${downloads}/${++links}`));
+  await volumeOn(`${hub}?redirects=${downloads}`).reading("f", async (file) => {
+    for (const block of [0, 1, 2, 3]) {
+      if (block === 2) expired = links;
+      assert.equal(`${await file.read(block << 20, 1)}`, "x");
+    }
+  });
+  // For the size, the first range, and the first after it expired.
+  assert.equal(links, 3);
+});
+
 test("a redirect reaches no private address, by number or by name", async (t) => {
   let reached = 0;
   const { port } = new URL(await serve(t, (_, response) => response.end(`${reached++}`)));

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { readdirSync, symlinkSync } from "node:fs";
 import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 import { Job } from "../../src/storage/checkpoints/job.ts";
 import { openCheckpoint } from "../../src/storage/checkpoints/open.ts";
 import { saveCheckpoint } from "../../src/storage/checkpoints/save.ts";
@@ -43,17 +44,46 @@ test("a writer that has stalled loses its lock, and then changes nothing", async
   assert.equal(await textOf(first, "x"), "second");
 });
 
+const saveMark = (volume, uri, options, mark, job = new Job()) => {
+  const read = async () => Uint8Array.of(mark);
+  const tensors = ["a", "b"].map((name) => ({ name, dtype: "uint8", shape: [1], read }));
+  return saveCheckpoint(volume, uri, tensors, options, job);
+};
+
+async function marksIn(volume, uri) {
+  const [checkpoint, marks] = [await openCheckpoint(volume, uri, new Job()), new Uint8Array(2)];
+  try {
+    for (const [at, tensor] of [...checkpoint.tensors.values()].entries())
+      await tensor.fill({ view: () => marks.subarray(at, at + 1) }, new Job());
+    return [...marks];
+  } finally {
+    await checkpoint.close();
+  }
+}
+
+const sharded = ["x.safetensors.index.json", { shardBytes: 1 }];
+
+for (const [uri, options] of [["bundle", { format: "tensorflow" }], sharded])
+  test(`a save of ${uri} that begins at any step of another comes after it`, async (t) => {
+    for (const step of [1, 2, 3]) {
+      const [first, second] = rivals(t, {});
+      const job = new Job();
+      let [steps, rival] = [0];
+      job.step = async () => {
+        if (++steps !== step) return;
+        rival = saveMark(second, uri, options, 2);
+        // It must wait, so this only gives one that does not the time to do harm.
+        await Promise.race([rival, setTimeout(100)]);
+      };
+      await saveMark(first, uri, options, 1, job);
+      await rival;
+      assert.deepEqual(await marksIn(first, uri), [2, 2]);
+    }
+  });
+
 test("a load that two saves overtake gives the shards of one", async (t) => {
-  const [volume, uri] = [volumeOn(scratchFolder(t)), "x.safetensors.index.json"];
-  const save = (mark) => {
-    const tensor = (name) => ({
-      name,
-      dtype: "uint8",
-      shape: [1],
-      read: async () => Uint8Array.of(mark),
-    });
-    return saveCheckpoint(volume, uri, ["a", "b"].map(tensor), { shardBytes: 1 }, new Job());
-  };
+  const volume = volumeOn(scratchFolder(t));
+  const save = (mark) => saveMark(volume, ...sharded, mark);
   await save(1);
   let [firstShard, overtaking] = [];
   const slow = Object.create(volume);
@@ -66,10 +96,5 @@ test("a load that two saves overtake gives the shards of one", async (t) => {
     if (name.includes("-00001-of")) firstShard = opening;
     return opening;
   };
-  const checkpoint = await openCheckpoint(slow, uri, new Job());
-  t.after(() => checkpoint.close());
-  const marks = new Uint8Array(2);
-  for (const [at, tensor] of [...checkpoint.tensors.values()].entries())
-    await tensor.fill({ view: () => marks.subarray(at, at + 1) }, new Job());
-  assert.deepEqual([...marks], [3, 3]);
+  assert.deepEqual(await marksIn(slow, sharded[0]), [3, 3]);
 });

@@ -250,6 +250,7 @@ def test_nests_are_flattened(tmp_path):
         ("x.npy", {"a": 1, "b": 2}, "holds one tensor"),
         ("x.npz", {"a/b": 1, "a": {"b": 2}}, 'two tensors are named "a/b"'),
         ("x.npz", {"../a": 1}, "cannot have that name"),
+        ("x.npz", {"__MACOSX": {"a": 1}}, "cannot have that name"),
         ("x.npz", {"a": "text"}, "has no string"),
         ("x.npz", {"a": None}, "'a': asarray: needs numbers"),
         ("x.safetensors", {"a": np.array(1j)}, "has no complex128"),
@@ -260,6 +261,14 @@ def test_saves_that_are_refused(tmp_path, name, nest, message):
     with pytest.raises(tw.InvalidArgumentError, match=message):
         tw.io.save(tmp_path / name, nest)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_what_could_not_be_loaded_is_not_saved(tmp_path):
+    with pytest.raises(tw.ResourceExhaustedError, match="bytes of strings"):
+        tw.io.save(tmp_path / "x", {"text": bytes(16 << 20)}, "tensorflow")
+    tw.io.save(tmp_path / "x", {"a": 1}, "npz")
+    with pytest.raises(tw.FailedPreconditionError, match="a load would find this file"):
+        tw.io.save(tmp_path / "x", {"a": 2}, "tensorflow")
 
 
 def test_a_fault_that_nobody_read_stops_a_save(tmp_path):

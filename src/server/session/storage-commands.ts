@@ -68,6 +68,11 @@ function decodeStrings(name: string, value: unknown): StringsToSave {
   );
   if (strings.length !== elementCount(shape))
     throw invalid(`${strings.length} strings do not fill the shape ${formatShape(shape)}`);
+  // As a load counts them: each has a length of up to 5 bytes, and the lengths have a checksum.
+  const bytes = strings.reduce((sum, { length }) => sum + length + 5 + 16, 4);
+  attributed(`tensor ${quoteName(name)}`, () =>
+    requireAtMost(bytes, mostInlineBytes, "bytes of strings"),
+  );
   return { name, dtype: "string", shape, strings };
 }
 

@@ -140,7 +140,7 @@ export async function readNpz(file: OpenFile, job: Job): Promise<StoredTensor[]>
 }
 
 export async function writeNpz(tensors: readonly NumbersToSave[], write: Write, job: Job) {
-  const odd = tensors.find(({ name }) => /^\/|^[a-z]:|[\\\0]|(^|\/)\.\.\//i.test(name));
+  const odd = tensors.find(({ name }) => /^\/|^__MACOSX\/|^[a-z]:|[\\\0]|(^|\/)\.\.\//i.test(name));
   if (odd) throw invalid(`tensor ${quoteName(odd.name)}: a zip archive cannot have that name`);
   async function* bytesOf(tensor: NumbersToSave): AsyncGenerator<Buffer> {
     yield npyHeader(tensor);

@@ -1,6 +1,6 @@
 /** Chooses a format and saves in it. What was at the URI stays whole until the save has succeeded. */
 
-import { invalid } from "../../core/status.ts";
+import { invalid, StatusError } from "../../core/status.ts";
 import type { Volume, Write } from "../files/volume.ts";
 import { writeBundle } from "./bundle/writer.ts";
 import { type Format, formats, type Metadata, type TensorToSave } from "./checkpoint.ts";
@@ -49,6 +49,11 @@ export async function saveCheckpoint(
     if (/(^|\/)\.{0,2}$/.test(given))
       throw invalid(
         `${uri}: a TensorFlow checkpoint needs a prefix in the folder, such as "model"`,
+      );
+    if ((await volume.probe(uri))?.kind === "file")
+      throw new StatusError(
+        "FAILED_PRECONDITION",
+        `${uri}: a load would find this file, and not the checkpoint; choose another prefix`,
       );
     await writeBundle(volume, uri, tensors, job);
   } else if (format === "safetensors") {

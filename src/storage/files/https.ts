@@ -11,7 +11,7 @@ import {
   type Root,
 } from "./file-system.ts";
 import { changedWhileRead, errorOfStatus, fillFrom, rangeOf, retrying } from "./remote.ts";
-import { discard, WebClient } from "./web-client.ts";
+import { discard, type Link, WebClient } from "./web-client.ts";
 
 const signatureOf = ({ headers }: IncomingMessage): string =>
   headers.etag ?? headers["last-modified"] ?? "";
@@ -52,8 +52,9 @@ export class HttpsFileSystem implements FileSystem {
   }
 
   async open(path: string, { size, signature }: FileFacts): Promise<FileReader> {
+    const link: Link = {};
     const attempt = async (offset: number, into: Uint8Array) => {
-      const reply = await this.client.request(path, "GET", { range: rangeOf(offset, into) });
+      const reply = await this.client.request(path, "GET", { range: rangeOf(offset, into) }, link);
       if (!reply) throw changedWhileRead();
       try {
         requireSuccess(reply);

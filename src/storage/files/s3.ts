@@ -155,7 +155,12 @@ export class S3FileSystem implements FileSystem {
     if (head?.ContentLength)
       return { kind: "file", size: head.ContentLength, signature: head.ETag ?? "" };
     // Some services answer for a folder as for an empty object.
-    if ((await this.list(path, 1)).length > 0) return folder;
+    const inside = await this.list(path, 1).catch((error: StatusError) => {
+      if (error.code !== "PERMISSION_DENIED") throw error;
+      if (head) return [];
+      throw new MissingOrForbidden(`it is missing, or a folder: ${error.message}`);
+    });
+    if (inside.length > 0) return folder;
     return head ? { kind: "file", size: 0, signature: head.ETag ?? "" } : null;
   }
 

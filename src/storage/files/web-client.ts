@@ -56,6 +56,11 @@ export function webOptions({ options }: Root): { token?: string; origins: string
   return { token, origins: origins.map((origin) => new URL(origin).origin) };
 }
 
+/** Where a file's redirects ended, if that was outside the root. */
+export interface Link {
+  url?: URL;
+}
+
 export class WebClient {
   private readonly token: string | undefined;
   private readonly origins: readonly string[];
@@ -64,33 +69,42 @@ export class WebClient {
     ({ token: this.token, origins: this.origins } = webOptions(root));
   }
 
-  /** The caller reads or discards the body. Null if the path is redirected to itself as a folder. */
+  /**
+   * The caller reads or discards the body. Null if the path is redirected to itself as a folder.
+   * A hub limits how often it is asked, so `link` keeps its answer until that stops working.
+   */
   async request(
     path: string,
     method: string,
     given: OutgoingHttpHeaders = {},
+    link: Link = {},
   ): Promise<IncomingMessage | null> {
+    const headers = {
+      // Ranges count in the bytes as stored.
+      "accept-encoding": "identity",
+      "user-agent": "tensorwire",
+      ...given,
+    };
+    const sendOutside = (url: URL) => send(url, { method, headers, agent: this.agentOutside(url) });
+    if (link.url) {
+      const reply = await sendOutside(link.url).catch(() => null);
+      if (reply?.statusCode === 206) return reply;
+      if (reply) discard(reply);
+    }
     const { scheme, authority, path: base } = this.root;
     const parts = joinPaths(base, path).split("/").map(encodeURIComponent);
     let url = new URL(`${scheme}://${authority}/${parts.join("/")}`);
     const { origin, pathname } = url;
+    const authorized = { ...headers, ...(this.token && { authorization: `Bearer ${this.token}` }) };
     let hasLeft = false;
     for (let hops = 0; hops <= mostRedirects; hops++) {
       hasLeft ||= url.origin !== origin || !this.covers(url);
-      const headers = {
-        // Ranges count in the bytes as stored.
-        "accept-encoding": "identity",
-        "user-agent": "tensorwire",
-        ...(this.token && !hasLeft && { authorization: `Bearer ${this.token}` }),
-        ...given,
-      };
-      const agent = hasLeft ? this.agentOutside(url) : undefined;
-      const reply = await send(url, { method, headers, agent });
-      const {
-        statusCode = 0,
-        headers: { location },
-      } = reply;
-      if (statusCode < 300 || statusCode >= 400 || !location) return reply;
+      const reply = await (hasLeft ? sendOutside(url) : send(url, { method, headers: authorized }));
+      const [status, { location }] = [reply.statusCode ?? 0, reply.headers];
+      if (status < 300 || status >= 400 || !location) {
+        link.url = hasLeft ? url : undefined;
+        return reply;
+      }
       discard(reply);
       if (!URL.canParse(location, url.href)) break;
       url = new URL(location, url);
