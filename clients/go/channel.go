@@ -15,7 +15,7 @@ import (
 const (
 	fullAtCommands = 4096
 	fullAtBytes    = 16 << 20
-	mostUnreported = 16
+	mostUnreported = 1024
 	// idSize is what a freed id counts as, since the server also limits the values in a batch.
 	idSize = 128
 )
@@ -87,8 +87,10 @@ type channel struct {
 
 	// unreported has errors that no call has returned yet.
 	unreported []error
-	// failedStep is the error of a command with no output to stand for it, such as an assignment.
-	failedStep error
+	// failedSteps are the errors of commands with no output to stand for them, such as assignments.
+	failedSteps []error
+	// unkept counts the errors for which unreported had no room.
+	unkept int
 }
 
 func newChannel(transport *transport, path string, slots int) *channel {
@@ -348,8 +350,12 @@ func (c *channel) fail(cmd *command, err error) {
 	isAsked := cmd.answered != nil
 	// The user has seen the end of the context that a cancel comes from.
 	isNews := !cmd.cancelled || !errors.Is(err, ErrCancelled)
-	if isOwn && isNews && (!isAsked || cmd.abandoned) && len(c.unreported) < mostUnreported {
-		c.unreported = append(c.unreported, err)
+	if isOwn && isNews && (!isAsked || cmd.abandoned) {
+		if len(c.unreported) < mostUnreported {
+			c.unreported = append(c.unreported, err)
+		} else {
+			c.unkept++
+		}
 	}
 	if isAsked {
 		return
@@ -360,16 +366,40 @@ func (c *channel) fail(cmd *command, err error) {
 	for _, output := range cmd.outputs {
 		output.err = err
 	}
-	if len(cmd.outputs) == 0 && c.failedStep == nil {
-		c.failedStep = err
+	if len(cmd.outputs) == 0 && len(c.failedSteps) < mostUnreported {
+		c.failedSteps = append(c.failedSteps, err)
 	}
 }
 
 // report notes that the user is about to see err.
 func (c *channel) report(err error) error {
-	c.unreported = slices.DeleteFunc(c.unreported, func(other error) bool { return other == err })
-	if c.failedStep == err {
-		c.failedStep = nil
-	}
+	isSeen := func(other error) bool { return other == err }
+	c.unreported = slices.DeleteFunc(c.unreported, isSeen)
+	c.failedSteps = slices.DeleteFunc(c.failedSteps, isSeen)
 	return err
+}
+
+// reportFailedSteps gives them all as one error, or nil if there are none.
+func (c *channel) reportFailedSteps() error {
+	all := slices.Clone(c.failedSteps)
+	for _, err := range all {
+		c.report(err)
+	}
+	return joined(all)
+}
+
+// joined leaves out nils and repeated messages, and does not wrap a lone error.
+func joined(all []error) error {
+	seen := map[string]bool{}
+	distinct := slices.DeleteFunc(all, func(err error) bool {
+		if err == nil || seen[err.Error()] {
+			return true
+		}
+		seen[err.Error()] = true
+		return false
+	})
+	if len(distinct) == 1 {
+		return distinct[0]
+	}
+	return errors.Join(distinct...)
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 )
@@ -123,7 +124,7 @@ func (c *channel) keepAlive(lease time.Duration) {
 	}
 }
 
-// Sync waits for all queued work, and returns an error that no other call has returned.
+// Sync waits for all queued work, and returns the errors that no other call has returned, joined.
 func (s *Session) Sync(ctx context.Context) error {
 	s.channel.Lock()
 	defer s.channel.Unlock()
@@ -131,15 +132,16 @@ func (s *Session) Sync(ctx context.Context) error {
 }
 
 func (c *channel) sync(ctx context.Context) error {
-	if _, err := c.ask(ctx, &command{fields: []any{"sync"}}); err != nil {
+	_, err := c.ask(ctx, &command{fields: []any{"sync"}})
+	if ctx.Err() != nil || errors.Is(err, ErrUnavailable) {
 		return err
 	}
-	if len(c.unreported) == 0 {
-		return c.report(c.failedStep)
+	all := slices.Concat(c.unreported, c.failedSteps, []error{err})
+	if c.unkept > 0 {
+		all = append(all, errorf(ErrAborted, "%d further commands failed", c.unkept))
 	}
-	first := c.unreported[0]
-	c.unreported, c.failedStep = nil, nil
-	return first
+	c.unreported, c.failedSteps, c.unkept = nil, nil, 0
+	return joined(all)
 }
 
 // Stats waits for all queued work, then counts.

@@ -124,7 +124,7 @@ func (t *Tensor) Bytes(ctx context.Context) (Spec, []byte, error) {
 		spec, data, err = t.handle().download(ctx)
 	}
 	if err == nil {
-		err = c.failedStep
+		err = c.reportFailedSteps()
 	}
 	if err != nil {
 		return Spec{}, nil, c.report(err)

@@ -23,6 +23,7 @@ import { notDifferentiable } from "../ops/registry.ts";
 import { zerosLike } from "../ops/table/arrays/creation.ts";
 import { shapeOnly } from "../ops/table/arrays/structure.ts";
 import { accumulated, inputGradients, rounded } from "./backward.ts";
+import { BypassFinder, bypassError } from "./bypass.ts";
 import { expand } from "./expand.ts";
 import { standardGradients as registry } from "./gradient-registry.ts";
 import { Tape } from "./tape.ts";
@@ -31,6 +32,7 @@ import { TapeContext } from "./tape-context.ts";
 const firstPruneAt = 16;
 
 export class Accumulator extends Counted {
+  readonly bypasses = new BypassFinder();
   private readonly tangents = new Map<Tensor | Variable, Tensor>();
   private pruneAt = firstPruneAt;
 
@@ -63,6 +65,10 @@ export class Accumulator extends Counted {
         return tangent && rounded(tangent, primal);
       }),
     );
+  }
+
+  follows(x: Tensor | Variable): boolean {
+    return this.tangents.has(x);
   }
 
   /** Takes over the reference to `tangent`. */
@@ -113,6 +119,8 @@ export class AccumulatorContext implements Context {
       const outputs = temporary(inner.execute(signature, inputs, origin));
       const floats = outputs.filter(({ dtype }) => isDifferentiable(dtype));
       if (floats.length === 0) return outputs;
+      const wanted = tangents.map((tangent) => tangent !== null);
+      if (accumulator.bypasses.isBypassed(signature, inputs, wanted, outputs)) throw bypassError();
       const tape = new Tape();
       try {
         const upstreams = outputs.map((output) =>
@@ -125,7 +133,6 @@ export class AccumulatorContext implements Context {
         const sources = upstreams.filter((upstream) => upstream !== null);
         for (const source of sources) tape.watch(source);
         const entry = { signature, inputs, outputs, origin };
-        const wanted = tangents.map((tangent) => tangent !== null);
         const gradients = runIn(new TapeContext(inner, tape), origin, () =>
           inputGradients(entry, upstreams, wanted, { registry, defaultZeros: false }),
         );

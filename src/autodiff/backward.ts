@@ -19,6 +19,7 @@ import {
   sumLike,
 } from "../ops/table/arrays/structure.ts";
 import { add } from "../ops/table/elementwise/arithmetic.ts";
+import { BypassFinder, bypassError } from "./bypass.ts";
 import type { GradientRegistry } from "./gradient-registry.ts";
 
 export interface TapeEntry {
@@ -52,8 +53,12 @@ export function backward(
   const downstream = new Set(sources);
   const wantedBy = ({ inputs, tracked }: TapeEntry): boolean[] =>
     inputs.map((input, index) => tracked[index] && downstream.has(input));
+  const [finder, bypassed] = [new BypassFinder(), new Set<TapeEntry>()];
   for (const entry of entries) {
-    if (!wantedBy(entry).includes(true)) continue;
+    const wanted = wantedBy(entry);
+    if (!wanted.includes(true)) continue;
+    if (finder.isBypassed(entry.signature, entry.inputs, wanted, entry.outputs))
+      bypassed.add(entry);
     for (const output of entry.outputs) if (isDifferentiable(output.dtype)) downstream.add(output);
   }
 
@@ -73,6 +78,7 @@ export function backward(
     const wanted = wantedBy(entry);
     const upstreams = entry.outputs.map((output) => gradients.get(output) ?? null);
     if (!wanted.includes(true) || upstreams.every((upstream) => upstream === null)) continue;
+    if (bypassed.has(entry)) throw bypassError();
     inputGradients(entry, upstreams, wanted, options).forEach((gradient, index) => {
       if (gradient) accumulate(entry.inputs[index], gradient);
     });

@@ -28,6 +28,8 @@ export interface GradientRequest {
   /** One for each target; null stands for ones. */
   readonly outputGradients?: readonly (Tensor | null)[];
   readonly unconnected?: "none" | "zero";
+  /** Is told of each source that the targets do not depend on. */
+  onUnconnected?(source: Tensor | Variable): void;
 }
 
 const firstPruneAt = 256;
@@ -64,6 +66,15 @@ export class Tape extends Counted {
 
   tracks(tensor: Tensor): boolean {
     return this.tracked.has(tensor);
+  }
+
+  /** Whether an op on it would be recorded. */
+  follows(x: Tensor | Variable): boolean {
+    return x instanceof Variable ? !this.spent && isDifferentiable(x.dtype) : this.tracks(x);
+  }
+
+  hasRead(variable: Variable): boolean {
+    return this.reads.has(variable);
   }
 
   record(
@@ -112,6 +123,7 @@ export class Tape extends Counted {
               parts.reduce((total, part) => add(total, part)),
               source,
             );
+          request.onUnconnected?.(source);
           return unconnected === "zero"
             ? withDevice(source.device, () => zerosLike(shapeOnly(source)))
             : null;

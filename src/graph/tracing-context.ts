@@ -96,6 +96,8 @@ export class TracingContext implements Context {
     const entries = [...this.variables];
     const changed = entries.filter(([, { initial, current }]) => current !== initial);
     const states = [...new Set([...changed, ...entries])];
+    // A loop reads these on its next turn, and no gradient passes through an assignment.
+    const updates = changed.map(([variable]) => this.read(variable));
     const parameters = [...this.parameters, ...states.map(([, s]) => s.initial), ...this.captures];
     const tensors = [...parameters, ...this.nodes.flatMap(({ outputs }) => outputs)];
     const edges = new Map(tensors.map((tensor, edge) => [tensor, edge]));
@@ -107,7 +109,7 @@ export class TracingContext implements Context {
         inputs: inputs.map(edgeOf),
         origin,
       })),
-      [...results, ...changed.map(([, { current }]) => current)].map(edgeOf),
+      [...results, ...updates].map(edgeOf),
     );
     const variables = states.map(([variable]) => variable.retain());
     for (const [at, variable] of variables.entries())

@@ -33,6 +33,11 @@ export abstract class Variable extends Counted implements KnownSpec {
   abstract readonly device: string;
   /** A traced function draws from it. */
   isRandomState = false;
+  /**
+   * For a variable that a nest lists twice. A tape gives its whole gradient at each place, while
+   * `grad` gives each place's share, so an optimiser must know which came last.
+   */
+  gradientsAreWhole = false;
 }
 
 /** The device for the parts of a composed op, or undefined if each is to be placed by itself. */

@@ -63,6 +63,7 @@ interface Description<I extends Names, S extends Schema> {
   readonly checksValues?: boolean;
   /** It only picks or moves elements, or hands them to one other op, so half floats lose nothing. */
   readonly exact?: true;
+  readonly marksArgument?: true;
   /** See `OpRecord.measure`. */
   measure?(args: Named<I, S, Tensor>): Tensor;
   scalarDType?(attrs: Parsed<S>, kind: ScalarKind, ofTensors: DType | null): DType | null;
@@ -88,6 +89,7 @@ export interface MultiDefinition<I extends Names, S extends Schema> extends Desc
   readonly draws?: true;
   readonly variation?: OpRecord["variation"];
   homes?(attrs: Parsed<S>): readonly string[];
+  overridden?(attrs: Parsed<S>): { results: number; sources: number };
   readonly inlined?: boolean;
   infer?(args: Named<I, S, TensorSpec> & { defaultFloat: DType }): readonly TensorSpec[];
   lower?(

@@ -94,6 +94,10 @@ export interface OpRecord {
     outputs: readonly KnownSpec[],
   ): readonly Value[];
   compose?(inputs: readonly Tensor[], attrs: Attrs): readonly Tensor[];
+  /** It marks where an argument enters a function that has a custom gradient. */
+  readonly marksArgument?: true;
+  /** For a custom gradient: its inputs begin with so many results, and then so many sources. */
+  overridden?(attrs: Attrs): { results: number; sources: number };
   /** A composed op without one is differentiated through its parts. */
   readonly gradient?: GradientRule | typeof notDifferentiable;
   /** That rule takes the gradient of a half float in float32. */
@@ -108,6 +112,8 @@ export function registerOp(op: OpRecord): void {
   }
   table.set(op.name, op);
 }
+
+export const opNamed = (name: unknown): OpRecord | undefined => table.get(name as string);
 
 export function findOp(name: string): OpRecord {
   const op = table.get(name);

@@ -59,7 +59,7 @@ export function prepare(
   });
 }
 
-function parseAttrs(op: OpRecord, given: Attrs): Attrs {
+export function parseAttrs(op: OpRecord, given: Attrs): Attrs {
   for (const name in given) {
     if (Object.hasOwn(op.attrs, name)) continue;
     const known = Object.keys(op.attrs).join(", ") || "none";

@@ -35,6 +35,7 @@ import { Placer } from "./placer.ts";
 import type { PlanCache } from "./plan-cache.ts";
 import { Profile, type ProfileReport } from "./profile.ts";
 import { Runner } from "./runner.ts";
+import type { Site } from "./site.ts";
 import { WorkQueue } from "./work-queue.ts";
 
 /** A context that works for another takes on that one's errand. */
@@ -222,12 +223,21 @@ export class EagerContext implements Context, HandleOwner {
     return variable;
   }
 
+  /** If not, queued work may be holding the last references to memory that a flush would free. */
+  hasRoomFor(spec: KnownSpec, home = this.devices.preferred): boolean {
+    return byteSize(spec) <= this.account.on(this.stagingFor(spec, home).memory).available;
+  }
+
+  private stagingFor({ dtype }: KnownSpec, home: Place): Site {
+    const isDirect = home.kind === "local" && !home.device.gaps?.dtypes.includes(dtype);
+    return isDirect ? home : this.devices.host;
+  }
+
   /** A tensor whose bytes the caller must write before anything uses it, and then `deliver`. */
   allocate(spec: KnownSpec, home = this.devices.preferred): [tensor: Handle, storage: Storage] {
     requireAddressable(spec);
     const bytes = byteSize(spec);
-    const isDirect = home.kind === "local" && !home.device.gaps?.dtypes.includes(spec.dtype);
-    const site = isDirect ? home : this.devices.host;
+    const site = this.stagingFor(spec, home);
     const storage = attributed(formatSpec(spec), () =>
       Storage.allocate(site.device, this.account.on(site.memory), bytes),
     );

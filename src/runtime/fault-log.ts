@@ -2,12 +2,60 @@
 
 import { StatusError } from "../core/status.ts";
 
-/** A loop that fails on every step should not also fill memory with its errors. */
-const mostKept = 16;
+/** Past this many messages, faults are only counted, so that a failing loop cannot fill memory. */
+const mostKept = 1024;
+const mostShown = 16;
+
+/** Faults with one message are one piece of news, however often a loop repeats it. */
+class Faults {
+  readonly byMessage = new Map<string, StatusError>();
+  private readonly counted = new WeakSet<StatusError>();
+  private unkept = 0;
+
+  add(fault: StatusError): void {
+    if (this.byMessage.has(fault.message) || this.counted.has(fault)) return;
+    if (this.byMessage.size < mostKept) this.byMessage.set(fault.message, fault);
+    else {
+      this.counted.add(fault);
+      this.unkept++;
+    }
+  }
+
+  delete(fault: StatusError): boolean {
+    if (!this.counted.delete(fault)) return this.byMessage.delete(fault.message);
+    this.unkept = Math.max(0, this.unkept - 1);
+    return true;
+  }
+
+  /** Empties it. The last may stand for those that were only counted. */
+  take(): StatusError[] {
+    const faults = [...this.byMessage.values()];
+    if (this.unkept > 0)
+      faults.push(new StatusError("ABORTED", `${this.unkept} further ops failed`));
+    this.byMessage.clear();
+    this.unkept = 0;
+    return faults;
+  }
+}
+
+const leftAsTheyWere = ({ code, message, reason }: StatusError): StatusError =>
+  new StatusError(
+    code,
+    `${message}; the variables that depend on it were left as they were`,
+    reason,
+  );
+
+/** The first fault's kind, with the messages of them all. */
+function together([first, ...others]: readonly StatusError[]): StatusError {
+  if (others.length === 0) return first;
+  const lines = others.slice(0, mostShown).map(({ message }) => `\nalso: ${message}`);
+  if (others.length > mostShown) lines.push(`\nand ${others.length - mostShown} more`);
+  return new StatusError(first.code, first.message + lines.join(""), first.reason);
+}
 
 export class FaultLog {
-  private readonly unraised = new Set<StatusError>();
-  private failedStep: StatusError | undefined;
+  private readonly unraised = new Faults();
+  private readonly failedSteps = new Faults();
   private cancelling = false;
 
   /** Whoever cancels has stopped listening, so until `endCancel` no read uses up the news. */
@@ -18,43 +66,44 @@ export class FaultLog {
   /** The cancel was asked for, so it is news only if it cost a variable its assignment. */
   endCancel(): void {
     this.cancelling = false;
-    for (const fault of this.unraised) if (fault.code === "CANCELLED") this.unraised.delete(fault);
+    for (const fault of this.unraised.byMessage.values())
+      if (fault.code === "CANCELLED") this.unraised.delete(fault);
   }
 
   add(fault: StatusError): void {
-    if (this.unraised.size < mostKept) this.unraised.add(fault);
+    this.unraised.add(fault);
   }
 
   /** The fault kept a variable from being assigned, which the very next read must say. */
   addFailedStep(fault: StatusError): void {
-    this.failedStep ??= fault;
+    this.failedSteps.add(fault);
   }
 
-  /** Raises the fault of the tensor being read, if it has one, or else a failed step. */
+  /** Raises the fault of the tensor being read, if it has one, or else the failed steps. */
   raiseOnRead(own: StatusError | undefined): void {
-    const fault = own ?? this.failedStep;
+    const [step] = this.failedSteps.byMessage.values();
+    const fault = own ?? step;
     if (!fault) return;
     if (this.cancelling && fault.code === "CANCELLED") throw fault;
-    this.unraised.delete(fault);
-    if (fault !== this.failedStep) throw fault;
-    this.failedStep = undefined;
-    throw new StatusError(
-      fault.code,
-      `${fault.message}; the variables that depend on it were left as they were`,
-      fault.reason,
-    );
+    if (!own) throw together(this.takeFailedSteps());
+    this.unraised.delete(own);
+    throw this.failedSteps.delete(own) ? leftAsTheyWere(own) : own;
   }
 
   /** For work done on behalf of another context, which raises them itself. */
   takeAll(): StatusError[] {
-    const faults = [...this.unraised];
-    this.unraised.clear();
-    return faults;
+    return this.unraised.take();
   }
 
   raiseAny(): void {
-    const [first] = this.unraised;
-    this.unraised.clear();
-    this.raiseOnRead(this.failedStep ?? first);
+    if (this.cancelling) this.raiseOnRead(undefined);
+    const faults = [...this.takeFailedSteps(), ...this.unraised.take()];
+    if (faults.length > 0) throw together(faults);
+  }
+
+  private takeFailedSteps(): StatusError[] {
+    const faults = this.failedSteps.take();
+    for (const fault of faults) this.unraised.delete(fault);
+    return faults.map(leftAsTheyWere);
   }
 }

@@ -74,3 +74,82 @@ test("embed can be tried again after it fails", async () => {
   const { stdout } = await promisify(execFile)(process.execPath, args);
   assert.equal(stdout, "true\n3n\n");
 });
+
+test("a traced function follows the objects that it is given, and its changes reach them", async (t) => {
+  await open(t);
+  class Settings {
+    inner = { gains: new Map([["a", 2]]) };
+  }
+  const [settings, x] = [new Settings(), tw.asarray(1)];
+  const scaled = tw.function((x, s) => tw.multiply(x, s.inner.gains.get("a")));
+  assert.equal(await scaled(x, settings).item(), 2);
+  settings.inner.gains.set("a", 7);
+  assert.equal(await scaled(x, settings).item(), 7);
+
+  const state = { total: x };
+  const accumulate = tw.function((state) => {
+    state.total = tw.multiply(state.total, 3);
+  });
+  for (const expected of [3, 9, 27]) {
+    accumulate(state);
+    assert.equal(await state.total.item(), expected);
+  }
+});
+
+test("no gradient is quietly lost", async (t) => {
+  await open(t);
+  const [w, x] = [new tw.Variable(1), tw.asarray(2)];
+  const custom = tw.customGradient((x) => [tw.multiply(x, w), (g) => [tw.multiply(g, w)]]);
+  const tape = new tw.GradientTape();
+  const y = tape.record(() => tw.add(custom(x), w));
+  await assert.rejects(tape.gradient(y, w), /not one of its positional arguments/);
+  const [ignored] = tw.grad(() => tw.square(w))([w]);
+  await assert.rejects(ignored.item(), /reads a variable directly/);
+  const rebinding = tw.grad((p) => {
+    p.x = tw.multiply(p.x, 3);
+    return tw.square(p.x);
+  });
+  assert.equal(await rebinding({ x }).x.item(), 36);
+});
+
+test("an optimiser sums a tied variable's parts, keeps state by name, and ignores no setting", async (t) => {
+  await open(t);
+  const w = new tw.Variable(1);
+  const tied = { embed: w, head: w };
+  const loss = (p) => tw.add(p.embed, tw.multiply(p.head, 2));
+  const sgd = new tw.optim.SGD(tied, 0.125);
+  sgd.step(tw.grad(loss)(tied));
+  assert.equal(await w.item(), 0.625);
+  const tape = new tw.GradientTape();
+  sgd.lr = 0.0625;
+  sgd.step(
+    await tape.gradient(
+      tape.record(() => loss(tied)),
+      tied,
+    ),
+  );
+  assert.equal(await w.item(), 0.4375);
+  assert.throws(() => Object.assign(sgd, { weightDecay: 5 }), /weightDecay would have no effect/);
+
+  const [a, b] = [new tw.Variable(0), new tw.Variable(0)];
+  const first = new tw.optim.SGD({ a, b }, 1, { momentum: 0.5 });
+  first.step({ a: 1, b: 100 });
+  const second = new tw.optim.SGD({ b, a }, 1, { momentum: 0.5 });
+  second.loadStateDict(first.stateDict());
+  second.step({ a: 0, b: 0 });
+  assert.deepEqual([await a.item(), await b.item()], [-1.5, -150]);
+
+  const idle = new tw.Variable(0);
+  const adam = new tw.optim.Adam([idle], 0.1);
+  for (let step = 0; step < 50; step++) adam.step([null]);
+  adam.step([1]);
+  assert.ok(Math.abs((await idle.item()) + 0.1) < 1e-6);
+});
+
+test("sync names every error", async (t) => {
+  const session = await open(t);
+  tw.add(tw.ones([2]), tw.ones([3]));
+  tw.take(tw.ones([3]), tw.asarray(77n));
+  await assert.rejects(session.sync(), /\[2\].*index 77/s);
+  await session.sync();
+});

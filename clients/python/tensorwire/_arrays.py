@@ -35,7 +35,9 @@ def arange(
 
 
 def _as_number(value: Any) -> Any:
-    return value.item() if isinstance(value, Tensor | np.ndarray | np.generic) else value
+    return (
+        np.asarray(value).item() if isinstance(value, Tensor | np.ndarray | np.generic) else value
+    )
 
 
 def meshgrid(*arrays: TensorLike, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:

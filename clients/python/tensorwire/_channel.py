@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -13,6 +14,7 @@ from typing import Any, TypeAlias
 import msgpack
 
 from . import _errors
+from ._faults import Faults, together
 from ._lanes import Command, lanes_into, untagged
 from ._transport import Transport
 
@@ -24,9 +26,10 @@ FULL_AT_BYTES = 16 << 20
 MOST_COMMANDS = 16_384
 MOST_BYTES = 32 << 20
 MOST_FREED = 65_536
-MOST_UNRAISED = 16
 # Seconds that Ctrl-C, a timeout or `close` may spend on telling the server.
 LONGEST_GOODBYE = 2.0
+# No server restarts in less time.
+QUIET_AFTER = 0.05
 
 
 class Channel:
@@ -51,8 +54,11 @@ class Channel:
         self._sequence = 0
         self._unanswered: tuple[bytes, list[Command]] | None = None
         self._queued_bytes = 0
-        self._unraised: dict[str, _errors.Error] = {}
-        self._failed_step: _errors.Error | None = None
+        self.unraised = Faults()
+        # Failed assignments, which no tensor shows.
+        self.failed_steps = Faults()
+        self.lost: _errors.SessionLost | None = None
+        self.last_heard = time.monotonic()
 
     def reserve_ids(self, count: int) -> int:
         """The first of `count` consecutive ids."""
@@ -113,6 +119,21 @@ class Channel:
                 self.transport.close()
             self.lock.release()
 
+    def is_lost(self) -> bool:
+        """Asks the server only if it has hung up since it was last heard."""
+        if self.lost or time.monotonic() - self.last_heard < QUIET_AFTER:
+            return self.lost is not None
+        if self.lock.acquire(blocking=False):
+            try:
+                self.last_heard = time.monotonic()
+                if not self._exchanging and self.transport.was_hung_up():
+                    self.transport.request_aside("POST", f"{self.path}/lease", LONGEST_GOODBYE)
+            except _errors.Error as error:
+                self.lost = error if isinstance(error, _errors.SessionLost) else None
+            finally:
+                self.lock.release()
+        return self.lost is not None
+
     def disown(self) -> None:
         """A forked child shares the socket and the session, and must leave both to its parent."""
         self._why_closed = (
@@ -124,19 +145,21 @@ class Channel:
 
     def raising(self, error: _errors.Error) -> _errors.Error:
         """Notes that the user is about to see `error`."""
-        self._unraised.pop(str(error), None)
-        if str(self._failed_step) == str(error):
-            self._failed_step = None
+        self.unraised.discard(error)
+        self.failed_steps.discard(error)
         return error
 
     def raise_failed_step(self) -> None:
-        if self._failed_step:
-            raise self.raising(self._failed_step)
+        if self.failed_steps:
+            errors = self.failed_steps.take()
+            for error in errors:
+                self.unraised.discard(error)
+            raise together(errors)
 
-    def raise_unraised(self) -> None:
-        errors, self._unraised = list(self._unraised.values()), {}
-        if errors:
-            raise self.raising(errors[0])
+    def raise_unraised(self, *others: _errors.Error) -> None:
+        self.failed_steps.take()
+        if errors := [*self.unraised.take(), *others]:
+            raise together(errors)
 
     def _exchange(self, talk: Callable[..., Any], *arguments: object) -> Any:
         """Whatever talks on the session's connection goes through here, with the lock held."""
@@ -149,6 +172,9 @@ class Channel:
         try:
             self._exchanging = True
             return talk(*arguments)
+        except _errors.SessionLost as error:
+            self.lost = error
+            raise
         except BaseException as error:
             # Anything but our own errors is Ctrl-C, or what another signal's handler has raised.
             is_own = isinstance(
@@ -161,7 +187,7 @@ class Channel:
                     self._owes_cancel = False
             raise
         finally:
-            self._exchanging = False
+            self._exchanging, self.last_heard = False, time.monotonic()
             if self.closed:
                 self.transport.close()
 
@@ -218,12 +244,10 @@ class Channel:
             if "error" in result:
                 outcome = _errors.from_wire(result["error"])
                 # The user has seen the interruption that a cancel comes from.
-                if len(self._unraised) < MOST_UNRAISED and not (
-                    self._sequence == self._cancelled and outcome.code == "CANCELLED"
-                ):
-                    self._unraised.setdefault(str(outcome), outcome)
-                if command[0] == "assign":
-                    self._failed_step = outcome
+                if self._sequence != self._cancelled or outcome.code != "CANCELLED":
+                    self.unraised.add(outcome)
+                if command[0] in ("assign", "step"):
+                    self.failed_steps.add(outcome)
             if listener := self._listeners.get(id(command)):
                 listener(outcome)
                 del self._listeners[id(command)]

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import _dispatch, _errors, _nest
-from ._creation import asarray
+from ._creation import asarray, copies
 from ._session import Session
-from ._tensor import Tensor, TensorLike
+from ._tensor import Tensor, TensorLike, TracedNumber
 from ._tracing import Trace
 from ._variable import Variable
 
@@ -27,15 +27,18 @@ def cond(
     """
     session = _dispatch.session_of([predicate, *_nest.flatten(operands)[0]])
     if not session.traces or not isinstance(predicate, Tensor):
-        return (true_fn if _holds("cond", predicate) else false_fn)(*_copies(operands))
-    taken = Trace(session, [], lambda _: _tensors(true_fn(*_copies(operands))))
-    otherwise = Trace(session, [], lambda _: _tensors(false_fn(*_copies(operands))))
+        chosen = true_fn if _holds("cond", predicate) else false_fn
+        result: R = chosen(*copies(operands))
+        # As from the server, a number is a tensor, and no result is one of the caller's objects.
+        return copies(_tensors(result)) if isinstance(predicate, Tensor) else copies(result)  # type: ignore[no-any-return]
+    taken = Trace(session, [], lambda _: _tensors(true_fn(*copies(operands))))
+    otherwise = Trace(session, [], lambda _: _tensors(false_fn(*copies(operands))))
     if taken.layout != otherwise.layout:
         raise _errors.InvalidArgumentError(
             "cond: both branches must return the same nesting of tensors"
         )
     attrs = (("if_true", taken.id), ("if_false", otherwise.id))
-    result: R = taken.results(
+    result = taken.results(
         _dispatch.run_many("cond", [predicate], attrs, taken.result_count, session)
     )
     return result
@@ -52,16 +55,18 @@ def while_loop(cond: Callable[..., TensorLike], body: Callable[..., Any], loop_v
     session = _dispatch.session_of(state)
 
     def test(values: list[Tensor]) -> TensorLike:
-        return cond(*_nest.unflatten(structure, _copies(values)))
+        return cond(*_nest.unflatten(structure, copies(values)))
 
     def advance(values: list[Tensor]) -> list[Tensor]:
-        given = _nest.unflatten(structure, _copies(values))
+        given = _nest.unflatten(structure, copies(values))
         result = body(*given)
         if len(given) == 1 and (lone or not isinstance(result, list | tuple)):
             result = (result,)
         leaves = _nest.flatten_like(structure, result, "while_loop: the body's result")
         return [
-            _tensors(new) if isinstance(new, Tensor) else asarray(new, dtype=old.dtype)
+            _tensors(new)
+            if isinstance(new, Tensor) and not isinstance(new, TracedNumber)
+            else asarray(new, dtype=old.dtype)
             for new, old in zip(leaves, values, strict=True)
         ]
 
@@ -70,6 +75,7 @@ def while_loop(cond: Callable[..., TensorLike], body: Callable[..., Any], loop_v
     else:
         while _holds("while_loop", test(state)):
             state = advance(state)
+        state = copies(state)
     result = _nest.unflatten(structure, state)
     return result[0] if lone else result
 
@@ -85,11 +91,6 @@ def _traced_loop(
     body = Trace(session, specs, advance)
     attrs = (("condition", condition.id), ("body", body.id))
     return _dispatch.run_many("while_loop", state, attrs, len(state), session)
-
-
-def _copies(nest: Any) -> Any:
-    """So that `+=` in a branch or body changes neither the caller's tensors nor each other."""
-    return _nest.map_leaves(lambda leaf: leaf.__copy__() if type(leaf) is Tensor else leaf, nest)
 
 
 def _tensors(nest: Any) -> Any:

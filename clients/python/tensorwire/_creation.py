@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import _devices, _dispatch, _errors, _transfer
+from . import _devices, _dispatch, _errors, _nest, _transfer
 from ._dtypes import DTypeLike, as_dtype
-from ._tensor import Tensor, TracedFloat
+from ._tensor import Tensor, TracedNumber
 
 
 def asarray(
@@ -33,8 +33,8 @@ def asarray(
         raise _errors.InvalidArgumentError(
             "asarray: copy=False, but the tensor is on another device"
         )
-    if isinstance(obj, TracedFloat):
-        return obj.as_tensor(wanted or obj._spec.session.default_float)
+    if isinstance(obj, TracedNumber):
+        return obj.as_tensor(wanted)
     if isinstance(obj, Tensor) and (wanted is None or wanted is obj.dtype):
         return obj.__copy__() if copy else obj
     if copy is False:
@@ -50,3 +50,8 @@ def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: str | None
     if not copy and isinstance(x, Tensor) and x.dtype is as_dtype(dtype):
         return x
     return _dispatch.run("astype", (x,), (("dtype", as_dtype(dtype)),), device)
+
+
+def copies(nest: Any) -> Any:
+    """For a function's arguments, so that its `+=` changes neither the caller's nor each other."""
+    return _nest.map_leaves(lambda leaf: leaf.__copy__() if type(leaf) is Tensor else leaf, nest)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _dispatch, _errors, _nest
-from ._creation import asarray
+from ._creation import asarray, copies
 from ._ops import zeros_like
 from ._tensor import Tensor
 from ._tracing import Trace
@@ -18,8 +18,8 @@ def custom_gradient(f: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callabl
 
     `f` returns its result and a function. That one takes the gradient of each tensor of the result,
     and returns the gradient of each of `f`'s positional arguments, or None for zeros. It is traced,
-    and may close over what `f` computed. No gradient reaches a tensor or variable that `f` merely
-    closes over, so pass those as arguments.
+    and may close over what `f` computed. Pass whatever needs a gradient as a positional
+    argument: asking for that of a tensor or variable that `f` merely closes over raises.
 
     >>> @tw.custom_gradient
     ... def straight_through(x):
@@ -28,8 +28,8 @@ def custom_gradient(f: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callabl
 
     @functools.wraps(f)
     def with_gradient(*args: Any, **kwargs: Any) -> Any:
-        sources, structure = _nest.flatten(_nest.map_leaves(asarray, args))
-        returned = f(*_nest.unflatten(structure, sources), **kwargs)
+        sources, structure = _nest.flatten(_nest.map_leaves(_as_source, args))
+        returned = f(*_nest.unflatten(structure, copies(sources)), **kwargs)
         if not (isinstance(returned, tuple) and len(returned) == 2 and callable(returned[1])):
             raise _errors.InvalidArgumentError(
                 "custom_gradient: the function must return its result and a gradient function"
@@ -59,3 +59,7 @@ def custom_gradient(f: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callabl
         return _nest.unflatten(result_structure, outputs)
 
     return with_gradient
+
+
+def _as_source(value: Any) -> Tensor:
+    return _dispatch.run("custom_gradient_argument", (asarray(value),))

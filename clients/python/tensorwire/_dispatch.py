@@ -68,7 +68,7 @@ def run_many(
             and (sized := _run_with_traced_sizes(name, given, dict(attrs))) is not None
         ):
             return [sized]
-        key = (name, _plain(attrs, name), place, *kinds)
+        key = (name, as_attr(attrs, name), place, *kinds)
         prepared = session.signatures.get(key)
     if prepared is None or not all(
         _within(values[at], low, high) for at, low, high in prepared.ranges
@@ -155,6 +155,8 @@ def require_session(tensor: Handle, session: Session) -> None:
     """Also refuses a tensor whose trace has ended."""
     tensor._spec = tensor._spec.known() or tensor._spec
     if tensor._spec.session is not session:
+        if lost := tensor._spec.session.channel.lost or session.channel.lost:
+            raise type(lost)(str(lost))
         raise _errors.InvalidArgumentError(
             "tensors from different sessions cannot be mixed; copy one through NumPy"
         )
@@ -222,11 +224,11 @@ def _as_operand(value: Any, session: Session, device: str | None, beside: Sequen
         return value
     if type(value) in _KINDS:
         return value
-    if isinstance(value, np.generic) and value.dtype.kind in "biufc":
-        return value.item()
-    for kind in _KINDS:
-        if isinstance(value, kind):
-            return kind(value)
+    # A NumPy scalar has a dtype, as an array does, though it may also be a Python float.
+    if not isinstance(value, np.generic):
+        for kind in _KINDS:
+            if isinstance(value, kind):
+                return kind(value)
     return upload_beside(value, None, session, device, beside)
 
 
@@ -245,8 +247,8 @@ def upload_beside(
 
 def split(operand: Any) -> tuple[object, object]:
     """An operand's part in the signature, and its part in the command."""
-    if isinstance(operand, _tensor.TracedFloat):
-        return float, [operand._id]
+    if isinstance(operand, _tensor.TracedNumber):
+        return operand._kind, [operand._id]
     if isinstance(operand, Handle):
         return operand._spec, operand._id
     if type(operand) is int and not -(2**63) <= operand < 2**64:
@@ -265,12 +267,12 @@ def _within(value: Any, low: int, high: int) -> bool:
     return isinstance(value, list) or (not isinstance(value, str) and low <= value <= high)
 
 
-def _plain(value: Any, op: str) -> Any:
+def as_attr(value: Any, op: str) -> Any:
     """An attr as a hashable value that msgpack takes."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list | tuple | range):
-        return tuple(_plain(item, op) for item in value)
+        return tuple(as_attr(item, op) for item in value)
     if isinstance(value, DType | np.dtype | type):
         return as_dtype(value).name
     if isinstance(value, _tensor.Tensor):
@@ -279,7 +281,7 @@ def _plain(value: Any, op: str) -> Any:
                 f"{op}: an option must be known while tracing, but got a traced tensor or a "
                 "float argument; pass an int, or let the function close over the value"
             )
-        return _plain(np.asarray(value), op)
+        return as_attr(np.asarray(value), op)
     if value is None or isinstance(value, bool | float | str | bytes):
         return value
     try:
@@ -296,7 +298,7 @@ def _run_unprepared(
     channel = session.channel
     first = next(_open_ended_ids) if count is None else channel.reserve_ids(count)
     operands = list(map(tagged, kinds, values))
-    options: dict[str, Any] = {"attrs": dict(_plain(attrs, str(name))), "outputs": count}
+    options: dict[str, Any] = {"attrs": dict(as_attr(attrs, str(name))), "outputs": count}
     if device is not None:
         options["device"] = device
 

@@ -85,6 +85,6 @@ class Glance:
         if "range" in self.summary:
             least, greatest = _transfer.from_fields(self.summary["range"])
             parts = [f"min {least!s}", f"max {greatest!s}", f"mean {self.summary['mean']:.6g}"]
-        if self.spec.dtype.dtype.kind in "fc":
+        if self.spec.dtype.host.kind in "fc":
             parts.append(f"NaNs {int(self.summary['nans'])}")
         return ", ".join(parts)

@@ -11,7 +11,7 @@ import numpy as np
 from . import _dtypes, _errors
 from ._dtypes import DType, DTypeLike, as_dtype, bfloat16, complex_of
 from ._session import default_session
-from ._tensor import Tensor, TracedFloat
+from ._tensor import Tensor, TracedNumber
 
 # NumPy's letters for the dtypes of each kind.
 _KINDS = {
@@ -50,12 +50,12 @@ def _dtype_of(value: Any) -> DType:
 def finfo(type: DTypeLike | Tensor, /) -> FloatInfo:
     """The limits of a floating-point dtype, or of the parts of a complex one."""
     dtype = _dtype_of(type)
-    if dtype.dtype.kind not in "fc":
+    if dtype.host.kind not in "fc":
         raise _errors.DTypeError(f"finfo: needs a floating-point or complex dtype, got {dtype}")
     if dtype is bfloat16:
         greatest = (2 - 2.0**-7) * 2.0**127
         return FloatInfo(16, 2.0**-7, greatest, -greatest, 2.0**-126, dtype)
-    info = np.finfo(dtype.dtype)
+    info = np.finfo(dtype.host)
     eps, greatest, normal = map(float, (info.eps, info.max, info.smallest_normal))
     return FloatInfo(info.bits, eps, greatest, -greatest, normal, as_dtype(info.dtype))
 
@@ -63,9 +63,9 @@ def finfo(type: DTypeLike | Tensor, /) -> FloatInfo:
 def iinfo(type: DTypeLike | Tensor, /) -> IntegerInfo:
     """The limits of an integer dtype."""
     dtype = _dtype_of(type)
-    if dtype.dtype.kind not in "iu":
+    if dtype.host.kind not in "iu":
         raise _errors.DTypeError(f"iinfo: needs an integer dtype, got {dtype}")
-    info = np.iinfo(dtype.dtype)
+    info = np.iinfo(dtype.host)
     return IntegerInfo(info.bits, info.max, info.min, dtype)
 
 
@@ -78,36 +78,37 @@ def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> bool:
     if kind not in _KINDS:
         names = ", ".join(map(repr, _KINDS))
         raise _errors.InvalidArgumentError(f"isdtype: needs one of the kinds {names}, got {kind!r}")
-    return as_dtype(dtype).dtype.kind in _KINDS[kind]
+    return as_dtype(dtype).host.kind in _KINDS[kind]
 
 
 def can_cast(from_: DTypeLike | Tensor, to: DTypeLike, /) -> bool:
     """Whether the conversion is safe, as NumPy counts it: int32 fits float64, but not float32."""
     source, target = _dtype_of(from_), as_dtype(to)
     if target is bfloat16:
-        return source is bfloat16 or source.dtype.itemsize == 1
-    return bool(np.can_cast(source.dtype, target.dtype))
+        return source is bfloat16 or source.host.itemsize == 1
+    return bool(np.can_cast(source.host, target.host))
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
     """The dtype that an op such as `add` gives for these tensors, dtypes and plain numbers."""
-    scalars = [x for x in arrays_and_dtypes if isinstance(x, int | float | complex | TracedFloat)]
-    typed = [_dtype_of(x) for x in arrays_and_dtypes if not any(x is s for s in scalars)]
+    given = [x._kind() if isinstance(x, TracedNumber) else x for x in arrays_and_dtypes]
+    scalars = [x for x in given if isinstance(x, int | float | complex) and not hasattr(x, "dtype")]
+    typed = [_dtype_of(x) for x in given if not any(x is s for s in scalars)]
     if not typed:
         raise _errors.InvalidArgumentError("result_type: needs at least one tensor or dtype")
     return reduce(_promote_scalar, scalars, reduce(_promote, typed))
 
 
 def _promote(a: DType, b: DType) -> DType:
-    inexact = [dtype for dtype in (a, b) if dtype.dtype.kind in "fc"]
+    inexact = [dtype for dtype in (a, b) if dtype.host.kind in "fc"]
     if a is b or len(inexact) == 1:
         return inexact[0] if inexact else a
-    return as_dtype(np.promote_types(a.dtype, b.dtype))
+    return as_dtype(np.promote_types(a.host, b.host))
 
 
 def _promote_scalar(dtype: DType, scalar: object) -> DType:
     if isinstance(scalar, int):
         return _dtypes.int64 if dtype is _dtypes.bool and not isinstance(scalar, bool) else dtype
-    inexact = dtype if dtype.dtype.kind in "fc" else default_session().default_float
-    is_widened = isinstance(scalar, complex) and inexact.dtype.kind == "f"
+    inexact = dtype if dtype.host.kind in "fc" else default_session().default_float
+    is_widened = isinstance(scalar, complex) and inexact.host.kind == "f"
     return complex_of(inexact) if is_widened else inexact

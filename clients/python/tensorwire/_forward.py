@@ -9,10 +9,11 @@ from . import _dispatch, _errors, _nest, _transfer
 from ._creation import asarray
 from ._ops import zeros_like
 from ._remote import Remote
+from ._sealed import Sealed
 from ._tensor import Tensor
 
 
-class ForwardAccumulator:
+class ForwardAccumulator(Sealed):
     """Computes, beside each op in its `with` block, the derivative along `tangents`.
 
     Args:
@@ -29,9 +30,11 @@ class ForwardAccumulator:
     def __enter__(self) -> ForwardAccumulator:
         self._lane = self._channel.local.lane
         self._lane.append(("enter", self._remote.id))
+        self._lane.recorders += 1
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._lane.recorders -= 1
         self._lane.append(("exit", self._remote.id))
 
     def watch(self, primals: Any, tangents: Any) -> None:
@@ -44,6 +47,10 @@ class ForwardAccumulator:
 
     def jvp(self, outputs: Any, unconnected: Literal["none", "zero"] = "none") -> Any:
         """The derivative of each of `outputs`, nested as they are."""
+        if unconnected not in ("none", "zero", "zeros"):
+            raise _errors.InvalidArgumentError(
+                f'jvp: unconnected must be "none" or "zero", got {unconnected!r}'
+            )
         leaves, structure = self._flatten(outputs)
         first = self._channel.reserve_ids(len(leaves))
         found = self._channel.ask("tangents", first, self._remote.id, [leaf._id for leaf in leaves])

@@ -6,19 +6,22 @@ import functools
 import inspect
 import reprlib
 import types
+import warnings
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 import numpy as np
 
-from . import _devices, _dispatch, _errors, _nest, _transfer
+from . import _devices, _dispatch, _edits, _errors, _nest, _transfer
 from ._drawing import GraphPicture
-from ._dtypes import float64
+from ._dtypes import as_dtype
+from ._guard import Guard
+from ._reach import PLAIN, Reach
 from ._session import Session
 from ._spec import Spec, TensorSpec
-from ._tensor import Tensor, TracedFloat
+from ._tensor import Tensor, TracedNumber
 from ._tracing import Trace
 from ._variable import Variable
 
@@ -26,6 +29,24 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 MOST_TRACES = 128
+# For one signature. They differ in the Python values that the function read.
+MOST_VARIANTS = 8
+WARN_AT_RETRACES = 10
+
+
+class _Variant(NamedTuple):
+    trace: Trace
+    guard: Guard
+    # The positions of the arguments that it changes in place.
+    written: Sequence[int]
+
+
+class _Call(NamedTuple):
+    variant: _Variant
+    operands: list[Any]
+    # The caller's own arguments, in the order that the trace has them.
+    arguments: tuple[_nest.Structure, Any]
+    leaves: list[Any]
 
 
 class _Identity:
@@ -42,13 +63,15 @@ class _Identity:
 
 
 def _key_of(leaf: Any) -> object:
-    """A spec or `float` for an argument that is data; otherwise what selects the trace."""
-    if isinstance(leaf, Variable):
-        return Variable, leaf._id
-    if isinstance(leaf, float | TracedFloat):
-        return float
+    """A spec or a type of number for an argument that is data; otherwise what selects the trace."""
     if isinstance(leaf, Tensor):
+        if isinstance(leaf, Variable):
+            return Variable, leaf._id
+        if isinstance(leaf, TracedNumber):
+            return leaf._kind
         return leaf._spec.known() or leaf._spec.wait()
+    if isinstance(leaf, float):
+        return float
     try:
         hash(leaf)
     except TypeError:
@@ -57,15 +80,25 @@ def _key_of(leaf: Any) -> object:
 
 
 def _as_leaf(leaf: Any, session: Session) -> Any:
-    if isinstance(leaf, np.ndarray):
-        return _transfer.to_tensor(leaf, None, session)
-    return leaf.item() if isinstance(leaf, np.generic) else leaf
+    is_array = isinstance(leaf, np.ndarray | np.inexact)
+    return _transfer.to_tensor(leaf, None, session) if is_array else leaf
+
+
+def _takes_any_keyword(f: Callable[..., Any]) -> bool:
+    return any(p.kind is p.VAR_KEYWORD for p in _parameters(f))
+
+
+def _parameters(f: Callable[..., Any]) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(f).parameters.values())
+    except ValueError:
+        return []
 
 
 class Function(Generic[P, R]):
     """What `tw.function` returns.
 
-    `trace_count` says how often it has been traced, and `retrace_reason` which argument caused the
+    `trace_count` says how often it has been traced, and `retrace_reason` which value caused the
     latest trace after the first.
     """
 
@@ -75,7 +108,9 @@ class Function(Generic[P, R]):
         self.retrace_reason: str | None = None
         self._latest: dict[str, str] | None = None
         self._f = f
-        self._traces: OrderedDict[object, Trace] = OrderedDict()
+        self._sees_keyword_order = _takes_any_keyword(f)
+        self._retraces_in_a_row = 0
+        self._traces: OrderedDict[object, list[_Variant]] = OrderedDict()
         self._methods: dict[int, _Method] = {}
         if isinstance(input_signature, TensorSpec):
             input_signature = [input_signature]
@@ -95,55 +130,87 @@ class Function(Generic[P, R]):
         return _Bound(method, instance)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        trace, operands = self._select(args, kwargs)
-        return trace.call(operands)  # type: ignore[no-any-return]
+        variant, operands, arguments, leaves = self._select(args, kwargs)
+        _edits.require_distinct(variant.written, leaves)
+        result, edits = variant.trace.call(operands)
+        if edits:
+            _edits.apply(edits, _nest.containers(*arguments), leaves)
+        return result  # type: ignore[no-any-return]
 
     def graph(self, *args: P.args, **kwargs: P.kwargs) -> GraphPicture:
         """The graph that these arguments select, traced if need be but not run."""
-        trace, _ = self._select(args, kwargs)
-        return GraphPicture(trace)
+        return GraphPicture(self._select(args, kwargs).variant.trace)
 
     def source(self, *args: P.args, **kwargs: P.kwargs) -> str:
         """The generated code of the kernels that a call with these arguments would run."""
-        trace, operands = self._select(args, kwargs)
+        (trace, *_), operands, *_ = self._select(args, kwargs)
         tagged = [_dispatch.tagged(*_dispatch.split(x)) for x in operands]
         return str(trace.session.channel.ask("source", trace.id, tagged, _devices.scope.get()))
 
     def _repr_svg_(self) -> str | None:
         """The trace that was used last."""
-        trace = next(reversed(self._traces.values()), None)
-        if trace is None or trace.session.channel.closed:
+        variants = next(reversed(self._traces.values()), None)
+        if not variants or variants[0].trace.session.channel.closed:
             return None
-        return GraphPicture(trace).svg
+        return GraphPicture(variants[0].trace).svg
 
     def _select(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], f: Callable[..., R] | None = None
-    ) -> tuple[Trace, list[Any]]:
+    ) -> _Call:
         f = self._f if f is None else f
-        leaves, structure = _nest.flatten((args, dict(sorted(kwargs.items()))))
-        session = _dispatch.session_of(leaves)
+        if self._signature and kwargs:
+            bound = inspect.signature(f).bind(*args, **kwargs)
+            args, kwargs = bound.args, bound.kwargs
+        if not self._sees_keyword_order:
+            kwargs = dict(sorted(kwargs.items()))
         if self._signature:
-            specs, argument_structure = self._signature
-            leaves = self._conform(f, args, kwargs, session)
-            structure = (tuple, None, (argument_structure, _nest.flatten({})[1]))
-            keys = [
-                _key_of(leaf)
-                if isinstance(leaf, Variable)
-                else session.spec(spec.dtype, spec.shape)
-                for leaf, spec in zip(leaves, specs, strict=True)
-            ]
+            specs, positional = self._signature
+            subject = "the arguments do not match input_signature, which"
+            others, by_keyword = _nest.flatten(kwargs)
+            given = [*_nest.flatten_like(positional, args, subject), *others]
+            structure: _nest.Structure = (tuple, None, (positional, by_keyword))
         else:
-            leaves = [_as_leaf(leaf, session) for leaf in leaves]
-            keys = [_key_of(leaf) for leaf in leaves]
-        data = [at for at, key in enumerate(keys) if key is float or isinstance(key, Spec)]
+            specs, (given, structure) = [], _nest.flatten((args, kwargs))
+        session = _dispatch.session_of(given)
+        leaves = [_as_argument(x, spec, session) for x, spec in zip(given, specs, strict=False)]
+        keys = [
+            _key_of(leaf) if isinstance(leaf, Variable) else session.spec(spec.dtype, spec.shape)
+            for leaf, spec in zip(leaves, specs, strict=True)
+        ]
+        leaves += [_as_leaf(leaf, session) for leaf in given[len(specs) :]]
+        keys += map(_key_of, leaves[len(specs) :])
+        data = [at for at, key in enumerate(keys) if isinstance(key, Spec | type)]
+        objects = [
+            at for at, x in enumerate(leaves) if type(x) not in PLAIN and not isinstance(x, Tensor)
+        ]
+        roots = [f, *(leaves[at] for at in objects)]
+
         key = (session, _devices.scope.get(), structure, *keys)
-        trace = self._traces.get(key)
-        if trace is None:
-            trace = self._traces[key] = self._trace(f, session, structure, leaves, keys, data)
+        variants = self._traces.pop(key, [])
+        self._traces[key] = variants
+        variant = next((each for each in variants if each.guard.changed(roots) is None), None)
+        if variant is None:
+            names = argument_names(f, structure)
+            self._note_trace(
+                names, leaves, keys, variants[0].guard.changed(roots) if variants else None
+            )
+            root_names = ["self", *(names[at] for at in objects)]
+            reach = Reach(getattr(f, "__module__", None))
+            Guard(roots, root_names, reach)
+            own = Guard(roots, root_names, reach, enter_code=False)
+            trace, written = self._trace(f, session, structure, leaves, keys, data, names)
+            variant = _Variant(trace, Guard(roots, root_names, reach), written)
+            # If it has changed an object that it was given, only running it again can repeat that.
+            if changed := own.changed(roots):
+                self._note_change(f"the function changes {changed}")
+            else:
+                variants[:] = [variant, *variants[: MOST_VARIANTS - 1]]
             if len(self._traces) > MOST_TRACES:
                 self._traces.popitem(last=False)
-        self._traces.move_to_end(key)
-        return trace, [leaves[at] for at in data]
+        else:
+            self._retraces_in_a_row = 0
+        arguments = (structure, (args, kwargs))
+        return _Call(variant, [leaves[at] for at in data], arguments, given)
 
     def _trace(
         self,
@@ -153,25 +220,46 @@ class Function(Generic[P, R]):
         leaves: list[Any],
         keys: list[Any],
         data: list[int],
-    ) -> Trace:
-        def body(parameters: list[Tensor]) -> R:
+        names: list[str],
+    ) -> tuple[Trace, list[int]]:
+        written: list[int] = []
+
+        def body(parameters: list[Tensor]) -> tuple[R, Any]:
             traced = list(leaves)
             for at, parameter in zip(data, parameters, strict=True):
-                if keys[at] is float:
-                    parameter.__class__ = TracedFloat
+                if isinstance(keys[at], type):
+                    parameter.__class__ = TracedNumber
                 traced[at] = parameter
             args, kwargs = _nest.unflatten(structure, traced)
-            return f(*args, **kwargs)
+            watch = _edits.Watch(_nest.containers(structure, (args, kwargs)), traced)
+            result, edits = f(*args, **kwargs), watch.edits()
+            written.extend(edits[0] if edits else ())
+            return result, edits
 
-        names = argument_names(f, structure)
-        self._note_trace(names, leaves, keys)
-        specs = [session.spec(float64, ()) if keys[at] is float else keys[at] for at in data]
-        return Trace(session, specs, body, [names[at] for at in data])
+        specs = [
+            session.spec(as_dtype(keys[at]), ()) if isinstance(keys[at], type) else keys[at]
+            for at in data
+        ]
+        return Trace(session, specs, body, [names[at] for at in data]), written
 
-    def _note_trace(self, names: list[str], leaves: list[Any], keys: list[Any]) -> None:
+    def _note_change(self, reason: str) -> None:
+        self.retrace_reason = reason
+        self._retraces_in_a_row += 1
+        if self._retraces_in_a_row == WARN_AT_RETRACES:
+            message = (
+                f"a tw.function is traced again on every call, which is slow, because {reason}; "
+                "pass that value as a tensor or a float, or keep it in a Variable"
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+
+    def _note_trace(
+        self, names: list[str], leaves: list[Any], keys: list[Any], changed: str | None
+    ) -> None:
         before, now = self._latest, dict(zip(names, map(_describe, leaves, keys), strict=True))
         self.trace_count, self._latest = self.trace_count + 1, now
-        if before is not None:
+        if changed is not None:
+            self._note_change(f"{changed} has changed")
+        elif before is not None:
             changes = [
                 f"{name} was {before.get(name, 'absent')} and is now {now.get(name, 'absent')}"
                 for name in {**before, **now}
@@ -181,25 +269,13 @@ class Function(Generic[P, R]):
                 "; ".join(changes) or "the session, a device or a container's type changed"
             )
 
-    def _conform(
-        self, f: Callable[..., R], args: tuple[Any, ...], kwargs: dict[str, Any], session: Session
-    ) -> list[Any]:
-        """One operand for each spec of the signature. Plain values take the spec's dtype."""
-        specs, structure = self._signature or ([], None)
-        if kwargs:
-            args = inspect.signature(f).bind(*args, **kwargs).args
-        parts = _nest.flatten_like(
-            structure, args, "the arguments do not match input_signature, which"
-        )
-        return [_as_argument(part, spec, session) for part, spec in zip(parts, specs, strict=True)]
-
 
 class _Method(Function[..., Any]):
     """Holds its instance only during a call, so that it does not keep it alive."""
 
     def _select(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], f: Callable[..., Any] | None = None
-    ) -> tuple[Trace, list[Any]]:
+    ) -> _Call:
         return super()._select(args[1:], kwargs, types.MethodType(self._f, args[0]))
 
 
@@ -222,16 +298,12 @@ def _describe(leaf: Any, key: object) -> str:
         return f"a {key.dtype} tensor of shape {key.shape}"
     if isinstance(leaf, Variable):
         return f"variable #{leaf._id}"
-    return "a float" if key is float else reprlib.repr(leaf)
+    return f"a {key.__name__}" if isinstance(key, type) else reprlib.repr(leaf)
 
 
 def argument_names(f: Callable[..., Any], structure: _nest.Structure) -> list[str]:
     """A name such as `params['w'][0]` for each leaf of `(args, kwargs)`."""
-    try:
-        parameters = list(inspect.signature(f).parameters.values())
-    except ValueError:
-        parameters = []
-    named = {at: p.name for at, p in enumerate(parameters) if p.kind <= p.POSITIONAL_OR_KEYWORD}
+    named = {at: p.name for at, p in enumerate(_parameters(f)) if p.kind <= p.POSITIONAL_OR_KEYWORD}
     return [
         (head if by_keyword else named.get(head, f"argument {head}"))
         + "".join(f"[{key!r}]" for key in rest)
@@ -246,9 +318,9 @@ def _as_argument(value: Any, spec: TensorSpec, session: Session) -> Any:
         if value.dtype is not spec.dtype:
             raise _errors.DTypeError(f"call: the variable must be {spec.dtype}, got {value.dtype}")
         _dispatch.run("ensure_shape", (value,), (("shape", spec.shape),))
-    if isinstance(value, Tensor | int | float):
+    if isinstance(value, Tensor | int | float) and not isinstance(value, np.generic):
         return value
-    array, wanted = np.asarray(value), spec.dtype.dtype
+    array, wanted = np.asarray(value), spec.dtype.host
     if array.size and array.dtype.kind in "iu" and wanted.kind in "iu":
         # As Python ints, the extremes raise if they do not fit.
         _transfer.to_tensor([int(array.min()), int(array.max())], spec.dtype, session)
@@ -267,8 +339,9 @@ def function(f: Any = None, input_signature: Sequence[Any] | None = None) -> Any
     """Traces `f` into a graph on the server, so that each call is one command.
 
     Tensors, NumPy arrays and Python floats are data. Each new combination of their dtypes and
-    shapes, and of the other arguments' values, is traced once. Tensors that `f` closes over are
-    frozen at tracing, while variables are read and assigned on each call.
+    shapes, and of the other arguments' values, is traced once. It is also traced again when an
+    attribute, a closure or a global that it reads has changed. Variables are read and assigned on
+    each call.
 
     Args:
         f: The function. Without it, this gives a decorator.

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _dispatch, _nest, _transfer
+from ._creation import copies
 from ._dtypes import as_dtype
 from ._errors import FailedPreconditionError
 from ._ops import real, sum as total
@@ -62,17 +63,19 @@ def check_gradients(
 
     def noise(like: Tensor | NDArray[Any]) -> NDArray[Any]:
         re, im = random.standard_normal((2, *like.shape))
-        return np.asarray(re + 1j * im if as_dtype(like.dtype).dtype.kind == "c" else re)
+        return np.asarray(re + 1j * im if as_dtype(like.dtype).host.kind == "c" else re)
 
     def flat(tensors: list[Tensor]) -> list[Tensor]:
-        given = dict(zip(moved, tensors, strict=True))
+        given = dict(zip(moved, copies(tensors), strict=True))
         result = f(
-            *_nest.unflatten(structure, (given.get(at, leaf) for at, leaf in enumerate(leaves)))
+            *_nest.unflatten(
+                structure, (given.get(at, leaf) for at, leaf in enumerate(copies(leaves)))
+            )
         )
         return [
             y
             for y in _nest.flatten(result)[0]
-            if isinstance(y, Tensor) and y.dtype.dtype.kind in "fc"
+            if isinstance(y, Tensor) and y.dtype.host.kind in "fc"
         ]
 
     function: Flat = flat

@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 import io
 import os
+import selectors
 import socket
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote, urlsplit
@@ -51,6 +52,13 @@ class Connection:
         twin = copy.copy(self)
         twin.timeout, twin._open = timeout, None
         return twin
+
+    def was_hung_up(self) -> bool:
+        """Between exchanges, there is nothing to read but the end."""
+        with selectors.DefaultSelector() as selector:
+            if self._open:
+                selector.register(self._open[0], selectors.EVENT_READ)
+            return not self._open or bool(selector.select(0))
 
     def exchange(
         self,

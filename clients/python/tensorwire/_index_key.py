@@ -97,7 +97,7 @@ def _classify(item: Any) -> Any:
         item = _transfer.to_tensor(item, None, _dispatch.session_of(item))
     array: Any
     if isinstance(item, _tensor.Tensor):
-        array, kind = item, item.dtype.dtype.kind
+        array, kind = item, item.dtype.host.kind
     elif hasattr(item, "__index__") and not isinstance(item, bool | np.bool_ | np.ndarray):
         return index(item)
     else:

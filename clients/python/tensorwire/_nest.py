@@ -41,6 +41,18 @@ def map_batch(
     return None if nest is None else function(nest)
 
 
+def containers(structure: Structure, nest: Any) -> list[Any]:
+    """The parts of `nest` where `structure` has lists and dicts, outermost first."""
+    if structure is None:
+        return []
+    kind, extra, children = structure
+    keys = range(len(children)) if extra is None else extra[0]
+    inner = [
+        x for key, child in zip(keys, children, strict=True) for x in containers(child, nest[key])
+    ]
+    return inner if issubclass(kind, tuple) else [nest, *inner]
+
+
 def paths(structure: Structure) -> list[tuple[Any, ...]]:
     """For each leaf, the indices and keys that lead to it."""
     if structure is None:

@@ -13,6 +13,7 @@ import numpy as np
 from . import _errors, _nest, _transfer
 from ._dtypes import BY_NAME, as_dtype
 from ._function import Function, argument_names
+from ._sealed import Sealed
 from ._session import Session, default_session
 from ._spec import TensorSpec
 from ._tracing import Trace
@@ -68,7 +69,7 @@ def _nesting(part: Any, numbers: Iterator[int]) -> Any:
     raise _errors.DTypeError(f"publish: a result cannot be a {type(part).__name__}")
 
 
-class PublishedFunction:
+class PublishedFunction(Sealed):
     """What `tw.published` gives. Calling it takes arrays, and gives NumPy arrays.
 
     `inputs` has each input's spec by name, and `outputs` the specs of the results, nested.
@@ -105,13 +106,13 @@ class PublishedFunction:
                 f"{self.name} takes {list(self.inputs)}, not {name!r}"
             )
         array, dtype = np.asarray(value), self.inputs[name].dtype
-        if array.size and array.dtype.kind in "iu" and dtype.dtype.kind in "iu":
-            limits = np.iinfo(dtype.dtype)
+        if array.size and array.dtype.kind in "iu" and dtype.host.kind in "iu":
+            limits = np.iinfo(dtype.host)
             if not limits.min <= int(array.min()) <= int(array.max()) <= limits.max:
                 raise _errors.ScalarOverflowError(
                     f"{name}: a number is outside the range of {dtype}"
                 )
-        elif array.size and not np.can_cast(array.dtype, dtype.dtype, "same_kind"):
+        elif array.size and not np.can_cast(array.dtype, dtype.host, "same_kind"):
             raise _errors.DTypeError(f"{name}: must be {dtype}, got {array.dtype}")
         return _transfer.to_fields(array, dtype)
 

@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import os
 import threading
+import warnings
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from . import _errors
 from ._channel import Channel
 from ._dtypes import BY_NAME, DType, DTypeLike, as_dtype, float32
 from ._lease import keep_alive
+from ._sealed import Sealed
 from ._signatures import SignatureCache
 from ._spec import PartialShape, Spec
 from ._transport import Transport
@@ -44,7 +46,7 @@ class Stats:
         return int(vars(self)[name])
 
 
-class Session:
+class Session(Sealed):
     """A connection to a server, and the tensors made through it. `connect` makes one."""
 
     def __init__(
@@ -66,6 +68,7 @@ class Session:
         self._specs: weakref.WeakValueDictionary[object, Spec] = weakref.WeakValueDictionary()
         self.random_state: Variable | None = None
         self._stats_requests = 0
+        self._is_implicit = False
         self._thread = threading.current_thread()
         self._renewing = keep_alive(transport, self.channel.path, opened["lease"])
 
@@ -76,7 +79,12 @@ class Session:
 
     def sync(self) -> None:
         """Waits for all queued work, and raises an error that no read has raised."""
-        self.channel.ask("sync")
+        try:
+            self.channel.ask("sync")
+        except _errors.Error as error:
+            if self.channel.unraised and not isinstance(error, ConnectionError | TimeoutError):
+                self.channel.raise_unraised(error)
+            raise
         self.channel.raise_unraised()
 
     def stats(self) -> Stats:
@@ -201,12 +209,24 @@ def connect(
 def default_session() -> Session:
     """The newest open session: this thread's, or else the main thread's, or else any.
 
-    If there is none, it connects.
+    If there is none, it connects, and connects again if that session is lost.
     """
-    if session := _newest():
+    session = _newest()
+    if session and not (session._is_implicit and session.channel.is_lost()):
         return session
     with _connecting:
-        return _newest() or (_inherited or connect)()
+        if session in _open and not session.traces:
+            message = (
+                f"{session.channel.lost}; a new session takes its place, with new random state"
+            )
+            _open.remove(session)
+            session._renewing.set()
+            session.channel.transport.close()
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        if not (session := _newest()):
+            session = (_inherited or connect)()
+            session._is_implicit = True
+        return session
 
 
 def _newest() -> Session | None:

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from . import _dispatch, _errors, _nest, _transfer
-from ._creation import asarray
+from ._creation import asarray, copies
 from ._remote import Remote
+from ._sealed import Sealed
 from ._session import Session, default_session
 from ._tensor import Tensor
 from ._variable import Variable
 
 
-class GradientTape:
+class GradientTape(Sealed):
     """Records the ops that depend on watched tensors and on float variables.
 
     >>> x = tw.asarray(3.0)
@@ -34,6 +36,8 @@ class GradientTape:
         self._tape = Remote(session or default_session())
         self._channel = self._tape.session.channel
         self._recording = False
+        # The id that each watched tensor had then, by its address.
+        self._watched: dict[int, tuple[weakref.ref[Tensor], int]] = {}
         self._reasons: dict[int, str | bool] = {}
         self._channel.post("tape", self._tape.id, {"persistent": bool(persistent)})
 
@@ -42,16 +46,20 @@ class GradientTape:
             raise _errors.FailedPreconditionError("this tape is already recording")
         self._lane = self._channel.local.lane
         self._lane.append(("enter", self._tape.id))
+        self._lane.recorders += 1
         self._recording = True
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._recording = False
+        self._lane.recorders -= 1
         self._lane.append(("exit", self._tape.id))
 
     def watch(self, x: Any) -> None:
         """Watches a tensor, or nested lists, tuples and dicts of them."""
-        self._channel.post("watch", self._tape.id, *self._ids("watch", _nest.flatten(x)[0]))
+        leaves = _nest.flatten(x)[0]
+        self._channel.post("watch", self._tape.id, *self._ids("watch", leaves))
+        self._watched.update({id(leaf): (weakref.ref(leaf), leaf._id) for leaf in leaves})
 
     def gradient(
         self,
@@ -68,14 +76,21 @@ class GradientTape:
             output_gradients: Weights nested like `target`; None stands for ones.
             unconnected: What a source gets if the target does not depend on it.
         """
+        return self._gradient(target, sources, output_gradients, unconnected)
+
+    def _gradient(
+        self, target: Any, sources: Any, output_gradients: Any, unconnected: str, **more: object
+    ) -> Any:
         targets, target_structure = _nest.flatten(target)
         targets = [self._read(t) if isinstance(t, Variable) else t for t in targets]
         target_ids = self._ids("gradient", targets)
         leaves, structure = _nest.flatten(sources)
+        self._require_unchanged(leaves)
         seeds = self._seeds(output_gradients, targets, target_structure)
         options = {
             "unconnected": "zero" if unconnected == "zeros" else str(unconnected),
             "output_gradients": [None if seed is None else seed._id for seed in seeds],
+            **more,
         }
         first = self._channel.reserve_ids(len(leaves))
         command = (
@@ -102,6 +117,15 @@ class GradientTape:
         """Why the latest `gradient` gave None for `source`, or None if it did not."""
         reason = self._reasons.get(source._id)
         return reason if isinstance(reason, str) else None
+
+    def _require_unchanged(self, sources: Sequence[Tensor]) -> None:
+        for source in sources:
+            watched = self._watched.get(id(source))
+            if watched and watched[0]() is source and watched[1] != source._id:
+                raise _errors.FailedPreconditionError(
+                    "gradient: a source was changed in place after the tape watched it, so it is "
+                    "unclear which value is meant; write `x = x * 3` for `x *= 3`, or change a copy"
+                )
 
     def _read(self, variable: Variable) -> Tensor:
         """A variable that is itself a target must be read where this tape sees it."""
@@ -159,11 +183,14 @@ def value_and_grad(
                 raise _errors.InvalidArgumentError(
                     f"grad: argnums is {position}, of {len(given)} positional arguments"
                 )
-            # Copies, so that a tensor that is passed twice, or that `f` closes over, counts once.
-            given[position] = _nest.map_leaves(_as_source, given[position])
-        sources = [given[position] for position in positions]
+        originals = _nest.flatten([given[position] for position in positions])[0]
+        # Copies, so that a tensor that is passed twice, or that `f` closes over, counts once.
+        made = {at % len(given): _nest.map_leaves(_as_source, given[at]) for at in positions}
+        sources = [made[position % len(given)] for position in positions]
         with GradientTape(session=_dispatch.session_of(_nest.flatten(sources)[0])) as tape:
             tape.watch(sources)
+            for position, source in made.items():
+                given[position] = copies(source)
             result = f(*given, **kwargs)
             if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
                 raise _errors.InvalidArgumentError(
@@ -174,7 +201,8 @@ def value_and_grad(
             raise _errors.InvalidArgumentError(
                 f"grad: the function must return a scalar, got shape {value.shape}"
             )
-        gradients = tape.gradient(value, sources, unconnected="zero")
+        variables = [x._id if isinstance(x, Variable) else None for x in originals]
+        gradients = tape._gradient(value, sources, None, "zero", copies_of=variables)
         return result, gradients[0] if isinstance(argnums, int) else tuple(gradients)
 
     return differentiated
@@ -196,6 +224,6 @@ def grad(
 
 def _as_source(value: Any) -> Tensor:
     tensor = asarray(value, copy=True)
-    if tensor.dtype.dtype.kind not in "fc":
+    if tensor.dtype.host.kind not in "fc":
         raise _errors.DTypeError(f"grad: needs floating-point arguments, got {tensor.dtype}")
     return tensor

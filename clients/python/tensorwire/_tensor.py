@@ -6,14 +6,14 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from operator import index
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _dispatch, _display, _errors, _indexing, _transfer
-from ._dtypes import DType, float64
+from ._dtypes import DType, bool as bool_dtype, float64, int64
 from ._handle import Handle
 from ._spec import Spec
 
@@ -108,7 +108,16 @@ class Tensor(Handle):
             raise _errors.InvalidArgumentError(
                 "a tensor lives on the server, so NumPy needs a copy"
             )
+        self._require_constant("NumPy, or an option of an op,")
         return np.asarray(self.numpy(), dtype)
+
+    def _require_constant(self, user: str) -> None:
+        channel = self._spec.session.channel
+        if channel.local.lane.recorders and channel.ask("is_followed", self._id):
+            raise _errors.DTypeError(
+                f"{user} cannot take a tensor that is being differentiated, since its gradient "
+                "would be lost; use tw's ops on it, or read it with .numpy() or float()"
+            )
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version not in (None, *API_VERSIONS):
@@ -160,6 +169,9 @@ class Tensor(Handle):
         return int(self.item())
 
     def __float__(self) -> float:
+        # `math.exp(t)` comes here as `float(t)` does, and only the caller's code tells them apart.
+        if self._spec.session.channel.local.lane.recorders and _calls_math(sys._getframe(1)):
+            self._require_constant("the math module")
         return float(self.item())
 
     def __complex__(self) -> complex:
@@ -200,7 +212,7 @@ class Tensor(Handle):
         return _indexing.get_item(self, key)
 
     def __setitem__(self, key: Any, value: TensorLike) -> None:
-        self._replace(_indexing.with_item(self, key, value))
+        self._replace(_indexing.with_item(self, key, _as_plain(value)))
 
     def _replace(self, value: TensorLike) -> None:
         """Takes a new value of the same dtype and shape. Slices and tapes keep the old one."""
@@ -214,7 +226,7 @@ class Tensor(Handle):
         spec = self._spec.wait()
         attrs = (("dtype", spec.dtype), ("shape", spec.shape))
         device = None if spec.session.traces else spec.device
-        return _dispatch.run_many("conform", (value,), attrs, 1, spec.session, device)[0]
+        return _dispatch.run_many("conform", (_as_plain(value),), attrs, 1, spec.session, device)[0]
 
     def __neg__(self) -> Tensor:
         return _dispatch.run("negative", (self,))
@@ -276,43 +288,70 @@ class Tensor(Handle):
 Operator: TypeAlias = Callable[[Tensor, TensorLike], Tensor]
 
 
-class TracedFloat(Tensor):
-    """A Python float argument, while its function is traced.
+def _as_plain(value: TensorLike) -> TensorLike:
+    """An assigned scalar that does not fit raises, as in NumPy."""
+    return value.item() if isinstance(value, np.number) else value
 
-    It acts as the float would: it takes the dtype of the tensors that it meets, and arithmetic
-    with other plain numbers gives another of its kind.
+
+def _calls_math(caller: FrameType) -> bool:
+    names = caller.f_code.co_names
+    used = [caller.f_globals.get(name) for name in names]
+    return "float" not in names and any(
+        x is math or getattr(x, "__self__", None) is math for x in used if not isinstance(x, Handle)
+    )
+
+
+class TracedNumber(Tensor):
+    """A Python float argument while its function is traced, or a number that is made from one.
+
+    It acts as the number would: it takes the dtype of the tensors that it meets, and operators on
+    plain numbers alone work in float64 or int64 and give another of its kind.
     """
 
     __slots__ = ()
 
+    @property
+    def _kind(self) -> type:
+        return {bool_dtype: bool, int64: int}.get(self.dtype, float)
+
     @staticmethod
     def result_of(name: str, operands: Sequence[TensorLike]) -> Tensor:
-        if not all(isinstance(x, TracedFloat | int | float) for x in operands):
+        kinds = {x._kind if isinstance(x, TracedNumber) else type(x) for x in operands}
+        if not kinds <= {bool, int, float}:
             return _dispatch.run(name, operands)
-        precise = [x.as_tensor(float64) if isinstance(x, TracedFloat) else x for x in operands]
+        dtype = float64 if float in kinds or name == "divide" else int64
+        if kinds == {bool} and name in ("bitwise_and", "bitwise_or", "bitwise_xor"):
+            dtype = bool_dtype
+        precise = [x.as_tensor(dtype) if isinstance(x, TracedNumber) else x for x in operands]
         result = _dispatch.run(name, precise)
-        if result.dtype is float64:
-            result.__class__ = TracedFloat
+        result.__class__ = TracedNumber
         return result
 
-    def as_tensor(self, dtype: DType) -> Tensor:
+    def as_tensor(self, dtype: DType | None = None) -> Tensor:
+        if dtype is None:
+            dtype = self._spec.session.default_float if self._kind is float else self.dtype
         return _dispatch.run("full", (self,), (("shape", ()), ("dtype", dtype)))
 
     def __neg__(self) -> Tensor:
-        return TracedFloat.result_of("negative", (self,))
+        return TracedNumber.result_of("negative", (self,))
 
     def __pos__(self) -> Tensor:
         return self
 
     def __abs__(self) -> Tensor:
-        return TracedFloat.result_of("abs", (self,))
+        return TracedNumber.result_of("abs", (self,))
+
+    def __invert__(self) -> Tensor:
+        return TracedNumber.result_of("bitwise_invert", (self,))
 
     @staticmethod
     def _operators(name: str) -> tuple[Operator, Operator, Operator]:
         def plain(self: Tensor, other: TensorLike) -> Tensor:
-            return TracedFloat.result_of(name, (self, other))
+            if not _dispatch.is_tensor_like(other):
+                return NotImplemented  # type: ignore[no-any-return]
+            return TracedNumber.result_of(name, (self, other))
 
-        return plain, lambda self, other: TracedFloat.result_of(name, (other, self)), plain
+        return plain, lambda self, other: TracedNumber.result_of(name, (other, self)), plain
 
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("subtract")
@@ -321,3 +360,12 @@ class TracedFloat(Tensor):
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
     __mod__, __rmod__, __imod__ = _operators("remainder")
     __pow__, __rpow__, __ipow__ = _operators("pow")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lt__ = _operators("less")[0]
+    __le__ = _operators("less_equal")[0]
+    __gt__ = _operators("greater")[0]
+    __ge__ = _operators("greater_equal")[0]
+    __eq__ = _operators("equal")[0]
+    __ne__ = _operators("not_equal")[0]

@@ -12,7 +12,7 @@ from . import _dispatch, _nest, _transfer
 from ._remote import Remote
 from ._session import Session
 from ._spec import LeakedSpec, Spec
-from ._tensor import Tensor, TensorLike, TracedFloat
+from ._tensor import Tensor, TensorLike, TracedNumber
 from ._variable import Variable
 
 _TENSOR = object()
@@ -78,8 +78,8 @@ class Trace(Remote):
 def _as_result(leaf: Any, session: Session) -> Any:
     if isinstance(leaf, Variable):
         leaf = leaf.read_value()
-    elif isinstance(leaf, TracedFloat):
-        leaf = leaf.as_tensor(session.default_float)
+    elif isinstance(leaf, TracedNumber):
+        leaf = leaf.as_tensor()
     elif isinstance(leaf, np.ndarray):
         leaf = _transfer.to_tensor(leaf, None, session)
     if isinstance(leaf, Tensor):

@@ -40,9 +40,9 @@ def to_tensor(value: Any, dtype: DType | None, session: Session) -> Tensor:
             f"asarray: needs numbers or bools, got {kinds} of dtype {array.dtype}"
         )
     dtype = dtype or as_dtype(array.dtype)
-    if array.dtype.kind == "c" and dtype.dtype.kind not in "bc":
+    if array.dtype.kind == "c" and dtype.host.kind not in "bc":
         raise _errors.DTypeError(f"asarray: a complex number cannot become {dtype}")
-    if array.dtype.kind == "f" and dtype.dtype.kind in "iu":
+    if array.dtype.kind == "f" and dtype.host.kind in "iu":
         # NumPy leaves NaN and overflow undefined here, where `astype` saturates.
         return _converted(upload(array, as_dtype("float64"), session), dtype)
     return upload(array, dtype, session)
@@ -59,7 +59,9 @@ def _default_dtype(leaf_types: set[type], session: Session) -> DType:
 def _as_array(value: Any, dtype: DType | None) -> NDArray[Any]:
     try:
         with np.errstate(over="ignore"):
-            return np.asarray(value, np.float64 if dtype is bfloat16 else dtype and dtype.dtype)
+            return np.asarray(
+                value, np.float64 if dtype is bfloat16 else dtype.host if dtype else None
+            )
     except OverflowError:
         raise _errors.ScalarOverflowError(
             f"asarray: a number is outside the range of {dtype}"
@@ -136,7 +138,7 @@ def download(tensor: Tensor) -> NDArray[Any]:
     spec = tensor._spec.wait()
     spec.known()
     sizes = [size or 0 for size in spec.shape or ()]
-    if spec.session.traces or spec.dtype.dtype.itemsize * math.prod(sizes) <= MOST_INLINE_BYTES:
+    if spec.session.traces or spec.dtype.host.itemsize * math.prod(sizes) <= MOST_INLINE_BYTES:
         return _read_inline(tensor)
     array = np.empty(sizes, _wire_dtype(spec.dtype))
     try:
@@ -160,7 +162,7 @@ def from_fields(fields: dict[str, Any]) -> NDArray[Any]:
 
 
 def _wire_dtype(dtype: DType) -> np.dtype[Any]:
-    return np.dtype("<u2") if dtype is bfloat16 else dtype.dtype.newbyteorder("<")
+    return np.dtype("<u2") if dtype is bfloat16 else dtype.host.newbyteorder("<")
 
 
 def _from_wire(array: NDArray[Any], dtype: DType) -> NDArray[Any]:

@@ -88,6 +88,9 @@ class Transport:
         with contextlib.closing(aside):
             return aside.request(method, path, body)
 
+    def was_hung_up(self) -> bool:
+        return self._connection.was_hung_up()
+
     def close(self) -> None:
         self._connection.close()
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from . import _devices, _dispatch, _errors, _nest, _transfer, random
+from ._sealed import Sealed
 from ._session import Session, default_session
 from ._spec import PartialShape, TensorSpec
 from ._tensor import Tensor
@@ -55,7 +56,7 @@ class _Layout:
         return _nest.unflatten(self._structure, leaves)
 
 
-class Dataset:
+class Dataset(Sealed):
     """A sequence of elements, each a tensor or a nest of them. Every `for` is a new pass over it.
 
     `from_tensor_slices` and `load` make one. Its methods give new datasets, and leave it as it is.

@@ -17,6 +17,7 @@ import numpy as np
 
 from . import _devices, _dispatch, _errors, _nest
 from ._creation import asarray
+from ._sealed import Sealed
 from ._session import default_session, devices as _all_devices
 from ._tensor import Tensor, TensorLike
 
@@ -63,7 +64,7 @@ def _describe(paths: Sequence[Sequence[tuple[str, int]]], column: int | None) ->
     return " with ".join(filter(None, parts))
 
 
-class _Members:
+class _Members(Sealed):
     """Every member must make the same calls in the same order, gradients included.
 
     Calls meet only if they come from the same place in the program, or have the same `instance`.

@@ -105,8 +105,8 @@ def integers(
     """Integers from `low` up to, and not including, `high`; with one bound, from 0 up to it."""
     if high is None:
         low, high = 0, low
-    if isinstance(low, int) and isinstance(high, int) and as_dtype(dtype).dtype.kind in "iu":
-        limits = np.iinfo(as_dtype(dtype).dtype)
+    if isinstance(low, int) and isinstance(high, int) and as_dtype(dtype).host.kind in "iu":
+        limits = np.iinfo(as_dtype(dtype).host)
         if not limits.min <= low < high <= limits.max + 1:
             raise _errors.InvalidArgumentError(
                 f"integers: needs low < high within {limits.dtype}, got {low} and {high}"

@@ -29,6 +29,7 @@ __all__ = [
     "count",
     "count_unique",
     "crop",
+    "custom_gradient_argument",
     "diff",
     "einsum",
     "einsum_partial",
@@ -360,6 +361,11 @@ def crop(x: TensorLike, before: int | Sequence[int], after: int | Sequence[int])
         after: The width at the end, likewise.
     """
     return _run("crop", (x,), (("before", before), ("after", after)))
+
+
+def custom_gradient_argument(x: TensorLike) -> Tensor:
+    """The same values, marked as a source of `custom_gradient`."""
+    return _run("custom_gradient_argument", (x,), ())
 
 
 def diff(x: TensorLike, *, axis: int = -1, n: int = 1) -> Tensor:

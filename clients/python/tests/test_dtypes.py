@@ -135,3 +135,27 @@ def test_dtype_facts():
 def test_complex_tanh_at_infinity_keeps_the_sign_of_the_imaginary_part():
     got = tw.tanh(np.array([complex(np.inf, 2), complex(-np.inf, -2)])).numpy()
     assert (got.tolist(), np.signbit(got.imag).tolist()) == ([1, -1], [False, True])
+
+
+@pytest.mark.parametrize("traced", [lambda f: f, tw.function])
+@pytest.mark.parametrize(
+    ("array", "scalar"),
+    [
+        (np.uint8([200]), np.int64(100)),
+        (np.int8([100]), np.uint8(200)),
+        (np.float16([60000]), np.float32(60000)),
+        (np.float32([1]), np.float64(1e-10)),
+        (np.float32([1]), np.complex128(1e-10)),
+    ],
+)
+def test_a_numpy_scalar_keeps_its_dtype(array, scalar, traced):
+    x, expected = tw.asarray(array), array + scalar
+    for f in (lambda x, s: x + s, lambda x, s: s + x, tw.add):
+        np.testing.assert_array_equal(traced(f)(x, scalar).numpy(), expected, strict=True)
+    assert tw.result_type(x, scalar) == expected.dtype
+
+
+def test_bfloat16_equals_no_numpy_dtype():
+    assert np.dtype("float32") != tw.bfloat16 != np.dtype("float32")
+    assert tw.bfloat16 not in [np.dtype("float32"), np.float32, "float32"]
+    assert np.dtype("float32") == tw.float32 == "float32"

@@ -35,13 +35,14 @@ def test_a_float_argument_acts_as_it_does_eagerly(dtype):
     np.testing.assert_array_equal(tw.function(f)(x, 0.1).numpy(), f(x, 0.1), strict=True)
 
 
-def test_captures_are_frozen_and_variables_are_read():
+def test_a_changed_capture_traces_again_and_a_variable_does_not():
     captured, v = tw.asarray(1.0), tw.Variable(10.0)
     f = tw.function(lambda: captured + v)
     assert float(f()) == 11
-    captured += 1
     v.assign(20.0)
-    assert float(f()) == 21
+    assert (float(f()), f.trace_count) == (21, 1)
+    captured += 1
+    assert (float(f()), f.retrace_reason) == (22, "captured has changed")
 
 
 def test_variables_change_in_program_order_through_nested_calls():

@@ -54,6 +54,65 @@ def test_a_wrong_gradient_or_state_changes_nothing():
     optimizer = tw.optim.Adam([a, b])
     with pytest.raises(ValueError, match="adam_step: gradient: shapes must agree"):
         optimizer.step([np.ones(1), np.ones(3)])
-    with pytest.raises(ValueError, match="lacks 'first_moment/0'"):
+    with pytest.raises(ValueError, match=r'lacks .*"first_moment/0"'):
         optimizer.load_state_dict({})
     assert (a.tolist(), int(optimizer.state_dict()["step"])) == ([1], 0)
+
+
+def tied_loss(params):
+    return params["embed"] + 2 * params["head"]
+
+
+def by_tape(params):
+    with tw.GradientTape() as tape:
+        loss = tied_loss(params)
+    return tape.gradient(loss, params)
+
+
+@pytest.mark.parametrize("traced", [lambda f: f, tw.function])
+@pytest.mark.parametrize("gradients", [tw.grad(tied_loss), by_tape])
+def test_a_tied_variable_takes_one_step_on_its_whole_gradient(gradients, traced):
+    w = tw.Variable(1.0)
+    params = {"embed": w, "head": w}
+    optimizer = tw.optim.SGD(params, 0.1, momentum=0.5)
+    step = traced(lambda: optimizer.step(tw.optim.clip_by_value(gradients(params), 10)))
+    step()
+    assert float(w) == pytest.approx(0.7)
+    step()
+    assert float(w) == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize("name", ["weight_decay", "learning_rate", "momentum", "betas"])
+def test_a_setting_that_would_be_ignored_is_refused(name):
+    optimizer = tw.optim.AdamW([tw.Variable(1.0)])
+    with pytest.raises(AttributeError, match=f"{name} would have no effect"):
+        setattr(optimizer, name, 0.0)
+
+
+@pytest.mark.parametrize("settings", [{"nesterov": True}, {"momentum": -1}, {"lr": np.nan}])
+def test_settings_that_make_no_sense_are_refused(settings):
+    with pytest.raises(ValueError, match=next(iter(settings))):
+        tw.optim.SGD([tw.Variable(1.0)], **{"lr": 0.1, **settings})
+
+
+def test_state_follows_names_and_not_order():
+    a, b = tw.Variable(0.0), tw.Variable(0.0)
+    first = tw.optim.SGD({"a": a, "b": b}, 1.0, momentum=0.5)
+    first.step({"a": 1.0, "b": 100.0})
+    second = tw.optim.SGD({"b": b, "a": a}, 1.0, momentum=0.5)
+    second.load_state_dict(first.state_dict())
+    second.step({"a": 0.0, "b": 0.0})
+    assert (float(a), float(b)) == (-1.5, -150)
+    with pytest.raises(ValueError, match=r'lacks "skipped/c".*unknown "skipped/b"'):
+        tw.optim.SGD({"a": a, "c": b}, 1.0, momentum=0.5).load_state_dict(first.state_dict())
+
+
+def test_adam_counts_the_steps_of_each_variable():
+    busy, idle = tw.Variable(0.0), tw.Variable(0.0)
+    optimizer = tw.optim.Adam([busy, idle], 0.1)
+    for _ in range(50):
+        optimizer.step([1.0, None])
+    resumed = tw.optim.Adam([busy, idle])
+    resumed.load_state_dict(optimizer.state_dict())
+    resumed.step([1.0, 1.0])
+    assert (float(busy), float(idle)) == pytest.approx((-5.1, -0.1), rel=1e-5)

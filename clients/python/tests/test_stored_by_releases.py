@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from conftest import running_server
+from stored import optimizers
 from stored.samples import FIXTURES
 
 import tensorwire as tw
@@ -102,3 +103,17 @@ def test_a_run_resumes():
     assert tw.random.get_state().tolist() == [5, 0]
     manager.save(40)
     assert manager.steps == [20, 40]
+
+
+@pytest.mark.parametrize("name", optimizers.KINDS)
+@pytest.mark.parametrize("through", ["manager", "file"])
+def test_an_optimiser_resumes(name, through):
+    params, optimizer = optimizers.fresh(name)
+    if through == "manager":
+        tw.io.CheckpointManager(f"optimizers/{name}", [params, optimizer]).restore()
+    else:
+        tw.io.CheckpointManager(f"optimizers/{name}", [params]).restore()
+        optimizer.load_state_dict(tw.io.load(f"optimizers/{name}.safetensors"))
+    with np.load(RELEASE / "optimizers" / f"{name}.npz") as expected:
+        for got, then in zip(optimizers.train(params, optimizer), expected.values(), strict=True):
+            assert_close(got, then)

@@ -42,7 +42,7 @@ function plain(value: unknown, op: string): unknown {
   throw invalid(`${op}: an attr must be a number, a boolean, a string, null or an array of them`);
 }
 
-function wireAttrs(op: string, attrs: object): Record<string, unknown> {
+export function wireAttrs(op: string, attrs: object): Record<string, unknown> {
   return Object.fromEntries(
     Object.entries(optionsOf(op, attrs))
       .filter(([, value]) => value !== undefined)
@@ -115,7 +115,7 @@ export function runMany(
     };
     // With no output to carry it, a failure would go unseen.
     const onError = (error: TensorwireError) => {
-      if (count === 0) channel.failedStep ??= error;
+      if (count === 0) channel.failedSteps.add(error);
     };
     const inRange = ([at, least, greatest]: Checked["ranges"][number]) =>
       (inputs[at] as number) >= least && (inputs[at] as number) <= greatest;

@@ -3,9 +3,11 @@
 import { scopedDevice } from "./device-scope.ts";
 import { exactKey, run, sessionOf } from "./dispatch.ts";
 import { invalid } from "./errors.ts";
-import { leavesOf, mapLeaves } from "./nest.ts";
+import { Handle } from "./handle.ts";
+import { branchesOf, leavesOf, mapLeaves } from "./nest.ts";
 import { optionsOf } from "./options.ts";
 import { scope } from "./scope.ts";
+import { Session } from "./session.ts";
 import { arrayTypes, isSize, type Spec, specKey } from "./spec.ts";
 import { Tensor } from "./tensor.ts";
 import { requireSync, Trace } from "./trace.ts";
@@ -19,12 +21,39 @@ const isData = (leaf: unknown): leaf is Tensor =>
 const identities = new WeakMap<object, number>();
 let identityCount = 0;
 
-/** What selects a trace: a primitive's value, or an object's identity. */
-function selector(leaf: unknown): unknown {
-  if (ArrayBuffer.isView(leaf)) throw invalid("function: pass a typed array through asarray first");
+/** What selects a trace: a primitive's value, or an object's identity and all that it shows. */
+function selector(leaf: unknown, seen = new Set<unknown>()): unknown {
   if (Object(leaf) !== leaf) return Object.is(leaf, -0) ? ["-0"] : leaf;
-  if (!identities.has(leaf as object)) identities.set(leaf as object, identityCount++);
-  return ["object", identities.get(leaf as object)];
+  const object = leaf as object;
+  if (!identities.has(object)) identities.set(object, identityCount++);
+  const isOpaque = seen.has(object) || object instanceof Handle || object instanceof Session;
+  seen.add(object);
+  const entries = object instanceof Map || object instanceof Set ? [...object.entries()] : [];
+  const shown = isOpaque ? [] : [...entries, ...Object.entries(object)].flat();
+  return ["object", identities.get(object), shown.map((item) => selector(item, seen))];
+}
+
+function argumentSelector(leaf: unknown): unknown {
+  if (ArrayBuffer.isView(leaf)) throw invalid("function: pass a typed array through asarray first");
+  return isData(leaf) ? ["tensor"] : selector(leaf);
+}
+
+/** In the arguments' nest: the index of a branch, a key, and its new value unless it was deleted. */
+type Edit = [branch: number, key: string, value?: unknown];
+
+/** Gives `f`'s result, and what it did to the arrays and plain objects among its arguments. */
+function withEdits(f: (...args: never) => unknown, args: unknown): [unknown, Edit[]] {
+  const contents = (branch: object): Record<string, unknown> =>
+    Array.isArray(branch) ? { ...branch, length: branch.length } : { ...branch };
+  const branches = branchesOf(args);
+  const before = branches.map(contents);
+  const result = requireSync(f(...(args as never)), "function");
+  const edits = branches.map(contents).flatMap((now, at) =>
+    Object.keys({ ...before[at], ...now })
+      .filter((key) => !Object.is(now[key], before[at][key]))
+      .map((key): Edit => (key in now ? [at, key, now[key]] : [at, key])),
+  );
+  return [result, edits];
 }
 
 /** The server would refuse to start the trace, and so run the body's assignments at once. */
@@ -36,11 +65,7 @@ function wellFormed({ dtype, shape }: Spec): Spec {
 
 /** As from a trace, the results are new tensors even where `f` returns old ones. */
 const opByOp = (f: () => unknown): unknown =>
-  scope(() =>
-    mapLeaves(requireSync(f(), "function"), (leaf) =>
-      leaf instanceof Tensor ? run("identity", [leaf]) : leaf,
-    ),
-  );
+  scope(() => mapLeaves(f(), (leaf) => (leaf instanceof Tensor ? run("identity", [leaf]) : leaf)));
 
 export interface FunctionOptions {
   /** A spec for each tensor argument. One trace then serves all sizes that it leaves null. */
@@ -63,7 +88,7 @@ export function traced<Args extends unknown[], Result>(
     const leaves = leavesOf(args);
     const operands = leaves.filter(isData);
     const session = sessionOf(leaves);
-    const others = mapLeaves(args, (leaf) => (isData(leaf) ? ["tensor"] : selector(leaf)));
+    const others = mapLeaves(args, argumentSelector);
     const specs = signature ?? operands.map(({ state }) => state.spec);
     if (specs.length !== operands.length) {
       throw invalid(
@@ -72,24 +97,46 @@ export function traced<Args extends unknown[], Result>(
     }
     // A trace within a trace may capture tensors that end with the outer one, so none is kept.
     const nested = session.traces.length > 0;
+    const branches = branchesOf(args);
+    const finish = (outcome: unknown) => {
+      const [result, edits] = outcome as [Result, Edit[]];
+      for (const [at, key, ...value] of edits) {
+        if (value.length > 0) [branches[at][key]] = value;
+        else delete branches[at][key];
+      }
+      return result;
+    };
     if (nested || !specs.every((spec) => spec !== undefined))
-      return opByOp(() => f(...args)) as Result;
+      return finish(
+        opByOp(() =>
+          withEdits(
+            f,
+            mapLeaves(args, (leaf) => leaf),
+          ),
+        ),
+      );
 
     const key = exactKey([selector(session), scopedDevice(), specs.map(specKey), others]);
     let trace = traces.get(key);
-    if (!trace || trace.outcome.error) {
+    const isNew = !trace || trace.outcome.error;
+    if (!trace || isNew) {
       trace?.dispose();
       trace = new Trace(session, "function", specs, (parameters) =>
-        f(...(mapLeaves(args, (leaf) => (isData(leaf) ? parameters.shift() : leaf)) as Args)),
+        withEdits(
+          f,
+          mapLeaves(args, (leaf) => (isData(leaf) ? parameters.shift() : leaf)),
+        ),
       );
     }
     traces.delete(key);
-    traces.set(key, trace);
+    // If it has changed an object that it was given, only running it again can repeat that.
+    const isRepeatable = !isNew || exactKey(mapLeaves(args, argumentSelector)) === exactKey(others);
+    traces.set(isRepeatable ? key : `${identityCount++}`, trace);
     if (traces.size > mostTraces) {
       const [[oldestKey, oldest]] = traces;
       traces.delete(oldestKey);
       oldest.dispose();
     }
-    return trace.run("call", operands, { function: trace }) as Result;
+    return finish(trace.run("call", operands, { function: trace }));
   };
 }

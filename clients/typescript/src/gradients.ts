@@ -8,8 +8,8 @@ import { GradientTape } from "./tape.ts";
 import { type Like, type Nest, Tensor, tensorsOf } from "./tensor.ts";
 import { Trace } from "./trace.ts";
 
-const copies = (nest: object, action: string): Tensor[] =>
-  tensorsOf(nest, action).map((tensor) => run("identity", [tensor]));
+const copies = (nest: object, action: string, op = "identity"): Tensor[] =>
+  tensorsOf(nest, action).map((tensor) => run(op, [tensor]));
 
 /**
  * Makes a function that gives `f`'s result, and the gradient of its sum at the first argument, which
@@ -25,15 +25,18 @@ export function valueAndGrad<
   return (given, ...rest) =>
     scope(() => {
       // Copies, so that a tensor that is passed twice, or that `f` closes over, counts once.
-      const sources = nestLike(given, copies(given, "grad")) as S;
+      const [originals, leaves] = [leavesOf(given), copies(given, "grad")];
+      const sources = nestLike(given, leaves) as S;
       const tape = new GradientTape({ session: sessionOf(leavesOf(sources)) });
       tape.watch(sources);
       const [result, target] = tape.record(() => {
-        const result = f(sources, ...rest);
+        // A nest of its own, which it may change.
+        const result = f(nestLike(sources, leaves) as S, ...rest);
         const value = Array.isArray(result) ? result[0] : result;
         if (value instanceof Tensor) return [result, run("identity", [value])] as const;
         throw invalid("grad: the function must return a tensor, and cannot be async");
       });
+      tape.originals = originals;
       return [result, tape.gradient(target, sources, { unconnected: "zero" })];
     });
 }
@@ -56,7 +59,7 @@ export function customGradient<Args extends Nest[], Result extends Nest>(
   const action = "customGradient";
   return (...args) =>
     scope(() => {
-      const sources = copies(args, action);
+      const sources = copies(args, action, "custom_gradient_argument");
       const [result, backward] = f(...(nestLike(args, sources) as Args));
       const results = copies(result, action);
       const session = sessionOf(results);

@@ -40,3 +40,13 @@ export function leavesLike(model: unknown, nest: unknown, subject: string): unkn
   const needs = Array.isArray(model) ? `an array of ${keys.length}` : `{ ${keys.join(", ")} }`;
   throw invalid(`${subject} is nested wrongly; expected ${needs}`);
 }
+
+/** For each leaf, the keys that lead to it. */
+export const pathsOf = (nest: unknown): string[][] =>
+  isBranch(nest)
+    ? Object.keys(nest).flatMap((key) => pathsOf(nest[key]).map((path) => [key, ...path]))
+    : [[]];
+
+/** Its arrays and plain objects, outermost first. */
+export const branchesOf = (nest: unknown): Record<string, unknown>[] =>
+  isBranch(nest) ? [nest, ...Object.values(nest).flatMap(branchesOf)] : [];

@@ -1,113 +1,129 @@
-/** Optimisers over nests of variables. */
+/** Optimisers over nests of variables. Their state and their steps are on the server. */
 
 import { clip } from "./arrays.ts";
-import { run, runMany } from "./dispatch.ts";
-import { invalid } from "./errors.ts";
-import { leavesLike, leavesOf, mapLeaves } from "./nest.ts";
+import { run, runMany, wireAttrs } from "./dispatch.ts";
+import { callSite, invalid, premature } from "./errors.ts";
+import { Handle } from "./handle.ts";
+import { leavesLike, leavesOf, mapLeaves, pathsOf } from "./nest.ts";
 import { optionsOf } from "./options.ts";
 import { owned, scope } from "./scope.ts";
-import type { Session } from "./session.ts";
-import { Tensor, type TensorLike } from "./tensor.ts";
+import { Tensor, type TensorLike, type TensorState } from "./tensor.ts";
 import { upload } from "./upload.ts";
 import { Variable } from "./variable.ts";
+import type { Outcome } from "./wire/channel.ts";
 
 export { adamStep, adamwStep, sgdStep } from "./ops/optim.ts";
 
-/** Assigns all or nothing: the outputs of one op fail together. */
-function assignTogether(variables: readonly Variable[], values: readonly Tensor[]): void {
-  const checked = runMany("identity_n", values, {}, values.length);
-  for (const [at, variable] of variables.entries()) variable.assign(checked[at]);
-}
-
-const constant = (
-  session: Session,
-  value: number | bigint,
-  dtype: "float32" | "float64" | "int64",
-) => owned(upload(session, value, { dtype }));
-
-/** Promotion gives half-precision parameters float32 state. */
-const zeroState = (parameter: Variable): Tensor =>
-  run("add", [run("zeros_like", [parameter]), constant(parameter.session, 0, "float32")]);
+/** JavaScript would quietly accept a setting that nothing reads. */
+const sealed: ProxyHandler<Optimizer> = {
+  set(optimizer, name, value) {
+    if (name !== "lr")
+      throw invalid(`setting ${String(name)} would have no effect; only lr can be set later`);
+    return !!optimizer.lr.assign(value);
+  },
+};
 
 /** The state is made at once and held in variables, so `step` can be traced. */
 abstract class Optimizer {
   /** The learning rate. Assigning it also reaches functions that are already traced. */
   readonly lr: Variable;
-  private readonly steps: Variable;
-  private readonly variables: Variable[];
-  private readonly slots: [name: string, each: Variable[]][];
+  private readonly remote: Handle;
+  private readonly nesting: unknown;
+  private readonly outcome: Outcome = {};
+  private readonly stateNames: string[];
 
-  protected constructor(
-    private readonly params: object,
-    lr: number,
-    slots: readonly string[],
-  ) {
+  protected constructor(rule: string, params: object, lr: number, slots: string[], more: object) {
     const leaves = leavesOf(params);
     if (leaves.length === 0 || !leaves.every((leaf) => leaf instanceof Variable))
       throw invalid("an optimiser needs a nest of Variables");
     if (typeof lr !== "number")
       throw invalid("an optimiser's second argument is its learning rate");
     const [{ session }] = leaves;
-    const slot = (parameter: Variable) => scope(() => new Variable(zeroState(parameter)));
-    this.variables = leaves;
-    this.lr = scope(() => new Variable(constant(session, lr, "float64")));
-    this.steps = scope(() => new Variable(constant(session, 0n, "int64")));
-    this.slots = slots.map((name) => [name, leaves.map(slot)]);
+    if (session.traces.length > 0)
+      throw premature("an optimiser cannot be made while tracing; make it outside the function");
+    const names = pathsOf(params).map((path) => path.join("/") || "0");
+    const named = leaves.map((leaf, at) => [names[at], leaf.idIn(session, rule)]);
+    const perParameter = ["skipped", ...slots].flatMap((slot) =>
+      names.map((name) => `${slot}/${name}`),
+    );
+    this.stateNames = ["lr", "step", ...perParameter];
+    const first = session.channel.reserveIds(2);
+    const state = { spec: { dtype: "float64", shape: [] } } satisfies TensorState;
+    this.nesting = mapLeaves(params, () => null);
+    this.remote = new Handle(session, first);
+    this.lr = Reflect.construct(Tensor, [session, first + 1, state], Variable);
+    session.channel.post({
+      command: ["optimizer", first, rule, named, { ...wireAttrs(rule, more), lr }],
+      site: callSite(),
+      inputs: leaves.map((leaf) => leaf.state),
+      outputs: [this.outcome, this.lr.state],
+    });
+    // biome-ignore lint/correctness/noConstructorReturn: only a proxy sees unknown names being set.
+    return new Proxy(this, sealed);
   }
 
   /** Updates the parameters from gradients nested as they are. Null leaves one unchanged. */
   step(grads: object): void {
-    const gradients = leavesLike(this.params, grads, "step: grads") as (TensorLike | null)[];
-    scope(() => {
-      const step = run("add", [this.steps, 1]);
-      const [variables, values] = [[this.steps], [step]];
-      for (const [at, parameter] of this.variables.entries()) {
-        const gradient = gradients[at];
-        if (gradient === null) continue;
-        const state = this.slots.map(([, each]) => each[at]);
-        variables.push(parameter, ...state);
-        values.push(...this.update(parameter, gradient, state, step).slice(0, 1 + state.length));
-      }
-      assignTogether(variables, values);
-    });
+    const gradients = leavesLike(this.nesting, grads, "step: grads") as (TensorLike | null)[];
+    this.assign("step", gradients, (ids) => ids);
   }
 
-  /** A snapshot of the state, without the parameters. */
+  /** A snapshot of the state, without the parameters. Its names hold their paths. */
   stateDict(): Record<string, Tensor> {
-    return mapLeaves(this.state(), (v) => (v as Variable).readValue()) as Record<string, Tensor>;
+    const { session } = this.remote;
+    const names = this.stateNames;
+    const first = session.channel.reserveIds(names.length);
+    const outputs = names.map((): TensorState => ({}));
+    const command = ["read_state", first, this.remote.idIn(session, "stateDict"), names];
+    session.channel.post({ command, site: callSite(), inputs: [this.outcome], outputs });
+    const read = names.map((_, at) => new Tensor(session, first + at, outputs[at]));
+    const entries = names.map((name, at) => [name, run("identity", [read[at]])]);
+    for (const tensor of read) tensor.dispose();
+    return Object.fromEntries(entries);
   }
 
-  /** Returns to a snapshot. */
+  /** Returns to a snapshot. If it does not fit, nothing changes and the next read throws. */
   loadStateDict(state: Readonly<Record<string, TensorLike>>): void {
-    const own = this.state();
-    const values = leavesLike(own, state, "loadStateDict: the state") as TensorLike[];
-    for (const [at, variable] of Object.values(own).entries()) variable.assign(values[at]);
+    const names = Object.keys(state);
+    this.assign("load_state", Object.values(state), (ids) => ids.map((id, at) => [names[at], id]));
   }
 
   /** Frees the state, which no scope does. */
   dispose(): void {
-    for (const variable of Object.values(this.state())) variable.dispose();
+    this.remote.dispose();
+    this.lr.dispose();
   }
 
   [Symbol.dispose](): void {
     this.dispose();
   }
 
-  /** The parameter's new value, then its new state. */
-  protected abstract update(
-    parameter: Variable,
-    gradient: TensorLike,
-    state: readonly Variable[],
-    step: Tensor,
-  ): Tensor[];
-
-  private state(): Record<string, Variable> {
-    const slots = this.slots.flatMap(([name, each]) => each.map((v, at) => [`${name}/${at}`, v]));
-    return { lr: this.lr, step: this.steps, ...Object.fromEntries(slots) };
+  private assign(
+    name: string,
+    values: readonly (TensorLike | null)[],
+    argument: (ids: (number | null)[]) => unknown,
+  ): void {
+    const { session } = this.remote;
+    scope(() => {
+      const tensors = values.map((x) =>
+        x === null || x instanceof Tensor ? x : owned(upload(session, x, exactly(x))),
+      );
+      const ids = tensors.map((tensor) => tensor?.idIn(session, name) ?? null);
+      session.postAssignment(
+        [name, this.remote.idIn(session, name), argument(ids)],
+        [this.outcome, ...tensors.flatMap((tensor) => tensor?.state ?? [])],
+      );
+    });
   }
 }
 
 export type { Optimizer };
+
+/** The server converts these to the state's dtypes, so the default float must not round them first. */
+const exactly = (value: TensorLike) =>
+  typeof value === "number"
+    ? ({ dtype: Number.isInteger(value) ? "int64" : "float64" } as const)
+    : {};
 
 export interface SGDOptions {
   readonly momentum?: number;
@@ -117,21 +133,9 @@ export interface SGDOptions {
 
 /** Gradient descent, with momentum if asked for. */
 export class SGD extends Optimizer {
-  constructor(
-    params: object,
-    lr: number,
-    private readonly options: SGDOptions = {},
-  ) {
-    super(params, lr, optionsOf("SGD", options).momentum ? ["velocity"] : []);
-  }
-
-  protected update(
-    parameter: Variable,
-    gradient: TensorLike,
-    state: readonly Variable[],
-  ): Tensor[] {
-    const velocity = state[0] ?? zeroState(parameter);
-    return runMany("sgd_step", [parameter, gradient, velocity, this.lr], this.options, 2);
+  constructor(params: object, lr: number, options?: SGDOptions) {
+    const settings = optionsOf("SGD", options, ["momentum", "nesterov", "weightDecay"]);
+    super("sgd", params, lr, settings.momentum ? ["velocity"] : [], settings);
   }
 }
 
@@ -144,30 +148,24 @@ export interface AdamOptions {
 
 /** Adam. `weightDecay` is added to the gradient; see `AdamW` for the decoupled kind. */
 export class Adam extends Optimizer {
-  protected readonly op: string = "adam_step";
-  private readonly attrs: object;
+  protected static readonly rule: string = "adam";
 
   constructor(params: object, lr = 1e-3, options?: AdamOptions) {
-    const { betas = [0.9, 0.999], ...rest } = optionsOf("Adam", options);
+    const { betas = [0.9, 0.999], ...rest } = optionsOf("Adam", options, [
+      "betas",
+      "eps",
+      "weightDecay",
+    ]);
     if (betas.length !== 2 || !betas.every((beta) => beta >= 0 && beta < 1))
       throw invalid(`betas must be two numbers from 0 up to 1, got ${betas}`);
-    super(params, lr, ["first_moment", "second_moment"]);
-    this.attrs = { beta1: betas[0], beta2: betas[1], ...rest };
-  }
-
-  protected update(
-    parameter: Variable,
-    gradient: TensorLike,
-    state: readonly Variable[],
-    step: Tensor,
-  ): Tensor[] {
-    return runMany(this.op, [parameter, gradient, ...state, step, this.lr], this.attrs, 3);
+    const settings = { beta1: betas[0], beta2: betas[1], ...rest };
+    super(new.target.rule, params, lr, ["first_moment", "second_moment"], settings);
   }
 }
 
 /** Adam with decoupled weight decay, of 0.01 by default. */
 export class AdamW extends Adam {
-  protected override readonly op = "adamw_step";
+  protected static override readonly rule = "adamw";
 }
 
 /** Scales a nest of gradients to a joint norm of at most `maxNorm`. Also gives the old norm. */

@@ -1,6 +1,6 @@
 /** Opening and closing sessions. */
 
-import { premature } from "./errors.ts";
+import { callSite, premature, TensorwireError } from "./errors.ts";
 import { optionsOf } from "./options.ts";
 import {
   callPublished,
@@ -54,11 +54,24 @@ export class Session {
     this.signatures = new SignatureCache(link.preparedSlots);
   }
 
-  /** Waits for all queued work, and throws the first error that nothing else has thrown. */
+  /** @internal No tensor shows that it failed, so the next read of anything does. */
+  postAssignment(command: unknown[], inputs: readonly Outcome[]): void {
+    const { channel } = this;
+    const onError = (error: TensorwireError) => channel.failedSteps.add(error);
+    // A function that lost an assignment must not be kept.
+    channel.post({ command, site: callSite(), inputs, outputs: [...this.traces], onError });
+  }
+
+  /** Waits for all queued work, and throws the errors that nothing else has thrown, as one. */
   sync(options?: WaitOptions): Promise<void> {
     const { channel } = this;
     const synced = channel.ask({ command: ["sync"] }, options);
-    return resuming(synced.then(() => channel.raiseUnraised()));
+    const withOthers = (error: unknown) => {
+      if (error instanceof TensorwireError && error.code !== "UNAVAILABLE")
+        channel.raiseUnraised(error);
+      throw error;
+    };
+    return resuming(synced.then(() => channel.raiseUnraised(), withOthers));
   }
 
   /** Waits for all queued work, and counts what the session holds. */

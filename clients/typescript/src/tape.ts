@@ -19,6 +19,9 @@ export interface GradientOptions extends WaitOptions {
 
 /** Records the ops that depend on watched tensors and on float variables. */
 export class GradientTape extends Handle {
+  /** @internal What the sources are copies of, if they are. */
+  originals: readonly unknown[] = [];
+
   /** A persistent tape allows more than one call of `gradient`. */
   constructor(options: { persistent?: boolean; session?: Session } = {}) {
     optionsOf("GradientTape", options, ["persistent", "session"]);
@@ -93,7 +96,11 @@ export class GradientTape extends Handle {
       ? values(leavesLike(target, outputGradients, "gradient: outputGradients"))
       : [];
     const first = session.channel.reserveIds(leaves.length);
-    const options = { unconnected, output_gradients: outputGradients ? ids(seeds) : null };
+    const options = {
+      unconnected,
+      output_gradients: outputGradients ? ids(seeds) : null,
+      copies_of: this.originals.map((x) => (x instanceof Variable ? ids([x])[0] : null)),
+    };
     const states = leaves.map(({ state }): TensorState => ({ spec: state.spec }));
     const tape = this.idIn(session, "gradient");
     const entry: Entry = {

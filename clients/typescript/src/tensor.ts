@@ -168,7 +168,7 @@ export class Tensor extends Handle {
       const { buffer } = fitsInBatch(spec)
         ? new Uint8Array((await ask<{ data: Uint8Array }>("read", id)).data)
         : await channel.drain(options).then(() => channel.download(id, options));
-      channel.raise(channel.failedStep);
+      channel.raiseFailedSteps();
       const { dtype, shape } = spec;
       return { dtype, shape: shape as number[], values: new arrayTypes[dtype](buffer) };
     } finally {

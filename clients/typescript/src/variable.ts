@@ -50,19 +50,12 @@ export class Variable extends Tensor {
   /** Takes a tensor of the same dtype and shape, an array of that shape, or a scalar to fill it. */
   assign(value: TensorLike): this {
     const { session } = this;
-    const { channel, traces } = session;
     scope(() => {
       const tensor = this.tensorFor(value);
-      channel.post({
-        command: ["assign", this.idIn(session, "assign"), tensor.idIn(session, "assign")],
-        site: callSite(),
-        inputs: [this.state, tensor.state],
-        // A function that lost an assignment must not be kept.
-        outputs: [...traces],
-        onError(error) {
-          channel.failedStep ??= error;
-        },
-      });
+      session.postAssignment(
+        ["assign", this.idIn(session, "assign"), tensor.idIn(session, "assign")],
+        [this.state, tensor.state],
+      );
     });
     return this;
   }

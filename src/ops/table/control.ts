@@ -8,7 +8,7 @@ import { type Graph, graphOfOp, type Signature } from "../../ir/graph.ts";
 import { apply } from "../apply.ts";
 import * as attr from "../attrs.ts";
 import { currentScope, runIn, Tensor, temporary } from "../context.ts";
-import { defineMultiOp } from "../define.ts";
+import { defineMultiOp, defineOp } from "../define.ts";
 import { onDevice } from "../placement.ts";
 import { findOp, type GradientRule } from "../registry.ts";
 import { SpecContext } from "../spec-context.ts";
@@ -171,6 +171,17 @@ export const whileLoop = defineMultiOp({
   gradient: byRunningAgain,
 });
 
+export const customGradientArgument = defineOp({
+  name: "custom_gradient_argument",
+  namespace: "raw",
+  doc: "The same values, marked as a source of `custom_gradient`.",
+  inputs: ["x"],
+  marksArgument: true,
+  infer: ({ x }) => x,
+  lower: ({ x }) => x,
+  gradient: { x: ({ upstream }) => upstream },
+});
+
 export const customGradient = defineMultiOp({
   name: "custom_gradient",
   namespace: "raw",
@@ -183,6 +194,7 @@ export const customGradient = defineMultiOp({
   },
   outputs: "list",
   checksValues: true,
+  overridden: ({ results, backward }) => ({ results, sources: backward.outputs.length }),
   infer({ args, results, backward, defaultFloat }) {
     const sources = args.slice(results, results + backward.outputs.length);
     const gradients = resultSpecs(backward, args.toSpliced(results, sources.length), defaultFloat);

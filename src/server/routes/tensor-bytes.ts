@@ -38,6 +38,7 @@ async function receive(
   if (!(body instanceof Readable)) throw invalid(`Content-Type must be ${bytesType}`);
   const { objects, eager } = session.state;
   const site = device === undefined ? undefined : await eager.devices.resolve(device);
+  if (!eager.hasRoomFor(spec, site)) await eager.flush();
   objects.requireFree(id, 1);
   const [tensor, { buffer }] = eager.allocate(spec, site);
   const needed = byteSize(spec);

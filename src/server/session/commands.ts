@@ -1,13 +1,12 @@
 /** The named commands of a batch. `docs/protocol.md` is their reference. */
 
-import { Accumulator } from "../../autodiff/accumulator.ts";
-import { Tape } from "../../autodiff/tape.ts";
 import { isKnown } from "../../core/shape.ts";
 import { asStatus, attributed, invalid, quote } from "../../core/status.ts";
 import { toDot, toSvg } from "../../graph/drawing.ts";
 import * as attr from "../../ops/attrs.ts";
 import { Tensor, Variable } from "../../ops/context.ts";
 import { TracedFunction } from "../../ops/function.ts";
+import { opNamed } from "../../ops/registry.ts";
 import { type Place, Resident } from "../../runtime/delegate.ts";
 import type { Handle } from "../../runtime/handle.ts";
 import {
@@ -17,22 +16,18 @@ import {
   decodeTensor,
   type Fields,
 } from "../wire/tensors.ts";
-import { datasetCommands, datasetMakers } from "./dataset-commands.ts";
+import { type Command, commandsOf, type Handler, makingOne, option } from "./command.ts";
+import { datasetCommands } from "./dataset-commands.ts";
+import { gradientCommands } from "./gradient-commands.ts";
 import { requireModestGraph } from "./graph-size.ts";
-import { PreparedOp } from "./prepared-op.ts";
+import { optimizerCommands } from "./optimizer-commands.ts";
+import { operandIds, PreparedOp } from "./prepared-op.ts";
 import type { SessionState } from "./state.ts";
 import { storageCommands } from "./storage-commands.ts";
 import { summarize } from "./summary.ts";
 
-/** What it returns, unless undefined, goes into the batch's results. */
-type Command = (session: SessionState, args: readonly unknown[]) => unknown;
-
 const longestOrigin = 1024;
 const longestLabel = 80;
-
-function option<T>(options: Fields, name: string, type: attr.Attr<T>, absent: T): T {
-  return attributed(name, () => type.parse(options[name] ?? absent));
-}
 
 /** Waits only if the device is new to the server. With no name, `use` gets no device. */
 function withSite<T>(
@@ -88,37 +83,6 @@ function placedOp(
   return prepared
     .measure(eager, values, origin)
     .then((size) => run(check({ ...(options.attrs as Fields), size }), false));
-}
-
-function gradient(
-  session: SessionState,
-  [firstId, tapeId, targets, sources, given]: readonly unknown[],
-): (true | string)[] {
-  const { objects, contexts } = session;
-  const options = decodeFields(given ?? {}, "the options of gradient");
-  const tensors = (ids: unknown, subject: string) =>
-    decodeList(ids, subject).map((id) => objects.get(id, Tensor));
-  const seeds = options.output_gradients ?? decodeList(targets, "targets").map(() => null);
-  const request = {
-    targets: tensors(targets, "targets"),
-    sources: decodeList(sources, "sources").map((id) => objects.tensorOrVariable(id)),
-    outputGradients: decodeList(seeds, "output_gradients").map((id) =>
-      id === null ? null : objects.get(id, Tensor),
-    ),
-    unconnected: option(options, "unconnected", attr.choice(["none", "zero"], ""), "none"),
-  };
-  if (request.outputGradients.length !== request.targets.length) {
-    throw invalid(
-      `gradient: needs ${request.targets.length} output gradients, got ${request.outputGradients.length}`,
-    );
-  }
-  objects.requireFree(firstId, request.sources.length);
-  const tape = objects.get(tapeId, Tape);
-  session.admit(1);
-  const explain = tape.explainer();
-  const gradients = tape.gradient(contexts.current, request, session.takeOrigin());
-  objects.bind(firstId, gradients);
-  return gradients.map((found, at) => found !== null || explain(request.sources[at]));
 }
 
 function endTrace(session: SessionState, [id, resultIds]: readonly unknown[]): void {
@@ -180,14 +144,20 @@ function trace(
   return true;
 }
 
-const commands: Readonly<Record<string, Command>> = {
-  ...datasetCommands,
-  op,
-  gradient,
+function upload(session: SessionState, [id, tensor, device]: readonly unknown[]): unknown {
+  const { eager, objects } = session;
+  return withSite(session, device, (site) => {
+    const host = decodeTensor(tensor, eager.defaultFloat);
+    const bind = () => session.bindUpload(id, eager.upload(host, site));
+    if (eager.hasRoomFor(host, site)) return bind();
+    objects.freeEarly();
+    return eager.flush().then(bind);
+  });
+}
+
+const handlers: Readonly<Record<string, Handler>> = {
   describe,
   trace,
-  end_trace: endTrace,
-  ...storageCommands,
 
   at(session, [origin]) {
     const text = attr.string().parse(origin);
@@ -196,21 +166,10 @@ const commands: Readonly<Record<string, Command>> = {
       text.length > longestOrigin ? [...text.slice(0, longestOrigin)].join("") : text;
   },
 
-  tensor(session, [id, tensor, device]) {
-    const { eager } = session;
-    return withSite(session, device, (site) =>
-      session.bindUpload(id, eager.upload(decodeTensor(tensor, eager.defaultFloat), site)),
-    );
-  },
-
   devices: async ({ eager }) => (await eager.devices.survey()).devices.map(({ name }) => name),
 
   device: (session, [name]) =>
     withSite(session, name, (site = session.eager.devices.preferred) => site.name),
-
-  free({ objects }, ids) {
-    for (const id of ids) objects.free(id);
-  },
 
   read(session, [id]) {
     const tensor = session.eagerTensor(id);
@@ -222,57 +181,12 @@ const commands: Readonly<Record<string, Command>> = {
     return summarize(session, id, option(options, "statistics", attr.bool(), false));
   },
 
-  variable({ objects, eager }, [id, initial]) {
-    objects.bind(id, [eager.variable(objects.get(initial, Tensor))]);
-  },
-
   assign({ objects, contexts }, [variable, value]) {
     try {
       contexts.current.assign(objects.get(variable, Variable), objects.get(value, Tensor));
     } catch (error) {
       contexts.failTrace(asStatus(error));
       throw error;
-    }
-  },
-
-  tape({ objects }, [id, given]) {
-    const options = decodeFields(given ?? {}, "the options of a tape");
-    const flag = (name: string) => option(options, name, attr.bool(), false);
-    objects.bind(id, [
-      new Tape({ persistent: flag("persistent"), defaultZeros: flag("default_zeros") }),
-    ]);
-  },
-
-  accumulator({ objects }, [id]) {
-    objects.bind(id, [new Accumulator()]);
-  },
-
-  enter({ objects, contexts }, [id]) {
-    contexts.enter(objects.recorder(id));
-  },
-
-  exit({ objects, contexts }, [id]) {
-    contexts.exit(objects.recorder(id));
-  },
-
-  watch_tangent({ objects, contexts }, [id, primal, tangent]) {
-    objects
-      .get(id, Accumulator)
-      .watch(contexts.current, objects.tensorOrVariable(primal), objects.get(tangent, Tensor));
-    return true;
-  },
-
-  tangents({ objects, contexts }, [firstId, id, primals]) {
-    const given = decodeList(primals, "primals").map((primal) => objects.tensorOrVariable(primal));
-    const tangents = objects.get(id, Accumulator).read(contexts.current, given);
-    objects.bind(firstId, tangents);
-    return tangents.map((tangent) => tangent !== null);
-  },
-
-  watch({ objects }, [tape, ...ids]) {
-    for (const id of ids) {
-      const source = objects.tensorOrVariable(id);
-      if (source instanceof Tensor) objects.get(tape, Tape).watch(source);
     }
   },
 
@@ -334,19 +248,51 @@ const commands: Readonly<Record<string, Command>> = {
   stats: (session) => session.stats(),
 };
 
-/** How many ids a command sets aside from its first argument on, to be spoiled if it fails. */
-export function idsMadeBy([name, ...args]: readonly unknown[]): number {
-  if (datasetMakers.includes(name as string)) return 1;
-  if (name === "op")
-    return Math.min(Number((args[3] as Fields | undefined)?.outputs ?? 1) || 0, 4096);
-  if (name === "load") return Array.isArray(args[2]) ? args[2].length : 0;
-  if (name === "gradient") return Array.isArray(args[3]) ? args[3].length : 0;
-  return ["tensor", "variable", "tape", "accumulator", "end_trace"].includes(name as string)
-    ? 1
-    : 0;
+/** The values of the op's attrs that name functions. */
+function functionIds(name: unknown, options: unknown): unknown[] {
+  const declared = opNamed(name)?.attrs ?? {};
+  const given = Object((options as Fields | undefined)?.attrs) as Fields;
+  return Object.keys(declared).flatMap((key) =>
+    declared[key].type.kind === "function" ? [given[key]] : [],
+  );
+}
+
+const mostSpoiledOutputs = 4096;
+
+const commands: Readonly<Record<string, Command>> = {
+  ...commandsOf(handlers),
+  ...gradientCommands,
+  ...optimizerCommands,
+  ...datasetCommands,
+  ...storageCommands,
+
+  op: {
+    run: op,
+    makes: ([, , , options]) =>
+      Math.min(Number((options as Fields | undefined)?.outputs ?? 1) || 0, mostSpoiledOutputs),
+    uses: ([, name, operands, options]) => [operandIds(operands), functionIds(name, options)],
+    prepares: ([, , , options]) => (options as Fields | undefined)?.prepare,
+  },
+  tensor: { ...makingOne(upload), uses: () => [] },
+  variable: makingOne(({ objects, eager }, [id, initial]) =>
+    objects.bind(id, [eager.variable(objects.get(initial, Tensor))]),
+  ),
+  end_trace: makingOne(endTrace),
+  free: {
+    run({ objects }, ids) {
+      for (const id of ids) objects.free(id);
+    },
+    uses: () => [],
+    frees: (ids) => ids,
+  },
+};
+
+export function commandNamed(name: unknown): Command | undefined {
+  return typeof name === "string" && Object.hasOwn(commands, name) ? commands[name] : undefined;
 }
 
 export function findCommand(name: unknown): Command {
-  if (typeof name === "string" && Object.hasOwn(commands, name)) return commands[name];
-  throw invalid(`no command is named ${quote(name)}`);
+  const command = commandNamed(name);
+  if (!command) throw invalid(`no command is named ${quote(name)}`);
+  return command;
 }

@@ -6,7 +6,7 @@ import { TapeContext } from "../../autodiff/tape-context.ts";
 import { releaseAll } from "../../core/counted.ts";
 import { asStatus, StatusError } from "../../core/status.ts";
 import { TracingContext } from "../../graph/tracing-context.ts";
-import type { Context } from "../../ops/context.ts";
+import type { Context, Tensor, Variable } from "../../ops/context.ts";
 import { deepestNesting, type Quota } from "../limits.ts";
 import { tooManyOps } from "./graph-size.ts";
 
@@ -44,6 +44,11 @@ export class ContextStack {
 
   get isIdle(): boolean {
     return this.current === this.eager;
+  }
+
+  /** Whether a tape or an accumulator that is open would differentiate an op on `x`. */
+  follows(x: Tensor | Variable): boolean {
+    return this.frames.some(({ recorders }) => recorders.some((recorder) => recorder.follows(x)));
   }
 
   /** A refusal fails the trace, since the op may be a call that assigns. */

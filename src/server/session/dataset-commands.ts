@@ -14,12 +14,8 @@ import { saveDataset } from "../../storage/datasets/snapshot/save.ts";
 import { mostParts, parseStructure } from "../../storage/datasets/structure.ts";
 import { batch, repeat, shuffle, skip, take } from "../../storage/datasets/transforms.ts";
 import { decodeFields, decodeList, type Fields } from "../wire/tensors.ts";
+import { type Command, commandsOf, type Handler, makingOne, option } from "./command.ts";
 import type { SessionState } from "./state.ts";
-
-type Command = (session: SessionState, args: readonly unknown[]) => unknown;
-
-const option = <T>(options: Fields, name: string, type: attr.Attr<T>, absent?: T): T =>
-  attributed(name, () => type.parse(options[name] ?? absent));
 
 const transforms: Readonly<Record<string, (input: Recipe, options: Fields) => Recipe>> = {
   take: (input, options) => take(input, option(options, "count", attr.size())),
@@ -85,7 +81,7 @@ async function next(
   }
 }
 
-export const datasetCommands: Readonly<Record<string, Command>> = {
+const handlers: Readonly<Record<string, Handler>> = {
   next,
 
   async dataset(session, [id, tensorIds, nesting]) {
@@ -148,5 +144,10 @@ export const datasetCommands: Readonly<Record<string, Command>> = {
   },
 };
 
-/** Those that set one id aside. */
-export const datasetMakers = ["dataset", "transform_dataset", "load_dataset", "iterate"];
+export const datasetCommands: Readonly<Record<string, Command>> = {
+  ...commandsOf(handlers),
+  dataset: makingOne(handlers.dataset),
+  transform_dataset: makingOne(handlers.transform_dataset),
+  load_dataset: makingOne(handlers.load_dataset),
+  iterate: makingOne(handlers.iterate),
+};

@@ -6,6 +6,7 @@ import { type Counted, releaseAll } from "../../core/counted.ts";
 import { invalid, quote, StatusError } from "../../core/status.ts";
 import { Tensor, Variable } from "../../ops/context.ts";
 import { TracedFunction } from "../../ops/function.ts";
+import { Optimizer } from "../../optim/optimizer.ts";
 import { Dataset } from "../../storage/datasets/dataset.ts";
 import { DatasetIterator } from "../../storage/datasets/iterator.ts";
 import type { Quota } from "../limits.ts";
@@ -18,6 +19,7 @@ const nouns = new Map<Kind<Counted>, string>([
   [Tape, "a tape"],
   [Accumulator, "an accumulator"],
   [TracedFunction, "a function"],
+  [Optimizer, "an optimiser"],
   [Dataset, "a dataset"],
   [DatasetIterator, "an iterator"],
 ]);
@@ -26,9 +28,11 @@ const nouns = new Map<Kind<Counted>, string>([
 const isId = (value: unknown): value is number =>
   Number.isInteger(value) && (value as number) >= 0 && (value as number) < 2 ** 52;
 
-/** A function keeps its graph alive. */
-const weightOf = (entry: unknown): number =>
-  entry instanceof TracedFunction ? 1 + entry.graph.nodes.length : 1;
+/** A function keeps its graph alive, and an optimiser its variables. */
+function weightOf(entry: unknown): number {
+  if (entry instanceof TracedFunction) return 1 + entry.graph.nodes.length;
+  return entry instanceof Optimizer ? entry.state.size : 1;
+}
 
 export function decodeId(value: unknown): number {
   if (isId(value)) return value;
@@ -36,6 +40,8 @@ export function decodeId(value: unknown): number {
 }
 
 export class ObjectTable {
+  /** Carries out the frees that come later in the batch, as far as no command needs their ids. */
+  freeEarly = (): void => {};
   /** An error stands in for what a failed command would have made. */
   private readonly entries = new Map<unknown, Counted | StatusError>();
   /** Spans the ids that there was no room to spoil, and says why there was none. */
@@ -50,6 +56,7 @@ export class ObjectTable {
       let weight = 0;
       for (let index = 0; index < objects.length; index++)
         if (objects[index]) weight += weightOf(objects[index]);
+      if (!this.quota.hasRoom(weight)) this.freeEarly();
       this.quota.take(weight);
     } catch (error) {
       releaseAll(objects);

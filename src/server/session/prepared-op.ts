@@ -37,6 +37,11 @@ function untag(operand: unknown): [kind: ScalarKind | null, value: unknown] {
   return [kind, operand[kind]];
 }
 
+/** The ids, and lists of one id, among tagged operands. */
+export function operandIds(tagged: unknown): unknown[] {
+  return [tagged].flat().flatMap((x) => (isFields(x) ? Object.values(x).filter(Array.isArray) : x));
+}
+
 export class PreparedOp {
   readonly outputs: readonly TensorSpec[];
   /** How many ops it stands for, with its functions written out. */
@@ -101,6 +106,11 @@ export class PreparedOp {
 
   get needsMeasuring(): boolean {
     return needsMeasuring(findOp(this.signature.op), this.signature.attrs);
+  }
+
+  /** The ids, and lists of one id, among operands as `run` takes them. */
+  idsAmong(values: readonly unknown[]): unknown[] {
+    return values.filter((value, at) => !this.kinds[at] || Array.isArray(value));
   }
 
   /** The operands that are not scalars. */

@@ -4,7 +4,8 @@ import { setImmediate } from "node:timers/promises";
 import { asStatus, invalid, quote, StatusError } from "../../core/status.ts";
 import { mostCommands, mostQueuedBatches, overLimit, overloaded } from "../limits.ts";
 import { encodeError, type WireError } from "../wire/errors.ts";
-import { findCommand, idsMadeBy } from "./commands.ts";
+import { findCommand } from "./commands.ts";
+import { earliestFrees } from "./early-frees.ts";
 import { decodeId } from "./objects.ts";
 import type { SessionState } from "./state.ts";
 
@@ -90,12 +91,21 @@ export class Session {
     const results: Result[] = [];
     let stretchStart = performance.now();
     this.state.replyBytes = 0;
-    for (let at = 0; at < commands.length; at++) {
+    const { objects } = this.state;
+    let [at, freedThrough] = [0, 0];
+    let frees: unknown[][] | undefined;
+    objects.freeEarly = () => {
+      frees ??= earliestFrees(commands, this.state.prepared);
+      while (freedThrough <= at) for (const id of frees[freedThrough++]) objects.free(id);
+    };
+    for (; at < commands.length; at++) {
       if (at % 32 === 31 && performance.now() - stretchStart > longestStretchMs) {
         await setImmediate();
         stretchStart = performance.now();
       }
       try {
+        const crowded = this.state.makeRoom();
+        if (crowded) await crowded;
         this.requireOpen();
         const outcome = this.run(commands[at]);
         if (sequence <= this.cancelledThrough && outcome instanceof Promise) void this.stopWork();
@@ -107,6 +117,7 @@ export class Session {
         results.push({ at, error: encodeError(error) });
       }
     }
+    objects.freeEarly = () => {};
     if (sequence > this.cancelledThrough) await this.state.eager.pace();
     this.answered = sequence;
     return results;
@@ -137,8 +148,10 @@ export class Session {
     };
     try {
       if (typeof command[0] !== "number") {
-        made = idsMadeBy(command);
-        const value = findCommand(command[0])(state, command.slice(1));
+        made = 0;
+        const [named, args] = [findCommand(command[0]), command.slice(1)];
+        made = named.makes?.(args) ?? 0;
+        const value = named.run(state, args);
         return value instanceof Promise ? value.catch(spoil) : value;
       }
       const op = state.findPrepared(command[0]);

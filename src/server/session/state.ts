@@ -50,7 +50,7 @@ export class SessionState {
   replyBytes = 0;
   /** The user's line for the next op. */
   origin: string | undefined;
-  private readonly prepared = new Map<unknown, PreparedOp>();
+  readonly prepared = new Map<unknown, PreparedOp>();
   private readonly lanes = new Map<unknown, ContextStack>();
   private lane: unknown = 0;
   private queuedOps = 0;
@@ -98,6 +98,14 @@ export class SessionState {
       void eager.flush();
     }
     this.queuedOps += size;
+  }
+
+  /** At the limit on handles, lets go of all that only later frees or queued work still hold. */
+  makeRoom(): Promise<void> | undefined {
+    const { handles, eager } = this;
+    if (handles.hasRoom(1, Math.max(handles.used, eager.liveTensors))) return;
+    this.objects.freeEarly();
+    return handles.hasRoom(1, eager.liveTensors) ? undefined : eager.flush();
   }
 
   takeOrigin(): string | undefined {

@@ -28,6 +28,7 @@ import { loadTensors, toSave } from "../../storage/checkpoints/tensors.ts";
 import { mostInlineBytes, mostReplyBytes } from "../limits.ts";
 import { encodeError } from "../wire/errors.ts";
 import { decodeFields, decodeList, decodeShape, type Fields } from "../wire/tensors.ts";
+import { type Command, commandsOf, type Handler, lengthOf } from "./command.ts";
 import type { SessionState } from "./state.ts";
 
 type Arguments = readonly unknown[];
@@ -161,10 +162,7 @@ function loadStrings(session: SessionState, [uri, name, options]: Arguments): Pr
   );
 }
 
-export const storageCommands: Readonly<
-  Record<string, (session: SessionState, args: Arguments) => Promise<unknown>>
-> = {
-  load,
+const handlers: Readonly<Record<string, Handler>> = {
   load_strings: loadStrings,
 
   inspect: (session, [uri, options]) =>
@@ -241,4 +239,9 @@ export const storageCommands: Readonly<
     await files.remove(text(uri), { recursive });
     return true;
   },
+};
+
+export const storageCommands: Readonly<Record<string, Command>> = {
+  ...commandsOf(handlers),
+  load: { run: load, makes: ([, , names]) => lengthOf(names) },
 };

@@ -64,6 +64,7 @@ export async function loadTensors(
   const [handles, buffers]: [Handle[], DeviceBuffer[]] = [[], []];
   try {
     for (const tensor of stored) {
+      if (!eager.hasRoomFor(specOf(tensor), site)) await eager.flush();
       const allocate = () => eager.allocate(specOf(tensor), site);
       const [handle, { buffer }] = blamed(tensor.uri, tensor.name, allocate);
       handles.push(handle);

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .. import _errors
+from .._sealed import Sealed
 from .._tensor import Tensor
 from .._variable import Variable
 from ..random import _state_of
@@ -26,7 +27,7 @@ RECORDS = "_STATE_DICTS"
 SPLIT_SEEDS = "_SPLIT_SEEDS"
 
 
-class CheckpointManager:
+class CheckpointManager(Sealed):
     """Saves and restores a run's variables, its optimisers and the session's random state.
 
     Args:

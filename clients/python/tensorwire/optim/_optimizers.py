@@ -1,65 +1,44 @@
-"""Optimisers over nests of variables."""
+"""Optimisers over nests of variables. Their state and their steps are on the server."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .. import _devices, _errors, _nest, raw
+from .. import _dispatch, _errors, _nest
 from .._creation import asarray
-from .._dtypes import float32, float64
-from .._ops import maximum, minimum, zeros
-from .._tensor import Tensor, TensorLike
+from .._dtypes import DType
+from .._ops import maximum, minimum
+from .._remote import Remote
+from .._sealed import Sealed
+from .._tensor import Tensor, TensorLike, TracedNumber
 from .._variable import Variable
-from ._ops import adam_step, adamw_step, clip_to_norm, sgd_step
-
-_Assignments = Sequence[tuple[Variable, Tensor]]
+from ._ops import clip_to_norm
 
 
-def _slot_for(param: Variable) -> Variable:
-    dtype = float64 if param.dtype is float64 else float32
-    return Variable(zeros(param.shape, dtype=dtype, device=param.device))
-
-
-def _assign_together(assignments: _Assignments, *witnesses: Tensor) -> None:
-    """The outputs of one op fail together, so a spoiled gradient stops the whole step."""
-    variables, values = zip(*assignments, strict=True)
-    for variable, value in zip(variables, raw.identity_n([*values, *witnesses]), strict=False):
-        variable.assign(value)
-
-
-def _assign_across_devices(assignments: _Assignments, scalar: Tensor) -> None:
-    """Only a scalar leaves each device, as a witness that the values there are sound."""
-    groups: dict[str | None, list[tuple[Variable, Tensor]]] = {}
-    for variable, value in assignments:
-        groups.setdefault(variable.device, []).append((variable, value))
-    witnesses = []
-    for device, group in groups.items():
-        with _devices.device(device):
-            witnesses.append(raw.identity_n([scalar, *(value for _, value in group)])[0])
-    for device, group in groups.items():
-        with _devices.device(device):
-            _assign_together(group, *witnesses)
-
-
-class Optimizer(ABC):
+class Optimizer(Sealed):
     """The state is made at once and held in variables, so `step` can be traced.
 
     It lives on its parameter's device. Half-precision parameters get float32 state.
     """
 
-    def __init__(self, params: Any, lr: float, slots: Sequence[str]) -> None:
+    def __init__(self, rule: str, params: Any, **settings: Any) -> None:
         self._params, self._structure = _nest.flatten(
             list(params) if isinstance(params, Iterator) else params
         )
         if not self._params or not all(isinstance(param, Variable) for param in self._params):
             raise _errors.DTypeError("an optimiser needs a nest of tw.Variable")
-        with _devices.device(self._params[0].device):
-            self._lr = Variable(lr, dtype=float64)
-            self._step = Variable(0)
-        self._slots = {name: [_slot_for(param) for param in self._params] for name in slots}
-        self._is_spread = len({param.device for param in self._params}) > 1
+        session = self._session = _dispatch.session_of(self._params)
+        first = session.channel.reserve_ids(2)
+        self._remote = Remote(session, first)
+        self._lr = Variable._wrap(self._params[0]._spec, first + 1)
+        names = ["/".join(map(str, path)) or "0" for path in _nest.paths(self._structure)]
+        named = list(zip(names, self._ids(self._params), strict=True))
+        plain = {name: _dispatch.as_attr(value, rule) for name, value in settings.items()}
+        made = session.channel.ask("optimizer", first, rule, named, plain)
+        self._state = {entry["name"]: session.spec_from_wire(entry) for entry in made}
+        self._lr._spec = self._state["lr"]
+        self._checked: list[object] | None = None
 
     @property
     def lr(self) -> Variable:
@@ -72,46 +51,48 @@ class Optimizer(ABC):
 
     def step(self, grads: Any) -> None:
         """Updates the parameters from gradients nested as they are. None leaves one unchanged."""
-        gradients = _nest.flatten_like(self._structure, grads, "step: grads")
-        step, lr = self._step + 1, self._lr.read_value()
-        # All are checked before any is assigned, so a wrong gradient changes nothing.
-        assignments: list[tuple[Variable, Tensor]] = [(self._step, step)]
-        for at, (param, gradient) in enumerate(zip(self._params, gradients, strict=True)):
-            if gradient is not None:
-                state = [variables[at] for variables in self._slots.values()]
-                with _devices.if_given(param.device if self._is_spread else None):
-                    updated = self._update(param, gradient, state, step, lr)
-                assignments += zip([param, *state], updated, strict=False)
-        if self._is_spread:
-            _assign_across_devices(assignments, step)
+        parts = _nest.flatten_like(self._structure, grads, "step: grads")
+        gradients = [
+            None if part is None else self._as_tensor(part, param.dtype, param)
+            for part, param in zip(parts, self._params, strict=True)
+        ]
+        channel, command = self._session.channel, ("step", self._remote.id, self._ids(gradients))
+        specs: list[object] = [None if each is None else each._spec for each in gradients]
+        if specs == self._checked or self._session.deferred:
+            channel.post(*command)
         else:
-            _assign_together(assignments)
+            channel.ask(*command, before=_dispatch.location())
+            self._checked = specs
 
     def state_dict(self) -> dict[str, Tensor]:
-        """A snapshot of the state, without the parameters."""
-        return {name: variable.read_value() for name, variable in self._variables().items()}
+        """A snapshot of the state, without the parameters. Its names hold their paths."""
+        first = self._session.channel.reserve_ids(len(self._state))
+        self._session.channel.post("read_state", first, self._remote.id, list(self._state))
+        specs = enumerate(self._state.items())
+        return {name: _dispatch.new_tensor(spec, first + at) for at, (name, spec) in specs}
 
     def load_state_dict(self, state: Mapping[str, TensorLike]) -> None:
         """Returns to a snapshot, of tensors or of arrays."""
-        variables = self._variables()
-        if odd := sorted(variables.keys() ^ state.keys()):
-            problem = "lacks" if odd[0] in variables else "has an unknown"
-            raise _errors.InvalidArgumentError(f"load_state_dict: the state {problem} {odd[0]!r}")
-        values = [variable._conform(state[name]) for name, variable in variables.items()]
-        for variable, value in zip(variables.values(), values, strict=True):
-            variable.assign(value)
+        dtypes = {name: spec.dtype for name, spec in self._state.items()}
+        values = [self._as_tensor(x, dtypes.get(name), self._lr) for name, x in state.items()]
+        entries = list(zip(state, self._ids(values), strict=True))
+        self._session.channel.ask("load_state", self._remote.id, entries)
 
-    def _variables(self) -> dict[str, Variable]:
-        slots = {
-            f"{name}/{at}": v for name, each in self._slots.items() for at, v in enumerate(each)
-        }
-        return {"lr": self._lr, "step": self._step, **slots}
+    def _as_tensor(self, value: TensorLike, dtype: DType | None, beside: Tensor) -> Tensor:
+        """`dtype` is for plain numbers, which the default float might round."""
+        if isinstance(value, Tensor):
+            return value.as_tensor(dtype) if isinstance(value, TracedNumber) else value
+        wide = None if hasattr(value, "dtype") or not dtype or dtype.host.itemsize < 8 else dtype
+        return _dispatch.upload_beside(value, wide, self._session, None, (beside,))
 
-    @abstractmethod
-    def _update(
-        self, param: Tensor, gradient: TensorLike, state: list[Variable], step: Tensor, lr: Tensor
-    ) -> tuple[Tensor, ...]:
-        """The parameter's new value, then its new state."""
+    def _ids(self, tensors: list[Any]) -> list[int | None]:
+        for tensor in tensors:
+            if tensor is not None:
+                _dispatch.require_session(tensor, self._session)
+        return [None if tensor is None else tensor._id for tensor in tensors]
+
+    def _why_sealed(self, name: str) -> str:
+        return f"{super()._why_sealed(name)}. Only `lr` can be set later"
 
 
 class SGD(Optimizer):
@@ -125,26 +106,15 @@ class SGD(Optimizer):
         nesterov: bool = False,
         weight_decay: float = 0.0,
     ) -> None:
-        super().__init__(params, lr, ["velocity"] if momentum else [])
-        self._options: dict[str, Any] = {
-            "momentum": momentum,
-            "nesterov": nesterov,
-            "weight_decay": weight_decay,
-        }
-
-    def _update(
-        self, param: Tensor, gradient: TensorLike, state: list[Variable], step: Tensor, lr: Tensor
-    ) -> tuple[Tensor, ...]:
-        velocity = (
-            state[0] if state else zeros((), dtype=float64 if param.dtype is float64 else float32)
+        super().__init__(
+            "sgd", params, lr=lr, momentum=momentum, nesterov=nesterov, weight_decay=weight_decay
         )
-        return sgd_step(param, gradient, velocity, lr, **self._options)
 
 
 class Adam(Optimizer):
     """Adam. `weight_decay` is added to the gradient; see `AdamW` for the decoupled kind."""
 
-    _op: Callable[..., tuple[Tensor, ...]] = staticmethod(adam_step)
+    _rule = "adam"
 
     def __init__(
         self,
@@ -154,28 +124,16 @@ class Adam(Optimizer):
         eps: float = 1e-8,
         weight_decay: float = 0.0,
     ) -> None:
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise _errors.InvalidArgumentError(
-                f"betas must be two numbers from 0 up to 1, got {betas}"
-            )
-        super().__init__(params, lr, ["first_moment", "second_moment"])
-        self._options = {
-            "beta1": betas[0],
-            "beta2": betas[1],
-            "eps": eps,
-            "weight_decay": weight_decay,
-        }
-
-    def _update(
-        self, param: Tensor, gradient: TensorLike, state: list[Variable], step: Tensor, lr: Tensor
-    ) -> tuple[Tensor, ...]:
-        return self._op(param, gradient, state[0], state[1], step, lr, **self._options)
+        if len(betas) != 2:
+            raise _errors.InvalidArgumentError(f"betas must be two numbers, got {betas}")
+        settings = {"beta1": betas[0], "beta2": betas[1], "eps": eps, "weight_decay": weight_decay}
+        super().__init__(self._rule, params, lr=lr, **settings)
 
 
 class AdamW(Adam):
     """Adam with decoupled weight decay."""
 
-    _op = staticmethod(adamw_step)
+    _rule = "adamw"
 
     def __init__(
         self,

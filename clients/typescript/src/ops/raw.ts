@@ -228,6 +228,11 @@ export function crop(
   return run("crop", [x], { before, after });
 }
 
+/** The same values, marked as a source of `customGradient`. */
+export function customGradientArgument(x: TensorLike): Tensor {
+  return run("custom_gradient_argument", [x]);
+}
+
 /** The differences of neighbours along an axis. For bools, whether they differ. */
 export function diff(
   x: TensorLike,

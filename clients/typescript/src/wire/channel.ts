@@ -1,6 +1,7 @@
 /** A session's queue of commands, which goes out as numbered batches, one at a time. */
 
 import { callSite, fromWire, TensorwireError } from "../errors.ts";
+import { Faults, throwTogether } from "./faults.ts";
 import type { Batch, Bytes, Link, Result, Upload } from "./link.ts";
 
 /** What is known of something that a command makes. */
@@ -44,15 +45,13 @@ export const mostInlineBytes = 16 << 20;
 const mostCommands = 4096;
 // The server also limits the values in a batch, of which frees have many.
 const valueSize = 128;
-const mostUnraised = 16;
 
 /** @internal */
 export class Channel {
-  /** An assignment that failed. No tensor shows it, so the next read of anything does. */
-  failedStep?: TensorwireError;
+  readonly failedSteps = new Faults();
   private readonly queue: Entry[] = [];
   private readonly waiters = new Set<Waiter>();
-  private readonly unraised = new Map<string, TensorwireError>();
+  private readonly unraised = new Faults();
   private readonly closing = new AbortController();
   private unanswered?: Parcel;
   private nextId = 0;
@@ -151,15 +150,20 @@ export class Channel {
   /** Throws the error, if there is one, and notes that the user has seen it. */
   raise(error: TensorwireError | undefined): void {
     if (!error) return;
-    this.unraised.delete(error.message);
-    if (this.failedStep?.message === error.message) this.failedStep = undefined;
+    this.unraised.byMessage.delete(error.message);
+    this.failedSteps.byMessage.delete(error.message);
     throw error;
   }
 
-  raiseUnraised(): void {
-    const [first] = this.unraised.values();
-    this.unraised.clear();
-    this.raise(first);
+  raiseFailedSteps(): void {
+    const errors = this.failedSteps.take();
+    for (const { message } of errors) this.unraised.byMessage.delete(message);
+    throwTogether(errors);
+  }
+
+  raiseUnraised(...others: TensorwireError[]): void {
+    this.failedSteps.take();
+    throwTogether([...this.unraised.take(), ...others]);
   }
 
   close(): void {
@@ -251,11 +255,11 @@ export class Channel {
     const passesOn = !entry.site || ["read", "describe"].includes(entry.command[0] as string);
     const error =
       entry.inputs?.find((input) => input.error)?.error ??
-      (passesOn ? this.unraised.get(wire.message) : undefined) ??
+      (passesOn ? this.unraised.byMessage.get(wire.message) : undefined) ??
       fromWire(wire, entry.site);
     // The user has seen the abort that a cancel comes from.
     const isNews = wire.code !== "CANCELLED" || this.answered >= this.cancelled;
-    if (isNews && this.unraised.size < mostUnraised) this.unraised.set(error.message, error);
+    if (isNews) this.unraised.add(error);
     for (const output of entry.outputs ?? []) output.error = error;
     entry.onError?.(error);
   }

@@ -1,0 +1,103 @@
+/** The commands of optimisers. */
+
+import { asStatus, attributed, invalid, quote, StatusError } from "../../core/status.ts";
+import * as attr from "../../ops/attrs.ts";
+import { Variable } from "../../ops/context.ts";
+import { findOp } from "../../ops/registry.ts";
+import { parseAttrs } from "../../ops/signature.ts";
+import { Optimizer } from "../../optim/optimizer.ts";
+import { rules } from "../../optim/rules.ts";
+import { decodeFields, decodeList } from "../wire/tensors.ts";
+import { type Command, lengthOf } from "./command.ts";
+import type { SessionState } from "./state.ts";
+
+const ruleName = attr.choice(Object.keys(rules) as (keyof typeof rules)[], "");
+
+/** About how many ops a step takes for each variable of the state. */
+const opsPerVariable = 4;
+
+function named<T>(pairs: unknown, find: (id: unknown) => T): [string, T][] {
+  return decodeList(pairs, "the entries").map((pair) => {
+    const [name, id] = decodeList(pair, "an entry");
+    return [attr.string().parse(name), find(id)];
+  });
+}
+
+/** A function that lacks one of its assignments must never be made. */
+function assigning(session: SessionState, id: unknown, assign: (optimizer: Optimizer) => void) {
+  try {
+    const optimizer = session.objects.get(id, Optimizer);
+    session.admit(opsPerVariable * optimizer.state.size);
+    assign(optimizer);
+  } catch (error) {
+    session.contexts.failTrace(asStatus(error));
+    throw error;
+  }
+  return true;
+}
+
+export const optimizerCommands: Readonly<Record<string, Command>> = {
+  optimizer: {
+    makes: () => 2,
+    run({ objects, contexts, eager }, [first, name, parameters, given]) {
+      if (contexts.isTracing) {
+        const message = "an optimiser cannot be made while tracing; make it outside the function";
+        throw new StatusError("FAILED_PRECONDITION", message);
+      }
+      const kind = attributed("optimizer", () => ruleName.parse(name));
+      const variables = named(parameters, (id) => objects.get(id, Variable));
+      const optimizer = attributed(kind, () => {
+        const { lr, ...settings } = decodeFields(given, "the settings");
+        const rule = rules[kind];
+        const rate = attributed("lr", () => attr.float().parse(lr));
+        return new Optimizer(eager, rule, parseAttrs(findOp(rule.op), settings), variables, rate);
+      });
+      objects.bind(first, [optimizer, optimizer.lr.retain()]);
+      return [...optimizer.state].map(([name, { dtype, shape, device }]) => ({
+        name,
+        dtype,
+        shape,
+        device,
+      }));
+    },
+  },
+
+  step: {
+    run(session, [id, gradients]) {
+      const { objects, contexts } = session;
+      const origin = session.takeOrigin();
+      return assigning(session, id, (optimizer) => {
+        const given = decodeList(gradients, "gradients").map((each) =>
+          each === null ? null : objects.tensorOrVariable(each),
+        );
+        optimizer.step(contexts.current, given, origin);
+      });
+    },
+  },
+
+  read_state: {
+    makes: ([, , names]) => lengthOf(names),
+    run({ objects, contexts }, [first, id, names]) {
+      const { state } = objects.get(id, Optimizer);
+      const variables = decodeList(names, "names").map((name) => {
+        const variable = state.get(name as string);
+        if (!variable) throw invalid(`the state has no ${quote(name)}`);
+        return variable;
+      });
+      objects.bind(
+        first,
+        variables.map((variable) => contexts.current.read(variable)),
+      );
+    },
+  },
+
+  load_state: {
+    run(session, [id, entries]) {
+      const { objects, contexts } = session;
+      return assigning(session, id, (optimizer) => {
+        const state = new Map(named(entries, (each) => objects.tensorOrVariable(each)));
+        attributed("load_state", () => optimizer.load(contexts.current, state));
+      });
+    },
+  },
+};
