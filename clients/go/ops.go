@@ -951,8 +951,8 @@ func (s *Scope) RandomDropout(state Operand, x Operand, rate Operand) (values, s
 	return results[0], results[1]
 }
 
-// RandomIntegers: Integers spread evenly from low up to, and not including, high. Where that
-// range is empty, low.
+// RandomIntegers: Integers spread evenly from low up to, and not including, high. A range that
+// is empty, or leaves the dtype, is an error.
 //   - shape: The shape of the result.
 //   - [WithDType]: An integer dtype. Default: "int64".
 func (s *Scope) RandomIntegers(state Operand, low Operand, high Operand, shape []int, options ...Attr) (values, stateOut *Tensor) {
@@ -1080,8 +1080,8 @@ func (s *Scope) Rsqrt(x Operand) *Tensor {
 }
 
 // ScaledDotProductAttention: softmax(query @ key.mT * scale) @ value on [..., length, depth]. A
-// bool mask is true where a query may look; a float one is added to the scores. A query that may
-// look nowhere gives zeros.
+// bool mask is true, and an integer one 1, where a query may look; a float one is added to the
+// scores. A query that may look nowhere gives zeros.
 //   - mask: If nil, true.
 //   - [WithCausal]: Hide later keys. The last query lines up with the last key, as a cache of
 //     keys needs. Default: false.

@@ -11,6 +11,9 @@ interface Mapper {
   complex(real: Value, imag: Value): Value;
 }
 
+export const magnitudeOf = (p: Mapper, x: Value): Value =>
+  isComplex(x.dtype) ? p.map("hypot", x.real, x.imag) : p.map("abs", x);
+
 export function complexMap(p: Mapper, fn: ScalarFunction, operands: readonly Value[]): Value {
   const [a, b, c] = operands;
   switch (fn) {
@@ -22,7 +25,7 @@ export function complexMap(p: Mapper, fn: ScalarFunction, operands: readonly Val
     case "multiply":
       return bilinear(p, a, b, (x, y) => p.map(fn, x, y));
     case "divide":
-      if (isComplex(b.dtype)) return quotient(p, a, b);
+      if (isComplex(b.dtype)) return anyQuotient(p, a, b);
       return p.complex(p.map(fn, a.real, b), p.map(fn, a.imag, b));
     case "equal":
       return p.map("and", p.map(fn, a.real, b.real), p.map(fn, a.imag, b.imag));
@@ -46,6 +49,18 @@ export function bilinear(
     p.map("subtract", times(a.real, b.real), times(a.imag, b.imag)),
     p.map("add", times(a.real, b.imag), times(a.imag, b.real)),
   );
+}
+
+/** Smith's sums overflow in the last binade, so an operand that reaches it is halved first. */
+function anyQuotient(p: Mapper, a: Value, b: Value): Value {
+  const times = (z: Value, factor: Value) =>
+    bilinear(p, p.complex(z.real, z.imag), factor, (x, y) => p.map("multiply", x, y));
+  const [ofA, ofB] = [a, b].map(({ real, imag }) => {
+    const size = p.map("maximum", p.map("abs", real), p.map("abs", imag));
+    const overflows = p.map("equal", p.map("add", size, size), Infinity);
+    return p.map("subtract", 1, p.map("multiply", overflows.cast(real.dtype), 0.5));
+  });
+  return times(quotient(p, times(a, ofA), times(b, ofB)), p.map("divide", ofB, ofA));
 }
 
 /** Smith's method: scaling by the divisor's larger part keeps its square from overflowing. */

@@ -94,6 +94,8 @@ const functions = {
   ceil: rareFloat(1, 6),
   trunc: rareFloat(1, 6),
   round: rareFloat(1, 4),
+  /** The power of two at or below the magnitude, kept to where its reciprocal is a normal number. */
+  binade: rareFloat(1, 3),
   copySign: rareFloat(2, 2),
   nextAfter: rareFloat(2, 10),
   hypot: rareFloat(2, 30),

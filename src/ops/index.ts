@@ -27,6 +27,7 @@ export * from "./table/nn/activations.ts";
 export * from "./table/nn/basic.ts";
 export * from "./table/nn/convolution.ts";
 export * from "./table/nn/layers.ts";
+export * from "./table/nn/normalization.ts";
 export * from "./table/nn/optimizers.ts";
 export * from "./table/nn/pooling.ts";
 export * from "./table/random.ts";

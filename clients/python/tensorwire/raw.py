@@ -16,6 +16,7 @@ __all__ = [
     "all_reduce",
     "arange",
     "astype",
+    "binade",
     "broadcast",
     "broadcast_arrays",
     "broadcast_like",
@@ -45,6 +46,8 @@ __all__ = [
     "max_of_taps",
     "merge_axes",
     "meshgrid",
+    "other_factors",
+    "p_norm",
     "pack",
     "pad",
     "patches",
@@ -62,25 +65,33 @@ __all__ = [
     "ravel_index",
     "read_assigned",
     "reduce_scatter",
+    "refuse_unless",
     "repeat",
     "repeat_each",
     "reshape_like",
     "reshape_to_extents",
     "resize_like",
+    "scaled_deviations",
+    "scaled_norm",
     "searchsorted",
     "shape",
+    "sigmoid_slope",
     "slice",
     "slice_at",
     "split_like",
+    "standardize",
     "steps_from",
     "sum_like",
     "sum_of_taps",
     "tensordot",
+    "undefined_where",
     "undiagonal",
     "unpack",
     "unpatch",
     "unslice",
     "untake",
+    "weighted_factors",
+    "with_gradient_of",
     "zeros_of_extents",
 ]
 
@@ -183,6 +194,12 @@ def astype(x: TensorLike, dtype: DTypeLike) -> Tensor:
         dtype: The dtype of the result.
     """
     return _run("astype", (x,), (("dtype", dtype),))
+
+
+def binade(x: TensorLike) -> Tensor:
+    """The power of two at or below each magnitude, kept to where its reciprocal is a normal
+    number."""
+    return _run("binade", (x,), ())
 
 
 def broadcast(
@@ -536,6 +553,32 @@ def meshgrid(
     return tuple(_run_many("meshgrid", (*arrays,), (("indexing", indexing),), None))
 
 
+def other_factors(x: TensorLike, *, axis: int | Sequence[int] | None = None) -> Tensor:
+    """For each element, the product of the others that `prod` would multiply it by.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+    """
+    return _run("other_factors", (x,), (("axis", axis),))
+
+
+def p_norm(
+    x: TensorLike,
+    *,
+    axis: int | Sequence[int] | None = None,
+    keepdims: bool = False,
+    ord: float = 2,
+) -> Tensor:
+    """`sum(abs(x) ** ord) ** (1 / ord)`. Its gradient is 0 at an element or a norm of 0.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        keepdims: Keep the reduced axes, with size 1.
+        ord: The order.
+    """
+    return _run("p_norm", (x,), (("axis", axis), ("keepdims", keepdims), ("ord", ord)))
+
+
 def pack(xs: Sequence[TensorLike], parallel: str, *, equal: bool = False) -> Tensor:
     """A parallel tensor from its components.
 
@@ -657,8 +700,8 @@ def random_integers(
     *,
     dtype: DTypeLike = "int64",
 ) -> RandomIntegersResult:
-    """Integers spread evenly from `low` up to, and not including, `high`. Where that range is
-    empty, `low`.
+    """Integers spread evenly from `low` up to, and not including, `high`. A range that is empty,
+    or leaves the dtype, is an error.
 
     Args:
         shape: The shape of the result.
@@ -791,6 +834,15 @@ def reduce_scatter(
     )
 
 
+def refuse_unless(x: TensorLike, condition: TensorLike, message: str) -> Tensor:
+    """`x`, if every element of `condition` is true, and otherwise an error.
+
+    Args:
+        message: What the error says.
+    """
+    return _run("refuse_unless", (x, condition), (("message", message),))
+
+
 def repeat(
     x: TensorLike, repeats: TensorLike, *, axis: int | None = None, size: int | None = None
 ) -> Tensor:
@@ -839,6 +891,48 @@ def resize_like(x: TensorLike, like: TensorLike, axis: int, like_axis: int) -> T
     return _run("resize_like", (x, like), (("axis", axis), ("like_axis", like_axis)))
 
 
+class ScaledDeviationsResult(NamedTuple):
+    deviations: Tensor
+    scale: Tensor
+
+
+def scaled_deviations(
+    x: TensorLike, *, axis: int | Sequence[int] | None = None
+) -> ScaledDeviationsResult:
+    """Each element's distance from the mean, times a `scale` that keeps its square in range. The
+    scale passes no gradient.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+    """
+    return ScaledDeviationsResult(*_run_many("scaled_deviations", (x,), (("axis", axis),), 2))
+
+
+class ScaledNormResult(NamedTuple):
+    root: Tensor
+    unit: Tensor
+
+
+def scaled_norm(
+    xs: Sequence[TensorLike],
+    *,
+    axis: int | Sequence[int] | None = None,
+    keepdims: bool = False,
+    ord: float = 2,
+) -> ScaledNormResult:
+    """A norm as `root * unit`, both in range even if their product is not. The unit passes no
+    gradient.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        keepdims: Keep the reduced axes, with size 1.
+        ord: The order.
+    """
+    return ScaledNormResult(
+        *_run_many("scaled_norm", (*xs,), (("axis", axis), ("keepdims", keepdims), ("ord", ord)), 2)
+    )
+
+
 def searchsorted(
     x1: TensorLike, x2: TensorLike, *, side: Literal["left", "right"] = "left"
 ) -> Tensor:
@@ -853,6 +947,11 @@ def searchsorted(
 def shape(x: TensorLike) -> Tensor:
     """The sizes of `x` as an int64 vector, even those that are unknown while tracing."""
     return _run("shape", (x,), ())
+
+
+def sigmoid_slope(x: TensorLike) -> Tensor:
+    """The derivative of `sigmoid`, accurate where that has rounded to 1."""
+    return _run("sigmoid_slope", (x,), ())
 
 
 def slice(
@@ -895,6 +994,28 @@ def split_like(x: TensorLike, likes: Sequence[TensorLike], axis: int) -> tuple[T
     return tuple(_run_many("split_like", (x, *likes), (("axis", axis),), None))
 
 
+class StandardizeResult(NamedTuple):
+    values: Tensor
+    factor: Tensor
+
+
+def standardize(
+    x: TensorLike, *, axis: int | Sequence[int] = -1, epsilon: float = 0.00001, centre: bool = True
+) -> StandardizeResult:
+    """`(x - mean) * factor`, and that factor, `1 / sqrt(variance + epsilon)`.
+
+    Args:
+        axis: The axes to normalise over.
+        epsilon: Added to the variance.
+        centre: If not, the mean counts as 0.
+    """
+    return StandardizeResult(
+        *_run_many(
+            "standardize", (x,), (("axis", axis), ("epsilon", epsilon), ("centre", centre)), 2
+        )
+    )
+
+
 def steps_from(start: TensorLike, length: int, step: int) -> Tensor:
     """The int64 vector `start, start + step, ...` of a fixed length.
 
@@ -910,13 +1031,14 @@ def sum_like(x: TensorLike, like: TensorLike) -> Tensor:
     return _run("sum_like", (x, like), ())
 
 
-def sum_of_taps(x: TensorLike, rank: int) -> Tensor:
+def sum_of_taps(x: TensorLike, rank: int, *, factor: float = 1) -> Tensor:
     """The sum of each window of `patches`.
 
     Args:
         rank: The number of spatial axes.
+        factor: Multiplies each tap first.
     """
-    return _run("sum_of_taps", (x,), (("rank", rank),))
+    return _run("sum_of_taps", (x,), (("rank", rank), ("factor", factor)))
 
 
 def tensordot(
@@ -930,6 +1052,12 @@ def tensordot(
         axes2: Their partners in `x2`.
     """
     return _run("tensordot", (x1, x2), (("axes1", axes1), ("axes2", axes2)))
+
+
+def undefined_where(condition: TensorLike, x: TensorLike, tolerance: TensorLike) -> Tensor:
+    """Marks a gradient that has no value. Where `condition` holds, `x` becomes 0 if its size is
+    at most `tolerance`, and NaN if not."""
+    return _run("undefined_where", (condition, x, tolerance), ())
 
 
 def undiagonal(x: TensorLike, like: TensorLike, *, offset: int = 0) -> Tensor:
@@ -1005,6 +1133,21 @@ def untake(
         axis: The axis to index. Only a vector may leave it out.
     """
     return _run("untake", (x, indices, like), (("axis", axis),))
+
+
+def weighted_factors(x: TensorLike, weights: TensorLike, axis: int) -> Tensor:
+    """The derivative of `sum(weights * cumulative_prod(x))` by each element of `x`.
+
+    Args:
+        axis: The axis to run along.
+    """
+    return _run("weighted_factors", (x, weights), (("axis", axis),))
+
+
+def with_gradient_of(x: TensorLike, formula: TensorLike) -> Tensor:
+    """`x`, whose gradient goes to `formula`: a plainer way to the same values, which need not be
+    computed."""
+    return _run("with_gradient_of", (x, formula), ())
 
 
 def zeros_of_extents(extents: Sequence[TensorLike], shape: int | Sequence[int | None]) -> Tensor:

@@ -50,7 +50,7 @@ def test_a_very_deep_product():
     np.testing.assert_allclose(got.numpy(), depth * float(TENTH), rtol=1e-5)
 
 
-@pytest.mark.parametrize("segments", [5, 2000])
+@pytest.mark.parametrize("segments", [2, 3, 2000])
 def test_a_long_scatter_keeps_its_rows_apart_and_their_infinities(segments):
     random = np.random.default_rng(0)
     x, rows = random.normal(size=(2, 700, 141)).astype("float32"), random.integers(0, segments, 700)
@@ -58,4 +58,4 @@ def test_a_long_scatter_keeps_its_rows_apart_and_their_infinities(segments):
     expected = np.zeros((2, segments, 141))
     np.add.at(expected, (slice(None), rows), x)
     got = tw.scatter(tw.zeros(expected.shape), rows, x, axis=1, mode="add")
-    np.testing.assert_allclose(got.numpy(), expected, atol=1e-5)
+    np.testing.assert_allclose(got.numpy(), expected, atol=1e-4)

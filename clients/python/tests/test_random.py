@@ -68,3 +68,61 @@ def test_empty_ranges_are_refused():
     ):
         with pytest.raises(ValueError, match="needs low < high"):
             draw()
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "dtype"),
+    [(0, 3 * 2**61, "int64"), (-(2**63), 2**62, "int64"), (0, 3 * 2**62, "uint64")],
+)
+def test_integers_in_a_wide_range_are_even(low, high, dtype):
+    drawn = tw.random.integers(COUNT, low, tw.asarray(high, dtype=dtype), dtype=dtype).tolist()
+    thirds = np.bincount([3 * (x - low) // (high - low) for x in drawn])
+    assert len(thirds) == 3
+    assert stats.chisquare(thirds).pvalue > 1e-3
+    assert stats.chisquare(np.bincount([x % 7 for x in drawn])).pvalue > 1e-3
+
+
+BAD_TENSORS = {
+    "low < high": lambda t: tw.random.integers((3,), 5, t(2)),
+    "within int8": lambda t: tw.random.integers(3, 0, t(300), dtype=tw.int8),
+    "within uint8": lambda t: tw.random.integers(3, t(-1), 5, dtype=tw.uint8),
+    "low <= high": lambda t: tw.random.uniform(3, t(2.0), 1.0),
+    "finite in float16": lambda t: tw.random.uniform(3, 0, t(1e5), dtype=tw.float16),
+    "stddev must not be negative": lambda t: tw.random.normal(3, 0, t(-1.0)),
+    "a class above -inf": lambda t: tw.random.categorical(t([-np.inf, -np.inf])),
+    "no NaN": lambda t: tw.random.categorical(t([0, np.nan])),
+    "rate must be from 0 to 1": lambda t: tw.nn.dropout(tw.ones(3), t(1.5)),
+}
+
+
+@pytest.mark.parametrize("message", BAD_TENSORS)
+@pytest.mark.parametrize("mode", [lambda f: f, tw.function], ids=["eager", "traced"])
+def test_bad_parameters_are_refused_as_tensors_too(mode, message):
+    with pytest.raises(ValueError, match=message):
+        mode(lambda: BAD_TENSORS[message](tw.asarray))().numpy()
+
+
+@pytest.mark.parametrize(("limit", "dtype"), [(3e38, "float32"), (6e4, "float16")])
+def test_uniform_over_more_than_the_greatest_float(limit, dtype):
+    drawn = np.asarray(tw.random.uniform(COUNT, -limit, limit, dtype=dtype), "float64") / limit
+    assert stats.kstest(drawn, "uniform", (-1, 2)).pvalue > 1e-3
+
+
+def test_uniform_half_floats_resolve_small_values_and_stay_below_high():
+    drawn = tw.random.uniform(COUNT, dtype=tw.bfloat16).numpy()
+    assert stats.binomtest(int(np.sum(drawn < 2**-10)), COUNT, 2**-10).pvalue > 1e-3
+    coarse = tw.random.uniform(COUNT, 256, 262, dtype=tw.bfloat16).numpy()
+    values, counts = np.unique(coarse, return_counts=True)
+    assert values.tolist() == [256, 258, 260]
+    assert stats.chisquare(counts).pvalue > 1e-3
+
+
+def test_huge_equal_logits_are_equally_likely():
+    counts = np.bincount(tw.random.categorical(tw.full((COUNT, 3), -1e30)).numpy(), minlength=3)
+    assert stats.chisquare(counts).pvalue > 1e-3
+
+
+def test_a_dropout_rate_is_not_rounded_to_a_half_float():
+    kept = tw.nn.dropout(tw.ones(COUNT, dtype=tw.bfloat16), 0.999).numpy()
+    assert stats.binomtest(np.count_nonzero(kept), COUNT, 0.001).pvalue > 1e-3
+    assert kept.max() == 1000

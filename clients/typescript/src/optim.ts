@@ -181,5 +181,6 @@ export function clipByGlobalNorm<Grads extends object>(
 
 /** Clips each element of a nest of gradients to the range from `-limit` to `limit`. */
 export function clipByValue<Grads extends object>(grads: Grads, limit: number): Grads {
+  if (!(limit >= 0)) throw invalid(`clipByValue: needs limit >= 0, got ${limit}`);
   return mapLeaves(grads, (g) => (g instanceof Tensor ? clip(g, -limit, limit) : g)) as Grads;
 }

@@ -31,6 +31,12 @@ export function withSignOf(positive: Expr, x: Expr): Expr {
     .bitsAs(x.dtype);
 }
 
+export function binade(x: Expr): Expr {
+  const { fractionBits, bias } = formatOf(x);
+  const power = bitsOf(magnitude(x)).shr(fractionBits).shl(fractionBits).bitsAs(x.dtype);
+  return power.max(2 ** (1 - bias)).min(2 ** (bias - 1));
+}
+
 /** Whether the sign bit is set, as it is in -0. */
 export const isNegative = (x: Expr): Expr => bitsOf(x).and(formatOf(x).signBit).ne(0);
 

@@ -5,7 +5,7 @@ import { forComplexParts, type ScalarFunction } from "../../ir/primitives.ts";
 import type { Expr } from "../loop/builder.ts";
 import { erf } from "./error-function.ts";
 import { exp, expm1, log, log1p, log2, logAddExp, sigmoid, tanh } from "./exponential.ts";
-import { magnitude, viaLibrary, withSignOf } from "./float-format.ts";
+import { binade, magnitude, viaLibrary, withSignOf } from "./float-format.ts";
 import { fromBfloat16, fromFloat16, toBfloat16, toFloat16 } from "./half.ts";
 import { acosh, asinh, atanh, cosh, sinh } from "./hyperbolic.ts";
 import { hypot, pow } from "./power.ts";
@@ -73,6 +73,7 @@ export const scalarCode: Record<ScalarFunction, (operands: Expr[], dtype: DType)
   ceil: ([x]) => ceil(x),
   trunc: ([x]) => trunc(x),
   round: ([x]) => round(x),
+  binade: ([x]) => binade(x),
   copySign: ([a, b]) => withSignOf(magnitude(a), b),
   nextAfter: ([a, b]) => nextAfter(a, b),
   hypot: ([a, b]) => hypot(a, b),

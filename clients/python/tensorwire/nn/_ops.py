@@ -384,9 +384,9 @@ def scaled_dot_product_attention(
     causal: bool = False,
     scale: float | None = None,
 ) -> Tensor:
-    """`softmax(query @ key.mT * scale) @ value` on `[..., length, depth]`. A bool `mask` is true
-    where a query may look; a float one is added to the scores. A query that may look nowhere
-    gives zeros.
+    """`softmax(query @ key.mT * scale) @ value` on `[..., length, depth]`. A bool `mask` is
+    true, and an integer one 1, where a query may look; a float one is added to the scores. A
+    query that may look nowhere gives zeros.
 
     Args:
         causal: Hide later keys. The last query lines up with the last key, as a cache of keys

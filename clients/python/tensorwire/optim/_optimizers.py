@@ -158,6 +158,8 @@ def clip_by_global_norm(grads: Any, max_norm: TensorLike) -> tuple[Any, Tensor]:
 
 def clip_by_value(grads: Any, limit: float) -> Any:
     """Clips each element of a nest of gradients to the range `-limit` to `limit`."""
+    if isinstance(limit, int | float) and not limit >= 0:
+        raise _errors.InvalidArgumentError(f"clip_by_value: needs limit >= 0, got {limit}")
     return _nest.map_leaves(
         lambda g: None if g is None else minimum(maximum(g, -limit), limit), grads
     )

@@ -74,7 +74,12 @@ row(
     Sample(STATE, values(high=0), values(3, low=1), (7, 3), dtype="float64"),
     slack=2,
 )
-row("random_normal", normal, Sample(STATE, values(), values(3), (7, 3), dtype="float64"), slack=8)
+row(
+    "random_normal",
+    normal,
+    Sample(STATE, values(), values(3, low=0.1), (7, 3), dtype="float64"),
+    slack=8,
+)
 row("random_integers", integers, Sample(STATE, -3, 10, (21,)), check_gradient=False)
 row("random_permutation", permutation, Sample(STATE, values(21)), check_gradient=False)
 row("random_categorical", categorical, Sample(STATE, values(9, 4)), check_gradient=False)

@@ -288,7 +288,7 @@ export function rmsNorm(
   return run("rms_norm", [x, scale], options);
 }
 
-/** `softmax(query @ key.mT * scale) @ value` on `[..., length, depth]`. A bool `mask` is true where a query may look; a float one is added to the scores. A query that may look nowhere gives zeros. */
+/** `softmax(query @ key.mT * scale) @ value` on `[..., length, depth]`. A bool `mask` is true, and an integer one 1, where a query may look; a float one is added to the scores. A query that may look nowhere gives zeros. */
 export function scaledDotProductAttention(
   query: TensorLike,
   key: TensorLike,

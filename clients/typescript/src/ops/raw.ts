@@ -80,6 +80,11 @@ export function astype(x: TensorLike, dtype: DType): Tensor {
   return run("astype", [x], { dtype });
 }
 
+/** The power of two at or below each magnitude, kept to where its reciprocal is a normal number. */
+export function binade(x: TensorLike): Tensor {
+  return run("binade", [x]);
+}
+
 /**
  * Gives every member the tensors of one.
  * @param size How many members meet.
@@ -391,6 +396,32 @@ export function meshgrid(
   return runList("meshgrid", [...arrays], options);
 }
 
+/** For each element, the product of the others that `prod` would multiply it by. */
+export function otherFactors(
+  x: TensorLike,
+  options?: {
+    /** The axes to reduce; by default, all of them. */
+    axis?: number | readonly number[] | null;
+  },
+): Tensor {
+  return run("other_factors", [x], options);
+}
+
+/** `sum(abs(x) ** ord) ** (1 / ord)`. Its gradient is 0 at an element or a norm of 0. */
+export function pNorm(
+  x: TensorLike,
+  options?: {
+    /** The axes to reduce; by default, all of them. */
+    axis?: number | readonly number[] | null;
+    /** Keep the reduced axes, with size 1. Default: false. */
+    keepdims?: boolean;
+    /** The order. Default: 2. */
+    ord?: number;
+  },
+): Tensor {
+  return run("p_norm", [x], options);
+}
+
 /**
  * A parallel tensor from its components.
  * @param parallel The full name of a parallel device.
@@ -500,7 +531,7 @@ export function randomDropout(
 }
 
 /**
- * Integers spread evenly from `low` up to, and not including, `high`. Where that range is empty, `low`.
+ * Integers spread evenly from `low` up to, and not including, `high`. A range that is empty, or leaves the dtype, is an error.
  * @param shape The shape of the result.
  */
 export function randomIntegers(
@@ -613,6 +644,14 @@ export function reduceScatter(
   return runList("reduce_scatter", [...xs], { size, ...optionsOf("reduce_scatter", options) });
 }
 
+/**
+ * `x`, if every element of `condition` is true, and otherwise an error.
+ * @param message What the error says.
+ */
+export function refuseUnless(x: TensorLike, condition: TensorLike, message: string): Tensor {
+  return run("refuse_unless", [x, condition], { message });
+}
+
 /** Repeats each element as often as its entry in `repeats` says. */
 export function repeat(
   x: TensorLike,
@@ -673,6 +712,32 @@ export function resizeLike(
   return run("resize_like", [x, like], { axis, likeAxis });
 }
 
+/** Each element's distance from the mean, times a `scale` that keeps its square in range. The scale passes no gradient. */
+export function scaledDeviations(
+  x: TensorLike,
+  options?: {
+    /** The axes to reduce; by default, all of them. */
+    axis?: number | readonly number[] | null;
+  },
+): Record<"deviations" | "scale", Tensor> {
+  return runNamed(["deviations", "scale"], "scaled_deviations", [x], options);
+}
+
+/** A norm as `root * unit`, both in range even if their product is not. The unit passes no gradient. */
+export function scaledNorm(
+  xs: readonly TensorLike[],
+  options?: {
+    /** The axes to reduce; by default, all of them. */
+    axis?: number | readonly number[] | null;
+    /** Keep the reduced axes, with size 1. Default: false. */
+    keepdims?: boolean;
+    /** The order. Default: 2. */
+    ord?: number;
+  },
+): Record<"root" | "unit", Tensor> {
+  return runNamed(["root", "unit"], "scaled_norm", [...xs], options);
+}
+
 /** Where each element of `x2` would go in the ascending vector `x1`. */
 export function searchsorted(
   x1: TensorLike,
@@ -688,6 +753,11 @@ export function searchsorted(
 /** The sizes of `x` as an int64 vector, even those that are unknown while tracing. */
 export function shape(x: TensorLike): Tensor {
   return run("shape", [x]);
+}
+
+/** The derivative of `sigmoid`, accurate where that has rounded to 1. */
+export function sigmoidSlope(x: TensorLike): Tensor {
+  return run("sigmoid_slope", [x]);
 }
 
 /**
@@ -737,6 +807,21 @@ export function splitLike(
   return runList("split_like", [x, ...likes], { axis });
 }
 
+/** `(x - mean) * factor`, and that factor, `1 / sqrt(variance + epsilon)`. */
+export function standardize(
+  x: TensorLike,
+  options?: {
+    /** The axes to normalise over. Default: [-1]. */
+    axis?: number | readonly number[];
+    /** Added to the variance. Default: 0.00001. */
+    epsilon?: number;
+    /** If not, the mean counts as 0. Default: true. */
+    centre?: boolean;
+  },
+): Record<"values" | "factor", Tensor> {
+  return runNamed(["values", "factor"], "standardize", [x], options);
+}
+
 /**
  * The int64 vector `start, start + step, ...` of a fixed length.
  * @param length The number of entries.
@@ -755,8 +840,15 @@ export function sumLike(x: TensorLike, like: TensorLike): Tensor {
  * The sum of each window of `patches`.
  * @param rank The number of spatial axes.
  */
-export function sumOfTaps(x: TensorLike, rank: number): Tensor {
-  return run("sum_of_taps", [x], { rank });
+export function sumOfTaps(
+  x: TensorLike,
+  rank: number,
+  options?: {
+    /** Multiplies each tap first. Default: 1. */
+    factor?: number;
+  },
+): Tensor {
+  return run("sum_of_taps", [x], { rank, ...optionsOf("sum_of_taps", options) });
 }
 
 /**
@@ -771,6 +863,15 @@ export function tensordot(
   axes2: number | readonly number[],
 ): Tensor {
   return run("tensordot", [x1, x2], { axes1, axes2 });
+}
+
+/** Marks a gradient that has no value. Where `condition` holds, `x` becomes 0 if its size is at most `tolerance`, and NaN if not. */
+export function undefinedWhere(
+  condition: TensorLike,
+  x: TensorLike,
+  tolerance: TensorLike,
+): Tensor {
+  return run("undefined_where", [condition, x, tolerance]);
 }
 
 /** Zeros with the shape of `like`, and `x` in the place that `diagonal` would read. */
@@ -845,6 +946,19 @@ export function untake(
   },
 ): Tensor {
   return run("untake", [x, indices, like], options);
+}
+
+/**
+ * The derivative of `sum(weights * cumulative_prod(x))` by each element of `x`.
+ * @param axis The axis to run along.
+ */
+export function weightedFactors(x: TensorLike, weights: TensorLike, axis: number): Tensor {
+  return run("weighted_factors", [x, weights], { axis });
+}
+
+/** `x`, whose gradient goes to `formula`: a plainer way to the same values, which need not be computed. */
+export function withGradientOf(x: TensorLike, formula: TensorLike): Tensor {
+  return run("with_gradient_of", [x, formula]);
 }
 
 /**

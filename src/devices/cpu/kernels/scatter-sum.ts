@@ -1,9 +1,9 @@
 /**
- * A scatter that adds many floats. Each row of the result has a row in the workspace, which keeps
- * what rounding has lost. The plain scatter of `indexing.ts` serves the rest.
+ * A scatter that adds many floats. Each row that is hit often has a row in the workspace, which
+ * keeps what rounding has lost. The plain scatter of `indexing.ts` serves the rest.
  */
 
-import type { Expr } from "../../../compiler/loop/builder.ts";
+import type { Expr, Pointer } from "../../../compiler/loop/builder.ts";
 import { compensatedAdd } from "../../../compiler/maths/summation.ts";
 import { aligned } from "../../../compiler/memory.ts";
 import { bytesOf, type DType, isFloat } from "../../../core/dtype.ts";
@@ -28,26 +28,32 @@ const tileColumns = 128;
 export const mayDrift = ({ dtype, operands: [, indices] }: PrimitiveNode): boolean =>
   isFloat(dtype) && indices.view.shape[0] > mostPlainTerms;
 
-const slotsLayout = new Layout(["count"], 2, 0);
+const countLayout = new Layout(["size", "count"], 2, 0);
 
-/** Gives each row that is hit the number of one of its entries. */
-const slotsSource = routine("scatterSlots", (code) => {
-  const { count } = slotsLayout.values(code);
-  const [indices, slots] = slotsLayout.pointers(code, ["int64", "int64"]);
-  slotsLayout.forEachTile(code, () =>
-    code.for(0, count, 1, (entry) => slots.store(indices.load(entry), entry)),
-  );
+/** Counts each row's hits, until there are too many. It then gets a workspace row: -1, -2, ... */
+const countSource = routine("scatterHits", (code) => {
+  const { size, count } = countLayout.values(code);
+  const [indices, hits] = countLayout.pointers(code, ["int64", "int64"]);
+  countLayout.forEachTile(code, () => {
+    code.for(0, size, 1, (row) => hits.store(row, code.index(0)));
+    const lastSlot = code.mutable(code.index(0));
+    code.for(0, count, 1, (entry) => {
+      const row = indices.load(entry);
+      const earlier = hits.load(row);
+      const isCrowded = earlier.eq(mostPlainTerms);
+      lastSlot.set(isCrowded.select(lastSlot.sub(1), lastSlot));
+      code.if(earlier.ge(0), () => hits.store(row, isCrowded.select(lastSlot, earlier.add(1))));
+    });
+  });
 });
 
-const layout = new Layout(["outer", "size", "count", "inner", "tileOuter"], 5, 2);
+const layout = new Layout(["outer", "size", "count", "kept", "inner", "tileOuter"], 5, 2);
 
-/** With more rows than entries it is `sparse`, and the workspace has a row for each entry. */
-function sumSource(dtype: DType, lanes: number, sparse: boolean) {
-  return routine(`scatterSum ${dtype} ${lanes} ${sparse}`, (code) => {
-    const { outer, size, count, inner, tileOuter } = layout.values(code);
+function sumSource(dtype: DType, lanes: number) {
+  return routine(`scatterSum ${dtype} ${lanes}`, (code) => {
+    const { outer, size, count, kept, inner, tileOuter } = layout.values(code);
     const dtypes: DType[] = [dtype, "int64", dtype, "int64", dtype];
-    const [lists, indices, tables, slots, losses] = layout.pointers(code, dtypes);
-    const kept = sparse ? count : size;
+    const [lists, indices, tables, hits, losses] = layout.pointers(code, dtypes);
     layout.forEachTile(code, ([firstOuter, firstColumn]) => {
       const forEachColumn = (body: (at: Expr, count?: Expr) => void) =>
         forEachVector(code, inner.sub(firstColumn).min(tileColumns), lanes, body);
@@ -65,15 +71,21 @@ function sumSource(dtype: DType, lanes: number, sparse: boolean) {
         code.for(0, count, 1, (entry) => {
           const row = indices.load(entry);
           const [totals, terms] = [table.plus(row.mul(inner)), list.plus(entry.mul(inner))];
-          const rests = lost.plus((sparse ? slots.load(row) : row).mul(inner));
-          forEachColumn((at, count) => {
-            const [total, rest, term] = [totals, rests, terms].map((from) =>
-              from.load(at, lanes, { count }),
-            );
-            const [sum, left] = compensatedAdd(total, rest, term);
-            totals.store(at, sum, { count });
-            rests.store(at, left, { count });
-          });
+          const slot = hits.load(row);
+          const rests = lost.plus(slot.neg().sub(1).max(0).mul(inner));
+          const add = (compensated: boolean) =>
+            forEachColumn((at, count) => {
+              const load = (from: Pointer) => from.load(at, lanes, { count });
+              if (!compensated) return totals.store(at, load(totals).add(load(terms)), { count });
+              const [sum, left] = compensatedAdd(load(totals), load(rests), load(terms));
+              totals.store(at, sum, { count });
+              rests.store(at, left, { count });
+            });
+          code.if(
+            slot.lt(0),
+            () => add(true),
+            () => add(false),
+          );
         });
       });
     });
@@ -84,23 +96,31 @@ function sumSource(dtype: DType, lanes: number, sparse: boolean) {
 export function compensatedSteps(node: PrimitiveNode, size: number, context: StepContext): Step[] {
   const { dtype } = node;
   const [outer, count, inner] = node.operands[0].view.shape;
-  const [sparse, widest] = [size > count, lanesFor([dtype], context.target)];
-  const slotBytes = sparse ? aligned(size * bytesOf("int64")) : 0;
-  const slots = context.workspace;
-  const losses: Place = [slots[0], slots[1] + slotBytes];
+  const [kept, widest] = [
+    Math.min(size, Math.floor(count / mostPlainTerms)),
+    lanesFor([dtype], context.target),
+  ];
+  const hitBytes = aligned(size * bytesOf("int64"));
+  const hits = context.workspace;
+  const losses: Place = [hits[0], hits[1] + hitBytes];
   const places = placesOf(node, context);
   const tileOuter = Math.ceil(tileElements / (Math.min(inner, tileColumns) * (count + size)));
-  const sum = {
-    ...layout.write(
-      { outer, size, count, inner, tileOuter },
-      [...places, slots, losses],
-      [tiled(inner, tileColumns, [0, 1]), tiled(outer, tileOuter, [1, 0])],
-    ),
-    source: sumSource(dtype, inner < widest ? 1 : widest, sparse),
-    nanoseconds: outer * (2 * count + size) * (2 + inner / 4),
-    workspaceBytes: slotBytes + aligned(outer * Math.min(size, count) * inner * bytesOf(dtype)),
-  };
-  if (!sparse) return [sum];
-  const numbering = slotsLayout.write({ count }, [places[1], slots], []);
-  return [{ ...numbering, source: slotsSource, nanoseconds: count }, sum];
+  const grid = [tiled(inner, tileColumns, [0, 1]), tiled(outer, tileOuter, [1, 0])];
+  return [
+    {
+      ...countLayout.write({ size, count }, [places[1], hits], []),
+      source: countSource,
+      nanoseconds: count + size,
+    },
+    {
+      ...layout.write(
+        { outer, size, count, kept, inner, tileOuter },
+        [...places, hits, losses],
+        grid,
+      ),
+      source: sumSource(dtype, inner < widest ? 1 : widest),
+      nanoseconds: outer * (count + size) * (2 + inner / 4),
+      workspaceBytes: hitBytes + aligned(outer * kept * inner * bytesOf(dtype)),
+    },
+  ];
 }

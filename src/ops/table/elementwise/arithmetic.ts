@@ -1,6 +1,9 @@
 /** Elementwise arithmetic. Integers wrap on overflow. */
 
 import { inexact, isComplex, numbers, ordered } from "../../../core/dtype.ts";
+import type { PrimitiveBuilder } from "../../../ir/builder.ts";
+import { magnitudeOf } from "../../../ir/complex.ts";
+import type { Value } from "../../../ir/value.ts";
 import type { Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
 import { binary, unary } from "../../elementwise.ts";
@@ -79,7 +82,7 @@ export const square = unary({
   doc: "`x * x` for each element.",
   dtypes: numbers,
   lower: (p, x) => p.map("multiply", x, x),
-  gradient: ({ upstream, x }) => multiply(upstream, multiply(x, 2)),
+  gradient: ({ upstream, x }) => multiply(multiply(upstream, 2), x),
 });
 
 export const reciprocal = unary({
@@ -87,7 +90,7 @@ export const reciprocal = unary({
   doc: "`1 / x` for each element.",
   dtypes: inexact,
   lower: (p, x) => p.map("divide", 1, x),
-  gradient: ({ upstream, output }) => negative(multiply(upstream, square(output))),
+  gradient: ({ upstream, output }) => negative(multiply(multiply(upstream, output), output)),
 });
 
 export const abs = unary({
@@ -95,12 +98,19 @@ export const abs = unary({
   doc: "The absolute value of each element, which is real. Its gradient at 0 is 0.",
   dtypes: numbers,
   realResult: true,
-  lower: (p, x) => (isComplex(x.dtype) ? p.map("hypot", x.real, x.imag) : p.map("abs", x)),
+  lower: magnitudeOf,
   gradient: ({ upstream, x }): Tensor =>
     isComplex(x.dtype)
       ? multiply(upstream, sign(x))
       : where(greater(x, 0), upstream, where(less(x, 0), negative(upstream), 0)),
 });
+
+/** Scaled first, since the length may overflow, or be a subnormal with few bits. */
+function direction(p: PrimitiveBuilder, z: Value): Value {
+  const larger = p.map("maximum", p.map("abs", z.real), p.map("abs", z.imag));
+  const scaled = p.map("divide", z, p.map("binade", larger));
+  return p.map("divide", scaled, magnitudeOf(p, scaled));
+}
 
 export const sign = unary({
   name: "sign",
@@ -109,7 +119,7 @@ export const sign = unary({
   notHolomorphic: true,
   lower(p, x) {
     const nonzero = isComplex(x.dtype)
-      ? p.map("divide", x, p.map("hypot", x.real, x.imag))
+      ? direction(p, x)
       : p.map("select", p.map("less", 0, x), 1, p.map("select", p.map("less", x, 0), -1, x));
     return p.map("select", p.map("equal", x, 0), 0, nonzero);
   },

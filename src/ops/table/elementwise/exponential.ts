@@ -1,11 +1,12 @@
 /** Roots, exponentials, logarithms, and the S-shaped functions that are made of them. */
 
-import { floats } from "../../../core/dtype.ts";
+import { floats, isComplex } from "../../../core/dtype.ts";
 import type { Tensor } from "../../context.ts";
 import { binary, elementary, unary } from "../../elementwise.ts";
 import { add, divide, multiply, negative, square, subtract } from "./arithmetic.ts";
+import { real } from "./complex.ts";
 import { isinf } from "./floating-point.ts";
-import { equal, logicalAnd, where } from "./logic.ts";
+import { equal, less, logicalAnd, where } from "./logic.ts";
 
 export const sqrt = elementary({
   name: "sqrt",
@@ -19,7 +20,7 @@ export const rsqrt = unary({
   dtypes: floats,
   lower: (p, x) => p.map("divide", 1, p.map("sqrt", x)),
   gradient: ({ upstream, output }) =>
-    multiply(multiply(upstream, multiply(output, -0.5)), square(output)),
+    multiply(multiply(multiply(upstream, multiply(output, -0.5)), output), output),
 });
 
 export const exp = elementary({
@@ -77,15 +78,36 @@ export const logaddexp = binary({
 export const tanh = elementary({
   name: "tanh",
   doc: "The hyperbolic tangent of each element.",
-  gradient: ({ upstream, output }) => multiply(upstream, subtract(1, square(output))),
+  gradient: ({ upstream, x }): Tensor => multiply(upstream, tanhSlope(x)),
 });
+
+/** `1 - tanh(x)^2`, which would cancel where `tanh` nears 1. */
+export function tanhSlope(x: Tensor): Tensor {
+  if (!isComplex(x.dtype)) return multiply(sigmoidSlope(multiply(x, 2)), 4);
+  const root = exp(where(less(real(x), 0), x, negative(x)));
+  return square(divide(multiply(root, 2), add(square(root), 1)));
+}
 
 export const sigmoid = unary({
   name: "sigmoid",
   doc: "`1 / (1 + exp(-x))` for each element, without overflow.",
   dtypes: floats,
   lower: (p, x) => p.map("sigmoid", x),
-  gradient: ({ upstream, output }) => multiply(upstream, multiply(output, subtract(1, output))),
+  gradient: ({ upstream, x }) => multiply(upstream, sigmoidSlope(x)),
+});
+
+const sigmoidSlope = unary({
+  name: "sigmoid_slope",
+  namespace: "raw",
+  doc: "The derivative of `sigmoid`, accurate where that has rounded to 1.",
+  dtypes: floats,
+  lower(p, x) {
+    const power = p.map("exp", p.map("negate", p.map("abs", x)));
+    const total = p.map("add", power, 1);
+    return p.map("divide", power, p.map("multiply", total, total));
+  },
+  gradient: ({ upstream, x, output }): Tensor =>
+    multiply(upstream, multiply(output, tanh(multiply(x, -0.5)))),
 });
 
 const erfSlope = (x: Tensor): Tensor => multiply(exp(negative(square(x))), 2 / Math.sqrt(Math.PI));

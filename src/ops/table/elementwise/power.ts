@@ -9,13 +9,16 @@ import * as attr from "../../attrs.ts";
 import { complexFunctions, complexPow } from "../../complex-functions.ts";
 import type { Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
-import { binary } from "../../elementwise.ts";
+import { binary, unary } from "../../elementwise.ts";
+import { notDifferentiable } from "../../registry.ts";
 import { zerosLike } from "../arrays/creation.ts";
 import { castTo, shapeOnly } from "../arrays/structure.ts";
-import { divNoNan, multiply, subtract } from "./arithmetic.ts";
+import { undefinedWhere } from "../guards.ts";
+import { abs, divide, divNoNan, maximum, multiply, subtract } from "./arithmetic.ts";
 import { conjugate } from "./complex.ts";
 import { log } from "./exponential.ts";
-import { equal, greater, logicalAnd, notEqual, where } from "./logic.ts";
+import { isfinite } from "./floating-point.ts";
+import { equal, greater, less, logicalAnd, logicalNot, notEqual, where } from "./logic.ts";
 
 function power(p: PrimitiveBuilder, base: Value, exponent: Value): Value {
   return isComplex(base.dtype) ? complexPow(p, base, exponent) : p.map("pow", base, exponent);
@@ -30,14 +33,19 @@ export const pow = binary({
   gradient: {
     x1({ upstream, x1, x2, output }): Tensor {
       const exponent = castTo(x2, output.dtype);
-      // 0 ** 0 has slope 0, not 0 times infinity.
-      const flat = logicalAnd(equal(x1, 0), equal(exponent, 0));
+      // x ** 0 has slope 0, not 0 times an infinite reciprocal.
+      const flat = logicalAnd(
+        equal(exponent, 0),
+        logicalNot(isfinite(divide(1, castTo(x1, output.dtype)))),
+      );
       return multiply(upstream, multiply(exponent, pow(x1, where(flat, 1, subtract(exponent, 1)))));
     },
     x2({ upstream, x1, output }) {
       const base = castTo(x1, output.dtype);
       const hasLog = isComplex(base.dtype) ? notEqual(base, 0) : greater(base, 0);
-      return multiply(upstream, multiply(output, log(where(hasLog, base, 1))));
+      // A negative real has powers only at whole exponents, so there is no slope between them.
+      const weight = isComplex(base.dtype) ? upstream : undefinedWhere(less(base, 0), upstream, 0);
+      return multiply(weight, multiply(output, log(where(hasLog, base, 1))));
     },
   },
 });
@@ -99,13 +107,30 @@ export const powBy = defineOp({
   },
 });
 
+const binade = unary({
+  name: "binade",
+  namespace: "raw",
+  doc: "The power of two at or below each magnitude, kept to where its reciprocal is a normal number.",
+  dtypes: floats,
+  lower: (p, x) => p.map("binade", x),
+  gradient: notDifferentiable,
+});
+
+/** `side / hypot(side, other)`, scaled, since the length may overflow or be a subnormal. */
+function cosine(side: Tensor, other: Tensor, { dtype }: Tensor): Tensor {
+  const [a, b] = [castTo(side, dtype), castTo(other, dtype)];
+  const unit = binade(maximum(abs(a), abs(b)));
+  const scaled = divide(a, unit);
+  return divNoNan(scaled, hypot(scaled, divide(b, unit)));
+}
+
 export const hypot = binary({
   name: "hypot",
   doc: "`sqrt(x1 ** 2 + x2 ** 2)` for each element, without overflow. Its gradient at the origin is 0.",
   dtypes: floats,
   lower: (p, x1, x2) => p.map("hypot", x1, x2),
   gradient: {
-    x1: ({ upstream, x1, output }) => multiply(upstream, divNoNan(x1, output)),
-    x2: ({ upstream, x2, output }) => multiply(upstream, divNoNan(x2, output)),
+    x1: ({ upstream, x1, x2 }): Tensor => multiply(upstream, cosine(x1, x2, upstream)),
+    x2: ({ upstream, x1, x2 }): Tensor => multiply(upstream, cosine(x2, x1, upstream)),
   },
 });

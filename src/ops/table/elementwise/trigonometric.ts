@@ -1,14 +1,22 @@
 /** Circular and hyperbolic functions, and their inverses. Angles are in radians. */
 
 import { floats, isComplex } from "../../../core/dtype.ts";
+import { Complex } from "../../../core/scalar.ts";
 import type { Tensor } from "../../context.ts";
 import { binary, elementary } from "../../elementwise.ts";
 import { add, divide, divNoNan, multiply, negative, square, subtract } from "./arithmetic.ts";
-import { sqrt } from "./exponential.ts";
+import { sqrt, tanhSlope } from "./exponential.ts";
 import { hypot } from "./power.ts";
 
-/** `1 - x^2`, without cancellation near 1. */
-const oneLessSquare = (x: Tensor): Tensor => multiply(subtract(1, x), add(1, x));
+/** `y / (1 - x^2)`, a factor at a time, which neither cancels near 1 nor overflows. */
+const overOneLessSquare = (y: Tensor, x: Tensor): Tensor =>
+  divide(divide(y, subtract(1, x)), add(1, x));
+
+/** `y / sqrt(1 - x^2)`, likewise. */
+const overRootOfOneLessSquare = (y: Tensor, x: Tensor): Tensor =>
+  divide(divide(y, sqrt(subtract(1, x))), sqrt(add(1, x)));
+
+const timesI = (z: Tensor): Tensor => multiply(z, new Complex(0, 1));
 
 export const sin = elementary({
   name: "sin",
@@ -25,25 +33,29 @@ export const cos = elementary({
 export const tan = elementary({
   name: "tan",
   doc: "The tangent of each element.",
-  gradient: ({ upstream, output }) => multiply(upstream, add(1, square(output))),
+  gradient: ({ upstream, x, output }) =>
+    multiply(upstream, isComplex(x.dtype) ? tanhSlope(timesI(x)) : add(1, square(output))),
 });
 
 export const asin = elementary({
   name: "asin",
   doc: "The inverse sine of each element; NaN for a real one outside [-1, 1].",
-  gradient: ({ upstream, x }) => divide(upstream, sqrt(oneLessSquare(x))),
+  gradient: ({ upstream, x }) => overRootOfOneLessSquare(upstream, x),
 });
 
 export const acos = elementary({
   name: "acos",
   doc: "The inverse cosine of each element; NaN for a real one outside [-1, 1].",
-  gradient: ({ upstream, x }) => negative(divide(upstream, sqrt(oneLessSquare(x)))),
+  gradient: ({ upstream, x }) => negative(overRootOfOneLessSquare(upstream, x)),
 });
 
 export const atan = elementary({
   name: "atan",
   doc: "The inverse tangent of each element.",
-  gradient: ({ upstream, x }) => divide(upstream, add(1, square(x))),
+  gradient: ({ upstream, x }) =>
+    isComplex(x.dtype)
+      ? overOneLessSquare(upstream, timesI(x))
+      : divide(upstream, add(1, square(x))),
 });
 
 /** `side / (x1^2 + x2^2)`, without overflow. */
@@ -79,17 +91,19 @@ export const asinh = elementary({
   name: "asinh",
   doc: "The inverse hyperbolic sine of each element.",
   gradient: ({ upstream, x }) =>
-    divide(upstream, isComplex(x.dtype) ? sqrt(add(1, square(x))) : hypot(x, 1)),
+    isComplex(x.dtype)
+      ? overRootOfOneLessSquare(upstream, timesI(x))
+      : divide(upstream, hypot(x, 1)),
 });
 
 export const acosh = elementary({
   name: "acosh",
   doc: "The inverse hyperbolic cosine of each element; NaN for a real one below 1.",
-  gradient: ({ upstream, x }) => divide(upstream, multiply(sqrt(subtract(x, 1)), sqrt(add(x, 1)))),
+  gradient: ({ upstream, x }) => divide(divide(upstream, sqrt(subtract(x, 1))), sqrt(add(x, 1))),
 });
 
 export const atanh = elementary({
   name: "atanh",
   doc: "The inverse hyperbolic tangent of each element; NaN for a real one outside [-1, 1].",
-  gradient: ({ upstream, x }) => divide(upstream, oneLessSquare(x)),
+  gradient: ({ upstream, x }) => overOneLessSquare(upstream, x),
 });

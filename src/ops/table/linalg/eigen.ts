@@ -1,19 +1,17 @@
-/** Eigenvalues and eigenvectors. Equal eigenvalues pass no gradient between their vectors. */
+/** Eigenvalues and eigenvectors. */
 
-import { complexOf, type DType, realOf } from "../../../core/dtype.ts";
+import { complexOf, type DType, isComplex, realOf } from "../../../core/dtype.ts";
 import type { KnownSpec, TensorSpec } from "../../../core/spec.ts";
 import type { PrimitiveBuilder } from "../../../ir/builder.ts";
 import type { Value } from "../../../ir/value.ts";
 import type { Tensor } from "../../context.ts";
 import { defineMultiOp, defineOp } from "../../define.ts";
-import { divide, multiply, subtract } from "../elementwise/arithmetic.ts";
+import { multiply, subtract } from "../elementwise/arithmetic.ts";
 import { conjugate, real } from "../elementwise/complex.ts";
-import { equal, where } from "../elementwise/logic.ts";
 import { Factored } from "./factored.ts";
 import { matmul } from "./matmul.ts";
 import {
   adjoint,
-  asColumn,
   asRow,
   diagonal,
   onDiagonal,
@@ -23,6 +21,7 @@ import {
   tripleProduct,
 } from "./matrices.ts";
 import { solve } from "./solving.ts";
+import { ofEqualValues, ofPhases, overGaps, toleranceOf } from "./ties.ts";
 
 type Method = "eigh" | "eig";
 
@@ -43,30 +42,34 @@ function eigenParts(p: PrimitiveBuilder, method: Method, x: Value, outputs: read
   return outputs.map(({ dtype }, at) => parts[at].cast(dtype));
 }
 
-/** Divides entry `[i, j]` by `values[j] - values[i]`. */
-function overGaps(x: Tensor, values: Tensor): Tensor {
-  const gaps = subtract(asRow(values), asColumn(values));
-  const isTie = equal(gaps, 0);
-  return where(isTie, 0, divide(x, where(isTie, 1, gaps)));
-}
-
 type Pair = readonly (Tensor | null)[];
 
-function hermitianGradient([values, vectors]: readonly Tensor[], [ofValues, ofVectors]: Pair) {
-  const mixing = ofVectors && overGaps(skewPart(matmul(adjoint(vectors), ofVectors)), values);
-  const inner = sumOf(ofValues && onDiagonal(ofValues, vectors), mixing);
-  return tripleProduct(vectors, inner, adjoint(vectors));
+/** The gradient in the basis of the vectors. `turnsOf` is given the vectors' own gradient in it. */
+function inEigenbasis(
+  [values, vectors]: readonly Tensor[],
+  [ofValues, ofVectors]: Pair,
+  turnsOf: (within: Tensor) => Tensor,
+): Tensor {
+  const own = ofValues && onDiagonal(ofEqualValues(ofValues, values), vectors);
+  if (!ofVectors) return own as Tensor;
+  const [within, tolerance] = [matmul(adjoint(vectors), ofVectors), toleranceOf(ofVectors)];
+  const turns = turnsOf(within);
+  const mixing = overGaps({ turns, within, tolerance, values: conjugate(values), ofValues });
+  const phases = isComplex(within.dtype) ? onDiagonal(ofPhases(within, tolerance), within) : null;
+  return sumOf(own, mixing, phases);
 }
 
-function generalGradient([values, vectors]: readonly Tensor[], [ofValues, ofVectors]: Pair) {
+function hermitianGradient(outputs: readonly Tensor[], upstreams: Pair) {
+  const [, vectors] = outputs;
+  return tripleProduct(vectors, inEigenbasis(outputs, upstreams, skewPart), adjoint(vectors));
+}
+
+function generalGradient(outputs: readonly Tensor[], upstreams: Pair) {
+  const [, vectors] = outputs;
   const transposed = adjoint(vectors);
-  let mixing: Tensor | null = null;
-  if (ofVectors) {
-    const within = matmul(transposed, ofVectors);
-    const stretching = multiply(matmul(transposed, vectors), asRow(real(diagonal(within))));
-    mixing = overGaps(subtract(within, stretching), conjugate(values));
-  }
-  const inner = sumOf(ofValues && onDiagonal(ofValues, vectors), mixing);
+  const inner = inEigenbasis(outputs, upstreams, (within) =>
+    subtract(within, multiply(matmul(transposed, vectors), asRow(real(diagonal(within))))),
+  );
   return solve(transposed, matmul(inner, transposed));
 }
 

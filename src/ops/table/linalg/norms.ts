@@ -1,31 +1,23 @@
 /** Vector and matrix norms. The gradient of a norm of zero is zero. */
 
-import {
-  isComplex,
-  isInexact,
-  numbers,
-  realOf,
-  requireDType,
-  widened,
-} from "../../../core/dtype.ts";
+import { numbers, realOf, requireDType } from "../../../core/dtype.ts";
 import { maxRank, normalizeAxes, requireRank } from "../../../core/shape.ts";
 import * as attr from "../../attrs.ts";
 import { currentScope, type Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
+import { asFloat } from "../../elementwise.ts";
 import { castTo } from "../arrays/structure.ts";
-import { abs, square } from "../elementwise/arithmetic.ts";
-import { sqrt } from "../elementwise/exponential.ts";
-import { equal, notEqual, where } from "../elementwise/logic.ts";
-import { pow } from "../elementwise/power.ts";
+import { abs } from "../elementwise/arithmetic.ts";
+import { notEqual } from "../elementwise/logic.ts";
+import { pNorm } from "../statistics/power-sums.ts";
 import { type Axes, axesAttrs, max, min, sum } from "../statistics/reduction.ts";
 import { perMatrix } from "./matrices.ts";
 import { svdvals } from "./orthogonal.ts";
 
-/** Runs `norm` in at least float32, since squares overflow a half float early. */
-function inFloat(x: Tensor, norm: (x: Tensor) => Tensor): Tensor {
-  requireDType("x", x.dtype, numbers);
-  const dtype = isInexact(x.dtype) ? x.dtype : currentScope().context.defaultFloat;
-  return castTo(norm(castTo(x, widened(dtype))), realOf(dtype));
+/** Integers become floats first, so that nothing wraps. */
+function inFloat(x: Tensor): Tensor {
+  const dtype = requireDType("x", x.dtype, numbers);
+  return castTo(x, asFloat(dtype, currentScope().context.defaultFloat));
 }
 
 /** The greatest of no magnitudes is 0. */
@@ -35,23 +27,11 @@ function greatest(sizes: Tensor, axes: Axes): Tensor {
   return (isEmpty ? sum : max)(sizes, axes);
 }
 
-/** Keeps zeros away from a positive power, whose slope may be infinite there. */
-function sparingZeros(x: Tensor, power: (x: Tensor) => Tensor): Tensor {
-  const isZero = equal(x, 0);
-  return where(isZero, 0, power(where(isZero, 1, x)));
-}
-
 function normAlong(x: Tensor, ord: number, axes: Axes): Tensor {
-  const sizes = abs(x);
-  if (ord === Infinity) return greatest(sizes, axes);
-  if (ord === -Infinity) return min(sizes, axes);
-  if (ord === 0) return sum(castTo(notEqual(x, 0), sizes.dtype), axes);
-  if (ord === 1) return sum(sizes, axes);
-  if (ord === 2)
-    return sparingZeros(sum(isComplex(x.dtype) ? square(sizes) : square(x), axes), sqrt);
-  if (ord < 0) return pow(sum(pow(sizes, ord), axes), 1 / ord);
-  const powers = sparingZeros(sizes, (size) => pow(size, ord));
-  return sparingZeros(sum(powers, axes), (total) => pow(total, 1 / ord));
+  if (ord === Infinity) return greatest(abs(x), axes);
+  if (ord === -Infinity) return min(abs(x), axes);
+  if (ord === 0) return sum(castTo(notEqual(x, 0), realOf(x.dtype)), axes);
+  return ord === 1 ? sum(abs(x), axes) : pNorm(x, { ...axes, ord });
 }
 
 export const vectorNorm = defineOp({
@@ -63,7 +43,7 @@ export const vectorNorm = defineOp({
     ...axesAttrs,
     ord: attr.withDefault(attr.float("The order. It may be infinite; 0 counts the nonzeros."), 2),
   },
-  compose: ({ x, ord, axis, keepdims }) => inFloat(x, (y) => normAlong(y, ord, { axis, keepdims })),
+  compose: ({ x, ord, axis, keepdims }) => normAlong(inFloat(x), ord, { axis, keepdims }),
 });
 
 const along = (...axis: number[]): Axes => ({ axis, keepdims: false });
@@ -93,7 +73,7 @@ export const matrixNorm = defineOp({
   },
   compose({ x, keepdims, ord }) {
     requireRank("x", x.shape, 2, maxRank);
-    const norms = inFloat(x, matrixNorms[ord]);
+    const norms = matrixNorms[ord](inFloat(x));
     return keepdims ? perMatrix(norms) : norms;
   },
 });

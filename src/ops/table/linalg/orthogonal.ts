@@ -12,7 +12,10 @@ import { defineMultiOp, defineOp } from "../../define.ts";
 import { notDifferentiable } from "../../registry.ts";
 import { zerosLike } from "../arrays/creation.ts";
 import { shapeOnly } from "../arrays/structure.ts";
-import { add, divNoNan, multiply, subtract } from "../elementwise/arithmetic.ts";
+import { add, divide, maximum, multiply, negative, subtract } from "../elementwise/arithmetic.ts";
+import { equal, greater, lessEqual, logicalAnd, where } from "../elementwise/logic.ts";
+import { undefinedWhere } from "../guards.ts";
+import { countAlong } from "../statistics/reduction.ts";
 import { Factored, identities } from "./factored.ts";
 import { matmul } from "./matmul.ts";
 import {
@@ -30,6 +33,7 @@ import {
   tripleProduct,
 } from "./matrices.ts";
 import { solve } from "./solving.ts";
+import { noiseIn, ofEqualValues, ofPhases, overGaps, toleranceOf } from "./ties.ts";
 
 /**
  * The first columns of a basis, one for each entry of `values`, and their gradient. The other
@@ -129,28 +133,71 @@ export const svd = defineMultiOp({
   gradient: {
     x({ upstreams: [ofU, ofS, ofVh], outputs: [wholeU, s, wholeVh] }) {
       const [u, vh] = [resizeLike(wholeU, -1, s, -1), resizeLike(wholeVh, -2, s, -1)];
-      const left = ofU && singularVectorGradient(leadingColumns(wholeU, ofU, s), s);
-      const right =
-        ofVh && singularVectorGradient(leadingColumns(adjoint(wholeVh), adjoint(ofVh), s), s);
-      const ofLeft = ofS || left ? sumOf(ofS && multiply(u, asRow(ofS)), left) : null;
-      return sumOf(ofLeft && matmul(ofLeft, vh), right && matmul(u, adjoint(right)));
+      if (!ofU && !ofVh) return singularValueGradient(u, s, vh, ofS as Tensor);
+      const left = ofU && sideOf(leadingColumns(wholeU, ofU, s), s, ofS);
+      const right = ofVh && sideOf(leadingColumns(adjoint(wholeVh), adjoint(ofVh), s), s, ofS);
+      const inner = sumOf(
+        ofS && onDiagonal(ofEqualValues(ofS, s), (left ?? (right as Side)).within),
+        singularVectorMixing(left, right, s, ofS),
+      );
+      const ofLeft = sumOf(matmul(u, inner), left?.outside ?? null);
+      return sumOf(matmul(ofLeft, vh), right && matmul(u, adjoint(right.outside)));
     },
   },
 });
 
-/** What one side's vectors add to the gradient, before it is multiplied by the other side's. */
-function singularVectorGradient([vectors, gradient]: [Tensor, Tensor], s: Tensor): Tensor {
-  const [row, column] = [asRow(s), asColumn(s)];
-  const within = matmul(adjoint(vectors), gradient);
-  const skew = skewPart(within);
-  const gaps = multiply(subtract(row, column), add(row, column));
-  const mixing = multiply(skew, divNoNan(multiply(row, 2), gaps));
-  // The two sides share one phase for each pair of complex vectors.
-  const phases = isComplex(skew.dtype)
-    ? onDiagonal(multiply(diagonal(skew), divNoNan(0.5, s)), skew)
-    : null;
-  const outside = multiply(subtract(gradient, matmul(vectors, within)), divNoNan(1, row));
-  return add(matmul(vectors, sumOf(mixing, phases)), outside);
+/** A singular value of 0 is at a kink, and passes no gradient, as with `abs`. */
+function singularValueGradient(u: Tensor, s: Tensor, vh: Tensor, ofS: Tensor): Tensor {
+  return matmul(multiply(u, asRow(where(equal(s, 0), 0, ofEqualValues(ofS, s)))), vh);
+}
+
+/** The gradient of one side's vectors: in their own basis, and what it adds from outside their span. */
+interface Side {
+  readonly within: Tensor;
+  readonly outside: Tensor;
+  readonly tolerance: Tensor;
+}
+
+function sideOf([vectors, gradient]: [Tensor, Tensor], s: Tensor, ofS: Tensor | null): Side {
+  const [within, tolerance] = [matmul(adjoint(vectors), gradient), toleranceOf(gradient)];
+  const isZero = asRow(lessEqual(s, noiseIn(s)));
+  // On the longer side, the vector of a zero is any that is orthogonal to the rest.
+  const isFree = logicalAnd(isZero, greater(countAlong(vectors, [-2]), countAlong(s, [-1])));
+  const slack = asRow(ofS ? where(equal(ofS, 0), tolerance, -1) : tolerance);
+  const beyond = undefinedWhere(isFree, subtract(gradient, matmul(vectors, within)), slack);
+  return {
+    within,
+    tolerance,
+    outside: where(isZero, where(isFree, beyond, 0), divide(beyond, where(isZero, 1, asRow(s)))),
+  };
+}
+
+/**
+ * Turning both sides' vectors together is resisted by the gaps between the values, and turning them
+ * against each other by their sums. So `U @ Vh` has a gradient even at equal values.
+ */
+function singularVectorMixing(
+  left: Side | null,
+  right: Side | null,
+  s: Tensor,
+  ofS: Tensor | null,
+) {
+  const within = sumOf(left?.within ?? null, right?.within ?? null);
+  const tolerance = sumOf(left?.tolerance ?? null, right?.tolerance ?? null);
+  const together = overGaps({
+    turns: skewPart(within),
+    within,
+    tolerance,
+    values: s,
+    ofValues: ofS,
+  });
+  const opposed = skewPart(sumOf(left?.within ?? null, right && negative(right.within)));
+  const means = add(multiply(asRow(s), 0.5), multiply(asColumn(s), 0.5));
+  const isZero = lessEqual(means, asRow(noiseIn(s)));
+  const marked = undefinedWhere(isZero, opposed, maximum(asRow(tolerance), asColumn(tolerance)));
+  const against = multiply(divide(marked, where(isZero, 1, means)), 0.5);
+  const phases = isComplex(within.dtype) ? onDiagonal(ofPhases(within, tolerance), within) : null;
+  return sumOf(together, against, phases);
 }
 
 export const svdvals = defineOp({
@@ -165,8 +212,8 @@ export const svdvals = defineOp({
   lower: ({ p, x, output }) => singularParts(p, x, "none").values.cast(output.dtype),
   gradient: {
     x({ upstream, x }) {
-      const [u, , vh] = svd(x, { full_matrices: false });
-      return matmul(multiply(u, asRow(upstream)), vh);
+      const [u, s, vh] = svd(x, { full_matrices: false });
+      return singularValueGradient(u, s, vh, upstream);
     },
   },
 });

@@ -141,9 +141,18 @@ const adjugate = defineOp({
   infer: ({ x, defaultFloat }) => squareSpec(x, defaultFloat),
   lower({ p, x, output }) {
     const { x: inverse, factored } = eliminated(p, x, identities(p, x.shape.slice(-2)));
-    const determinant = factored.summary("determinant").reshape([...x.shape.slice(0, -2), 1, 1]);
-    const product = p.map("multiply", determinant, inverse);
-    return p.map("select", p.map("equal", determinant, 0), 0, product).cast(output.dtype);
+    const [determinant, sign, logarithm] = (["determinant", "sign", "logMagnitude"] as const).map(
+      (entry) => factored.summary(entry).reshape([...x.shape.slice(0, -2), 1, 1]),
+    );
+    // The determinant may be out of range where its product with the inverse is not.
+    const root = p.map("exp", p.map("multiply", logarithm.real, 0.5));
+    const inHalves = [root, sign, root].reduce(
+      (y, factor) => p.map("multiply", y, factor),
+      inverse,
+    );
+    const isInRange = p.map("less", p.map("abs", logarithm.real), 700);
+    const product = p.map("select", isInRange, p.map("multiply", determinant, inverse), inHalves);
+    return p.map("select", p.map("equal", root, 0), 0, product).cast(output.dtype);
   },
   gradient: {
     x({ upstream, x, output }): Tensor {

@@ -5,8 +5,8 @@ import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
 import { unary } from "../../elementwise.ts";
-import { add, multiply, negative } from "../elementwise/arithmetic.ts";
-import { erfc, expm1, sigmoid, tanh } from "../elementwise/exponential.ts";
+import { abs, add, multiply, negative } from "../elementwise/arithmetic.ts";
+import { erfc, expm1, sigmoid } from "../elementwise/exponential.ts";
 import { greater, greaterEqual, where } from "../elementwise/logic.ts";
 import { relu } from "./basic.ts";
 
@@ -27,20 +27,30 @@ function activation<S extends Record<string, attr.Attr<unknown>>>(
   });
 }
 
+/** Past this, each gate is exactly 0 or 1. */
+const saturated = 1e4;
+
+/** `x * gate(x)`. The gate never sees a huge value, whose product with a slope of 0 could be NaN. */
+function gated(x: Tensor, gate: (x: Tensor) => Tensor): Tensor {
+  const moderate = where(greater(abs(x), saturated), 0, x);
+  return where(greater(x, saturated), x, multiply(moderate, gate(moderate)));
+}
+
 export const gelu = activation(
   "gelu",
   "`x` times the standard normal distribution function at `x`.",
   { approximate: attr.withDefault(attr.bool("Use the tanh formula, as GPT-2 does."), false) },
-  (x, { approximate }) => {
-    const half = multiply(x, 0.5);
-    if (!approximate) return multiply(half, erfc(multiply(x, -Math.SQRT1_2)));
-    const cubic = multiply(x, add(multiply(multiply(x, x), 0.044715), 1));
-    return multiply(half, add(tanh(multiply(cubic, Math.sqrt(2 / Math.PI))), 1));
-  },
+  (x, { approximate }) =>
+    gated(x, (y) => {
+      if (!approximate) return multiply(erfc(multiply(y, -Math.SQRT1_2)), 0.5);
+      // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel below zero.
+      const cubic = multiply(y, add(multiply(multiply(y, y), 0.044715), 1));
+      return sigmoid(multiply(cubic, Math.sqrt(8 / Math.PI)));
+    }),
 );
 
 export const silu = activation("silu", "`x * sigmoid(x)`, also called swish.", {}, (x) =>
-  multiply(x, sigmoid(x)),
+  gated(x, sigmoid),
 );
 
 export const relu6 = activation("relu6", "`x` clipped to the range 0 to 6.", {}, (x) =>

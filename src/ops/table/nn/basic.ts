@@ -18,10 +18,11 @@ import type { Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
 import { unary } from "../../elementwise.ts";
 import { notDifferentiable } from "../../registry.ts";
-import { expandDims, shapeOnly } from "../arrays/structure.ts";
-import { multiply, subtract } from "../elementwise/arithmetic.ts";
+import { expandDims, shapeOnly, stopGradient } from "../arrays/structure.ts";
+import { divide, multiply, subtract } from "../elementwise/arithmetic.ts";
 import { exp } from "../elementwise/exponential.ts";
-import { greater, where } from "../elementwise/logic.ts";
+import { isinf } from "../elementwise/floating-point.ts";
+import { equal, greater, logicalAnd, where } from "../elementwise/logic.ts";
 import { axesAttrs, reducedShape, sum, withAxesKept } from "../statistics/reduction.ts";
 
 export const relu = unary({
@@ -107,8 +108,14 @@ export const logsumexp = defineOp({
     return p.map("add", p.map("log", total), shift).reshape(output.shape);
   },
   gradient: {
-    x: ({ upstream, x, output, ...axes }) =>
-      multiply(withAxesKept(upstream, axes), exp(subtract(x, withAxesKept(output, axes)))),
+    x({ upstream, x, output, ...axes }) {
+      // Beside large logits the output has rounded, so it serves only as a shift.
+      const shift = stopGradient(withAxesKept(output, axes));
+      // Equal infinities share evenly.
+      const weights = exp(where(logicalAnd(equal(x, shift), isinf(shift)), 0, subtract(x, shift)));
+      const total = sum(weights, { axis: axes.axis, keepdims: true });
+      return multiply(weights, divide(withAxesKept(upstream, axes), total));
+    },
   },
 });
 

@@ -1,17 +1,18 @@
-/** Normalisation, embedding, attention and losses: compositions that nets are made of. */
+/** Embedding, attention and losses: compositions that nets are made of. */
 
-import { floats, requireDType, widened } from "../../../core/dtype.ts";
-import { allAxes, maxRank, requireRank } from "../../../core/shape.ts";
+import { floats, isInteger, numbers, ordered, promote, requireDType } from "../../../core/dtype.ts";
+import { maxRank, requireRank } from "../../../core/shape.ts";
 import * as attr from "../../attrs.ts";
-import type { Tensor } from "../../context.ts";
-import { defineMultiOp, defineOp } from "../../define.ts";
+import { currentScope, type Tensor } from "../../context.ts";
+import { defineOp } from "../../define.ts";
+import { asFloat } from "../../elementwise.ts";
 import { notDifferentiable } from "../../registry.ts";
 import { take } from "../arrays/indexing.ts";
 import { matrixTranspose } from "../arrays/manipulation.ts";
 import { castTo, shapeOnly } from "../arrays/structure.ts";
 import {
-  abs,
   add,
+  clip,
   divide,
   multiply,
   negative,
@@ -19,88 +20,13 @@ import {
   subtract,
 } from "../elementwise/arithmetic.ts";
 import { sqrt } from "../elementwise/exponential.ts";
-import { equal, lessEqual, where } from "../elementwise/logic.ts";
-import { matmul, rankOf } from "../linalg/matmul.ts";
-import { countAlong, max, mean, sum } from "../statistics/reduction.ts";
+import { isinf } from "../elementwise/floating-point.ts";
+import { equal, logicalOr, where } from "../elementwise/logic.ts";
+import { refuseUnless } from "../guards.ts";
+import { matmul } from "../linalg/matmul.ts";
+import { countAlong, max, sum } from "../statistics/reduction.ts";
 import { softplus } from "./activations.ts";
 import { logSoftmax, softmax } from "./basic.ts";
-
-const epsilon = attr.withDefault(attr.float("Added to the variance."), 1e-5);
-const normalizedAxes = attr.withDefault(attr.list(attr.int(), "The axes to normalise over."), [-1]);
-
-/** Statistics of half floats are taken in float32, where squares do not overflow. */
-function inFullPrecision(x: Tensor): Tensor {
-  return castTo(x, widened(requireDType("x", x.dtype, floats)));
-}
-
-function normalized(centred: Tensor, variance: Tensor, epsilon: number, like: Tensor): Tensor {
-  return castTo(divide(centred, sqrt(add(variance, epsilon))), like.dtype);
-}
-
-export const layerNorm = defineOp({
-  name: "layer_norm",
-  namespace: "nn",
-  doc: "Gives each row mean 0 and variance 1, then multiplies by `scale` and adds `offset`.",
-  inputs: ["x", "scale", "offset"],
-  defaults: { scale: 1, offset: 0 },
-  attrs: { axis: normalizedAxes, epsilon },
-  compose({ x, scale, offset, axis, epsilon }) {
-    const [wide, along] = [inFullPrecision(x), { axis, keepdims: true }];
-    const centred = subtract(wide, mean(wide, along));
-    return add(
-      multiply(normalized(centred, mean(square(centred), along), epsilon, x), scale),
-      offset,
-    );
-  },
-});
-
-export const rmsNorm = defineOp({
-  name: "rms_norm",
-  namespace: "nn",
-  doc: "Divides each row by its root mean square, then multiplies by `scale`.",
-  inputs: ["x", "scale"],
-  defaults: { scale: 1 },
-  attrs: { axis: normalizedAxes, epsilon },
-  compose({ x, scale, axis, epsilon }) {
-    const wide = inFullPrecision(x);
-    return multiply(
-      normalized(wide, mean(square(wide), { axis, keepdims: true }), epsilon, x),
-      scale,
-    );
-  },
-});
-
-export const moments = defineMultiOp({
-  name: "moments",
-  namespace: "nn",
-  doc: "The mean and the variance, for `batch_norm`.",
-  inputs: ["x"],
-  attrs: {
-    axis: attr.optional(
-      attr.list(attr.int(), "The axes to reduce; by default, all but the channels."),
-    ),
-  },
-  outputs: ["mean", "variance"],
-  compose({ x, axis: given }) {
-    const [wide, axis] = [inFullPrecision(x), given ?? allAxes(Math.max(0, rankOf(x) - 1))];
-    const variance = mean(square(subtract(wide, mean(wide, { axis, keepdims: true }))), { axis });
-    return [castTo(mean(wide, { axis }), x.dtype), castTo(variance, x.dtype)];
-  },
-});
-
-export const batchNorm = defineOp({
-  name: "batch_norm",
-  namespace: "nn",
-  doc: "Normalises each channel with the given statistics: the batch's `moments` in training, and their running averages afterwards.",
-  inputs: ["x", "mean", "variance", "scale", "offset"],
-  defaults: { scale: 1, offset: 0 },
-  attrs: { epsilon },
-  compose: ({ x, mean, variance, scale, offset, epsilon }) =>
-    add(
-      multiply(normalized(subtract(inFullPrecision(x), mean), variance, epsilon, x), scale),
-      offset,
-    ),
-});
 
 export const embedding = defineOp({
   name: "embedding",
@@ -129,13 +55,35 @@ const causalMask = defineOp({
   gradient: notDifferentiable,
 });
 
+function withMask(scores: Tensor, mask: Tensor): Tensor {
+  if (requireDType("mask", mask.dtype, ordered) === "bool") return where(mask, scores, -Infinity);
+  if (!isInteger(mask.dtype)) return add(scores, castTo(mask, scores.dtype));
+  const visible = equal(mask, 1n);
+  const message =
+    "an integer mask must hold only 0 and 1; one to add to the scores must be a float";
+  return withMask(scores, refuseUnless(visible, logicalOr(visible, equal(mask, 0n)), { message }));
+}
+
+/** A class that has probability 0 adds 0, not NaN, even if its loss is infinite. */
+const weighted = (chance: Tensor, loss: Tensor): Tensor =>
+  multiply(chance, where(equal(chance, 0), where(isinf(loss), 0, loss), loss));
+
+/** Integers become floats first, so that nothing wraps. */
+function errorOf(predictions: Tensor, targets: Tensor): Tensor {
+  const promoted = promote(predictions.dtype, targets.dtype);
+  requireDType("predictions and targets", promoted, numbers);
+  const dtype = asFloat(promoted, currentScope().context.defaultFloat);
+  return subtract(castTo(predictions, dtype), castTo(targets, dtype));
+}
+
 export const scaledDotProductAttention = defineOp({
   name: "scaled_dot_product_attention",
   namespace: "nn",
-  doc: "`softmax(query @ key.mT * scale) @ value` on `[..., length, depth]`. A bool `mask` is true where a query may look; a float one is added to the scores. A query that may look nowhere gives zeros.",
+  doc: "`softmax(query @ key.mT * scale) @ value` on `[..., length, depth]`. A bool `mask` is true, and an integer one 1, where a query may look; a float one is added to the scores. A query that may look nowhere gives zeros.",
   inputs: ["query", "key", "value", "mask"],
   defaults: { mask: true },
   standalone: ["mask"],
+  checksValues: true,
   attrs: {
     causal: attr.withDefault(
       attr.bool(
@@ -155,8 +103,7 @@ export const scaledDotProductAttention = defineOp({
         ? Number(depth) ** -0.5
         : divide(1, sqrt(castTo(depth, query.dtype))));
     const raw = multiply(matmul(query, matrixTranspose(key)), factor);
-    const masked =
-      mask.dtype === "bool" ? where(mask, raw, -Infinity) : add(raw, castTo(mask, raw.dtype));
+    const masked = withMask(raw, mask);
     const scores = causal ? where(causalMask(shapeOnly(masked)), masked, -Infinity) : masked;
     const blind = equal(max(scores, { axis: [-1], keepdims: true }), -Infinity);
     return matmul(where(blind, 0, softmax(where(blind, 0, scores))), value);
@@ -168,12 +115,8 @@ export const softmaxCrossEntropy = defineOp({
   namespace: "nn",
   doc: "For each row of `logits`, the cross-entropy with the probabilities in `labels`.",
   inputs: ["logits", "labels"],
-  compose({ logits, labels }) {
-    const logs = logSoftmax(logits);
-    // A masked class with probability 0 adds 0, not NaN.
-    const safe = where(equal(labels, 0), where(equal(logs, -Infinity), 0, logs), logs);
-    return negative(sum(multiply(labels, safe), { axis: [-1] }));
-  },
+  compose: ({ logits, labels }) =>
+    negative(sum(weighted(labels, logSoftmax(logits)), { axis: [-1] })),
 });
 
 export const sigmoidCrossEntropy = defineOp({
@@ -184,8 +127,8 @@ export const sigmoidCrossEntropy = defineOp({
   compose({ logits, labels }) {
     const chance = castTo(labels, requireDType("logits", logits.dtype, floats));
     return add(
-      multiply(chance, softplus(negative(logits))),
-      multiply(subtract(1, chance), softplus(logits)),
+      weighted(chance, softplus(negative(logits))),
+      weighted(subtract(1, chance), softplus(logits)),
     );
   },
 });
@@ -195,7 +138,7 @@ export const squaredError = defineOp({
   namespace: "nn",
   doc: "`(predictions - targets) ** 2` for each element.",
   inputs: ["predictions", "targets"],
-  compose: ({ predictions, targets }) => square(subtract(predictions, targets)),
+  compose: ({ predictions, targets }) => square(errorOf(predictions, targets)),
 });
 
 export const huberLoss = defineOp({
@@ -205,12 +148,8 @@ export const huberLoss = defineOp({
   inputs: ["predictions", "targets"],
   attrs: { delta: attr.withDefault(attr.float("Where the loss turns linear."), 1) },
   compose({ predictions, targets, delta }) {
-    const error = subtract(predictions, targets);
-    const size = abs(error);
-    return where(
-      lessEqual(size, delta),
-      multiply(square(error), 0.5),
-      multiply(subtract(size, delta / 2), delta),
-    );
+    const error = errorOf(predictions, targets);
+    const slope = clip(error, -delta, delta);
+    return multiply(slope, subtract(error, multiply(slope, 0.5)));
   },
 });

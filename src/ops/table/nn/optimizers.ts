@@ -6,19 +6,23 @@ import { attributed } from "../../../core/status.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineMultiOp } from "../../define.ts";
+import { settingDType } from "../../widening.ts";
 import { zerosLike } from "../arrays/creation.ts";
-import { castTo } from "../arrays/structure.ts";
+import { castTo, stopGradient } from "../arrays/structure.ts";
 import {
   add,
+  clip,
   divide,
-  maximum,
   multiply,
   negative,
+  reciprocal,
   square,
   subtract,
 } from "../elementwise/arithmetic.ts";
 import { expm1, sqrt } from "../elementwise/exponential.ts";
-import { sum } from "../statistics/reduction.ts";
+import { greaterEqual, lessEqual, where } from "../elementwise/logic.ts";
+import { refuseUnless } from "../guards.ts";
+import { scaledNorm } from "../statistics/power-sums.ts";
 
 /** Work is done in the state's dtype, which may be wider than the parameter's. */
 function inStateDType(
@@ -48,6 +52,7 @@ export const sgdStep = defineMultiOp({
     nesterov: attr.withDefault(attr.bool("Look one step ahead."), false),
     weight_decay: coupledDecay,
   },
+  scalarDType: settingDType,
   outputs: ["parameter", "velocity"],
   compose({ parameter, gradient, velocity, lr, momentum, nesterov, weight_decay }) {
     const wide = inStateDType(parameter, velocity, { gradient });
@@ -63,6 +68,15 @@ export const sgdStep = defineMultiOp({
   },
 });
 
+/**
+ * An infinite second moment would stop its parameter for good. Adam's step does not depend on the
+ * size of so large a gradient, so that is limited. An infinite one still gives NaN.
+ */
+function squarable(x: Tensor): Tensor {
+  const limit = x.dtype === "float64" ? 2 ** 511 : 2 ** 63;
+  return add(clip(x, -limit, limit), multiply(x, 0));
+}
+
 function adam(name: string, doc: string, weight_decay: typeof coupledDecay, decoupled: boolean) {
   return defineMultiOp({
     name,
@@ -70,6 +84,7 @@ function adam(name: string, doc: string, weight_decay: typeof coupledDecay, deco
     doc: `${doc} \`step\` counts from 1.`,
     inputs: ["parameter", "gradient", "first_moment", "second_moment", "step", "lr"],
     standalone: ["step"],
+    scalarDType: settingDType,
     attrs: {
       beta1: attr.withDefault(attr.float("How much of the first moment is kept."), 0.9),
       beta2: attr.withDefault(attr.float("How much of the second moment is kept."), 0.999),
@@ -93,7 +108,7 @@ function adam(name: string, doc: string, weight_decay: typeof coupledDecay, deco
       const value = wide(parameter);
       const decayed = (x: Tensor, applies: boolean) =>
         applies && weight_decay ? add(x, multiply(value, weight_decay)) : x;
-      const slope = decayed(wide(gradient), !decoupled);
+      const slope = squarable(decayed(wide(gradient), !decoupled));
       const [first, second] = [
         mix(first_moment, slope, beta1),
         mix(second_moment, square(slope), beta2),
@@ -131,14 +146,23 @@ export const clipToNorm = defineMultiOp({
   doc: "Scales gradients down together, so that their joint norm is at most `max_norm`. The last output is that norm before clipping.",
   inputs: ["max_norm", "...gradients"],
   outputs: "list",
+  checksValues: true,
+  scalarDType: settingDType,
   compose({ max_norm, gradients }) {
     const dtypes = gradients.map(({ dtype }) => requireDType("gradients", dtype, floats));
     const wide = (x: Tensor) => castTo(x, dtypes.includes("float64") ? "float64" : "float32");
-    const limit = wide(max_norm);
-    const norm = sqrt(
-      gradients.reduce((total, x) => add(total, sum(square(wide(x)))), zerosLike(limit)),
+    const message = "max_norm must not be negative or NaN";
+    const limit = refuseUnless(wide(max_norm), greaterEqual(max_norm, 0n), { message });
+    const [root, given] = scaledNorm(
+      gradients.length > 0 ? gradients.map(wide) : [zerosLike(limit)],
     );
-    const factor = divide(limit, maximum(norm, limit));
-    return [...gradients.map((x) => castTo(multiply(wide(x), factor), x.dtype)), norm];
+    const unit = stopGradient(given);
+    const norm = multiply(root, unit);
+    const fits = lessEqual(norm, limit);
+    // In two steps, since the norm, or the ratio of the limit to it, may be out of range.
+    const first = where(fits, 1, reciprocal(unit));
+    const second = divide(where(fits, 1, limit), where(fits, 1, root));
+    const clipped = (x: Tensor) => castTo(multiply(multiply(wide(x), first), second), x.dtype);
+    return [...gradients.map(clipped), norm];
   },
 });

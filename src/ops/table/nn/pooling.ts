@@ -9,6 +9,7 @@ import {
   requireRank,
 } from "../../../core/shape.ts";
 import { identityOf } from "../../../ir/builder.ts";
+import { shrinkFor } from "../../../ir/scaling.ts";
 import { foldTaps, sumWindows, windowsOf } from "../../../ir/windows.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
@@ -16,7 +17,7 @@ import { defineOp } from "../../define.ts";
 import { notDifferentiable } from "../../registry.ts";
 import { onesLike } from "../arrays/creation.ts";
 import { broadcastLike, expandDims, shapeOnly } from "../arrays/structure.ts";
-import { divide } from "../elementwise/arithmetic.ts";
+import { divide, multiply } from "../elementwise/arithmetic.ts";
 import { where } from "../elementwise/logic.ts";
 import {
   countsOf,
@@ -144,14 +145,18 @@ const sumOfTaps = defineOp({
   namespace: "raw",
   doc: "The sum of each window of `patches`.",
   inputs: ["x"],
-  attrs: rankAttr,
+  attrs: { ...rankAttr, factor: attr.withDefault(attr.float("Multiplies each tap first."), 1) },
   infer: ({ x, rank }) => ({
     dtype: requireDType("x", x.dtype, floats),
     shape: foldedShape(x.shape, rank),
   }),
-  lower: ({ p, x, rank, output }) => foldTaps(p, "add", [x], tapAxes(rank)).reshape(output.shape),
+  lower: ({ p, x, rank, factor, output }) =>
+    foldTaps(p, "add", [x], tapAxes(rank), (tap) => p.map("multiply", tap, factor)).reshape(
+      output.shape,
+    ),
   gradient: {
-    x: ({ upstream, x, rank }) => broadcastLike(expandDims(upstream, { axis: tapAxes(rank) }), x),
+    x: ({ upstream, x, rank, factor }) =>
+      broadcastLike(expandDims(multiply(upstream, factor), { axis: tapAxes(rank) }), x),
   },
 });
 
@@ -183,11 +188,13 @@ function greatest(x: Tensor, windows: Windows): Tensor {
 
 function average(x: Tensor, windows: Windows): Tensor {
   requireDType("x", x.dtype, floats);
+  const taps = elementCount(windows.window);
+  const factor = shrinkFor(taps);
   const total = (values: Tensor) =>
-    sumOfTaps(patches(values, windows), { rank: windows.window.length });
+    sumOfTaps(patches(values, windows), { rank: windows.window.length, factor });
   return divide(
     total(x),
-    windows.padding === "VALID" ? elementCount(windows.window) : total(onesLike(shapeOnly(x))),
+    windows.padding === "VALID" ? taps * factor : total(onesLike(shapeOnly(x))),
   );
 }
 

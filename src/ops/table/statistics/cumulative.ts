@@ -18,13 +18,15 @@ import type { Value } from "../../../ir/value.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
+import { notDifferentiable } from "../../registry.ts";
 import { flip } from "../arrays/arrangement.ts";
 import { slice } from "../arrays/indexing.ts";
 import { castTo } from "../arrays/structure.ts";
 import { multiply, subtract } from "../elementwise/arithmetic.ts";
 import { conjugate } from "../elementwise/complex.ts";
 import { notEqual } from "../elementwise/logic.ts";
-import { accumulatorDType } from "./reduction.ts";
+import { withGradientOf } from "../guards.ts";
+import { accumulatorDType, productDType } from "./reduction.ts";
 
 const withoutFirst = (x: Tensor, axis: number): Tensor =>
   slice(x, { axes: [axis], starts: [1], stops: [null], steps: [1] });
@@ -60,7 +62,12 @@ function cumulative(name: string, fn: Scanner, doc: string, gradient: ScanGradie
     },
     lower({ p, x, axis, include_initial, output: { dtype } }) {
       const at = normalizeAxis(axis ?? 0, x.rank);
-      const totals = scan(p, fn, x.cast(dtype), at);
+      const totals = scan(
+        p,
+        fn,
+        x.cast(dtype).cast(fn === "add" ? dtype : productDType(dtype)),
+        at,
+      ).cast(dtype);
       if (!include_initial) return totals;
       return join(p, [p.full(x.shape.with(at, 1), identityOf(fn, dtype), dtype), totals], at);
     },
@@ -85,11 +92,28 @@ export const cumulativeProd = cumulative(
   "The running product along an axis. Its gradient never divides, so it is right at zeros.",
   (upstream, x, axis): Tensor => {
     const factors = conjugate(castTo(x, upstream.dtype));
-    const earlier = withoutLast(cumulativeProd(factors, { axis, include_initial: true }), axis);
-    const later = linearScan(withoutFirst(factors, axis), upstream, { axis, backward: true });
-    return multiply(earlier, later);
+    const precise = weightedFactors(factors, upstream, { axis });
+    return withGradientOf(precise, weightedProducts(factors, upstream, axis));
   },
 );
+
+function weightedProducts(x: Tensor, weights: Tensor, axis: number): Tensor {
+  const earlier = withoutLast(cumulativeProd(x, { axis, include_initial: true }), axis);
+  return multiply(earlier, linearScan(withoutFirst(x, axis), weights, { axis, backward: true }));
+}
+
+const weightedFactors = defineOp({
+  name: "weighted_factors",
+  namespace: "raw",
+  doc: "The derivative of `sum(weights * cumulative_prod(x))` by each element of `x`.",
+  inputs: ["x", "weights"],
+  attrs: { axis: attr.int("The axis to run along.") },
+  compose({ x, weights, axis }) {
+    const wide = (y: Tensor) => castTo(y, productDType(y.dtype));
+    return castTo(weightedProducts(wide(x), wide(weights), axis), promote(x.dtype, weights.dtype));
+  },
+  gradient: notDifferentiable,
+});
 
 export const linearScan = defineOp({
   name: "linear_scan",

@@ -6,6 +6,7 @@ import {
   kindOf,
   numbers,
   ordered,
+  promote,
   requireDType,
 } from "../../../core/dtype.ts";
 import {
@@ -18,6 +19,7 @@ import {
 import { invalid } from "../../../core/status.ts";
 import type { PrimitiveBuilder } from "../../../ir/builder.ts";
 import type { Reducer } from "../../../ir/primitives.ts";
+import { meanOf } from "../../../ir/scaling.ts";
 import type { Value } from "../../../ir/value.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
@@ -28,6 +30,7 @@ import { broadcastLike, castTo, expandDims, shapeOnly } from "../arrays/structur
 import { divide, multiply, subtract } from "../elementwise/arithmetic.ts";
 import { conjugate } from "../elementwise/complex.ts";
 import { equal, where } from "../elementwise/logic.ts";
+import { withGradientOf } from "../guards.ts";
 
 export interface Axes {
   readonly axis: readonly number[] | null;
@@ -78,6 +81,10 @@ export function accumulatorDType(given: DType | null, dtype: DType): DType {
   return kindOf(dtype) === "unsigned" ? "uint64" : "int64";
 }
 
+/** Floats are multiplied in double precision, since a partial product may leave the range of the whole. */
+export const productDType = (dtype: DType): DType =>
+  isInexact(dtype) ? promote(dtype, "float64") : dtype;
+
 export const sum = defineOp({
   name: "sum",
   doc: "The sum of the elements.",
@@ -100,11 +107,29 @@ export const prod = defineOp({
     dtype: accumulatorDType(dtype, x.dtype),
     shape: reducedShape(x.shape, axes),
   }),
-  lower: ({ p, x, output, ...axes }) => fold(p, "multiply", x.cast(output.dtype), axes),
+  lower: ({ p, x, output: { dtype }, ...axes }) =>
+    fold(p, "multiply", x.cast(dtype).cast(productDType(dtype)), axes).cast(dtype),
   gradient: {
-    x: ({ upstream, x, ...axes }): Tensor =>
-      multiply(withAxesKept(upstream, axes), productOfOthers(conjugate(x), axes.axis)),
+    x({ upstream, x, ...axes }): Tensor {
+      const [factors, { axis }] = [conjugate(x), axes];
+      const others = withGradientOf(
+        otherFactors(factors, { axis }),
+        productOfOthers(factors, axis),
+      );
+      return multiply(withAxesKept(upstream, axes), others);
+    },
   },
+});
+
+const otherFactors = defineOp({
+  name: "other_factors",
+  namespace: "raw",
+  doc: "For each element, the product of the others that `prod` would multiply it by.",
+  inputs: ["x"],
+  attrs: { axis: axesAttrs.axis },
+  compose: ({ x, axis }) =>
+    castTo(productOfOthers(castTo(x, productDType(x.dtype)), axis), x.dtype),
+  gradient: notDifferentiable,
 });
 
 /** Zeros are kept apart from the division, in a form whose own derivative is right too. */
@@ -149,8 +174,8 @@ export const mean = defineOp({
     dtype: asFloat(x.dtype, defaultFloat),
     shape: reducedShape(x.shape, axes),
   }),
-  lower: ({ p, x, output, ...axes }) =>
-    p.map("divide", fold(p, "add", x.cast(output.dtype), axes), foldedCount(x.shape, axes.axis)),
+  lower: ({ p, x, axis, output: { dtype, shape } }) =>
+    meanOf(p, x.cast(dtype), normalizeAxes(axis, x.rank)).reshape(shape),
   gradient: {
     x: ({ upstream, x, ...axes }) =>
       broadcastLike(divide(withAxesKept(upstream, axes), countAlong(x, axes.axis)), x),

@@ -1,16 +1,80 @@
-/** Variance and standard deviation, in two passes so that a large mean costs no precision. */
+/** Variance and standard deviation, which neither a large mean nor a large square spoils. */
 
-import { isComplex, realOf, widened } from "../../../core/dtype.ts";
-import { elementCount, normalizeAxes } from "../../../core/shape.ts";
+import { floats, inexact, isComplex, realOf, requireDType, widened } from "../../../core/dtype.ts";
+import { allAxes, normalizeAxes, type PartialShape } from "../../../core/shape.ts";
+import { invalid } from "../../../core/status.ts";
+import type { PrimitiveBuilder } from "../../../ir/builder.ts";
+import { countOf, type Deviations, deviationsOf } from "../../../ir/scaling.ts";
+import type { Value } from "../../../ir/value.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
-import { defineOp } from "../../define.ts";
+import { defineMultiOp, defineOp } from "../../define.ts";
 import { asFloat } from "../../elementwise.ts";
-import { castTo } from "../arrays/structure.ts";
-import { divide, divNoNan, multiply, subtract } from "../elementwise/arithmetic.ts";
-import { axesAttrs, countAlong, mean, reducedShape, withAxesKept } from "./reduction.ts";
+import { broadcastLike, castTo, stopGradient } from "../arrays/structure.ts";
+import {
+  add,
+  divide,
+  divNoNan,
+  multiply,
+  reciprocal,
+  subtract,
+} from "../elementwise/arithmetic.ts";
+import { type Axes, axesAttrs, countAlong, mean, reducedShape, withAxesKept } from "./reduction.ts";
 
-function spread(name: "var" | "std", doc: string) {
+const scaledDeviations = defineMultiOp({
+  name: "scaled_deviations",
+  namespace: "raw",
+  doc: "Each element's distance from the mean, times a `scale` that keeps its square in range. The scale passes no gradient.",
+  inputs: ["x"],
+  attrs: { axis: axesAttrs.axis },
+  outputs: ["deviations", "scale"],
+  infer: ({ x, axis }) => [
+    { dtype: widened(requireDType("x", x.dtype, inexact)), shape: x.shape },
+    { dtype: widened(realOf(x.dtype)), shape: reducedShape(x.shape, { axis, keepdims: true }) },
+  ],
+  lower({ p, x, axis }) {
+    const { centred, scale } = deviationsOf(p, x, normalizeAxes(axis, x.rank), { small: true });
+    return [centred, scale];
+  },
+  gradient: {
+    x({ upstreams: [upstream], outputs: [, scale], axis }) {
+      if (!upstream) return [null];
+      const centred = subtract(upstream, mean(upstream, { axis, keepdims: true }));
+      return multiply(centred, stopGradient(scale));
+    },
+  },
+});
+
+type Spread = "var" | "std";
+
+function spreadOf(p: PrimitiveBuilder, name: Spread, of: Deviations, factor: number): Value {
+  const variance = factor === 1 ? of.variance : p.map("multiply", of.variance, factor);
+  const once = name === "std" ? p.map("sqrt", variance) : p.map("divide", variance, of.scale);
+  return p.map("divide", once, of.scale);
+}
+
+/** `std` is the op's output, and null for the variance. */
+function spreadGradient(
+  upstream: Tensor,
+  x: Tensor,
+  std: Tensor | null,
+  correction: number,
+  axes: Axes,
+): Tensor {
+  const count = countAlong(x, axes.axis);
+  const freedom =
+    typeof count === "bigint"
+      ? Number(count) - correction
+      : subtract(castTo(count, upstream.dtype), correction);
+  const slope = withAxesKept(divide(upstream, freedom), axes);
+  const [deviations, given] = scaledDeviations(x, { axis: axes.axis });
+  const scale = stopGradient(given);
+  return std
+    ? multiply(divNoNan(deviations, multiply(withAxesKept(std, axes), scale)), slope)
+    : multiply(multiply(deviations, reciprocal(scale)), multiply(slope, 2));
+}
+
+function spread(name: Spread, doc: string) {
   return defineOp({
     name,
     doc: `${doc} It is NaN unless there are more elements than \`correction\`.`,
@@ -26,35 +90,63 @@ function spread(name: "var" | "std", doc: string) {
     }),
     lower({ p, x, axis, correction, output: { dtype, shape } }) {
       const axes = normalizeAxes(axis, x.rank);
-      const count = elementCount(axes.map((at) => x.shape[at]));
+      const count = countOf(x, axes);
       if (count === 0 || count <= correction) return p.full(shape, Number.NaN, dtype);
-      const squares = (isComplex(x.dtype) ? [x.real, x.imag] : [x.cast(dtype)])
-        .map((part) => {
-          const centre = p.map("divide", p.reduce("add", part, axes), count);
-          const deviation = p.map("subtract", part, centre);
-          return p.map("multiply", deviation, deviation);
-        })
-        .reduce((a, b) => p.map("add", a, b));
-      const variance = p.map("divide", p.reduce("add", squares, axes), count - correction);
-      return (name === "std" ? p.map("sqrt", variance) : variance).reshape(shape);
+      const terms = isComplex(x.dtype) ? x : nearZero(p, x, axes).cast(dtype);
+      const deviations = deviationsOf(p, terms, axes, { small: true });
+      return spreadOf(p, name, deviations, count / (count - correction)).reshape(shape);
     },
     gradient: {
-      x({ upstream, x, output, correction, ...axes }): Tensor {
-        // A count may be too large for a half float.
-        const wide = (tensor: Tensor) => castTo(tensor, widened(tensor.dtype));
-        const count = countAlong(x, axes.axis);
-        const freedom =
-          typeof count === "bigint"
-            ? Number(count) - correction
-            : subtract(castTo(count, widened(output.dtype)), correction);
-        const slope =
-          name === "std" ? divNoNan(wide(upstream), output) : multiply(wide(upstream), 2);
-        const deviation = subtract(x, mean(wide(x), { axis: axes.axis, keepdims: true }));
-        return multiply(deviation, withAxesKept(divide(slope, freedom), axes));
-      },
+      x: ({ upstream, x, output, correction, ...axes }): Tensor =>
+        spreadGradient(upstream, x, name === "std" ? output : null, correction, axes),
     },
   });
 }
 
+/** Wide integers, less their minimum, since a float would round their differences away. */
+function nearZero(p: PrimitiveBuilder, x: Value, axes: readonly number[]): Value {
+  if (!["int32", "uint32", "int64", "uint64"].includes(x.dtype)) return x;
+  return p.map("subtract", x.cast("uint64"), p.reduce("minimum", x, axes).cast("uint64"));
+}
+
 export const variance = spread("var", "The mean squared distance from the mean.");
 export const std = spread("std", "The square root of the variance, with gradient 0 where it is 0.");
+
+function momentAxes(shape: PartialShape, axis: Axes["axis"]): Axes {
+  if (axis) return { axis, keepdims: false };
+  if (shape === null) throw invalid("needs inputs of known rank; give one with ensure_shape");
+  return { axis: allAxes(Math.max(0, shape.length - 1)), keepdims: false };
+}
+
+export const moments = defineMultiOp({
+  name: "moments",
+  namespace: "nn",
+  doc: "The mean and the variance, for `batch_norm`.",
+  inputs: ["x"],
+  attrs: {
+    axis: attr.optional(
+      attr.list(attr.int(), "The axes to reduce; by default, all but the channels."),
+    ),
+  },
+  outputs: ["mean", "variance"],
+  infer({ x, axis }) {
+    const dtype = requireDType("x", x.dtype, floats);
+    const shape = reducedShape(x.shape, momentAxes(x.shape, axis));
+    return [0, 1].map(() => ({ dtype, shape }));
+  },
+  lower({ p, x, axis, outputs: [{ shape }] }) {
+    const axes = normalizeAxes(momentAxes(x.shape, axis).axis, x.rank);
+    const deviations = deviationsOf(p, x, axes, { small: true });
+    const centre = p.map("divide", deviations.mean, deviations.scale);
+    return [centre, spreadOf(p, "var", deviations, 1)].map((each) => each.reshape(shape));
+  },
+  gradient: {
+    x({ upstreams: [ofMean, ofVariance], x, axis }) {
+      const axes = momentAxes(x.shape, axis);
+      const shared = ofMean && divide(withAxesKept(ofMean, axes), countAlong(x, axes.axis));
+      if (!ofVariance) return broadcastLike(shared as Tensor, x);
+      const own = spreadGradient(ofVariance, x, null, 0, axes);
+      return shared ? add(own, shared) : own;
+    },
+  },
+});
