@@ -32,9 +32,9 @@ row(
 )
 row(
     "binade",
-    lambda x: np.ldexp(0.5, np.frexp(x)[1]).clip(2.0**-1022, 2.0**1022),
+    lambda x: np.ldexp(np.full_like(x, 0.5), np.frexp(x)[1]).clip(max=1 / np.finfo(x.dtype).tiny),
     Sample(values(9)),
-    Sample(np.array([1e-320, 1.7e308, -4.0])),
+    Sample(np.float32([2e-38, 3e38, -4])),
 )
 unary_row(
     "sigmoid_slope", precisely(lambda x: special.expit(x) * special.expit(-x)), low=-40, high=40
