@@ -7,6 +7,7 @@ import {
   inexact,
   isComplex,
   isInexact,
+  isInteger,
   promote,
   realOf,
   requireDType,
@@ -97,6 +98,14 @@ export function elementary(
   });
 }
 
+/** A uint64 and a signed integer as two uint64 values that compare alike. Float64 would round them. */
+function inSameOrder(p: PrimitiveBuilder, x1: Value, x2: Value): [Value, Value] {
+  const isNegative = p.map("less", x1.dtype === "uint64" ? x2 : x1, 0);
+  const moved = (x: Value) =>
+    p.map("select", isNegative, Number(x.dtype === "uint64"), x.cast("uint64"));
+  return [moved(x1), moved(x2)];
+}
+
 export function binary(op: Binary): (x1: Operand, x2: Operand) => Tensor {
   return defineOp({
     ...op,
@@ -104,6 +113,8 @@ export function binary(op: Binary): (x1: Operand, x2: Operand) => Tensor {
     infer: ({ x1, x2, defaultFloat }) => resultSpec(op, [x1, x2], defaultFloat),
     lower({ p, x1, x2, output }) {
       const promoted = promote(x1.storedDType, x2.storedDType);
+      if (op.predicate && isInteger(x1.dtype) && isInteger(x2.dtype) && !isInteger(promoted))
+        return op.lower(p, ...inSameOrder(p, x1, x2), promoted);
       const dtype = op.predicate ? promoted : output.dtype;
       return op.lower(p, x1.cast(dtype), x2.cast(dtype), promoted);
     },

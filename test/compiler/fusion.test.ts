@@ -28,6 +28,10 @@ const kernelCounts = {
   "a chain through a reshape": [1, (x) => ops.exp(ops.reshape(ops.exp(x), { shape: [4, -1] }))],
   "two outputs of one value": [1, (x) => [ops.exp(ops.tanh(x)), ops.sum(ops.tanh(x), rows)]],
   "layer norm, then softmax": [1, (x) => ops.softmax(layerNorm(x))],
+  "the layer norm op": [1, (x, b) => ops.layerNorm(x, b, b)],
+  "the RMS norm op": [1, (x, b) => ops.rmsNorm(x, b)],
+  "a mean of each row": [1, (x) => ops.mean(x, rows)],
+  "a 2-norm": [2, (x) => ops.vectorNorm(x)],
   "a total": [2, (x) => ops.sum(ops.abs(x))],
   "a product, then bias and relu": [1, (x, b) => ops.relu(ops.add(ops.matmul(x, x), b))],
   "a product that is kept, and its activation": [

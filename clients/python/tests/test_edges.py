@@ -39,6 +39,13 @@ def test_losses_and_spreads_of_integers_do_not_wrap_or_round():
     assert_close(tw.var(tw.asarray(2**40 + np.arange(4))), np.var(np.arange(4)))
 
 
+@pytest.mark.parametrize("name", ["equal", "less", "greater_equal"])
+def test_integers_of_unlike_signs_compare_exactly(name):
+    a, b = np.uint64([[0], [2**62], [2**64 - 1]]), np.int64([-1, 0, 2**62, 2**62 + 1])
+    for pair in [(a, b), (b, a)]:
+        np.testing.assert_array_equal(getattr(tw, name)(*pair).numpy(), getattr(np, name)(*pair))
+
+
 @MODES
 @pytest.mark.parametrize(
     ("size", "limit"),

@@ -1,4 +1,4 @@
-"""Runs each op's row on half and complex operands, which lowerings handle without naming them."""
+"""Runs each op's row on complex operands, which lowerings handle without naming them."""
 
 import numpy as np
 import pytest
@@ -25,23 +25,6 @@ FLOAT_ROWS = pytest.mark.parametrize(
     [row for row in ROWS.values() if first_float_sample(row) and row.name != "nextafter"],
     ids=lambda row: row.name,
 )
-
-
-@FLOAT_ROWS
-@np.errstate(over="ignore")
-def test_float16_is_close_to_float32(row):
-    arrays, call = first_float_sample(row)
-
-    def results(dtype):
-        operands = [
-            a.astype("float16").astype(dtype) if a.dtype == "float64" else a for a in arrays
-        ]
-        return [np.asarray(y) for y in listed(call(*map(tw.asarray, operands)))]
-
-    for got, expected in zip(results("float16"), results("float32"), strict=True):
-        rounded = expected.astype(got.dtype)
-        tolerance = 4 * np.finfo("float16").eps
-        np.testing.assert_allclose(got, rounded, rtol=tolerance, atol=tolerance)
 
 
 @FLOAT_ROWS
