@@ -6,8 +6,8 @@ import { needsSdkSupport } from "./python.ts";
 
 /** The raw ops that users want. The others are parts of gradients and wrappers; `Op` runs them. */
 const offeredRaw = new Set(
-  `arange astype broadcast_arrays clip complex diff einsum identity meshgrid pad pow random_categorical
-  random_dropout random_integers random_normal random_permutation random_uniform repeat repeat_each
+  `arange astype broadcast_arrays clip complex diff einsum identity index index_put meshgrid pad pow
+  random_categorical random_dropout random_integers random_normal random_permutation random_uniform repeat repeat_each
   searchsorted shape slice slice_at tensordot`.split(/\s+/),
 );
 

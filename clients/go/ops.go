@@ -590,6 +590,22 @@ func (s *Scope) Imag(x Operand) *Tensor {
 	return s.run("imag", 1, []Operand{x}, nil)[0]
 }
 
+// Index: x[key], by NumPy's rules.
+//   - key: What stands between NumPy's brackets, such as 1:, nil, ..., ?. Each ? is the next of
+//     indices: an int, an array of ints or a mask.
+//   - [WithSize]: How many elements the masks pick. By default it is measured.
+func (s *Scope) Index(x Operand, key string, indices []*Tensor, options ...Attr) *Tensor {
+	return s.run("index", 1, withTensors([]Operand{x}, indices), append([]Attr{{"key", key}}, options...))[0]
+}
+
+// IndexPut: x as it would be after x[key] = value, by NumPy's rules.
+//   - key: What stands between NumPy's brackets, such as 1:, nil, ..., ?. Each ? is the next of
+//     indices: an int, an array of ints or a mask.
+//   - [WithSize]: How many elements the masks pick. By default it is measured.
+func (s *Scope) IndexPut(x Operand, key string, indices []*Tensor, value Operand, options ...Attr) *Tensor {
+	return s.run("index_put", 1, withTensors([]Operand{x, value}, indices), append([]Attr{{"key", key}}, options...))[0]
+}
+
 // Inv: The inverse of each matrix. A singular matrix is an error.
 func (s *Scope) Inv(x Operand) *Tensor {
 	return s.run("inv", 1, []Operand{x}, nil)[0]

@@ -19,6 +19,7 @@ import {
   notDifferentiable,
   type OpRecord,
   registerOp,
+  type ScalarRange,
 } from "./registry.ts";
 import { SpecContext } from "./spec-context.ts";
 import { composedInFloat32, differentiatedInFloat32 } from "./widening.ts";
@@ -64,7 +65,10 @@ interface Description<I extends Names, S extends Schema> {
   /** It only picks or moves elements, or hands them to one other op, so half floats lose nothing. */
   readonly exact?: true;
   readonly marksArgument?: true;
-  /** See `OpRecord.measure`. */
+  /** `OpRecord` describes these. */
+  readonly specialize?: OpRecord["specialize"];
+  settle?(args: Named<I, S, TensorSpec>): Partial<Parsed<S>>;
+  ranges?(args: Named<I, S, TensorSpec>): readonly ScalarRange[];
   measure?(args: Named<I, S, Tensor>): Tensor;
   scalarDType?(attrs: Parsed<S>, kind: ScalarKind, ofTensors: DType | null): DType | null;
 }
@@ -121,7 +125,9 @@ export function defineMultiOp<const I extends Names, S extends Schema = NoAttrs>
 type Rule<T> = (args: Attrs) => T | readonly T[];
 
 /** Either kind of definition, once the compiler has checked it. */
-interface Untyped extends Omit<Description<Names, Schema>, "measure"> {
+interface Untyped extends Omit<Description<Names, Schema>, "measure" | "settle" | "ranges"> {
+  readonly settle?: (args: Attrs) => Attrs;
+  readonly ranges?: (args: Attrs) => readonly ScalarRange[];
   readonly measure?: (args: Attrs) => Tensor;
   readonly outputs: readonly string[] | "list";
   readonly interpreted?: boolean;
@@ -146,6 +152,7 @@ function named(inputs: readonly InputRecord[], values: readonly unknown[], rest:
 
 function register(definition: Untyped): (args: readonly unknown[]) => Tensor[] {
   const { infer, lower, compose, measure, gradient, attrs = {}, namespace = "" } = definition;
+  const { settle, ranges } = definition;
   const inputs = definition.inputs.map((written) => {
     const name = written.replace("...", "");
     return {
@@ -189,6 +196,8 @@ function register(definition: Untyped): (args: readonly unknown[]) => Tensor[] {
       ((p, values, given, outputs) =>
         listed(lower(named(inputs, values, { ...given, p, outputs, output: outputs[0] })))),
     compose: composed && widens && !exact ? composedInFloat32(composed) : composed,
+    settle: settle && ((specs, given) => settle(named(inputs, specs, given))),
+    ranges: ranges && ((specs, given) => ranges(named(inputs, specs, given))),
     measure: measure && ((tensors, given) => measure(named(inputs, tensors, given))),
     gradient: wideRule || rule,
     widensGradient: !!wideRule,

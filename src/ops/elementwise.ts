@@ -20,7 +20,7 @@ import type { Operand } from "./apply.ts";
 import { complexFunctions } from "./complex-functions.ts";
 import type { Tensor } from "./context.ts";
 import { defineOp } from "./define.ts";
-import { type Namespace, notDifferentiable } from "./registry.ts";
+import { type Namespace, notDifferentiable, type OpRecord } from "./registry.ts";
 import { conjugate } from "./table/elementwise/complex.ts";
 
 interface Elementwise {
@@ -48,6 +48,7 @@ interface Unary extends Elementwise {
 type BinaryRule = (args: { upstream: Tensor; output: Tensor; x1: Tensor; x2: Tensor }) => Tensor;
 
 interface Binary extends Elementwise {
+  readonly specialize?: OpRecord["specialize"];
   /** The operands have one dtype for arithmetic. `promoted` is the one that their tensors promote to. */
   lower(p: PrimitiveBuilder, x1: Value, x2: Value, promoted: DType): Value;
   readonly gradient: typeof notDifferentiable | { x1: BinaryRule; x2?: BinaryRule };

@@ -11,6 +11,7 @@ export * from "./table/arrays/ranges.ts";
 export * from "./table/arrays/repetition.ts";
 export * from "./table/arrays/scatter.ts";
 export * from "./table/arrays/structure.ts";
+export * from "./table/arrays/subscripts.ts";
 export * from "./table/control.ts";
 export * from "./table/elementwise/arithmetic.ts";
 export * from "./table/elementwise/bitwise.ts";

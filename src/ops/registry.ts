@@ -1,7 +1,7 @@
 /** The op table: one record per op, found by name. `define.ts` is the typed way to add one. */
 
 import type { DType } from "../core/dtype.ts";
-import type { ScalarKind } from "../core/scalar.ts";
+import type { Scalar, ScalarKind } from "../core/scalar.ts";
 import type { KnownSpec, TensorSpec } from "../core/spec.ts";
 import { quote, StatusError } from "../core/status.ts";
 import type { PrimitiveBuilder } from "../ir/builder.ts";
@@ -44,6 +44,19 @@ export interface InputRecord {
   readonly default?: number | boolean;
 }
 
+/** The values that a scalar operand may have. Clients learn them, and so raise at the call. */
+export interface ScalarRange {
+  readonly operand: number;
+  readonly range: readonly [least: number, greatest: number];
+  error(value: Scalar): StatusError;
+}
+
+/** An op that gives the same outputs as another, without the other's last operand. */
+export interface Specialization {
+  readonly op: string;
+  readonly attrs: Attrs;
+}
+
 /** A set of the flags in `variation.ts`. With none, a parallel tensor's components are equal. */
 export type Variation = number;
 
@@ -68,6 +81,11 @@ export interface OpRecord {
   readonly checksValues: boolean;
   /** Overrides the dtype that promotion gives scalar operands. `ofTensors` is that of the others. */
   scalarDType?(attrs: Attrs, kind: ScalarKind, ofTensors: DType | null): DType | null;
+  /** Attrs that follow from the inputs' specs. They replace the given ones. */
+  settle?(inputs: readonly TensorSpec[], attrs: Attrs): Attrs;
+  ranges?(inputs: readonly TensorSpec[], attrs: Attrs): readonly ScalarRange[];
+  /** A cheaper op for when the last operand is this scalar. */
+  specialize?(last: Scalar, signature: Signature): Specialization | undefined;
   infer(inputs: readonly TensorSpec[], attrs: Attrs, defaultFloat: DType): readonly TensorSpec[];
   /**
    * For an op whose output size depends on values, and which so has an optional attr `size`. When

@@ -51,6 +51,7 @@ export function prepare(
     for (const { dtype, shape } of inputs) key += ` ${dtype}${formatShape(shape)}`;
     let signature = checked.get(key);
     if (!signature) {
+      Object.assign(attrs, op.settle?.(inputs, attrs));
       const outputs = op.infer(inputs, attrs, defaultFloat).map(requireAddressable);
       signature = { id: signaturesMade++, op: op.name, attrs, inputs, outputs, defaultFloat };
       checked.set(key, signature);

@@ -1,8 +1,5 @@
 """The Python client of tensorwire: tensors, gradients and traced functions on a server."""
 
-# The tensor class and the modules that it calls refer to each other, so it must load first.
-from ._tensor import Tensor as Tensor  # isort: skip
-
 from . import (
     data as data,
     distribute as distribute,
@@ -24,6 +21,7 @@ from ._arrays import (
     repeat as repeat,
     searchsorted as searchsorted,
 )
+from ._connect import connect as connect, default_session as default_session, devices as devices
 from ._constants import e as e, inf as inf, nan as nan, newaxis as newaxis, pi as pi
 from ._control import cond as cond, while_loop as while_loop
 from ._creation import asarray as asarray, astype as astype
@@ -97,15 +95,11 @@ from ._publish import (
     published as published,
     unpublish as unpublish,
 )
-from ._session import (
-    Session as Session,
-    connect as connect,
-    default_session as default_session,
-    devices as devices,
-)
+from ._session import Session as Session
 from ._sizes import shape as shape
 from ._spec import TensorSpec as TensorSpec
 from ._tape import GradientTape as GradientTape, grad as grad, value_and_grad as value_and_grad
+from ._tensor import Tensor as Tensor
 from ._variable import Variable as Variable
 
 __array_api_version__ = "2025.12"

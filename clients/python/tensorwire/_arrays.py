@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from . import _devices, _errors, _ops, raw
+from ._connect import default_session
 from ._creation import asarray
 from ._dtypes import DTypeLike
-from ._session import default_session
 from ._tensor import Tensor, TensorLike
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from . import _dispatch, _errors, _nest
 from ._creation import asarray, copies
 from ._session import Session
-from ._tensor import Tensor, TensorLike, TracedNumber
+from ._tensor import Tensor, TensorLike, TracedNumber, run_many
 from ._tracing import Trace
 from ._variable import Variable
 
@@ -38,9 +38,7 @@ def cond(
             "cond: both branches must return the same nesting of tensors"
         )
     attrs = (("if_true", taken.id), ("if_false", otherwise.id))
-    result = taken.results(
-        _dispatch.run_many("cond", [predicate], attrs, taken.result_count, session)
-    )
+    result = taken.results(run_many("cond", [predicate], attrs, taken.result_count, session))
     return result
 
 
@@ -90,7 +88,7 @@ def _traced_loop(
     condition = Trace(session, specs, lambda values: asarray(test(values)))
     body = Trace(session, specs, advance)
     attrs = (("condition", condition.id), ("body", body.id))
-    return _dispatch.run_many("while_loop", state, attrs, len(state), session)
+    return run_many("while_loop", state, attrs, len(state), session)
 
 
 def _tensors(nest: Any) -> Any:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import _devices, _dispatch, _errors, _nest, _transfer
+from . import _devices, _dispatch, _errors, _nest
 from ._dtypes import DTypeLike, as_dtype
-from ._tensor import Tensor, TracedNumber
+from ._tensor import Tensor, TracedNumber, run, to_tensor
 
 
 def asarray(
@@ -40,7 +40,7 @@ def asarray(
     if copy is False:
         raise _errors.InvalidArgumentError("asarray: copy=False, but this conversion needs a copy")
     leaves = obj if isinstance(obj, list | tuple) else (obj,)
-    return _transfer.to_tensor(obj, wanted, _dispatch.session_of(leaves))
+    return to_tensor(obj, wanted, _dispatch.session_of(leaves))
 
 
 def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None) -> Tensor:
@@ -49,7 +49,7 @@ def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: str | None
         x = asarray(x, device=device)
     if not copy and isinstance(x, Tensor) and x.dtype is as_dtype(dtype):
         return x
-    return _dispatch.run("astype", (x,), (("dtype", as_dtype(dtype)),), device)
+    return run("astype", (x,), (("dtype", as_dtype(dtype)),), device)
 
 
 def copies(nest: Any) -> Any:

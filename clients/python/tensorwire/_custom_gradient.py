@@ -9,7 +9,7 @@ from typing import Any
 from . import _dispatch, _errors, _nest
 from ._creation import asarray, copies
 from ._ops import zeros_like
-from ._tensor import Tensor
+from ._tensor import Tensor, run, run_many
 from ._tracing import Trace
 
 
@@ -53,13 +53,11 @@ def custom_gradient(f: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callabl
         session = _dispatch.session_of(results)
         trace = Trace(session, [result._spec.wait() for result in results], backward)
         attrs = (("results", len(results)), ("backward", trace.id))
-        outputs = _dispatch.run_many(
-            "custom_gradient", [*results, *sources], attrs, len(results), session
-        )
+        outputs = run_many("custom_gradient", [*results, *sources], attrs, len(results), session)
         return _nest.unflatten(result_structure, outputs)
 
     return with_gradient
 
 
 def _as_source(value: Any) -> Tensor:
-    return _dispatch.run("custom_gradient_argument", (asarray(value),))
+    return run("custom_gradient_argument", (asarray(value),))

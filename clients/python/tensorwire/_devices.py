@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-from ._session import default_session
+from ._connect import default_session
 
 # A full name. Each thread and each asyncio task has its own.
 scope: ContextVar[str | None] = ContextVar("device", default=None)

@@ -1,33 +1,32 @@
-"""Runs ops. The client has no shape rules: it asks the server once for each signature."""
+"""Queues ops. The client has no shape rules: it asks the server once for each signature.
+
+It works on handles, and its callers say which class the outputs have.
+"""
 
 from __future__ import annotations
 
 import itertools
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from operator import index
 from types import FrameType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from . import _devices, _errors, _tensor, _transfer
+from . import _devices, _errors, _transfer
 from ._channel import FULL_AT_COMMANDS
+from ._connect import default_session
 from ._dtypes import DType, as_dtype
-from ._handle import Handle
+from ._handle import H, Handle, is_traced, mark_traced
 from ._lanes import Command
-from ._session import Session, default_session
-from ._signatures import Key, Prepared
-from ._spec import PendingSpec, Spec
-
-if TYPE_CHECKING:
-    from ._tensor import Tensor, TensorLike
+from ._session import PendingSpec, Prepared, Session, Spec
+from ._signatures import Key
 
 Attrs: TypeAlias = tuple[tuple[str, object], ...]
 
 _KINDS: dict[type[Any], str] = {bool: "bool", int: "int", float: "float", complex: "complex"}
-_COMMON_EXPONENTS = {-2, -1, -0.5, 0.5, 1, 2, 3, 4}
 _device_scope = _devices.scope.get
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -36,20 +35,15 @@ _FIRST_OPEN_ENDED_ID = 1 << 40
 _open_ended_ids = itertools.count(_FIRST_OPEN_ENDED_ID, 1 << 20)
 
 
-def run(
-    name: str, operands: Sequence[TensorLike], attrs: Attrs = (), device: str | None = None
-) -> Tensor:
-    return run_many(name, operands, attrs, 1, None, device)[0]
-
-
-def run_many(
+def submit(
+    cls: type[H],
     name: str,
-    operands: Sequence[TensorLike],
+    operands: Sequence[object],
     attrs: Attrs,
     count: int | None,
     session: Session | None = None,
     device: str | None = None,
-) -> list[Tensor]:
+) -> list[H]:
     """`count` is the number of outputs, or None if it depends on the signature."""
     session = session or session_of(operands)
     device = _device_scope() if device is None else session.find_device(device)
@@ -73,7 +67,7 @@ def run_many(
     if prepared is None or not all(
         _within(values[at], low, high) for at, low, high in prepared.ranges
     ):
-        return _run_unprepared(session, key, values, count, device)
+        return _run_unprepared(cls, session, key, values, count, device)
     channel = session.channel
     first = channel.reserve_ids(len(prepared.outputs))
     command = (prepared.slot, first, *values)
@@ -81,60 +75,10 @@ def run_many(
         channel.queue.extend((*location(), lane.tagged(command)))
     else:
         lane.append(command)
-    outputs = [new_tensor(spec, first + at) for at, spec in enumerate(prepared.outputs)]
+    outputs = [new_handle(cls, spec, first + at) for at, spec in enumerate(prepared.outputs)]
     if len(channel.queue) >= FULL_AT_COMMANDS:
         channel.flush_full()
     return outputs
-
-
-def binary_operator(name: str, reflected: bool = False) -> Callable[[Tensor, TensorLike], Tensor]:
-    """`run` for an operator, with the commonest cases inline: loops of small ops live on it."""
-    new = object.__new__
-
-    def operator(self: Tensor, other: Any) -> Tensor:
-        kind = type(other)
-        if kind is type(self) is _tensor.Tensor:
-            other_spec, other_value = other._spec, other._id
-        elif kind is float and type(self) is _tensor.Tensor:
-            other_spec, other_value = float, other
-        elif is_tensor_like(other):
-            return run(name, (other, self) if reflected else (self, other))
-        else:
-            return NotImplemented  # type: ignore[no-any-return]
-        spec = self._spec
-        session = spec.session
-        device = _device_scope()
-        key = (
-            (name, (), device, other_spec, spec)
-            if reflected
-            else (name, (), device, spec, other_spec)
-        )
-        prepared = session.signatures.get(key)
-        channel = session.channel
-        lane = channel.local.lane
-        if prepared is None or prepared.located or lane.traces:
-            return run(name, (other, self) if reflected else (self, other))
-        result = new(_tensor.Tensor)
-        result._id = id = next(channel.ids)
-        result._spec = prepared.outputs[0]
-        lane.append(
-            (prepared.slot, id, other_value, self._id)
-            if reflected
-            else (prepared.slot, id, self._id, other_value)
-        )
-        if len(channel.queue) >= FULL_AT_COMMANDS:
-            channel.flush_full()
-        return result
-
-    return operator
-
-
-def power(base: TensorLike, exponent: TensorLike) -> Tensor:
-    """A common exponent goes into the signature. Others stay data, so that they can vary freely."""
-    kind = type(exponent)
-    if kind in (int, float) and exponent in _COMMON_EXPONENTS:
-        return run("pow_by", (base,), (("exponent", exponent), ("kind", _KINDS[kind])))
-    return run("pow", (base, exponent))
 
 
 def is_tensor_like(value: object) -> bool:
@@ -162,23 +106,14 @@ def require_session(tensor: Handle, session: Session) -> None:
         )
 
 
-def new_tensor(spec: Spec, id: int) -> Tensor:
-    tensor = _tensor.Tensor._wrap(spec, id)
+def new_handle(cls: type[H], spec: Spec, id: int) -> H:
+    tensor = cls._wrap(spec, id)
     if spec.session.channel.local.lane.traces:
         mark_traced(tensor)
     return tensor
 
 
-def mark_traced(tensor: Tensor) -> None:
-    """If the tensor outlives the trace, using it will raise at once."""
-    tensor._spec.session.traces[-1][id(tensor)] = tensor
-
-
-def is_traced(tensor: Tensor) -> bool:
-    return any(id(tensor) in made for made in tensor._spec.session.traces)
-
-
-def require_writable(tensor: Tensor) -> None:
+def require_writable(tensor: Handle) -> None:
     """A trace runs once, so a write to a tensor from outside it could not mean what it says."""
     session = tensor._spec.session
     if not session.traces or id(tensor) in session.traces[-1]:
@@ -207,14 +142,12 @@ def location() -> tuple[Command, ...]:
     )
 
 
-def _run_with_traced_sizes(
-    name: str, operands: Sequence[TensorLike], attrs: dict[str, Any]
-) -> Tensor | None:
+def _run_with_traced_sizes(name: str, operands: Sequence[object], attrs: dict[str, Any]) -> Any:
     """Hands the op to the first size from `tw.shape` in its `shape` attr, if there is one."""
     shape = attrs.get("shape")
     for size in shape if isinstance(shape, list | tuple) else (shape,):
         if run_sized := getattr(size, "_run_sized", None):
-            return run_sized(name, operands, attrs)  # type: ignore[no-any-return]
+            return run_sized(name, operands, attrs)
     return None
 
 
@@ -229,28 +162,50 @@ def _as_operand(value: Any, session: Session, device: str | None, beside: Sequen
         for kind in _KINDS:
             if isinstance(value, kind):
                 return kind(value)
-    return upload_beside(value, None, session, device, beside)
+    return upload_beside(Handle, value, None, session, device, beside)
 
 
 def upload_beside(
-    value: Any, dtype: DType | None, session: Session, device: str | None, beside: Sequence[object]
-) -> Tensor:
+    cls: type[H],
+    value: Any,
+    dtype: DType | None,
+    session: Session,
+    device: str | None,
+    beside: Sequence[object],
+) -> H:
     """An array goes straight to where its op will run."""
     known = (x._spec.known() for x in beside if isinstance(x, Handle))
     device = device or _device_scope() or next((spec.device for spec in known if spec), None)
     token = _devices.scope.set(device)
     try:
-        return _transfer.to_tensor(value, dtype, session)
+        return convert(cls, value, dtype, session)
     finally:
         _devices.scope.reset(token)
 
 
+def convert(cls: type[H], value: Any, dtype: DType | None, session: Session) -> H:
+    """A tensor from an array, a number, or nested lists of them or of tensors."""
+    leaf_types = _transfer.leaf_types_of(value)
+    if not any(issubclass(kind, Handle) for kind in leaf_types):
+        array, uploaded = _transfer.to_array(value, leaf_types, dtype, session)
+        value = _transfer.upload(cls, array, uploaded, session)
+        dtype = None if dtype is uploaded else dtype
+    if isinstance(value, Handle):
+        return (
+            submit(cls, "astype", (value,), (("dtype", dtype),), 1)[0] if dtype else cast(H, value)
+        )
+    # The server joins them, so that gradients flow and nothing is downloaded.
+    # Plain numbers stay plain, and so take the dtype of the tensors beside them.
+    rows = [
+        x if dtype is None and type(x) in _KINDS else convert(cls, x, dtype, session) for x in value
+    ]
+    return submit(cls, "stack", rows, (), 1, session)[0]
+
+
 def split(operand: Any) -> tuple[object, object]:
     """An operand's part in the signature, and its part in the command."""
-    if isinstance(operand, _tensor.TracedNumber):
-        return operand._kind, [operand._id]
     if isinstance(operand, Handle):
-        return operand._spec, operand._id
+        return operand._as_operand()
     if type(operand) is int and not -(2**63) <= operand < 2**64:
         return int, str(operand)
     if type(operand) is complex:
@@ -275,7 +230,7 @@ def as_attr(value: Any, op: str) -> Any:
         return tuple(as_attr(item, op) for item in value)
     if isinstance(value, DType | np.dtype | type):
         return as_dtype(value).name
-    if isinstance(value, _tensor.Tensor):
+    if isinstance(value, Handle):
         if is_traced(value):
             raise _errors.DTypeError(
                 f"{op}: an option must be known while tracing, but got a traced tensor or a "
@@ -292,8 +247,13 @@ def as_attr(value: Any, op: str) -> Any:
 
 
 def _run_unprepared(
-    session: Session, key: Key, values: Sequence[object], count: int | None, device: str | None
-) -> list[Tensor]:
+    cls: type[H],
+    session: Session,
+    key: Key,
+    values: Sequence[object],
+    count: int | None,
+    device: str | None,
+) -> list[H]:
     name, attrs, place, *kinds = key
     channel = session.channel
     first = next(_open_ended_ids) if count is None else channel.reserve_ids(count)
@@ -314,6 +274,7 @@ def _run_unprepared(
         if answer["reusable"]:
             session.signatures.keep(
                 options,
+                slot,
                 (name, attrs, place, *settled),
                 Prepared(slot, outputs, ranges, answer["located"]),
             )
@@ -328,7 +289,7 @@ def _run_unprepared(
             except BaseException:
                 channel.freed.extend(range(first, first + (count or 1)))
                 raise
-            return [new_tensor(spec, first + at) for at, spec in enumerate(specs)]
+            return [new_handle(cls, spec, first + at) for at, spec in enumerate(specs)]
 
         pending = [PendingSpec(session) for _ in range(count)]
 
@@ -339,7 +300,7 @@ def _run_unprepared(
 
         channel.listen(command, settle)
         channel.queue.extend((*location(), channel.local.lane.tagged(command)))
-        outputs = [new_tensor(spec, first + at) for at, spec in enumerate(pending)]
+        outputs = [new_handle(cls, spec, first + at) for at, spec in enumerate(pending)]
         if len(channel.queue) >= FULL_AT_COMMANDS:
             channel.flush_full()
         return outputs

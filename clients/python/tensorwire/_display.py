@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from . import _errors, _transfer
-from ._spec import LeakedSpec, PendingSpec, Spec
-
-if TYPE_CHECKING:
-    from ._tensor import Tensor
+from ._handle import Handle
+from ._session import LeakedSpec, PendingSpec, Spec
 
 
 def _text_of(summary: dict[str, Any], prefix: str) -> str:
@@ -29,7 +27,7 @@ def _text_of(summary: dict[str, Any], prefix: str) -> str:
 class Glance:
     """What can be said of a tensor now. It shows errors, and leaves them for a read to raise."""
 
-    def __init__(self, tensor: Tensor, statistics: bool) -> None:
+    def __init__(self, tensor: Handle, statistics: bool) -> None:
         self.name = type(tensor).__name__
         self.spec: Spec | None = None
         self.summary: dict[str, Any] = {}
@@ -38,7 +36,7 @@ class Glance:
         except _errors.Error as error:
             self.summary = {"failure": str(error)}
 
-    def _look(self, tensor: Tensor, statistics: bool) -> None:
+    def _look(self, tensor: Handle, statistics: bool) -> None:
         spec = tensor._spec
         session = spec.session
         if isinstance(spec, PendingSpec):

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from . import _dtypes, _errors
+from ._connect import default_session
 from ._dtypes import DType, DTypeLike, as_dtype, bfloat16, complex_of
-from ._session import default_session
 from ._tensor import Tensor, TracedNumber
 
 # NumPy's letters for the dtypes of each kind.

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from . import _dispatch, _errors, _nest, _transfer
+from . import _dispatch, _errors, _nest
 from ._creation import asarray
 from ._ops import zeros_like
 from ._remote import Remote
 from ._sealed import Sealed
-from ._tensor import Tensor
+from ._tensor import Tensor, to_tensor
 
 
 class ForwardAccumulator(Sealed):
@@ -42,7 +42,7 @@ class ForwardAccumulator(Sealed):
         leaves, structure = self._flatten(primals)
         directions = _nest.flatten_like(structure, tangents, "jvp: tangents")
         for primal, direction in zip(leaves, directions, strict=True):
-            tangent = _transfer.to_tensor(direction, primal.dtype, self._remote.session)
+            tangent = to_tensor(direction, primal.dtype, self._remote.session)
             self._channel.ask("watch_tangent", self._remote.id, primal._id, tangent._id)
 
     def jvp(self, outputs: Any, unconnected: Literal["none", "zero"] = "none") -> Any:
@@ -56,7 +56,9 @@ class ForwardAccumulator(Sealed):
         found = self._channel.ask("tangents", first, self._remote.id, [leaf._id for leaf in leaves])
         missing = zeros_like if unconnected != "none" else lambda _: None
         tangents = [
-            _dispatch.new_tensor(leaf._spec.wait(), first + at) if found[at] else missing(leaf)
+            _dispatch.new_handle(Tensor, leaf._spec.wait(), first + at)
+            if found[at]
+            else missing(leaf)
             for at, leaf in enumerate(leaves)
         ]
         return _nest.unflatten(structure, tangents)

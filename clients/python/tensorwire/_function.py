@@ -14,14 +14,14 @@ from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 import numpy as np
 
-from . import _devices, _dispatch, _edits, _errors, _nest, _transfer
+from . import _devices, _dispatch, _edits, _errors, _nest
 from ._drawing import GraphPicture
 from ._dtypes import as_dtype
 from ._guard import Guard
 from ._reach import PLAIN, Reach
-from ._session import Session
-from ._spec import Spec, TensorSpec
-from ._tensor import Tensor, TracedNumber
+from ._session import Session, Spec
+from ._spec import TensorSpec
+from ._tensor import Tensor, TracedNumber, run, to_tensor
 from ._tracing import Trace
 from ._variable import Variable
 
@@ -81,7 +81,7 @@ def _key_of(leaf: Any) -> object:
 
 def _as_leaf(leaf: Any, session: Session) -> Any:
     is_array = isinstance(leaf, np.ndarray | np.inexact)
-    return _transfer.to_tensor(leaf, None, session) if is_array else leaf
+    return to_tensor(leaf, None, session) if is_array else leaf
 
 
 def _takes_any_keyword(f: Callable[..., Any]) -> bool:
@@ -317,16 +317,16 @@ def _as_argument(value: Any, spec: TensorSpec, session: Session) -> Any:
         # It is passed as itself, so the server never holds it against the spec.
         if value.dtype is not spec.dtype:
             raise _errors.DTypeError(f"call: the variable must be {spec.dtype}, got {value.dtype}")
-        _dispatch.run("ensure_shape", (value,), (("shape", spec.shape),))
+        run("ensure_shape", (value,), (("shape", spec.shape),))
     if isinstance(value, Tensor | int | float) and not isinstance(value, np.generic):
         return value
     array, wanted = np.asarray(value), spec.dtype.host
     if array.size and array.dtype.kind in "iu" and wanted.kind in "iu":
         # As Python ints, the extremes raise if they do not fit.
-        _transfer.to_tensor([int(array.min()), int(array.max())], spec.dtype, session)
+        to_tensor([int(array.min()), int(array.max())], spec.dtype, session)
     elif array.size and not np.can_cast(array.dtype, wanted, "same_kind"):
-        return _transfer.to_tensor(value, None, session)
-    return _transfer.to_tensor(array, spec.dtype, session)
+        return to_tensor(value, None, session)
+    return to_tensor(array, spec.dtype, session)
 
 
 @overload

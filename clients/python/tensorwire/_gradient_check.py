@@ -59,7 +59,7 @@ def check_gradients(
     random = np.random.default_rng(seed)
 
     def upload(arrays: Sequence[NDArray[Any]]) -> list[Tensor]:
-        return [_transfer.upload(array, as_dtype(array.dtype), session) for array in arrays]
+        return [_transfer.upload(Tensor, array, as_dtype(array.dtype), session) for array in arrays]
 
     def noise(like: Tensor | NDArray[Any]) -> NDArray[Any]:
         re, im = random.standard_normal((2, *like.shape))

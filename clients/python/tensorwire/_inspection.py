@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import _session
+from . import _connect
 from ._dtype_functions import isdtype
 from ._dtypes import BY_NAME, DType, complex_of, int64
 
@@ -22,14 +22,14 @@ class Info:
         }
 
     def default_device(self) -> str:
-        return _session.default_session().default_device
+        return _connect.default_session().default_device
 
     def devices(self) -> tuple[str, ...]:
-        return tuple(_session.devices())
+        return tuple(_connect.devices())
 
     def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
         _require_device(device)
-        default_float = _session.default_session().default_float
+        default_float = _connect.default_session().default_float
         return {
             "real floating": default_float,
             "complex floating": complex_of(default_float),
@@ -51,7 +51,7 @@ class Info:
 
 def _require_device(device: str | None) -> None:
     if device is not None:
-        _session.default_session().find_device(device)
+        _connect.default_session().find_device(device)
 
 
 def __array_namespace_info__() -> Info:

@@ -6,10 +6,7 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, TypeAlias
-
-if TYPE_CHECKING:
-    from ._tensor import Tensor
+from typing import TypeAlias
 
 Command: TypeAlias = tuple[object, ...]
 
@@ -25,7 +22,7 @@ class Lane:
         self.recorders = 0
         # For each trace in progress, the tensors that it has made, by address.
         # `trace_starts` has the first id of each, after which come its uploads.
-        self.traces: list[weakref.WeakValueDictionary[int, Tensor]] = []
+        self.traces: list[weakref.WeakValueDictionary[int, object]] = []
         self.trace_starts: list[int] = []
         self.append: Callable[[Command], None] = (
             (lambda command: queue.append(("in", number, command))) if number else queue.append

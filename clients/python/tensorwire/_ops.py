@@ -6,9 +6,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from tensorwire._dispatch import run as _run, run_many as _run_many
 from tensorwire._dtypes import DTypeLike
-from tensorwire._tensor import Tensor, TensorLike
+from tensorwire._tensor import Tensor, TensorLike, run as _run, run_many as _run_many
 
 __all__ = [
     "abs",

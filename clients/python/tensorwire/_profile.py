@@ -10,7 +10,8 @@ from types import TracebackType
 from typing import Any
 
 from . import _errors
-from ._session import Session, default_session
+from ._connect import default_session
+from ._session import Session
 
 _COLUMNS = ("ms", "%", "calls", "GFLOPS", "GB/s", "device", "kernel", "ops")
 _NUMBER_COLUMNS = 5

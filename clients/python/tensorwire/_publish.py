@@ -11,10 +11,11 @@ import msgpack
 import numpy as np
 
 from . import _errors, _nest, _transfer
+from ._connect import default_session
 from ._dtypes import BY_NAME, as_dtype
 from ._function import Function, argument_names
 from ._sealed import Sealed
-from ._session import Session, default_session
+from ._session import Session
 from ._spec import TensorSpec
 from ._tracing import Trace
 

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._handle import Handle
-from ._spec import LeakedSpec
+from ._session import LeakedSpec
 
 PLAIN = frozenset({bool, int, float, complex, str, bytes, type(None)})
 

@@ -1,36 +1,27 @@
-"""Sessions, and the default one that ops use."""
+"""A session, and what its server has said of its tensors and ops."""
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import os
 import threading
-import warnings
 import weakref
-from collections.abc import Callable
 from dataclasses import dataclass
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, NamedTuple
 
 import msgpack
 
 from . import _errors
 from ._channel import Channel
-from ._dtypes import BY_NAME, DType, DTypeLike, as_dtype, float32
+from ._dtypes import BY_NAME, DType
 from ._lease import keep_alive
 from ._sealed import Sealed
 from ._signatures import SignatureCache
-from ._spec import PartialShape, Spec
+from ._spec import PartialShape
 from ._transport import Transport
 
-if TYPE_CHECKING:
-    from ._tensor import Tensor
-    from ._variable import Variable
-
 PROTOCOLS = [1]
-# A wrong address should fail sooner than a session that has work to lose.
-RETRY_OPENING_FOR = 1.0
 
 
 @dataclass(frozen=True)
@@ -64,16 +55,16 @@ class Session(Sealed):
         self._device_names: dict[str, str] = {self.default_device: self.default_device}
         self.deferred = deferred
         self.channel = Channel(transport, f"/v1/sessions/{opened['session']}")
-        self.signatures = SignatureCache(opened["prepared_slots"])
+        self.signatures = SignatureCache[Prepared](opened["prepared_slots"])
         self._specs: weakref.WeakValueDictionary[object, Spec] = weakref.WeakValueDictionary()
-        self.random_state: Variable | None = None
+        self.random_state: object = None
         self._stats_requests = 0
         self._is_implicit = False
         self._thread = threading.current_thread()
         self._renewing = keep_alive(transport, self.channel.path, opened["lease"])
 
     @property
-    def traces(self) -> list[weakref.WeakValueDictionary[int, Tensor]]:
+    def traces(self) -> list[weakref.WeakValueDictionary[int, object]]:
         """This thread's traces in progress."""
         return self.channel.local.lane.traces
 
@@ -98,7 +89,7 @@ class Session(Sealed):
     def close(self) -> None:
         """Stops queued work and frees the session's tensors."""
         with contextlib.suppress(ValueError):
-            _open.remove(self)
+            open_sessions.remove(self)
         if not self.channel.closed:
             self._renewing.set()
         self.signatures.clear()
@@ -145,123 +136,69 @@ def _size(size: float | None) -> int | None:
     return None if size is None else int(size)
 
 
-_open: list[Session] = []
-_connecting = threading.RLock()
-# How the default session was opened, so that a forked child can open one like it.
-_reopeners: weakref.WeakKeyDictionary[Session, Callable[[], Session]] = weakref.WeakKeyDictionary()
-_inherited: Callable[[], Session] | None = None
+# Oldest first.
+open_sessions: list[Session] = []
 
 
-def connect(
-    url: str | None = None,
-    token: str | None = None,
-    *,
-    default_float: DTypeLike = float32,
-    check: Literal["call", "deferred"] = "call",
-    timeout: float | None = None,
-    lease: float | None = None,
-    retry_for: float = 10.0,
-    ca_file: str | None = None,
-    copies: Literal["silent", "warn", "refuse"] | None = None,
-    fallback: Literal["cpu", "refuse"] | None = None,
-) -> Session:
-    """Opens a session and makes it the default until it is closed.
+class Spec:
+    """A session makes one for each dtype, shape and device, so they compare by identity."""
 
-    Args:
-        url: The server; by default TENSORWIRE_URL. With neither, a private server is started from
-            the `tensorwire` on PATH, and ends with this process.
-        token: The bearer token; by default TENSORWIRE_TOKEN.
-        default_float: The dtype of Python floats and of integer division.
-        check: With "call", an op waits for the server the first time that it meets some dtypes and
-            shapes, and raises at once. With "deferred", only `.shape` and reads wait and raise.
-        timeout: Seconds to wait for each reply before cancelling the work; by default, for ever.
-        lease: Seconds that the session outlives this process's last word; by default 30 minutes.
-        retry_for: Seconds to keep trying when the server is out of reach or overloaded.
-        ca_file: Certificates to trust for an https URL.
-        copies: What to do when an op's input is on another device; by default, copy it silently.
-        fallback: What to do with an op or dtype that its device lacks; by default, use the CPU.
-    """
-    if check not in ("call", "deferred"):
-        raise _errors.InvalidArgumentError(f'check must be "call" or "deferred", got {check!r}')
-    url = (url or os.environ.get("TENSORWIRE_URL", "")).strip()
-    token = token or os.environ.get("TENSORWIRE_TOKEN")
-    if not url:
-        from ._private_server import private_server
+    __slots__ = ("__weakref__", "device", "dtype", "freed", "session", "shape")
 
-        url, token = private_server()
+    def __init__(
+        self, session: Session, dtype: DType, shape: PartialShape, device: str | None
+    ) -> None:
+        self.session = session
+        self.freed = session.channel.freed
+        self.dtype = dtype
+        self.shape = shape
+        self.device = device
 
-    def open_session() -> Session:
-        transport = Transport(url, token, timeout, ca_file, min(retry_for, RETRY_OPENING_FOR))
-        options = {"lease": lease, "copies": copies, "fallback": fallback}
-        try:
-            session = Session(transport, as_dtype(default_float), check == "deferred", **options)
-        except BaseException:
-            transport.close()
-            raise
-        transport.retry_for = retry_for
-        _reopeners[session] = open_session
-        _open.append(session)
-        return session
+    def known(self) -> Spec | None:
+        """The spec, if it can be had without waiting."""
+        return self
 
-    return open_session()
+    def wait(self) -> Spec:
+        return self
 
 
-def default_session() -> Session:
-    """The newest open session: this thread's, or else the main thread's, or else any.
+class PendingSpec(Spec):
+    """The spec of an op's output, until the server has checked the op."""
 
-    If there is none, it connects, and connects again if that session is lost.
-    """
-    session = _newest()
-    if session and not (session._is_implicit and session.channel.is_lost()):
-        return session
-    with _connecting:
-        if session in _open and not session.traces:
-            message = (
-                f"{session.channel.lost}; a new session takes its place, with new random state"
-            )
-            _open.remove(session)
-            session._renewing.set()
-            session.channel.transport.close()
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
-        if not (session := _newest()):
-            session = (_inherited or connect)()
-            session._is_implicit = True
-        return session
+    __slots__ = ("outcome",)
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.freed = session.channel.freed
+        self.outcome: Spec | _errors.Error | None = None
+
+    def known(self) -> Spec | None:
+        return self.outcome if isinstance(self.outcome, Spec) else None
+
+    def wait(self) -> Spec:
+        while self.outcome is None:
+            self.session.channel.flush()
+        if isinstance(self.outcome, _errors.Error):
+            raise self.session.channel.raising(self.outcome)
+        return self.outcome
 
 
-def _newest() -> Session | None:
-    sessions = _open[::-1]
-    if len(sessions) > 1:
-        for thread in threading.current_thread(), threading.main_thread():
-            for session in sessions:
-                if session._thread is thread:
-                    return session
-    return sessions[0] if sessions else None
+class LeakedSpec(Spec):
+    """The spec of a traced tensor whose trace has ended."""
+
+    __slots__ = ()
+
+    def known(self) -> Spec:
+        raise _errors.InvalidArgumentError(
+            "this tensor was made while tracing a function, and has no value outside it; "
+            "return it from the function, or assign it to a Variable"
+        )
 
 
-def devices() -> list[str]:
-    """The full names of the default session's devices."""
-    found = default_session().channel.transfer("GET", "/v1/devices")
-    return [device["name"] for device in found["devices"]]
-
-
-def _leave_to_parent() -> None:
-    global _connecting, _inherited
-    if default := _newest():
-        _inherited = _reopeners[default]
-    _connecting = threading.RLock()
-    while _open:
-        session = _open.pop()
-        session.channel.disown()
-        # With no signature known, the first op on a parent's tensor raises.
-        session.signatures.clear()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_to_parent)
-
-
-@atexit.register
-def _close_all() -> None:
-    for session in _open[:]:
-        session.close()
+class Prepared(NamedTuple):
+    slot: int
+    outputs: tuple[Spec, ...]
+    # For each scalar that becomes an integer: its position, and the least and greatest value.
+    ranges: tuple[tuple[int, int, int], ...]
+    # The op may fail later, so the server wants to know the user's line.
+    located: bool

@@ -3,24 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from typing import NamedTuple, TypeAlias
-
-from ._spec import Spec
+from typing import TypeAlias, TypeVar
 
 # An op's name, attrs and device scope, then each tensor operand's spec or each scalar's type.
 Key: TypeAlias = tuple[object, ...]
+Answer = TypeVar("Answer")
 
 
-class Prepared(NamedTuple):
-    slot: int
-    outputs: tuple[Spec, ...]
-    # For each scalar that becomes an integer: its position, and the least and greatest value.
-    ranges: tuple[tuple[int, int, int], ...]
-    # The op may fail later, so the server wants to know the user's line.
-    located: bool
-
-
-class SignatureCache(dict[Key, Prepared]):
+class SignatureCache(dict[Key, Answer]):
     """Bounded by the server's slots, which are used again in turn."""
 
     def __init__(self, slots: int) -> None:
@@ -38,8 +28,8 @@ class SignatureCache(dict[Key, Prepared]):
         self._holders[slot] = claimant
         return slot
 
-    def keep(self, claimant: object, key: Key, prepared: Prepared) -> None:
+    def keep(self, claimant: object, slot: int, key: Key, answer: Answer) -> None:
         """Does nothing if the slot was claimed again while the answer was on its way."""
-        if self._holders.get(prepared.slot) is claimant:
-            self._holders[prepared.slot] = key
-            self[key] = prepared
+        if self._holders.get(slot) is claimant:
+            self._holders[slot] = key
+            self[key] = answer

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from . import _dispatch, raw
+from . import raw
 from ._dtypes import bool as bool_dtype
+from ._handle import mark_traced
 from ._ops import zeros
-from ._tensor import Tensor, TensorLike
+from ._tensor import Tensor, TensorLike, run
 
 
 def shape(x: TensorLike, /) -> Tensor:
@@ -17,7 +18,7 @@ def shape(x: TensorLike, /) -> Tensor:
     While tracing, its entries may be unknown. They, and what `+`, `-`, `*` and `//` make of them,
     can still be sizes in `reshape`, `broadcast_to`, `zeros`, `ones` and `full`.
     """
-    sizes = _dispatch.run("shape", (x,))
+    sizes = run("shape", (x,))
     if not (sizes._spec.session.traces and isinstance(x, Tensor)):
         return sizes
     return _Shape.standing_for(sizes, lambda: x)
@@ -35,7 +36,7 @@ class _Traced(Tensor):
     def standing_for(cls, value: Tensor, source: Callable[[], Tensor]) -> Tensor:
         made = cls._wrap(value._spec, next(value._spec.session.channel.ids))
         made._id, value._id, made._source = value._id, made._id, source
-        _dispatch.mark_traced(made)
+        mark_traced(made)
         return made
 
     def _run_sized(
@@ -52,7 +53,7 @@ class _Traced(Tensor):
         value = (
             operands[0]
             if name == "broadcast_to"
-            else _dispatch.run(name, operands, tuple({**attrs, "shape": ()}.items()))
+            else run(name, operands, tuple({**attrs, "shape": ()}.items()))
         )
         return raw.broadcast_like(value, raw.zeros_of_extents(extents, template))
 
@@ -76,7 +77,7 @@ def _size_operator(name: Any, reflected: bool = False) -> Any:
 
     def operator(self: Tensor, other: Any) -> Tensor:
         first, second = (other, self) if reflected else (self, other)
-        value = _dispatch.run(name, (first, second))
+        value = run(name, (first, second))
         if not isinstance(other, _Size | int):
             return value
         return _Size.standing_for(

@@ -8,12 +8,13 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from . import _dispatch, _errors, _nest, _transfer
+from . import _dispatch, _errors, _nest
+from ._connect import default_session
 from ._creation import asarray, copies
 from ._remote import Remote
 from ._sealed import Sealed
-from ._session import Session, default_session
-from ._tensor import Tensor
+from ._session import Session
+from ._tensor import Tensor, to_tensor
 from ._variable import Variable
 
 
@@ -107,7 +108,7 @@ class GradientTape(Sealed):
             self._channel.freed.extend(range(first, first + len(leaves)))
             raise
         gradients = [
-            _dispatch.new_tensor(source._spec.wait(), first + at) if found is True else None
+            _dispatch.new_handle(Tensor, source._spec.wait(), first + at) if found is True else None
             for at, (source, found) in enumerate(zip(leaves, connected, strict=True))
         ]
         self._reasons = {leaf._id: why for leaf, why in zip(leaves, connected, strict=True)}
@@ -147,7 +148,7 @@ class GradientTape(Sealed):
         parts = _nest.flatten_like(structure, given, "gradient: output_gradients")
         session = self._tape.session
         seeds = [
-            None if part is None else _transfer.to_tensor(part, target.dtype, session)
+            None if part is None else to_tensor(part, target.dtype, session)
             for part, target in zip(parts, targets, strict=True)
         ]
         self._ids("gradient", [seed for seed in seeds if seed is not None])

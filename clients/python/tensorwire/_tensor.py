@@ -7,26 +7,91 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from operator import index
 from types import FrameType, ModuleType
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _dispatch, _display, _errors, _indexing, _transfer
+from . import _devices, _dispatch, _display, _errors, _index_key, _transfer
+from ._channel import FULL_AT_COMMANDS
+from ._dispatch import Attrs, submit
 from ._dtypes import DType, bool as bool_dtype, float64, int64
-from ._handle import Handle
-from ._spec import Spec
+from ._handle import Handle, is_traced, mark_traced
+from ._session import Session
 
 TensorLike: TypeAlias = (
     "Tensor | NDArray[Any] | np.generic | bool | int | float | complex | Sequence[Any]"
 )
 
-T = TypeVar("T", bound="Tensor")
-
 # Each version of the standard keeps what the ones before it promised.
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 DLPACK_HOST = (1, 0)
+
+_device_scope = _devices.scope.get
+
+
+def run(
+    name: str, operands: Sequence[TensorLike], attrs: Attrs = (), device: str | None = None
+) -> Tensor:
+    return submit(Tensor, name, operands, attrs, 1, None, device)[0]
+
+
+def run_many(
+    name: str,
+    operands: Sequence[TensorLike],
+    attrs: Attrs,
+    count: int | None,
+    session: Session | None = None,
+    device: str | None = None,
+) -> list[Tensor]:
+    return submit(Tensor, name, operands, attrs, count, session, device)
+
+
+def to_tensor(value: Any, dtype: DType | None, session: Session) -> Tensor:
+    return _dispatch.convert(Tensor, value, dtype, session)
+
+
+def binary_operator(name: str, reflected: bool = False) -> Operator:
+    """`run` for an operator, with the commonest cases inline: loops of small ops live on it."""
+    new = object.__new__
+
+    def operator(self: Tensor, other: Any) -> Tensor:
+        kind = type(other)
+        if kind is type(self) is Tensor:
+            other_spec, other_value = other._spec, other._id
+        elif kind is float and type(self) is Tensor:
+            other_spec, other_value = float, other
+        elif _dispatch.is_tensor_like(other):
+            return run(name, (other, self) if reflected else (self, other))
+        else:
+            return NotImplemented  # type: ignore[no-any-return]
+        spec = self._spec
+        session = spec.session
+        device = _device_scope()
+        key = (
+            (name, (), device, other_spec, spec)
+            if reflected
+            else (name, (), device, spec, other_spec)
+        )
+        prepared = session.signatures.get(key)
+        channel = session.channel
+        lane = channel.local.lane
+        if prepared is None or prepared.located or lane.traces:
+            return run(name, (other, self) if reflected else (self, other))
+        result = new(Tensor)
+        result._id = id = next(channel.ids)
+        result._spec = prepared.outputs[0]
+        lane.append(
+            (prepared.slot, id, other_value, self._id)
+            if reflected
+            else (prepared.slot, id, self._id, other_value)
+        )
+        if len(channel.queue) >= FULL_AT_COMMANDS:
+            channel.flush_full()
+        return result
+
+    return operator
 
 
 class Tensor(Handle):
@@ -39,12 +104,6 @@ class Tensor(Handle):
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise _errors.DTypeError("make a tensor with tw.asarray, not with tw.Tensor")
-
-    @classmethod
-    def _wrap(cls: type[T], spec: Spec, id: int) -> T:
-        tensor = object.__new__(cls)
-        tensor._id, tensor._spec = id, spec
-        return tensor
 
     @property
     def dtype(self) -> DType:
@@ -78,12 +137,12 @@ class Tensor(Handle):
     @property
     def T(self) -> Tensor:
         """The transpose of a matrix."""
-        return _dispatch.run("permute_dims", (self,), (("axes", (1, 0)),))
+        return run("permute_dims", (self,), (("axes", (1, 0)),))
 
     @property
     def mT(self) -> Tensor:
         """The transpose of each matrix in a stack."""
-        return _dispatch.run("matrix_transpose", (self,))
+        return run("matrix_transpose", (self,))
 
     def numpy(self) -> NDArray[Any]:
         """Waits for the tensor, and gives a writable copy."""
@@ -155,10 +214,10 @@ class Tensor(Handle):
             raise _errors.InvalidArgumentError("to_device: a session has no streams")
         if device is None or self._spec.session.find_device(device) == self.device:
             return self
-        return _dispatch.run("identity", (self,), (), device)
+        return run("identity", (self,), (), device)
 
     def __bool__(self) -> bool:
-        if _dispatch.is_traced(self):
+        if is_traced(self):
             raise _errors.DTypeError(
                 "a traced tensor has no value, so `if`, `while`, `and` and `or` cannot test it; "
                 "use tw.cond, tw.while_loop or tw.where, or return it from the function"
@@ -198,7 +257,7 @@ class Tensor(Handle):
         return _display.Glance(self, statistics=True).mime_bundle()
 
     def __copy__(self) -> Tensor:
-        return _dispatch.run("identity", (self,))
+        return run("identity", (self,))
 
     def __deepcopy__(self, memo: object) -> Tensor:
         return self.__copy__()
@@ -209,10 +268,19 @@ class Tensor(Handle):
         )
 
     def __getitem__(self, key: Any) -> Tensor:
-        return _indexing.get_item(self, key)
+        text, indices = _index_key.spell(self, key)
+        return run("index", (self, *indices), (("key", text),))
 
     def __setitem__(self, key: Any, value: TensorLike) -> None:
-        self._replace(_indexing.with_item(self, key, _as_plain(value)))
+        if isinstance(value, list | tuple | range):
+            value = _dispatch.upload_beside(
+                Tensor, value, self.dtype, self._spec.session, None, (self,)
+            )
+        text, indices = _index_key.spell(self, key, fills=np.ndim(value) == 0)
+        changed = run("index_put", (self, _as_plain(value), *indices), (("key", text),))
+        # A deferred session must hear of a bad key before the old value is gone.
+        changed._spec.wait()
+        self._replace(changed)
 
     def _replace(self, value: TensorLike) -> None:
         """Takes a new value of the same dtype and shape. Slices and tapes keep the old one."""
@@ -220,32 +288,25 @@ class Tensor(Handle):
         new = self._conform(value)
         self._id, new._id = new._id, self._id
         if self._spec.session.traces:
-            _dispatch.mark_traced(self)
+            mark_traced(self)
 
     def _conform(self, value: TensorLike) -> Tensor:
         spec = self._spec.wait()
         attrs = (("dtype", spec.dtype), ("shape", spec.shape))
         device = None if spec.session.traces else spec.device
-        return _dispatch.run_many("conform", (_as_plain(value),), attrs, 1, spec.session, device)[0]
+        return run_many("conform", (_as_plain(value),), attrs, 1, spec.session, device)[0]
 
     def __neg__(self) -> Tensor:
-        return _dispatch.run("negative", (self,))
+        return run("negative", (self,))
 
     def __pos__(self) -> Tensor:
-        return _dispatch.run("positive", (self,))
+        return run("positive", (self,))
 
     def __abs__(self) -> Tensor:
-        return _dispatch.run("abs", (self,))
+        return run("abs", (self,))
 
     def __invert__(self) -> Tensor:
-        return _dispatch.run("bitwise_invert", (self,))
-
-    def __pow__(self, other: TensorLike) -> Tensor:
-        return _dispatch.power(self, other) if _dispatch.is_tensor_like(other) else NotImplemented
-
-    def __ipow__(self, other: TensorLike) -> Tensor:
-        self._replace(_dispatch.power(self, other))
-        return self
+        return run("bitwise_invert", (self,))
 
     def __divmod__(self, other: TensorLike) -> tuple[Tensor, Tensor]:
         return self // other, self % other
@@ -256,13 +317,13 @@ class Tensor(Handle):
     @staticmethod
     def _operators(name: str) -> tuple[Operator, Operator, Operator]:
         """An operator's plain, reflected and in-place forms."""
-        plain = _dispatch.binary_operator(name)
+        plain = binary_operator(name)
 
         def in_place(self: Tensor, other: TensorLike) -> Tensor:
-            self._replace(_dispatch.run(name, (self, other)))
+            self._replace(run(name, (self, other)))
             return self
 
-        return plain, _dispatch.binary_operator(name, reflected=True), in_place
+        return plain, binary_operator(name, reflected=True), in_place
 
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("subtract")
@@ -270,19 +331,19 @@ class Tensor(Handle):
     __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
     __mod__, __rmod__, __imod__ = _operators("remainder")
-    __rpow__ = _dispatch.binary_operator("pow", reflected=True)
+    __pow__, __rpow__, __ipow__ = _operators("pow")
     __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
     __and__, __rand__, __iand__ = _operators("bitwise_and")
     __or__, __ror__, __ior__ = _operators("bitwise_or")
     __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
     __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
     __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
-    __lt__ = _dispatch.binary_operator("less")
-    __le__ = _dispatch.binary_operator("less_equal")
-    __gt__ = _dispatch.binary_operator("greater")
-    __ge__ = _dispatch.binary_operator("greater_equal")
-    __eq__ = _dispatch.binary_operator("equal")  # type: ignore[assignment]
-    __ne__ = _dispatch.binary_operator("not_equal")  # type: ignore[assignment]
+    __lt__ = binary_operator("less")
+    __le__ = binary_operator("less_equal")
+    __gt__ = binary_operator("greater")
+    __ge__ = binary_operator("greater_equal")
+    __eq__ = binary_operator("equal")  # type: ignore[assignment]
+    __ne__ = binary_operator("not_equal")  # type: ignore[assignment]
 
 
 Operator: TypeAlias = Callable[[Tensor, TensorLike], Tensor]
@@ -314,23 +375,29 @@ class TracedNumber(Tensor):
     def _kind(self) -> type:
         return {bool_dtype: bool, int64: int}.get(self.dtype, float)
 
+    def _as_operand(self) -> tuple[object, object]:
+        return self._kind, [self._id]
+
     @staticmethod
     def result_of(name: str, operands: Sequence[TensorLike]) -> Tensor:
         kinds = {x._kind if isinstance(x, TracedNumber) else type(x) for x in operands}
         if not kinds <= {bool, int, float}:
-            return _dispatch.run(name, operands)
+            return run(name, operands)
         dtype = float64 if float in kinds or name == "divide" else int64
         if kinds == {bool} and name in ("bitwise_and", "bitwise_or", "bitwise_xor"):
             dtype = bool_dtype
         precise = [x.as_tensor(dtype) if isinstance(x, TracedNumber) else x for x in operands]
-        result = _dispatch.run(name, precise)
+        if name == "pow" and not isinstance(precise[1], Tensor):
+            # A plain exponent could become multiplications, which round as Python's `**` does not.
+            precise[1] = run("full", precise[1:], (("shape", ()), ("dtype", dtype)))
+        result = run(name, precise)
         result.__class__ = TracedNumber
         return result
 
     def as_tensor(self, dtype: DType | None = None) -> Tensor:
         if dtype is None:
             dtype = self._spec.session.default_float if self._kind is float else self.dtype
-        return _dispatch.run("full", (self,), (("shape", ()), ("dtype", dtype)))
+        return run("full", (self,), (("shape", ()), ("dtype", dtype)))
 
     def __neg__(self) -> Tensor:
         return TracedNumber.result_of("negative", (self,))

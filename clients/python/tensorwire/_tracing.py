@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from . import _dispatch, _nest, _transfer
+from . import _dispatch, _nest
 from ._remote import Remote
-from ._session import Session
-from ._spec import LeakedSpec, Spec
-from ._tensor import Tensor, TensorLike, TracedNumber
+from ._session import LeakedSpec, Session, Spec
+from ._tensor import Tensor, TensorLike, TracedNumber, run_many, to_tensor
 from ._variable import Variable
 
 _TENSOR = object()
@@ -34,7 +33,7 @@ class Trace(Remote):
         first = channel.reserve_ids(len(parameters))
         lane = channel.local.lane
         specs = [{"dtype": spec.dtype.name, "shape": spec.shape} for spec in parameters]
-        made: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+        made: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
         depth = len(lane.traces)
         # It names its trace, so it is harmless if Ctrl-C comes before the trace has begun.
         end = lane.tagged(("abandon_trace", first))
@@ -44,7 +43,7 @@ class Trace(Remote):
             lane.trace_starts.append(first)
             returned = body(
                 [
-                    _dispatch.new_tensor(session.spec(spec.dtype, spec.shape), first + at)
+                    _dispatch.new_handle(Tensor, session.spec(spec.dtype, spec.shape), first + at)
                     for at, spec in enumerate(parameters)
                 ]
             )
@@ -59,14 +58,12 @@ class Trace(Remote):
             # Python takes Ctrl-C at calls, so none comes before the trace has been ended.
             del lane.traces[depth:], lane.trace_starts[depth:]
             channel.queue += (end,)
-            for tensor in list(made.values()):
+            for tensor in cast("list[Tensor]", list(made.values())):
                 tensor._spec = _leaked(tensor._spec)
 
     def call(self, operands: Sequence[TensorLike]) -> Any:
         attrs = (("function", self.id),)
-        return self.results(
-            _dispatch.run_many("call", operands, attrs, self.result_count, self.session)
-        )
+        return self.results(run_many("call", operands, attrs, self.result_count, self.session))
 
     def results(self, tensors: Sequence[object]) -> Any:
         """Nests the tensors as the function's own results were."""
@@ -81,7 +78,7 @@ def _as_result(leaf: Any, session: Session) -> Any:
     elif isinstance(leaf, TracedNumber):
         leaf = leaf.as_tensor()
     elif isinstance(leaf, np.ndarray):
-        leaf = _transfer.to_tensor(leaf, None, session)
+        leaf = to_tensor(leaf, None, session)
     if isinstance(leaf, Tensor):
         _dispatch.require_session(leaf, session)
     return leaf

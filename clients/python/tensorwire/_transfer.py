@@ -4,35 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlencode
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _devices, _dispatch, _errors, _tensor
+from . import _devices, _errors
 from ._dtypes import DType, as_dtype, bfloat16, complex_of
-from ._handle import Handle
-from ._spec import PendingSpec
-
-if TYPE_CHECKING:
-    from ._session import Session
-    from ._tensor import Tensor
+from ._handle import H, Handle, is_traced
+from ._session import PendingSpec, Session
 
 # Smaller tensors ride in a batch, and so cost no round trip of their own.
 MOST_INLINE_BYTES = 4 << 20
 
-_PLAIN = {bool, int, float, complex}
+PLAIN = {bool, int, float, complex}
 
 
-def to_tensor(value: Any, dtype: DType | None, session: Session) -> Tensor:
-    """A tensor from an array, a number, or nested lists of them or of tensors."""
-    leaf_types = _leaf_types(value)
-    if any(issubclass(kind, Handle) for kind in leaf_types):
-        return _stacked(value, dtype, session)
-    if leaf_types <= _PLAIN:
+def to_array(
+    value: Any, leaf_types: set[type], dtype: DType | None, session: Session
+) -> tuple[NDArray[Any], DType]:
+    """An array, a number or nested lists of them, and the dtype to upload it as."""
+    if leaf_types <= PLAIN:
         dtype = dtype or _default_dtype(leaf_types, session)
-        return upload(_as_array(value, dtype), dtype, session)
+        return _as_array(value, dtype), dtype
     array = _as_array(value, None)
     if array.dtype.kind not in "biufc":
         kinds = ", ".join(sorted(kind.__name__ for kind in leaf_types))
@@ -44,8 +39,8 @@ def to_tensor(value: Any, dtype: DType | None, session: Session) -> Tensor:
         raise _errors.DTypeError(f"asarray: a complex number cannot become {dtype}")
     if array.dtype.kind == "f" and dtype.host.kind in "iu":
         # NumPy leaves NaN and overflow undefined here, where `astype` saturates.
-        return _converted(upload(array, as_dtype("float64"), session), dtype)
-    return upload(array, dtype, session)
+        return array, as_dtype("float64")
+    return array, dtype
 
 
 def _default_dtype(leaf_types: set[type], session: Session) -> DType:
@@ -72,28 +67,13 @@ def _as_array(value: Any, dtype: DType | None) -> NDArray[Any]:
         raise _errors.InvalidArgumentError(f"asarray: {error}") from None
 
 
-def _converted(x: Tensor, dtype: DType | None) -> Tensor:
-    return x if dtype is None else _dispatch.run("astype", (x,), (("dtype", dtype),))
-
-
-def _leaf_types(value: object) -> set[type]:
+def leaf_types_of(value: object) -> set[type]:
     if not isinstance(value, list | tuple):
         return {type(value)}
     kinds = set(map(type, value))
     if not any(issubclass(kind, list | tuple) for kind in kinds):
         return kinds
-    return set().union(*map(_leaf_types, value))
-
-
-def _stacked(value: Any, dtype: DType | None, session: Session) -> Tensor:
-    """Joins on the server, so that gradients flow and nothing is downloaded."""
-    if isinstance(value, _tensor.Tensor):
-        return _converted(value, dtype)
-    # Plain numbers stay plain, and so take the dtype of the tensors beside them.
-    rows = [
-        x if dtype is None and type(x) in _PLAIN else to_tensor(x, dtype, session) for x in value
-    ]
-    return _dispatch.run_many("stack", rows, (), 1, session)[0]
+    return set().union(*map(leaf_types_of, value))
 
 
 def _for_wire(array: NDArray[Any], dtype: DType) -> NDArray[Any]:
@@ -107,11 +87,11 @@ def to_fields(array: NDArray[Any], dtype: DType) -> dict[str, Any]:
     return {"dtype": dtype.name, "shape": array.shape, "data": _for_wire(array, dtype).tobytes()}
 
 
-def upload(array: NDArray[Any], dtype: DType, session: Session) -> Tensor:
+def upload(cls: type[H], array: NDArray[Any], dtype: DType, session: Session) -> H:
     array = _for_wire(array, dtype)
     channel = session.channel
     device = _devices.scope.get() or session.default_device
-    tensor = _tensor.Tensor._wrap(session.spec(dtype, array.shape, device), next(channel.ids))
+    tensor = cls._wrap(session.spec(dtype, array.shape, device), next(channel.ids))
     if array.nbytes <= MOST_INLINE_BYTES:
         fields = {"dtype": dtype.name, "shape": array.shape, "data": array.tobytes()}
         channel.post("tensor", tensor._id, fields, device, size=array.nbytes)
@@ -124,8 +104,8 @@ def upload(array: NDArray[Any], dtype: DType, session: Session) -> Tensor:
     return tensor
 
 
-def download(tensor: Tensor) -> NDArray[Any]:
-    if _dispatch.is_traced(tensor):
+def download(tensor: Handle) -> NDArray[Any]:
+    if is_traced(tensor):
         raise _errors.DTypeError(
             "a traced tensor has no value for Python or NumPy to use while its function is traced; "
             "use tw's ops on it, or return it from the function"
@@ -149,7 +129,7 @@ def download(tensor: Tensor) -> NDArray[Any]:
     return _from_wire(array, spec.dtype)
 
 
-def _read_inline(tensor: Tensor) -> NDArray[Any]:
+def _read_inline(tensor: Handle) -> NDArray[Any]:
     channel = tensor._spec.session.channel
     fields = channel.ask("read", tensor._id)
     channel.raise_failed_step()

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from . import _devices, _dispatch, _errors
+from . import _devices, _errors
 from ._creation import asarray
 from ._dtypes import DTypeLike
-from ._tensor import Tensor, TensorLike
+from ._tensor import Tensor, TensorLike, run
 
 
 class Variable(Tensor):
@@ -34,7 +34,7 @@ class Variable(Tensor):
 
     def read_value(self) -> Tensor:
         """The current value, which later assignments do not change."""
-        return _dispatch.run("identity", (self,))
+        return run("identity", (self,))
 
     def assign(self, value: TensorLike) -> Variable:
         """Sets the value. A scalar fills the whole shape."""
@@ -59,7 +59,7 @@ class Variable(Tensor):
         # Ops on a parallel device refuse plain tensors, but an assignment replicates one.
         attrs = (("dtype", self.dtype), ("shape", self.shape))
         with _devices.device(None):
-            return _dispatch.run("conform", (value,), attrs)
+            return run("conform", (value,), attrs)
 
     def _replace(self, value: TensorLike) -> None:
         new = self._conform(value)

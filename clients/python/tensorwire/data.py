@@ -9,11 +9,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from . import _devices, _dispatch, _errors, _nest, _transfer, random
+from . import _devices, _dispatch, _errors, _nest, random
+from ._connect import default_session
 from ._sealed import Sealed
-from ._session import Session, default_session
+from ._session import Session
 from ._spec import PartialShape, TensorSpec
-from ._tensor import Tensor
+from ._tensor import Tensor, to_tensor
 from .io._checkpoints import as_names
 from .io._files import Uri, as_uri
 from .io._progress import on_server, showing
@@ -98,7 +99,7 @@ class Dataset(Sealed):
         if seed is None:
             # In a parallel device's scope, each component would draw its own.
             with _devices.device(None):
-                limit = _transfer.to_tensor(2**53, None, self._held._session)
+                limit = to_tensor(2**53, None, self._held._session)
                 seed = int(random.integers((), limit))
         seed = _whole(seed, "seed") % 2**64
         shuffled = self._transformed(
@@ -233,7 +234,7 @@ def from_tensor_slices(tensors: Any) -> Dataset:
     leaves: list[Any] = []
     numbered = _numbered(tensors, leaves)
     session = _dispatch.session_of(leaves)
-    given = [x if isinstance(x, Tensor) else _transfer.to_tensor(x, None, session) for x in leaves]
+    given = [x if isinstance(x, Tensor) else to_tensor(x, None, session) for x in leaves]
     for tensor in given:
         _dispatch.require_session(tensor, session)
     held = _Held(session)

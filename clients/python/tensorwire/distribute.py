@@ -16,10 +16,10 @@ import msgpack
 import numpy as np
 
 from . import _devices, _dispatch, _errors, _nest
+from ._connect import default_session, devices as _all_devices
 from ._creation import asarray
 from ._sealed import Sealed
-from ._session import default_session, devices as _all_devices
-from ._tensor import Tensor, TensorLike
+from ._tensor import Tensor, TensorLike, run, run_many
 
 __all__ = ["Group", "ParallelDevice"]
 
@@ -99,7 +99,7 @@ class _Members(Sealed):
 
     def rank(self) -> Tensor:
         """Each member's position, from 0, as an int64 scalar."""
-        return _dispatch.run("group_rank", (), self._attrs(), self._device)
+        return run("group_rank", (), self._attrs(), self._device)
 
     def _attrs(self) -> _dispatch.Attrs:
         attrs = (("size", self.size), ("group", self._key))
@@ -113,7 +113,7 @@ class _Members(Sealed):
         contents = _describe([paths[at] for at in order], None if instance else _calling_column())
         attrs = (*self._attrs(), ("instance", instance), ("contents", contents), *more)
         given = [leaves[at] for at in order]
-        results = _dispatch.run_many(op, given, attrs, len(given), None, self._device)
+        results = run_many(op, given, attrs, len(given), None, self._device)
         reduced = dict(zip(order, results, strict=True))
         whole: Nest = _nest.unflatten(structure, map(reduced.get, range(len(leaves))))
         return whole
@@ -194,7 +194,7 @@ class ParallelDevice(_Members):
             x if isinstance(x, Tensor) else asarray(x, device=device)
             for x, device in zip(components, self.components, strict=True)
         ]
-        return _dispatch.run("pack", tensors, (("parallel", self.name),))
+        return run("pack", tensors, (("parallel", self.name),))
 
     def unpack(self, x: Tensor) -> list[Tensor]:
         """The components of a parallel tensor, each on its own device."""
@@ -205,7 +205,7 @@ class ParallelDevice(_Members):
             shapes = x._spec.session.channel.ask("describe", x._id).get("components", ())
             sizes = tuple(itertools.chain(*shapes))
         attrs = (("parallel", self.name), ("sizes", sizes))
-        return _dispatch.run_many("unpack", (x,), attrs, len(self.components))
+        return run_many("unpack", (x,), attrs, len(self.components))
 
     def replicate(self, tensors: Any) -> Any:
         """The same values in every component. The gradient is the sum of the components'.
@@ -237,7 +237,7 @@ class ParallelDevice(_Members):
         if not isinstance(x, Tensor):
             return asarray(x, device=self.name)
         copies = [inner._replicate(x) if inner else x for inner in self._nested]
-        return _dispatch.run("pack", copies, (("parallel", self.name), ("equal", True)))
+        return run("pack", copies, (("parallel", self.name), ("equal", True)))
 
     def _shard(self, x: TensorLike, axis: int) -> Tensor:
         with _devices.device(None):

@@ -9,16 +9,17 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _devices, _dispatch, _errors, _transfer, raw
+from ._connect import default_session
 from ._creation import asarray
 from ._dtypes import DTypeLike, as_dtype, int64, uint64
 from ._ops import take, zeros
-from ._session import Session, default_session
+from ._session import Session
 from ._tensor import Tensor, TensorLike
 from ._variable import Variable
 
@@ -41,9 +42,9 @@ def _state_of(session: Session) -> Variable:
         state = object.__new__(Variable)
         # On the device of a scope, it would pull every later draw there.
         with _devices.device(None):
-            state._hold(_transfer.upload(np.array([key, 0], np.uint64), uint64, session))
+            state._hold(_transfer.upload(Tensor, np.array([key, 0], np.uint64), uint64, session))
         session.random_state = state
-    return session.random_state
+    return cast(Variable, session.random_state)
 
 
 def _draw(op: Callable[..., tuple[Tensor, ...]], *inputs: Any, **attrs: Any) -> Tensor:

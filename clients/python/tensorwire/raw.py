@@ -6,9 +6,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from tensorwire._dispatch import run as _run, run_many as _run_many
 from tensorwire._dtypes import DTypeLike
-from tensorwire._tensor import Tensor, TensorLike
+from tensorwire._tensor import Tensor, TensorLike, run as _run, run_many as _run_many
 
 __all__ = [
     "adjugate",
@@ -41,6 +40,8 @@ __all__ = [
     "group_rank",
     "identity",
     "identity_n",
+    "index",
+    "index_put",
     "label_mask",
     "linear_scan",
     "max_of_taps",
@@ -505,6 +506,37 @@ def identity(x: TensorLike) -> Tensor:
 def identity_n(xs: Sequence[TensorLike]) -> tuple[Tensor, ...]:
     """New tensors with the same values, from one op."""
     return tuple(_run_many("identity_n", (*xs,), (), None))
+
+
+def index(
+    x: TensorLike, key: str, indices: Sequence[TensorLike], *, size: int | None = None
+) -> Tensor:
+    """`x[key]`, by NumPy's rules.
+
+    Args:
+        key: What stands between NumPy's brackets, such as `1:, None, ..., ?`. Each `?` is the
+            next of `indices`: an int, an array of ints or a mask.
+        size: How many elements the masks pick. By default it is measured.
+    """
+    return _run("index", (x, *indices), (("key", key), ("size", size)))
+
+
+def index_put(
+    x: TensorLike,
+    key: str,
+    indices: Sequence[TensorLike],
+    value: TensorLike,
+    *,
+    size: int | None = None,
+) -> Tensor:
+    """`x` as it would be after `x[key] = value`, by NumPy's rules.
+
+    Args:
+        key: What stands between NumPy's brackets, such as `1:, None, ..., ?`. Each `?` is the
+            next of `indices`: an int, an array of ints or a mask.
+        size: How many elements the masks pick. By default it is measured.
+    """
+    return _run("index_put", (x, value, *indices), (("key", key), ("size", size)))
 
 
 def label_mask(logits: TensorLike, labels: TensorLike) -> Tensor:

@@ -33,6 +33,11 @@ KEYS = [
     np.s_[2, :, X[0, 0] > 0],
     np.s_[np.array([True, False, False, True]), :, np.array([4, 1])],
     np.s_[np.eye(4, 3, dtype=bool), np.array([4, 1, 1]), 0],
+    np.s_[np.array([True, False, False, True]), :, np.arange(5) % 3 == 1],
+    np.s_[np.arange(4) == 2, np.array([True, False, True])],
+    np.s_[np.arange(4) == 2, np.zeros(3, bool)],
+    np.s_[X[:, :, 0, 0] > 0, 1:4],
+    np.s_[None, ..., 1:9:2, -1:],
     True,
     np.s_[:, np.array(False), 1],
 ]
@@ -132,7 +137,7 @@ def test_moving_indices_cost_no_round_trips(session):
         (np.s_[ROWS, ROWS], "index 3 is out of range for an axis of size 3"),
         (np.s_[..., 0, ...], "only one ellipsis"),
         ((0,) * 5, "at most 4 indices, got 5"),
-        (np.ones(3, "bool"), r"a mask of shape \(3,\) cannot index"),
+        (np.ones(3, "bool"), r"a mask of shape \[3\] cannot index"),
         (1.0, "got float"),
         ("a", "got str"),
     ],
@@ -151,6 +156,32 @@ def test_a_refused_assignment_changes_nothing():
     with pytest.raises(IndexError, match="index 9 is out of range"):
         x[[0, 9]] = 1
     assert_equal(x, X)
+
+
+def test_ints_and_lists_fail_at_the_call_once_the_op_is_prepared():
+    x = tw.asarray(X)
+    for good, bad in [(0, -5), (0, 10**30), ([0, 1], [0, 4]), (np.s_[..., 1], np.s_[..., 2])]:
+        x[good] = x[good]
+        with pytest.raises(IndexError, match="out of range"):
+            x[bad]
+        with pytest.raises(IndexError, match="out of range"):
+            x[bad] = x[good]
+    assert_equal(x, X)
+
+
+def test_a_deferred_session_keeps_a_tensor_whose_assignment_is_refused(session):
+    with tw.connect(session.url, check="deferred"):
+        x = tw.asarray(X) + 0
+        with pytest.raises(IndexError, match="index 4 is out of range"):
+            x[4] = 1
+        assert_equal(x, X)
+
+
+def test_masks_must_pick_equally_many():
+    x, key = tw.asarray(X), (np.arange(4) < 2, np.ones(3, bool))
+    for given in key, on_server(key):
+        with pytest.raises(ValueError, match=r"same number|broadcast together"):
+            x[given]
 
 
 def test_an_assigned_list_keeps_its_precision():

@@ -128,7 +128,7 @@ def test_the_sdk_sends_scalars(vector):
 def test_the_sdk_raises_errors(vector):
     inputs = [tw.asarray(array_of(x)) if isinstance(x, dict) else x for x in vector["inputs"]]
     with pytest.raises(tw.Error) as caught:
-        tw._dispatch.run(vector["op"], tuple(inputs), tuple(vector["attrs"].items())).numpy()
+        tw._tensor.run(vector["op"], tuple(inputs), tuple(vector["attrs"].items())).numpy()
     assert caught.value.code == vector["error"]["code"]
     narrowed = {"dtype": TypeError, "overflow": OverflowError, "axis": IndexError}
     kind = {**narrowed, "linalg": np.linalg.LinAlgError, None: tw.Error}

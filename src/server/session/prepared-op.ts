@@ -7,7 +7,7 @@ import { isKnown } from "../../core/shape.ts";
 import { byteSize, formatSpec, sameSpec, type TensorSpec } from "../../core/spec.ts";
 import { attributed, invalid, StatusError } from "../../core/status.ts";
 import type { Signature } from "../../ir/graph.ts";
-import { executeOn, type Operand } from "../../ops/apply.ts";
+import { executeOn, type Operand, rangesOf } from "../../ops/apply.ts";
 import { type Context, runIn, Tensor, temporary, type Variable } from "../../ops/context.ts";
 import { Environment, TracedFunction } from "../../ops/function.ts";
 import { onDevice, placed } from "../../ops/placement.ts";
@@ -148,8 +148,9 @@ export class PreparedOp {
       isKnown(shape) && byteSize({ dtype, shape }) >= locatedFromBytes;
     const ranges = kinds.flatMap((kind, index) => {
       const { dtype } = signature.inputs[index];
+      const own = rangesOf(signature).find(({ operand }) => operand === index);
       return kind !== null && kind !== "bool" && isInteger(dtype)
-        ? [[index, ...integerRange(dtype)]]
+        ? [[index, ...(own?.range ?? integerRange(dtype))]]
         : [];
     });
     return {

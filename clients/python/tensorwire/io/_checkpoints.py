@@ -9,10 +9,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _devices, _dispatch, _errors, _nest, _transfer
+from .. import _devices, _dispatch, _errors, _nest
+from .._connect import default_session
 from .._dtypes import BY_NAME, DType
-from .._session import Session, default_session
-from .._tensor import Tensor
+from .._session import Session
+from .._tensor import Tensor, to_tensor
 from ._files import Uri, as_uri
 from ._progress import on_server, showing
 
@@ -138,7 +139,7 @@ def send(
             # A Python float would be rounded to the default float.
             leaf = np.asarray(leaf) if isinstance(leaf, float | complex) else leaf
             values.append(
-                leaf if is_tensor else _strings_in(leaf) or _transfer.to_tensor(leaf, None, session)
+                leaf if is_tensor else _strings_in(leaf) or to_tensor(leaf, None, session)
             )
         except _errors.InvalidArgumentError as error:
             raise type(error)(f"save: {name!r}: {error}") from None

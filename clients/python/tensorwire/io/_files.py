@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias, overload
 from urllib.parse import quote, unquote, urlencode
 
 from .. import _errors
-from .._session import default_session
+from .._connect import default_session
 from ._progress import on_server, showing
 
 Uri: TypeAlias = "str | os.PathLike[str]"

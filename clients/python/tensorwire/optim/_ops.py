@@ -6,8 +6,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tensorwire._dispatch import run_many as _run_many
-from tensorwire._tensor import Tensor, TensorLike
+from tensorwire._tensor import Tensor, TensorLike, run_many as _run_many
 
 __all__ = ["adam_step", "adamw_step", "clip_to_norm", "sgd_step"]
 

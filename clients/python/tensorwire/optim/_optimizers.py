@@ -69,7 +69,7 @@ class Optimizer(Sealed):
         first = self._session.channel.reserve_ids(len(self._state))
         self._session.channel.post("read_state", first, self._remote.id, list(self._state))
         specs = enumerate(self._state.items())
-        return {name: _dispatch.new_tensor(spec, first + at) for at, (name, spec) in specs}
+        return {name: _dispatch.new_handle(Tensor, spec, first + at) for at, (name, spec) in specs}
 
     def load_state_dict(self, state: Mapping[str, TensorLike]) -> None:
         """Returns to a snapshot, of tensors or of arrays."""
@@ -83,7 +83,7 @@ class Optimizer(Sealed):
         if isinstance(value, Tensor):
             return value.as_tensor(dtype) if isinstance(value, TracedNumber) else value
         wide = None if hasattr(value, "dtype") or not dtype or dtype.host.itemsize < 8 else dtype
-        return _dispatch.upload_beside(value, wide, self._session, None, (beside,))
+        return _dispatch.upload_beside(Tensor, value, wide, self._session, None, (beside,))
 
     def _ids(self, tensors: list[Any]) -> list[int | None]:
         for tensor in tensors:

@@ -61,3 +61,37 @@ row(
     Sample(values(2, 7), 6, 1, 3, step=-3),
     Sample(values(4), 2, 0, 3).refused("index 4 is out of range"),
 )
+
+
+def spelled(key, indices):
+    """The key as Python reads it."""
+    given = iter(indices)
+    return eval(f"np.s_[{key.replace('?', 'next(given)')}]", {"np": np, "given": given})
+
+
+def index_put(x, key, indices, value):
+    result = x.copy()
+    result[spelled(key, indices)] = value
+    return result
+
+
+row(
+    "index",
+    lambda x, key, indices: x[spelled(key, indices)],
+    Sample(values(4, 3, 5), "1:, None, ..., ::-2", []),
+    Sample(values(4, 3, 5), "-1, :, ?", [REPEATED]),
+    Sample(values(4, 3, 5), "?, 1:, ?", [REPEATED, np.array([[1], [4]])]),
+    Sample(values(4), "4", []).refused("index 4 is out of range for an axis of size 4"),
+    Sample(values(4), "::0", []).refused("step must not be 0"),
+    Sample(values(4), "?", []).refused("needs 1 indices, got 0"),
+    Sample(values(4), "1;2", []).refused("is not an int, a slice"),
+    Sample(values(4), "?", [values(2)]).refused("must hold ints or bools"),
+)
+row(
+    "index_put",
+    index_put,
+    Sample(values(4, 3, 5), "1:, ..., ::-2", [], values(3)),
+    Sample(values(4, 3, 5), "-1, :, ?", [REPEATED], values(5, 3)),
+    Sample(values(4, 3), "?", [np.array([True, False, True, True])], values(3)),
+    Sample(values(4, 3), "0", [], values(2)).refused(r"\[2\] must broadcast to \[3\]"),
+)

@@ -347,6 +347,39 @@ export function identityN(xs: readonly TensorLike[]): Promise<Tensor[]> {
   return runList("identity_n", [...xs]);
 }
 
+/**
+ * `x[key]`, by NumPy's rules.
+ * @param key What stands between NumPy's brackets, such as `1:, null, ..., ?`. Each `?` is the next of `indices`: an int, an array of ints or a mask.
+ */
+export function index(
+  x: TensorLike,
+  key: string,
+  indices: readonly TensorLike[],
+  options?: {
+    /** How many elements the masks pick. By default it is measured. */
+    size?: number | null;
+  },
+): Tensor {
+  return run("index", [x, ...indices], { key, ...optionsOf("index", options) });
+}
+
+/**
+ * `x` as it would be after `x[key] = value`, by NumPy's rules.
+ * @param key What stands between NumPy's brackets, such as `1:, null, ..., ?`. Each `?` is the next of `indices`: an int, an array of ints or a mask.
+ */
+export function indexPut(
+  x: TensorLike,
+  key: string,
+  indices: readonly TensorLike[],
+  value: TensorLike,
+  options?: {
+    /** How many elements the masks pick. By default it is measured. */
+    size?: number | null;
+  },
+): Tensor {
+  return run("index_put", [x, value, ...indices], { key, ...optionsOf("index_put", options) });
+}
+
 /** A tensor like `logits` that is 1 at each row's label and 0 elsewhere. */
 export function labelMask(logits: TensorLike, labels: TensorLike): Tensor {
   return run("label_mask", [logits, labels]);

@@ -24,12 +24,20 @@ function power(p: PrimitiveBuilder, base: Value, exponent: Value): Value {
   return isComplex(base.dtype) ? complexPow(p, base, exponent) : p.map("pow", base, exponent);
 }
 
+/** Other exponents stay data, so that they can vary without a new plan. */
+const commonExponents = [-2, -1, -0.5, 0.5, 1, 2, 3, 4];
+
 export const pow = binary({
   name: "pow",
   namespace: "raw",
   doc: "`x1 ** x2` for each element. An integer to a negative power is truncated, mostly to 0.",
   dtypes: numbers,
   lower: power,
+  specialize(given, { inputs: [, { dtype }] }) {
+    const exponent = typeof given === "bigint" ? Number(given) : given;
+    if (typeof exponent !== "number" || !commonExponents.includes(exponent)) return undefined;
+    return { op: "pow_by", attrs: { exponent, kind: isInteger(dtype) ? "int" : "float" } };
+  },
   gradient: {
     x1({ upstream, x1, x2, output }): Tensor {
       const exponent = castTo(x2, output.dtype);
