@@ -7,8 +7,10 @@ import { needsSdkSupport } from "./python.ts";
 /** The raw ops that users want. The others are parts of gradients and wrappers; `Op` runs them. */
 const offeredRaw = new Set(
   `arange astype broadcast_arrays clip complex diff einsum identity index index_put meshgrid pad pow
-  random_categorical random_dropout random_integers random_normal random_permutation random_uniform repeat repeat_each
-  searchsorted shape slice slice_at tensordot`.split(/\s+/),
+  random_categorical random_dropout random_integers random_normal random_permutation
+  random_shuffle random_uniform repeat repeat_each searchsorted shape slice slice_at tensordot`.split(
+    /\s+/,
+  ),
 );
 
 const head =
@@ -93,8 +95,8 @@ function attrList({ attrs }: OpDescription): string {
   return required.length < attrs.length ? `append(${given}, options...)` : given;
 }
 
-function resultAndBody(op: OpDescription): [string, string] {
-  const { name, outputs } = op;
+function resultAndBody(op: OpDescription, name: string): [string, string] {
+  const { outputs } = op;
   const [operands, attrs] = [operandList(op), attrList(op)];
   if (outputs === "list") {
     const rest = attrs === "nil" ? "" : `, ${attrs}...`;
@@ -110,10 +112,17 @@ function resultAndBody(op: OpDescription): [string, string] {
   return [`(${names.join(", ")} *Tensor)`, `results := ${call}\n\treturn ${results}`];
 }
 
-function method(op: OpDescription): string {
-  const [result, body] = resultAndBody(op);
+function method(op: OpDescription, wireName = op.name): string {
+  const [result, body] = resultAndBody(op, wireName);
   const signature = `${exported(op.name)}(${parameters(op).join(", ")}) ${result}`;
   return `${comment(op)}\nfunc (s *Scope) ${signature} {\n\t${body}\n}`;
+}
+
+/** The form of a random op that draws from the session's stream: `Normal` for `random_normal`. */
+function drawMethod(op: OpDescription): string {
+  const doc = `${op.doc} It draws from the session's stream; see [Scope.Seed].`;
+  const name = op.name.replace("random_", "");
+  return method({ ...op, name, doc, inputs: op.inputs.slice(1), outputs: ["values"] }, op.name);
 }
 
 /** One function serves all the ops that have an option of its name. */
@@ -141,7 +150,11 @@ export function goFiles(ops: readonly OpDescription[]): Record<string, string> {
   );
   const file = (...parts: string[]) => `${[head, ...parts].join("\n\n")}\n`;
   return {
-    "ops.go": file('import "context"', ...offered.map(method)),
+    "ops.go": file(
+      'import "context"',
+      ...offered.map((op) => method(op)),
+      ...offered.filter(({ name }) => name.startsWith("random_")).map(drawMethod),
+    ),
     "options.go": file(...options),
   };
 }

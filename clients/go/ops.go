@@ -990,6 +990,12 @@ func (s *Scope) RandomPermutation(state Operand, like Operand) (values, stateOut
 	return results[0], results[1]
 }
 
+// RandomShuffle: The rows of x, in random order.
+func (s *Scope) RandomShuffle(state Operand, x Operand) (values, stateOut *Tensor) {
+	results := s.run("random_shuffle", 2, []Operand{state, x}, nil)
+	return results[0], results[1]
+}
+
 // RandomUniform: Floats spread evenly from low up to, and not including, high.
 //   - shape: The shape of the result.
 //   - [WithDType]: By default, the default float.
@@ -1460,4 +1466,51 @@ func (s *Scope) Zeros(shape []int, options ...Attr) *Tensor {
 //   - [WithDType]: By default, that of x.
 func (s *Scope) ZerosLike(x Operand, options ...Attr) *Tensor {
 	return s.run("zeros_like", 1, []Operand{x}, options)[0]
+}
+
+// Categorical: For each row of logits, an index drawn with the probabilities that softmax gives.
+// It draws from the session's stream; see [Scope.Seed].
+func (s *Scope) Categorical(logits Operand) *Tensor {
+	return s.run("random_categorical", 1, []Operand{logits}, nil)[0]
+}
+
+// Dropout: Zeroes each element with probability rate, and scales the rest to keep the mean. It
+// draws from the session's stream; see [Scope.Seed].
+func (s *Scope) Dropout(x Operand, rate Operand) *Tensor {
+	return s.run("random_dropout", 1, []Operand{x, rate}, nil)[0]
+}
+
+// Integers: Integers spread evenly from low up to, and not including, high. A range that is
+// empty, or leaves the dtype, is an error. It draws from the session's stream; see [Scope.Seed].
+//   - shape: The shape of the result.
+//   - [WithDType]: An integer dtype. Default: "int64".
+func (s *Scope) Integers(low Operand, high Operand, shape []int, options ...Attr) *Tensor {
+	return s.run("random_integers", 1, []Operand{low, high}, append([]Attr{{"shape", list(shape)}}, options...))[0]
+}
+
+// Normal: Normally distributed floats, by the Box-Muller transform. It draws from the session's
+// stream; see [Scope.Seed].
+//   - shape: The shape of the result.
+//   - [WithDType]: By default, the default float.
+func (s *Scope) Normal(mean Operand, stddev Operand, shape []int, options ...Attr) *Tensor {
+	return s.run("random_normal", 1, []Operand{mean, stddev}, append([]Attr{{"shape", list(shape)}}, options...))[0]
+}
+
+// Permutation: The integers below the length of the vector like, in random order. It draws from
+// the session's stream; see [Scope.Seed].
+func (s *Scope) Permutation(like Operand) *Tensor {
+	return s.run("random_permutation", 1, []Operand{like}, nil)[0]
+}
+
+// Shuffle: The rows of x, in random order. It draws from the session's stream; see [Scope.Seed].
+func (s *Scope) Shuffle(x Operand) *Tensor {
+	return s.run("random_shuffle", 1, []Operand{x}, nil)[0]
+}
+
+// Uniform: Floats spread evenly from low up to, and not including, high. It draws from the
+// session's stream; see [Scope.Seed].
+//   - shape: The shape of the result.
+//   - [WithDType]: By default, the default float.
+func (s *Scope) Uniform(low Operand, high Operand, shape []int, options ...Attr) *Tensor {
+	return s.run("random_uniform", 1, []Operand{low, high}, append([]Attr{{"shape", list(shape)}}, options...))[0]
 }

@@ -105,7 +105,27 @@ test("a seed repeats the draws, traced or not, and a first draw may be traced", 
   assert.deepEqual(await tw.uniqueValues(tw.random.integers(99, 4, 6)).array(), [4n, 5n]);
   assert.deepEqual(await tw.uniqueValues(tw.nn.dropout(tw.ones(99), 0.5)).array(), [0, 2]);
   assert.equal(await tw.random.categorical([-99, 99, -99]).item(), 1n);
-  assert.throws(() => tw.random.integers(1, 2, 2), /low < high/);
+  await assert.rejects(tw.random.integers(1, 2, 2).array(), /low < high/);
+});
+
+test("seed 0 gives Random123's first answer, and indexing and powers are the server's", async (t) => {
+  await open(t);
+  tw.random.seed(0);
+  assert.equal(await tw.random.uniform().item(), 0xba4efe / 2 ** 24);
+
+  const x = tw.reshape(tw.arange(6), [2, 3]);
+  assert.deepEqual(await tw.index(x, "?, ::-2", [1]).array(), [5n, 3n]);
+  assert.deepEqual(await tw.index(x, "?", [tw.greater(x, 3)]).array(), [4n, 5n]);
+  assert.deepEqual(await tw.indexPut(x, "..., 1:", [], 9).array(), [
+    [0n, 9n, 9n],
+    [3n, 9n, 9n],
+  ]);
+
+  const bases = tw.linspace(1, 2, 200);
+  const cubes = [...(await bases.data())].map((base) =>
+    Math.fround(Math.fround(base * base) * base),
+  );
+  assert.deepEqual(await tw.pow(bases, 3).array(), cubes);
 });
 
 test("optimisers follow their published formulas, and a snapshot returns", async (t) => {

@@ -57,7 +57,6 @@ class Session(Sealed):
         self.channel = Channel(transport, f"/v1/sessions/{opened['session']}")
         self.signatures = SignatureCache[Prepared](opened["prepared_slots"])
         self._specs: weakref.WeakValueDictionary[object, Spec] = weakref.WeakValueDictionary()
-        self.random_state: object = None
         self._stats_requests = 0
         self._is_implicit = False
         self._thread = threading.current_thread()

@@ -25,9 +25,6 @@ class Variable(Tensor):
             raise _errors.FailedPreconditionError(
                 "a Variable cannot be made while tracing; make it outside the function"
             )
-        self._hold(initial)
-
-    def _hold(self, initial: Tensor) -> None:
         spec = initial._spec.known() or initial._spec.wait()
         self._id, self._spec = next(spec.session.channel.ids), spec
         spec.session.channel.post("variable", self._id, initial._id)

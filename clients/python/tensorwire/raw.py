@@ -61,6 +61,7 @@ __all__ = [
     "random_integers",
     "random_normal",
     "random_permutation",
+    "random_shuffle",
     "random_uniform",
     "random_unit",
     "ravel_index",
@@ -776,6 +777,16 @@ class RandomPermutationResult(NamedTuple):
 def random_permutation(state: TensorLike, like: TensorLike) -> RandomPermutationResult:
     """The integers below the length of the vector `like`, in random order."""
     return RandomPermutationResult(*_run_many("random_permutation", (state, like), (), 2))
+
+
+class RandomShuffleResult(NamedTuple):
+    values: Tensor
+    state: Tensor
+
+
+def random_shuffle(state: TensorLike, x: TensorLike) -> RandomShuffleResult:
+    """The rows of `x`, in random order."""
+    return RandomShuffleResult(*_run_many("random_shuffle", (state, x), (), 2))
 
 
 class RandomUniformResult(NamedTuple):

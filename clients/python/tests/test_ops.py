@@ -196,8 +196,8 @@ def test_forward_mode_matches_finite_differences(name):
         )
 
 
-# The rank decides how many outputs these have, or which axes they reduce.
-NEED_A_RANK = ["nonzero", "moments"]
+# The rank decides how many outputs these have, or which axes they reduce or index.
+NEED_A_RANK = ["nonzero", "moments", "index", "index_put"]
 
 
 @ROWS

@@ -67,7 +67,7 @@ def test_empty_ranges_are_refused():
         lambda: tw.random.integers(1, 300, dtype=tw.int8),
     ):
         with pytest.raises(ValueError, match="needs low < high"):
-            draw()
+            draw().numpy()
 
 
 @pytest.mark.parametrize(

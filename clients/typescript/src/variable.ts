@@ -6,13 +6,9 @@ import { callSite, premature } from "./errors.ts";
 import type { ArrayOptions } from "./host-arrays.ts";
 import { optionsOf } from "./options.ts";
 import { owned, scope } from "./scope.ts";
-import type { Session } from "./session.ts";
 import { isScalar } from "./spec.ts";
 import { Tensor, type TensorLike } from "./tensor.ts";
 import { upload } from "./upload.ts";
-
-/** An option for the client's own state, which may be first needed while tracing. */
-export const stateOf = Symbol();
 
 function snapshot(tensor: Tensor, options: ArrayOptions): Tensor {
   if (options.dtype || options.shape) return asarray(tensor, options);
@@ -28,9 +24,8 @@ function snapshot(tensor: Tensor, options: ArrayOptions): Tensor {
 export class Variable extends Tensor {
   constructor(initial: TensorLike, options: ArrayOptions = {}) {
     optionsOf("Variable", options, ["dtype", "shape"]);
-    const own = (options as { [stateOf]?: Session })[stateOf];
-    const session = own ?? sessionOf([initial]);
-    if (!own && session.traces.length > 0)
+    const session = sessionOf([initial]);
+    if (session.traces.length > 0)
       throw premature("a Variable cannot be made while tracing; make it outside the function");
     const value =
       initial instanceof Tensor ? snapshot(initial, options) : upload(session, initial, options);

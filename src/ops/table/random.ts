@@ -24,6 +24,8 @@ import { defineMultiOp } from "../define.ts";
 import { notDifferentiable } from "../registry.ts";
 import { settingDType } from "../widening.ts";
 import { zeros } from "./arrays/creation.ts";
+import { take } from "./arrays/indexing.ts";
+import { positions } from "./arrays/positions.ts";
 import { broadcastTo, castTo, requireBroadcast, shapeOnly } from "./arrays/structure.ts";
 import {
   add,
@@ -267,6 +269,19 @@ export const randomPermutation = defineMultiOp({
     requireRank("like", like.shape, 1);
     const [bits, next] = randomBits(state, shapeOnly(like));
     return [argsort(bits), next];
+  },
+});
+
+export const randomShuffle = defineMultiOp({
+  ...drawn,
+  name: "random_shuffle",
+  exact: true,
+  doc: "The rows of `x`, in random order.",
+  inputs: ["state", "x"],
+  compose({ state, x }) {
+    requireRank("x", x.shape, 1, maxRank);
+    const [order, next] = randomPermutation(state, positions(shapeOnly(x), { axis: 0 }));
+    return [take(x, order, { axis: 0 }), next];
   },
 });
 

@@ -22,6 +22,7 @@ import { gradientCommands } from "./gradient-commands.ts";
 import { requireModestGraph } from "./graph-size.ts";
 import { optimizerCommands } from "./optimizer-commands.ts";
 import { operandIds, PreparedOp } from "./prepared-op.ts";
+import { randomCommands } from "./random-commands.ts";
 import type { SessionState } from "./state.ts";
 import { storageCommands } from "./storage-commands.ts";
 import { summarize } from "./summary.ts";
@@ -57,7 +58,7 @@ function placedOp(
   const tagged = decodeList(operands, "operands");
   const most = options.outputs === null ? Infinity : option(options, "outputs", attr.size(), 1);
   const check = (attrs: unknown) =>
-    PreparedOp.check(objects, contexts.current, opName, attrs, tagged, device);
+    PreparedOp.check(session, contexts.current, opName, attrs, tagged, device);
   const isOnOtherCustomDevice = (x: Tensor | Variable) =>
     x.device !== undefined &&
     x.device !== device &&
@@ -224,7 +225,7 @@ const handlers: Readonly<Record<string, Handler>> = {
     const tagged = decodeList(operands, "operands");
     return withSite(session, device, (site) => {
       const [{ signature }] = PreparedOp.check(
-        objects,
+        session,
         eager,
         "call",
         { function: id },
@@ -263,6 +264,7 @@ const commands: Readonly<Record<string, Command>> = {
   ...commandsOf(handlers),
   ...gradientCommands,
   ...optimizerCommands,
+  ...randomCommands,
   ...datasetCommands,
   ...storageCommands,
 

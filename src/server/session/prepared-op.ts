@@ -56,6 +56,8 @@ export class PreparedOp {
     /** For an op that runs functions: they, and the extra inputs and outputs that they bring. */
     private readonly functions: readonly TracedFunction[],
     private readonly environment: Environment | null,
+    /** The input that the first operand is. The session's random state comes before it. */
+    private readonly firstInput: number,
   ) {
     this.size = expandedOps(signature);
     this.weight = environment ? signature.inputs.length >> 4 : this.size - 1;
@@ -67,13 +69,14 @@ export class PreparedOp {
 
   /** Also gives the operands with their tags removed, as `run` takes them. */
   static check(
-    objects: ObjectTable,
+    session: { readonly objects: ObjectTable; readonly randomState: Variable },
     context: Context,
     name: string,
     attrs: unknown,
     tagged: unknown[],
     device?: string,
   ): [PreparedOp, unknown[]] {
+    const { objects } = session;
     const op = findOp(name);
     const operands = attributed(name, () => tagged.map(untag));
     let specs = operands.map(
@@ -81,13 +84,18 @@ export class PreparedOp {
     );
     const decoded = { ...decodeAttrs(op, attrs, (id) => objects.get(id, TracedFunction)) };
     const functions = Object.values(decoded).filter((value) => value instanceof TracedFunction);
-    const environment =
+    let environment =
       functions.length > 0 ? Environment.shared(functions.map((f) => f.environment)) : null;
     if (environment) {
       for (const [attr, value] of Object.entries(decoded)) {
         if (value instanceof TracedFunction) decoded[attr] = value.graphIn(environment);
       }
       specs = [...(op.inlined ? functions[0].argumentSpecs(specs) : specs), ...environment.members];
+    }
+    const drawsFromSession = !!op.draws && specs.length === op.inputs.length - 1;
+    if (drawsFromSession) {
+      environment = new Environment([session.randomState], 1, []);
+      specs = [...environment.members, ...specs];
     }
     const signature = placed(prepare(op, decoded, specs, context.defaultFloat), device);
     const prepared = new PreparedOp(
@@ -96,6 +104,7 @@ export class PreparedOp {
       operands.map(([kind]) => kind),
       functions,
       environment,
+      drawsFromSession ? 1 : 0,
     );
     return [prepared, operands.map(([, value]) => value)];
   }
@@ -147,8 +156,8 @@ export class PreparedOp {
     const isLarge = ({ dtype, shape }: TensorSpec) =>
       isKnown(shape) && byteSize({ dtype, shape }) >= locatedFromBytes;
     const ranges = kinds.flatMap((kind, index) => {
-      const { dtype } = signature.inputs[index];
-      const own = rangesOf(signature).find(({ operand }) => operand === index);
+      const { dtype } = signature.inputs[this.firstInput + index];
+      const own = rangesOf(signature).find(({ operand }) => operand === this.firstInput + index);
       return kind !== null && kind !== "bool" && isInteger(dtype)
         ? [[index, ...(own?.range ?? integerRange(dtype))]]
         : [];
@@ -187,7 +196,12 @@ export class PreparedOp {
         throw new StatusError("NOT_FOUND", `${signature.op}: its function has been freed`);
       }
       return environment.around(context, (extras) =>
-        executeOn(context, signature, [...operands, ...extras], origin),
+        executeOn(
+          context,
+          signature,
+          this.firstInput ? [...extras, ...operands] : [...operands, ...extras],
+          origin,
+        ),
       );
     } finally {
       releaseAll(made);
@@ -196,7 +210,7 @@ export class PreparedOp {
 
   private operand(context: Context, index: number, value: unknown, made: Tensor[]): Operand {
     const { op, inputs } = this.signature;
-    const kind = this.kinds[index];
+    const [kind, input] = [this.kinds[index], inputs[this.firstInput + index]];
     if (kind === "complex" || (kind && !Array.isArray(value)))
       return attributed(op, () => decodeScalarOfKind(value, kind));
     const found = this.objects.tensorOrVariable(kind ? (value as unknown[])[0] : value, op);
@@ -204,13 +218,13 @@ export class PreparedOp {
     if (kind || !(found instanceof Tensor)) {
       [tensor] = runIn(context, undefined, () => {
         const [read] = found instanceof Tensor ? [found] : temporary([context.read(found)]);
-        return [kind ? castTo(read, inputs[index].dtype) : read];
+        return [kind ? castTo(read, input.dtype) : read];
       });
       made.push(tensor);
     }
-    if (sameSpec(tensor, inputs[index])) return tensor;
+    if (sameSpec(tensor, input)) return tensor;
     throw invalid(
-      `${op}: operand ${index} was prepared as ${formatSpec(inputs[index])}, got ${formatSpec(tensor)}`,
+      `${op}: operand ${index} was prepared as ${formatSpec(input)}, got ${formatSpec(tensor)}`,
     );
   }
 }

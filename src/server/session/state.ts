@@ -1,12 +1,13 @@
 /** All that one client has on the server, and the steps that several commands share. */
 
+import { randomBytes } from "node:crypto";
 import { Accumulator } from "../../autodiff/accumulator.ts";
 import { Tape } from "../../autodiff/tape.ts";
 import { formatByteSize } from "../../core/byte-size.ts";
-import type { HostTensor } from "../../core/host-tensor.ts";
+import { HostTensor } from "../../core/host-tensor.ts";
 import { byteSize, type KnownSpec } from "../../core/spec.ts";
 import { invalid, quote, StatusError } from "../../core/status.ts";
-import { Tensor } from "../../ops/context.ts";
+import { Tensor, type Variable } from "../../ops/context.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import type { Handle } from "../../runtime/handle.ts";
 import type { Volume } from "../../storage/files/volume.ts";
@@ -54,6 +55,7 @@ export class SessionState {
   private readonly lanes = new Map<unknown, ContextStack>();
   private lane: unknown = 0;
   private queuedOps = 0;
+  private stream: Variable | undefined;
 
   constructor(
     readonly eager: EagerContext,
@@ -66,6 +68,20 @@ export class SessionState {
     this.transfers = new Transfers(eager, this.files);
     this.contexts = new ContextStack(eager, handles);
     this.lanes.set(0, this.contexts);
+  }
+
+  /** A key and a counter. It is a variable, so a traced function draws anew on each call. */
+  get randomState(): Variable {
+    if (this.stream) return this.stream;
+    const key = randomBytes(8).readBigUInt64LE();
+    const initial = this.eager.upload(HostTensor.of("uint64", [2], [key, 0n]));
+    try {
+      this.stream = this.eager.variable(initial);
+    } finally {
+      initial.release();
+    }
+    this.stream.isRandomState = true;
+    return this.stream;
   }
 
   /** Each lane has its own tapes and traces. One that has none is not kept. */
@@ -180,6 +196,8 @@ export class SessionState {
     for (const contexts of this.lanes.values()) contexts.clear();
     for (const slot of this.prepared.keys()) this.dropPrepared(slot);
     this.objects.clear();
+    this.stream?.release();
+    this.stream = undefined;
     await Promise.all([stopped, this.transfers.close()]);
   }
 

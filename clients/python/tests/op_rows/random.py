@@ -51,6 +51,11 @@ def permutation(state, like):
     return np.argsort(drawn), state
 
 
+def shuffle(state, x):
+    order, state = permutation(state, np.empty(len(x)))
+    return x[order], state
+
+
 def categorical(state, logits):
     drawn, state = unit(state, logits, "float64")
     return np.argmax(logits - np.log(-np.log(drawn)), -1), state
@@ -82,5 +87,6 @@ row(
 )
 row("random_integers", integers, Sample(STATE, -3, 10, (21,)), check_gradient=False)
 row("random_permutation", permutation, Sample(STATE, values(21)), check_gradient=False)
+row("random_shuffle", shuffle, Sample(STATE, values(7, 3)))
 row("random_categorical", categorical, Sample(STATE, values(9, 4)), check_gradient=False)
 row("random_dropout", dropout, Sample(STATE, values(21), 0.25))

@@ -611,6 +611,14 @@ export function randomPermutation(
   return runNamed(["values", "state"], "random_permutation", [state, like]);
 }
 
+/** The rows of `x`, in random order. */
+export function randomShuffle(
+  state: TensorLike,
+  x: TensorLike,
+): Record<"values" | "state", Tensor> {
+  return runNamed(["values", "state"], "random_shuffle", [state, x]);
+}
+
 /**
  * Floats spread evenly from `low` up to, and not including, `high`.
  * @param shape The shape of the result.
