@@ -87,11 +87,11 @@ function packed(
   context: DispatchContext,
 ): [Dispatch, Place] {
   const bits = context.scratch(node.count, "uint16");
-  const places = [context.read({ node, view: denseView([node.count]) }), written(bits)];
+  const places = { from: context.read({ node, view: denseView([node.count]) }), to: written(bits) };
   const pack = half === "float16" ? toFloat16 : toBfloat16;
   const work = { name: `pack ${half}`, sizes: {}, places };
   return [
-    perElement(context.target, node.count, work, (at, _, [from, to]) =>
+    perElement(context.target, node.count, work, (at, _, { from, to }) =>
       to.store(at, pack(from.load(at))),
     ),
     advanced(bits, view.offset),

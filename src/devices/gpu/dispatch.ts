@@ -71,28 +71,46 @@ function mapSizes(sizes: Sizes, each: (size: number) => unknown): unknown {
   return Object.fromEntries(Object.entries(sizes).map(([k, part]) => [k, mapSizes(part, each)]));
 }
 
-interface Work<T> {
+/** By name. A list holds the accesses of fused work, and an absent place is left out. */
+type Places = { readonly [name: string]: Place | readonly Place[] | undefined };
+
+type PointerTo<P> = P extends Place ? Pointer : P extends undefined ? undefined : Pointer[];
+
+type Pointers<P> = { readonly [K in keyof P]: PointerTo<P[K]> };
+
+interface Work<T, P> {
   /** All that the code depends on, besides the structure of `sizes` and the places' dtypes. */
   readonly name: string;
   readonly sizes: T;
-  readonly places: readonly Place[];
+  readonly places: P;
 }
 
-type Body<T> = (at: Expr, sizes: Arguments<T>, pointers: Pointer[]) => void;
+type Body<T, P> = (at: Expr, sizes: Arguments<T>, pointers: Pointers<P>) => void;
+
+function pointersTo<P extends Places>(places: P, code: LoopBuilder): Pointers<P> {
+  let slot = 0;
+  const next = ({ dtype }: Place) => code.buffer(code.index(slot++), code.index(0), dtype);
+  const entries = Object.entries(places).map(([name, given]) => [
+    name,
+    given && ("dtype" in given ? next(given) : given.map(next)),
+  ]);
+  return Object.fromEntries(entries);
+}
 
 /** Runs `body` for each of `tiles`, on all the threads of a workgroup. */
-export function perTile<T extends Sizes>(
+export function perTile<T extends Sizes, P extends Places>(
   target: GpuTarget,
   tiles: number,
-  { name, sizes, places }: Work<T>,
-  body: Body<T>,
+  { name, sizes, places: named }: Work<T, P>,
+  body: Body<T, P>,
 ): Dispatch {
   const args = [tiles];
   const numbered = mapSizes(sizes, (size) => args.push(size) - 1) as Sizes;
+  const places = Object.values(named).flatMap((given) => given ?? []);
   const dtypes = places.map(({ dtype }) => dtype);
   const write = (code: LoopBuilder) => {
     const values = mapSizes(numbered, (at) => code.argument(at)) as Arguments<T>;
-    const pointers = dtypes.map((dtype, at) => code.buffer(code.index(at), code.index(0), dtype));
+    const pointers = pointersTo(named, code);
     code.for(code.position("workgroup"), code.argument(0), code.position("workgroups"), (tile) =>
       body(tile, values, pointers),
     );
@@ -107,11 +125,11 @@ export function perTile<T extends Sizes>(
 }
 
 /** Runs `body` for each of `count` elements, on one thread. */
-export function perElement<T extends Sizes>(
+export function perElement<T extends Sizes, P extends Places>(
   target: GpuTarget,
   count: number,
-  work: Work<T>,
-  body: Body<T>,
+  work: Work<T, P>,
+  body: Body<T, P>,
 ): Dispatch {
   const { threads } = target;
   const counted = { ...work, sizes: { count, own: work.sizes } };

@@ -44,14 +44,15 @@ function loopsOf({ extents, reduction, loads, stores }: FusedKernel) {
   return { extents: arranged(extents), strides };
 }
 
+/** `thread i: position = unravel(i); load each operand there; compute; store each result there;` */
 function elementwise(kernel: FusedKernel, context: DispatchContext): Dispatch {
   const { terms, loads, stores, extents } = kernel;
   const work = {
     name: `map ${arithmeticOf(kernel)}`,
     sizes: loopsOf(kernel),
-    places: placesOf(kernel, context),
+    places: { pointers: placesOf(kernel, context) },
   };
-  return perElement(context.target, elementCount(extents), work, (at, sizes, pointers) => {
+  return perElement(context.target, elementCount(extents), work, (at, sizes, { pointers }) => {
     const position = unravel(at, sizes.extents);
     const offsets = sizes.strides.map((strides) => offsetAt(at.like(0), position, strides));
     const termAt = evaluator(context.target, terms, (load) => pointers[load].load(offsets[load]));
@@ -102,6 +103,14 @@ class Team {
   }
 }
 
+/**
+ *     team for each block:
+ *       for (each pass) {
+ *         for (step = lane; step < block; step += team.size) { load; compute; store or fold into part; }
+ *         total = fold of the lanes' parts, by halves;
+ *       }
+ *       if (lane == 0) store what has one value for the block;
+ */
 function reducing(
   kernel: FusedKernel,
   loop: number,
@@ -142,9 +151,9 @@ function reducing(
       length: extents[0],
       strides,
     },
-    places: placesOf(kernel, context),
+    places: { pointers: placesOf(kernel, context) },
   };
-  return perTile(target, Math.ceil(count / teams), work, (tile, sizes, pointers) => {
+  return perTile(target, Math.ceil(count / teams), work, (tile, sizes, { pointers }) => {
     const { code } = tile;
     const team = new Team(
       target.threads,

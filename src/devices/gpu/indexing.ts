@@ -14,9 +14,10 @@ import {
 } from "./dispatch.ts";
 import { sortInto } from "./sorting.ts";
 
+/** `thread i: result[i] = i;` */
 export function iota(node: PrimitiveNode, context: DispatchContext): Dispatch {
-  const work = { name: "iota", sizes: {}, places: [context.write(node)] };
-  return perElement(context.target, node.count, work, (at, _, [result]) => result.store(at, at));
+  const work = { name: "iota", sizes: {}, places: { result: context.write(node) } };
+  return perElement(context.target, node.count, work, (at, _, { result }) => result.store(at, at));
 }
 
 /** A bound need not be the size of anything in memory, so it comes in digits that fit any argument. */
@@ -30,7 +31,12 @@ function wrapped(given: Expr, digits: readonly Expr[], wrap: Expr): { index: Exp
   return { index, inRange: index.ge(0).and(index.lt(size)) };
 }
 
-/** A second dispatch finds the first bad index, if there is one, so that the error never varies. */
+/**
+ * A second dispatch finds the first bad index, if there is one, so that the error never varies.
+ *
+ *     thread i: result[i] = in_range(wrapped(indices[i])) ? wrapped(indices[i]) : 0, and flag `record`;
+ *     one workgroup: if (record.failed) record.index = indices[least bad i];
+ */
 export function checkIndex(
   node: PrimitiveNode,
   size: number,
@@ -39,16 +45,20 @@ export function checkIndex(
 ): Dispatch[] {
   const { target } = context;
   const sizes = { count: node.count, size: digitsOf(size), wrap: Number(wrap) };
-  const places = [context.read(node.operands[0]), context.checkRecord(node)];
-  const checking = { name: "checkIndex", sizes, places: [...places, context.write(node)] };
+  const places = { indices: context.read(node.operands[0]), record: context.checkRecord(node) };
+  const checking = {
+    name: "checkIndex",
+    sizes,
+    places: { ...places, result: context.write(node) },
+  };
   const blaming = { name: "firstBadIndex", sizes, places };
   return [
-    perElement(target, node.count, checking, (at, { size, wrap }, [indices, record, result]) => {
+    perElement(target, node.count, checking, (at, { size, wrap }, { indices, record, result }) => {
       const { index, inRange } = wrapped(indices.load(at), size, wrap);
       result.store(at, inRange.select(index, 0));
       at.code.if(inRange.not(), () => record.store(0, at.like(1)));
     }),
-    perTile(target, 1, blaming, ({ code }, { count, size, wrap }, [indices, record]) => {
+    perTile(target, 1, blaming, ({ code }, { count, size, wrap }, { indices, record }) => {
       const [thread, failed] = [code.position("thread"), record.load(0).ne(0)];
       const [firsts, first] = [code.shared(target.threads, count.dtype), code.mutable(count)];
       code.for(thread, failed.select(count, 0), target.threads, (at) => {
@@ -65,14 +75,19 @@ export function checkIndex(
   ];
 }
 
+/** `thread (o, i, c): list[o][i][c] = table[o][indices[i]][c];` */
 export function gather(node: PrimitiveNode, context: DispatchContext): Dispatch {
   const [[outer, size, inner], [count]] = node.operands.map(({ view }) => view.shape);
   const work = {
     name: "gather",
     sizes: { size, extents: [outer, count, inner] },
-    places: [...node.operands.map((operand) => context.read(operand)), context.write(node)],
+    places: {
+      table: context.read(node.operands[0]),
+      indices: context.read(node.operands[1]),
+      list: context.write(node),
+    },
   };
-  return perElement(context.target, node.count, work, (at, sizes, [table, indices, list]) => {
+  return perElement(context.target, node.count, work, (at, sizes, { table, indices, list }) => {
     const [slab, entry, column] = unravel(at, sizes.extents);
     const row = slab.mul(sizes.size).add(asIndex(indices.load(entry)));
     list.store(at, table.load(row.mul(sizes.extents[2]).add(column)));
@@ -86,9 +101,9 @@ function startScatter(node: PrimitiveNode, context: DispatchContext): Dispatch[]
   const isResult = ({ space, index, offset }: typeof result) =>
     space === result.space && index === result.index && offset === result.offset;
   if (bases.some(isResult)) return [];
-  const work = { name: "fill", sizes: {}, places: [result, ...bases] };
+  const work = { name: "fill", sizes: {}, places: { table: result, base: bases.at(0) } };
   return [
-    perElement(context.target, node.count, work, (at, _, [table, base]) =>
+    perElement(context.target, node.count, work, (at, _, { table, base }) =>
       table.store(at, base?.load(at) ?? at.code.literal(0, { dtype: table.dtype, lanes: 1 })),
     ),
   ];
@@ -97,6 +112,11 @@ function startScatter(node: PrimitiveNode, context: DispatchContext): Dispatch[]
 /**
  * The indices are sorted, and one thread takes all the entries of a row, in order. Atomic additions
  * would be quicker, but their sums would change from run to run.
+ *
+ *     thread (o, e, c):
+ *       row = entries[e].key;
+ *       if (e is the row's first) table[o][row][c] = sum of list[o][position][c] over its entries;
+ *       // To set, the row's last entry stores its own value.
  */
 export function scatter(node: PrimitiveNode, size: number, context: DispatchContext): Dispatch[] {
   const [updates, indices] = node.operands;
@@ -106,11 +126,12 @@ export function scatter(node: PrimitiveNode, size: number, context: DispatchCont
   const work = {
     name: node.primitive.kind,
     sizes: { size, extents: [outer, count, inner] },
-    places: [context.read(updates), sorted, context.write(node)],
+    places: { list: context.read(updates), entries: sorted, table: context.write(node) },
   };
   const move = perElement(context.target, outer * count * inner, work, (at, sizes, pointers) => {
     const { code } = at;
-    const [[list, entries, table], [, length, width]] = [pointers, sizes.extents];
+    const { list, entries, table } = pointers;
+    const [, length, width] = sizes.extents;
     const [slab, entry, column] = unravel(at, sizes.extents);
     const rowOf = (other: Expr) => asIndex(entries.load(other.mul(2)));
     const updateOf = (other: Expr) => {
@@ -140,7 +161,10 @@ export function scatter(node: PrimitiveNode, size: number, context: DispatchCont
   });
   return [
     ...startScatter(node, context),
-    ...sortInto({ count, length: count }, count, context.read(indices), sorted, context),
+    ...sortInto(
+      { rows: { count, length: count }, run: count, from: context.read(indices), to: sorted },
+      context,
+    ),
     move,
   ];
 }

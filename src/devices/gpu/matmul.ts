@@ -2,6 +2,14 @@
  * A tiled matmul. A workgroup is a square of threads that share a slab of each operand, and each
  * thread keeps a few rows and columns of sums. A's rows and depth may each span several axes, which
  * makes this convolution too.
+ *
+ *     workgroup for each tile:
+ *       for (level = 0; level < k; level += side) {
+ *         slabA = a[the tile's rows][level ...]; slabB = b[level ...][the tile's columns]; barrier();
+ *         for (l < side) sums[i][j] += slabA[l][y + i * side] * slabB[l][x + j * side];
+ *         barrier();
+ *       }
+ *       store epilogue(sums[i][j]);
  */
 
 import type { FusedKernel } from "../../compiler/kernel.ts";
@@ -157,10 +165,14 @@ function workOf(node: PrimitiveNode, given: FusedKernel | undefined, context: Di
       b: sideOf(n, columns, levels, batchOf(b.view.strides)),
       strides: [...loads, ...epilogue.stores].map(stridesOf),
     },
-    places: [
-      ...[a, b, ...loads].map((operand) => context.read(operand)),
-      ...epilogue.stores.map((store) => context.write(store.node, store.view.offset)),
-    ],
+    places: {
+      left: context.read(a),
+      right: context.read(b),
+      pointers: [
+        ...loads.map((operand) => context.read(operand)),
+        ...epilogue.stores.map((store) => context.write(store.node, store.view.offset)),
+      ],
+    },
     finish,
   };
 }
@@ -193,7 +205,7 @@ function direct(target: GpuTarget, count: number, { finish, ...work }: Work): Di
     target,
     count,
     named,
-    (at, { batch, k, a, b, strides }, [left, right, ...pointers]) => {
+    (at, { batch, k, a, b, strides }, { left, right, pointers }) => {
       const { code } = at;
       const position = unravel(at, [...batch, a.count, b.count]);
       const [startA, startB] = [a, b].map((side, which) =>
@@ -229,7 +241,7 @@ function tiled(target: GpuTarget, { finish, ...work }: Work): Dispatch {
     sizes: { ...work.sizes, tiles },
     places: work.places,
   };
-  return perTile(target, elementCount(tiles), named, (tile, sizes, [left, right, ...pointers]) => {
+  return perTile(target, elementCount(tiles), named, (tile, sizes, { left, right, pointers }) => {
     const { code } = tile;
     const position = unravel(tile, sizes.tiles);
     const [item, [down, across]] = [position.slice(0, -2), position.slice(-2)];

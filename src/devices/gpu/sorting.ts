@@ -41,9 +41,22 @@ interface Rows {
   readonly length: number;
 }
 
-function countRuns(target: GpuTarget, { count, length }: Rows, from: Place, to: Place): Dispatch {
-  const work = { name: "countRuns", sizes: { length }, places: [from, written(to)] };
-  return perElement(target, count, work, (at, sizes, [keys, entries]) => {
+interface Pass {
+  readonly rows: Rows;
+  readonly run: number;
+  readonly from: Place;
+  readonly to: Place;
+}
+
+/** `thread i: entries[start of the run + number of its keys before keys[i]] = {keys[i], position};` */
+function countRuns({ rows, from, to }: Omit<Pass, "run">, target: GpuTarget): Dispatch {
+  const { count, length } = rows;
+  const work = {
+    name: "countRuns",
+    sizes: { length },
+    places: { keys: from, entries: written(to) },
+  };
+  return perElement(target, count, work, (at, sizes, { keys, entries }) => {
     const { code } = at;
     const position = at.rem(sizes.length);
     const start = at.sub(position.rem(countedRun));
@@ -57,15 +70,12 @@ function countRuns(target: GpuTarget, { count, length }: Rows, from: Place, to: 
   });
 }
 
-function merge(
-  target: GpuTarget,
-  { count, length }: Rows,
-  run: number,
-  from: Place,
-  to: Place,
-): Dispatch {
-  const work = { name: "merge", sizes: { length, run }, places: [readOnly(from), written(to)] };
-  return perElement(target, count, work, (at, sizes, [given, merged]) => {
+/** `thread i: merged[i's place in its own run + bisect(the other run, given[i].key)] = given[i];` */
+function merge({ rows, run, from, to }: Pass, target: GpuTarget): Dispatch {
+  const { count, length } = rows;
+  const places = { given: readOnly(from), merged: written(to) };
+  const work = { name: "merge", sizes: { length, run }, places };
+  return perElement(target, count, work, (at, sizes, { given, merged }) => {
     const position = at.rem(sizes.length);
     const rowEnd = at.sub(position).add(sizes.length);
     const start = at.sub(position.rem(sizes.run.mul(2)));
@@ -87,40 +97,44 @@ const rowsOf = ({ view }: Operand): Rows => ({
   length: view.shape[1],
 });
 
-/** Sorts runs of `keys` into `result`. A run is a whole row, or a power of two. */
-export function sortInto(
-  rows: Rows,
-  run: number,
-  keys: Place,
-  result: Place,
-  context: DispatchContext,
-): Dispatch[] {
+/** Sorts runs of keys into entries. A run is a whole row, or a power of two. */
+export function sortInto({ rows, run, from, to }: Pass, context: DispatchContext): Dispatch[] {
   const merges = Math.max(0, Math.ceil(Math.log2(run / countedRun)));
-  const spare = merges > 0 ? context.scratch(2 * rows.count, "int64") : result;
-  const after = (done: number) => ((merges - done) % 2 === 0 ? result : spare);
+  const spare = merges > 0 ? context.scratch(2 * rows.count, "int64") : to;
+  const after = (done: number) => ((merges - done) % 2 === 0 ? to : spare);
   return [
-    countRuns(context.target, rows, keys, after(0)),
+    countRuns({ rows, from, to: after(0) }, context.target),
     ...Array.from({ length: merges }, (_, done) =>
-      merge(context.target, rows, countedRun * 2 ** done, after(done), after(done + 1)),
+      merge(
+        { rows, run: countedRun * 2 ** done, from: after(done), to: after(done + 1) },
+        context.target,
+      ),
     ),
   ];
 }
 
 export function sortRuns(node: PrimitiveNode, run: number, context: DispatchContext): Dispatch[] {
   const [keys] = node.operands;
-  return sortInto(rowsOf(keys), run, context.read(keys), context.write(node), context);
+  return sortInto(
+    { rows: rowsOf(keys), run, from: context.read(keys), to: context.write(node) },
+    context,
+  );
 }
 
 export function mergeRuns(node: PrimitiveNode, run: number, context: DispatchContext): Dispatch {
   const [entries] = node.operands;
-  return merge(context.target, rowsOf(entries), run, context.read(entries), context.write(node));
+  return merge(
+    { rows: rowsOf(entries), run, from: context.read(entries), to: context.write(node) },
+    context.target,
+  );
 }
 
+/** `thread i: keys[i] = isnan(floats[i]) ? INT64_MAX : sign(floats[i]) * bits(fabs(floats[i]));` */
 export function floatKey(node: PrimitiveNode, context: DispatchContext): Dispatch {
-  const places = [context.read(node.operands[0]), context.write(node)];
+  const places = { floats: context.read(node.operands[0]), keys: context.write(node) };
   const greatest = 2n ** 63n - 1n;
   const work = { name: "floatKey", sizes: {}, places };
-  return perElement(context.target, node.count, work, (at, _, [floats, keys]) => {
+  return perElement(context.target, node.count, work, (at, _, { floats, keys }) => {
     const x = floats.load(at);
     const bits = x.bitsAs("int64");
     const size = bits.and(greatest);
@@ -128,6 +142,7 @@ export function floatKey(node: PrimitiveNode, context: DispatchContext): Dispatc
   });
 }
 
+/** `thread i: result[i] = (afterTies ? upper_bound : lower_bound)(keys, queries[i]);` */
 export function search(
   node: PrimitiveNode,
   afterTies: boolean,
@@ -136,9 +151,13 @@ export function search(
   const work = {
     name: "search",
     sizes: { length: node.operands[0].view.shape[0], afterTies: Number(afterTies) },
-    places: [...node.operands.map((operand) => context.read(operand)), context.write(node)],
+    places: {
+      keys: context.read(node.operands[0]),
+      queries: context.read(node.operands[1]),
+      result: context.write(node),
+    },
   };
-  return perElement(context.target, node.count, work, (at, sizes, [keys, queries, result]) => {
+  return perElement(context.target, node.count, work, (at, sizes, { keys, queries, result }) => {
     const query = queries.load(at);
     const isBefore = (other: Expr) => goesBefore(keys.load(other), query, sizes.afterTies.eq(1));
     result.store(at, bisect(at.like(0), sizes.length, isBefore));

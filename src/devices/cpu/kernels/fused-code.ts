@@ -2,6 +2,15 @@
  * The code of a fused kernel. A tile is a few planes of rows and columns, with vectors along the columns.
  * Each term is computed as far out as it can be: once, once a row, or once a vector. A reduction
  * along rows splits the row into passes; one across rows keeps a row of accumulators.
+ *
+ *     uniform terms;
+ *     for (each plane and row of the tile) {
+ *       terms of the row;
+ *       for (each pass) {
+ *         for (column = 0; column < columns; column += lanes) { load; compute; store or accumulate; }
+ *         terms that follow from the pass's totals;
+ *       }
+ *     }
  */
 
 import { passesOf, type Term } from "../../../compiler/kernel.ts";
@@ -43,13 +52,20 @@ const [cheapestInterleaved, costliestInterleaved] = [12, 100];
 /** The most columns of a tile that keeps values in scratch. */
 export const scratchColumns = 4096;
 
-/** The cursors are the tile's first plane, row and column, then an offset for each access. */
-export function fusedLayout(accesses: number): Layout<string> {
+export type FusedCursor = "firstPlane" | "firstRow" | "firstColumn";
+
+/** Each access is an extra. */
+export function fusedLayout(accesses: number): Layout<string, never, FusedCursor> {
   const strides = allAxes(accesses).flatMap((at) =>
     ["plane", "row", "column"].map((loop) => `${loop}Stride${at}`),
   );
   const sizes = ["planes", "tilePlanes", "rows", "tileRows", "columns", "tileColumns"];
-  return new Layout([...sizes, ...strides], accesses, 3 + accesses);
+  return new Layout({
+    sizes: [...sizes, ...strides],
+    buffers: [],
+    cursors: ["firstPlane", "firstRow", "firstColumn"],
+    extras: accesses,
+  });
 }
 
 export function fusedProgram(template: Template): Program {
@@ -87,7 +103,7 @@ type Reduce = Term & { kind: "reduce" };
 
 class FusedCode {
   private readonly schedules: Schedule[];
-  private readonly layout: Layout<string>;
+  private readonly layout: Layout<string, never, FusedCursor>;
   private readonly args: Record<string, Expr>;
   private readonly firstStore: number;
   /** The terms that are computed once or once a row. */
@@ -102,13 +118,13 @@ class FusedCode {
     const { terms, patterns, storedTerms } = template;
     this.schedules = scheduleTerms(template);
     this.layout = fusedLayout(patterns.length);
-    this.args = this.layout.values(code);
+    this.args = this.layout.sizes(code);
     this.firstStore = patterns.length - storedTerms.length;
     const accessed = [
       ...terms.filter(({ kind }) => kind === "load"),
       ...storedTerms.map((term) => terms[term]),
     ];
-    this.pointers = this.layout.pointers(
+    this.pointers = this.layout.extraPointers(
       code,
       accessed.map(({ dtype }) => dtype),
     );
@@ -125,7 +141,7 @@ class FusedCode {
         );
       }
     });
-    this.layout.forEachTile(code, ([firstPlane, firstRow, firstColumn, ...offsets]) => {
+    this.layout.forEachTile(code, ({ firstPlane, firstRow, firstColumn }, offsets) => {
       const rows = args.rows.sub(firstRow).min(args.tileRows);
       const columns = code.index(
         template.width ?? args.columns.sub(firstColumn).min(args.tileColumns),

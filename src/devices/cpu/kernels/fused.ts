@@ -6,7 +6,13 @@ import { allAxes, elementCount, padShape } from "../../../core/shape.ts";
 import { reducers, type ScalarFunction, scalarFunctions } from "../../../ir/primitives.ts";
 import type { KernelSource } from "../kernel-library.ts";
 import type { CpuTarget } from "../toolchain.ts";
-import { fusedLayout, fusedProgram, type Pattern, type Template } from "./fused-code.ts";
+import {
+  type FusedCursor,
+  fusedLayout,
+  fusedProgram,
+  type Pattern,
+  type Template,
+} from "./fused-code.ts";
 import { accumulatorLanes } from "./row-accumulator.ts";
 import { type GridAxis, type Step, type StepContext, tiled } from "./step.ts";
 
@@ -176,23 +182,28 @@ export function fusedStep(
     accesses.map(({ view }) => view.strides[loop - added] ?? 0);
   const holdsBlocks = (access: number) =>
     access >= loads.length && terms[stores[access - loads.length].term].kind === "reduce";
-  const axis = (loop: number): GridAxis => {
+  const axis = (loop: number): GridAxis<FusedCursor> => {
     const size =
       loop === row ? tileRows : loop === column ? tileColumns : loop === plane ? tilePlanes : 1;
     const strides = stridesAlong(loop);
-    const { tiles, moves } = tiled(extents[loop], size, [
-      ...[plane, row, column].map((each) => Number(loop === each)),
-      ...strides,
-    ]);
-    return {
-      tiles,
-      moves: moves.map((move, at) =>
-        loop === reduced && holdsBlocks(at - 3) ? strides[at - 3] : move,
-      ),
-    };
+    const along = tiled<FusedCursor>({
+      extent: extents[loop],
+      size,
+      strides: {
+        firstPlane: Number(loop === plane),
+        firstRow: Number(loop === row),
+        firstColumn: Number(loop === column),
+      },
+      extraStrides: strides,
+    });
+    // A whole block of a reduction has one result.
+    const extraMoves = along.extraMoves.map((move, access) =>
+      loop === reduced && holdsBlocks(access) ? strides[access] : move,
+    );
+    return { ...along, extraMoves };
   };
 
-  const values: Record<string, number> = {
+  const sizes: Record<string, number> = {
     planes: extents[plane] ?? 1,
     tilePlanes,
     rows: extents[row],
@@ -202,15 +213,15 @@ export function fusedStep(
   };
   for (const [name, loop] of Object.entries({ plane, row, column })) {
     for (const [access, stride] of stridesAlong(loop).entries())
-      values[`${name}Stride${access}`] = stride;
+      sizes[`${name}Stride${access}`] = stride;
   }
-  const places = accesses.map(({ node, view }) => context.place(node, view.offset));
   return {
-    ...fusedLayout(accesses.length).write(
-      values,
-      places,
-      allAxes(extents.length).reverse().map(axis),
-    ),
+    ...fusedLayout(accesses.length).write({
+      sizes,
+      places: {},
+      extraPlaces: accesses.map(({ node, view }) => context.place(node, view.offset)),
+      grid: allAxes(extents.length).reverse().map(axis),
+    }),
     source: generic
       ? sourceOf(genericTemplate(terms, way, target), family(terms[loads.length - 1].dtype))
       : sourceOf(fusedTemplate(kernel, way, target)),

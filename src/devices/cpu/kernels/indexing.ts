@@ -7,36 +7,60 @@ import type { PrimitiveNode } from "../../../ir/primitives.ts";
 import type { KernelSource } from "../kernel-library.ts";
 import type { CpuTarget } from "../toolchain.ts";
 import { lanesFor } from "./fused.ts";
-import { forEachVector, Layout, routine, type Step, type StepContext, tiled } from "./step.ts";
+import {
+  forEachVector,
+  Layout,
+  placesOf,
+  routine,
+  type Step,
+  type StepContext,
+  tiled,
+} from "./step.ts";
 
 const tileElements = 8192;
 
-const iotaLayout = new Layout(["count"], 1, 1);
+const iotaLayout = new Layout({ sizes: ["count"], buffers: ["result"], cursors: ["first"] });
 
+/** `for (i = 0; i < count; i++) result[i] = i;` */
 export const iotaSource = routine("iota", (code) => {
-  const { count } = iotaLayout.values(code);
-  const [result] = iotaLayout.pointers(code, ["int64"]);
-  iotaLayout.forEachTile(code, ([first]) => {
+  const { count } = iotaLayout.sizes(code);
+  const { result } = iotaLayout.pointers(code, { result: "int64" });
+  iotaLayout.forEachTile(code, ({ first }) => {
     code.for(first, first.add(tileElements).min(count), 1, (at) => result.store(at, at));
   });
 });
 
 export function iotaStep(node: PrimitiveNode, context: StepContext): Step {
   const { count } = node;
-  const launch = iotaLayout.write(
-    { count },
-    [context.place(node)],
-    [tiled(count, tileElements, [1])],
-  );
+  const launch = iotaLayout.write({
+    sizes: { count },
+    places: { result: context.place(node) },
+    grid: [tiled({ extent: count, size: tileElements, strides: { first: 1 } })],
+  });
   return { ...launch, source: iotaSource, nanoseconds: count };
 }
 
-const checkLayout = new Layout(["count", "size", "wrapBy"], 3, 1);
+const checkLayout = new Layout({
+  sizes: ["count", "size", "wrapBy"],
+  buffers: ["indices", "result", "record"],
+  cursors: ["first"],
+});
 
+/**
+ *     for (i = 0; i < count; i++) {
+ *       index = indices[i] < 0 ? indices[i] + wrapBy : indices[i];
+ *       result[i] = in_range(index) ? index : 0;
+ *       if (!in_range(index) && !record.failed) record = {true, indices[i]};
+ *     }
+ */
 export const checkIndexSource = routine("checkIndex", (code) => {
-  const { count, size, wrapBy } = checkLayout.values(code);
-  const [indices, result, record] = checkLayout.pointers(code, ["int64", "int64", "int64"]);
-  checkLayout.forEachTile(code, ([first]) => {
+  const { count, size, wrapBy } = checkLayout.sizes(code);
+  const { indices, result, record } = checkLayout.pointers(code, {
+    indices: "int64",
+    result: "int64",
+    record: "int64",
+  });
+  checkLayout.forEachTile(code, ({ first }) => {
     code.for(first, first.add(tileElements).min(count), 1, (at) => {
       const given = indices.load(at);
       const index = given.lt(0).select(given.add(wrapBy), given);
@@ -58,27 +82,25 @@ export function checkIndexStep(
   wrap: boolean,
   context: StepContext,
 ): Step {
-  const { count, operands } = node;
-  const places = [
-    context.place(operands[0].node, operands[0].view.offset),
-    context.place(node),
-    context.checkRecord(node),
-  ];
-  const launch = checkLayout.write({ count, size, wrapBy: wrap ? size : 0 }, places, [
-    tiled(count, tileElements, [1]),
-  ]);
+  const { count } = node;
+  const [indices, result] = placesOf(node, context);
+  const launch = checkLayout.write({
+    sizes: { count, size, wrapBy: wrap ? size : 0 },
+    places: { indices, result, record: context.checkRecord(node) },
+    grid: [tiled({ extent: count, size: tileElements, strides: { first: 1 } })],
+  });
   return { ...launch, source: checkIndexSource, nanoseconds: count };
 }
 
 /**
  * Gather and scatter move rows between a table `[outer, size, inner]` and a list
- * `[outer, count, inner]`. The cursors are the tile's first outer index, list entry and column.
+ * `[outer, count, inner]`.
  */
-const moveLayout = new Layout(
-  ["outer", "size", "count", "inner", "tileOuter", "tileCount", "tileColumns", "baseRows"],
-  4,
-  3,
-);
+const moveLayout = new Layout({
+  sizes: ["outer", "size", "count", "inner", "tileOuter", "tileCount", "tileColumns", "baseRows"],
+  buffers: ["table", "indices", "list", "base"],
+  cursors: ["firstOuter", "firstEntry", "firstColumn"],
+});
 
 interface Rows {
   readonly table: Pointer;
@@ -104,9 +126,14 @@ function moveRows(
   const lanes = lanesFor([dtype], target);
   return routine(`${name} ${dtype}`, (code) => {
     const { outer, size, count, inner, tileOuter, tileCount, tileColumns, baseRows } =
-      moveLayout.values(code);
-    const [table, indices, list, base] = moveLayout.pointers(code, [dtype, "int64", dtype, dtype]);
-    moveLayout.forEachTile(code, ([firstOuter, firstEntry, firstColumn]) => {
+      moveLayout.sizes(code);
+    const { table, indices, list, base } = moveLayout.pointers(code, {
+      table: dtype,
+      indices: "int64",
+      list: dtype,
+      base: dtype,
+    });
+    moveLayout.forEachTile(code, ({ firstOuter, firstEntry, firstColumn }) => {
       const columns = inner.sub(firstColumn).min(tileColumns);
       const endEntry = firstEntry.add(tileCount).min(count);
       const moveAll = (forEachColumn: Rows["forEachColumn"]) =>
@@ -138,6 +165,7 @@ function moveRows(
   });
 }
 
+/** `for (o, i, c) list[o][i][c] = table[o][indices[i]][c];` */
 export function gatherSource(dtype: DType, target: CpuTarget): KernelSource {
   return moveRows("gather", dtype, target, (_, { table, list, forEachPair, forEachColumn }) => {
     forEachPair((inTable, inList) => {
@@ -148,6 +176,7 @@ export function gatherSource(dtype: DType, target: CpuTarget): KernelSource {
   });
 }
 
+/** `table = 0; for (o, i, c) table[o][indices[i]][c] += list[o][i][c];` */
 export function scatterAddSource(dtype: DType, target: CpuTarget): KernelSource {
   return moveRows(
     "scatterAdd",
@@ -171,6 +200,7 @@ export function scatterAddSource(dtype: DType, target: CpuTarget): KernelSource 
   );
 }
 
+/** `table = base; for (o, i, c) table[o][indices[i]][c] = list[o][i][c];` */
 function scatterSetSource(dtype: DType, target: CpuTarget): KernelSource {
   return moveRows("scatterSet", dtype, target, (code, rows) => {
     const { table, list, base, baseRows, inner } = rows;
@@ -198,22 +228,22 @@ export function moveStep(node: PrimitiveNode, context: StepContext): Step {
   const tileColumns = Math.min(inner, scatters ? 128 : tileElements);
   const tileCount = scatters ? count : Math.min(count, Math.ceil(tileElements / tileColumns));
   const tileOuter = Math.ceil(tileElements / (tileColumns * (scatters ? count + size : tileCount)));
-  const places = [
-    context.place(data.node, data.view.offset),
-    context.place(indices.node, indices.view.offset),
-    context.place(node),
-  ];
-  const grid = [
-    tiled(inner, tileColumns, [0, 0, 1]),
-    tiled(count, tileCount, [0, 1, 0]),
-    tiled(outer, tileOuter, [1, 0, 0]),
-  ];
+  const [given, result] = [context.place(data.node, data.view.offset), context.place(node)];
   return {
-    ...moveLayout.write(
-      { outer, size, count, inner, tileOuter, tileCount, tileColumns, baseRows },
-      [...(scatters ? places.reverse() : places), basePlace],
-      grid,
-    ),
+    ...moveLayout.write({
+      sizes: { outer, size, count, inner, tileOuter, tileCount, tileColumns, baseRows },
+      places: {
+        table: scatters ? result : given,
+        indices: context.place(indices.node, indices.view.offset),
+        list: scatters ? given : result,
+        base: basePlace,
+      },
+      grid: [
+        tiled({ extent: inner, size: tileColumns, strides: { firstColumn: 1 } }),
+        tiled({ extent: count, size: tileCount, strides: { firstEntry: 1 } }),
+        tiled({ extent: outer, size: tileOuter, strides: { firstOuter: 1 } }),
+      ],
+    }),
     source: (scatters ? scatterSource : gatherSource)(dtype, context.target),
     nanoseconds: outer * (count + baseRows) * (2 + inner / 4),
   };

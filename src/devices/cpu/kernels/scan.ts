@@ -1,4 +1,11 @@
-/** Running sums and products. Each column goes in order, so threads cannot change the result. */
+/**
+ * Running sums and products. Each column goes in order, so threads cannot change the result.
+ *
+ *     for (o, c) {
+ *       result[o][0][c] = total = given[o][0][c];
+ *       for (i = 1; i < length; i++) result[o][i][c] = total = fn(total, given[o][i][c]);
+ *     }
+ */
 
 import type { Expr, LoopBuilder } from "../../../compiler/loop/builder.ts";
 import { roundingError } from "../../../compiler/maths/summation.ts";
@@ -38,14 +45,18 @@ function accumulate(code: LoopBuilder, fn: Scanner, first: Expr): (next: Expr) =
   };
 }
 
-const layout = new Layout(["outer", "length", "inner", "tileOuter"], 2, 2);
+const layout = new Layout({
+  sizes: ["outer", "length", "inner", "tileOuter"],
+  buffers: ["given", "result"],
+  cursors: ["firstOuter", "firstColumn"],
+});
 
 function scanSource(fn: Scanner, dtype: DType, lanes: number) {
   return routine(`scan ${fn} ${dtype} ${lanes}`, (code) => {
-    const { outer, length, inner, tileOuter } = layout.values(code);
-    const [given, result] = layout.pointers(code, [dtype, dtype]);
+    const { outer, length, inner, tileOuter } = layout.sizes(code);
+    const { given, result } = layout.pointers(code, { given: dtype, result: dtype });
     const slabSize = length.mul(inner);
-    layout.forEachTile(code, ([firstOuter, firstColumn]) => {
+    layout.forEachTile(code, ({ firstOuter, firstColumn }) => {
       code.for(firstOuter, firstOuter.add(tileOuter).min(outer), 1, (slab) => {
         forEachVector(code, inner.sub(firstColumn).min(tileColumns), lanes, (column, count) => {
           const offset = slab.mul(slabSize).add(firstColumn).add(column);
@@ -66,10 +77,15 @@ export function scanStep(node: PrimitiveNode, fn: Scanner, context: StepContext)
   const [outer, length, inner] = node.operands[0].view.shape;
   const lanes = inner === 1 ? 1 : lanesFor([node.dtype, "float64"], context.target);
   const tileOuter = Math.ceil(tileElements / (length * Math.min(inner, tileColumns)));
-  const launch = layout.write({ outer, length, inner, tileOuter }, placesOf(node, context), [
-    tiled(inner, tileColumns, [0, 1]),
-    tiled(outer, tileOuter, [1, 0]),
-  ]);
+  const [given, result] = placesOf(node, context);
+  const launch = layout.write({
+    sizes: { outer, length, inner, tileOuter },
+    places: { given, result },
+    grid: [
+      tiled({ extent: inner, size: tileColumns, strides: { firstColumn: 1 } }),
+      tiled({ extent: outer, size: tileOuter, strides: { firstOuter: 1 } }),
+    ],
+  });
   const nanoseconds = 2 * outer * length * Math.ceil(inner / lanes);
   return { ...launch, source: scanSource(fn, node.dtype, lanes), nanoseconds };
 }

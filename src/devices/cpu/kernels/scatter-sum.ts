@@ -1,6 +1,13 @@
 /**
  * A scatter that adds many floats. Each row that is hit often has a row in the workspace, which
  * keeps what rounding has lost. The plain scatter of `indexing.ts` serves the rest.
+ *
+ *     tables = 0; losses = 0;
+ *     for (o, i, c) {
+ *       row = indices[i];
+ *       if (hits[row] >= 0) tables[o][row][c] += lists[o][i][c];
+ *       else compensated_add(&tables[o][row][c], &losses[o][-1 - hits[row]][c], lists[o][i][c]);
+ *     }
  */
 
 import type { Expr, Pointer } from "../../../compiler/loop/builder.ts";
@@ -28,12 +35,16 @@ const tileColumns = 128;
 export const mayDrift = ({ dtype, operands: [, indices] }: PrimitiveNode): boolean =>
   isFloat(dtype) && indices.view.shape[0] > mostPlainTerms;
 
-const countLayout = new Layout(["size", "count"], 2, 0);
+const countLayout = new Layout({
+  sizes: ["size", "count"],
+  buffers: ["indices", "hits"],
+  cursors: [],
+});
 
 /** Counts each row's hits, until there are too many. It then gets a workspace row: -1, -2, ... */
 const countSource = routine("scatterHits", (code) => {
-  const { size, count } = countLayout.values(code);
-  const [indices, hits] = countLayout.pointers(code, ["int64", "int64"]);
+  const { size, count } = countLayout.sizes(code);
+  const { indices, hits } = countLayout.pointers(code, { indices: "int64", hits: "int64" });
   countLayout.forEachTile(code, () => {
     code.for(0, size, 1, (row) => hits.store(row, code.index(0)));
     const lastSlot = code.mutable(code.index(0));
@@ -47,14 +58,23 @@ const countSource = routine("scatterHits", (code) => {
   });
 });
 
-const layout = new Layout(["outer", "size", "count", "kept", "inner", "tileOuter"], 5, 2);
+const layout = new Layout({
+  sizes: ["outer", "size", "count", "kept", "inner", "tileOuter"],
+  buffers: ["lists", "indices", "tables", "hits", "losses"],
+  cursors: ["firstOuter", "firstColumn"],
+});
 
 function sumSource(dtype: DType, lanes: number) {
   return routine(`scatterSum ${dtype} ${lanes}`, (code) => {
-    const { outer, size, count, kept, inner, tileOuter } = layout.values(code);
-    const dtypes: DType[] = [dtype, "int64", dtype, "int64", dtype];
-    const [lists, indices, tables, hits, losses] = layout.pointers(code, dtypes);
-    layout.forEachTile(code, ([firstOuter, firstColumn]) => {
+    const { outer, size, count, kept, inner, tileOuter } = layout.sizes(code);
+    const { lists, indices, tables, hits, losses } = layout.pointers(code, {
+      lists: dtype,
+      indices: "int64",
+      tables: dtype,
+      hits: "int64",
+      losses: dtype,
+    });
+    layout.forEachTile(code, ({ firstOuter, firstColumn }) => {
       const forEachColumn = (body: (at: Expr, count?: Expr) => void) =>
         forEachVector(code, inner.sub(firstColumn).min(tileColumns), lanes, body);
       code.for(firstOuter, firstOuter.add(tileOuter).min(outer), 1, (slab) => {
@@ -103,21 +123,23 @@ export function compensatedSteps(node: PrimitiveNode, size: number, context: Ste
   const hitBytes = aligned(size * bytesOf("int64"));
   const hits = context.workspace;
   const losses: Place = [hits[0], hits[1] + hitBytes];
-  const places = placesOf(node, context);
+  const [lists, indices, tables] = placesOf(node, context);
   const tileOuter = Math.ceil(tileElements / (Math.min(inner, tileColumns) * (count + size)));
-  const grid = [tiled(inner, tileColumns, [0, 1]), tiled(outer, tileOuter, [1, 0])];
   return [
     {
-      ...countLayout.write({ size, count }, [places[1], hits], []),
+      ...countLayout.write({ sizes: { size, count }, places: { indices, hits }, grid: [] }),
       source: countSource,
       nanoseconds: count + size,
     },
     {
-      ...layout.write(
-        { outer, size, count, kept, inner, tileOuter },
-        [...places, hits, losses],
-        grid,
-      ),
+      ...layout.write({
+        sizes: { outer, size, count, kept, inner, tileOuter },
+        places: { lists, indices, tables, hits, losses },
+        grid: [
+          tiled({ extent: inner, size: tileColumns, strides: { firstColumn: 1 } }),
+          tiled({ extent: outer, size: tileOuter, strides: { firstOuter: 1 } }),
+        ],
+      }),
       source: sumSource(dtype, inner < widest ? 1 : widest),
       nanoseconds: outer * (count + size) * (2 + inner / 4),
       workspaceBytes: hitBytes + aligned(outer * kept * inner * bytesOf(dtype)),

@@ -31,13 +31,14 @@ function bisect(
   return low;
 }
 
-const keyLayout = new Layout(["count"], 2, 1);
+const keyLayout = new Layout({ sizes: ["count"], buffers: ["floats", "keys"], cursors: ["first"] });
 
+/** `for (i) keys[i] = isnan(floats[i]) ? INT64_MAX : sign(floats[i]) * bits(fabs(floats[i]));` */
 const floatKeySource = routine("floatKey", (code) => {
-  const { count } = keyLayout.values(code);
-  const [floats, keys] = keyLayout.pointers(code, ["float64", "int64"]);
+  const { count } = keyLayout.sizes(code);
+  const { floats, keys } = keyLayout.pointers(code, { floats: "float64", keys: "int64" });
   const greatest = 2n ** 63n - 1n;
-  keyLayout.forEachTile(code, ([first]) => {
+  keyLayout.forEachTile(code, ({ first }) => {
     code.for(first, first.add(tileElements).min(count), 1, (at) => {
       const x = floats.load(at);
       const bits = x.bitsAs("int64");
@@ -49,8 +50,12 @@ const floatKeySource = routine("floatKey", (code) => {
 
 export function floatKeyStep(node: PrimitiveNode, context: StepContext): Step {
   const { count } = node;
-  const grid = [tiled(count, tileElements, [1])];
-  const launch = keyLayout.write({ count }, placesOf(node, context), grid);
+  const [floats, keys] = placesOf(node, context);
+  const launch = keyLayout.write({
+    sizes: { count },
+    places: { floats, keys },
+    grid: [tiled({ extent: count, size: tileElements, strides: { first: 1 } })],
+  });
   return { ...launch, source: floatKeySource, nanoseconds: count };
 }
 
@@ -79,14 +84,25 @@ function merge(code: LoopBuilder, from: Pointer, to: Pointer, runs: Merge, first
   });
 }
 
-const runsLayout = new Layout(["rows", "length", "run", "passes", "tileRows"], 2, 2);
+const runsLayout = new Layout({
+  sizes: ["rows", "length", "run", "passes", "tileRows"],
+  buffers: ["keys", "result"],
+  cursors: ["firstRow", "start"],
+});
 
+/**
+ *     for (each run of each row) {
+ *       scratch[i] = {keys[start + i], start + i};
+ *       for (width = 1; width < run; width *= 2) merge each two neighbours of that width;
+ *       result[start + i] = scratch[i];
+ *     }
+ */
 const sortRunsSource = routine("sortRuns", (code) => {
-  const { rows, length, run, passes, tileRows } = runsLayout.values(code);
-  const [keys, result] = runsLayout.pointers(code, ["int64", "int64"]);
+  const { rows, length, run, passes, tileRows } = runsLayout.sizes(code);
+  const { keys, result } = runsLayout.pointers(code, { keys: "int64", result: "int64" });
   const scratch = code.scratch(0, "int64");
   const half = (pass: Expr) => scratch.plus(pass.and(1).mul(run).shl(1));
-  runsLayout.forEachTile(code, ([firstRow, start]) => {
+  runsLayout.forEachTile(code, ({ firstRow, start }) => {
     const count = length.sub(start).min(run);
     code.for(firstRow, firstRow.add(tileRows).min(rows), 1, (row) => {
       const offset = row.mul(length).add(start);
@@ -112,21 +128,35 @@ const sortRunsSource = routine("sortRuns", (code) => {
 export function sortRunsStep(node: PrimitiveNode, run: number, context: StepContext): Step {
   const [rows, length] = node.operands[0].view.shape;
   const [passes, tileRows] = [halvings(run - 1), Math.ceil(tileElements / run)];
-  const launch = runsLayout.write(
-    { rows, length, run, passes, tileRows },
-    placesOf(node, context),
-    [tiled(length, run, [0, 1]), tiled(rows, tileRows, [1, 0])],
-  );
+  const [keys, result] = placesOf(node, context);
+  const launch = runsLayout.write({
+    sizes: { rows, length, run, passes, tileRows },
+    places: { keys, result },
+    grid: [
+      tiled({ extent: length, size: run, strides: { start: 1 } }),
+      tiled({ extent: rows, size: tileRows, strides: { firstRow: 1 } }),
+    ],
+  });
   return { ...launch, source: sortRunsSource, nanoseconds: rows * length * (2 + 5 * passes) };
 }
 
-const mergeLayout = new Layout(["length", "run", "tile", "steps"], 2, 2);
+const mergeLayout = new Layout({
+  sizes: ["length", "run", "tile", "steps"],
+  buffers: ["given", "result"],
+  cursors: ["rowOffset", "first"],
+});
 
-/** A tile searches for its own place in the two runs, so that threads can share one merge. */
+/**
+ * A tile searches for its own place in the two runs, so that threads can share one merge.
+ *
+ *     (left, right) = bisect for where the merge stands at `first`;
+ *     for (i = first; i < first + tile; i++)
+ *       result[i] = given[right].key < given[left].key ? given[right++] : given[left++];
+ */
 const mergeRunsSource = routine("mergeRuns", (code) => {
-  const { length, run, tile, steps } = mergeLayout.values(code);
-  const [given, result] = mergeLayout.pointers(code, ["int64", "int64"]);
-  mergeLayout.forEachTile(code, ([rowOffset, first]) => {
+  const { length, run, tile, steps } = mergeLayout.sizes(code);
+  const { given, result } = mergeLayout.pointers(code, { given: "int64", result: "int64" });
+  mergeLayout.forEachTile(code, ({ rowOffset, first }) => {
     const [from, to] = [given.plus(rowOffset), result.plus(rowOffset)];
     const start = first.sub(first.rem(run.shl(1)));
     const leftEnd = start.add(run).min(length);
@@ -144,21 +174,34 @@ const mergeRunsSource = routine("mergeRuns", (code) => {
 export function mergeRunsStep(node: PrimitiveNode, run: number, context: StepContext): Step {
   const [rows, length] = node.operands[0].view.shape;
   const tile = Math.min(run, tileElements);
-  const launch = mergeLayout.write(
-    { length, run, tile, steps: halvings(run) },
-    placesOf(node, context),
-    [tiled(length, tile, [0, 1]), tiled(rows, 1, [2 * length, 0])],
-  );
+  const [given, result] = placesOf(node, context);
+  const launch = mergeLayout.write({
+    sizes: { length, run, tile, steps: halvings(run) },
+    places: { given, result },
+    grid: [
+      tiled({ extent: length, size: tile, strides: { first: 1 } }),
+      tiled({ extent: rows, strides: { rowOffset: 2 * length } }),
+    ],
+  });
   return { ...launch, source: mergeRunsSource, nanoseconds: 5 * rows * length };
 }
 
-const searchLayout = new Layout(["length", "count", "steps", "afterTies"], 3, 1);
+const searchLayout = new Layout({
+  sizes: ["length", "count", "steps", "afterTies"],
+  buffers: ["keys", "queries", "result"],
+  cursors: ["first"],
+});
 const tileQueries = 512;
 
+/** `for (i) result[i] = afterTies ? upper_bound(keys, queries[i]) : lower_bound(keys, queries[i]);` */
 const searchSource = routine("search", (code) => {
-  const { length, count, steps, afterTies } = searchLayout.values(code);
-  const [keys, queries, result] = searchLayout.pointers(code, ["int64", "int64", "int64"]);
-  searchLayout.forEachTile(code, ([first]) => {
+  const { length, count, steps, afterTies } = searchLayout.sizes(code);
+  const { keys, queries, result } = searchLayout.pointers(code, {
+    keys: "int64",
+    queries: "int64",
+    result: "int64",
+  });
+  searchLayout.forEachTile(code, ({ first }) => {
     code.for(first, first.add(tileQueries).min(count), 1, (at) => {
       const query = queries.load(at);
       const found = bisect(code, [code.index(0), length], steps, (middle) => {
@@ -174,10 +217,11 @@ export function searchStep(node: PrimitiveNode, afterTies: boolean, context: Ste
   const { count } = node;
   const [length] = node.operands[0].view.shape;
   const steps = halvings(length);
-  const launch = searchLayout.write(
-    { length, count, steps, afterTies: Number(afterTies) },
-    placesOf(node, context),
-    [tiled(count, tileQueries, [1])],
-  );
+  const [keys, queries, result] = placesOf(node, context);
+  const launch = searchLayout.write({
+    sizes: { length, count, steps, afterTies: Number(afterTies) },
+    places: { keys, queries, result },
+    grid: [tiled({ extent: count, size: tileQueries, strides: { first: 1 } })],
+  });
   return { ...launch, source: searchSource, nanoseconds: 4 * count * steps };
 }

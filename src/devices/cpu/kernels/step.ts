@@ -51,62 +51,86 @@ export function placesOf(node: PrimitiveNode, context: StepContext): Place[] {
 }
 
 /** One axis of the grid of tiles, with how far a step along it moves each cursor. */
-export interface GridAxis {
+export interface GridAxis<Cursor extends string> {
   readonly tiles: number;
-  readonly moves: readonly number[];
+  readonly moves: (cursor: Cursor) => number;
+  readonly extraMoves: readonly number[];
 }
 
-export class Layout<Name extends string> {
-  /** Each tile has `cursors` numbers that say where it lies, such as offsets into buffers. */
-  constructor(
-    private readonly names: readonly Name[],
-    private readonly buffers: number,
-    private readonly cursors: number,
-  ) {}
+interface Names<Size, Buffer, Cursor> {
+  readonly sizes: readonly Size[];
+  readonly buffers: readonly Buffer[];
+  /** The numbers that say where a tile lies, such as its first row or an offset into a buffer. */
+  readonly cursors: readonly Cursor[];
+  /** How many more buffers there are, as in fused work. Each has its offset as a further cursor. */
+  readonly extras?: number;
+}
 
-  /** The first axis of `grid` varies fastest. */
-  write(
-    values: Record<Name, number>,
-    places: readonly Place[],
-    grid: readonly GridAxis[],
-  ): Pick<Step, "args" | "tiles"> {
-    const axes = grid.filter(({ tiles }) => tiles > 1);
+interface Launch<Size extends string, Buffer extends string, Cursor extends string> {
+  readonly sizes: Record<Size, number>;
+  readonly places: Record<Buffer, Place>;
+  readonly extraPlaces?: readonly Place[];
+  /** The first axis varies fastest. */
+  readonly grid: readonly GridAxis<Cursor>[];
+}
+
+function byName<Name extends string, T>(
+  names: readonly Name[],
+  each: (at: number, name: Name) => T,
+): Record<Name, T> {
+  return Object.fromEntries(names.map((name, at) => [name, each(at, name)])) as Record<Name, T>;
+}
+
+export class Layout<Size extends string, Buffer extends string, Cursor extends string> {
+  constructor(private readonly names: Names<Size, Buffer, Cursor>) {}
+
+  write(launch: Launch<Size, Buffer, Cursor>): Pick<Step, "args" | "tiles"> {
+    const { sizes, buffers, cursors } = this.names;
+    const axes = launch.grid.filter(({ tiles }) => tiles > 1);
     return {
       args: [
-        ...this.names.map((name) => values[name]),
-        ...places.flat(),
+        ...sizes.map((name) => launch.sizes[name]),
+        ...buffers.flatMap((name) => launch.places[name]),
+        ...(launch.extraPlaces ?? []).flat(),
         axes.length,
-        ...axes.flatMap(({ tiles, moves }) => [tiles, ...moves]),
+        ...axes.flatMap((axis) => [axis.tiles, ...cursors.map(axis.moves), ...axis.extraMoves]),
       ],
       tiles: axes.reduce((count, { tiles }) => count * tiles, 1),
     };
   }
 
-  values(code: LoopBuilder): Record<Name, Expr> {
-    return Object.fromEntries(this.names.map((name, at) => [name, code.argument(at)])) as Record<
-      Name,
-      Expr
-    >;
+  sizes(code: LoopBuilder): Record<Size, Expr> {
+    return byName(this.names.sizes, (at) => code.argument(at));
   }
 
-  pointers(code: LoopBuilder, dtypes: readonly DType[]): Pointer[] {
-    return dtypes.map((dtype, index) => {
-      const at = this.names.length + 2 * index;
-      return code.buffer(code.argument(at), code.argument(at + 1), dtype);
-    });
+  pointers(code: LoopBuilder, dtypes: Record<Buffer, DType>): Record<Buffer, Pointer> {
+    return byName(this.names.buffers, (at, name) => this.pointer(code, at, dtypes[name]));
+  }
+
+  extraPointers(code: LoopBuilder, dtypes: readonly DType[]): Pointer[] {
+    return dtypes.map((dtype, at) => this.pointer(code, this.names.buffers.length + at, dtype));
+  }
+
+  private pointer(code: LoopBuilder, index: number, dtype: DType): Pointer {
+    const at = this.names.sizes.length + 2 * index;
+    return code.buffer(code.argument(at), code.argument(at + 1), dtype);
   }
 
   /** The only divisions in a kernel happen here, once a tile. */
-  forEachTile(code: LoopBuilder, body: (cursors: Expr[]) => void): void {
-    const rankAt = this.names.length + 2 * this.buffers;
-    const axisWords = 1 + this.cursors;
+  forEachTile(
+    code: LoopBuilder,
+    body: (cursors: Record<Cursor, Expr>, extraOffsets: Expr[]) => void,
+  ): void {
+    const { sizes, buffers, cursors: named, extras = 0 } = this.names;
+    const rankAt = sizes.length + 2 * (buffers.length + extras);
+    const axisWords = 1 + named.length + extras;
     const end = code
       .argument(rankAt)
       .mul(axisWords)
       .add(rankAt + 1);
     code.for(code.firstTile, code.endTile, 1, (tile) => {
       const rest = code.mutable(tile);
-      const cursors = Array.from({ length: this.cursors }, () => code.mutable(code.index(0)));
+      const cursors = Array.from({ length: axisWords - 1 }, () => code.mutable(code.index(0)));
       code.for(rankAt + 1, end, axisWords, (at) => {
         const tiles = code.argument(at);
         const position = rest.rem(tiles);
@@ -115,14 +139,31 @@ export class Layout<Name extends string> {
           cursor.set(cursor.add(position.mul(code.argument(at.add(index + 1)))));
         }
       });
-      body(cursors);
+      body(
+        byName(named, (at) => cursors[at]),
+        cursors.slice(named.length),
+      );
     });
   }
 }
 
-/** Cuts `extent` into tiles of `size`. The cursors move by `strides` per element. */
-export function tiled(extent: number, size: number, strides: readonly number[]): GridAxis {
-  return { tiles: Math.ceil(extent / size), moves: strides.map((stride) => stride * size) };
+interface Tiling<Cursor extends string> {
+  readonly extent: number;
+  /** How many elements a tile has; 1 by default. */
+  readonly size?: number;
+  /** How far each cursor moves for one element. Those that are left out stay still. */
+  readonly strides: Partial<Record<NoInfer<Cursor>, number>>;
+  readonly extraStrides?: readonly number[];
+}
+
+/** Cuts an axis into tiles. */
+export function tiled<Cursor extends string>(tiling: Tiling<Cursor>): GridAxis<Cursor> {
+  const { extent, size = 1, strides, extraStrides = [] } = tiling;
+  return {
+    tiles: Math.ceil(extent / size),
+    moves: (cursor) => (strides[cursor] ?? 0) * size,
+    extraMoves: extraStrides.map((stride) => stride * size),
+  };
 }
 
 /** Runs `body` on whole vectors, then once on the `count` lanes that are left, if any. */

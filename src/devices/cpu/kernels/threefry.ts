@@ -1,4 +1,9 @@
-/** Random words, a vector of counters at a time. */
+/**
+ * Random words, a vector of counters at a time.
+ *
+ *     for (i = 0; i < count; i++)
+ *       (result[i], result[count + i]) = threefry(state[0], state[1] + i);
+ */
 
 import type { LoopBuilder } from "../../../compiler/loop/builder.ts";
 import { encrypt, halves } from "../../../compiler/maths/threefry.ts";
@@ -8,13 +13,13 @@ import { Layout, placesOf, routine, type Step, type StepContext, tiled } from ".
 
 const tileElements = 4096;
 
-const layout = new Layout(["count"], 2, 1);
+const layout = new Layout({ sizes: ["count"], buffers: ["state", "result"], cursors: ["first"] });
 
 function write(code: LoopBuilder, lanes: number): void {
-  const { count } = layout.values(code);
-  const [state, result] = layout.pointers(code, ["uint64", "uint32"]);
+  const { count } = layout.sizes(code);
+  const { state, result } = layout.pointers(code, { state: "uint64", result: "uint32" });
   const key = halves(state.load(0));
-  layout.forEachTile(code, ([first]) => {
+  layout.forEachTile(code, ({ first }) => {
     code.for(first, first.add(tileElements).min(count), lanes, (at) => {
       const [base, high] = halves(state.load(1).add(at.to("uint64")));
       const low = code.laneIndex({ dtype: "uint32", lanes }).add(base);
@@ -28,8 +33,13 @@ function write(code: LoopBuilder, lanes: number): void {
 export function threefryStep(node: PrimitiveNode, context: StepContext): Step {
   const count = node.count / 2;
   const lanes = lanesFor(["uint32"], context.target);
+  const [state, result] = placesOf(node, context);
   return {
-    ...layout.write({ count }, placesOf(node, context), [tiled(count, tileElements, [1])]),
+    ...layout.write({
+      sizes: { count },
+      places: { state, result },
+      grid: [tiled({ extent: count, size: tileElements, strides: { first: 1 } })],
+    }),
     source: routine("threefry", (code) => write(code, lanes)),
     nanoseconds: 4 * count,
   };

@@ -39,17 +39,33 @@ const load = once(({ work, everything, input }) => {
 
 type Sizes = "rows" | "columns" | "vectors" | "words" | "stage" | "firstPart" | "parts";
 
-/** The cursors are the tile's offsets into the operands and the result, and its part of a stage. */
+type Plane = "real" | "imaginary";
+
+const planeNames: readonly Plane[] = ["real", "imaginary"];
+
+/**
+ *     for (each matrix)
+ *       for (each stage, or only the chosen one)
+ *         for (round in this part of the stage's rounds) run(round);
+ */
 function write(
   code: LoopBuilder,
-  layout: Layout<Sizes | Region>,
+  layout: Layout<Sizes | Region, "result" | Plane, "from" | "to" | "laterPart">,
   stages: readonly Stage[],
   { regions, planes, lanes }: { regions: readonly Region[]; planes: number; lanes: number },
 ): void {
-  const sizes = layout.values(code);
-  const [result, ...operands] = layout.pointers(code, new Array(1 + planes).fill("float64"));
+  const sizes = layout.sizes(code);
+  const pointers = layout.pointers(code, {
+    result: "float64",
+    real: "float64",
+    imaginary: "float64",
+  });
+  const [{ result }, operands] = [
+    pointers,
+    planeNames.slice(0, planes).map((name) => pointers[name]),
+  ];
   const count = sizes.rows.mul(sizes.columns);
-  layout.forEachTile(code, ([from, to, laterPart]) => {
+  layout.forEachTile(code, ({ from, to, laterPart }) => {
     const sources = operands.map((operand) => operand.plus(from));
     const targets = operands.map((_, plane) => result.plus(to.add(sizes.words.mul(plane))));
     const everything = new Vector(code, targets, sizes.words, lanes);
@@ -86,11 +102,11 @@ export function factorizeSteps(
   const regions = Object.keys(offsets) as Region[];
   const planes = node.operands.length;
   const stages = [load, ...methods[method].stages];
-  const layout = new Layout<Sizes | Region>(
-    ["rows", "columns", "vectors", "words", "stage", "firstPart", "parts", ...regions],
-    1 + planes,
-    3,
-  );
+  const layout = new Layout({
+    sizes: ["rows", "columns", "vectors", "words", "stage", "firstPart", "parts", ...regions],
+    buffers: ["result", ...planeNames.slice(0, planes)],
+    cursors: ["from", "to", "laterPart"],
+  });
   const lanes = context.target.vectorBytes / 8;
   const source = {
     key: `${method} ${planes}`,
@@ -99,16 +115,19 @@ export function factorizeSteps(
   };
 
   const batch = node.count / (planes * words);
-  const operands = node.operands.map(({ node, view }) => context.place(node, view.offset));
+  const [real, imaginary] = node.operands.map(({ node, view }) => context.place(node, view.offset));
   const updates = (rows + vectors) * (columns + 32) * Math.min(rows, columns);
   const nanoseconds = 50 + words + updates * methods[method].cost * planes ** 2;
   const parts = Math.min(Math.ceil(nanoseconds / partNanoseconds), mostParts);
   const step = (stage: number, firstPart: number, count: number): Step => ({
-    ...layout.write(
-      { rows, columns, vectors, words, stage, firstPart, parts, ...offsets },
-      [context.place(node), ...operands],
-      [tiled(count, 1, [0, 0, 1]), tiled(batch, 1, [rows * columns, planes * words, 0])],
-    ),
+    ...layout.write({
+      sizes: { rows, columns, vectors, words, stage, firstPart, parts, ...offsets },
+      places: { result: context.place(node), real, imaginary },
+      grid: [
+        tiled({ extent: count, strides: { laterPart: 1 } }),
+        tiled({ extent: batch, strides: { from: rows * columns, to: planes * words } }),
+      ],
+    }),
     source,
     nanoseconds: (batch * nanoseconds * count) / parts / (parts > 1 ? stages.length : 1),
   });

@@ -3,6 +3,15 @@
  * L2 cache, then runs a few rows of A at a time against each panel with the sums in registers.
  * Each element is summed in order within a block of depth, and blocks are added in order, so the
  * result does not depend on tiles, threads or vector width.
+ *
+ *     for (level = 0; level < k; level += blockDepth) {
+ *       panels = pack(b[level ...][the tile's columns]);
+ *       for (row = 0; row < tileRows; row += registerRows)
+ *         for (each panel) {
+ *           for (l in the block) sums[i][:] += a[row + i][l] * panel[l][:];
+ *           c[row + i][:] += sums[i][:];  // After the last block, through the epilogue.
+ *         }
+ *     }
  */
 
 import { type Expr, LoopBuilder, type Pointer } from "../../../../compiler/loop/builder.ts";
@@ -47,11 +56,12 @@ class MatmulCode {
     const { registerRows } = shape;
     const extraDTypes = shape.epilogue?.accesses.map(({ dtype }) => dtype) ?? [];
     const layout = matmulLayout(extraDTypes.length);
-    const args = layout.values(code);
+    const args = layout.sizes(code);
     const { m, n, k, tileRows, tileColumns, blockDepth, bRow, bColumn } = args;
-    const dtypes = [shape.dtype, shape.dtype, shape.dtype, ...extraDTypes];
-    const [a, b, c, ...extras] = layout.pointers(code, dtypes);
-    layout.forEachTile(code, ([firstRow, firstColumn, aOffset, bOffset, cOffset, ...offsets]) => {
+    const { dtype } = shape;
+    const { a, b, c } = layout.pointers(code, { a: dtype, b: dtype, c: dtype });
+    const extras = layout.extraPointers(code, extraDTypes);
+    layout.forEachTile(code, ({ firstRow, firstColumn, aOffset, bOffset, cOffset }, offsets) => {
       const corners = extras.map((extra, at) => extra.plus(offsets[at]));
       const rowStrides = extras.map((_, at) => args[`extraRow${at}`]);
       const epilogue = shape.epilogue && new Epilogue(shape.epilogue, corners, rowStrides);

@@ -51,8 +51,13 @@ const walkNames = ["row", "depth"].flatMap((walk) =>
 
 const sizeNames = ["m", "n", "k", "tileRows", "tileColumns", "blockDepth", "bRow", "bColumn"];
 
-/** The cursors are the tile's first row and column, then its offsets into A, B, C and each extra. */
-export function matmulLayout(extras: number): Layout<string> {
+/** The extras are what the epilogue loads and stores. */
+export function matmulLayout(extras: number) {
   const extraNames = allAxes(extras).map((at) => `extraRow${at}`);
-  return new Layout([...sizeNames, ...walkNames, ...extraNames], 3 + extras, 5 + extras);
+  return new Layout({
+    sizes: [...sizeNames, ...walkNames, ...extraNames],
+    buffers: ["a", "b", "c"],
+    cursors: ["firstRow", "firstColumn", "aOffset", "bOffset", "cOffset"],
+    extras,
+  });
 }

@@ -1,6 +1,12 @@
 /**
  * Products of a few rows with a large matrix, which are bound by reading it. So B is read once,
  * where it lies. The sums are in the order of the general kernel, to the bit.
+ *
+ *     for (level = 0; level < k; level += blockDepth) {
+ *       sums = 0;
+ *       for (l in the block, j in the tile's columns, i < m) sums[i][j] += a[i][l] * b[l][j];
+ *       c[i][j] = level > 0 ? c[i][j] + sums[i][j] : sums[i][j];
+ *     }
  */
 
 import { type Expr, LoopBuilder, type Pointer } from "../../../../compiler/loop/builder.ts";
@@ -28,8 +34,11 @@ const names = [
   "bColumn",
 ] as const;
 
-/** The cursors are the tile's first column, then its offsets into A, B and C. */
-const layout = new Layout(names, 3, 4);
+const layout = new Layout({
+  sizes: names,
+  buffers: ["a", "b", "c"],
+  cursors: ["firstColumn", "aOffset", "bOffset", "cOffset"],
+});
 
 interface Shape {
   readonly dtype: DType;
@@ -53,7 +62,7 @@ class ThinCode {
     private readonly code: LoopBuilder,
     private readonly shape: Shape,
   ) {
-    this.args = layout.values(code);
+    this.args = layout.sizes(code);
     this.sums = allAxes(shape.rows).map((row) =>
       code.scratch(row * (widestTileBytes + 320), shape.dtype),
     );
@@ -63,8 +72,8 @@ class ThinCode {
     const { code, shape, sums } = this;
     const { lanes, dtype } = shape;
     const { m, n, k, tileColumns, blockDepth, aRow, aColumn, bRow } = this.args;
-    const [a, b, c] = layout.pointers(code, [dtype, dtype, dtype]);
-    layout.forEachTile(code, ([firstColumn, aOffset, bOffset, cOffset]) => {
+    const { a, b, c } = layout.pointers(code, { a: dtype, b: dtype, c: dtype });
+    layout.forEachTile(code, ({ firstColumn, aOffset, bOffset, cOffset }) => {
       const columns = n.sub(firstColumn).min(tileColumns);
       code.for(0, k, blockDepth, (level) => {
         code.for(0, columns, lanes, (at) => {
@@ -152,28 +161,29 @@ export function thinStep(node: PrimitiveNode, context: StepContext): Step {
   );
   const tileColumns = Math.ceil(n / parts / 16) * 16;
   const [aRow, aColumn] = [rows.strides[0], depth.strides[0]];
-  const grid = [
-    tiled(n, tileColumns, [1, 0, bColumn, 1]),
-    ...batch
-      .map((size, axis) => {
-        const results = elementCount(batch.slice(axis + 1)) * m * n;
-        return tiled(size, 1, [0, a.view.strides[axis], b.view.strides[axis], results]);
-      })
-      .reverse(),
-  ];
-  const values = {
-    m,
-    n,
-    k,
-    tileColumns,
-    blockDepth: blockDepthOf(k),
-    aRow,
-    aColumn,
-    bRow,
-    bColumn,
-  };
+  const [left, right, result] = placesOf(node, context);
+  const blockDepth = blockDepthOf(k);
+  const alongBatch = (extent: number, axis: number) => ({
+    extent,
+    strides: {
+      aOffset: a.view.strides[axis],
+      bOffset: b.view.strides[axis],
+      cOffset: elementCount(batch.slice(axis + 1)) * m * n,
+    },
+  });
   return {
-    ...layout.write(values, placesOf(node, context), grid),
+    ...layout.write({
+      sizes: { m, n, k, tileColumns, blockDepth, aRow, aColumn, bRow, bColumn },
+      places: { a: left, b: right, c: result },
+      grid: [
+        tiled({
+          extent: n,
+          size: tileColumns,
+          strides: { firstColumn: 1, bOffset: bColumn, cOffset: 1 },
+        }),
+        ...batch.map(alongBatch).reverse().map(tiled),
+      ],
+    }),
     source: {
       key: `thin matmul ${JSON.stringify(shape)}`,
       build: () => LoopBuilder.build((code) => new ThinCode(code, shape).write()),

@@ -97,23 +97,16 @@ export function matmulStep(
   const extras = accessesOf(epilogue);
   const alongExtras = (axis: number) => extras.map(({ view }) => view.strides.at(axis) as number);
   const cStrides = denseView([...batch, m, n]).strides;
-  const grid = [
-    tiled(n, tileColumns, [0, 1, 0, bColumn, 1, ...alongExtras(-1)]),
-    tiled(m, tileRows, [1, 0, 0, 0, n, ...alongExtras(-2)]),
-    ...batch
-      .map((size, axis) =>
-        tiled(size, 1, [
-          0,
-          0,
-          a.view.strides[axis],
-          b.view.strides[axis],
-          cStrides[axis],
-          ...alongExtras(axis),
-        ]),
-      )
-      .reverse(),
-  ];
-  const values: Record<string, number> = {
+  const alongBatch = (extent: number, axis: number) => ({
+    extent,
+    strides: {
+      aOffset: a.view.strides[axis],
+      bOffset: b.view.strides[axis],
+      cOffset: cStrides[axis],
+    },
+    extraStrides: alongExtras(axis),
+  });
+  const sizes: Record<string, number> = {
     m,
     n,
     k,
@@ -125,13 +118,31 @@ export function matmulStep(
     bRow,
     bColumn,
   };
-  for (const [at, stride] of alongExtras(-2).entries()) values[`extraRow${at}`] = stride;
+  for (const [at, stride] of alongExtras(-2).entries()) sizes[`extraRow${at}`] = stride;
   const place = (operand: Operand) => context.place(operand.node, operand.view.offset);
-  const places = [place(a), place(b), context.place(node), ...extras.map(place)];
   const vectorSteps =
     (elementCount(batch) * roundUp(m, registerRows) * roundUp(n, width) * k) / shape.lanes;
   return {
-    ...matmulLayout(extras.length).write(values, places, grid),
+    ...matmulLayout(extras.length).write({
+      sizes,
+      places: { a: place(a), b: place(b), c: context.place(node) },
+      extraPlaces: extras.map(place),
+      grid: [
+        tiled({
+          extent: n,
+          size: tileColumns,
+          strides: { firstColumn: 1, bOffset: bColumn, cOffset: 1 },
+          extraStrides: alongExtras(-1),
+        }),
+        tiled({
+          extent: m,
+          size: tileRows,
+          strides: { firstRow: 1, cOffset: n },
+          extraStrides: alongExtras(-2),
+        }),
+        ...batch.map(alongBatch).reverse().map(tiled),
+      ],
+    }),
     source: matmulSource({ ...shape, epilogue: epilogue && epilogueTemplate(epilogue, node) }),
     nanoseconds: vectorSteps / 4 + 50,
   };
