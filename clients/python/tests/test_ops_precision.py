@@ -58,6 +58,7 @@ EXCEPTIONS = [
     ("matrix_norm", ["greatest"], "infinite row sums tie, and share the gradient"),
     ("eig eigh eigvals qr svd", ["tied"], "the matrix is singular, and its vectors are arbitrary"),
     ("atan2 div_no_nan divide", ["close"], "the two terms of the tangent cancel"),
+    ("clip_to_norm", ["greatest"], "the tangent of the factor underflows"),
     ("pow scaled_dot_product_attention softmax_cross_entropy", ["tied"], "terms cancel"),
 ]
 

@@ -88,7 +88,6 @@ BAD_TENSORS = {
     "within uint8": lambda t: tw.random.integers(3, t(-1), 5, dtype=tw.uint8),
     "low <= high": lambda t: tw.random.uniform(3, t(2.0), 1.0),
     "finite in float16": lambda t: tw.random.uniform(3, 0, t(1e5), dtype=tw.float16),
-    "stddev must not be negative": lambda t: tw.random.normal(3, 0, t(-1.0)),
     "a class above -inf": lambda t: tw.random.categorical(t([-np.inf, -np.inf])),
     "no NaN": lambda t: tw.random.categorical(t([0, np.nan])),
     "rate must be from 0 to 1": lambda t: tw.nn.dropout(tw.ones(3), t(1.5)),

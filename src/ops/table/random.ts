@@ -169,7 +169,6 @@ export const randomNormal = defineMultiOp({
   inputs: ["state", "mean", "stddev"],
   standalone: ["state"],
   attrs: floatAttrs,
-  checksValues: true,
   scalarDType: () => "float64",
   compose({ state, mean, stddev, shape, dtype: given }) {
     const dtype = widened(orDefault(given));
@@ -179,10 +178,7 @@ export const randomNormal = defineMultiOp({
       sqrt(multiply(log1p(negative(area)), -2)),
       cos(multiply(turn, 2 * Math.PI)),
     );
-    const size = castTo(stddev, dtype);
-    const message = "stddev must not be negative or NaN";
-    const spread = refuseUnless(size, greaterEqual(size, 0), { message });
-    const values = add(multiply(standard, spread), castTo(mean, dtype));
+    const values = add(multiply(standard, castTo(stddev, dtype)), castTo(mean, dtype));
     return [broadcastTo(castTo(values, orDefault(given)), { shape }), next];
   },
 });

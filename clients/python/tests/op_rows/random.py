@@ -82,7 +82,7 @@ row(
 row(
     "random_normal",
     normal,
-    Sample(STATE, values(), values(3, low=0.1), (7, 3), dtype="float64"),
+    Sample(STATE, values(), values(3), (7, 3), dtype="float64"),
     slack=8,
 )
 row("random_integers", integers, Sample(STATE, -3, 10, (21,)), check_gradient=False)
