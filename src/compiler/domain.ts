@@ -7,59 +7,66 @@
  */
 
 import type { PrimitiveNode, Reduction } from "../ir/primitives.ts";
+import { ceilDivide, exactQuotient, times } from "../ir/sizes/arithmetic.ts";
+import { type Dim, hintOf } from "../ir/sizes/expression.ts";
 import { collapseView, type View } from "../ir/view.ts";
 
 export interface Domain {
-  readonly count: number;
+  readonly count: Dim;
   /** Ascending, and strictly between 1 and `count`. */
-  readonly cuts: readonly number[];
-  readonly reduction: Reduction | null;
+  readonly cuts: readonly Dim[];
+  readonly reduction: Reduction<Dim> | null;
 }
 
 /** Such a reduction ends with its row, so later nodes of the same kernel can use its result. */
-export function foldsWholeRows({ inner, length, block }: Reduction): boolean {
+export function foldsWholeRows({ inner, length, block }: Reduction<Dim>): boolean {
   return inner === 1 && block === length;
 }
 
-function cutsOf(view: View): number[] {
-  let cut = 1;
+function cutsOf(view: View<Dim>): Dim[] {
+  let cut: Dim = 1;
   return collapseView(view)
     .shape.toReversed()
-    .map((size) => (cut *= size));
+    .map((size) => (cut = times(cut, size)));
 }
 
-function checkedDomain(count: number, all: number[], reduction: Reduction | null): Domain | null {
-  const [low, high] = reduction ? [reduction.inner, reduction.inner * reduction.length] : [1, 1];
-  const cuts = [...new Set([...all, low, high])].filter((cut) => cut > 1 && cut < count);
-  cuts.sort((a, b) => a - b);
-  const nested = cuts.every((cut, index) => (cuts[index + 1] ?? count) % cut === 0);
-  return nested && !cuts.some((cut) => cut > low && cut < high) ? { count, cuts, reduction } : null;
+function checkedDomain(count: Dim, all: Dim[], reduction: Domain["reduction"]): Domain | null {
+  const [low, high] = reduction
+    ? [reduction.inner, times(reduction.inner, reduction.length)]
+    : [1, 1];
+  const cuts = [...new Set([...all, low, high])].filter((cut) => cut !== 1 && cut !== count);
+  // If each divides the next, they are in this order whatever the sizes are.
+  cuts.sort((a, b) => hintOf(a) - hintOf(b));
+  const bounds = [1, ...cuts, count];
+  const nested = cuts.every((cut, at) => exactQuotient(bounds[at + 2], cut) !== null);
+  const isReducedWhole = !reduction || bounds.indexOf(high) === bounds.indexOf(low) + 1;
+  return nested && isReducedWhole ? { count, cuts, reduction } : null;
 }
 
 /** The domain of a map or reduce node alone. */
-export function domainOf({ primitive, operands, count }: PrimitiveNode): Domain {
+export function domainOf({ primitive, operands, count }: PrimitiveNode<Dim>): Domain {
   const cuts = operands.flatMap(({ view }) => cutsOf(view));
   if (primitive.kind !== "reduce") return checkedDomain(count, cuts, null) as Domain;
   const { length, block } = primitive.reduction;
-  const folded = (count / Math.ceil(length / block)) * length;
+  const folded = times(exactQuotient(count, ceilDivide(length, block)) as Dim, length);
   return checkedDomain(folded, cuts, primitive.reduction) as Domain;
 }
 
-export function domainOfViews(count: number, views: readonly View[]): Domain {
+export function domainOfViews(count: Dim, views: readonly View<Dim>[]): Domain {
   return checkedDomain(count, views.flatMap(cutsOf), null) as Domain;
 }
 
 /** The same work, done once for each row of `length` elements. */
-export function perRow(domain: Domain, length: number): Domain | null {
+export function perRow(domain: Domain, length: Dim): Domain | null {
   if (domain.reduction) return null;
-  const cuts = domain.cuts.map((cut) => cut * length);
-  return checkedDomain(domain.count * length, cuts, { length, inner: 1, block: length });
+  const cuts = domain.cuts.map((cut) => times(cut, length));
+  return checkedDomain(times(domain.count, length), cuts, { length, inner: 1, block: length });
 }
 
 /** A domain that serves both, or null if there is none. */
 export function unify(a: Domain, b: Domain): Domain | null {
-  if (a.count > b.count) return unify(b, a);
-  if (a.count < b.count) {
+  if (hintOf(a.count) > hintOf(b.count)) return unify(b, a);
+  if (a.count !== b.count) {
     const rows = b.reduction && foldsWholeRows(b.reduction) && perRow(a, b.reduction.length);
     return rows && rows.count === b.count ? unify(rows, b) : null;
   }
@@ -70,10 +77,15 @@ export function unify(a: Domain, b: Domain): Domain | null {
 }
 
 /** The extent of each loop, outermost first. */
-export function extentsOf({ count, cuts }: Domain): number[] {
+export function extentsOf({ count, cuts }: Domain): Dim[] {
   const bounds = [1, ...cuts, count];
   return bounds
     .slice(1)
-    .map((bound, index) => bound / bounds[index])
+    .map((bound, index) => exactQuotient(bound, bounds[index]) as Dim)
     .reverse();
+}
+
+/** Which of those loops a reduction folds. */
+export function reducedLoop({ count, cuts }: Domain, { inner }: Reduction<Dim>): number {
+  return [count, ...cuts.toReversed(), 1].indexOf(inner) - 1;
 }

@@ -4,6 +4,7 @@
  */
 
 import type { Operand, PrimitiveGraph, PrimitiveNode } from "../ir/primitives.ts";
+import { type Dim, hintOf } from "../ir/sizes/expression.ts";
 import { collapseView, isWhole } from "../ir/view.ts";
 import { type Domain, domainOf, foldsWholeRows, perRow, unify } from "./domain.ts";
 
@@ -12,31 +13,31 @@ export const mostNodesInKernel = 64;
 
 export interface Group {
   /** In an order in which they can run. */
-  readonly nodes: PrimitiveNode[];
+  readonly nodes: PrimitiveNode<Dim>[];
   /** Null for a node that has a routine of its own, such as matmul. */
   readonly domain: Domain | null;
   /** How many kernels must run after this one. */
   readonly depth: number;
   /** Those of its nodes that belong to an earlier group, and that it computes again. */
-  readonly borrowed?: ReadonlySet<PrimitiveNode>;
+  readonly borrowed?: ReadonlySet<PrimitiveNode<Dim>>;
 }
 
 interface Use {
-  readonly user: PrimitiveNode;
-  readonly operand: Operand;
+  readonly user: PrimitiveNode<Dim>;
+  readonly operand: Operand<Dim>;
 }
 
-export const isGiven = ({ primitive }: PrimitiveNode): boolean =>
+export const isGiven = ({ primitive }: PrimitiveNode<Dim>): boolean =>
   primitive.kind === "parameter" || primitive.kind === "constant";
 
-const isFusable = ({ primitive }: PrimitiveNode): boolean =>
+const isFusable = ({ primitive }: PrimitiveNode<Dim>): boolean =>
   primitive.kind === "map" || primitive.kind === "reduce";
 
-function readsInOrder({ node, view }: Operand): boolean {
+function readsInOrder({ node, view }: Operand<Dim>): boolean {
   return isWhole(view, node.count);
 }
 
-function repeatsAlongRows({ node, view }: Operand, length: number | undefined): boolean {
+function repeatsAlongRows({ node, view }: Operand<Dim>, length: Dim | undefined): boolean {
   const { shape, strides } = collapseView(view);
   if (view.offset !== 0 || shape.at(-1) !== length || strides.at(-1) !== 0) return false;
   return readsInOrder({
@@ -46,30 +47,34 @@ function repeatsAlongRows({ node, view }: Operand, length: number | undefined): 
 }
 
 /** For the nodes that hold one value per row of a reduction, the length of those rows. */
-function rowLengths(nodes: readonly PrimitiveNode[]): Map<PrimitiveNode, number> {
-  const lengths = new Map<PrimitiveNode, number>();
+function rowLengths(nodes: readonly PrimitiveNode<Dim>[]): Map<PrimitiveNode<Dim>, Dim> {
+  const lengths = new Map<PrimitiveNode<Dim>, Dim>();
   for (const node of nodes) {
     const { primitive, operands } = node;
     if (primitive.kind === "reduce" && foldsWholeRows(primitive.reduction)) {
       lengths.set(node, primitive.reduction.length);
     } else if (primitive.kind === "map") {
       const source = operands.find((operand) => lengths.has(operand.node) && readsInOrder(operand));
-      if (source) lengths.set(node, lengths.get(source.node) as number);
+      if (source) lengths.set(node, lengths.get(source.node) as Dim);
     }
   }
   return lengths;
 }
 
 /** The groups that the outputs and checks need, in an order in which they can run. */
-export function groupNodes(graph: PrimitiveGraph, fuse: boolean): Group[] {
+export function groupNodes(graph: PrimitiveGraph<Dim>, fuse: boolean): Group[] {
   const lengths = rowLengths(graph.nodes);
-  const uses = new Map<PrimitiveNode, Use[]>();
+  const uses = new Map<PrimitiveNode<Dim>, Use[]>();
   for (const root of [...graph.outputs, ...graph.checks.keys()]) uses.set(root, []);
-  const groupOf = new Map<PrimitiveNode, Group>();
+  const groupOf = new Map<PrimitiveNode<Dim>, Group>();
   const userGroup = ({ user }: Use) => groupOf.get(user) as Group;
 
   /** The node's domain as this use needs it, or null if the use must go through memory. */
-  function domainFor(node: PrimitiveNode, domain: Domain, { user, operand }: Use): Domain | null {
+  function domainFor(
+    node: PrimitiveNode<Dim>,
+    domain: Domain,
+    { user, operand }: Use,
+  ): Domain | null {
     if (!isFusable(user) || (domain.reduction && !foldsWholeRows(domain.reduction))) return null;
     const length = lengths.get(node);
     if (readsInOrder(operand)) return domain;
@@ -77,7 +82,7 @@ export function groupNodes(graph: PrimitiveGraph, fuse: boolean): Group[] {
     return domain.reduction ? domain : perRow(domain, length);
   }
 
-  function joined(node: PrimitiveNode, own: Domain, firstUses: readonly Use[]): Group | null {
+  function joined(node: PrimitiveNode<Dim>, own: Domain, firstUses: readonly Use[]): Group | null {
     const groups = [...new Set(firstUses.map(userGroup))];
     const nodes = [node, ...groups.flatMap((group) => group.nodes)];
     if (nodes.length > mostNodesInKernel) return null;
@@ -86,7 +91,7 @@ export function groupNodes(graph: PrimitiveGraph, fuse: boolean): Group[] {
       ...groups.map((g) => g.domain),
     ];
     // The largest goes first, since it says what the rows are that smaller ones run once for.
-    domains.sort((a, b) => (b?.count ?? 0) - (a?.count ?? 0));
+    domains.sort((a, b) => hintOf(b?.count ?? 0) - hintOf(a?.count ?? 0));
     const domain = domains.reduce((a, b) => a && b && unify(a, b));
     return domain && { nodes: nodes.sort((a, b) => a.id - b.id), domain, depth: groups[0].depth };
   }
@@ -109,7 +114,7 @@ export function groupNodes(graph: PrimitiveGraph, fuse: boolean): Group[] {
 }
 
 /** Runs a group as soon as its operands are ready, while they are still in cache. */
-function inRunningOrder(groupOf: ReadonlyMap<PrimitiveNode, Group>): Group[] {
+function inRunningOrder(groupOf: ReadonlyMap<PrimitiveNode<Dim>, Group>): Group[] {
   const lastId = ({ nodes }: Group) => nodes[nodes.length - 1].id;
   const groups = [...new Set(groupOf.values())].sort((a, b) => lastId(b) - lastId(a));
   const users = new Map<Group, Group[]>(groups.map((group) => [group, []]));

@@ -1,16 +1,17 @@
 /** Finds the nodes that can be written over one that has just died, which saves memory and cache. */
 
-import { sameShape } from "../core/shape.ts";
 import type { Operand, PrimitiveNode } from "../ir/primitives.ts";
+import { sameDims } from "../ir/sizes/arithmetic.ts";
+import type { Dim } from "../ir/sizes/expression.ts";
 import { isWhole } from "../ir/view.ts";
 import { type FusedKernel, type Kernel, nodeBytes, passesOf, readsOf, writesOf } from "./kernel.ts";
 
-type Overwrite = readonly [written: PrimitiveNode, read: PrimitiveNode];
+type Overwrite = readonly [written: PrimitiveNode<Dim>, read: PrimitiveNode<Dim>];
 
-const covers = ({ node, view }: Operand): boolean => isWhole(view, node.count);
+const covers = ({ node, view }: Operand<Dim>): boolean => isWhole(view, node.count);
 
 /** An element is then stored only after all that is computed from it has been loaded. */
-function elementwiseOverwrites({ terms, loads, stores }: FusedKernel): Overwrite[] {
+function elementwiseOverwrites({ terms, loads, stores }: FusedKernel<Dim>): Overwrite[] {
   const passes = passesOf(terms);
   const lastPass = Math.max(
     ...terms.map(({ kind }, at) => passes[at] - (kind === "reduce" ? 1 : 0)),
@@ -22,15 +23,15 @@ function elementwiseOverwrites({ terms, loads, stores }: FusedKernel): Overwrite
     .filter((store) => terms[store.term].kind === "map" && passes[store.term] === lastPass)
     .flatMap((store) =>
       readOnce
-        .filter((load) => covers(store) && sameShape(load.view.strides, store.view.strides))
+        .filter((load) => covers(store) && sameDims(load.view.strides, store.view.strides))
         .map((load): Overwrite => [store.node, load.node]),
     );
 }
 
-function overwritesOf(kernel: Kernel): Overwrite[] {
+function overwritesOf(kernel: Kernel<Dim>): Overwrite[] {
   if (kernel.kind === "fused") return elementwiseOverwrites(kernel);
   const { node, epilogue } = kernel;
-  const isOperand = (read: PrimitiveNode, operands = node.operands) =>
+  const isOperand = (read: PrimitiveNode<Dim>, operands = node.operands) =>
     operands.some((operand) => operand.node === read);
   if (epilogue) return elementwiseOverwrites(epilogue).filter(([, read]) => !isOperand(read));
   if (node.primitive.kind !== "scatterSet") return [];
@@ -43,13 +44,13 @@ function overwritesOf(kernel: Kernel): Overwrite[] {
  * may be written once nothing reads them.
  */
 export function shareBuffers(
-  kernels: readonly Kernel[],
-  isSpare: (node: PrimitiveNode) => boolean,
-): Map<PrimitiveNode, PrimitiveNode> {
+  kernels: readonly Kernel<Dim>[],
+  isSpare: (node: PrimitiveNode<Dim>) => boolean,
+): Map<PrimitiveNode<Dim>, PrimitiveNode<Dim>> {
   const lastRead = new Map(kernels.flatMap((kernel) => readsOf(kernel).map((n) => [n, kernel])));
-  const firstOwners = new Map<PrimitiveNode, PrimitiveNode>();
-  const placed = new Set<PrimitiveNode>();
-  const isParameter = (node: PrimitiveNode) =>
+  const firstOwners = new Map<PrimitiveNode<Dim>, PrimitiveNode<Dim>>();
+  const placed = new Set<PrimitiveNode<Dim>>();
+  const isParameter = (node: PrimitiveNode<Dim>) =>
     Number((firstOwners.get(node) ?? node).primitive.kind === "parameter");
   for (const kernel of kernels) {
     // A parameter's buffer is there anyway, so taking it saves the most.
@@ -67,7 +68,10 @@ export function shareBuffers(
 }
 
 /** Whether the kernel only copies a node onto itself, as `t[i] = v` does once it works in place. */
-export function isIdle(kernel: Kernel, ownerOf: (node: PrimitiveNode) => PrimitiveNode): boolean {
+export function isIdle(
+  kernel: Kernel<Dim>,
+  ownerOf: (node: PrimitiveNode<Dim>) => PrimitiveNode<Dim>,
+): boolean {
   if (kernel.kind !== "fused" || kernel.terms.length !== 2) return false;
   const [[load], [store], [, term]] = [kernel.loads, kernel.stores, kernel.terms];
   return (

@@ -1,10 +1,11 @@
 /** Describes each group as a kernel, in terms that hold for any device. */
 
 import { bytesOf, type DType } from "../core/dtype.ts";
-import { elementCount } from "../core/shape.ts";
 import type { Operand, PrimitiveNode, Reducer, ScalarFunction } from "../ir/primitives.ts";
+import { ceilDivide, product, times } from "../ir/sizes/arithmetic.ts";
+import type { Dim } from "../ir/sizes/expression.ts";
 import { denseView, reshapeView, type View } from "../ir/view.ts";
-import { type Domain, domainOfViews, extentsOf } from "./domain.ts";
+import { type Domain, domainOfViews, extentsOf, reducedLoop } from "./domain.ts";
 import type { Group } from "./fusion.ts";
 
 /** One step of a fused kernel's arithmetic. Operands are indices of earlier terms. */
@@ -15,29 +16,30 @@ export type Term = { readonly dtype: DType } & (
 );
 
 /** Elementwise work and reductions in one nest of loops. Every view has one stride per loop. */
-export interface FusedKernel {
+export interface FusedKernel<D extends Dim = number> {
   readonly kind: "fused";
   /** What it computes. A kernel that fills one part of an `assemble` names that node. */
-  readonly nodes: readonly PrimitiveNode[];
-  readonly extents: readonly number[];
+  readonly nodes: readonly PrimitiveNode<D>[];
+  readonly extents: readonly (D | number)[];
   /** In the store of a reduce term, the stride of this loop counts blocks, not elements. */
-  readonly reduction: { readonly loop: number; readonly block: number } | null;
+  readonly reduction: { readonly loop: number; readonly block: D } | null;
   readonly terms: readonly Term[];
-  readonly loads: readonly Operand[];
-  readonly stores: readonly (Operand & { readonly term: number })[];
+  readonly loads: readonly Operand<D>[];
+  readonly stores: readonly (Operand<D> & { readonly term: number })[];
 }
 
 /** A primitive that each device implements as a whole. */
-export interface RoutineKernel {
+export interface RoutineKernel<D extends Dim = number> {
   readonly kind: "routine";
-  readonly node: PrimitiveNode;
+  readonly node: PrimitiveNode<D>;
   /** For a matmul: its first reader. Its buffer holds at most partial sums, unless this stores it. */
-  readonly epilogue?: FusedKernel;
+  readonly epilogue?: FusedKernel<D>;
 }
 
-export type Kernel = FusedKernel | RoutineKernel;
+export type Kernel<D extends Dim = number> = FusedKernel<D> | RoutineKernel<D>;
 
-export const nodeBytes = ({ count, dtype }: PrimitiveNode): number => count * bytesOf(dtype);
+export const nodeBytes = <D extends Dim>({ count, dtype }: PrimitiveNode<D>): D | number =>
+  times<D>(count, bytesOf(dtype));
 
 /**
  * For each term, the first pass over the row in which its value can be used. In each pass, a device
@@ -52,7 +54,7 @@ export function passesOf(terms: readonly Term[]): number[] {
   return passes;
 }
 
-export function readsOf(kernel: Kernel): PrimitiveNode[] {
+export function readsOf<D extends Dim>(kernel: Kernel<D>): PrimitiveNode<D>[] {
   const reads =
     kernel.kind === "fused"
       ? kernel.loads
@@ -60,20 +62,23 @@ export function readsOf(kernel: Kernel): PrimitiveNode[] {
   return reads.map(({ node }) => node);
 }
 
-export function writesOf(kernel: Kernel): PrimitiveNode[] {
+export function writesOf<D extends Dim>(kernel: Kernel<D>): PrimitiveNode<D>[] {
   if (kernel.kind === "fused") return kernel.stores.map(({ node }) => node);
   return [kernel.node, ...(kernel.epilogue ? writesOf(kernel.epilogue) : [])];
 }
 
-export function kernelsOf(groups: readonly Group[], outputs: readonly PrimitiveNode[]): Kernel[] {
+export function kernelsOf(
+  groups: readonly Group[],
+  outputs: readonly PrimitiveNode<Dim>[],
+): Kernel<Dim>[] {
   const stored = new Set(outputs);
   for (const { nodes } of groups) {
     for (const { node } of nodes.flatMap(({ operands }) => operands)) {
       if (!nodes.includes(node)) stored.add(node);
     }
   }
-  return groups.flatMap(({ nodes, domain, borrowed }): Kernel[] => {
-    const isStored = (node: PrimitiveNode) => stored.has(node) && !borrowed?.has(node);
+  return groups.flatMap(({ nodes, domain, borrowed }): Kernel<Dim>[] => {
+    const isStored = (node: PrimitiveNode<Dim>) => stored.has(node) && !borrowed?.has(node);
     if (domain) return nodes.some(isStored) ? [fusedKernel(nodes, domain, isStored)] : [];
     const [node] = nodes;
     if (node.primitive.kind !== "assemble") return [{ kind: "routine", node }];
@@ -84,14 +89,14 @@ export function kernelsOf(groups: readonly Group[], outputs: readonly PrimitiveN
 }
 
 /** A view with one value per row repeats along the innermost loop. */
-function alongLoops({ node, view }: Operand, extents: readonly number[]): Operand {
-  const whole = elementCount(view.shape) === elementCount(extents);
-  return { node, view: reshapeView(view, whole ? extents : extents.with(-1, 1)) as View };
+function alongLoops({ node, view }: Operand<Dim>, extents: readonly Dim[]): Operand<Dim> {
+  const whole = product(view.shape) === product(extents);
+  return { node, view: reshapeView(view, whole ? extents : extents.with(-1, 1)) as View<Dim> };
 }
 
-function copyKernel(from: Operand, to: Operand): FusedKernel {
+function copyKernel(from: Operand<Dim>, to: Operand<Dim>): FusedKernel<Dim> {
   const { dtype } = to.node;
-  const extents = extentsOf(domainOfViews(elementCount(to.view.shape), [from.view, to.view]));
+  const extents = extentsOf(domainOfViews(product(to.view.shape), [from.view, to.view]));
   return {
     kind: "fused",
     nodes: [to.node],
@@ -106,25 +111,22 @@ function copyKernel(from: Operand, to: Operand): FusedKernel {
   };
 }
 
-function reducedLoop({ reduction, cuts }: Domain): FusedKernel["reduction"] {
-  if (!reduction) return null;
-  const { inner, length, block } = reduction;
-  return { loop: cuts.filter((cut) => cut >= inner * length).length, block };
-}
-
 function fusedKernel(
-  nodes: readonly PrimitiveNode[],
+  nodes: readonly PrimitiveNode<Dim>[],
   domain: Domain,
-  isStored: (node: PrimitiveNode) => boolean,
-): FusedKernel {
+  isStored: (node: PrimitiveNode<Dim>) => boolean,
+): FusedKernel<Dim> {
   const extents = extentsOf(domain);
-  const reduction = reducedLoop(domain);
+  const reduction = domain.reduction && {
+    loop: reducedLoop(domain, domain.reduction),
+    block: domain.reduction.block,
+  };
   const terms: Term[] = [];
-  const loads: Operand[] = [];
-  const stores: FusedKernel["stores"][number][] = [];
-  const known = new Map<PrimitiveNode | string, number>();
+  const loads: Operand<Dim>[] = [];
+  const stores: FusedKernel<Dim>["stores"][number][] = [];
+  const known = new Map<PrimitiveNode<Dim> | string, number>();
 
-  function termFor(operand: Operand): number {
+  function termFor(operand: Operand<Dim>): number {
     const inner = known.get(operand.node);
     if (inner !== undefined) return inner;
     const load = alongLoops(operand, extents);
@@ -141,10 +143,10 @@ function fusedKernel(
     const operands = node.operands.map(termFor);
     const term = terms.length;
     known.set(node, term);
-    let place = { node, view: denseView([node.count]) };
+    let place: Operand<Dim> = { node, view: denseView([node.count]) };
     if (primitive.kind === "reduce" && reduction) {
       terms.push({ kind: "reduce", fn: primitive.fn, operands: [operands[0]], dtype });
-      const blocks = Math.ceil(extents[reduction.loop] / reduction.block);
+      const blocks = ceilDivide(extents[reduction.loop], reduction.block);
       place = { node, view: denseView(extents.with(reduction.loop, blocks)) };
     } else if (primitive.kind === "map") {
       terms.push({ kind: "map", fn: primitive.fn, operands, dtype });

@@ -1,75 +1,68 @@
-/** Turns a graph of ops on known shapes into primitives, inlining calls and compositions. */
+/** Turns a graph of ops into primitives, writing out calls and compositions. */
 
-import { type DType, widened } from "../core/dtype.ts";
-import type { Scalar } from "../core/scalar.ts";
-import { formatSpec, type KnownSpec, sameSpec } from "../core/spec.ts";
+import { widened } from "../core/dtype.ts";
+import type { Shape } from "../core/shape.ts";
+import { formatSpec, type KnownSpec, sameSpec, type TensorSpec } from "../core/spec.ts";
 import { StatusError } from "../core/status.ts";
+import { openAttrs, SizeReader } from "../graph/form.ts";
 import { PrimitiveBuilder } from "../ir/builder.ts";
 import type { Graph, Signature } from "../ir/graph.ts";
 import type { PrimitiveGraph } from "../ir/primitives.ts";
+import { type Dim, hintOf } from "../ir/sizes/expression.ts";
+import { numbersOf } from "../ir/sizes/guards.ts";
 import type { Value } from "../ir/value.ts";
-import { type Context, runIn, Tensor } from "../ops/context.ts";
+import { expansionOf } from "../ops/expansion.ts";
 import { findOp } from "../ops/registry.ts";
 
-class LoweredTensor extends Tensor {
-  constructor(readonly value: Value) {
-    super({ dtype: value.storedDType, shape: value.shape });
-  }
+/** Its shape is that of the example, so reading it fixes the sizes that it follows from. */
+function outputSpec({ dtype, shape }: TensorSpec, sources: () => readonly Dim[]): KnownSpec {
+  return {
+    // An op on half floats works in float32 throughout, and only its results are rounded.
+    dtype: widened(dtype),
+    get shape() {
+      numbersOf(sources());
+      return shape as Shape;
+    },
+  };
 }
 
-const valueIn = (tensor: Tensor): Value => (tensor as LoweredTensor).value;
-
-class LoweringContext implements Context {
-  constructor(
-    private readonly builder: PrimitiveBuilder,
-    readonly defaultFloat: DType,
-  ) {}
-
-  execute(signature: Signature, inputs: readonly Tensor[], origin?: string): Tensor[] {
-    const { builder } = this;
-    const { lower, compose } = findOp(signature.op);
-    const outer = builder.site;
-    // A fault is blamed on the op that the user wrote, not on its parts or the function around it.
-    if (findOp(outer.op).inlined) builder.site = { node: outer.node, op: signature.op, origin };
-    try {
-      if (!lower) return [...runIn(this, origin, () => compose?.(inputs, signature.attrs) ?? [])];
-      const { outputs } = signature;
-      // An op on half floats works in float32 throughout, and only its results are rounded.
-      const specs = outputs.map(
-        ({ dtype, shape }) => ({ dtype: widened(dtype), shape }) as KnownSpec,
-      );
-      return lower(builder, inputs.map(valueIn), signature.attrs, specs).map((value, index) => {
-        if (sameSpec(value, specs[index]))
-          return new LoweredTensor(builder.storedAs(value, outputs[index].dtype));
-        const [got, needs] = [formatSpec(value), formatSpec(specs[index])];
-        throw new StatusError("INTERNAL", `${signature.op} was lowered to ${got}, not ${needs}`);
-      });
-    } finally {
-      builder.site = outer;
-    }
+function lowerOp(
+  builder: PrimitiveBuilder,
+  signature: Signature,
+  inputs: readonly Value[],
+  dims: readonly Dim[] | undefined,
+): readonly Value[] {
+  const { lower, inlined } = findOp(signature.op);
+  if (!lower) {
+    const [outer, reader] = [builder.site, dims && new SizeReader(dims)];
+    return expansionOf(signature).evaluate(inputs, ({ signature: part, origin }, values) => {
+      // A fault is blamed on the op that the user wrote, not on its parts or the function around it.
+      builder.site = inlined ? { node: outer.node, op: part.op, origin } : outer;
+      return lowerOp(builder, part, values, reader?.openFor(part));
+    });
   }
-
-  scalar(value: Scalar, dtype: DType): Tensor {
-    return new LoweredTensor(this.builder.full([], value, dtype));
-  }
-
-  read(): never {
-    throw new StatusError("INTERNAL", "a graph used a variable, though graphs are pure");
-  }
-
-  assign(): never {
-    return this.read();
-  }
-}
-
-export function lower(graph: Graph): PrimitiveGraph {
-  const builder = new PrimitiveBuilder();
-  const parameters: Tensor[] = graph.parameters.map(
-    (spec, index) => new LoweredTensor(builder.parameter(index, spec as KnownSpec)),
-  );
-  const outputs = graph.evaluate(parameters, ({ signature, source, origin }, inputs, at) => {
-    builder.site = { node: source ?? at, op: signature.op, origin };
-    return new LoweringContext(builder, signature.defaultFloat).execute(signature, inputs);
+  const sources = () => [...inputs.flatMap((input) => input.dims), ...(dims ?? [])];
+  const specs = signature.outputs.map((spec) => outputSpec(spec, sources));
+  const attrs = dims ? openAttrs(signature, dims) : signature.attrs;
+  return lower(builder, inputs, attrs, specs).map((value, index) => {
+    const { dtype, shape } = signature.outputs[index];
+    const got = { dtype: value.dtype, shape: value.dims.map(hintOf) };
+    const needs = { dtype: widened(dtype), shape };
+    if (sameSpec(got, needs)) return builder.storedAs(value, dtype);
+    const message = `${signature.op} was lowered to ${formatSpec(got)}, not ${formatSpec(needs)}`;
+    throw new StatusError("INTERNAL", message);
   });
-  return builder.finish(outputs.map(valueIn));
+}
+
+/** `shapes` are those of the parameters, if some of their sizes are open. */
+export function lower(graph: Graph, shapes?: readonly (readonly Dim[])[]): PrimitiveGraph<Dim> {
+  const builder = new PrimitiveBuilder();
+  const parameters = graph.parameters.map(({ dtype, shape }, index) =>
+    builder.parameter(index, { dtype, shape: shapes?.[index] ?? (shape as Shape) }),
+  );
+  const outputs = graph.evaluate(parameters, ({ signature, source, origin, dims }, inputs, at) => {
+    builder.site = { node: source ?? at, op: signature.op, origin };
+    return lowerOp(builder, signature, inputs, dims);
+  });
+  return builder.finish(outputs);
 }

@@ -1,7 +1,13 @@
 /** Lays a plan's intermediates out in one arena, where a dead buffer's space is used again. */
 
 import type { PrimitiveNode } from "../ir/primitives.ts";
+import type { Dim } from "../ir/sizes/expression.ts";
 import { type Kernel, nodeBytes, readsOf, writesOf } from "./kernel.ts";
+
+export type Location<D extends Dim = number> = { readonly bytes: D | number } & (
+  | { readonly space: "parameter" | "result"; readonly index: number }
+  | { readonly space: "constants" | "arena"; readonly offset: number }
+);
 
 /** A cache line, and the widest vector. */
 export const alignment = 64;
@@ -14,8 +20,8 @@ export const aligned = (bytes: number): number => Math.ceil(bytes / alignment) *
  */
 export const staggering = { fromBytes: 1 << 16, step: 11 * alignment, period: 4096 };
 
-function footprint(node: PrimitiveNode): number {
-  const bytes = aligned(nodeBytes(node));
+function footprint(exact: number): number {
+  const bytes = aligned(exact);
   return bytes < staggering.fromBytes ? bytes : bytes + staggering.step;
 }
 
@@ -48,25 +54,48 @@ class Arena {
   }
 }
 
-/** Nodes with one owner share a buffer, whose offset is found under that owner. */
-export function planArena(
-  kernels: readonly Kernel[],
-  ownerOf: (node: PrimitiveNode) => PrimitiveNode,
-  isIntermediate: (node: PrimitiveNode) => boolean,
-): { offsets: Map<PrimitiveNode, number>; bytes: number } {
+/** In order, the moments at which each buffer is taken and given back. `id` is that of its first node. */
+export type Lifetimes = readonly {
+  readonly id: number;
+  readonly bytes: Dim;
+  readonly isTaken: boolean;
+}[];
+
+/** Nodes with one owner share a buffer. */
+export function lifetimesOf(
+  kernels: readonly Kernel<Dim>[],
+  ownerOf: (node: PrimitiveNode<Dim>) => PrimitiveNode<Dim>,
+  isIntermediate: (node: PrimitiveNode<Dim>) => boolean,
+): Lifetimes {
   const touched = kernels.map((kernel) =>
     [...new Set([...writesOf(kernel), ...readsOf(kernel)].map(ownerOf))].filter(isIntermediate),
   );
-  const lastUse = new Map(touched.flatMap((nodes, step) => nodes.map((node) => [node, step])));
-  const arena = new Arena();
-  const offsets = new Map<PrimitiveNode, number>();
-  touched.forEach((nodes, step) => {
-    for (const node of nodes) {
-      if (!offsets.has(node)) offsets.set(node, arena.take(footprint(node)));
-    }
-    for (const node of nodes) {
-      if (lastUse.get(node) === step) arena.giveBack(offsets.get(node) as number, footprint(node));
-    }
-  });
-  return { offsets, bytes: arena.size };
+  const uses = touched.flatMap((nodes, step) => nodes.map((node) => [node, step] as const));
+  const [firstUse, lastUse] = [new Map(uses.toReversed()), new Map(uses)];
+  return touched.flatMap((nodes, step) =>
+    [firstUse, lastUse].flatMap((use) =>
+      nodes
+        .filter((node) => use.get(node) === step)
+        .map((node) => ({ id: node.id, bytes: nodeBytes(node), isTaken: use === firstUse })),
+    ),
+  );
+}
+
+/** Gives each buffer a location from `start` on, and gives where they end. */
+export function layOut(
+  lifetimes: Lifetimes,
+  numberOf: (size: Dim) => number,
+  start: number,
+  locations: (Location<Dim> | undefined)[],
+): number {
+  const [arena, offsets] = [new Arena(), new Map<number, number>()];
+  for (const { id, bytes: size, isTaken } of lifetimes) {
+    const bytes = numberOf(size);
+    if (isTaken) {
+      const offset = arena.take(footprint(bytes));
+      offsets.set(id, offset);
+      locations[id] = { space: "arena", offset: start + offset, bytes };
+    } else arena.giveBack(offsets.get(id) as number, footprint(bytes));
+  }
+  return start + arena.size;
 }

@@ -1,32 +1,42 @@
-/** A plan: kernels in order, and where each buffer that they touch lies. Devices run plans. */
+/**
+ * A plan: kernels in order, and where each buffer that they touch lies. Devices run plans. The
+ * compiler makes a template, which becomes a plan when its open sizes are bound to numbers.
+ */
 
 import type { DType } from "../core/dtype.ts";
-import type { PrimitiveGraph, PrimitiveNode } from "../ir/primitives.ts";
+import type { Primitive, PrimitiveGraph, PrimitiveNode } from "../ir/primitives.ts";
+import { type Dim, isNumber } from "../ir/sizes/expression.ts";
 import { withEpilogues } from "./epilogues.ts";
 import { groupNodes, isGiven } from "./fusion.ts";
 import { isIdle, shareBuffers } from "./in-place.ts";
 import { type Kernel, kernelsOf, nodeBytes, readsOf } from "./kernel.ts";
-import { aligned, planArena } from "./memory.ts";
+import { aligned, type Lifetimes, type Location, layOut, lifetimesOf } from "./memory.ts";
 import { withRecomputing } from "./recompute.ts";
 
-export type Location =
-  | { readonly space: "parameter" | "result"; readonly index: number }
-  | { readonly space: "constants" | "arena"; readonly offset: number };
-
-export interface Plan {
+export interface Plan<D extends Dim = number> {
   readonly fused: boolean;
-  readonly kernels: readonly Kernel[];
-  /** A kernel may write a node at the very place of one that it reads; see `in-place.ts`. */
-  readonly locations: ReadonlyMap<PrimitiveNode, Location>;
+  readonly kernels: readonly Kernel<D>[];
+  /** By node id. A kernel may write a node at the very place of one that it reads; see `in-place.ts`. */
+  readonly locations: readonly (Location<D> | undefined)[];
   readonly parameterDTypes: readonly DType[];
   readonly constants: Uint8Array;
   readonly arenaBytes: number;
   /** The buffers that a run fills and that outlive it. */
-  readonly resultBytes: readonly number[];
+  readonly resultBytes: readonly (D | number)[];
   /** For each output of the graph, a result or a parameter. Outputs may share one. */
-  readonly outputs: readonly (Location & { readonly index: number })[];
+  readonly outputs: readonly { readonly space: "parameter" | "result"; readonly index: number }[];
   /** The nodes that can report a fault. */
-  readonly checks: readonly PrimitiveNode[];
+  readonly checks: readonly PrimitiveNode<D>[];
+}
+
+type Constant = Extract<Primitive<Dim>, { kind: "constant" }>;
+
+/** Its arena holds the buffers of fixed size. The others go after those when it is bound. */
+export interface Template extends Plan<Dim> {
+  readonly openBuffers: Lifetimes;
+  /** For each node in one of those, the id of the first node that had the buffer. */
+  readonly openOwners: readonly (readonly [node: number, owner: number])[];
+  readonly openConstants: readonly (readonly [offset: number, size: Required<Constant>["open"]])[];
 }
 
 export interface PlanOptions {
@@ -35,7 +45,10 @@ export interface PlanOptions {
   readonly donated?: readonly number[];
 }
 
-export function makePlan(graph: PrimitiveGraph, { fuse, donated = [] }: PlanOptions): Plan {
+type Node = PrimitiveNode<Dim>;
+
+export function makeTemplate(graph: PrimitiveGraph<Dim>, options: PlanOptions): Template {
+  const { fuse, donated = [] } = options;
   const groups = groupNodes(graph, fuse);
   const separate = kernelsOf(fuse ? groups.map(withRecomputing) : groups, graph.outputs);
   const all = fuse ? withEpilogues(separate, graph.outputs) : separate;
@@ -46,18 +59,21 @@ export function makePlan(graph: PrimitiveGraph, { fuse, donated = [] }: PlanOpti
     all,
     (node) => !outputs.has(node) && (!isGiven(node) || spare.has(node)),
   );
-  const ownerOf = (node: PrimitiveNode) => owners.get(node) ?? node;
+  const ownerOf = (node: Node) => owners.get(node) ?? node;
   const kernels = all.filter((kernel) => !isIdle(kernel, ownerOf));
   const results = [...outputs].map(ownerOf).filter((node) => !isGiven(node));
 
-  const locations = new Map<PrimitiveNode, Location>();
+  const locations = new Array<Location<Dim> | undefined>(graph.nodes.length).fill(undefined);
   for (const [index, node] of parameters.entries())
-    locations.set(node, { space: "parameter", index });
-  for (const [index, node] of results.entries()) locations.set(node, { space: "result", index });
+    locations[node.id] = { space: "parameter", index, bytes: nodeBytes(node) };
+  for (const [index, node] of results.entries())
+    locations[node.id] = { space: "result", index, bytes: nodeBytes(node) };
   const constants = packConstants(new Set(kernels.flatMap(readsOf)), locations);
-  const arena = planArena(kernels, ownerOf, (node) => !locations.has(node));
-  for (const [node, offset] of arena.offsets) locations.set(node, { space: "arena", offset });
-  for (const [node, owner] of owners) locations.set(node, locations.get(owner) as Location);
+  const lifetimes = lifetimesOf(kernels, ownerOf, (node) => !locations[node.id]);
+  const fixedBuffers = lifetimes.filter(({ bytes }) => isNumber(bytes));
+  const openBuffers = lifetimes.filter(({ bytes }) => !isNumber(bytes));
+  const arenaBytes = layOut(fixedBuffers, Number, 0, locations);
+  for (const [node, owner] of owners) locations[node.id] = locations[owner.id];
   return {
     fused: fuse,
     kernels,
@@ -65,27 +81,32 @@ export function makePlan(graph: PrimitiveGraph, { fuse, donated = [] }: PlanOpti
     parameterDTypes: graph.nodes.flatMap(({ primitive }) =>
       primitive.kind === "parameter" ? [primitive.dtype] : [],
     ),
-    constants,
-    arenaBytes: arena.bytes,
+    ...constants,
+    arenaBytes,
     resultBytes: results.map(nodeBytes),
-    outputs: graph.outputs.map((node) => locations.get(node) as Plan["outputs"][number]),
+    outputs: graph.outputs.map(({ id }) => locations[id] as Plan["outputs"][number]),
     checks: [...graph.checks.keys()],
+    openBuffers,
+    openOwners: [...owners].flatMap(([{ id }, owner]) =>
+      locations[id] ? [] : [[id, owner.id] as const],
+    ),
   };
 }
 
 function packConstants(
-  nodes: Iterable<PrimitiveNode>,
-  locations: Map<PrimitiveNode, Location>,
-): Uint8Array {
-  const pieces: [offset: number, bytes: Uint8Array][] = [];
+  nodes: Iterable<Node>,
+  locations: (Location<Dim> | undefined)[],
+): Pick<Template, "constants" | "openConstants"> {
+  const pieces: [offset: number, constant: Constant][] = [];
   let offset = 0;
-  for (const node of nodes) {
-    if (node.primitive.kind !== "constant") continue;
-    locations.set(node, { space: "constants", offset });
-    pieces.push([offset, node.primitive.bytes]);
-    offset += aligned(nodeBytes(node));
+  for (const { id, primitive } of nodes) {
+    if (primitive.kind !== "constant") continue;
+    locations[id] = { space: "constants", offset, bytes: primitive.bytes.length };
+    pieces.push([offset, primitive]);
+    offset += aligned(primitive.bytes.length);
   }
-  const packed = new Uint8Array(offset);
-  for (const [at, bytes] of pieces) packed.set(bytes, at);
-  return packed;
+  const constants = new Uint8Array(offset);
+  for (const [at, { bytes }] of pieces) constants.set(bytes, at);
+  const openConstants = pieces.flatMap(([at, { open }]) => (open ? [[at, open] as const] : []));
+  return { constants, openConstants };
 }

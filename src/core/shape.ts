@@ -59,7 +59,7 @@ export function broadcastShapes(a: PartialShape, b: PartialShape): PartialShape 
 }
 
 /** Adds leading axes of size 1. */
-export function padShape<S extends Size>(shape: readonly S[], rank: number): (S | 1)[] {
+export function padShape<S>(shape: readonly S[], rank: number): (S | 1)[] {
   return [...new Array<1>(rank - shape.length).fill(1), ...shape];
 }
 

@@ -7,9 +7,12 @@ import type { Shape } from "../core/shape.ts";
 import { formatSpec, sameSpec, type TensorSpec } from "../core/spec.ts";
 import { invalid } from "../core/status.ts";
 import { type Attrs, Graph, type Signature } from "../ir/graph.ts";
+import { type Dim, isNumber } from "../ir/sizes/expression.ts";
 import { type Context, runIn, Tensor } from "../ops/context.ts";
+import { expansionOf } from "../ops/expansion.ts";
 import { findOp } from "../ops/registry.ts";
 import { constant } from "../ops/table/arrays/creation.ts";
+import { SizeReader } from "./form.ts";
 
 export class Edge extends Tensor {
   declare readonly shape: Shape;
@@ -18,6 +21,8 @@ export class Edge extends Tensor {
   constructor(
     spec: TensorSpec,
     readonly node: Node | null,
+    /** It follows from a size that the plan leaves open, so its shape is only an example's. */
+    readonly isOpen: boolean,
   ) {
     super(spec);
   }
@@ -35,13 +40,16 @@ interface Site {
 
 export class Node {
   readonly outputs: readonly Edge[];
+  readonly isOpen: boolean;
 
   constructor(
     readonly signature: Signature,
     public inputs: readonly Edge[],
     readonly site: Site,
+    readonly dims?: readonly Dim[],
   ) {
-    this.outputs = signature.outputs.map((spec) => new Edge(spec, this));
+    this.isOpen = dims !== undefined || inputs.some(({ isOpen }) => isOpen);
+    this.outputs = signature.outputs.map((spec) => new Edge(spec, this, this.isOpen));
   }
 
   get op(): string {
@@ -70,11 +78,6 @@ class Appender implements Context {
 
   execute(signature: Signature, inputs: readonly Tensor[], origin?: string): Tensor[] {
     const { nodes, site } = this;
-    const { compose, inlined } = findOp(signature.op);
-    if (compose && inlined) {
-      const inside = new Appender(nodes, { ...site, inFunction: true }, signature.defaultFloat);
-      return [...runIn(inside, origin, () => compose(inputs, signature.attrs))];
-    }
     const node = new Node(signature, inputs as Edge[], { ...site, origin });
     nodes.push(node);
     return [...node.outputs];
@@ -104,20 +107,35 @@ export class EditableGraph {
   version = 0;
   private readonly fetched: ReadonlySet<Node | null>;
 
-  constructor(graph: Graph) {
-    const nodes: Node[] = [];
-    this.feeds = graph.parameters.map((spec) => new Edge(spec, null));
-    this.fetches = graph.evaluate(this.feeds, ({ signature }, inputs, source) => {
-      const site = { source, origin: undefined, inFunction: false };
-      return new Appender(nodes, site, signature.defaultFloat).execute(signature, inputs) as Edge[];
+  /** `dims` has the sizes of the graph's form, if some of them are open. */
+  constructor(graph: Graph, dims?: readonly Dim[]) {
+    const [nodes, reader] = [[] as Node[], dims && new SizeReader(dims)];
+    const add = (signature: Signature, inputs: readonly Edge[], site: Site): readonly Edge[] => {
+      if (!findOp(signature.op).inlined)
+        return nodes[nodes.push(new Node(signature, inputs, site, reader?.openFor(signature))) - 1]
+          .outputs;
+      return expansionOf(signature).evaluate(inputs, (inner, edges) =>
+        add(inner.signature, edges, {
+          ...site,
+          origin: inner.origin ?? site.origin,
+          inFunction: true,
+        }),
+      );
+    };
+    this.feeds = graph.parameters.map((spec) => {
+      const shape = reader?.take(spec.shape?.length ?? 0) ?? [];
+      return new Edge(spec, null, !shape.every(isNumber));
     });
+    this.fetches = graph.evaluate(this.feeds, ({ signature }, inputs, source) =>
+      add(signature, inputs, { source, origin: undefined, inFunction: false }),
+    );
     this.nodes = nodes;
     this.fetched = new Set(this.fetches.map(({ node }) => node));
   }
 
   /** Such a node is never removed or replaced, though its inputs may be. */
   isPreserved(node: Node): boolean {
-    return this.fetched.has(node) || node.stateful;
+    return this.isRoot(node) || node.isOpen;
   }
 
   /** Visits, in order, each node that is not preserved. Its inputs have been rewritten already. */
@@ -147,9 +165,9 @@ export class EditableGraph {
     if (replacements.size > 0) this.change(nodes);
   }
 
-  /** Removes the nodes that no preserved one depends on. */
+  /** Removes the nodes that no fetch or check depends on. */
   prune(): void {
-    const kept = this.ancestry(this.nodes.filter((node) => this.isPreserved(node)));
+    const kept = this.ancestry(this.nodes.filter((node) => this.isRoot(node)));
     if (kept.length < this.nodes.length) this.change(kept);
   }
 
@@ -160,6 +178,10 @@ export class EditableGraph {
   /** The part that computes `edges`, which must depend on no feed. */
   closedGraph(edges: readonly Edge[]): Graph {
     return asGraph([], this.ancestry(edges.map(({ node }) => node)), edges);
+  }
+
+  private isRoot(node: Node): boolean {
+    return this.fetched.has(node) || node.stateful;
   }
 
   private ancestry(roots: readonly (Node | null)[]): Node[] {
@@ -198,11 +220,12 @@ function asGraph(feeds: readonly Edge[], nodes: readonly Node[], fetches: readon
   const numberOf = (edge: Edge) => numbers.get(edge) as number;
   return new Graph(
     feeds.map(({ dtype, shape }) => ({ dtype, shape })),
-    nodes.map(({ signature, inputs, site: { source, origin } }) => ({
+    nodes.map(({ signature, inputs, dims, site: { source, origin } }) => ({
       signature,
       inputs: inputs.map(numberOf),
       origin,
       source,
+      dims,
     })),
     fetches.map(numberOf),
   );

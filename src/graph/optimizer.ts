@@ -2,6 +2,7 @@
 
 import { StatusError } from "../core/status.ts";
 import type { Graph } from "../ir/graph.ts";
+import type { Dim } from "../ir/sizes/expression.ts";
 import { EditableGraph } from "./editable-graph.ts";
 import { simplifyAlgebra } from "./passes/algebra.ts";
 import { shareSubexpressions } from "./passes/common-subexpressions.ts";
@@ -38,10 +39,20 @@ export class Optimizer {
     private readonly outside: readonly OutsidePass[] = [],
   ) {}
 
-  async optimize(given: Graph, deviceType: string, evaluate: Evaluator): Promise<Graph> {
+  /** A plugin's pass may rely on shapes, so a plan that it has seen must leave none open. */
+  needsShapes(deviceType: string): boolean {
+    return this.outside.some((pass) => pass.deviceType === deviceType);
+  }
+
+  async optimize(
+    given: Graph,
+    deviceType: string,
+    evaluate: Evaluator,
+    dims?: readonly Dim[],
+  ): Promise<Graph> {
     const outside = this.outside.filter((pass) => pass.deviceType === deviceType);
     const off = [...this.disabled, ...outside.flatMap(({ disables }) => disables)];
-    const graph = new EditableGraph(given);
+    const graph = new EditableGraph(given, dims);
     for (const name of passNames) {
       if (!off.includes(name)) await builtIn[name](graph, evaluate);
     }

@@ -18,8 +18,6 @@ import {
 } from "../core/dtype.ts";
 import { HostTensor } from "../core/host-tensor.ts";
 import { Complex, type Scalar } from "../core/scalar.ts";
-import { broadcastShapes, elementCount, type Shape } from "../core/shape.ts";
-import type { KnownSpec } from "../core/spec.ts";
 import { StatusError } from "../core/status.ts";
 import { bilinear, complexMap, complexProduct } from "./complex.ts";
 import { inParts } from "./deep-product.ts";
@@ -32,6 +30,9 @@ import {
   type ScalarFunction,
   scalarFunctions,
 } from "./primitives.ts";
+import { ceilDivide, plus, product, times } from "./sizes/arithmetic.ts";
+import { type Dim, SizeExpr } from "./sizes/expression.ts";
+import { broadcastDims, isLess, least, tie } from "./sizes/guards.ts";
 import { ComplexValue, Value } from "./value.ts";
 import { denseView, isDense, isWhole, sliceView, type View } from "./view.ts";
 
@@ -52,12 +53,24 @@ const conversions = {
   bfloat16: { pack: "toBfloat16", unpack: "fromBfloat16" },
 } as const satisfies Record<HalfDType, Record<string, ScalarFunction>>;
 
-interface Placed {
-  readonly value: Value;
-  readonly place: View;
+type Dims = readonly Dim[];
+
+interface OpenSpec {
+  readonly dtype: DType;
+  readonly shape: Dims;
 }
 
-const hasParts = (x: Value | Scalar): boolean => x instanceof ComplexValue || x instanceof Complex;
+/** An open size can be an operand, as a number can. */
+type Term = Value | Scalar | SizeExpr;
+
+const specOf = ({ dtype, dims }: Value): OpenSpec => ({ dtype, shape: dims });
+
+interface Placed {
+  readonly value: Value;
+  readonly place: View<Dim>;
+}
+
+const hasParts = (x: Term): boolean => x instanceof ComplexValue || x instanceof Complex;
 
 export function identityOf(fn: Reducer, dtype: DType): Scalar {
   if (fn === "add") return 0;
@@ -71,11 +84,11 @@ export class PrimitiveBuilder {
   /** The op being lowered. */
   site: FaultSite = { node: 0, op: "" };
 
-  private readonly nodes: PrimitiveNode[] = [];
-  private readonly shared = new Map<string, PrimitiveNode>();
-  private readonly checks = new Map<PrimitiveNode, FaultSite[]>();
+  private readonly nodes: PrimitiveNode<Dim>[] = [];
+  private readonly shared = new Map<string, PrimitiveNode<Dim>>();
+  private readonly checks = new Map<PrimitiveNode<Dim>, FaultSite[]>();
 
-  parameter(index: number, spec: KnownSpec): Value {
+  parameter(index: number, spec: OpenSpec): Value {
     return this.given({ kind: "parameter", index, dtype: spec.dtype }, spec);
   }
 
@@ -85,19 +98,23 @@ export class PrimitiveBuilder {
     return this.given({ kind: "constant", bytes }, tensor, key);
   }
 
-  full(shape: Shape, value: Scalar, dtype: DType): Value {
-    return this.constant(HostTensor.of(dtype, [], [value])).broadcastTo(shape);
+  full(shape: Dims, value: Scalar | SizeExpr, dtype: DType): Value {
+    if (!(value instanceof SizeExpr))
+      return this.constant(HostTensor.of(dtype, [], [value])).broadcastTo(shape);
+    const example = HostTensor.of(dtype, [], [value.hint]);
+    const primitive = { kind: "constant", bytes: example.bytes, open: { value, dtype } } as const;
+    return this.given(primitive, example, `${dtype} ${value}`).broadcastTo(shape);
   }
 
   /** int64 positions along one axis, with size 1 on the other axes. */
-  iota(shape: Shape, axis: number): Value {
+  iota(shape: Dims, axis: number): Value {
     const spread = shape.map((size, index) => (index === axis ? size : 1));
     return this.add({ kind: "iota" }, [], { dtype: "int64", shape: spread });
   }
 
   /** Joins two real values of one dtype, with broadcasting. */
   complex(real: Value, imag: Value): Value {
-    const shape = broadcastShapes(real.shape, imag.shape);
+    const shape = broadcastDims(real.dims, imag.dims);
     const spread = (part: Value) => this.unpack(part).broadcastTo(shape);
     return new ComplexValue(this, [spread(real), spread(imag)]);
   }
@@ -112,11 +129,11 @@ export class PrimitiveBuilder {
   }
 
   /** Applies `fn` with broadcasting. Scalars take the dtype of the other operands. */
-  map(fn: Exclude<ScalarFunction, "cast">, ...operands: (Value | Scalar)[]): Value {
+  map(fn: Exclude<ScalarFunction, "cast">, ...operands: Term[]): Value {
     const alike = fn === "select" ? operands.slice(1) : operands;
     const { dtype } = alike.find((operand) => operand instanceof Value) as Value;
     if (alike.some(hasParts)) {
-      const asValue = (x: Value | Scalar) =>
+      const asValue = (x: Term) =>
         x instanceof Value ? x : this.full([], x, hasParts(x) ? complexOf(dtype) : realOf(dtype));
       return complexMap(this, fn, operands.map(asValue));
     }
@@ -145,26 +162,26 @@ export class PrimitiveBuilder {
   }
 
   copy(x: Value): Value {
-    return this.move(x, (raw) => this.add({ kind: "map", fn: "cast" }, [raw], raw));
+    return this.move(x, (raw) => this.add({ kind: "map", fn: "cast" }, [raw], specOf(raw)));
   }
 
   /** Folds `axes`, which stay in the shape with size 1. */
   reduce(fn: Reducer, x: Value, axes: readonly number[]): Value {
-    const shape = x.shape.map((size, axis) => (axes.includes(axis) ? 1 : size));
-    if (x.count === 0) return this.full(shape, identityOf(fn, x.dtype), x.dtype);
+    const shape = x.dims.map((size, axis) => (axes.includes(axis) ? 1 : size));
+    if (x.size === 0) return this.full(shape, identityOf(fn, x.dtype), x.dtype);
     if (hasParts(x) && fn === "add") return this.eachPart(x, (part) => this.reduce(fn, part, axes));
     if (hasParts(x) && fn === "multiply")
-      return axes.reduce((product, axis) => complexProduct(this, product, axis), x);
+      return axes.reduce((folded, axis) => complexProduct(this, folded, axis), x);
     if (x.dtype === "bool") return this.reduce(fn, x.cast("int32"), axes).cast("bool");
-    const remaining = axes.filter((axis) => x.shape[axis] > 1).sort((a, b) => a - b);
+    const remaining = axes.filter((axis) => x.dims[axis] !== 1).sort((a, b) => a - b);
     let result = x;
     for (let axis = remaining.pop(); axis !== undefined; axis = remaining.pop()) {
-      while (remaining.at(-1) === axis - 1 && result.shape[axis] < shortRow) {
-        const joined: number = result.shape[axis - 1] * result.shape[axis];
-        result = result.reshape(result.shape.toSpliced(axis - 1, 2, joined, 1));
+      while (remaining.at(-1) === axis - 1 && isLess(result.dims[axis], shortRow)) {
+        const joined: Dim = times(result.dims[axis - 1], result.dims[axis]);
+        result = result.reshape(result.dims.toSpliced(axis - 1, 2, joined, 1));
         axis = remaining.pop() as number;
       }
-      while (result.shape[axis] > 1) result = this.reduceBlocks(fn, result, axis);
+      while (result.dims[axis] !== 1) result = this.reduceBlocks(fn, result, axis);
     }
     return result.reshape(shape);
   }
@@ -172,21 +189,22 @@ export class PrimitiveBuilder {
   /** Both operands have rank 2 or more; their batch axes broadcast. */
   matmul(a: Value, b: Value): Value {
     if (hasParts(a) || hasParts(b)) return bilinear(this, a, b, (x, y) => this.matmul(x, y));
-    const [m, k] = a.shape.slice(-2);
-    const n = b.shape[b.rank - 1];
-    const batch = broadcastShapes(a.shape.slice(0, -2), b.shape.slice(0, -2));
+    const [m, k] = a.dims.slice(-2);
+    const n = b.dims[b.rank - 1];
+    const batch = broadcastDims(a.dims.slice(0, -2), b.dims.slice(0, -2));
     const shape = [...batch, m, n];
+    tie(k, b.dims[b.rank - 2]);
     if (k === 0) return this.full(shape, 0, a.dtype);
     // A sum starts from 0, so that even one product of -0 gives 0.
     if (k === 1) return this.map("add", this.map("multiply", a, b), 0);
     // A reduction fills its vectors however few the results, and widens half floats as it reads.
-    if ((n === 1 || m === 1) && (m * n < shortResult || a.packed || b.packed)) {
+    if ((n === 1 || m === 1) && (a.packed || b.packed || isLess(times(m, n), shortResult))) {
       const [row, column] = n === 1 ? [a, b.swapAxes(-1, -2)] : [a.swapAxes(-1, -2), b];
       const axis = shape.length - (n === 1 ? 1 : 2);
       return this.reduce("add", this.map("multiply", row, column), [axis]).reshape(shape);
     }
     if (b.rank === 2 && a.rank > 2) {
-      return this.matmul(a.reshape([elementCount(batch) * m, k]), b).reshape(shape);
+      return this.matmul(a.reshape([times(product(batch), m), k]), b).reshape(shape);
     }
     if (n === 1) return this.matmul(b.swapAxes(-1, -2), a.swapAxes(-1, -2)).reshape(shape);
     return this.product(a.broadcastTo([...batch, m, k]), 1, b.broadcastTo([...batch, k, n]));
@@ -197,19 +215,21 @@ export class PrimitiveBuilder {
     if (hasParts(a) || hasParts(b))
       return bilinear(this, a, b, (x, y) => this.product(x, rowAxes, y));
     return inParts(this, a, rowAxes, b, (left, right) => {
-      const batch = right.shape.slice(0, -2);
-      const m = elementCount(left.shape.slice(batch.length, batch.length + rowAxes));
-      const shape = [...batch, m, ...right.shape.slice(-1)];
+      const batch = right.dims.slice(0, -2);
+      const m = product(left.dims.slice(batch.length, batch.length + rowAxes));
+      const shape = [...batch, m, ...right.dims.slice(-1)];
       return this.add({ kind: "matmul", rowAxes }, [left, right], { dtype: a.dtype, shape });
     });
   }
 
   /** Zeros of `spec`, with each part copied to its place. Places must not overlap. */
-  assemble(spec: KnownSpec, parts: readonly Placed[]): Value {
+  assemble(spec: OpenSpec, parts: readonly Placed[]): Value {
     if (isComplex(spec.dtype)) return this.assembleParts(spec, parts);
-    const filled = parts.filter(({ value }) => value.count > 0);
+    const filled = parts.filter(({ value }) => value.size !== 0);
     if (filled.length === 0) return this.full(spec.shape, 0, spec.dtype);
-    if (filled.reduce((count, { value }) => count + value.count, 0) < elementCount(spec.shape)) {
+    for (const { value, place } of filled) broadcastDims(value.dims, place.shape);
+    const covered = filled.reduce<Dim>((count, { value }) => plus(count, value.size), 0);
+    if (isLess(covered, product(spec.shape))) {
       filled.unshift({ value: this.full(spec.shape, 0, spec.dtype), place: denseView(spec.shape) });
     }
     const values = filled.map(({ value }) => value.cast(spec.dtype));
@@ -217,12 +237,12 @@ export class PrimitiveBuilder {
   }
 
   /** The only source of indices that gathers and scatters accept. */
-  checkIndex(indices: Value, size: number, { wrap }: { wrap: boolean }): Value {
+  checkIndex(indices: Value, size: Dim, { wrap }: { wrap: boolean }): Value {
     // A huge uint64 must not pass for a negative index.
     const signed = indices.dtype === "uint64" ? this.map("minimum", indices, 2n ** 62n) : indices;
     const wide = signed.cast("int64").dense();
-    const checked = this.add({ kind: "checkIndex", size, wrap }, [wide], wide);
-    if (checked.count > 0) {
+    const checked = this.add({ kind: "checkIndex", size, wrap }, [wide], specOf(wide));
+    if (checked.size !== 0) {
       const sites = this.checks.get(checked.node) ?? [];
       sites.push(this.site);
       this.checks.set(checked.node, sites);
@@ -239,49 +259,49 @@ export class PrimitiveBuilder {
   }
 
   gather(x: Value, indices: Value, axis: number): Value {
-    const shape = x.shape.toSpliced(axis, 1, ...indices.shape);
-    if (x.count === 0 || indices.count === 0) return this.full(shape, 0, x.dtype);
+    const shape = x.dims.toSpliced(axis, 1, ...indices.dims);
+    if (x.size === 0 || indices.size === 0) return this.full(shape, 0, x.dtype);
     return this.move(x, (raw) => {
-      const operands = [raw.dense().around(axis), this.checked(indices, x.shape[axis])];
+      const operands = [raw.dense().around(axis), this.checked(indices, x.dims[axis])];
       return this.add({ kind: "gather" }, operands, { dtype: raw.dtype, shape });
     });
   }
 
   /** The transpose of `gather`: sums `updates` into zeros of `shape`. */
-  scatterAdd(shape: Shape, updates: Value, indices: Value, axis: number): Value {
+  scatterAdd(shape: Dims, updates: Value, indices: Value, axis: number): Value {
     if (hasParts(updates))
       return this.eachPart(updates, (part) => this.scatterAdd(shape, part, indices, axis));
     const { dtype } = updates;
-    if (updates.count === 0 || elementCount(shape) === 0) return this.full(shape, 0, dtype);
-    const rows = updates.dense().reshape(shape.with(axis, indices.count)).around(axis);
+    if (updates.size === 0 || product(shape) === 0) return this.full(shape, 0, dtype);
+    const rows = updates.dense().reshape(shape.with(axis, indices.size)).around(axis);
     const operands = [rows, this.checked(indices, shape[axis])];
     return this.add({ kind: "scatterAdd", size: shape[axis] }, operands, { dtype, shape });
   }
 
   /** `x` with `updates` of its dtype where `gather` would read. The last of equal indices wins. */
   scatterSet(x: Value, updates: Value, indices: Value, axis: number): Value {
-    if (x.count === 0 || indices.count === 0) return x;
+    if (x.size === 0 || indices.size === 0) return x;
     if (hasParts(x)) {
       const side = (name: "real" | "imag") =>
         this.scatterSet(x[name], updates[name], indices, axis);
       return this.complex(side("real"), side("imag"));
     }
-    const size = x.shape[axis];
-    const rows = updates.dense().reshape(x.shape.with(axis, indices.count)).around(axis);
+    const size = x.dims[axis];
+    const rows = updates.dense().reshape(x.dims.with(axis, indices.size)).around(axis);
     const operands = [rows, this.checked(indices, size), x.dense()];
-    return this.add({ kind: "scatterSet", size }, operands, x);
+    return this.add({ kind: "scatterSet", size }, operands, specOf(x));
   }
 
   /** A primitive with a routine of its own. No operand may be empty unless the result is. */
-  routine(primitive: Primitive, operands: readonly Value[], result: KnownSpec): Value {
+  routine(primitive: Primitive<Dim>, operands: readonly Value[], result: OpenSpec): Value {
     return this.add(primitive, operands, result);
   }
 
-  finish(outputs: readonly Value[]): PrimitiveGraph {
+  finish(outputs: readonly Value[]): PrimitiveGraph<Dim> {
     const nodes = outputs.map((output) => {
       const value = hasParts(output) ? this.interleave(output) : output.packedAs(null);
-      const { node, view } = value;
-      return isWhole(view, node.count) && node.primitive.kind !== "constant"
+      const { node, layout } = value;
+      return isWhole(layout, node.count) && node.primitive.kind !== "constant"
         ? node
         : this.copy(value).node;
     });
@@ -289,7 +309,7 @@ export class PrimitiveBuilder {
   }
 
   /** A value over memory in the host's layout, where the parts of a complex number are adjacent. */
-  private given(primitive: Primitive, { dtype, shape }: KnownSpec, key?: string): Value {
+  private given(primitive: Primitive<Dim>, { dtype, shape }: OpenSpec, key?: string): Value {
     if (isHalf(dtype))
       return this.add(primitive, [], { dtype: "uint16", shape }, key).packedAs(dtype);
     if (!isComplex(dtype)) return this.add(primitive, [], { dtype, shape }, key);
@@ -298,7 +318,7 @@ export class PrimitiveBuilder {
     return this.complex(part(0), part(1));
   }
 
-  private interleave({ real, imag, shape, rank }: Value): Value {
+  private interleave({ real, imag, dims: shape, rank }: Value): Value {
     const pairs = denseView([...shape, 2]);
     const parts = [real, imag].map((part, at) => ({
       value: part.reshape([...shape, 1]),
@@ -307,7 +327,7 @@ export class PrimitiveBuilder {
     return this.assemble({ dtype: real.dtype, shape: pairs.shape }, parts);
   }
 
-  private assembleParts({ dtype, shape }: KnownSpec, parts: readonly Placed[]): Value {
+  private assembleParts({ dtype, shape }: OpenSpec, parts: readonly Placed[]): Value {
     const side = (name: "real" | "imag") =>
       this.assemble(
         { dtype: realOf(dtype), shape },
@@ -325,38 +345,42 @@ export class PrimitiveBuilder {
     return x.packed ? this.map(conversions[x.packed].unpack, x.packedAs(null)) : x;
   }
 
-  private checked(indices: Value, size: number): Value {
+  private checked(indices: Value, size: Dim): Value {
     const { primitive } = indices.node;
-    if (primitive.kind !== "checkIndex" || primitive.size > size || !isDense(indices.view)) {
+    if (
+      primitive.kind !== "checkIndex" ||
+      isLess(size, primitive.size) ||
+      !isDense(indices.layout)
+    ) {
       throw new StatusError("INTERNAL", "an index was lowered without a bounds check");
     }
-    return indices.reshape([indices.count]);
+    return indices.reshape([indices.size]);
   }
 
   /** Computes once along each axis that every operand merely repeats. */
   private elementwise(fn: ScalarFunction, operands: readonly Value[], dtype: DType): Value {
-    const shape = operands.map((x) => x.shape).reduce((a, b) => broadcastShapes(a, b));
+    const shape = operands.map((x) => x.dims).reduce((a, b) => broadcastDims(a, b));
     const spread = operands.map((x) => this.unpack(x).broadcastTo(shape));
     const distinct = shape.map((size, axis) =>
-      size > 1 && spread.every((x) => x.view.strides[axis] === 0) ? 1 : size,
+      size !== 0 && spread.every((x) => x.layout.strides[axis] === 0) ? 1 : size,
     );
-    const narrowed = spread.map((x) => x.through({ ...x.view, shape: distinct }));
+    const narrowed = spread.map((x) => x.through({ ...x.layout, shape: distinct }));
     return this.add({ kind: "map", fn }, narrowed, { dtype, shape: distinct }).broadcastTo(shape);
   }
 
   private reduceBlocks(fn: Reducer, x: Value, axis: number): Value {
-    const length = x.shape[axis];
-    const inner = elementCount(x.shape.slice(axis + 1));
-    const block = Math.min(length, inner === 1 ? rowBlock : columnBlock);
-    const shape = x.shape.with(axis, Math.ceil(length / block));
-    const primitive: Primitive = { kind: "reduce", fn, reduction: { length, inner, block } };
+    const length = x.dims[axis];
+    const inner = product(x.dims.slice(axis + 1));
+    const block = least(length, inner === 1 ? rowBlock : columnBlock);
+    const shape = x.dims.with(axis, ceilDivide(length, block));
+    const primitive: Primitive<Dim> = { kind: "reduce", fn, reduction: { length, inner, block } };
     return this.add(primitive, [x], { dtype: x.dtype, shape });
   }
 
   private add(
-    primitive: Primitive,
+    primitive: Primitive<Dim>,
     inputs: readonly Value[],
-    result: KnownSpec,
+    result: OpenSpec,
     primitiveKey = JSON.stringify(primitive),
   ): Value {
     const [dtype, shape] = [widened(result.dtype), result.shape];
@@ -364,14 +388,14 @@ export class PrimitiveBuilder {
       throw new StatusError("INTERNAL", `${primitive.kind} was lowered with complex values`);
     }
     const operands = inputs.map((x) => this.unpack(x));
-    const count = elementCount(shape);
+    const count = product(shape);
     const reads = operands.map(
-      ({ node, view: v }) => `${node.id}@${v.offset}:${v.shape}:${v.strides}`,
+      ({ node, layout: v }) => `${node.id}@${v.offset}:${v.shape}:${v.strides}`,
     );
     const key = `${primitiveKey} ${dtype} ${count} ${reads.join(" ")}`;
     let node = this.shared.get(key);
     if (!node) {
-      const plain = operands.map(({ node, view }) => ({ node, view }));
+      const plain = operands.map(({ node, layout }) => ({ node, view: layout }));
       node = { id: this.nodes.length, primitive, operands: plain, dtype, count, op: this.site.op };
       this.nodes.push(node);
       this.shared.set(key, node);

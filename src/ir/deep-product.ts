@@ -3,7 +3,9 @@
  * is any very deep one, whose sums would drift.
  */
 
-import { elementCount } from "../core/shape.ts";
+import { exactQuotient, product, times } from "./sizes/arithmetic.ts";
+import type { Dim } from "./sizes/expression.ts";
+import { isAtMost, isLess, numberOf, numbersOf } from "./sizes/guards.ts";
 import type { Value } from "./value.ts";
 
 const mostResults = 1 << 16;
@@ -26,27 +28,32 @@ export function inParts(
   multiply: (a: Value, b: Value) => Value,
 ): Value {
   const batchAxes = b.rank - 2;
-  const [k, n] = b.shape.slice(batchAxes);
-  const results = (a.count / k) * n;
-  const axis = a.shape.findIndex((size, at) => at >= batchAxes + rowAxes && size > 1);
-  const isFew = results <= mostResults && results <= 16 * k;
+  const [depth, n] = b.dims.slice(batchAxes);
+  if (isLess(depth, 2 * leastPartDepth)) return multiply(a, b);
+  const results = times(exactQuotient(a.size, depth) ?? a.count / numberOf(depth), n);
+  const isFew = isAtMost(results, mostResults) && isAtMost(results, times(16, depth));
+  if (!isFew && isAtMost(depth, mostPartDepth)) return multiply(a, b);
+
+  const [k, depthAxes] = [numberOf(depth), numbersOf(a.dims.slice(batchAxes + rowAxes))];
+  const first = depthAxes.findIndex((size) => size > 1);
+  const [axis, length] = [batchAxes + rowAxes + first, depthAxes[first]];
   const forThreads = isFew ? Math.min(mostParts, Math.floor(k / leastPartDepth)) : 1;
-  const parts = Math.min(Math.max(forThreads, Math.ceil(k / mostPartDepth)), a.shape[axis] ?? 1);
+  const parts = Math.min(Math.max(forThreads, Math.ceil(k / mostPartDepth)), length);
   if (parts < 2 || results === 0) return multiply(a, b);
 
-  const each = Math.floor(a.shape[axis] / parts);
-  const inner = elementCount(a.shape.slice(axis + 1));
+  const each = Math.floor(length / parts);
+  const inner = product(depthAxes.slice(first + 1));
   const split = (x: Value, along: number, size: number) => {
-    const { shape, strides, offset } = x.view;
+    const { shape, strides, offset } = x.layout;
     return x.through({
       shape: [parts, ...shape.with(along, size)],
-      strides: [size * strides[along], ...strides],
+      strides: [times<Dim>(size, strides[along]), ...strides],
       offset,
     });
   };
   const partial = multiply(split(a, axis, each), split(b, batchAxes, each * inner));
-  const sum = p.reduce("add", partial, [0]).reshape(partial.shape.slice(1));
-  const [done, left] = [parts * each, a.shape[axis] % parts];
+  const sum = p.reduce("add", partial, [0]).reshape(partial.dims.slice(1));
+  const [done, left] = [parts * each, length % parts];
   if (left === 0) return sum;
   const rest = multiply(a.slice(axis, done, left), b.slice(batchAxes, done * inner, left * inner));
   return p.map("add", sum, rest);

@@ -2,6 +2,7 @@
 
 import type { DType } from "../core/dtype.ts";
 import type { TensorSpec } from "../core/spec.ts";
+import type { Dim } from "./sizes/expression.ts";
 
 export type Attrs = Readonly<Record<string, unknown>>;
 
@@ -29,6 +30,8 @@ export interface GraphNode {
   readonly origin?: string;
   /** In an optimised graph, the index of the node that this one came from. */
   readonly source?: number;
+  /** In an optimised graph, the sizes of the op's form, if some of them are open. */
+  readonly dims?: readonly Dim[];
 }
 
 let graphsMade = 0;

@@ -1,6 +1,7 @@
 /**
- * The few primitives that every op lowers to. Shapes are known here. A node's result is a flat
- * buffer, and it reads its operands through views, so moving data around is not a primitive.
+ * The few primitives that every op lowers to. A node's result is a flat buffer, and it reads its
+ * operands through views, so moving data around is not a primitive. `D` is the type of a size: the
+ * compiler leaves some open, and devices see only numbers.
  */
 
 import {
@@ -14,6 +15,7 @@ import {
 } from "../core/dtype.ts";
 import type { StatusError } from "../core/status.ts";
 import type { Factorization } from "./factorization.ts";
+import type { Dim } from "./sizes/expression.ts";
 import type { View } from "./view.ts";
 
 interface ScalarFunctionFacts {
@@ -134,23 +136,28 @@ export type Scanner = Extract<Reducer, "add" | "multiply">;
  * Folds the middle axis of `[outer, length, inner]` in blocks, giving
  * `[outer, ceil(length / block), inner]`.
  */
-export interface Reduction {
-  readonly length: number;
-  readonly inner: number;
-  readonly block: number;
+export interface Reduction<D extends Dim = number> {
+  readonly length: D;
+  readonly inner: D;
+  readonly block: D;
 }
 
-export type Primitive =
+export type Primitive<D extends Dim = number> =
   /** `dtype` is the tensor's, which differs from the node's if it is half or complex. */
   | { readonly kind: "parameter"; readonly index: number; readonly dtype: DType }
-  | { readonly kind: "constant"; readonly bytes: Uint8Array }
+  /** With `open`, the bytes are written again when that is bound. */
+  | {
+      readonly kind: "constant";
+      readonly bytes: Uint8Array;
+      readonly open?: { readonly value: D; readonly dtype: DType };
+    }
   /** From a dense uint64 key and counter, random uint32 `[2, count]`: low words, then high. */
   | { readonly kind: "threefry" }
   /** 0, 1, 2, ... */
   | { readonly kind: "iota" }
   /** Operands have one shape. */
   | { readonly kind: "map"; readonly fn: ScalarFunction }
-  | { readonly kind: "reduce"; readonly fn: Reducer; readonly reduction: Reduction }
+  | { readonly kind: "reduce"; readonly fn: Reducer; readonly reduction: Reduction<D> }
   /**
    * `[...batch, ...rows, ...depth]` times `[...batch, k, n]`, where `rows` has `rowAxes` axes and
    * `depth` has `k` elements. Several axes let a convolution read its windows where they lie.
@@ -159,16 +166,16 @@ export type Primitive =
   | { readonly kind: "matmul"; readonly rowAxes: number }
   | { readonly kind: "factorize"; readonly job: Factorization }
   /** Copies each operand, in order, to its view of the result. Together they cover it. */
-  | { readonly kind: "assemble"; readonly places: readonly View[] }
+  | { readonly kind: "assemble"; readonly places: readonly View<D>[] }
   /**
    * Dense int64 indices, made safe for an axis of `size`. One that is out of range becomes 0 and
    * is reported as a fault. With `wrap`, negative indices count from the end.
    */
-  | { readonly kind: "checkIndex"; readonly size: number; readonly wrap: boolean }
+  | { readonly kind: "checkIndex"; readonly size: D; readonly wrap: boolean }
   /** Dense `[outer, size, inner]` at checked `[count]` indices gives `[outer, count, inner]`. */
   | { readonly kind: "gather" }
   /** Copies dense `[outer, size, inner]`, the third operand, then stores rows as `scatterAdd` adds them. */
-  | { readonly kind: "scatterSet"; readonly size: number }
+  | { readonly kind: "scatterSet"; readonly size: D }
   /** Running totals along the middle axis of dense `[outer, length, inner]`. */
   | { readonly kind: "scan"; readonly fn: Scanner }
   /** Dense float64 to int64 in the same order. The zeros share a key, and NaN has the greatest. */
@@ -180,20 +187,20 @@ export type Primitive =
   /** For each dense int64 query, the second operand, how many of the ascending keys go before it. */
   | { readonly kind: "search"; readonly afterTies: boolean }
   /** Adds dense `[outer, count, inner]` into zeros of `[outer, size, inner]`, in index order. */
-  | { readonly kind: "scatterAdd"; readonly size: number };
+  | { readonly kind: "scatterAdd"; readonly size: D };
 
-export interface Operand {
-  readonly node: PrimitiveNode;
-  readonly view: View;
+export interface Operand<D extends Dim = number> {
+  readonly node: PrimitiveNode<D>;
+  readonly view: View<D>;
 }
 
-export interface PrimitiveNode {
+export interface PrimitiveNode<D extends Dim = number> {
   /** The node's place in its graph, after all of its operands. */
   readonly id: number;
-  readonly primitive: Primitive;
-  readonly operands: readonly Operand[];
+  readonly primitive: Primitive<D>;
+  readonly operands: readonly Operand<D>[];
   readonly dtype: DType;
-  readonly count: number;
+  readonly count: D;
   /** The op that it was first made for, as profiles name it. */
   readonly op: string;
 }
@@ -209,10 +216,10 @@ export interface FaultSite {
   readonly fault?: StatusError;
 }
 
-export interface PrimitiveGraph {
-  readonly nodes: readonly PrimitiveNode[];
+export interface PrimitiveGraph<D extends Dim = number> {
+  readonly nodes: readonly PrimitiveNode<D>[];
   /** Each output is the whole of a parameter or of a computed node. */
-  readonly outputs: readonly PrimitiveNode[];
+  readonly outputs: readonly PrimitiveNode<D>[];
   /** Checks run even when nothing uses their result, so that no fault goes unreported. */
-  readonly checks: ReadonlyMap<PrimitiveNode, readonly FaultSite[]>;
+  readonly checks: ReadonlyMap<PrimitiveNode<D>, readonly FaultSite[]>;
 }

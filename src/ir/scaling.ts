@@ -4,8 +4,10 @@
  */
 
 import { type DType, isComplex } from "../core/dtype.ts";
-import { elementCount } from "../core/shape.ts";
 import type { PrimitiveBuilder } from "./builder.ts";
+import { product } from "./sizes/arithmetic.ts";
+import { type Dim, isNumber } from "./sizes/expression.ts";
+import { isAtMost } from "./sizes/guards.ts";
 import type { Value } from "./value.ts";
 
 type Axes = readonly number[];
@@ -18,11 +20,19 @@ const rangeOf = (dtype: DType) => (dtype === "float32" ? single : double);
 
 export const partsOf = (x: Value): Value[] => (isComplex(x.dtype) ? [x.real, x.imag] : [x]);
 
-export const countOf = (x: Value, axes: Axes): number =>
-  elementCount(axes.map((axis) => x.shape[axis]));
+export const countOf = (x: Value, axes: Axes): Dim => product(axes.map((axis) => x.dims[axis]));
 
-/** Times this, `count` terms cannot add up to an overflow. */
-export const shrinkFor = (count: number): number => 2 ** -Math.ceil(Math.log2(Math.max(1, count)));
+/** Times this, `count` terms cannot add up to an overflow. Coarse steps let one plan serve many counts. */
+export function shrinkFor(count: Dim): number {
+  let bound = count === 1 ? 1 : 2 ** 12;
+  while (!isAtMost(count, bound)) bound *= 2 ** 12;
+  return 1 / bound;
+}
+
+function shrunkCount(p: PrimitiveBuilder, count: Dim, { dtype }: Value): Value | number {
+  const shrink = shrinkFor(count);
+  return isNumber(count) ? count * shrink : p.map("multiply", p.full([], count, dtype), shrink);
+}
 
 const added = (p: PrimitiveBuilder, terms: readonly Value[]): Value =>
   terms.reduce((a, b) => p.map("add", a, b));
@@ -42,7 +52,7 @@ export function meanOf(p: PrimitiveBuilder, x: Value, axes: Axes): Value {
       "select",
       fits,
       p.map("divide", total, count),
-      p.map("divide", shrunk, count * shrink),
+      p.map("divide", shrunk, shrunkCount(p, count, total)),
     );
   });
 }
@@ -120,7 +130,7 @@ export function deviationsOf(
   const average = (terms: Value) => p.map("divide", p.reduce("add", terms, axes), count);
   const parts = partsOf(x).map((part, at) => {
     const total = p.map("multiply", p.reduce("add", shrunk[at], axes), scale);
-    const rough = p.map("divide", total, count * shrink);
+    const rough = p.map("divide", total, shrunkCount(p, count, total));
     const offsets = p.map("subtract", p.map("multiply", part, scale), rough);
     const error = average(offsets);
     const excess = squared(p, error);

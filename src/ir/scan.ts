@@ -9,14 +9,19 @@ import { denseView, sliceView } from "./view.ts";
 
 /** Each total includes its own element. */
 export function scan(p: PrimitiveBuilder, fn: Scanner, x: Value, axis: number): Value {
-  if (x.count === 0 || x.shape[axis] === 1) return x;
+  if (x.size === 0 || x.dims[axis] === 1) return x;
   if (isComplex(x.dtype)) {
     if (fn === "add") return p.eachPart(x, (part) => scan(p, fn, part, axis));
     return associativeScan(p, [x], axis, ([a], [b]) => [p.map(fn, a, b)])[0];
   }
   // Wrapping commutes with narrowing, so one kernel serves every integer dtype.
   const wide = isInteger(x.dtype) ? x.cast("int64") : x;
-  return p.routine({ kind: "scan", fn }, [wide.dense().around(axis)], wide).cast(x.dtype);
+  return p
+    .routine({ kind: "scan", fn }, [wide.dense().around(axis)], {
+      dtype: wide.dtype,
+      shape: wide.dims,
+    })
+    .cast(x.dtype);
 }
 
 type Combine = (earlier: readonly Value[], later: readonly Value[]) => Value[];

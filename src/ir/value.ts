@@ -4,27 +4,43 @@
  * Nodes are never half or complex. A half tensor is a float32 value that is `packed`: its node holds
  * 16 bits an element, which the builder widens when something computes with them. A complex tensor
  * is a pair of real values, `real` and `imag`, which `PrimitiveBuilder.complex` joins.
+ *
+ * `dims`, `size` and `layout` may hold open sizes. `shape`, `count` and `view` give numbers, so a
+ * lowering that reads them is right too, but its plan serves only those numbers.
  */
 
 import { complexOf, type DType, type HalfDType } from "../core/dtype.ts";
 import type { Scalar } from "../core/scalar.ts";
-import { allAxes, elementCount, type Shape, sameShape } from "../core/shape.ts";
-import type { Operand, PrimitiveNode } from "./primitives.ts";
-import { broadcastView, isDense, permuteView, reshapeView, sliceView, type View } from "./view.ts";
+import { allAxes, type Shape } from "../core/shape.ts";
+import type { PrimitiveNode } from "./primitives.ts";
+import { minus, plus, product, sameDims } from "./sizes/arithmetic.ts";
+import type { Dim } from "./sizes/expression.ts";
+import { broadcastDims, numberOf, numbersOf, requireSeveral, tie } from "./sizes/guards.ts";
+import {
+  broadcastView,
+  isDense,
+  permuteView,
+  reshapeView,
+  sizesIn,
+  sliceView,
+  type View,
+} from "./view.ts";
 
 interface Maker {
   cast(x: Value, dtype: DType): Value;
   copy(x: Value): Value;
-  full(shape: Shape, value: Scalar, dtype: DType): Value;
+  full(shape: readonly Dim[], value: Scalar, dtype: DType): Value;
 }
 
-export class Value implements Operand {
+export class Value {
   constructor(
     protected readonly builder: Maker,
-    readonly node: PrimitiveNode,
-    readonly view: View,
+    readonly node: PrimitiveNode<Dim>,
+    readonly layout: View<Dim>,
     readonly packed: HalfDType | null = null,
-  ) {}
+  ) {
+    requireSeveral(layout.shape);
+  }
 
   /** The dtype that arithmetic on it has. */
   get dtype(): DType {
@@ -35,16 +51,29 @@ export class Value implements Operand {
     return this.packed ?? this.dtype;
   }
 
-  get shape(): Shape {
-    return this.view.shape;
+  get dims(): readonly Dim[] {
+    return this.layout.shape;
+  }
+
+  get size(): Dim {
+    return product(this.dims);
   }
 
   get rank(): number {
-    return this.shape.length;
+    return this.dims.length;
+  }
+
+  get shape(): Shape {
+    return numbersOf(this.dims);
   }
 
   get count(): number {
-    return elementCount(this.shape);
+    return numberOf(this.size);
+  }
+
+  get view(): View {
+    numbersOf(sizesIn(this.layout));
+    return this.layout as View;
   }
 
   get real(): Value {
@@ -52,7 +81,7 @@ export class Value implements Operand {
   }
 
   get imag(): Value {
-    return this.builder.full(this.shape, 0, this.dtype);
+    return this.builder.full(this.dims, 0, this.dtype);
   }
 
   /** A half dtype rounds the value and packs it. A real dtype drops the imaginary part. */
@@ -61,7 +90,7 @@ export class Value implements Operand {
   }
 
   permute(axes: readonly number[]): Value {
-    return this.through(permuteView(this.view, axes));
+    return this.through(permuteView(this.layout, axes));
   }
 
   swapAxes(a: number, b: number): Value {
@@ -69,37 +98,39 @@ export class Value implements Operand {
     return this.permute(axes.with(a, axes.at(b) as number).with(b, axes.at(a) as number));
   }
 
-  broadcastTo(shape: Shape): Value {
-    return sameShape(shape, this.shape) ? this : this.through(broadcastView(this.view, shape));
+  broadcastTo(shape: readonly Dim[]): Value {
+    if (sameDims(shape, this.dims)) return this;
+    return this.through(broadcastView(this.layout, broadcastDims(shape, this.dims)));
   }
 
-  slice(axis: number, start: number, size: number, step = 1): Value {
-    return this.through(sliceView(this.view, axis, start, size, step));
+  slice(axis: number, start: Dim, size: Dim, step = 1): Value {
+    return this.through(sliceView(this.layout, axis, start, size, step));
   }
 
-  reshape(shape: Shape): Value {
-    const view = reshapeView(this.view, shape);
+  reshape(shape: readonly Dim[]): Value {
+    tie(product(shape), this.size);
+    const view = reshapeView(this.layout, shape);
     return view ? this.through(view) : this.builder.copy(this).reshape(shape);
   }
 
   /** As `[outer, size of the axis, inner]`. */
   around(axis: number): Value {
-    const [outer, inner] = [this.shape.slice(0, axis), this.shape.slice(axis + 1)];
-    return this.reshape([elementCount(outer), this.shape[axis], elementCount(inner)]);
+    const [outer, inner] = [this.dims.slice(0, axis), this.dims.slice(axis + 1)];
+    return this.reshape([product(outer), this.dims[axis], product(inner)]);
   }
 
   /** The same values in consecutive memory. */
   dense(): Value {
-    return isDense(this.view) ? this : this.builder.copy(this);
+    return isDense(this.layout) ? this : this.builder.copy(this);
   }
 
-  through(view: View): Value {
+  through(view: View<Dim>): Value {
     return new Value(this.builder, this.node, view, this.packed);
   }
 
   /** Reads the same node as packed floats or, with null, as their bits. */
   packedAs(packed: HalfDType | null): Value {
-    return new Value(this.builder, this.node, this.view, packed);
+    return new Value(this.builder, this.node, this.layout, packed);
   }
 }
 
@@ -114,9 +145,9 @@ export class ComplexValue extends Value {
     private readonly parts: Parts,
   ) {
     const [real, imag] = parts;
-    const alike = sameShape(real.view.strides, imag.view.strides);
+    const alike = sameDims(real.layout.strides, imag.layout.strides);
     const aligned: Parts = alike ? parts : [real.dense(), imag.dense()];
-    super(builder, aligned[0].node, aligned[0].view);
+    super(builder, aligned[0].node, aligned[0].layout);
     this.aligned = aligned;
   }
 
@@ -132,9 +163,9 @@ export class ComplexValue extends Value {
     return this.parts[1];
   }
 
-  override through(view: View): Value {
+  override through(view: View<Dim>): Value {
     const [real, imag] = this.aligned;
-    const offset = view.offset + imag.view.offset - real.view.offset;
+    const offset = plus(view.offset, minus(imag.layout.offset, real.layout.offset));
     return new ComplexValue(this.builder, [real.through(view), imag.through({ ...view, offset })]);
   }
 }

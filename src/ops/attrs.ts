@@ -35,6 +35,8 @@ export interface Attr<T> {
   readonly doc: string;
   /** Absent when the attr is required. */
   readonly default?: T;
+  /** Its whole numbers are sizes, which a plan may leave open. */
+  readonly holdsSizes?: true;
   parse(value: unknown): T;
 }
 
@@ -130,6 +132,11 @@ export function optional<T>(attr: Attr<T>): OptionalAttr<T | null> {
     default: null,
     parse: (value) => (value === null ? null : attr.parse(value)),
   };
+}
+
+/** The op's lowering then gets an expression in place of each size that is open. */
+export function sized<A extends Attr<unknown>>(attr: A): A & { readonly holdsSizes: true } {
+  return { ...attr, holdsSizes: true };
 }
 
 /** Text that is equal only for equal values of one attr. */

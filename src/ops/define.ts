@@ -8,6 +8,7 @@ import type { ScalarKind } from "../core/scalar.ts";
 import type { KnownSpec, TensorSpec } from "../core/spec.ts";
 import type { PrimitiveBuilder } from "../ir/builder.ts";
 import type { Attrs } from "../ir/graph.ts";
+import type { SizeExpr } from "../ir/sizes/expression.ts";
 import type { Value } from "../ir/value.ts";
 import { apply, type Operand } from "./apply.ts";
 import type { Attr } from "./attrs.ts";
@@ -35,6 +36,11 @@ type Parsed<S extends Schema> = { readonly [K in keyof S]: ReturnType<S[K]["pars
 type Named<I extends Names, S extends Schema, T> = Parsed<S> & {
   readonly [N in I[number] as Bare<N>]: Each<N, T>;
 };
+
+type Opened<T> = T extends readonly (infer Item)[] ? readonly Opened<Item>[] : T | SizeExpr;
+type Lowered<I extends Names, S extends Schema> = Named<I, NoAttrs, Value> & {
+  readonly [K in keyof S]: S[K] extends { holdsSizes: true } ? Opened<Parsed<S>[K]> : Parsed<S>[K];
+} & { readonly p: PrimitiveBuilder };
 
 type Required<S> = { [K in keyof S]: S[K] extends { default: unknown } ? never : K }[keyof S];
 type Given<S extends Schema> = Pick<Parsed<S>, Required<S>> & Partial<Parsed<S>>;
@@ -81,7 +87,7 @@ type Gradients<I extends Names, Args> =
 export interface Definition<I extends Names, S extends Schema> extends Description<I, S> {
   /** A composed op may leave this out. */
   infer?(args: Named<I, S, TensorSpec> & { defaultFloat: DType }): TensorSpec;
-  lower?(args: Named<I, S, Value> & { p: PrimitiveBuilder; output: KnownSpec }): Value;
+  lower?(args: Lowered<I, S> & { output: KnownSpec }): Value;
   compose?(args: Named<I, S, Tensor>): Tensor;
   readonly gradient?: Gradients<I, Named<I, S, Tensor> & { upstream: Tensor; output: Tensor }>;
 }
@@ -96,9 +102,7 @@ export interface MultiDefinition<I extends Names, S extends Schema> extends Desc
   overridden?(attrs: Parsed<S>): { results: number; sources: number };
   readonly inlined?: boolean;
   infer?(args: Named<I, S, TensorSpec> & { defaultFloat: DType }): readonly TensorSpec[];
-  lower?(
-    args: Named<I, S, Value> & { p: PrimitiveBuilder; outputs: readonly KnownSpec[] },
-  ): readonly Value[];
+  lower?(args: Lowered<I, S> & { outputs: readonly KnownSpec[] }): readonly Value[];
   compose?(args: Named<I, S, Tensor>): readonly Tensor[];
   readonly gradient?:
     | GradientRule

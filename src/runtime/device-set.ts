@@ -65,8 +65,15 @@ export class DeviceSet {
   }
 
   get kernelsCompiled(): number {
-    const sites = [...this.opened.values()].filter((place) => place instanceof Site);
-    return sites.reduce((sum, { device }) => sum + device.kernelsCompiled, 0);
+    return this.sites.reduce((sum, { device }) => sum + device.kernelsCompiled, 0);
+  }
+
+  get plansMade(): number {
+    return this.sites.reduce((sum, { plans }) => sum + plans.made, 0);
+  }
+
+  private get sites(): Site[] {
+    return [...this.opened.values()].filter((place) => place instanceof Site);
   }
 
   /** Registers a custom device. */

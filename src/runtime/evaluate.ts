@@ -1,7 +1,7 @@
 /** Runs a graph that has no parameters, once, as constant folding needs. */
 
+import { makePlan } from "../compiler/bind.ts";
 import { lower } from "../compiler/lower.ts";
-import { makePlan } from "../compiler/plan.ts";
 import { releaseAll } from "../core/counted.ts";
 import { HostTensor } from "../core/host-tensor.ts";
 import { byteSize, type KnownSpec } from "../core/spec.ts";

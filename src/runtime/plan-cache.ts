@@ -1,13 +1,20 @@
-/** Compiled graphs, found by structure. A graph starts on generic kernels; fused ones take over. */
+/**
+ * Compiled graphs, found by structure or else by form. A graph starts on generic kernels; fused ones
+ * take over.
+ */
 
 import { LRUCache } from "lru-cache";
+import { makePlan } from "../compiler/bind.ts";
+import { Family, type Program } from "../compiler/family.ts";
 import { lower } from "../compiler/lower.ts";
-import { makePlan, type Plan } from "../compiler/plan.ts";
+import type { Plan } from "../compiler/plan.ts";
 import type { Device, Executable } from "../devices/device.ts";
+import { formOf } from "../graph/form.ts";
 import { Optimizer } from "../graph/optimizer.ts";
 import type { Evaluator } from "../graph/properties.ts";
 import type { Graph } from "../ir/graph.ts";
-import type { FaultSite, PrimitiveGraph, PrimitiveNode } from "../ir/primitives.ts";
+import type { FaultSite } from "../ir/primitives.ts";
+import type { Binding, Dim } from "../ir/sizes/expression.ts";
 import type { CompileQuota } from "./compile-quota.ts";
 
 export interface KeyedGraph {
@@ -24,11 +31,10 @@ export type Fusion = "background" | "always" | "never";
 /** A graph that computes fewer elements is fused only once it has run again. */
 const worthFusingAtOnce = 1 << 20;
 
-const mostCachedPrimitives = 500_000;
+/** Or once its program has served this many sizes. */
+const worthFusingAtUses = 4;
 
-/** A node takes about a kilobyte, with its share of the plans. */
-const weightOf = ({ primitive }: PrimitiveNode): number =>
-  1 + (primitive.kind === "constant" ? primitive.bytes.length >> 9 : 0);
+const mostCachedPrimitives = 500_000;
 
 const bytesNeeded = (plan: Plan): number =>
   plan.resultBytes.reduce((a, b) => a + b, plan.arenaBytes);
@@ -41,16 +47,19 @@ export class CompiledGraph {
   private worthFusing: boolean;
 
   constructor(
-    readonly primitives: PrimitiveGraph,
-    private readonly donated: readonly number[],
+    readonly program: Program,
+    private readonly binding: Binding,
     private readonly cache: PlanCache,
   ) {
+    const { nodes } = program.primitives;
     this.worthFusing =
-      primitives.nodes.reduce((sum, { count }) => sum + count, 0) >= worthFusingAtOnce;
+      ++program.uses >= worthFusingAtUses ||
+      nodes.reduce((sum, { count }) => sum + binding.of(count), 0) >= worthFusingAtOnce;
   }
 
-  sitesOf(plan: Plan, check: number): readonly FaultSite[] {
-    return this.primitives.checks.get(plan.checks[check]) ?? [];
+  /** `check` is an index of the plan's checks. */
+  sitesOf(check: number): readonly FaultSite[] {
+    return [...this.program.primitives.checks.values()][check];
   }
 
   /** Waits for fused kernels only when generic ones would not fit in `availableBytes`. */
@@ -81,8 +90,8 @@ export class CompiledGraph {
     if (this.cache.fusion === "background") await this.startFusing(quota);
   }
 
-  private plan(fuse: boolean): Plan {
-    return makePlan(this.primitives, { fuse, donated: this.donated });
+  plan(fuse: boolean): Plan {
+    return this.program.plan(fuse, this.binding);
   }
 
   private startFusing(quota: CompileQuota): Promise<Executable | undefined> | undefined {
@@ -115,9 +124,15 @@ export class PlanCache {
   private readonly graphs = new LRUCache<string, CompiledGraph>({
     max: 1024,
     maxSize: mostCachedPrimitives,
-    sizeCalculation: ({ primitives }) =>
-      primitives.nodes.reduce((sum, node) => sum + weightOf(node), 1),
+    sizeCalculation: ({ program }) => program.weight,
   });
+  private readonly families = new LRUCache<string, Family>({
+    max: 1024,
+    maxSize: mostCachedPrimitives,
+    sizeCalculation: ({ weight }) => weight,
+  });
+  /** How many graphs have been lowered, and not served by an earlier program. */
+  made = 0;
 
   constructor(
     readonly device: Device,
@@ -144,17 +159,28 @@ export class PlanCache {
   }
 
   async add({ key, build, donated }: KeyedGraph, evaluate: Evaluator): Promise<CompiledGraph> {
-    const compiled = new CompiledGraph(await this.lower(build(), evaluate), donated, this);
+    const [graph, { type }] = [build(), this.device.description];
+    const { digest, sizes } = formOf(graph, donated.join());
+    const family = this.families.get(digest) ?? new Family();
+    const known = family.find(sizes);
+    const optimize = (dims?: readonly Dim[]) =>
+      this.optimizer.optimize(graph, type, evaluate, dims);
+    const [program, binding] =
+      known ?? (await family.add(sizes, donated, optimize, !this.optimizer.needsShapes(type)));
+    if (!known) {
+      this.made++;
+      // So that it is weighed again.
+      this.families.delete(digest);
+      this.families.set(digest, family);
+    }
+    const compiled = new CompiledGraph(program, binding, this);
     this.graphs.set(key, compiled);
     return compiled;
   }
 
   /** The code of the graph's fused kernels. */
   async source(graph: Graph, evaluate: Evaluator): Promise<string> {
-    return this.device.source(makePlan(await this.lower(graph, evaluate), { fuse: true }));
-  }
-
-  private async lower(graph: Graph, evaluate: Evaluator): Promise<PrimitiveGraph> {
-    return lower(await this.optimizer.optimize(graph, this.device.description.type, evaluate));
+    const optimized = await this.optimizer.optimize(graph, this.device.description.type, evaluate);
+    return this.device.source(makePlan(lower(optimized), { fuse: true }));
   }
 }

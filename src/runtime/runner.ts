@@ -205,7 +205,7 @@ function blame(
   const faults = new Map<PendingOp, StatusError>();
   for (const { check, index } of failures.toReversed()) {
     const { primitive } = plan.checks[check];
-    const sites = compiled.sitesOf(plan, check);
+    const sites = compiled.sitesOf(check);
     const size = primitive.kind === "checkIndex" ? primitive.size : 0;
     const outOfRange = `index ${index} is out of range for an axis of size ${size}`;
     const fault = (sites[0].fault ?? new StatusError("OUT_OF_RANGE", outOfRange))

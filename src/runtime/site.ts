@@ -7,6 +7,7 @@ import type { KnownSpec } from "../core/spec.ts";
 import { shortName } from "../devices/backend.ts";
 import type { Device, Gaps } from "../devices/device.ts";
 import { graphOfOp, type Signature } from "../ir/graph.ts";
+import type { PrimitiveGraph } from "../ir/primitives.ts";
 import { isDynamic } from "../ops/dynamic.ts";
 import { MemoryAccount, type Payload, Storage } from "./memory-account.ts";
 import type { PlanCache } from "./plan-cache.ts";
@@ -19,7 +20,7 @@ export function gapFor(signature: Signature, gaps: Gaps): string | null {
   const arrays = specs.filter(({ shape }) => elementCount(shape) !== 1);
   const spec = arrays.find(({ dtype }) => gaps.dtypes.includes(dtype));
   if (spec) return spec.dtype;
-  for (const node of lower(graphOfOp(signature)).nodes) {
+  for (const node of (lower(graphOfOp(signature)) as PrimitiveGraph).nodes) {
     const lacking = gaps.primitive(node);
     if (lacking) return lacking;
   }

@@ -1,7 +1,7 @@
 // Gives a kernel a result that is one element too short. scripts/sanitize.sh expects it to be caught.
 
+import { makePlan } from "../../src/compiler/bind.ts";
 import { lower } from "../../src/compiler/lower.ts";
-import { makePlan } from "../../src/compiler/plan.ts";
 import { TracingContext } from "../../src/graph/tracing-context.ts";
 import { ones } from "../../src/ops/index.ts";
 import { device, run } from "../support.ts";

@@ -1,6 +1,7 @@
 /** The CPU: generated C on a resident thread pool. */
 
 import { availableParallelism } from "node:os";
+import type { Kernel } from "../../compiler/kernel.ts";
 import { alignment } from "../../compiler/memory.ts";
 import type { Plan } from "../../compiler/plan.ts";
 import { VectorC } from "../../compiler/render/vector-c.ts";
@@ -11,6 +12,7 @@ import { Allocator, addressOf, CpuBuffer } from "./allocator.ts";
 import { DiskCache, defaultCacheDirectory } from "./disk-cache.ts";
 import { CpuExecutable } from "./executable.ts";
 import { KernelLibrary } from "./kernel-library.ts";
+import type { Step } from "./kernels/step.ts";
 import { stepsOf } from "./kernels/steps.ts";
 import { NativePool } from "./native/pool.ts";
 import { Toolchain } from "./toolchain.ts";
@@ -27,6 +29,7 @@ export class CpuDevice implements Device {
   readonly description: DeviceDescription;
   private readonly allocator: Allocator;
   private readonly library: KernelLibrary;
+  private readonly steps = new WeakMap<Kernel, Step[]>();
   /** Keeps adopted memory from being collected while kernels may read it. */
   private readonly adopted = new Map<DeviceBuffer, Uint8Array>();
 
@@ -83,7 +86,7 @@ export class CpuDevice implements Device {
   }
 
   load(plan: Plan): Executable | Promise<Executable> {
-    const steps = stepsOf(plan, this.toolchain.target, this.pool.threads);
+    const steps = stepsOf(plan, this.toolchain.target, this.pool.threads, this.steps);
     const link = () => new CpuExecutable(plan, steps, this.library, this.pool);
     const sources = steps.flat().map(({ source }) => source);
     return this.library.require(sources, plan.fused ? "fused" : "generic")?.then(link) ?? link();

@@ -66,7 +66,7 @@ function dispatchesOf(kernel: Kernel, context: DispatchContext): Dispatch | Disp
 }
 
 function placeIn(plan: Plan, node: PrimitiveNode, elementOffset: number): Place {
-  const location = plan.locations.get(node);
+  const location = plan.locations[node.id];
   if (!location) throw new Error(`node ${node.id} has no place in memory`);
   const [index, start] = "offset" in location ? [0, location.offset] : [location.index, 0];
   const { dtype } = node;
@@ -79,7 +79,7 @@ export function scheduleOf<Own = never>(
   target: GpuTarget,
   own?: (kernel: Kernel, context: DispatchContext) => (Dispatch | Own)[] | null,
 ): Schedule<Own> {
-  const checks = new Map(plan.checks.map((node, index) => [node, index]));
+  const checks = new Map(plan.checks.map(({ id }, index) => [id, index]));
   let [scratchBytes, used] = [0, 0];
   const context: DispatchContext = {
     target,
@@ -92,7 +92,7 @@ export function scheduleOf<Own = never>(
       return { space: "scratch", index: 0, offset, dtype };
     },
     checkRecord(node) {
-      const offset = (checks.get(node) as number) * checkRecordBytes;
+      const offset = (checks.get(node.id) as number) * checkRecordBytes;
       return written({ space: "checks", index: 0, offset, dtype: "int64" });
     },
   };

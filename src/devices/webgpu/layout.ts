@@ -1,6 +1,5 @@
 /** Fits a plan to the adapter's limits: which buffers a run has, and how each dispatch binds them. */
 
-import { nodeBytes } from "../../compiler/kernel.ts";
 import { aligned } from "../../compiler/memory.ts";
 import type { Plan } from "../../compiler/plan.ts";
 import {
@@ -55,15 +54,15 @@ export interface PlanLayout {
 
 /** Gives each place in the arena a buffer of its own. Nodes that start together never overlap in time. */
 function withoutArena(plan: Plan): Plan {
-  const [locations, resultBytes] = [new Map(plan.locations), [...plan.resultBytes]];
-  const indices = new Map<number, number>();
-  for (const [node, location] of plan.locations) {
-    if (location.space !== "arena") continue;
-    const index = indices.get(location.offset) ?? resultBytes.push(0) - 1;
-    indices.set(location.offset, index);
-    resultBytes[index] = Math.max(resultBytes[index], nodeBytes(node));
-    locations.set(node, { space: "result", index });
-  }
+  const [indices, resultBytes] = [new Map<number, number>(), [...plan.resultBytes]];
+  const locations = plan.locations.map((location): Plan["locations"][number] => {
+    if (location?.space !== "arena") return location;
+    const { offset, bytes } = location;
+    const index = indices.get(offset) ?? resultBytes.push(0) - 1;
+    indices.set(offset, index);
+    resultBytes[index] = Math.max(resultBytes[index], bytes);
+    return { space: "result", index, bytes };
+  });
   return { ...plan, locations, resultBytes, arenaBytes: 0 };
 }
 
@@ -134,10 +133,10 @@ export function layOut(given: Plan, limits: Limits): PlanLayout {
   const plan = given.arenaBytes > limits.bufferBytes ? withoutArena(given) : given;
   const { dispatches, scratchBytes } = scheduleOf(plan, target);
   const parameters: Memory[] = [];
-  for (const node of plan.locations.keys()) {
-    if (node.primitive.kind !== "parameter") continue;
-    const { index } = node.primitive;
-    parameters[index] = { space: "parameter", index, bytes: nodeBytes(node) };
+  for (const location of plan.locations) {
+    if (location?.space !== "parameter") continue;
+    const { index, bytes } = location;
+    parameters[index] = { space: "parameter", index, bytes };
   }
   const small = parameters.filter(({ bytes }) => bytes <= smallBytes).map(({ index }) => index);
   const smallOffsets = new Map(small.map((index, at) => [index, at * smallBytes]));

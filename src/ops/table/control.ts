@@ -7,11 +7,11 @@ import { invalid, StatusError } from "../../core/status.ts";
 import { type Graph, graphOfOp, type Signature } from "../../ir/graph.ts";
 import { apply } from "../apply.ts";
 import * as attr from "../attrs.ts";
-import { currentScope, runIn, Tensor, temporary } from "../context.ts";
+import { currentScope, runIn, type Tensor, temporary } from "../context.ts";
 import { defineMultiOp, defineOp } from "../define.ts";
+import { specialized } from "../expansion.ts";
 import { onDevice } from "../placement.ts";
 import { findOp, type GradientRule } from "../registry.ts";
-import { SpecContext } from "../spec-context.ts";
 import { zerosLike } from "./arrays/creation.ts";
 import { shapeOnly } from "./arrays/structure.ts";
 
@@ -47,8 +47,8 @@ function replay(graph: Graph, args: readonly Tensor[]): Tensor[] {
 }
 
 function resultSpecs(graph: Graph, args: readonly TensorSpec[], defaultFloat: DType): TensorSpec[] {
-  const standIns = args.map((spec) => new Tensor(spec));
-  return runIn(new SpecContext(defaultFloat), undefined, () => replay(graph, standIns));
+  agreed("argument", graph.parameters, args);
+  return specialized(graph, args, defaultFloat).outputSpecs();
 }
 
 function requirePredicate(subject: string, spec: TensorSpec | undefined): void {
@@ -67,6 +67,7 @@ export const call = defineMultiOp({
   outputs: "list",
   checksValues: true,
   inlined: true,
+  infer: ({ args, function: graph, defaultFloat }) => resultSpecs(graph, args, defaultFloat),
   compose: ({ args, function: graph }) => replay(graph, args),
 });
 

@@ -13,10 +13,12 @@ import {
   widened,
 } from "../../core/dtype.ts";
 import { HostTensor } from "../../core/host-tensor.ts";
-import { elementCount, maxRank, requireRank, type Shape, shapesAgree } from "../../core/shape.ts";
+import { maxRank, requireRank, type Shape, shapesAgree } from "../../core/shape.ts";
 import { formatSpec, type TensorSpec } from "../../core/spec.ts";
 import { invalid } from "../../core/status.ts";
 import type { PrimitiveBuilder } from "../../ir/builder.ts";
+import { product } from "../../ir/sizes/arithmetic.ts";
+import type { Dim } from "../../ir/sizes/expression.ts";
 import type { Value } from "../../ir/value.ts";
 import * as attr from "../attrs.ts";
 import { currentScope, type Tensor } from "../context.ts";
@@ -64,9 +66,9 @@ function checkedState(state: TensorSpec): TensorSpec {
 function draw(
   p: PrimitiveBuilder,
   state: Value,
-  shape: Shape,
+  shape: readonly Dim[],
 ): [low: Value, high: Value, next: Value] {
-  const count = elementCount(shape);
+  const count = product(shape);
   const words = p.routine({ kind: "threefry" }, [state.dense()], {
     dtype: "uint32",
     shape: [2, count],
@@ -79,7 +81,11 @@ function draw(
   ];
 }
 
-function drawBits(p: PrimitiveBuilder, state: Value, shape: Shape): [bits: Value, next: Value] {
+function drawBits(
+  p: PrimitiveBuilder,
+  state: Value,
+  shape: readonly Dim[],
+): [bits: Value, next: Value] {
   const [low, high, next] = draw(p, state, shape);
   return [p.map("add", p.map("multiply", high.cast("uint64"), 2 ** 32), low.cast("uint64")), next];
 }
@@ -92,7 +98,7 @@ const randomBits = defineMultiOp({
   doc: "Random uint64 values with the shape of `like`. Element `i` is Threefry-2x32 of the counter plus `i`.",
   inputs: ["state", "like"],
   infer: ({ state, like }) => [{ dtype: "uint64", shape: like.shape }, checkedState(state)],
-  lower: ({ p, state, like }) => drawBits(p, state, like.shape),
+  lower: ({ p, state, like }) => drawBits(p, state, like.dims),
   gradient: notDifferentiable,
 });
 
@@ -107,7 +113,7 @@ const randomUnit = defineMultiOp({
     checkedState(state),
   ],
   lower({ p, state, like, dtype }) {
-    const [low, high, next] = draw(p, state, like.shape);
+    const [low, high, next] = draw(p, state, like.dims);
     // Only as many bits as the dtype holds, or rounding could give 1.
     const lowBits = (word: Value, bits: number, unit: number) =>
       p.map(

@@ -77,6 +77,11 @@ export class Metrics {
       sessions.devices.kernelsCompiled,
     );
     single(
+      "tensorwire_plans_made_total",
+      "Graphs that no earlier plan served.",
+      sessions.devices.plansMade,
+    );
+    single(
       "tensorwire_event_loop_busy_seconds_total",
       "Time that the event loop was busy.",
       busyMs / 1e3,

@@ -7,7 +7,6 @@ import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import test, { after } from "node:test";
 import { promisify } from "node:util";
-import { makePlan } from "../../../src/compiler/plan.ts";
 import { prelude, renderKernel } from "../../../src/devices/cuda/cuda-c.ts";
 import { cudaGaps } from "../../../src/devices/cuda/gaps.ts";
 import { openNvrtc } from "../../../src/devices/cuda/native/nvrtc.ts";
@@ -31,10 +30,11 @@ async function plansOf(t, programs) {
     { env },
   );
   const graphs = await Promise.all(added.mock.calls.map(({ result }) => result));
-  const lacking = ({ primitives }) => primitives.nodes.filter((node) => cudaGaps.primitive(node));
+  const lacking = ({ program }) =>
+    program.primitives.nodes.filter((node) => cudaGaps.primitive(node));
   const plans = graphs
     .filter((graph) => lacking(graph).length === 0)
-    .map(({ primitives, donated }) => makePlan(primitives, { fuse: true, donated }));
+    .map((graph) => graph.plan(true));
   return [plans, [...new Set(graphs.flatMap(lacking).map(({ op }) => op))].sort()];
 }
 

@@ -1,6 +1,6 @@
 /** Chooses the code and the arguments for each kernel of a plan. */
 
-import type { RoutineKernel } from "../../../compiler/kernel.ts";
+import type { Kernel, RoutineKernel } from "../../../compiler/kernel.ts";
 import type { Plan } from "../../../compiler/plan.ts";
 import { bytesOf, type DType } from "../../../core/dtype.ts";
 import type { PrimitiveNode } from "../../../ir/primitives.ts";
@@ -60,7 +60,7 @@ function routineStep({ node, epilogue }: RoutineKernel, context: StepContext): S
 }
 
 function placeIn(plan: Plan, node: PrimitiveNode, elementOffset: number): Place {
-  const location = plan.locations.get(node);
+  const location = plan.locations[node.id];
   if (!location) throw new Error(`node ${node.id} has no place in memory`);
   const bytes = elementOffset * bytesOf(node.dtype);
   if ("offset" in location) return [fixedSlots[location.space], location.offset + bytes];
@@ -68,25 +68,37 @@ function placeIn(plan: Plan, node: PrimitiveNode, elementOffset: number): Place 
   return [first + location.index, bytes];
 }
 
-/** The steps of each kernel. */
-export function stepsOf(plan: Plan, target: CpuTarget, threads: number): Step[][] {
-  const checks = new Map(plan.checks.map((node, index) => [node, index]));
+/** The steps of each kernel. Plans that share a kernel also share its places, so `known` keeps them. */
+export function stepsOf(
+  plan: Plan,
+  target: CpuTarget,
+  threads: number,
+  known = new WeakMap<Kernel, Step[]>(),
+): Step[][] {
+  const checks = new Map(plan.checks.map(({ id }, index) => [id, index]));
   const context: StepContext = {
     target,
     threads,
     generic: !plan.fused,
     place: (node, elementOffset = 0) => placeIn(plan, node, elementOffset),
     workspace: [fixedSlots.arena, plan.arenaBytes],
-    checkRecord: (node) => [fixedSlots.checks, (checks.get(node) as number) * checkRecordWords * 8],
+    checkRecord: (node) => [
+      fixedSlots.checks,
+      (checks.get(node.id) as number) * checkRecordWords * 8,
+    ],
   };
   const families = new Map<DType, () => KernelSource[]>();
   const family = (dtype: DType) => {
     if (!families.has(dtype)) families.set(dtype, () => genericFamily(dtype, target));
     return families.get(dtype);
   };
-  return plan.kernels.map((kernel) =>
-    [
+  return plan.kernels.map((kernel) => {
+    const kept = known.get(kernel);
+    if (kept) return kept;
+    const steps = [
       kernel.kind === "fused" ? fusedStep(kernel, context, family) : routineStep(kernel, context),
-    ].flat(),
-  );
+    ].flat();
+    known.set(kernel, steps);
+    return steps;
+  });
 }

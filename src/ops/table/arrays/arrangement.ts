@@ -12,6 +12,7 @@ import {
 } from "../../../core/shape.ts";
 import { invalid } from "../../../core/status.ts";
 import { flatten, join, reverse } from "../../../ir/movement.ts";
+import { broadcastDims } from "../../../ir/sizes/guards.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineMultiOp, defineOp } from "../../define.ts";
@@ -61,9 +62,10 @@ export const unstack = defineMultiOp({
     return allAxes(count).map(() => ({ dtype, shape: shape.toSpliced(at, 1) }));
   },
   lower: ({ x, axis, outputs }) =>
-    outputs.map(({ shape }, index) =>
-      x.slice(normalizeAxis(axis, x.rank), index, 1).reshape(shape),
-    ),
+    outputs.map((_, index) => {
+      const at = normalizeAxis(axis, x.rank);
+      return x.slice(at, index, 1).reshape(x.dims.toSpliced(at, 1));
+    }),
   gradient: {
     x: ({ upstreams, outputs, axis }) =>
       stack(
@@ -163,6 +165,9 @@ export const broadcastArrays = defineMultiOp({
     const shape = arrays.reduce<PartialShape>((all, x) => broadcastShapes(all, x.shape), []);
     return arrays.map(({ dtype }) => ({ dtype, shape }));
   },
-  lower: ({ arrays, outputs }) => arrays.map((x) => x.broadcastTo(outputs[0].shape)),
+  lower({ arrays }) {
+    const shape = arrays.map(({ dims }) => dims).reduce(broadcastDims, []);
+    return arrays.map((x) => x.broadcastTo(shape));
+  },
   gradient: { arrays: ({ upstreams }) => upstreams },
 });

@@ -2,20 +2,22 @@
 
 import { requireStorable } from "../../../core/dtype.ts";
 import { requireRank } from "../../../core/shape.ts";
+import { SizeExpr } from "../../../ir/sizes/expression.ts";
 import * as attr from "../../attrs.ts";
 import { defineOp } from "../../define.ts";
 import { notDifferentiable } from "../../registry.ts";
 
-const shape = attr.shape("The shape of the result.");
+const shape = attr.sized(attr.shape("The shape of the result."));
 
 export const constant = defineOp({
   name: "constant",
   namespace: "raw",
   doc: "A tensor whose values are part of the graph.",
   inputs: [],
-  attrs: { value: attr.tensor("The values.") },
+  attrs: { value: attr.sized(attr.tensor("The values.")) },
   infer: ({ value }) => value,
-  lower: ({ p, value }) => p.constant(value),
+  lower: ({ p, value, output }) =>
+    value instanceof SizeExpr ? p.full([], value, output.dtype) : p.constant(value),
   gradient: notDifferentiable,
 });
 
@@ -27,7 +29,7 @@ function filled(name: string, value: number, contents = name) {
     attrs: { shape, dtype: attr.optional(attr.dtype("By default, the default float.")) },
     placed: true,
     infer: ({ shape, dtype, defaultFloat }) => ({ dtype: dtype ?? defaultFloat, shape }),
-    lower: ({ p, output }) => p.full(output.shape, value, output.dtype),
+    lower: ({ p, shape, output }) => p.full(shape, value, output.dtype),
     gradient: notDifferentiable,
   });
 }
@@ -40,7 +42,7 @@ function filledLike(name: string, value: number, contents = name) {
     attrs: { dtype: attr.optional(attr.dtype("By default, that of `x`.")) },
     placed: true,
     infer: ({ x, dtype }) => ({ dtype: dtype ?? x.dtype, shape: x.shape }),
-    lower: ({ p, output }) => p.full(output.shape, value, output.dtype),
+    lower: ({ p, x, output }) => p.full(x.dims, value, output.dtype),
     gradient: notDifferentiable,
   });
 }
@@ -66,7 +68,7 @@ export const full = defineOp({
     requireRank("fill_value", fill_value.shape, 0);
     return { dtype: requireStorable(fill_value.dtype, dtype ?? fill_value.dtype), shape };
   },
-  lower: ({ fill_value, output }) => fill_value.cast(output.dtype).broadcastTo(output.shape),
+  lower: ({ fill_value, shape, output }) => fill_value.cast(output.dtype).broadcastTo(shape),
   gradient: { fill_value: ({ upstream }) => upstream },
 });
 
@@ -81,6 +83,6 @@ export const fullLike = defineOp({
     requireRank("fill_value", fill_value.shape, 0);
     return { dtype: requireStorable(fill_value.dtype, dtype ?? x.dtype), shape: x.shape };
   },
-  lower: ({ fill_value, output }) => fill_value.cast(output.dtype).broadcastTo(output.shape),
+  lower: ({ fill_value, x, output }) => fill_value.cast(output.dtype).broadcastTo(x.dims),
   gradient: { fill_value: ({ upstream }) => upstream },
 });

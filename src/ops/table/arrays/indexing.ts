@@ -12,6 +12,9 @@ import {
 import type { TensorSpec } from "../../../core/spec.ts";
 import { invalid } from "../../../core/status.ts";
 import type { PrimitiveBuilder } from "../../../ir/builder.ts";
+import { ceilDivide, minus, plus, times } from "../../../ir/sizes/arithmetic.ts";
+import type { Dim } from "../../../ir/sizes/expression.ts";
+import { greatest, isAtMost, isLess, least, tie } from "../../../ir/sizes/guards.ts";
 import type { Value } from "../../../ir/value.ts";
 import { denseView, sliceView, type View } from "../../../ir/view.ts";
 import * as attr from "../../attrs.ts";
@@ -20,7 +23,7 @@ import { defineOp } from "../../define.ts";
 import { notDifferentiable } from "../../registry.ts";
 import { shapeOnly } from "./structure.ts";
 
-const bounds = (doc: string) => attr.list(attr.optional(attr.int()), doc);
+const bounds = (doc: string) => attr.sized(attr.list(attr.optional(attr.int()), doc));
 
 const rangeAttrs = {
   axes: attr.list(attr.int(), "The axes to slice."),
@@ -29,27 +32,30 @@ const rangeAttrs = {
   steps: attr.list(attr.int(), "For each of them, the step, which must not be 0."),
 };
 
-interface Ranges {
+interface Ranges<D extends Dim = number> {
   readonly axes: readonly number[];
-  readonly starts: readonly (number | null)[];
-  readonly stops: readonly (number | null)[];
+  readonly starts: readonly (D | null)[];
+  readonly stops: readonly (D | null)[];
   readonly steps: readonly number[];
 }
 
 /** Python's rule: negative bounds count from the end, and all bounds are clipped. */
-function resolveRange(
-  ranges: Ranges,
+function resolveRange<D extends Dim>(
+  ranges: Ranges<D>,
   index: number,
-  size: number,
-): [start: number, length: number] {
+  size: D,
+): [start: D | number, length: D | number] {
+  type Size = D | number;
   const step = ranges.steps[index];
-  const [low, high] = step > 0 ? [0, size] : [-1, size - 1];
-  const clip = (bound: number | null, absent: number): number =>
-    bound === null ? absent : Math.min(Math.max(bound < 0 ? bound + size : bound, low), high);
+  const [low, high]: Size[] = step > 0 ? [0, size] : [-1, minus<D>(size, 1)];
+  const clip = (bound: D | null, absent: Size): Size => {
+    if (bound === null) return absent;
+    return least(greatest<Size>(isLess(bound, 0) ? plus<D>(bound, size) : bound, low), high);
+  };
   const start = clip(ranges.starts[index], step > 0 ? low : high);
   const stop = clip(ranges.stops[index], step > 0 ? high : low);
-  const length = Math.max(0, Math.ceil((stop - start) / step));
-  return [length === 0 ? 0 : start, length];
+  const span = times<D>(minus<D>(stop, start), Math.sign(step));
+  return isAtMost(span, 0) ? [0, 0] : [start, ceilDivide<D>(span, Math.abs(step))];
 }
 
 function slicedShape(shape: PartialShape, ranges: Ranges): PartialShape {
@@ -66,10 +72,16 @@ function slicedShape(shape: PartialShape, ranges: Ranges): PartialShape {
   });
 }
 
-function slicedView(whole: View, ranges: Ranges): View {
+function slicedView(whole: View<Dim>, ranges: Ranges<Dim>): View<Dim> {
   return normalizeAxes(ranges.axes, whole.shape.length).reduce((view, axis, index) => {
     const [start, length] = resolveRange(ranges, index, whole.shape[axis]);
-    return sliceView(view, axis, start, length, length > 1 ? ranges.steps[index] : 1);
+    return sliceView(
+      view,
+      axis,
+      start,
+      length,
+      length === 0 || length === 1 ? 1 : ranges.steps[index],
+    );
   }, whole);
 }
 
@@ -80,7 +92,7 @@ export const slice = defineOp({
   inputs: ["x"],
   attrs: rangeAttrs,
   infer: ({ x, ...ranges }) => ({ dtype: x.dtype, shape: slicedShape(x.shape, ranges) }),
-  lower: ({ x, ...ranges }) => x.through(slicedView(x.view, ranges)),
+  lower: ({ x, ...ranges }) => x.through(slicedView(x.layout, ranges)),
   gradient: {
     x: ({ upstream, x, axes, starts, stops, steps }): Tensor =>
       unslice(upstream, shapeOnly(x), { axes, starts, stops, steps }),
@@ -98,8 +110,11 @@ export const unslice = defineOp({
     mergeShapes(x.shape, slicedShape(like.shape, ranges));
     return { dtype: x.dtype, shape: like.shape };
   },
-  lower: ({ p, x, output, ...ranges }) =>
-    p.assemble(output, [{ value: x, place: slicedView(denseView(output.shape), ranges) }]),
+  lower({ p, x, like, output: { dtype }, ...ranges }) {
+    const place = slicedView(denseView(like.dims), ranges);
+    for (const [axis, size] of place.shape.entries()) tie(size, x.dims[axis]);
+    return p.assemble({ dtype, shape: like.dims }, [{ value: x, place }]);
+  },
   gradient: {
     x: ({ upstream, axes, starts, stops, steps }): Tensor =>
       slice(upstream, { axes, starts, stops, steps }),
@@ -120,7 +135,7 @@ export function takenShape(
 
 function checkedAlong(p: PrimitiveBuilder, indices: Value, x: Value, axis: number | null) {
   const at = normalizeAxis(axis ?? 0, x.rank);
-  return [p.checkIndex(indices, x.shape[at], { wrap: true }), at] as const;
+  return [p.checkIndex(indices, x.dims[at], { wrap: true }), at] as const;
 }
 
 const takeAxis = attr.optional(attr.int("The axis to index. Only a vector may leave it out."));
@@ -153,7 +168,7 @@ export const untake = defineOp({
     return { dtype: requireDType("x", x.dtype, numbers), shape: like.shape };
   },
   lower: ({ p, x, indices, like, axis }) =>
-    p.scatterAdd(like.shape, x, ...checkedAlong(p, indices, like, axis)),
+    p.scatterAdd(like.dims, x, ...checkedAlong(p, indices, like, axis)),
   gradient: { x: ({ upstream, indices, axis }): Tensor => take(upstream, indices, { axis }) },
 });
 
@@ -162,7 +177,7 @@ const stepsFrom = defineOp({
   namespace: "raw",
   doc: "The int64 vector `start, start + step, ...` of a fixed length.",
   inputs: ["start"],
-  attrs: { length: attr.size("The number of entries."), step: attr.int("The step.") },
+  attrs: { length: attr.sized(attr.size("The number of entries.")), step: attr.int("The step.") },
   infer({ start, length }) {
     requireDType("start", start.dtype, integers);
     requireRank("start", start.shape, 0);

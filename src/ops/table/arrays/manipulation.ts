@@ -16,7 +16,9 @@ import {
 } from "../../../core/shape.ts";
 import type { TensorSpec } from "../../../core/spec.ts";
 import { invalid } from "../../../core/status.ts";
-import { denseView, sliceView } from "../../../ir/view.ts";
+import { flatten, join } from "../../../ir/movement.ts";
+import { plus } from "../../../ir/sizes/arithmetic.ts";
+import type { Dim } from "../../../ir/sizes/expression.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineMultiOp, defineOp } from "../../define.ts";
@@ -91,15 +93,10 @@ export const concat = defineOp({
     return { dtype: arrays.map(({ dtype }) => dtype).reduce(promote), shape };
   },
   lower({ p, arrays, axis, output }) {
-    const at = normalizeAxis(axis ?? 0, output.shape.length);
-    let start = 0;
-    const parts = arrays.map((array) => {
-      const value = axis === null ? array.reshape([array.count]) : array;
-      const place = sliceView(denseView(output.shape), at, start, value.shape[at]);
-      start += value.shape[at];
-      return { value, place };
-    });
-    return p.assemble(output, parts);
+    const parts = arrays.map((array) =>
+      (axis === null ? flatten(array) : array).cast(output.dtype),
+    );
+    return join(p, parts, normalizeAxis(axis ?? 0, parts[0].rank));
   },
   gradient: {
     arrays({ upstream, arrays, axis }): Tensor[] {
@@ -129,10 +126,11 @@ const splitLike = defineMultiOp({
   },
   lower({ x, likes, axis }) {
     const at = normalizeAxis(axis, x.rank);
-    let end = 0;
-    return likes.map(({ shape }) => {
-      end += shape[at];
-      return x.slice(at, end - shape[at], shape[at]);
+    let end: Dim = 0;
+    return likes.map(({ dims }) => {
+      const start = end;
+      end = plus(start, dims[at]);
+      return x.slice(at, start, dims[at]);
     });
   },
   gradient: {

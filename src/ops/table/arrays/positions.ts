@@ -2,7 +2,8 @@
 
 import { HostTensor } from "../../../core/host-tensor.ts";
 import { normalizeAxis } from "../../../core/shape.ts";
-import { positionsIn } from "../../../ir/movement.ts";
+import { join, positionsIn } from "../../../ir/movement.ts";
+import { isNumber } from "../../../ir/sizes/expression.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
@@ -16,7 +17,15 @@ export const shapeOf = defineOp({
   doc: "The sizes of `x` as an int64 vector, even those that are unknown while tracing.",
   inputs: ["x"],
   infer: ({ x }) => ({ dtype: "int64", shape: [x.shape?.length ?? null] }),
-  lower: ({ p, x }) => p.constant(HostTensor.of("int64", [x.rank], x.shape)),
+  lower({ p, x }) {
+    const { dims } = x;
+    if (dims.every(isNumber)) return p.constant(HostTensor.of("int64", [x.rank], dims));
+    return join(
+      p,
+      dims.map((size) => p.full([1], size, "int64")),
+      0,
+    );
+  },
   gradient: notDifferentiable,
 });
 
@@ -30,8 +39,8 @@ export const positions = defineOp({
     dtype: "int64",
     shape: axis === null ? shape : [shape ? shape[normalizeAxis(axis, shape.length)] : null],
   }),
-  lower: ({ p, like, axis, output }) =>
-    axis === null ? positionsIn(p, like.shape) : p.iota(output.shape, 0),
+  lower: ({ p, like, axis }) =>
+    positionsIn(p, axis === null ? like.dims : [like.dims[normalizeAxis(axis, like.rank)]]),
   gradient: notDifferentiable,
 });
 

@@ -12,9 +12,12 @@ import {
   requireDType,
 } from "../../../core/dtype.ts";
 import { requireInRange } from "../../../core/scalar.ts";
-import { maxRank, normalizeAxis, requireRank, type Shape } from "../../../core/shape.ts";
+import { maxRank, normalizeAxis, requireRank } from "../../../core/shape.ts";
 import { invalid } from "../../../core/status.ts";
 import type { PrimitiveBuilder } from "../../../ir/builder.ts";
+import { ceilDivide, minus } from "../../../ir/sizes/arithmetic.ts";
+import { type Dim, SizeExpr } from "../../../ir/sizes/expression.ts";
+import { greatest, numberOf } from "../../../ir/sizes/guards.ts";
 import type { Value } from "../../../ir/value.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
@@ -55,8 +58,8 @@ export const arange = defineOp({
   doc: "Evenly spaced values from `start` up to `stop`, which is left out.",
   inputs: [],
   attrs: {
-    start: attr.exact("The first value or, with no `stop`, the end of a range from 0."),
-    stop: attr.optional(attr.exact("The end of the range.")),
+    start: attr.sized(attr.exact("The first value or, with no `stop`, the end of a range from 0.")),
+    stop: attr.sized(attr.optional(attr.exact("The end of the range."))),
     step: attr.withDefault(attr.exact("The distance between values."), 1),
     dtype: attr.optional(
       attr.dtype("By default, int64 for whole numbers, else the default float."),
@@ -71,11 +74,10 @@ export const arange = defineOp({
     }
     return { dtype: requireDType("the result", dtype, numbers), shape: [length] };
   },
-  lower({ p, output, ...range }) {
-    const { first, step } = resolveRange(exactly(range));
-    const whole = typeof first === "bigint" && isInteger(output.dtype);
-    const steps = p.iota(output.shape, 0).cast(whole ? "int64" : "float64");
-    return p.map("add", p.map("multiply", steps, step), first).cast(output.dtype);
+  lower({ p, output: { dtype }, start, stop, step: given }) {
+    const { first, step, length, isWhole } = openRange(start, stop, given);
+    const steps = p.iota([length], 0).cast(isWhole && isInteger(dtype) ? "int64" : "float64");
+    return p.map("add", p.map("multiply", steps, step), first).cast(dtype);
   },
   gradient: notDifferentiable,
 });
@@ -84,6 +86,29 @@ function exactly({ start, stop, step }: Range): Range {
   const whole = (x: Exact) =>
     Number.isInteger(x) && Math.abs(Number(x)) <= 2 ** 53 ? BigInt(x) : x;
   return { start: whole(start), stop: stop === null ? null : whole(stop), step: whole(step) };
+}
+
+type Bound = Exact | SizeExpr;
+
+/** A bound stays open where the range is of whole numbers that ascend. */
+function openRange(start: Bound, stop: Bound | null, step: Exact) {
+  const [first, end] = (stop === null ? [0, start] : [start, stop]).map((x) =>
+    x instanceof SizeExpr ? x : Number(x),
+  );
+  const isOpen = first instanceof SizeExpr || end instanceof SizeExpr;
+  if (
+    isOpen &&
+    step > 0 &&
+    [first, end, Number(step)].every((x) => x instanceof SizeExpr || Number.isSafeInteger(x))
+  ) {
+    const length = ceilDivide(greatest<Dim>(minus(end, first), 0), Number(step));
+    return { first, step, length, isWhole: true };
+  }
+  const fixed = (x: Bound) => (x instanceof SizeExpr ? numberOf(x) : x);
+  const range = resolveRange(
+    exactly({ start: fixed(start), stop: stop === null ? null : fixed(stop), step }),
+  );
+  return { ...range, isWhole: typeof range.first === "bigint" };
 }
 
 const precise = (dtype: DType): DType => (isComplex(dtype) ? "complex128" : "float64");
@@ -152,10 +177,12 @@ export const meshgrid = defineMultiOp({
     ),
 });
 
-const k = attr.withDefault(attr.offset("The diagonal: 0 is the main one, and 1 is above it."), 0);
+const k = attr.sized(
+  attr.withDefault(attr.offset("The diagonal: 0 is the main one, and 1 is above it."), 0),
+);
 
 /** Compares each element's diagonal with diagonal `k`. */
-function diagonals(p: PrimitiveBuilder, shape: Shape, k: number): [own: Value, kth: Value] {
+function diagonals(p: PrimitiveBuilder, shape: readonly Dim[], k: Dim): [own: Value, kth: Value] {
   return [p.iota(shape, shape.length - 1), p.map("add", p.iota(shape, shape.length - 2), k)];
 }
 
@@ -164,8 +191,8 @@ export const eye = defineOp({
   doc: "A matrix with ones on one diagonal and zeros elsewhere.",
   inputs: [],
   attrs: {
-    n_rows: attr.size("The number of rows."),
-    n_cols: attr.optional(attr.size("By default, as many as there are rows.")),
+    n_rows: attr.sized(attr.size("The number of rows.")),
+    n_cols: attr.sized(attr.optional(attr.size("By default, as many as there are rows."))),
     k,
     dtype: attr.optional(attr.dtype("By default, the default float.")),
   },
@@ -175,7 +202,8 @@ export const eye = defineOp({
     dtype: dtype ?? defaultFloat,
     shape: [n_rows, n_cols ?? n_rows],
   }),
-  lower: ({ p, k, output }) => p.map("equal", ...diagonals(p, output.shape, k)).cast(output.dtype),
+  lower: ({ p, n_rows, n_cols, k, output }) =>
+    p.map("equal", ...diagonals(p, [n_rows, n_cols ?? n_rows], k)).cast(output.dtype),
   gradient: notDifferentiable,
 });
 
@@ -190,7 +218,7 @@ function triangle(name: "tril" | "triu") {
       return x;
     },
     lower({ p, x, k }) {
-      const [own, kth] = diagonals(p, x.shape, k);
+      const [own, kth] = diagonals(p, x.dims, k);
       const kept = name === "tril" ? p.map("lessEqual", own, kth) : p.map("lessEqual", kth, own);
       return p.map("select", kept, x, p.full([], 0, x.dtype));
     },
@@ -219,8 +247,9 @@ export const oneHot = defineOp({
       shape: shape?.toSpliced(normalizeAxis(axis, shape.length + 1), 0, num_classes) ?? null,
     };
   },
-  lower({ p, indices, num_classes, axis, output: { dtype, shape } }) {
-    const at = normalizeAxis(axis, shape.length);
+  lower({ p, indices, num_classes, axis, output: { dtype } }) {
+    const at = normalizeAxis(axis, indices.rank + 1);
+    const shape = indices.dims.toSpliced(at, 0, num_classes);
     const checked = p.checkIndex(indices, num_classes, { wrap: false }).reshape(shape.with(at, 1));
     return p.map("equal", checked, p.iota(shape, at)).cast(dtype);
   },

@@ -16,6 +16,7 @@ import { invalid } from "../../../core/status.ts";
 import { flatten, pick } from "../../../ir/movement.ts";
 import { search } from "../../../ir/ordering.ts";
 import { scan } from "../../../ir/scan.ts";
+import { product } from "../../../ir/sizes/arithmetic.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
@@ -37,12 +38,13 @@ export const tile = defineOp({
     const factors = padShape(repetitions, rank);
     return { dtype, shape: padShape(shape, rank).map((size, axis) => times(size, factors[axis])) };
   },
-  lower({ x, repetitions, output: { shape } }) {
-    const [sizes, factors] = [padShape(x.shape, shape.length), padShape(repetitions, shape.length)];
+  lower({ x, repetitions }) {
+    const rank = Math.max(x.rank, repetitions.length);
+    const [sizes, factors] = [padShape(x.dims, rank), padShape(repetitions, rank)];
     return x
       .reshape(sizes.flatMap((size) => [1, size]))
       .broadcastTo(sizes.flatMap((size, axis) => [factors[axis], size]))
-      .reshape(shape);
+      .reshape(sizes.map((size, axis) => product([size, factors[axis]])));
   },
   gradient: {
     x: ({ upstream, x, repetitions }): Tensor =>
@@ -69,12 +71,16 @@ export const repeatEach = defineOp({
     dtype: x.dtype,
     shape: repeatedShape(x.shape, axis, (size) => times(size, repeats)),
   }),
-  lower({ x, repeats, axis, output }) {
+  lower({ x, repeats, axis }) {
     const next = axis === null ? x.rank : normalizeAxis(axis, x.rank) + 1;
     return x
-      .reshape(x.shape.toSpliced(next, 0, 1))
-      .broadcastTo(x.shape.toSpliced(next, 0, repeats))
-      .reshape(output.shape);
+      .reshape(x.dims.toSpliced(next, 0, 1))
+      .broadcastTo(x.dims.toSpliced(next, 0, repeats))
+      .reshape(
+        axis === null
+          ? [product([x.size, repeats])]
+          : x.dims.with(next - 1, product([x.dims[next - 1], repeats])),
+      );
   },
   gradient: {
     x: ({ upstream, x, repeats, axis }): Tensor =>

@@ -12,6 +12,8 @@ import {
   type PartialShape,
   requireRank,
 } from "../../../core/shape.ts";
+import { product } from "../../../ir/sizes/arithmetic.ts";
+import { broadcastDims } from "../../../ir/sizes/guards.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
@@ -48,12 +50,10 @@ export const scatter = defineOp({
   },
   lower({ p, x, indices, updates, axis, mode }) {
     const at = normalizeAxis(axis, x.rank);
-    const checked = p.checkIndex(indices, x.shape[at], { wrap: true });
-    const rows = updates
-      .cast(x.storedDType)
-      .broadcastTo(x.shape.toSpliced(at, 1, ...indices.shape));
+    const checked = p.checkIndex(indices, x.dims[at], { wrap: true });
+    const rows = updates.cast(x.storedDType).broadcastTo(x.dims.toSpliced(at, 1, ...indices.dims));
     if (mode === "set") return p.scatterSet(x, rows, checked, at);
-    return p.map("add", x, p.scatterAdd(x.shape, rows, checked, at));
+    return p.map("add", x, p.scatterAdd(x.dims, rows, checked, at));
   },
   gradient: {
     x: ({ upstream, indices, axis, mode }): Tensor =>
@@ -74,7 +74,7 @@ export const segmentSum = defineOp({
   doc: "Sums the rows of `x` that have the same id. Ids may come in any order, and one out of range is an error.",
   inputs: ["x", "segment_ids"],
   standalone: ["segment_ids"],
-  attrs: { num_segments: attr.size("The number of rows in the result.") },
+  attrs: { num_segments: attr.sized(attr.size("The number of rows in the result.")) },
   checksValues: true,
   infer({ x: { dtype, shape }, segment_ids: ids, num_segments }) {
     requireDType("x", dtype, numbers);
@@ -84,8 +84,13 @@ export const segmentSum = defineOp({
     mergeShapes(shape.slice(0, ids.shape.length), ids.shape);
     return { dtype, shape: [num_segments, ...shape.slice(ids.shape.length)] };
   },
-  lower: ({ p, x, segment_ids, num_segments, output }) =>
-    p.scatterAdd(output.shape, x, p.checkIndex(segment_ids, num_segments, { wrap: false }), 0),
+  lower: ({ p, x, segment_ids, num_segments }) =>
+    p.scatterAdd(
+      [num_segments, ...x.dims.slice(segment_ids.rank)],
+      x,
+      p.checkIndex(segment_ids, num_segments, { wrap: false }),
+      0,
+    ),
   gradient: { x: ({ upstream, segment_ids }) => take(upstream, segment_ids, { axis: 0 }) },
 });
 
@@ -107,8 +112,8 @@ export const fitLike = defineOp({
   lower: ({ x, like, dtype }) =>
     x
       .cast(dtype)
-      .reshape(x.shape.slice(Math.max(0, x.rank - like.rank)))
-      .broadcastTo(like.shape),
+      .reshape(x.dims.slice(Math.max(0, x.rank - like.rank)))
+      .broadcastTo(like.dims),
   gradient: { x: ({ upstream, x }) => broadcastArrays([upstream, shapeOnly(x)])[0] },
 });
 
@@ -127,7 +132,8 @@ export const mergeAxes = defineOp({
     const size = isKnown(merged) ? elementCount(merged) : null;
     return { dtype, shape: shape.toSpliced(axis, count, size) };
   },
-  lower: ({ x, output }) => x.reshape(output.shape),
+  lower: ({ x, axis, count }) =>
+    x.reshape(x.dims.toSpliced(axis, count, product(x.dims.slice(axis, axis + count)))),
   gradient: { x: ({ upstream, x }) => reshapeLike(upstream, x) },
 });
 
@@ -146,12 +152,13 @@ export const ravelIndex = defineOp({
     const shape = indices.reduce<PartialShape>((all, x) => broadcastShapes(all, x.shape), []);
     return { dtype: "int64", shape };
   },
-  lower: ({ p, like, indices, axis, output: { shape } }) =>
-    indices.reduce(
+  lower({ p, like, indices, axis }) {
+    const shape = indices.map(({ dims }) => dims).reduce(broadcastDims, []);
+    return indices.reduce(
       (flat, each, at) => {
-        const size = like.shape[axis + at];
+        const size = like.dims[axis + at];
         // As in NumPy, an index that broadcasts to nothing is not checked.
-        const used = elementCount(shape) === 0 ? each.broadcastTo(shape) : each;
+        const used = shape.includes(0) ? each.broadcastTo(shape) : each;
         return p.map(
           "add",
           p.map("multiply", flat, size),
@@ -159,6 +166,7 @@ export const ravelIndex = defineOp({
         );
       },
       p.full([], 0, "int64"),
-    ),
+    );
+  },
   gradient: notDifferentiable,
 });

@@ -20,6 +20,9 @@ import {
   shapesAgree,
 } from "../../../core/shape.ts";
 import { invalid } from "../../../core/status.ts";
+import { exactQuotient, product } from "../../../ir/sizes/arithmetic.ts";
+import type { Dim } from "../../../ir/sizes/expression.ts";
+import { numberOf } from "../../../ir/sizes/guards.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor, Variable } from "../../context.ts";
 import { defineMultiOp, defineOp } from "../../define.ts";
@@ -85,7 +88,7 @@ export const ensureShape = defineOp({
   name: "ensure_shape",
   doc: "Checks a tensor's shape, and merges `shape` into what tracing knows of it.",
   inputs: ["x"],
-  attrs: { shape: attr.partialShape("The expected shape; null is any size or rank.") },
+  attrs: { shape: attr.sized(attr.partialShape("The expected shape; null is any size or rank.")) },
   infer: ({ x, shape }) => ({ dtype: x.dtype, shape: mergeShapes(x.shape, shape) }),
   lower: ({ x }) => x,
   gradient: { x: ({ upstream }) => upstream },
@@ -98,7 +101,7 @@ export const conform = defineOp({
   inputs: ["x"],
   attrs: {
     dtype: attr.dtype("The dtype to keep."),
-    shape: attr.partialShape("The shape to keep."),
+    shape: attr.sized(attr.partialShape("The shape to keep.")),
   },
   scalarDType: ({ dtype }, kind) =>
     promoteScalar(dtype, kind, "float64") === dtype ? dtype : null,
@@ -111,7 +114,8 @@ export const conform = defineOp({
     }
     return { dtype, shape: x.shape?.length === 0 ? shape : mergeShapes(x.shape, shape) };
   },
-  lower: ({ x, output }) => x.cast(output.dtype).broadcastTo(output.shape),
+  lower: ({ x, shape, output }) =>
+    x.cast(output.dtype).broadcastTo(x.rank === 0 ? (shape as readonly Dim[]) : x.dims),
   gradient: { x: ({ upstream }) => upstream },
 });
 
@@ -126,7 +130,7 @@ export const broadcastTo = defineOp({
   name: "broadcast_to",
   doc: "Repeats a tensor along new leading axes and along its axes of size 1.",
   inputs: ["x"],
-  attrs: { shape: attr.shape("The shape of the result.") },
+  attrs: { shape: attr.sized(attr.shape("The shape of the result.")) },
   infer({ x, shape }) {
     requireBroadcast(x.shape, shape);
     return { dtype: x.dtype, shape };
@@ -145,7 +149,7 @@ const broadcastLikeOp = defineOp({
     requireBroadcast(x.shape, like.shape);
     return { dtype: x.dtype, shape: like.shape };
   },
-  lower: ({ x, like }) => x.broadcastTo(like.shape),
+  lower: ({ x, like }) => x.broadcastTo(like.dims),
   gradient: { x: ({ upstream }) => upstream },
 });
 
@@ -160,9 +164,11 @@ const sumLikeOp = defineOp({
     return { dtype: requireDType("x", x.dtype, numbers), shape: like.shape };
   },
   lower({ p, x, like }) {
-    const aligned = padShape(like.shape, x.rank);
-    const axes = allAxes(x.rank).filter((axis) => aligned[axis] !== x.shape[axis]);
-    return p.reduce("add", x, axes).reshape(like.shape);
+    const axes = allAxes(x.rank).filter(
+      (axis) => (like.dims[axis - x.rank + like.rank] ?? 1) === 1,
+    );
+    const spread = axes.filter((axis) => x.dims[axis] !== 1);
+    return p.reduce("add", x, spread).reshape(like.dims);
   },
   gradient: { x: ({ upstream, x }): Tensor => broadcastLike(upstream, x) },
 });
@@ -184,11 +190,17 @@ export const reshape = defineOp({
   doc: "The same elements, in row-major order, under a new shape.",
   inputs: ["x"],
   attrs: {
-    shape: attr.list(attr.int(), "The new shape. One size may be -1, to be worked out."),
+    shape: attr.sized(
+      attr.list(attr.int(), "The new shape. One size may be -1, to be worked out."),
+    ),
     copy: attr.optional(attr.bool("Has no effect, since tensors are immutable.")),
   },
   infer: ({ x, shape }) => ({ dtype: x.dtype, shape: reshaped(x.shape, shape) }),
-  lower: ({ x, output }) => x.reshape(output.shape),
+  lower({ x, shape }) {
+    const fixed = product(shape.filter((size) => size !== -1));
+    const rest = () => exactQuotient(x.size, fixed) ?? x.count / numberOf(fixed);
+    return x.reshape(shape.map((size) => (size === -1 ? rest() : size)));
+  },
   gradient: { x: ({ upstream, x }): Tensor => reshapeLike(upstream, x) },
 });
 
@@ -199,9 +211,15 @@ const reshapeLikeOp = defineOp({
   inputs: ["x", "like"],
   standalone: ["like"],
   infer: ({ x, like }) => ({ dtype: x.dtype, shape: like.shape && reshaped(x.shape, like.shape) }),
-  lower: ({ x, like }) => x.reshape(like.shape),
+  lower: ({ x, like }) => x.reshape(like.dims),
   gradient: { x: ({ upstream, x }): Tensor => reshapeLike(upstream, x) },
 });
+
+function withOnesAt<S>(shape: readonly S[], axes: readonly number[]): (S | 1)[] {
+  const rank = shape.length + axes.length;
+  const [added, sizes] = [normalizeAxes(axes, rank), shape.toReversed()];
+  return allAxes(rank).map((at) => (added.includes(at) ? 1 : (sizes.pop() as S)));
+}
 
 export const expandDims = defineOp({
   name: "expand_dims",
@@ -213,11 +231,9 @@ export const expandDims = defineOp({
     if (x.shape === null) return x;
     const rank = x.shape.length + axis.length;
     if (rank > maxRank) throw invalid(`a tensor can have at most ${maxRank} axes, got ${rank}`);
-    const [added, sizes] = [normalizeAxes(axis, rank), [...x.shape].reverse()];
-    const shape = allAxes(rank).map((at) => (added.includes(at) ? 1 : (sizes.pop() as Size)));
-    return { dtype: x.dtype, shape };
+    return { dtype: x.dtype, shape: withOnesAt(x.shape, axis) };
   },
-  lower: ({ x, output }) => x.reshape(output.shape),
+  lower: ({ x, axis }) => x.reshape(withOnesAt(x.dims, axis)),
   gradient: { x: ({ upstream, x }) => reshapeLike(upstream, x) },
 });
 
@@ -234,7 +250,10 @@ export const squeeze = defineOp({
     }
     return { dtype, shape: shape.filter((_, at) => !removed.includes(at)) };
   },
-  lower: ({ x, output }) => x.reshape(output.shape),
+  lower({ x, axis }) {
+    const removed = normalizeAxes(axis, x.rank);
+    return x.reshape(x.dims.filter((_, at) => !removed.includes(at)));
+  },
   gradient: { x: ({ upstream, x }) => reshapeLike(upstream, x) },
 });
 

@@ -26,7 +26,7 @@ function classifier(name: string, what: string, join: "and" | "or", test: Loweri
     dtypes: anyDType,
     predicate: true,
     lower(p, x) {
-      if (!isInexact(x.dtype)) return p.full(x.shape, join === "and", "bool");
+      if (!isInexact(x.dtype)) return p.full(x.dims, join === "and", "bool");
       return isComplex(x.dtype) ? p.map(join, test(p, x.real), test(p, x.imag)) : test(p, x);
     },
     gradient: notDifferentiable,

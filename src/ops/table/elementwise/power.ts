@@ -63,7 +63,7 @@ const mostFactors = 4;
 
 function constantPower(p: PrimitiveBuilder, x: Value, exponent: number): Value {
   const times = (a: Value, b: Value) => p.map("multiply", a, b);
-  if (exponent === 0) return p.full(x.shape, 1, x.dtype);
+  if (exponent === 0) return p.full(x.dims, 1, x.dtype);
   if (exponent === 1) return x;
   if (Number.isInteger(exponent) && exponent > 1 && exponent <= mostFactors) {
     const half = Math.floor(exponent / 2);

@@ -38,10 +38,13 @@ export const matmul = defineOp({
     dtype: requireDType("x1 and x2", promote(x1.dtype, x2.dtype), numbers),
     shape: productShape(x1.shape, x2.shape),
   }),
-  lower({ p, x1, x2, output: { dtype, shape } }) {
-    const a = x1.rank === 1 ? x1.reshape([1, x1.count]) : x1;
-    const b = x2.rank === 1 ? x2.reshape([x2.count, 1]) : x2;
-    return p.matmul(a.cast(dtype), b.cast(dtype)).reshape(shape);
+  lower({ p, x1, x2, output: { dtype } }) {
+    const a = x1.rank === 1 ? x1.reshape([1, x1.size]) : x1;
+    const b = x2.rank === 1 ? x2.reshape([x2.size, 1]) : x2;
+    const result = p.matmul(a.cast(dtype), b.cast(dtype));
+    const [rows, columns] = result.dims.slice(-2);
+    const kept = [...(a === x1 ? [rows] : []), ...(b === x2 ? [columns] : [])];
+    return result.reshape([...result.dims.slice(0, -2), ...kept]);
   },
   gradient: {
     x1({ upstream, x1, x2 }): Tensor {

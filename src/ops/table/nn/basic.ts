@@ -12,6 +12,7 @@ import {
 import type { TensorSpec } from "../../../core/spec.ts";
 import { invalid } from "../../../core/status.ts";
 import type { PrimitiveBuilder } from "../../../ir/builder.ts";
+import { isLess } from "../../../ir/sizes/guards.ts";
 import type { Value } from "../../../ir/value.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
@@ -23,7 +24,13 @@ import { divide, multiply, subtract } from "../elementwise/arithmetic.ts";
 import { exp } from "../elementwise/exponential.ts";
 import { isinf } from "../elementwise/floating-point.ts";
 import { equal, greater, logicalAnd, where } from "../elementwise/logic.ts";
-import { axesAttrs, reducedShape, sum, withAxesKept } from "../statistics/reduction.ts";
+import {
+  axesAttrs,
+  reducedDims,
+  reducedShape,
+  sum,
+  withAxesKept,
+} from "../statistics/reduction.ts";
 
 export const relu = unary({
   name: "relu",
@@ -99,13 +106,15 @@ export const logsumexp = defineOp({
     dtype: requireDType("x", x.dtype, floats),
     shape: reducedShape(x.shape, axes),
   }),
-  lower({ p, x, axis, output }) {
+  lower({ p, x, axis, keepdims }) {
     const axes = normalizeAxes(axis, x.rank);
     const greatest = p.reduce("maximum", x, axes);
     // Shifting by an infinity would turn the right answer into NaN.
     const shift = p.map("select", p.map("less", p.map("abs", greatest), Infinity), greatest, 0);
     const total = p.reduce("add", p.map("exp", p.map("subtract", x, shift)), axes);
-    return p.map("add", p.map("log", total), shift).reshape(output.shape);
+    return p
+      .map("add", p.map("log", total), shift)
+      .reshape(reducedDims(x.dims, { axis, keepdims }));
   },
   gradient: {
     x({ upstream, x, output, ...axes }) {
@@ -135,11 +144,11 @@ function lossSpec({ logits, labels }: { logits: TensorSpec; labels: TensorSpec }
 
 function isLabel(p: PrimitiveBuilder, logits: Value, labels: Value): Value {
   const last = logits.rank - 1;
-  const checked = p.checkIndex(labels, logits.shape[last], { wrap: false });
+  const checked = p.checkIndex(labels, logits.dims[last], { wrap: false });
   // Indices as narrow as the logits keep every vector lane busy.
-  const dtype = logits.shape[last] < 2 ** 31 ? "int32" : "int64";
-  const column = checked.cast(dtype).reshape([...labels.shape, 1]);
-  return p.map("equal", column, p.iota(logits.shape, last).cast(dtype));
+  const dtype = isLess(logits.dims[last], 2 ** 31) ? "int32" : "int64";
+  const column = checked.cast(dtype).reshape([...labels.dims, 1]);
+  return p.map("equal", column, p.iota(logits.dims, last).cast(dtype));
 }
 
 const labelMask = defineOp({
@@ -166,7 +175,7 @@ export const sparseSoftmaxCrossEntropy = defineOp({
     const { shifted, total } = exponentials(p, logits, [-1]);
     const atLabel = p.map("select", isLabel(p, logits, labels), shifted, 0);
     const picked = p.reduce("add", atLabel, [logits.rank - 1]);
-    return p.map("subtract", p.map("log", total), picked).reshape(labels.shape);
+    return p.map("subtract", p.map("log", total), picked).reshape(labels.dims);
   },
   gradient: {
     logits: ({ upstream, logits, labels }): Tensor =>

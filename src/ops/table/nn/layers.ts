@@ -2,6 +2,7 @@
 
 import { floats, isInteger, numbers, ordered, promote, requireDType } from "../../../core/dtype.ts";
 import { maxRank, requireRank } from "../../../core/shape.ts";
+import { minus } from "../../../ir/sizes/arithmetic.ts";
 import * as attr from "../../attrs.ts";
 import { currentScope, type Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
@@ -48,9 +49,10 @@ const causalMask = defineOp({
     requireRank("scores", shape, 2, maxRank);
     return { dtype: "bool", shape: shape?.slice(-2) ?? [null, null] };
   },
-  lower({ p, output: { shape } }) {
+  lower({ p, scores }) {
+    const shape = scores.dims.slice(-2);
     const [query, key] = [0, 1].map((axis) => p.iota(shape, axis).cast("int32"));
-    return p.map("lessEqual", key, p.map("add", query, shape[1] - shape[0]));
+    return p.map("lessEqual", key, p.map("add", query, minus(shape[1], shape[0])));
   },
   gradient: notDifferentiable,
 });

@@ -9,17 +9,14 @@ import {
   promote,
   requireDType,
 } from "../../../core/dtype.ts";
-import {
-  elementCount,
-  formatShape,
-  isKnown,
-  normalizeAxes,
-  type PartialShape,
-} from "../../../core/shape.ts";
+import { formatShape, isKnown, normalizeAxes, type PartialShape } from "../../../core/shape.ts";
 import { invalid } from "../../../core/status.ts";
 import type { PrimitiveBuilder } from "../../../ir/builder.ts";
+import { flatten } from "../../../ir/movement.ts";
 import type { Reducer } from "../../../ir/primitives.ts";
 import { meanOf } from "../../../ir/scaling.ts";
+import { product } from "../../../ir/sizes/arithmetic.ts";
+import type { Dim } from "../../../ir/sizes/expression.ts";
 import type { Value } from "../../../ir/value.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
@@ -50,11 +47,15 @@ const accumulatorAttrs = {
   keepdims,
 };
 
-export function reducedShape(shape: PartialShape, { axis, keepdims }: Axes): PartialShape {
-  if (shape === null) return axis === null && !keepdims ? [] : null;
+export function reducedDims<S>(shape: readonly S[], { axis, keepdims }: Axes): (S | 1)[] {
   const axes = normalizeAxes(axis, shape.length);
   if (keepdims) return shape.map((size, at) => (axes.includes(at) ? 1 : size));
   return shape.filter((_, at) => !axes.includes(at));
+}
+
+export function reducedShape(shape: PartialShape, axes: Axes): PartialShape {
+  if (shape === null) return axes.axis === null && !axes.keepdims ? [] : null;
+  return reducedDims(shape, axes);
 }
 
 /** For ops that have no answer on no elements. */
@@ -66,8 +67,7 @@ function nonEmptyReducedShape(shape: PartialShape, axes: Axes): PartialShape {
 }
 
 function fold(p: PrimitiveBuilder, fn: Reducer, x: Value, axes: Axes): Value {
-  const shape = reducedShape(x.shape, axes) as number[];
-  return p.reduce(fn, x, normalizeAxes(axes.axis, x.rank)).reshape(shape);
+  return p.reduce(fn, x, normalizeAxes(axes.axis, x.rank)).reshape(reducedDims(x.dims, axes));
 }
 
 /** Lines a reduction's result, or its gradient, up with the reduction's input. */
@@ -153,12 +153,12 @@ const countOp = defineOp({
     reducedShape(x.shape, { axis, keepdims: false });
     return { dtype: "int64", shape: [] };
   },
-  lower: ({ p, x, axis }) => p.full([], foldedCount(x.shape, axis), "int64"),
+  lower: ({ p, x, axis }) => p.full([], foldedCount(x.dims, axis), "int64"),
   gradient: notDifferentiable,
 });
 
-function foldedCount(shape: readonly number[], axis: Axes["axis"]): number {
-  return elementCount(normalizeAxes(axis, shape.length).map((at) => shape[at]));
+function foldedCount<D extends Dim>(shape: readonly D[], axis: Axes["axis"]): D | number {
+  return product(normalizeAxes(axis, shape.length).map((at) => shape[at]));
 }
 
 export function countAlong(x: Tensor, axis: Axes["axis"]): Tensor | bigint {
@@ -174,8 +174,8 @@ export const mean = defineOp({
     dtype: asFloat(x.dtype, defaultFloat),
     shape: reducedShape(x.shape, axes),
   }),
-  lower: ({ p, x, axis, output: { dtype, shape } }) =>
-    meanOf(p, x.cast(dtype), normalizeAxes(axis, x.rank)).reshape(shape),
+  lower: ({ p, x, output: { dtype }, ...axes }) =>
+    meanOf(p, x.cast(dtype), normalizeAxes(axes.axis, x.rank)).reshape(reducedDims(x.dims, axes)),
   gradient: {
     x: ({ upstream, x, ...axes }) =>
       broadcastLike(divide(withAxesKept(upstream, axes), countAlong(x, axes.axis)), x),
@@ -236,13 +236,14 @@ function position(name: string, fn: Reducer, word: string) {
       const axes = { axis: axis === null ? null : [axis], keepdims };
       return { dtype: "int64", shape: nonEmptyReducedShape(x.shape, axes) };
     },
-    lower({ p, x, axis, output }) {
-      const rows = axis === null ? x.reshape([x.count]) : x;
+    lower({ p, x, axis, keepdims }) {
+      const rows = axis === null ? flatten(x) : x;
       const axes = normalizeAxes([axis ?? 0], rows.rank);
       const isBest = p.map("equal", rows, p.reduce(fn, rows, axes));
       const wins = p.map("or", isBest, p.map("not", p.map("equal", rows, rows)));
-      const indices = p.map("select", wins, p.iota(rows.shape, axes[0]), rows.shape[axes[0]]);
-      return p.reduce("minimum", indices, axes).reshape(output.shape);
+      const indices = p.map("select", wins, p.iota(rows.dims, axes[0]), rows.dims[axes[0]]);
+      const shape = reducedDims(x.dims, { axis: axis === null ? null : [axis], keepdims });
+      return p.reduce("minimum", indices, axes).reshape(shape);
     },
     gradient: notDifferentiable,
   });

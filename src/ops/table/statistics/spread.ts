@@ -1,10 +1,11 @@
 /** Variance and standard deviation, which neither a large mean nor a large square spoils. */
 
 import { floats, inexact, isComplex, realOf, requireDType, widened } from "../../../core/dtype.ts";
-import { allAxes, normalizeAxes, type PartialShape } from "../../../core/shape.ts";
+import { allAxes, normalizeAxes } from "../../../core/shape.ts";
 import { invalid } from "../../../core/status.ts";
 import type { PrimitiveBuilder } from "../../../ir/builder.ts";
 import { countOf, type Deviations, deviationsOf } from "../../../ir/scaling.ts";
+import { isAtMost, numberOf } from "../../../ir/sizes/guards.ts";
 import type { Value } from "../../../ir/value.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
@@ -19,7 +20,15 @@ import {
   reciprocal,
   subtract,
 } from "../elementwise/arithmetic.ts";
-import { type Axes, axesAttrs, countAlong, mean, reducedShape, withAxesKept } from "./reduction.ts";
+import {
+  type Axes,
+  axesAttrs,
+  countAlong,
+  mean,
+  reducedDims,
+  reducedShape,
+  withAxesKept,
+} from "./reduction.ts";
 
 const scaledDeviations = defineMultiOp({
   name: "scaled_deviations",
@@ -88,13 +97,15 @@ function spread(name: Spread, doc: string) {
       dtype: realOf(asFloat(x.dtype, defaultFloat)),
       shape: reducedShape(x.shape, axes),
     }),
-    lower({ p, x, axis, correction, output: { dtype, shape } }) {
+    lower({ p, x, axis, correction, keepdims, output: { dtype } }) {
+      const shape = reducedDims(x.dims, { axis, keepdims });
       const axes = normalizeAxes(axis, x.rank);
       const count = countOf(x, axes);
-      if (count === 0 || count <= correction) return p.full(shape, Number.NaN, dtype);
+      if (count === 0 || isAtMost(count, correction)) return p.full(shape, Number.NaN, dtype);
       const terms = isComplex(x.dtype) ? x : nearZero(p, x, axes).cast(dtype);
       const deviations = deviationsOf(p, terms, axes, { small: true });
-      return spreadOf(p, name, deviations, count / (count - correction)).reshape(shape);
+      const factor = correction === 0 ? 1 : numberOf(count) / (numberOf(count) - correction);
+      return spreadOf(p, name, deviations, factor).reshape(shape);
     },
     gradient: {
       x: ({ upstream, x, output, correction, ...axes }): Tensor =>
@@ -112,7 +123,7 @@ function nearZero(p: PrimitiveBuilder, x: Value, axes: readonly number[]): Value
 export const variance = spread("var", "The mean squared distance from the mean.");
 export const std = spread("std", "The square root of the variance, with gradient 0 where it is 0.");
 
-function momentAxes(shape: PartialShape, axis: Axes["axis"]): Axes {
+function momentAxes(shape: readonly unknown[] | null, axis: Axes["axis"]): Axes {
   if (axis) return { axis, keepdims: false };
   if (shape === null) throw invalid("needs inputs of known rank; give one with ensure_shape");
   return { axis: allAxes(Math.max(0, shape.length - 1)), keepdims: false };
@@ -134,8 +145,9 @@ export const moments = defineMultiOp({
     const shape = reducedShape(x.shape, momentAxes(x.shape, axis));
     return [0, 1].map(() => ({ dtype, shape }));
   },
-  lower({ p, x, axis, outputs: [{ shape }] }) {
-    const axes = normalizeAxes(momentAxes(x.shape, axis).axis, x.rank);
+  lower({ p, x, axis }) {
+    const reduced = momentAxes(x.dims, axis);
+    const [axes, shape] = [normalizeAxes(reduced.axis, x.rank), reducedDims(x.dims, reduced)];
     const deviations = deviationsOf(p, x, axes, { small: true });
     const centre = p.map("divide", deviations.mean, deviations.scale);
     return [centre, spreadOf(p, "var", deviations, 1)].map((each) => each.reshape(shape));
