@@ -137,11 +137,14 @@ export class Binder {
     }
     const arenaBytes = layOut(openBuffers, of, template.arenaBytes, locations);
     for (const [node, owner] of openOwners) locations[node] = locations[owner];
+    const bound = kernels.map(
+      (each, at) => this.fixed[at] ?? fitted(new KernelMapper(of).kernel(each)),
+    );
     return {
       fused,
-      kernels: kernels.flatMap(
-        (each, at) => this.fixed[at] ?? fitted(new KernelMapper(of).kernel(each)),
-      ),
+      kernels: bound.flat(),
+      commitAt: bound.slice(0, template.commitAt).flat().length,
+      overwritten: template.overwritten,
       locations,
       parameterDTypes,
       constants: this.constants(of),

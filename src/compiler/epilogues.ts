@@ -59,11 +59,17 @@ export function withEpilogues(
       readers.set(node, (readers.get(node) ?? 0) + 1);
     }
   }
+  const products = new Set(
+    kernels.flatMap((kernel) => (kernel.kind === "routine" ? [kernel.node] : [])),
+  );
   const folded = new Set<PrimitiveNode<Dim>>();
   const joined = kernels.map((kernel): Kernel<Dim> => {
     if (kernel.kind !== "fused") return kernel;
     for (const { node } of kernel.loads) {
-      const isProduct = node.primitive.kind === "matmul" && mayReach(node.count, leastElements);
+      const isProduct =
+        products.has(node) &&
+        node.primitive.kind === "matmul" &&
+        mayReach(node.count, leastElements);
       const epilogue = isProduct && firstReaders.get(node) === kernel && asEpilogue(kernel, node);
       if (!epilogue) continue;
       folded.add(node);

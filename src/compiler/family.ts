@@ -11,7 +11,7 @@ import { Binding, type Dim, type Guard, isNumber, Symbols } from "../ir/sizes/ex
 import { Narrowing } from "../ir/sizes/guards.ts";
 import { Binder } from "./bind.ts";
 import { lower } from "./lower.ts";
-import { makeTemplate, type Plan } from "./plan.ts";
+import { type Aliasing, makeTemplate, type Plan } from "./plan.ts";
 
 /** Runs the graph passes. `dims` has the form's sizes, if some are open. */
 export type Optimize = (dims?: readonly Dim[]) => Promise<Graph>;
@@ -35,7 +35,7 @@ export class Program {
 
   constructor(
     readonly primitives: PrimitiveGraph<Dim>,
-    private readonly donated: readonly number[],
+    private readonly aliasing: Aliasing,
     private readonly dims: readonly Dim[],
     symbols = new Symbols([]),
   ) {
@@ -64,7 +64,7 @@ export class Program {
   plan(fuse: boolean, binding: Binding): Plan {
     const binder =
       this.binders.get(fuse) ??
-      new Binder(makeTemplate(this.primitives, { fuse, donated: this.donated }), this.isOpen);
+      new Binder(makeTemplate(this.primitives, { fuse, ...this.aliasing }), this.isOpen);
     // A program for one size is bound once, and its plan is kept where it runs.
     if (this.isOpen) this.binders.set(fuse, binder);
     return binder.bind(binding);
@@ -106,13 +106,13 @@ export class Family {
 
   async add(
     sizes: readonly number[],
-    donated: readonly number[],
+    aliasing: Aliasing,
     optimize: Optimize,
     mayOpen: boolean,
   ): Promise<[Program, Binding]> {
     const tries = mayOpen && (this.failures < mostFailures || this.failures % retryEvery === 0);
-    const open = tries ? await this.openProgram(sizes, donated, optimize) : undefined;
-    const program = open ?? new Program(lower(await optimize()), donated, sizes);
+    const open = tries ? await this.openProgram(sizes, aliasing, optimize) : undefined;
+    const program = open ?? new Program(lower(await optimize()), aliasing, sizes);
     this.failures = open ? 0 : this.failures + Math.min(1, this.examples.length);
     this.examples = [...this.examples.slice(1 - mostExamples), sizes];
     this.programs = [...this.programs.slice(1 - mostPrograms), program];
@@ -121,7 +121,7 @@ export class Family {
 
   private async openProgram(
     sizes: readonly number[],
-    donated: readonly number[],
+    aliasing: Aliasing,
     optimize: Optimize,
   ): Promise<Program | undefined> {
     let [dims, symbols] = guessDims(sizes, this.examples);
@@ -131,7 +131,7 @@ export class Family {
       const shapes = graph.parameters.map(({ shape }) => reader.take(shape?.length ?? 0));
       symbols.guards.clear();
       try {
-        return new Program(lower(graph, shapes), donated, dims, symbols);
+        return new Program(lower(graph, shapes), aliasing, dims, symbols);
       } catch (thrown) {
         if (!(thrown instanceof Narrowing)) throw thrown;
         const values = symbols.atoms.map((_, at) => thrown.values.get(at) ?? symbols.symbol(at));

@@ -41,20 +41,32 @@ function overwritesOf(kernel: Kernel<Dim>): Overwrite[] {
 
 /**
  * For each node that takes over a buffer, the first node that had it. `isSpare` says whose buffers
- * may be written once nothing reads them.
+ * may be written once nothing reads them. `replaced` has the old value of each variable's new one.
  */
 export function shareBuffers(
   kernels: readonly Kernel<Dim>[],
   isSpare: (node: PrimitiveNode<Dim>) => boolean,
+  replaced: ReadonlyMap<PrimitiveNode<Dim>, PrimitiveNode<Dim>>,
 ): Map<PrimitiveNode<Dim>, PrimitiveNode<Dim>> {
   const lastRead = new Map(kernels.flatMap((kernel) => readsOf(kernel).map((n) => [n, kernel])));
   const firstOwners = new Map<PrimitiveNode<Dim>, PrimitiveNode<Dim>>();
   const placed = new Set<PrimitiveNode<Dim>>();
   const isParameter = (node: PrimitiveNode<Dim>) =>
     Number((firstOwners.get(node) ?? node).primitive.kind === "parameter");
+  const passed = new Set<Kernel<Dim> | undefined>([undefined]);
   for (const kernel of kernels) {
     // A parameter's buffer is there anyway, so taking it saves the most.
     const choices = overwritesOf(kernel).sort(([, a], [, b]) => isParameter(b) - isParameter(a));
+    for (const written of writesOf(kernel)) {
+      const old = replaced.get(written);
+      if (!old || placed.has(written)) continue;
+      const isSafeHere = () => choices.some(([node, read]) => node === written && read === old);
+      if (!passed.has(lastRead.get(old)) && !(lastRead.get(old) === kernel && isSafeHere()))
+        continue;
+      firstOwners.set(written, old);
+      placed.add(written);
+    }
+    passed.add(kernel);
     for (const [written, read] of choices) {
       const fits = nodeBytes(written) === nodeBytes(read) && written.count === read.count;
       if (!fits || placed.has(written) || !isSpare(read) || lastRead.get(read) !== kernel) continue;

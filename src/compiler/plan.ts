@@ -6,6 +6,7 @@
 import type { DType } from "../core/dtype.ts";
 import type { Primitive, PrimitiveGraph, PrimitiveNode } from "../ir/primitives.ts";
 import { type Dim, isNumber } from "../ir/sizes/expression.ts";
+import { type Assignment, phasesOf } from "./commit.ts";
 import { withEpilogues } from "./epilogues.ts";
 import { groupNodes, isGiven } from "./fusion.ts";
 import { isIdle, shareBuffers } from "./in-place.ts";
@@ -25,6 +26,10 @@ export interface Plan<D extends Dim = number> {
   readonly resultBytes: readonly (D | number)[];
   /** For each output of the graph, a result or a parameter. Outputs may share one. */
   readonly outputs: readonly { readonly space: "parameter" | "result"; readonly index: number }[];
+  /** The first kernel that may write over a variable. Every check comes before it. */
+  readonly commitAt: number;
+  /** The parameters that hold those variables. */
+  readonly overwritten: readonly number[];
   /** The nodes that can report a fault. */
   readonly checks: readonly PrimitiveNode<D>[];
 }
@@ -39,28 +44,41 @@ export interface Template extends Plan<Dim> {
   readonly openConstants: readonly (readonly [offset: number, size: Required<Constant>["open"]])[];
 }
 
-export interface PlanOptions {
-  readonly fuse: boolean;
-  /** The parameters whose buffers nothing else will read again, so that the plan may write them. */
+/** Which parameters' buffers a plan may write. */
+export interface Aliasing {
+  /** Those that nothing else will read again. */
   readonly donated?: readonly number[];
+  /** Those that only a variable holds, and only if the step succeeds. */
+  readonly assignments?: readonly Assignment[];
+}
+
+export interface PlanOptions extends Aliasing {
+  readonly fuse: boolean;
 }
 
 type Node = PrimitiveNode<Dim>;
 
 export function makeTemplate(graph: PrimitiveGraph<Dim>, options: PlanOptions): Template {
-  const { fuse, donated = [] } = options;
+  const { fuse, donated = [], assignments = [] } = options;
   const groups = groupNodes(graph, fuse);
   const separate = kernelsOf(fuse ? groups.map(withRecomputing) : groups, graph.outputs);
-  const all = fuse ? withEpilogues(separate, graph.outputs) : separate;
+  const { replaced, ...phases } = phasesOf(separate, graph, assignments, fuse);
+  const stored = [...graph.outputs, ...phases.late.flatMap(readsOf)];
+  const early = fuse ? withEpilogues(phases.early, stored) : phases.early;
+  const late = fuse ? withEpilogues(phases.late, graph.outputs) : phases.late;
   const parameters = graph.nodes.filter(({ primitive }) => primitive.kind === "parameter");
   const outputs = new Set(graph.outputs);
   const spare = new Set(donated.map((index) => parameters[index]));
   const owners = shareBuffers(
-    all,
+    [...early, ...late],
     (node) => !outputs.has(node) && (!isGiven(node) || spare.has(node)),
+    replaced,
   );
   const ownerOf = (node: Node) => owners.get(node) ?? node;
-  const kernels = all.filter((kernel) => !isIdle(kernel, ownerOf));
+  const [before, after] = [early, late].map((each) =>
+    each.filter((kernel) => !isIdle(kernel, ownerOf)),
+  );
+  const kernels = [...before, ...after];
   const results = [...outputs].map(ownerOf).filter((node) => !isGiven(node));
 
   const locations = new Array<Location<Dim> | undefined>(graph.nodes.length).fill(undefined);
@@ -85,6 +103,10 @@ export function makeTemplate(graph: PrimitiveGraph<Dim>, options: PlanOptions): 
     arenaBytes,
     resultBytes: results.map(nodeBytes),
     outputs: graph.outputs.map(({ id }) => locations[id] as Plan["outputs"][number]),
+    commitAt: before.length,
+    overwritten: [...replaced].flatMap(([fresh, old]) =>
+      ownerOf(fresh) === old ? [parameters.indexOf(old)] : [],
+    ),
     checks: [...graph.checks.keys()],
     openBuffers,
     openOwners: [...owners].flatMap(([{ id }, owner]) =>

@@ -25,6 +25,12 @@ export interface Launch {
   /** Stops the run between tiles, which then rejects with the signal's reason. */
   readonly signal: AbortSignal;
   readonly timer?: KernelTimer;
+  /**
+   * Gives the variables that the plan overwrites copies of their values, if there is room. A device
+   * asks at the commit, if a check has failed or the rest is too long to run through a cancel. If a
+   * check has failed and there is no room, it runs no further.
+   */
+  keepVariables?(): Promise<boolean>;
 }
 
 /** A failed check, by its index in `Plan.checks`, with an index that was out of range. */
@@ -61,6 +67,8 @@ export interface Device {
   /** Absent if it lacks nothing. */
   readonly gaps?: Gaps;
   readonly kernelsCompiled: number;
+  /** It follows `Plan.commitAt`, so its plans may write over variables. */
+  readonly commits?: true;
   /** Throws RESOURCE_EXHAUSTED when the device has no room. */
   allocate(bytes: number): DeviceBuffer;
   /**

@@ -286,6 +286,10 @@ export class PrimitiveBuilder {
         this.scatterSet(x[name], updates[name], indices, axis);
       return this.complex(side("real"), side("imag"));
     }
+    if (x.packed) {
+      const bits = updates.cast(x.packed).packedAs(null);
+      return this.scatterSet(x.packedAs(null), bits, indices, axis).packedAs(x.packed);
+    }
     const size = x.dims[axis];
     const rows = updates.dense().reshape(x.dims.with(axis, indices.size)).around(axis);
     const operands = [rows, this.checked(indices, size), x.dense()];

@@ -68,6 +68,8 @@ export abstract class Payload extends Counted {
   }
 }
 
+const copiedAtOnce = 1 << 26;
+
 export class Storage extends Payload {
   constructor(
     readonly device: Device,
@@ -87,6 +89,16 @@ export class Storage extends Payload {
       account.refund(bytes);
       throw error;
     }
+  }
+
+  async copy(account: MemoryAccount, bytes: number): Promise<Storage> {
+    const copy = Storage.allocate(this.device, account, bytes);
+    for (let offset = 0; offset < bytes; offset += copiedAtOnce)
+      copy.buffer.write(
+        offset,
+        await this.buffer.read(offset, Math.min(copiedAtOnce, bytes - offset)),
+      );
+    return copy;
   }
 
   protected override free(): void {

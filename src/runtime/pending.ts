@@ -1,8 +1,10 @@
 /** Eager ops that have been checked but not run, and their form as a graph. */
 
+import type { Assignment } from "../compiler/commit.ts";
+import { sameSpec } from "../core/spec.ts";
 import { Graph, type Signature } from "../ir/graph.ts";
 import type { Place } from "./delegate.ts";
-import type { Handle } from "./handle.ts";
+import type { EagerVariable, Handle } from "./handle.ts";
 import { Storage } from "./memory-account.ts";
 import type { KeyedGraph } from "./plan-cache.ts";
 
@@ -18,39 +20,55 @@ export interface PendingOp {
   readonly lack: string | undefined;
 }
 
+/** The values that a step's variables will have if nothing fails. */
+export type NewValues = ReadonlyMap<EagerVariable, Handle>;
+
 export interface PendingGraph extends KeyedGraph {
   readonly parameters: readonly Handle[];
   /** The outputs that something other than these ops still refers to. The rest are never stored. */
   readonly live: readonly Handle[];
+  /** By parameter, the variables whose buffers the plan may write their new values to. */
+  readonly variables: ReadonlyMap<number, EagerVariable>;
   /** Good only until the next call of `pendingGraph`, as it reads the handles' marks. */
   build(withOrigins?: boolean): Graph;
 }
 
 /** Writing a smaller buffer in place saves less than the extra plans would cost. */
-const donatedFromElements = 1024;
+const inPlaceFromElements = 1024;
 
-function isDonated({ contents, references, uses, elementCount }: Handle, site: Place): boolean {
+/** Whether the buffer is the site's to write, and only `holders` tensors refer to it. */
+function isWritable({ contents, elementCount }: Handle, site: Place, holders: number): boolean {
   if (!(contents instanceof Storage) || site.kind !== "local") return false;
   if (contents.device !== site.device || contents.mirrors) return false;
-  const unshared = contents.writable && contents.references === 1;
-  return unshared && references === uses && elementCount >= donatedFromElements;
+  return (
+    contents.writable && contents.references === holders && elementCount >= inPlaceFromElements
+  );
 }
+
+const isUsedUp = ({ references, uses }: Handle): boolean => references === uses;
 
 let lastMark = 0;
 
-export function pendingGraph(ops: readonly PendingOp[]): PendingGraph {
+export function pendingGraph(ops: readonly PendingOp[], newValues?: NewValues): PendingGraph {
   const mark = ++lastMark;
+  const [{ site }] = ops;
   const parameters: Handle[] = [];
   const made: Handle[] = [];
+  /** Each read of a variable is a tensor of its own, but they are one parameter. */
+  const reads = new Map<unknown, Handle[]>();
+  const addParameter = (input: Handle): void => {
+    [input.mark, input.uses] = [mark, 0];
+    const isShareable = input.isRead && input.contents instanceof Storage && site.kind === "local";
+    const twins = isShareable ? reads.get(input.contents) : undefined;
+    if (twins && sameSpec(twins[0], input)) input.edge = twins[twins.push(input) - 2].edge;
+    else input.edge = -parameters.push(input);
+    if (isShareable && !twins) reads.set(input.contents, [input]);
+  };
   const structure: number[] = [ops.length];
   for (const { signature, inputs, outputs } of ops) {
     structure.push(signature.id);
     for (const input of inputs) {
-      if (input.mark !== mark) {
-        input.mark = mark;
-        input.edge = -parameters.push(input);
-        input.uses = 0;
-      }
+      if (input.mark !== mark) addParameter(input);
       input.uses++;
       structure.push(input.edge);
     }
@@ -62,8 +80,21 @@ export function pendingGraph(ops: readonly PendingOp[]): PendingGraph {
   }
   const live = made.filter((handle) => handle.references > handle.uses);
   for (const { edge } of live) structure.push(edge);
-  const donated = parameters.flatMap((handle, at) => (isDonated(handle, ops[0].site) ? [at] : []));
+  const donated = parameters.flatMap((handle, at) =>
+    isWritable(handle, site, 1) && isUsedUp(handle) ? [at] : [],
+  );
   for (const at of donated) structure.push(-1 - at);
+
+  const [assignments, variables] = [[] as Assignment[], new Map<number, EagerVariable>()];
+  const outputOf = newValues && new Map(live.map((handle, at) => [handle, at]));
+  for (const [variable, value] of newValues ?? []) {
+    const [old, output] = [variable.value, outputOf?.get(value)];
+    const own = reads.get(old.contents);
+    if (!own || output === undefined || old.references > 1) continue;
+    if (!isWritable(old, site, own.length + 1) || !own.every(isUsedUp)) continue;
+    assignments.push([-1 - own[0].edge, output]);
+    variables.set(-1 - own[0].edge, variable);
+  }
 
   const edgeOf = ({ edge }: Handle): number => (edge < 0 ? -edge - 1 : parameters.length + edge);
   const build = (withOrigins = false) =>
@@ -77,9 +108,10 @@ export function pendingGraph(ops: readonly PendingOp[]): PendingGraph {
       live.map(edgeOf),
     );
   return {
-    key: Buffer.from(new Int32Array(structure).buffer).toString("latin1"),
+    key: `${assignments};${Buffer.from(new Int32Array(structure).buffer).toString("latin1")}`,
     parameters,
-    donated,
+    aliasing: { donated, assignments },
+    variables,
     live,
     build,
   };

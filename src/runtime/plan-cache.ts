@@ -7,7 +7,7 @@ import { LRUCache } from "lru-cache";
 import { makePlan } from "../compiler/bind.ts";
 import { Family, type Program } from "../compiler/family.ts";
 import { lower } from "../compiler/lower.ts";
-import type { Plan } from "../compiler/plan.ts";
+import type { Aliasing, Plan } from "../compiler/plan.ts";
 import type { Device, Executable } from "../devices/device.ts";
 import { formOf } from "../graph/form.ts";
 import { Optimizer } from "../graph/optimizer.ts";
@@ -20,8 +20,7 @@ import type { CompileQuota } from "./compile-quota.ts";
 export interface KeyedGraph {
   /** Equal keys mean equal graphs. */
   readonly key: string;
-  /** The indices of the parameters whose buffers nothing else refers to, and that so may be written. */
-  readonly donated: readonly number[];
+  readonly aliasing: Aliasing;
   build(): Graph;
 }
 
@@ -158,15 +157,15 @@ export class PlanCache {
     return this.graphs.get(key);
   }
 
-  async add({ key, build, donated }: KeyedGraph, evaluate: Evaluator): Promise<CompiledGraph> {
+  async add({ key, build, aliasing }: KeyedGraph, evaluate: Evaluator): Promise<CompiledGraph> {
     const [graph, { type }] = [build(), this.device.description];
-    const { digest, sizes } = formOf(graph, donated.join());
+    const { digest, sizes } = formOf(graph, JSON.stringify(aliasing));
     const family = this.families.get(digest) ?? new Family();
     const known = family.find(sizes);
     const optimize = (dims?: readonly Dim[]) =>
       this.optimizer.optimize(graph, type, evaluate, dims);
     const [program, binding] =
-      known ?? (await family.add(sizes, donated, optimize, !this.optimizer.needsShapes(type)));
+      known ?? (await family.add(sizes, aliasing, optimize, !this.optimizer.needsShapes(type)));
     if (!known) {
       this.made++;
       // So that it is weighed again.

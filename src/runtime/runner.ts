@@ -2,6 +2,7 @@
 
 import { releaseAll } from "../core/counted.ts";
 import type { Scalar } from "../core/scalar.ts";
+import { byteSize } from "../core/spec.ts";
 import { asStatus, StatusError } from "../core/status.ts";
 import { allOrNone, unlessAborted } from "../core/waiting.ts";
 import type { CheckFailure, Executable } from "../devices/device.ts";
@@ -11,10 +12,10 @@ import { endOfPlan } from "./cuts.ts";
 import { type Computed, type Data, type Delegate, type Place, releaseValues } from "./delegate.ts";
 import type { Errand } from "./errand.ts";
 import { evaluate } from "./evaluate.ts";
-import type { Handle } from "./handle.ts";
-import { Storage } from "./memory-account.ts";
+import type { EagerVariable, Handle } from "./handle.ts";
+import { type MemoryAccount, Storage } from "./memory-account.ts";
 import { contentsOn, isElsewhere } from "./mirrors.ts";
-import { type PendingGraph, type PendingOp, pendingGraph } from "./pending.ts";
+import { type NewValues, type PendingGraph, type PendingOp, pendingGraph } from "./pending.ts";
 import type { CompiledGraph } from "./plan-cache.ts";
 import type { Site } from "./site.ts";
 
@@ -43,12 +44,14 @@ export class Runner {
   }
 
   /** Takes over the ops' references. Errors end up in the handles; it never rejects. */
-  async run(ops: readonly PendingOp[], signal: AbortSignal): Promise<void> {
+  async run(ops: readonly PendingOp[], signal: AbortSignal, newValues?: NewValues): Promise<void> {
     if (signal !== this.errand.signal) this.errand = { ...this.errand, signal };
     for (let start = 0, end = 0; start < ops.length; start = end) {
       if (start > 0) await this.breath.takeIfDue();
       end = endOfPlan(ops, start);
-      if (end > start) await this.runPlanned(ops.slice(start, end));
+      // Only a step's last plan may write over variables, since nothing can fail after it.
+      if (end > start)
+        await this.runPlanned(ops.slice(start, end), end === ops.length ? newValues : undefined);
       else for (const op of this.dropSpoiled([ops[end++]])) await this.runDynamic(op);
     }
   }
@@ -62,11 +65,12 @@ export class Runner {
     releaseAll(op.inputs);
   }
 
-  private async runPlanned(ops: readonly PendingOp[]): Promise<void> {
+  private async runPlanned(ops: readonly PendingOp[], newValues?: NewValues): Promise<void> {
     if (ops.length === 0) return;
-    const graph = pendingGraph(ops);
-    if (graph.parameters.some(({ fault }) => fault)) return this.runPlanned(this.dropSpoiled(ops));
     const { site } = ops[0];
+    const mayCommit = site.kind === "local" && site.device.commits && isSound(newValues);
+    const graph = pendingGraph(ops, mayCommit ? newValues : undefined);
+    if (graph.parameters.some(({ fault }) => fault)) return this.runPlanned(this.dropSpoiled(ops));
     let fetching = graph.parameters.some(({ contents }) => isElsewhere(contents, site));
     try {
       this.errand.signal.throwIfAborted();
@@ -84,7 +88,7 @@ export class Runner {
       const isTooLarge = error.code === "RESOURCE_EXHAUSTED" && site.kind === "local";
       if ((fetching || isTooLarge) && ops.length > 1) {
         await this.runPlanned(ops.slice(0, ops.length >> 1));
-        return this.runPlanned(ops.slice(ops.length >> 1));
+        return this.runPlanned(ops.slice(ops.length >> 1), newValues);
       }
       const [{ signature, origin }] = ops;
       this.fail(ops, graph.live, ops.length === 1 ? error.within(signature.op).at(origin) : error);
@@ -151,6 +155,7 @@ export class Runner {
       (await unlessAborted(compiled.executable(account.available, compiles), signal));
     const { resultBytes, arenaBytes, outputs } = executable.plan;
     const allocated: Storage[] = [];
+    let isStopped = false;
     try {
       for (const bytes of [...resultBytes, arenaBytes]) {
         allocated.push(Storage.allocate(plans.device, account, bytes));
@@ -164,7 +169,18 @@ export class Runner {
         arena: buffers[resultBytes.length],
         signal,
         timer: profile?.timer(executable.plan.kernels, site.name, lack),
+        async keepVariables() {
+          const variables = executable.plan.overwritten.flatMap(
+            (at) => graph.variables.get(at) ?? [],
+          );
+          isStopped = !(await moveToCopies(variables, account));
+          return !isStopped;
+        },
       });
+      if (isStopped && failures.length > 0) {
+        const [fault] = blame(ops, compiled, executable, failures).values();
+        return this.fail(ops, graph.live, fault);
+      }
       const spoiled =
         failures.length > 0
           ? this.spread(ops, blame(ops, compiled, executable, failures))
@@ -192,6 +208,27 @@ export class Runner {
       for (const output of op.outputs) spoiled.set(output, fault);
     }
     return spoiled;
+  }
+}
+
+const isSound = (newValues: NewValues | undefined): boolean =>
+  newValues !== undefined && ![...newValues.values()].some(({ fault }) => fault);
+
+/** Gives each variable a buffer that no plan is about to write. False if there is no room. */
+async function moveToCopies(
+  variables: readonly EagerVariable[],
+  account: MemoryAccount,
+): Promise<boolean> {
+  try {
+    for (const { value } of variables) {
+      const old = value.contents as Storage;
+      value.contents = await old.copy(account, byteSize(value));
+      old.release();
+    }
+    return true;
+  } catch (error) {
+    if (asStatus(error).code === "RESOURCE_EXHAUSTED") return false;
+    throw error;
   }
 }
 

@@ -142,7 +142,10 @@ export class WorkQueue {
       into.fill(variable.value.contents as Contents);
       variable.release();
     }
-    await this.runner.run(ops, signal);
+    const newValues = new Map(assignments);
+    // A variable that is assigned twice falls back on the first of its new values.
+    const isPlain = newValues.size === assignments.length && newValues.size > 0;
+    await this.runner.run(ops, signal, isPlain ? newValues : undefined);
     // A cancel can fall anywhere, so a step that it cut short assigns nothing at all.
     const isCutShort = signal.aborted && assignments.some(([, { fault }]) => fault);
     for (const [variable, value] of assignments) {

@@ -57,3 +57,72 @@ def test_a_tape_keeps_the_values_that_it_saw():
     t *= 0.0
     np.asarray(t)
     np.testing.assert_array_equal(tape.gradient(total, source), 2 * array)
+
+
+def limited(start_server, bytes):
+    """Nothing waits between an update and its assignment, so they always run together."""
+    server = start_server("--session-memory-limit", str(int(bytes)))
+    return tw.connect(server.url, check="deferred")
+
+
+@pytest.mark.parametrize("traced", [lambda f: f, tw.function], ids=["eager", "traced"])
+@pytest.mark.parametrize("dtype", [tw.float32, tw.float16])
+def test_a_variable_s_slice_is_assigned_with_no_room_for_a_copy(start_server, traced, dtype):
+    array = fresh()[0].astype(dtype.dtype)
+    with limited(start_server, 1.2 * array.nbytes):
+        v = tw.Variable(array)
+        for update in UPDATES.values():
+            traced(update)(v)
+            update(array)
+            v[0, 0] += 1
+            array[0, 0] += 1
+        np.testing.assert_array_equal(v, array)
+        v[tw.asarray(9999)] = 0
+        with pytest.raises(IndexError, match="left as they were"):
+            v.numpy()
+        np.testing.assert_array_equal(v, array)
+
+
+@pytest.mark.parametrize("traced", [lambda f: f, tw.function], ids=["eager", "traced"])
+def test_an_adam_step_needs_only_its_parameters_gradients_and_moments(start_server, traced):
+    array = fresh()[0]
+    with limited(start_server, 1.1 * 4 * 3 * array.nbytes):
+        params = [tw.Variable(array) for _ in range(3)]
+        gradients = [tw.asarray(array) for _ in params]
+        step = traced(tw.optim.Adam(params, 0.1, eps=1e-30).step)
+        for _ in range(3):
+            step(gradients)
+        np.testing.assert_allclose(params[2], array - 0.3 * np.sign(array), atol=1e-5)
+
+
+@pytest.mark.parametrize("traced", [lambda f: f, tw.function], ids=["eager", "traced"])
+def test_a_failed_step_changes_no_variable_and_spoils_nothing_else(traced):
+    array = fresh()[0]
+    params = [tw.Variable(array), tw.Variable(array)]
+    optimizer = tw.optim.SGD(params, 1.0, momentum=0.5)
+
+    def step(index):
+        optimizer.step([params[0] * 2, params[1] * tw.take(tw.ones(3), index)])
+
+    step = traced(step)
+    for _ in range(3):
+        step(tw.asarray(7))
+        unrelated = tw.sum(tw.ones(5))
+        with pytest.raises(IndexError, match="left as they were"):
+            unrelated.item()
+        assert unrelated.item() == 5
+    step(tw.asarray(1))
+    np.testing.assert_array_equal(params, [-array, 0 * array])
+
+
+def test_earlier_reads_and_other_variables_keep_a_variable_s_old_value():
+    array = fresh()[0]
+    v, w = tw.Variable(array), tw.Variable(2 * array)
+    twin, earlier = tw.Variable(v), w.read_value()
+    swap = tw.function(lambda: [x.assign(y) for x, y in [(v, w[::-1] + 1), (w, v[::-1] + 1)]])
+    for _ in range(4):
+        swap()
+        tw.default_session().sync()
+    np.testing.assert_allclose(
+        [v, w, twin, earlier], [array + 4, 2 * array + 4, array, 2 * array], atol=1e-5
+    )

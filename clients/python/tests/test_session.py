@@ -75,7 +75,7 @@ def test_all_that_is_dropped_is_freed(session):
 
 
 def test_more_signatures_than_slots(session):
-    session.signatures = type(session.signatures)(3)
+    vars(session)["signatures"] = type(session.signatures)(3)
     for size in [*range(8), *range(8)]:
         assert float(tw.sum(tw.ones(size) + 1)) == 2 * size
     assert len(session.signatures) <= 3

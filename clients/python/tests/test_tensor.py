@@ -45,7 +45,7 @@ def test_default_dtypes(server):
     with tw.connect(server.url, default_float=tw.float64):
         assert dtypes() == ["int64"] + ["float64"] * 4
     assert (tw.asarray([1]) + tw.asarray([1.0])).dtype == tw.float32
-    assert (tw.asarray([1.0]) * np.float64(2)).dtype == tw.float32
+    assert (tw.asarray([1.0]) * np.float64(2)).dtype == tw.float64
 
 
 def test_scalars_travel_at_full_precision_and_round_once():

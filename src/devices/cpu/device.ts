@@ -27,6 +27,7 @@ export interface CpuOptions {
 
 export class CpuDevice implements Device {
   readonly description: DeviceDescription;
+  readonly commits = true;
   private readonly allocator: Allocator;
   private readonly library: KernelLibrary;
   private readonly steps = new WeakMap<Kernel, Step[]>();

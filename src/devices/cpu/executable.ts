@@ -1,8 +1,10 @@
 /** A plan as the tables that `pool.c` walks: built once, then given fresh pointers for each run. */
 
+import { isUpdate } from "../../compiler/commit.ts";
 import type { Plan } from "../../compiler/plan.ts";
 import { writeElement } from "../../core/host-tensor.ts";
 import { isScalar } from "../../core/scalar.ts";
+import { sharedAborter } from "../../core/waiting.ts";
 import type { CheckFailure, Executable, KernelTimer, Launch } from "../device.ts";
 import { addressOf, type CpuBuffer } from "./allocator.ts";
 import type { KernelLibrary } from "./kernel-library.ts";
@@ -11,6 +13,10 @@ import type { NativePool } from "./native/pool.ts";
 
 /** Drawing a ticket costs far less than this much work. */
 const ticketNs = 5000;
+
+/** A commit runs through a cancel, unless it is followed by this much arithmetic. */
+const longestUnstoppableNs = 50e6;
+const unstoppable = sharedAborter().signal;
 
 const word = 8;
 /** Room for a complex128. */
@@ -32,13 +38,19 @@ function nativeWords(count: number): [view: DataView, address: number] {
   return [new DataView(buffer), addressOf(new Uint8Array(buffer))];
 }
 
+const timeOf = (steps: readonly Step[]): number =>
+  steps.reduce((sum, step) => sum + step.nanoseconds, 0);
+
 export class CpuExecutable implements Executable {
   readonly plan: Plan;
   private readonly program: DataView;
   private readonly firstStep: number;
   private readonly endStep: number;
   private readonly constants: number;
-  private readonly nanoseconds: number;
+  private readonly commitStep: number;
+  /** Before the commit, and from it on. */
+  private readonly nanoseconds: readonly [number, number];
+  private readonly isCommitLong: boolean;
   private readonly kernelOfStep: readonly number[];
 
   constructor(
@@ -57,7 +69,13 @@ export class CpuExecutable implements Executable {
     );
     this.endStep = this.firstStep + cursor * word;
     this.constants = plan.constants.length > 0 ? addressOf(plan.constants) : 0;
-    this.nanoseconds = steps.reduce((sum, step) => sum + step.nanoseconds, 0);
+    const commitAt = plan.overwritten.length > 0 ? plan.commitAt : plan.kernels.length;
+    const late = stepsByKernel.slice(commitAt);
+    const heavy = late.filter((_, at) => !isUpdate(plan.kernels[commitAt + at]));
+    const early = steps.slice(0, steps.length - late.flat().length);
+    this.commitStep = this.firstStep + early.length * stepWords * word;
+    this.nanoseconds = [timeOf(early), timeOf(late.flat())];
+    this.isCommitLong = timeOf(heavy.flat()) > longestUnstoppableNs;
     steps.forEach(({ source, args, tiles, nanoseconds }, index) => {
       const tilesPerTicket = Math.min(tiles, Math.ceil((ticketNs * tiles) / nanoseconds));
       this.program.setBigUint64(index * stepWords * word, library.addressOf(source), true);
@@ -68,7 +86,8 @@ export class CpuExecutable implements Executable {
     });
   }
 
-  async run({ parameters, results, arena, signal, timer }: Launch): Promise<CheckFailure[]> {
+  async run(launch: Launch): Promise<CheckFailure[]> {
+    const { parameters, results, arena, signal, timer } = launch;
     const { checks, parameterDTypes } = this.plan;
     const scalarsAt = runHeaderWords + fixedSlots.count + parameters.length + results.length;
     const checksAt = scalarsAt + parameters.length * scalarWords;
@@ -78,7 +97,7 @@ export class CpuExecutable implements Executable {
     const setSlot = (slot: number, value: number) => setWord(view, runHeaderWords + slot, value);
 
     setWord(view, 1, this.firstStep);
-    setWord(view, 2, this.endStep);
+    setWord(view, 2, this.commitStep);
     if (timer) setWord(view, 4, address + timingsAt * word);
     setSlot(fixedSlots.arena, (arena as CpuBuffer).address);
     setSlot(fixedSlots.constants, this.constants);
@@ -94,13 +113,22 @@ export class CpuExecutable implements Executable {
 
     const askToYield = (asked: boolean) => setWord(view, 0, Number(asked));
     const startMs = timer ? performance.now() : 0;
-    await this.pool.run({ address, askToYield }, this.nanoseconds, signal);
-    if (timer) this.report(new BigInt64Array(view.buffer, timingsAt * word), startMs, timer);
-
-    return checks.flatMap((_, check) => {
+    const [run, [early, late]] = [{ address, askToYield }, this.nanoseconds];
+    await this.pool.run(run, early, signal);
+    const failures = checks.flatMap((_, check) => {
       const at = (checksAt + check * checkRecordWords) * word;
       return view.getUint8(at) ? [{ check, index: view.getBigInt64(at + word, true) }] : [];
     });
+    if (this.commitStep < this.endStep) {
+      const areKept =
+        (failures.length > 0 || this.isCommitLong) && (await launch.keepVariables?.());
+      if (failures.length > 0 && !areKept) return failures;
+      signal.throwIfAborted();
+      setWord(view, 2, this.endStep);
+      await this.pool.run(run, late, areKept ? signal : unstoppable, signal);
+    }
+    if (timer) this.report(new BigInt64Array(view.buffer, timingsAt * word), startMs, timer);
+    return failures;
   }
 
   private report(timings: BigInt64Array, startMs: number, timer: KernelTimer): void {

@@ -139,12 +139,14 @@ def unrecorded_value(name: str, like: Any, stored: list[str], read: Callable[[st
     if isinstance(like, Mapping | list | tuple):
         known = dict(like) if isinstance(like, Mapping) else dict(enumerate(like))
     keys = {str(key): key for key in known}
+    is_flat = any("/" in key for key in keys)
     groups: dict[str, list[str]] = {}
     for each in stored:
         steps = each[len(name) + 1 :].split("/")
         # A key may have slashes of its own.
         starts = ("/".join(steps[:count]) for count in range(len(steps), 0, -1))
-        groups.setdefault(next((x for x in starts if x in keys), steps[0]), []).append(each)
+        new_key = "/".join(steps) if is_flat else steps[0]
+        groups.setdefault(next((x for x in starts if x in keys), new_key), []).append(each)
     is_indexed = groups.keys() == set(map(str, range(len(groups))))
     if isinstance(like, Mapping) or not is_indexed:
         # What was empty left no name behind.

@@ -87,12 +87,17 @@ export class NativePool {
 
   /**
    * Gives a promise if the run goes off the event loop, where it takes slices of about 10 ms while
-   * others wait. `signal` also tells sessions apart.
+   * others wait. `user` tells sessions apart.
    */
-  run(run: Run, nanoseconds: number, signal: AbortSignal): Promise<void> | undefined {
+  run(
+    run: Run,
+    nanoseconds: number,
+    signal: AbortSignal,
+    user = signal,
+  ): Promise<void> | undefined {
     if (nanoseconds < aloneBelowNs) return void this.runAlone(run.address);
-    const undisturbed = this.turns.length === 0 && this.lastUser === signal;
-    this.lastUser = signal;
+    const undisturbed = this.turns.length === 0 && this.lastUser === user;
+    this.lastUser = user;
     if (undisturbed && nanoseconds / this.threads < leadBelowNs) {
       // The estimate may be far out, so it gets one slice.
       run.askToYield(true);
