@@ -20,9 +20,9 @@ import { cpuOptions, type DeviceFlags, deviceFlags } from "./options.ts";
 
 /** The sum makes it compile the generic float32 kernels too, which then stay in the cache. */
 async function selfTest(devices: DeviceSet, name: string): Promise<void> {
-  const site = await devices.resolve(name);
+  const target = await devices.resolve(name);
   const context = new EagerContext(devices.host.plans, { placer: new Placer(devices) });
-  const matrix = context.upload(HostTensor.of("float32", [2, 2], [1, 2, 3, 4]), site);
+  const matrix = context.upload(HostTensor.of("float32", [2, 2], [1, 2, 3, 4]), target);
   const [product] = runIn(context, undefined, () => [add(matmul(matrix, matrix), matrix)]);
   const values = (await context.download(product)).values().join(", ");
   if (values !== "8, 12, 18, 26")

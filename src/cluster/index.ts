@@ -8,7 +8,7 @@ import { ParallelDevices } from "./parallel/device.ts";
 import { packer, unpacker } from "./parallel/ops.ts";
 import { Channel } from "./tasks/channel.ts";
 import { RemoteDevices } from "./tasks/remote-device.ts";
-import type { Allowance } from "./tasks/shelf.ts";
+import type { Allowance } from "./tasks/tensor-store.ts";
 
 export function distribute(
   devices: DeviceSet,
@@ -18,7 +18,7 @@ export function distribute(
   const collectives = new Collectives(devices, channel, cluster?.job.world);
   devices.directories.push(new ParallelDevices(devices, (run) => collectives.release(run)));
   if (cluster) devices.directories.push(new RemoteDevices(channel, devices, cluster.allowance));
-  devices.performers.set("pack", packer(devices)).set("unpack", unpacker(devices));
-  for (const op of collectiveOps) devices.performers.set(op, collectives);
+  devices.effectHandlers.set("pack", packer(devices)).set("unpack", unpacker(devices));
+  for (const op of collectiveOps) devices.effectHandlers.set(op, collectives);
   return collectives;
 }

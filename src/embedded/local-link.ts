@@ -40,8 +40,8 @@ export class LocalLink implements Link {
   upload({ id, dtype, shape, data, device }: Upload): Promise<void> {
     const { objects, eager } = this.session.state;
     return withClientErrors(async () => {
-      const site = device === undefined ? undefined : await eager.devices.resolve(device);
-      objects.bind(id, [eager.upload(new HostTensor(dtype, shape, data), site)]);
+      const target = device === undefined ? undefined : await eager.devices.resolve(device);
+      objects.bind(id, [eager.upload(new HostTensor(dtype, shape, data), target)]);
     });
   }
 

@@ -32,7 +32,7 @@ export class Edge extends Tensor {
 }
 
 /** Where a node came from, so that a fault is blamed on the op that the user wrote. */
-interface Site {
+interface Provenance {
   readonly source: number;
   readonly origin: string | undefined;
   readonly inFunction: boolean;
@@ -45,7 +45,7 @@ export class Node {
   constructor(
     readonly signature: Signature,
     public inputs: readonly Edge[],
-    readonly site: Site,
+    readonly provenance: Provenance,
     readonly dims?: readonly Dim[],
   ) {
     this.isOpen = dims !== undefined || inputs.some(({ isOpen }) => isOpen);
@@ -72,13 +72,13 @@ export type Visit = (node: Node) => Tensor | readonly Tensor[] | undefined;
 class Appender implements Context {
   constructor(
     private readonly nodes: Node[],
-    private readonly site: Site,
+    private readonly provenance: Provenance,
     readonly defaultFloat: DType,
   ) {}
 
   execute(signature: Signature, inputs: readonly Tensor[], origin?: string): Tensor[] {
-    const { nodes, site } = this;
-    const node = new Node(signature, inputs as Edge[], { ...site, origin });
+    const { nodes, provenance } = this;
+    const node = new Node(signature, inputs as Edge[], { ...provenance, origin });
     nodes.push(node);
     return [...node.outputs];
   }
@@ -110,14 +110,19 @@ export class EditableGraph {
   /** `dims` has the sizes of the graph's form, if some of them are open. */
   constructor(graph: Graph, dims?: readonly Dim[]) {
     const [nodes, reader] = [[] as Node[], dims && new SizeReader(dims)];
-    const add = (signature: Signature, inputs: readonly Edge[], site: Site): readonly Edge[] => {
+    const add = (
+      signature: Signature,
+      inputs: readonly Edge[],
+      provenance: Provenance,
+    ): readonly Edge[] => {
       if (!findOp(signature.op).inlined)
-        return nodes[nodes.push(new Node(signature, inputs, site, reader?.openFor(signature))) - 1]
-          .outputs;
+        return nodes[
+          nodes.push(new Node(signature, inputs, provenance, reader?.openFor(signature))) - 1
+        ].outputs;
       return expansionOf(signature).evaluate(inputs, (inner, edges) =>
         add(inner.signature, edges, {
-          ...site,
-          origin: inner.origin ?? site.origin,
+          ...provenance,
+          origin: inner.origin ?? provenance.origin,
           inFunction: true,
         }),
       );
@@ -147,10 +152,10 @@ export class EditableGraph {
       if (node.inputs.some((edge) => replacements.has(edge)))
         node.inputs = node.inputs.map((edge) => replacements.get(edge) ?? edge);
       const first = nodes.length;
-      const context = new Appender(nodes, node.site, node.signature.defaultFloat);
+      const context = new Appender(nodes, node.provenance, node.signature.defaultFloat);
       const given = this.isPreserved(node)
         ? []
-        : (runIn(context, node.site.origin, () => [visit(node) ?? []].flat()) as Edge[]);
+        : (runIn(context, node.provenance.origin, () => [visit(node) ?? []].flat()) as Edge[]);
       const replaces = given.some((edge) => edge.node !== node);
       if (!replaces) nodes.splice(first, Infinity, node);
       for (const added of nodes.slice(first)) {
@@ -220,7 +225,7 @@ function asGraph(feeds: readonly Edge[], nodes: readonly Node[], fetches: readon
   const numberOf = (edge: Edge) => numbers.get(edge) as number;
   return new Graph(
     feeds.map(({ dtype, shape }) => ({ dtype, shape })),
-    nodes.map(({ signature, inputs, dims, site: { source, origin } }) => ({
+    nodes.map(({ signature, inputs, dims, provenance: { source, origin } }) => ({
       signature,
       inputs: inputs.map(numberOf),
       origin,

@@ -95,7 +95,7 @@ export interface Definition<I extends Names, S extends Schema> extends Descripti
 export interface MultiDefinition<I extends Names, S extends Schema> extends Description<I, S> {
   readonly outputs: readonly string[] | "list";
   readonly interpreted?: boolean;
-  readonly performed?: true;
+  readonly hasEffects?: true;
   readonly draws?: true;
   readonly variation?: OpRecord["variation"];
   homes?(attrs: Parsed<S>): readonly string[];
@@ -135,7 +135,7 @@ interface Untyped extends Omit<Description<Names, Schema>, "measure" | "settle" 
   readonly measure?: (args: Attrs) => Tensor;
   readonly outputs: readonly string[] | "list";
   readonly interpreted?: boolean;
-  readonly performed?: true;
+  readonly hasEffects?: true;
   readonly inlined?: boolean;
   readonly infer?: Rule<TensorSpec>;
   readonly lower?: Rule<Value>;
@@ -168,9 +168,9 @@ function register(definition: Untyped): (args: readonly unknown[]) => Tensor[] {
     };
   });
   const leading = Object.keys(attrs).filter((n) => namespace === "nn" || !("default" in attrs[n]));
-  // Functions and performers take tensors of the dtypes that they were given, and no others.
+  // Functions and effect handlers take tensors of the dtypes that they were given, and no others.
   const widens =
-    !definition.performed && !Object.values(attrs).some(({ type }) => type.kind === "function");
+    !definition.hasEffects && !Object.values(attrs).some(({ type }) => type.kind === "function");
   const exact = definition.exact ?? false;
   const composed: OpRecord["compose"] =
     compose && ((tensors, given) => listed(compose(named(inputs, tensors, given))));
@@ -183,7 +183,7 @@ function register(definition: Untyped): (args: readonly unknown[]) => Tensor[] {
     attrs,
     positional: definition.positional ?? [...inputs.map(({ name }) => name), ...leading],
     placed: definition.placed ?? false,
-    interpreted: definition.interpreted ?? definition.performed ?? false,
+    interpreted: definition.interpreted ?? definition.hasEffects ?? false,
     inlined: definition.inlined ?? false,
     checksValues: definition.checksValues ?? false,
     infer(specs, given, defaultFloat) {

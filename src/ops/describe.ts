@@ -34,7 +34,10 @@ export function describeOps(): OpDescription[] {
     namespace: op.namespace,
     doc: op.doc,
     inputs: op.inputs.map(({ standalone: _, ...facts }) => facts),
-    attrs: Object.entries(op.attrs).map(([name, { parse: _, ...facts }]) => ({ name, ...facts })),
+    attrs: Object.entries(op.attrs).map(([name, { parse: _, holdsSizes: __, ...facts }]) => ({
+      name,
+      ...facts,
+    })),
     outputs: op.outputs,
     positional: op.positional,
     placed: op.placed,

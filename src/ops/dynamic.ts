@@ -47,17 +47,17 @@ export const isLong = (graph: Graph): boolean => sizeOfGraph(graph) >= mostPlann
 export const isDynamic = (signature: Signature): boolean =>
   dependsOnValues(signature) || inlinedSize(signature) > mostPlannedOps;
 
-const performed = new WeakMap<Graph, readonly Signature[]>();
+const hasEffects = new WeakMap<Graph, readonly Signature[]>();
 
-/** The op itself, or those in its functions, that a performer carries out. */
-export function performedIn(signature: Signature): readonly Signature[] {
-  if (findOp(signature.op).performed) return [signature];
+/** The op itself, or those in its functions, that have effects. */
+export function effectsIn(signature: Signature): readonly Signature[] {
+  if (findOp(signature.op).hasEffects) return [signature];
   return Object.values(signature.attrs).flatMap((graph) => {
     if (!(graph instanceof Graph)) return [];
-    const found = performed.get(graph) ?? [
-      ...new Set(graph.nodes.flatMap((node) => performedIn(node.signature))),
+    const found = hasEffects.get(graph) ?? [
+      ...new Set(graph.nodes.flatMap((node) => effectsIn(node.signature))),
     ];
-    performed.set(graph, found);
+    hasEffects.set(graph, found);
     return found;
   });
 }

@@ -94,8 +94,8 @@ export interface OpRecord {
   measure?(inputs: readonly Tensor[], attrs: Attrs): Tensor;
   /** Its work depends on values, so the runtime's interpreter runs it. */
   readonly interpreted: boolean;
-  /** It does more than compute, and the runtime has a performer for it. */
-  readonly performed?: true;
+  /** It does more than compute, and the runtime has a handler for it. */
+  readonly hasEffects?: true;
   /** For an op that moves tensors between devices, those of its outputs. */
   homes?(attrs: Attrs): readonly string[];
   /** Its first input is a random state. It gives its values, and then the advanced state. */

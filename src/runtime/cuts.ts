@@ -43,13 +43,13 @@ export function endOfPlan(ops: readonly PendingOp[], start: number): number {
   const called = new Set<Signature>();
   let planned = 0;
   for (let at = start; at < ops.length; at++) {
-    const { signature, site, lack } = ops[at];
+    const { signature, target, lack } = ops[at];
     const size = inlinedSize(signature);
     planned += size;
-    const isElsewhere = site !== ops[start].site || lack !== ops[start].lack;
+    const isElsewhere = target !== ops[start].target || lack !== ops[start].lack;
     if (isElsewhere || called.has(signature)) return at;
     // A delegate makes its own plans.
-    if (site.kind === "local" && (planned > mostPlannedOps || isDynamic(signature))) return at;
+    if (target.kind === "local" && (planned > mostPlannedOps || isDynamic(signature))) return at;
     if (size >= leastOpsOfStep) called.add(signature);
   }
   return ops.length;

@@ -9,9 +9,9 @@ import type { KnownSpec } from "../core/spec.ts";
 import type { StatusError } from "../core/status.ts";
 import type { Graph, Signature } from "../ir/graph.ts";
 import type { Variation } from "../ops/registry.ts";
-import type { Errand } from "./errand.ts";
+import type { LocalDevice } from "./local-device.ts";
 import { Payload, type Storage } from "./memory-account.ts";
-import type { Site } from "./site.ts";
+import type { RunContext } from "./run-context.ts";
 
 /** A buffer, what a delegate holds, or a lone element held as a plain value. */
 export type Data = Storage | Resident | Scalar;
@@ -29,7 +29,7 @@ export abstract class Resident extends Payload {
   /** For a parallel tensor. */
   readonly components?: readonly (Computed & { readonly device: string })[];
   /** Gives a reference to the values on the host. */
-  abstract copyOut(value: Computed, errand: Errand): Promise<Storage>;
+  abstract copyOut(value: Computed, runContext: RunContext): Promise<Storage>;
   /** Some of the bytes, with no copy of the whole. */
   read?(offset: number, length: number): Promise<Uint8Array>;
   /** The sizes that the device gives, if it is not bound to the tensor's shape. */
@@ -51,9 +51,14 @@ export abstract class Delegate {
   /** Whether `run` can take the payload as it is. */
   abstract holds(payload: Payload): boolean;
   /** Gives a reference to a copy that it holds. */
-  abstract copyIn(value: Computed, errand: Errand): Promise<Resident>;
+  abstract copyIn(value: Computed, runContext: RunContext): Promise<Resident>;
   /** The inputs are borrowed. Equal keys mean equal graphs, but for their nodes' origins. */
-  abstract run(graph: Graph, inputs: Computed[], errand: Errand, key: string): Promise<Outcome>;
+  abstract run(
+    graph: Graph,
+    inputs: Computed[],
+    runContext: RunContext,
+    key: string,
+  ): Promise<Outcome>;
   /** For an op with an input on this device: whether it must run here, or must not. */
   pins?(op: string, scope: string | undefined): boolean | undefined;
   /** An op that a value must pass through before a variable on this device takes it. */
@@ -61,7 +66,7 @@ export abstract class Delegate {
 }
 
 /** Where an op can run. */
-export type Place = Site | Delegate;
+export type LogicalDevice = LocalDevice | Delegate;
 
 export function retained<T extends Computed<unknown>>(value: T): Computed<T["contents"]> {
   const { dtype, shape, contents } = value;

@@ -3,10 +3,10 @@
 import { asStatus, invalid, quote, StatusError } from "../core/status.ts";
 import { type Backend, deviceName, type Offer, ownTask, shortName } from "../devices/backend.ts";
 import type { DeviceDescription } from "../devices/device.ts";
-import type { Delegate, Place } from "./delegate.ts";
-import type { Performer } from "./performer.ts";
+import type { Delegate, LogicalDevice } from "./delegate.ts";
+import type { EffectHandler } from "./effects.ts";
+import { LocalDevice } from "./local-device.ts";
 import type { PlanCache } from "./plan-cache.ts";
-import { Site } from "./site.ts";
 
 export interface Absence {
   readonly type: string;
@@ -21,9 +21,9 @@ export interface Survey {
 /** Knows devices of a kind that is made on demand, such as those of other tasks. */
 export interface Directory {
   /** Takes a name as a user writes it, and gives nothing for a name of another kind. */
-  resolve(name: string): Promise<Place> | undefined;
+  resolve(name: string): Promise<LogicalDevice> | undefined;
   /** For a full name that `resolve` has given. */
-  get(name: string): Place | undefined;
+  get(name: string): LogicalDevice | undefined;
   list?(): Promise<DeviceDescription[]>;
 }
 
@@ -37,25 +37,25 @@ export function splitTask(name: string): [task: number | undefined, rest: string
 
 export class DeviceSet {
   /** The first CPU. It lacks nothing, and so runs what other devices cannot. */
-  readonly host: Site;
+  readonly host: LocalDevice;
   /** Where an op runs if neither a scope nor an input says. */
-  preferred: Place;
+  preferred: LogicalDevice;
   readonly directories: Directory[] = [];
   /** By the name of their op. */
-  readonly performers = new Map<string, Performer>();
+  readonly effectHandlers = new Map<string, EffectHandler>();
   private hasUsedDirectory = false;
   private readonly custom: DeviceDescription[] = [];
-  private readonly opened = new Map<string, Place>();
-  private readonly opening = new Map<string, Promise<Site>>();
+  private readonly opened = new Map<string, LogicalDevice>();
+  private readonly opening = new Map<string, Promise<LocalDevice>>();
   private readonly found = new Map<Backend, Promise<Offer[] | Absence>>();
   /** What `GPU:n` has been found to mean. */
-  private readonly aliases = new Map<string, Site>();
+  private readonly aliases = new Map<string, LocalDevice>();
 
   constructor(
     plans: PlanCache,
     private readonly backends: readonly Backend[] = [],
   ) {
-    this.host = this.preferred = new Site(plans);
+    this.host = this.preferred = new LocalDevice(plans);
     this.opened.set(this.host.name, this.host);
   }
 
@@ -65,15 +65,15 @@ export class DeviceSet {
   }
 
   get kernelsCompiled(): number {
-    return this.sites.reduce((sum, { device }) => sum + device.kernelsCompiled, 0);
+    return this.localDevices.reduce((sum, { device }) => sum + device.kernelsCompiled, 0);
   }
 
   get plansMade(): number {
-    return this.sites.reduce((sum, { plans }) => sum + plans.made, 0);
+    return this.localDevices.reduce((sum, { plans }) => sum + plans.made, 0);
   }
 
-  private get sites(): Site[] {
-    return [...this.opened.values()].filter((place) => place instanceof Site);
+  private get localDevices(): LocalDevice[] {
+    return [...this.opened.values()].filter((place) => place instanceof LocalDevice);
   }
 
   /** Registers a custom device. */
@@ -85,14 +85,14 @@ export class DeviceSet {
   }
 
   /** For a full name that `resolve` has given. */
-  get(name: string): Place {
+  get(name: string): LogicalDevice {
     const place = this.find(name);
     if (place) return place;
     throw new StatusError("NOT_FOUND", `${quote(name)} is not the full name of an open device`);
   }
 
   /** Takes a name as a user writes it. Gives a promise only if it must look for the device. */
-  resolve(given: unknown): Place | Promise<Place> {
+  resolve(given: unknown): LogicalDevice | Promise<LogicalDevice> {
     const misnamed = () =>
       invalid(`a device is named as in "CPU:0" or "GPU:0", got ${quote(given)}`);
     if (typeof given !== "string") throw misnamed();
@@ -131,22 +131,22 @@ export class DeviceSet {
   /** The tensor memory in use on a device of this task that has memory of its own. */
   bytesInUse(name: string): number {
     const place = this.opened.get(name);
-    return place instanceof Site ? (place.memory?.used ?? 0) : 0;
+    return place instanceof LocalDevice ? (place.memory?.used ?? 0) : 0;
   }
 
-  find(name: string): Place | undefined {
+  find(name: string): LogicalDevice | undefined {
     let place = this.opened.get(name);
     if (this.hasUsedDirectory)
       for (const directory of this.directories) place ??= directory.get(name);
     return place;
   }
 
-  private noteUse(place: Place): Place {
+  private noteUse(place: LogicalDevice): LogicalDevice {
     this.hasUsedDirectory = true;
     return place;
   }
 
-  private async search(type: string, index: number): Promise<Site> {
+  private async search(type: string, index: number): Promise<LocalDevice> {
     const name = `${type}:${index}`;
     const { offers, absent } = await this.offers(type === "GPU" ? undefined : type);
     const gpus = offers.filter(({ description: d }) => d.type !== "CPU" && !d.byNameOnly);
@@ -161,18 +161,18 @@ export class DeviceSet {
       const message = `there is no device '${name}'; the server has ${listed.join(", ")}`;
       throw new StatusError("NOT_FOUND", message + reasons.join(""));
     }
-    const site = await this.open(offer);
-    this.aliases.set(name, site);
-    return site;
+    const target = await this.open(offer);
+    this.aliases.set(name, target);
+    return target;
   }
 
-  private open(offer: Offer): Promise<Site> {
+  private open(offer: Offer): Promise<LocalDevice> {
     const { name } = offer.description;
     const attempt = async () => {
       try {
-        const site = new Site(this.host.plans.sibling(await offer.open()));
-        this.opened.set(name, site);
-        return site;
+        const target = new LocalDevice(this.host.plans.sibling(await offer.open()));
+        this.opened.set(name, target);
+        return target;
       } catch (error) {
         this.opening.delete(name);
         const message = `cannot open ${shortName(name)}: ${asStatus(error).message}`;

@@ -14,32 +14,32 @@ import { attributed, invalid, StatusError } from "../core/status.ts";
 import { leakedTensorError, TracedTensor } from "../graph/tracing-context.ts";
 import { type Graph, graphOfOp, type Signature } from "../ir/graph.ts";
 import type { Context, Placing, Tensor, Variable } from "../ops/context.ts";
-import { isDynamic, isLong, isMeasured, performedIn } from "../ops/dynamic.ts";
+import { effectsIn, isDynamic, isLong, isMeasured } from "../ops/dynamic.ts";
 import { onDevice } from "../ops/placement.ts";
 import { findOp } from "../ops/registry.ts";
 import { prepare, requireAddressable } from "../ops/signature.ts";
 import { agreed } from "../ops/table/control.ts";
 import { variation } from "../ops/variation.ts";
 import { CompileQuota } from "./compile-quota.ts";
-import { type Computed, type Place, Resident } from "./delegate.ts";
+import { type Computed, type LogicalDevice, Resident } from "./delegate.ts";
 import { DeviceSet } from "./device-set.ts";
-import type { Errand } from "./errand.ts";
+import { runEffect } from "./effects.ts";
 import { FaultLog } from "./fault-log.ts";
 import { type Contents, EagerVariable, Handle, type HandleOwner } from "./handle.ts";
 import { Interpreter } from "./interpreter.ts";
+import type { LocalDevice } from "./local-device.ts";
 import { MemoryAccount, Storage } from "./memory-account.ts";
 import { contentsOn } from "./mirrors.ts";
 import type { PendingOp } from "./pending.ts";
-import { perform } from "./performer.ts";
 import { Placer } from "./placer.ts";
 import type { PlanCache } from "./plan-cache.ts";
 import { Profile, type ProfileReport } from "./profile.ts";
+import type { RunContext } from "./run-context.ts";
 import { Runner } from "./runner.ts";
-import type { Site } from "./site.ts";
 import { WorkQueue } from "./work-queue.ts";
 
-/** A context that works for another takes on that one's errand. */
-export interface EagerOptions extends Partial<Errand> {
+/** A context that works for another takes on that one's run context. */
+export interface EagerOptions extends Partial<RunContext> {
   readonly defaultFloat?: DType;
   /** By default there is only the device of the context's plans. */
   readonly placer?: Placer;
@@ -69,21 +69,21 @@ export class EagerContext implements Context, HandleOwner {
     this.defaultFloat = options.defaultFloat ?? "float32";
     this.account = options.account ?? new MemoryAccount("the memory limit", Infinity);
     this.placer = options.placer ?? new Placer(new DeviceSet(plans));
-    const { caller = { tenant: "" }, compiles = new CompileQuota(), seat, profile } = options;
+    const { caller = { tenant: "" }, compiles = new CompileQuota(), replica, profile } = options;
     const {
       account,
       devices: { host },
     } = this;
     const { signal = new AbortController().signal } = options;
     this.runner = new Runner(
-      { caller, seat, host, account, compiles, signal, profile },
+      { caller, replica, host, account, compiles, signal, profile },
       {
         onFault: (fault) => this.faults.add(fault),
-        onMissed: ({ signature }, fault, errand) => {
-          for (const each of performedIn(signature))
-            this.devices.performers.get(each.op)?.missed?.(each, fault, errand);
+        onMissed: ({ signature }, fault, runContext) => {
+          for (const each of effectsIn(signature))
+            this.devices.effectHandlers.get(each.op)?.missed?.(each, fault, runContext);
         },
-        interpret: (op, errand) => this.interpret(op, errand),
+        interpret: (op, runContext) => this.interpret(op, runContext),
       },
     );
     this.queue = new WorkQueue(this.runner, this.faults, options.signal);
@@ -103,8 +103,8 @@ export class EagerContext implements Context, HandleOwner {
   }
 
   /** For work that a read does, beside the queue's. */
-  get errand(): Errand {
-    return { ...this.runner.errand, signal: this.queue.signal };
+  get runContext(): RunContext {
+    return { ...this.runner.runContext, signal: this.queue.signal };
   }
 
   execute(signature: Signature, inputs: readonly Tensor[], origin?: string): Handle[] {
@@ -113,7 +113,7 @@ export class EagerContext implements Context, HandleOwner {
     const { homes, inlined } = findOp(signature.op);
     if (homes) {
       attributed(signature.op, () =>
-        devices.performers.get(signature.op)?.check?.(signature, inputs),
+        devices.effectHandlers.get(signature.op)?.check?.(signature, inputs),
       );
       return this.enqueue(signature, inputs, origin, devices.host, homes(signature.attrs));
     }
@@ -132,18 +132,18 @@ export class EagerContext implements Context, HandleOwner {
       return expand(this, signature, inputs, origin) as Handle[];
     }
     if (!spans) placer.checkCopies(signature, inputs, home);
-    let site = lack ? placer.fallbackFor(signature, lack) : home;
-    if (inParts && (spans || isDynamic(signature))) site = devices.host;
-    return this.enqueue(signature, inputs, origin, site, home.name, lack);
+    let target = lack ? placer.fallbackFor(signature, lack) : home;
+    if (inParts && (spans || isDynamic(signature))) target = devices.host;
+    return this.enqueue(signature, inputs, origin, target, home.name, lack);
   }
 
-  /** The outputs count as lying on `homes`, though another site may stand in. */
+  /** The outputs count as lying on `homes`, though another device may stand in. */
   private enqueue(
     signature: Signature,
     inputs: readonly Tensor[],
     origin: string | undefined,
-    site: Place,
-    homes: string | readonly string[] = site.name,
+    target: LogicalDevice,
+    homes: string | readonly string[] = target.name,
     lack?: string,
   ): Handle[] {
     const specs = signature.outputs as readonly KnownSpec[];
@@ -155,9 +155,9 @@ export class EagerContext implements Context, HandleOwner {
         throw unknownResult(signature.op, spec);
       }
       const bytes = byteSize(spec);
-      if (bytes < checkedFromBytes || site.kind !== "local") continue;
+      if (bytes < checkedFromBytes || target.kind !== "local") continue;
       attributed(`${signature.op}: the result ${formatSpec(spec)}`, () =>
-        this.account.on(site.memory).requirePossible(bytes),
+        this.account.on(target.memory).requirePossible(bytes),
       );
     }
     const handles = inputs.map((input) => this.own(input));
@@ -167,8 +167,8 @@ export class EagerContext implements Context, HandleOwner {
     if (variations) for (const [at, output] of outputs.entries()) output.variation = variations[at];
     if (handles.every(({ isConstant, device }) => isConstant || device === undefined))
       for (const output of outputs)
-        output.isConstant = site.kind === "local" && homes === site.name;
-    this.queue.add({ signature, inputs: handles, outputs, origin, site, lack });
+        output.isConstant = target.kind === "local" && homes === target.name;
+    this.queue.add({ signature, inputs: handles, outputs, origin, target, lack });
     return outputs.slice();
   }
 
@@ -206,11 +206,11 @@ export class EagerContext implements Context, HandleOwner {
   }
 
   /** No rule of placement applies, so a plain tensor is replicated onto a parallel device. */
-  private move(tensor: Handle, home: Place): Handle {
+  private move(tensor: Handle, home: LogicalDevice): Handle {
     const signature = prepare(findOp("identity"), {}, [tensor], this.defaultFloat);
     const lack = home.kind === "local" ? home.lackFor(signature) : undefined;
-    const site = lack ? this.placer.fallbackFor(signature, lack) : home;
-    return this.enqueue(signature, [tensor], undefined, site, home.name, lack)[0];
+    const target = lack ? this.placer.fallbackFor(signature, lack) : home;
+    return this.enqueue(signature, [tensor], undefined, target, home.name, lack)[0];
   }
 
   variable(initial: Tensor): Variable {
@@ -228,7 +228,7 @@ export class EagerContext implements Context, HandleOwner {
     return byteSize(spec) <= this.account.on(this.stagingFor(spec, home).memory).available;
   }
 
-  private stagingFor({ dtype }: KnownSpec, home: Place): Site {
+  private stagingFor({ dtype }: KnownSpec, home: LogicalDevice): LocalDevice {
     const isDirect = home.kind === "local" && !home.device.gaps?.dtypes.includes(dtype);
     return isDirect ? home : this.devices.host;
   }
@@ -237,9 +237,9 @@ export class EagerContext implements Context, HandleOwner {
   allocate(spec: KnownSpec, home = this.devices.preferred): [tensor: Handle, storage: Storage] {
     requireAddressable(spec);
     const bytes = byteSize(spec);
-    const site = this.stagingFor(spec, home);
+    const target = this.stagingFor(spec, home);
     const storage = attributed(formatSpec(spec), () =>
-      Storage.allocate(site.device, this.account.on(site.memory), bytes),
+      Storage.allocate(target.device, this.account.on(target.memory), bytes),
     );
     this.queue.noteUpload(bytes);
     return [new Handle(spec, this, home.name, storage), storage];
@@ -251,7 +251,7 @@ export class EagerContext implements Context, HandleOwner {
     return home.kind === "local" ? written.retain() : this.move(written, home);
   }
 
-  upload(host: HostTensor, home?: Place): Handle {
+  upload(host: HostTensor, home?: LogicalDevice): Handle {
     const [tensor, storage] = this.allocate(host, home);
     try {
       storage.buffer.write(0, host.bytes);
@@ -295,7 +295,7 @@ export class EagerContext implements Context, HandleOwner {
           `a parallel tensor of shape ${formatShape(value.shape)} has no one value; unpack it`,
         );
       if (!(value.contents instanceof Resident)) return value.contents;
-      return await contentsOn(this.devices.host, value, this.errand);
+      return await contentsOn(this.devices.host, value, this.runContext);
     } finally {
       tensor.release();
     }
@@ -341,16 +341,16 @@ export class EagerContext implements Context, HandleOwner {
   /** Waits for queued work, so that the profile holds only what follows. */
   async startProfile(): Promise<void> {
     await this.flush();
-    if (this.runner.errand.profile)
+    if (this.runner.runContext.profile)
       throw new StatusError("FAILED_PRECONDITION", "this session is already being profiled");
-    this.runner.errand = { ...this.runner.errand, profile: new Profile() };
+    this.runner.runContext = { ...this.runner.runContext, profile: new Profile() };
   }
 
   async endProfile(): Promise<ProfileReport> {
     await this.flush();
-    const { profile, ...unprofiled } = this.runner.errand;
+    const { profile, ...unprofiled } = this.runner.runContext;
     if (!profile) throw new StatusError("FAILED_PRECONDITION", "no profile has been started");
-    this.runner.errand = unprofiled;
+    this.runner.runContext = unprofiled;
     return profile.report();
   }
 
@@ -387,11 +387,16 @@ export class EagerContext implements Context, HandleOwner {
   }
 
   /** The op's parts get a queue of their own, since later ops are already waiting in this one. */
-  private async interpret(op: PendingOp, errand: Errand): Promise<void> {
+  private async interpret(op: PendingOp, runContext: RunContext): Promise<void> {
     const { signature, inputs, outputs, origin } = op;
-    if (findOp(signature.op).performed) return perform(this.devices.performers, op, errand);
+    if (findOp(signature.op).hasEffects)
+      return runEffect(this.devices.effectHandlers, op, runContext);
     const { defaultFloat } = signature;
-    const inner = new EagerContext(this.plans, { ...errand, defaultFloat, placer: this.placer });
+    const inner = new EagerContext(this.plans, {
+      ...runContext,
+      defaultFloat,
+      placer: this.placer,
+    });
     const held: Tensor[] = inputs.map((input) => inner.alias(input as Computed, input.device));
     try {
       const results = await inner

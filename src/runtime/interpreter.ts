@@ -16,8 +16,8 @@ import { onDevice } from "../ops/placement.ts";
 import { findOp, needsMeasuring } from "../ops/registry.ts";
 import { identity } from "../ops/table/arrays/structure.ts";
 import { agreed, call } from "../ops/table/control.ts";
-import { Breath } from "./breath.ts";
 import { partitioned } from "./partition.ts";
+import { TimeSlice } from "./time-slice.ts";
 
 type Origin = string | undefined;
 
@@ -31,7 +31,7 @@ interface Queue {
 
 /** Arguments are borrowed and results are owned, as with a context. */
 export class Interpreter {
-  private readonly breath = new Breath();
+  private readonly timeSlice = new TimeSlice();
 
   constructor(
     private readonly context: Context,
@@ -107,7 +107,7 @@ export class Interpreter {
           edges[edge]?.release();
           edges[edge] = null;
         }
-        if (inParts) await this.queue.drain().then(() => this.breath.takeIfDue());
+        if (inParts) await this.queue.drain().then(() => this.timeSlice.yieldIfDue());
       }
       return graph.outputs.map((edge) => (edges[edge] as Tensor).retain());
     } finally {
@@ -132,7 +132,7 @@ export class Interpreter {
         if (!(await this.queue.readScalar(predicate).finally(() => predicate.release()))) break;
         replaceLast(await this.call(body, [...state, ...fixed], origin));
         agreed("loop value", args.slice(0, state.length), state);
-        await this.breath.takeIfDue();
+        await this.timeSlice.yieldIfDue();
       }
       return state.map((value) => value.retain());
     } finally {

@@ -6,34 +6,47 @@ import type { Scalar } from "../core/scalar.ts";
 import { elementCount } from "../core/shape.ts";
 import { byteSize } from "../core/spec.ts";
 import { shortName } from "../devices/backend.ts";
-import { type Computed, type Data, type Place, Resident } from "./delegate.ts";
-import type { Errand } from "./errand.ts";
+import { type Computed, type Data, type LogicalDevice, Resident } from "./delegate.ts";
+import { LocalDevice } from "./local-device.ts";
 import { Payload, Storage } from "./memory-account.ts";
-import { Site } from "./site.ts";
+import type { RunContext } from "./run-context.ts";
 
 const chunkBytes = 16 << 20;
 
-export const isElsewhere = (contents: unknown, place: Place): boolean =>
+export const isElsewhere = (contents: unknown, place: LogicalDevice): boolean =>
   contents instanceof Payload && !place.holds(contents);
 
-export function contentsOn(site: Site, value: Computed, errand: Errand): Promise<Storage | Scalar>;
-export function contentsOn(place: Place, value: Computed, errand: Errand): Promise<Data>;
+export function contentsOn(
+  target: LocalDevice,
+  value: Computed,
+  runContext: RunContext,
+): Promise<Storage | Scalar>;
+export function contentsOn(
+  place: LogicalDevice,
+  value: Computed,
+  runContext: RunContext,
+): Promise<Data>;
 /** The value's contents as `place` can read them. They last as long as the value. */
-export async function contentsOn(place: Place, value: Computed, errand: Errand): Promise<Data> {
+export async function contentsOn(
+  place: LogicalDevice,
+  value: Computed,
+  runContext: RunContext,
+): Promise<Data> {
   const source = value.contents as Storage | Resident;
   if (!isElsewhere(source, place)) return source;
   // Of a dtype that it lacks, a device takes only single numbers, and those by value.
-  const lacksDType = place instanceof Site && place.device.gaps?.dtypes.includes(value.dtype);
+  const lacksDType =
+    place instanceof LocalDevice && place.device.gaps?.dtypes.includes(value.dtype);
   if (lacksDType && elementCount(value.shape) === 1)
-    return (await valuesOf(value, errand)).values()[0];
+    return (await valuesOf(value, runContext)).values()[0];
   const find = () => source.mirrors?.find((mirror) => place.holds(mirror)) as Data | undefined;
   const known = find();
   if (known) return known;
 
   const startMs = performance.now();
-  const mirror = await (place instanceof Site
-    ? copyTo(place, value, errand)
-    : place.copyIn(value, errand));
+  const mirror = await (place instanceof LocalDevice
+    ? copyTo(place, value, runContext)
+    : place.copyIn(value, runContext));
   // Components of a parallel device may have made the same copy at once.
   const rival = find();
   if (rival) {
@@ -44,30 +57,30 @@ export async function contentsOn(place: Place, value: Computed, errand: Errand):
   const from = source instanceof Storage ? source.device.description.name : source.device;
   const name = `transfer from ${shortName(from)}`;
   const summary = { name, ops: [], operations: 0, bytes: byteSize(value) };
-  errand.profile?.add(summary, place.name, startMs, performance.now() - startMs);
+  runContext.profile?.add(summary, place.name, startMs, performance.now() - startMs);
   return mirror;
 }
 
 /** Gives a reference to a buffer of this task that holds the value. It makes no mirror. */
-export async function stored(value: Computed, errand: Errand): Promise<Storage> {
+export async function stored(value: Computed, runContext: RunContext): Promise<Storage> {
   const { contents } = value;
   if (contents instanceof Storage) return contents.retain();
   if (contents instanceof Resident) {
     const mirror = contents.mirrors?.find((each) => each instanceof Storage);
-    return mirror?.retain() ?? contents.copyOut(value, errand);
+    return mirror?.retain() ?? contents.copyOut(value, runContext);
   }
-  return storedBytes(HostTensor.of(value.dtype, [], [contents]).bytes, errand);
+  return storedBytes(HostTensor.of(value.dtype, [], [contents]).bytes, runContext);
 }
 
-export function storedBytes(bytes: Uint8Array, { host, account }: Errand): Storage {
+export function storedBytes(bytes: Uint8Array, { host, account }: RunContext): Storage {
   const storage = Storage.allocate(host.device, account, bytes.length);
   storage.buffer.write(0, bytes);
   return storage;
 }
 
 /** A copy that belongs to no device. */
-export async function valuesOf(value: Computed, errand: Errand): Promise<HostTensor> {
-  const storage = await stored(value, errand);
+export async function valuesOf(value: Computed, runContext: RunContext): Promise<HostTensor> {
+  const storage = await stored(value, runContext);
   try {
     const bytes = await storage.buffer.read(0, byteSize(value));
     return new HostTensor(value.dtype, value.shape, Buffer.from(bytes));
@@ -76,16 +89,20 @@ export async function valuesOf(value: Computed, errand: Errand): Promise<HostTen
   }
 }
 
-async function copyTo(site: Site, value: Computed, errand: Errand): Promise<Storage> {
-  const [source, bytes] = [await stored(value, errand), byteSize(value)];
-  if (site.holds(source)) return source;
+async function copyTo(
+  target: LocalDevice,
+  value: Computed,
+  runContext: RunContext,
+): Promise<Storage> {
+  const [source, bytes] = [await stored(value, runContext), byteSize(value)];
+  if (target.holds(source)) return source;
   let copy: Storage | undefined;
   try {
-    copy = Storage.allocate(site.device, errand.account.on(site.memory), bytes);
+    copy = Storage.allocate(target.device, runContext.account.on(target.memory), bytes);
     // A refused mirror that was kept would fail every later use of its source.
     await copy.buffer.whenGranted?.();
     for (let offset = 0; offset < bytes; offset += chunkBytes) {
-      errand.signal.throwIfAborted();
+      runContext.signal.throwIfAborted();
       const length = Math.min(chunkBytes, bytes - offset);
       copy.buffer.write(offset, await source.buffer.read(offset, length));
       if (offset + length < bytes) await setImmediate();

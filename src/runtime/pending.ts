@@ -3,7 +3,7 @@
 import type { Assignment } from "../compiler/commit.ts";
 import { sameSpec } from "../core/spec.ts";
 import { Graph, type Signature } from "../ir/graph.ts";
-import type { Place } from "./delegate.ts";
+import type { LogicalDevice } from "./delegate.ts";
 import type { EagerVariable, Handle } from "./handle.ts";
 import { Storage } from "./memory-account.ts";
 import type { KeyedGraph } from "./plan-cache.ts";
@@ -15,7 +15,7 @@ export interface PendingOp {
   readonly outputs: readonly Handle[];
   readonly origin: string | undefined;
   /** Where it runs. */
-  readonly site: Place;
+  readonly target: LogicalDevice;
   /** If that is the CPU standing in for another device, why. */
   readonly lack: string | undefined;
 }
@@ -36,10 +36,14 @@ export interface PendingGraph extends KeyedGraph {
 /** Writing a smaller buffer in place saves less than the extra plans would cost. */
 const inPlaceFromElements = 1024;
 
-/** Whether the buffer is the site's to write, and only `holders` tensors refer to it. */
-function isWritable({ contents, elementCount }: Handle, site: Place, holders: number): boolean {
-  if (!(contents instanceof Storage) || site.kind !== "local") return false;
-  if (contents.device !== site.device || contents.mirrors) return false;
+/** Whether the buffer is the device's to write, and only `holders` tensors refer to it. */
+function isWritable(
+  { contents, elementCount }: Handle,
+  target: LogicalDevice,
+  holders: number,
+): boolean {
+  if (!(contents instanceof Storage) || target.kind !== "local") return false;
+  if (contents.device !== target.device || contents.mirrors) return false;
   return (
     contents.writable && contents.references === holders && elementCount >= inPlaceFromElements
   );
@@ -51,14 +55,15 @@ let lastMark = 0;
 
 export function pendingGraph(ops: readonly PendingOp[], newValues?: NewValues): PendingGraph {
   const mark = ++lastMark;
-  const [{ site }] = ops;
+  const [{ target }] = ops;
   const parameters: Handle[] = [];
   const made: Handle[] = [];
   /** Each read of a variable is a tensor of its own, but they are one parameter. */
   const reads = new Map<unknown, Handle[]>();
   const addParameter = (input: Handle): void => {
     [input.mark, input.uses] = [mark, 0];
-    const isShareable = input.isRead && input.contents instanceof Storage && site.kind === "local";
+    const isShareable =
+      input.isRead && input.contents instanceof Storage && target.kind === "local";
     const twins = isShareable ? reads.get(input.contents) : undefined;
     if (twins && sameSpec(twins[0], input)) input.edge = twins[twins.push(input) - 2].edge;
     else input.edge = -parameters.push(input);
@@ -81,7 +86,7 @@ export function pendingGraph(ops: readonly PendingOp[], newValues?: NewValues): 
   const live = made.filter((handle) => handle.references > handle.uses);
   for (const { edge } of live) structure.push(edge);
   const donated = parameters.flatMap((handle, at) =>
-    isWritable(handle, site, 1) && isUsedUp(handle) ? [at] : [],
+    isWritable(handle, target, 1) && isUsedUp(handle) ? [at] : [],
   );
   for (const at of donated) structure.push(-1 - at);
 
@@ -91,7 +96,7 @@ export function pendingGraph(ops: readonly PendingOp[], newValues?: NewValues): 
     const [old, output] = [variable.value, outputOf?.get(value)];
     const own = reads.get(old.contents);
     if (!own || output === undefined || old.references > 1) continue;
-    if (!isWritable(old, site, own.length + 1) || !own.every(isUsedUp)) continue;
+    if (!isWritable(old, target, own.length + 1) || !own.every(isUsedUp)) continue;
     assignments.push([-1 - own[0].edge, output]);
     variables.set(-1 - own[0].edge, variable);
   }

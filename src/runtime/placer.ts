@@ -8,11 +8,11 @@ import type { Placing, Tensor, Variable } from "../ops/context.ts";
 import { devicesInside } from "../ops/placement.ts";
 import type { Variation } from "../ops/registry.ts";
 import { takesState, variation, variationsOf } from "../ops/variation.ts";
-import type { Delegate, Place } from "./delegate.ts";
+import type { Delegate, LogicalDevice } from "./delegate.ts";
 import type { DeviceSet } from "./device-set.ts";
-import type { Policies } from "./errand.ts";
 import { Handle } from "./handle.ts";
-import type { Site } from "./site.ts";
+import type { LocalDevice } from "./local-device.ts";
+import type { Policies } from "./run-context.ts";
 
 /** A loop meets the same few over and over. */
 const mostWarnings = 256;
@@ -42,7 +42,11 @@ function draws(
 }
 
 /** Its gradient could be the components' sum or their mean, so a program must say which it means. */
-function requireParallel(signature: Signature, inputs: readonly Tensor[], home: Place): void {
+function requireParallel(
+  signature: Signature,
+  inputs: readonly Tensor[],
+  home: LogicalDevice,
+): void {
   const { op } = signature;
   const isShared = (x: Tensor, at: number) =>
     (x instanceof Handle && x.isConstant) || isRandomState(signature, x, at);
@@ -66,14 +70,14 @@ export class Placer {
     readonly devices: DeviceSet,
     private readonly policies: Policies = {},
     /** If given, every op runs there, whatever its scope. */
-    private readonly only?: Place,
+    private readonly only?: LogicalDevice,
   ) {}
 
   /** The op's scope, or else its first input that is off the host, or else any input's device. */
-  homeOf({ op, device }: Signature, inputs: readonly (Tensor | Variable)[]): Place {
+  homeOf({ op, device }: Signature, inputs: readonly (Tensor | Variable)[]): LogicalDevice {
     const { devices, only } = this;
     if (only) return only;
-    let home: Place | undefined;
+    let home: LogicalDevice | undefined;
     let custom: Delegate | undefined;
     for (const input of inputs) {
       if (input.device === undefined) continue;
@@ -88,7 +92,7 @@ export class Placer {
   }
 
   /** Whether the op moves tensors between devices, or a scope inside its functions names another. */
-  spansDevices(signature: Signature, home: Place): boolean {
+  spansDevices(signature: Signature, home: LogicalDevice): boolean {
     return !this.only && devicesInside(signature).some((name) => name !== home.name);
   }
 
@@ -98,7 +102,7 @@ export class Placer {
   };
 
   /** `identity` is how a program asks for a copy. */
-  checkCopies(signature: Signature, inputs: readonly Tensor[], home: Place): void {
+  checkCopies(signature: Signature, inputs: readonly Tensor[], home: LogicalDevice): void {
     if (this.only) return;
     const { op } = signature;
     if (home.kind === "parallel") requireParallel(signature, inputs, home);
@@ -132,7 +136,7 @@ export class Placer {
   }
 
   /** The device that stands in for one that lacks something. */
-  fallbackFor({ op }: Signature, lack: string): Site {
+  fallbackFor({ op }: Signature, lack: string): LocalDevice {
     if (this.policies.fallback !== "refuse") return this.devices.host;
     const message = `${op}: ${lack}, and this session refuses to fall back; run it on CPU:0`;
     throw new StatusError("UNIMPLEMENTED", message);

@@ -4,24 +4,30 @@ import { releaseAll } from "../core/counted.ts";
 import { isKnown } from "../core/shape.ts";
 import type { Graph, Signature } from "../ir/graph.ts";
 import { runIn, type Tensor } from "../ops/context.ts";
-import { type Computed, type Outcome, type Place, releaseValues, retained } from "./delegate.ts";
+import {
+  type Computed,
+  type LogicalDevice,
+  type Outcome,
+  releaseValues,
+  retained,
+} from "./delegate.ts";
 import type { DeviceSet } from "./device-set.ts";
 import { EagerContext } from "./eager-context.ts";
-import type { Errand } from "./errand.ts";
 import { Placer } from "./placer.ts";
+import type { RunContext } from "./run-context.ts";
 
 /** Adds what it makes to `held`, and gives the results, which it does not own. */
 type Work = (context: EagerContext, held: Tensor[]) => Promise<readonly Tensor[]>;
 
 async function runOn(
   devices: DeviceSet,
-  place: Place,
+  place: LogicalDevice,
   inputs: readonly Computed[],
-  errand: Errand,
+  runContext: RunContext,
   work: Work,
 ): Promise<Outcome> {
-  const placer = new Placer(devices, errand.caller, place);
-  const context = new EagerContext(devices.host.plans, { ...errand, placer });
+  const placer = new Placer(devices, runContext.caller, place);
+  const context = new EagerContext(devices.host.plans, { ...runContext, placer });
   const held: Tensor[] = inputs.map((input) => context.alias(input, place.name));
   let results: Tensor[];
   try {
@@ -41,12 +47,12 @@ const isSettled = ({ inputs, outputs }: Signature): boolean =>
 
 export function runGraph(
   devices: DeviceSet,
-  place: Place,
+  place: LogicalDevice,
   graph: Graph,
   inputs: readonly Computed[],
-  errand: Errand,
+  runContext: RunContext,
 ): Promise<Outcome> {
-  return runOn(devices, place, inputs, errand, async (context, edges) => {
+  return runOn(devices, place, inputs, runContext, async (context, edges) => {
     for (const { signature, inputs: taken, origin } of graph.nodes) {
       const { op, attrs, defaultFloat } = signature;
       const operands = taken.map((edge) => edges[edge]);
@@ -71,7 +77,7 @@ export function resultsOf({ outputs, faults: [fault] }: Outcome): Computed[] {
 export async function compute(
   devices: DeviceSet,
   inputs: readonly Computed[],
-  errand: Errand,
+  runContext: RunContext,
   body: (inputs: Tensor[]) => Tensor[],
 ): Promise<Computed[]> {
   const work: Work = async (context, held) => {
@@ -79,5 +85,5 @@ export async function compute(
     held.push(...results);
     return results;
   };
-  return resultsOf(await runOn(devices, devices.host, inputs, errand, work));
+  return resultsOf(await runOn(devices, devices.host, inputs, runContext, work));
 }

@@ -7,47 +7,53 @@ import { asStatus, StatusError } from "../core/status.ts";
 import { allOrNone, unlessAborted } from "../core/waiting.ts";
 import type { CheckFailure, Executable } from "../devices/device.ts";
 import type { Evaluator } from "../graph/properties.ts";
-import { Breath } from "./breath.ts";
 import { endOfPlan } from "./cuts.ts";
-import { type Computed, type Data, type Delegate, type Place, releaseValues } from "./delegate.ts";
-import type { Errand } from "./errand.ts";
+import {
+  type Computed,
+  type Data,
+  type Delegate,
+  type LogicalDevice,
+  releaseValues,
+} from "./delegate.ts";
 import { evaluate } from "./evaluate.ts";
 import type { EagerVariable, Handle } from "./handle.ts";
+import type { LocalDevice } from "./local-device.ts";
 import { type MemoryAccount, Storage } from "./memory-account.ts";
 import { contentsOn, isElsewhere } from "./mirrors.ts";
 import { type NewValues, type PendingGraph, type PendingOp, pendingGraph } from "./pending.ts";
 import type { CompiledGraph } from "./plan-cache.ts";
-import type { Site } from "./site.ts";
+import type { RunContext } from "./run-context.ts";
+import { TimeSlice } from "./time-slice.ts";
 
 /** What a runner leaves to its context. */
 export interface Supervisor {
   onFault(fault: StatusError): void;
   /** The op failed, or could not run. */
-  onMissed(op: PendingOp, fault: StatusError, errand: Errand): void;
+  onMissed(op: PendingOp, fault: StatusError, runContext: RunContext): void;
   /** Fills the outputs of a dynamic op, or rejects. */
-  interpret(op: PendingOp, errand: Errand): Promise<void>;
+  interpret(op: PendingOp, runContext: RunContext): Promise<void>;
 }
 
 export class Runner {
-  private readonly breath = new Breath();
+  private readonly timeSlice = new TimeSlice();
 
   constructor(
     /** Its signal is that of the current `run`. There is one at a time. */
-    public errand: Errand,
+    public runContext: RunContext,
     private readonly supervisor: Supervisor,
   ) {}
 
   /** For the passes. Its memory is charged to this session. */
   evaluator(signal: AbortSignal): Evaluator {
-    const { host, account } = this.errand;
+    const { host, account } = this.runContext;
     return (graph) => evaluate(graph, host.device, account, signal);
   }
 
   /** Takes over the ops' references. Errors end up in the handles; it never rejects. */
   async run(ops: readonly PendingOp[], signal: AbortSignal, newValues?: NewValues): Promise<void> {
-    if (signal !== this.errand.signal) this.errand = { ...this.errand, signal };
+    if (signal !== this.runContext.signal) this.runContext = { ...this.runContext, signal };
     for (let start = 0, end = 0; start < ops.length; start = end) {
-      if (start > 0) await this.breath.takeIfDue();
+      if (start > 0) await this.timeSlice.yieldIfDue();
       end = endOfPlan(ops, start);
       // Only a step's last plan may write over variables, since nothing can fail after it.
       if (end > start)
@@ -58,7 +64,7 @@ export class Runner {
 
   private async runDynamic(op: PendingOp): Promise<void> {
     try {
-      await this.supervisor.interpret(op, this.errand);
+      await this.supervisor.interpret(op, this.runContext);
     } catch (thrown) {
       this.fail([op], op.outputs, asStatus(thrown));
     }
@@ -67,25 +73,25 @@ export class Runner {
 
   private async runPlanned(ops: readonly PendingOp[], newValues?: NewValues): Promise<void> {
     if (ops.length === 0) return;
-    const { site } = ops[0];
-    const mayCommit = site.kind === "local" && site.device.commits && isSound(newValues);
+    const { target } = ops[0];
+    const mayCommit = target.kind === "local" && target.device.commits && isSound(newValues);
     const graph = pendingGraph(ops, mayCommit ? newValues : undefined);
     if (graph.parameters.some(({ fault }) => fault)) return this.runPlanned(this.dropSpoiled(ops));
-    let fetching = graph.parameters.some(({ contents }) => isElsewhere(contents, site));
+    let fetching = graph.parameters.some(({ contents }) => isElsewhere(contents, target));
     try {
-      this.errand.signal.throwIfAborted();
+      this.runContext.signal.throwIfAborted();
       const given = fetching
-        ? await this.fetch(graph.parameters as readonly Computed[], site)
+        ? await this.fetch(graph.parameters as readonly Computed[], target)
         : graph.parameters.map(({ contents }) => contents as Data);
       fetching = false;
-      if (site.kind === "local")
-        await this.execute(ops, site, graph, given as (Storage | Scalar)[]);
-      else await this.delegate(site, graph, given);
+      if (target.kind === "local")
+        await this.execute(ops, target, graph, given as (Storage | Scalar)[]);
+      else await this.delegate(target, graph, given);
     } catch (thrown) {
       const error = asStatus(thrown);
       // Halving finds the op that does not fit, and frees what the ops before it no longer need.
       // It also spares the ops that do not read from a lost device.
-      const isTooLarge = error.code === "RESOURCE_EXHAUSTED" && site.kind === "local";
+      const isTooLarge = error.code === "RESOURCE_EXHAUSTED" && target.kind === "local";
       if ((fetching || isTooLarge) && ops.length > 1) {
         await this.runPlanned(ops.slice(0, ops.length >> 1));
         return this.runPlanned(ops.slice(ops.length >> 1), newValues);
@@ -99,7 +105,7 @@ export class Runner {
   private fail(ops: readonly PendingOp[], outputs: readonly Handle[], fault: StatusError): void {
     for (const output of outputs) output.fill(fault);
     this.supervisor.onFault(fault);
-    for (const op of ops) this.supervisor.onMissed(op, fault, this.errand);
+    for (const op of ops) this.supervisor.onMissed(op, fault, this.runContext);
   }
 
   private dropSpoiled(ops: readonly PendingOp[]): PendingOp[] {
@@ -108,15 +114,15 @@ export class Runner {
       if (!fault) return true;
       for (const output of op.outputs) output.fill(fault);
       releaseAll(op.inputs);
-      this.supervisor.onMissed(op, fault, this.errand);
+      this.supervisor.onMissed(op, fault, this.runContext);
       return false;
     });
   }
 
-  private async fetch(inputs: readonly Computed[], site: Place): Promise<Data[]> {
-    const bring = (input: Computed) => contentsOn(site, input, this.errand);
+  private async fetch(inputs: readonly Computed[], target: LogicalDevice): Promise<Data[]> {
+    const bring = (input: Computed) => contentsOn(target, input, this.runContext);
     // Each copy to another task waits for an answer.
-    if (site.kind === "remote") return allOrNone(inputs.map(bring));
+    if (target.kind === "remote") return allOrNone(inputs.map(bring));
     const fetched = [];
     for (const input of inputs) fetched.push(await bring(input));
     return fetched;
@@ -132,7 +138,12 @@ export class Runner {
       shape,
       contents: given[at],
     }));
-    const { outputs, faults } = await device.run(graph.build(true), inputs, this.errand, graph.key);
+    const { outputs, faults } = await device.run(
+      graph.build(true),
+      inputs,
+      this.runContext,
+      graph.key,
+    );
     for (const [at, handle] of graph.live.entries()) handle.fill(outputs[at].contents);
     releaseValues(outputs);
     for (const fault of faults) this.supervisor.onFault(fault);
@@ -140,13 +151,13 @@ export class Runner {
 
   private async execute(
     ops: readonly PendingOp[],
-    site: Site,
+    target: LocalDevice,
     graph: PendingGraph,
     given: readonly (Storage | Scalar)[],
   ): Promise<void> {
-    const { signal, profile, compiles } = this.errand;
+    const { signal, profile, compiles } = this.runContext;
     const [{ lack }] = ops;
-    const [{ plans }, account] = [site, this.errand.account.on(site.memory)];
+    const [{ plans }, account] = [target, this.runContext.account.on(target.memory)];
     const compiled = plans.find(graph.key) ?? (await plans.add(graph, this.evaluator(signal)));
     // A compile cannot be stopped, and others may want it, but a cancelled session need not wait.
     if (profile) await unlessAborted(compiled.whenFused(compiles), signal);
@@ -168,7 +179,7 @@ export class Runner {
         results: buffers.slice(0, -1),
         arena: buffers[resultBytes.length],
         signal,
-        timer: profile?.timer(executable.plan.kernels, site.name, lack),
+        timer: profile?.timer(executable.plan.kernels, target.name, lack),
         async keepVariables() {
           const variables = executable.plan.overwritten.flatMap(
             (at) => graph.variables.get(at) ?? [],

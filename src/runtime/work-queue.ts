@@ -6,12 +6,12 @@
 import { releaseAll } from "../core/counted.ts";
 import type { StatusError } from "../core/status.ts";
 import { sharedAborter } from "../core/waiting.ts";
-import { Breath } from "./breath.ts";
 import { opsBeforeCutting, stableCut } from "./cuts.ts";
 import type { FaultLog } from "./fault-log.ts";
 import type { Contents, EagerVariable, Handle } from "./handle.ts";
 import type { PendingOp } from "./pending.ts";
 import type { Runner } from "./runner.ts";
+import { TimeSlice } from "./time-slice.ts";
 
 /** Of reads and assignments, in a step that has too few ops to be cut. */
 const fullAtAccesses = 4096;
@@ -53,7 +53,7 @@ export class WorkQueue {
   private running: Promise<void> = Promise.resolve();
   private runningAtLastPace = this.running;
   private idleTimer: NodeJS.Timeout | undefined;
-  private readonly breath = new Breath();
+  private readonly timeSlice = new TimeSlice();
 
   constructor(
     private readonly runner: Runner,
@@ -130,7 +130,7 @@ export class WorkQueue {
     const { signal } = this;
     const followsAnother = this.stepsInFlight++ > 0;
     this.running = this.running.then(async () => {
-      if (followsAnother) await this.breath.takeIfDue();
+      if (followsAnother) await this.timeSlice.yieldIfDue();
       await this.run(step, signal);
       this.stepsInFlight--;
     });

@@ -30,11 +30,11 @@ async function withSecond(limits, policies = {}) {
   const offer = { description: limited.description, open: async () => limited };
   const plans = new PlanCache(device);
   const devices = new DeviceSet(plans, [{ type: "CPU", find: async () => [offer] }]);
-  const site = await devices.resolve("CPU:1");
+  const target = await devices.resolve("CPU:1");
   const context = new EagerContext(plans, { placer: new Placer(devices, policies) });
   const put = (dtype = "float32") =>
-    context.upload(HostTensor.of(dtype, [2, 2], [1, 2, 3, 4]), site);
-  return { context, site, put };
+    context.upload(HostTensor.of(dtype, [2, 2], [1, 2, 3, 4]), target);
+  return { context, target, put };
 }
 
 function tracedOn(x, body) {
@@ -46,13 +46,13 @@ function tracedOn(x, body) {
 test("what a device lacks runs on the CPU, visibly, eager or traced", async () => {
   const body = (x) => add(matmul(x, x), x);
   for (const traced of [false, true]) {
-    const { context, site, put } = await withSecond({ gaps });
+    const { context, target, put } = await withSecond({ gaps });
     const x = put();
     await context.startProfile();
     const y = run(context, () =>
       traced ? call([x], { function: tracedOn(x, body) })[0] : body(x),
     );
-    assert.deepEqual([y.device, await valuesOf(context, y)], [site.name, [8, 12, 18, 26]]);
+    assert.deepEqual([y.device, await valuesOf(context, y)], [target.name, [8, 12, 18, 26]]);
     const { kernels } = await context.endProfile();
     assert.deepEqual(
       kernels.map(({ name, device }) => `${device.slice(-5)} ${name}`),
@@ -64,7 +64,7 @@ test("what a device lacks runs on the CPU, visibly, eager or traced", async () =
       ],
     );
     const wide = run(context, () => add(put("float64"), 1));
-    assert.deepEqual([wide.device, await valuesOf(context, wide)], [site.name, [2, 3, 4, 5]]);
+    assert.deepEqual([wide.device, await valuesOf(context, wide)], [target.name, [2, 3, 4, 5]]);
   }
 });
 
@@ -90,13 +90,13 @@ test("the strict policy refuses it at the call", async () => {
 
 test("running out of a device's memory spoils one tensor, and the session carries on", async () => {
   const description = { ...second.description, memoryBytes: 1 << 20 };
-  const { context, site } = await withSecond({ description });
-  const there = (size) => run(onDevice(context, site.name), () => ones({ shape: [size] }));
+  const { context, target } = await withSecond({ description });
+  const there = (size) => run(onDevice(context, target.name), () => ones({ shape: [size] }));
   const exhausted = { code: "RESOURCE_EXHAUSTED", message: /the memory of CPU:1 is 1M/ };
   assert.throws(() => there(1 << 19), exhausted);
   const [fits, tooMany] = [there(150_000), there(150_001)];
   await assert.rejects(context.download(tooMany), exhausted);
-  assert.deepEqual([site.memory.used, context.account.used], [600_000, 600_000]);
+  assert.deepEqual([target.memory.used, context.account.used], [600_000, 600_000]);
   fits.release();
   assert.equal((await valuesOf(context, there(150_001))).length, 150_001);
 });
@@ -110,12 +110,12 @@ test("a mirror that its device refuses late is not kept", async () => {
     };
     return Object.assign(second.allocate(bytes), { whenGranted });
   };
-  const { context, site } = await withSecond({ allocate });
+  const { context, target } = await withSecond({ allocate });
   const x = tensor(context, [3], [1, 2, 3]);
   const there = () =>
     valuesOf(
       context,
-      run(onDevice(context, site.name), () => add(x, 1)),
+      run(onDevice(context, target.name), () => add(x, 1)),
     );
   await assert.rejects(there(), /CPU:1 is full/);
   full = false;

@@ -14,7 +14,7 @@ export interface Party {
   /** A session, or that run. */
   readonly holder: string;
   /** Tells the holder's members apart. */
-  readonly seat?: number;
+  readonly replica?: number;
 }
 
 export interface Arrival extends Party {
@@ -33,7 +33,7 @@ export interface Meeting {
 
 interface Member {
   readonly holder: string;
-  readonly seat: number | undefined;
+  readonly replica: number | undefined;
   /** Where it first came from. */
   readonly task: number;
 }
@@ -44,15 +44,15 @@ interface Waiter<Answer> {
   reject(error: StatusError): void;
 }
 
-const nameOf = ({ holder, seat }: Party | Member): string => `${holder} ${seat}`;
+const nameOf = ({ holder, replica }: Party | Member): string => `${holder} ${replica}`;
 const groupOf = ({ tenant, key, holder }: Party): string =>
   JSON.stringify([tenant, key ?? [holder]]);
 
 /** Sessions go by task and then by age, and the components of a parallel device in its order. */
 function byRank(a: Member, b: Member): number {
-  const place = ({ seat, task }: Member) => (seat === undefined ? task : -1);
+  const place = ({ replica, task }: Member) => (replica === undefined ? task : -1);
   const age = Number(a.holder > b.holder) - Number(a.holder < b.holder);
-  return place(a) - place(b) || age || (a.seat ?? 0) - (b.seat ?? 0);
+  return place(a) - place(b) || age || (a.replica ?? 0) - (b.replica ?? 0);
 }
 
 class Group {
@@ -115,7 +115,7 @@ export class Coordinator {
 
   /** Waits for all the members. */
   meet(arrival: Arrival, task: number): Promise<Meeting> {
-    const { size, terms, holder, seat, seconds } = arrival;
+    const { size, terms, holder, replica, seconds } = arrival;
     const group = this.hold(arrival, (group) => group.excludes(arrival));
     const { title, arrived, members } = group;
     group.size ??= size;
@@ -137,7 +137,7 @@ export class Coordinator {
     if (group.broken) throw group.broken;
 
     const name = nameOf(arrival);
-    if (!members.has(name)) members.set(name, { holder, seat, task });
+    if (!members.has(name)) members.set(name, { holder, replica, task });
     const late = () => {
       const tasks = new Set([...arrived.values()].map((waiter) => waiter.task));
       return `but only ${arrived.size} of its ${size} members came, from task ${[...tasks].join(", ")}`;

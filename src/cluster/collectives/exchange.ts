@@ -9,8 +9,8 @@ import { concat } from "../../ops/table/arrays/manipulation.ts";
 import { add, maximum, minimum, multiply } from "../../ops/table/elementwise/arithmetic.ts";
 import { type Computed, releaseValues, retained } from "../../runtime/delegate.ts";
 import type { DeviceSet } from "../../runtime/device-set.ts";
-import type { Errand } from "../../runtime/errand.ts";
 import { Storage } from "../../runtime/memory-account.ts";
+import type { RunContext } from "../../runtime/run-context.ts";
 import { compute } from "../../runtime/run-graph.ts";
 import { type Communicator, type Merge, mostGatheredBytes } from "../mpi/communicator.ts";
 import type { Meeting } from "./coordinator.ts";
@@ -50,7 +50,7 @@ export class Exchange {
     meeting: Meeting,
     movement: Movement,
     parts: readonly Part[],
-    errand: Errand,
+    runContext: RunContext,
     enter: EnterMpi,
   ): Promise<Part[]> {
     const { id, rank, homes } = meeting;
@@ -63,7 +63,7 @@ export class Exchange {
     if (table.parts.size < homes.filter((home) => home === ownTask()).length) return shared;
     this.tables.delete(id);
     const local = new Map([...table.parts].sort(([a], [b]) => a - b));
-    this.move(movement, local, homes, errand, enter).then(
+    this.move(movement, local, homes, runContext, enter).then(
       (results) => {
         for (const { resolve } of table.waiters) resolve(results.map(retained));
         releaseValues(results);
@@ -80,7 +80,7 @@ export class Exchange {
     movement: Movement,
     local: Table["parts"],
     homes: readonly number[],
-    errand: Errand,
+    runContext: RunContext,
     enter: EnterMpi,
   ): Promise<Part[]> {
     const members = [...local.values()];
@@ -92,8 +92,8 @@ export class Exchange {
     const allocate = (specs: readonly KnownSpec[]) =>
       specs.flatMap(({ dtype, shape }) => {
         const contents = Storage.allocate(
-          errand.host.device,
-          errand.account,
+          runContext.host.device,
+          runContext.account,
           byteSize({ dtype, shape }),
         );
         return keep([{ dtype, shape, contents }]);
@@ -114,9 +114,9 @@ export class Exchange {
           await eachPart(results, (mpi, part) =>
             mpi.broadcast(addressOf(part), byteSize(part), sender),
           );
-      } else if (isAlone) results = keep(await this.combine(movement, members, errand));
+      } else if (isAlone) results = keep(await this.combine(movement, members, runContext));
       else if (movement.kind === "reduce") {
-        const own = keep(await this.combine(movement, members, errand));
+        const own = keep(await this.combine(movement, members, runContext));
         results = allocate(own);
         await eachPart(results, (mpi, part, at) =>
           mpi.reduce(
@@ -144,11 +144,11 @@ export class Exchange {
   private async combine(
     movement: Movement,
     members: (readonly Part[])[],
-    errand: Errand,
+    runContext: RunContext,
   ): Promise<Part[]> {
     if (members.length === 1) return members[0].map(retained);
     const count = members[0].length;
-    const combined = await compute(this.devices, members.flat(), errand, (tensors) =>
+    const combined = await compute(this.devices, members.flat(), runContext, (tensors) =>
       members[0].map((_, at) => {
         const parts = members.map((_, member) => tensors[member * count + at]);
         return movement.kind === "reduce"

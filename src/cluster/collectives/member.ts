@@ -7,9 +7,9 @@ import { allOrNone, unlessAborted } from "../../core/waiting.ts";
 import type { Signature } from "../../ir/graph.ts";
 import { type Computed, releaseValues, retained } from "../../runtime/delegate.ts";
 import type { DeviceSet } from "../../runtime/device-set.ts";
-import type { Caller, Errand } from "../../runtime/errand.ts";
+import type { EffectHandler } from "../../runtime/effects.ts";
 import { contentsOn, stored } from "../../runtime/mirrors.ts";
-import type { Performer } from "../../runtime/performer.ts";
+import type { Caller, RunContext } from "../../runtime/run-context.ts";
 import { compute } from "../../runtime/run-graph.ts";
 import type { World } from "../mpi/world.ts";
 import {
@@ -41,11 +41,11 @@ const graceSeconds = 2;
 
 const attrsOf = ({ attrs }: Signature) => attrs as unknown as CollectiveAttrs;
 
-function partyOf({ group: key }: Membership, { caller, seat }: Errand): Party | undefined {
-  const holder = key === null ? seat?.run : caller.session;
+function partyOf({ group: key }: Membership, { caller, replica }: RunContext): Party | undefined {
+  const holder = key === null ? replica?.run : caller.session;
   return holder === undefined
     ? undefined
-    : { tenant: caller.tenant, key, holder, seat: seat?.rank };
+    : { tenant: caller.tenant, key, holder, replica: replica?.rank };
 }
 
 /** Members may have their program in different folders, and reach the call by different paths. */
@@ -70,7 +70,7 @@ function termsOf(signature: Signature, inputs: readonly KnownSpec[], origin?: st
   ];
 }
 
-export class Collectives implements Performer {
+export class Collectives implements EffectHandler {
   private readonly exchange: Exchange;
   private readonly meet: Call<Arrival, Meeting>;
   private readonly line: Call<[party: Party, tasks: number, seconds: number], number>;
@@ -103,23 +103,23 @@ export class Collectives implements Performer {
     inBackground(this.releaseHolder(coordinatorTask, holder));
   }
 
-  missed(signature: Signature, fault: StatusError, errand: Errand): void {
-    const party = partyOf(attrsOf(signature), errand);
+  missed(signature: Signature, fault: StatusError, runContext: RunContext): void {
+    const party = partyOf(attrsOf(signature), runContext);
     if (party) inBackground(this.fail(coordinatorTask, [party, toPlain(fault)]));
   }
 
-  async perform(
+  async runEffect(
     signature: Signature,
     inputs: readonly Computed[],
-    errand: Errand,
+    runContext: RunContext,
     origin?: string,
   ): Promise<Computed[]> {
     const { op, outputs } = signature;
     const { size, group, reduction = "sum", root = 0 } = attrsOf(signature);
-    const { seat, caller } = errand;
-    if (group === null && size !== (seat?.size ?? 1)) {
-      const fact = seat
-        ? `its parallel device has ${seat.size} components`
+    const { replica, caller } = runContext;
+    if (group === null && size !== (replica?.size ?? 1)) {
+      const fact = replica
+        ? `its parallel device has ${replica.size} components`
         : "it runs on no parallel device";
       throw invalid(`it has a size of ${size} and no group, but ${fact}`);
     }
@@ -128,7 +128,7 @@ export class Collectives implements Performer {
     const rank = (number: number): Computed[] => [
       { dtype: "int64", shape: [], contents: BigInt(number) },
     ];
-    if (op === "group_rank" && group === null) return rank(seat?.rank ?? 0);
+    if (op === "group_rank" && group === null) return rank(replica?.rank ?? 0);
     if (group === null && size === 1) return inputs.map(retained);
 
     const held: Computed[] = [];
@@ -137,23 +137,25 @@ export class Collectives implements Performer {
     const share = async (movement: Movement, values: readonly Computed[]) => {
       const parts = keep(
         await allOrNone(
-          values.map((value) => onHost(value, errand)),
+          values.map((value) => onHost(value, runContext)),
           (part) => releaseValues([part]),
         ),
       );
-      return this.share(signature, termsOf(signature, inputs, origin), movement, parts, errand);
+      return this.share(signature, termsOf(signature, inputs, origin), movement, parts, runContext);
     };
     try {
       if (op === "group_rank") return rank((await share({ kind: "gather" }, [])).rank);
       if (op === "all_gather") return (await share({ kind: "gather" }, inputs)).results;
       if (op === "broadcast") return (await share({ kind: "broadcast", root }, inputs)).results;
       const buckets = new Buckets(inputs, reduction, size);
-      const packed = keep(await compute(this.devices, inputs, errand, (xs) => buckets.pack(xs)));
+      const packed = keep(
+        await compute(this.devices, inputs, runContext, (xs) => buckets.pack(xs)),
+      );
       const shared = await share(
         { kind: "reduce", merge: reduction === "mean" ? "sum" : reduction },
         packed,
       );
-      return await compute(this.devices, keep(shared.results), errand, (reduced) =>
+      return await compute(this.devices, keep(shared.results), runContext, (reduced) =>
         buckets.unpack(reduced).map((total, at) => {
           const rows = (outputs[at] as KnownSpec).shape[0];
           return op === "reduce_scatter" ? rowsOf(total, shared.rank * rows, rows) : total;
@@ -170,22 +172,22 @@ export class Collectives implements Performer {
     terms: string[],
     movement: Movement,
     given: Part[],
-    errand: Errand,
+    runContext: RunContext,
   ): Promise<{ rank: number; results: Part[] }> {
     const { size, timeout: seconds } = attrsOf(signature);
-    const party = partyOf(attrsOf(signature), errand) as Party;
+    const party = partyOf(attrsOf(signature), runContext) as Party;
     const enter: EnterMpi = async (tasks, work) =>
       this.world?.inTurn(
         await this.line(coordinatorTask, [party, tasks.length, seconds]),
         tasks,
         work,
       );
-    errand.signal.throwIfAborted();
+    runContext.signal.throwIfAborted();
     const parts = given.map(retained);
     const sharing = this.meet(coordinatorTask, { ...party, size, seconds, terms })
       .then(async (meeting) => ({
         rank: meeting.rank,
-        results: await this.exchange.share(meeting, movement, parts, errand, enter),
+        results: await this.exchange.share(meeting, movement, parts, runContext, enter),
       }))
       .finally(() => releaseValues(parts));
 
@@ -193,7 +195,7 @@ export class Collectives implements Performer {
     const overdue = () =>
       patience.abort(new StatusError("DEADLINE_EXCEEDED", `it did not end within ${seconds} s`));
     const timer = seconds > 0 ? setTimeout(overdue, (seconds + graceSeconds) * 1000) : undefined;
-    const listeners = [errand.signal, this.channel.lost].map((signal) =>
+    const listeners = [runContext.signal, this.channel.lost].map((signal) =>
       addAbortListener(signal, () => patience.abort(signal.reason)),
     );
     const startMs = performance.now();
@@ -204,13 +206,13 @@ export class Collectives implements Performer {
       for (const listener of listeners) listener[Symbol.dispose]();
       const bytes = parts.reduce((sum, part) => sum + byteSize(part), 0);
       const summary = { name: signature.op, ops: [], operations: 0, bytes };
-      errand.profile?.add(summary, errand.host.name, startMs, performance.now() - startMs);
+      runContext.profile?.add(summary, runContext.host.name, startMs, performance.now() - startMs);
     }
   }
 }
 
-async function onHost(value: Computed, errand: Errand): Promise<Part> {
+async function onHost(value: Computed, runContext: RunContext): Promise<Part> {
   const { dtype, shape } = value;
-  const contents = await contentsOn(errand.host, value, errand);
-  return { dtype, shape, contents: await stored({ dtype, shape, contents }, errand) };
+  const contents = await contentsOn(runContext.host, value, runContext);
+  return { dtype, shape, contents: await stored({ dtype, shape, contents }, runContext) };
 }

@@ -49,7 +49,7 @@ const common = {
   inputs: ["...xs"],
   standalone: ["xs"],
   outputs: "list",
-  performed: true,
+  hasEffects: true,
   checksValues: true,
   variation: ({ outputs }: Signature) => outputs.map(() => 0),
 } as const;

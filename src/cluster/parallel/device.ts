@@ -6,23 +6,23 @@ import { asStatus, invalid, StatusError } from "../../core/status.ts";
 import { allOrNone, sharedAborter } from "../../core/waiting.ts";
 import { ownTask, shortName } from "../../devices/backend.ts";
 import type { Graph, Signature } from "../../ir/graph.ts";
-import { performedIn } from "../../ops/dynamic.ts";
+import { effectsIn } from "../../ops/dynamic.ts";
 import { findOp } from "../../ops/registry.ts";
 import { prepare } from "../../ops/signature.ts";
 import { variation } from "../../ops/variation.ts";
 import {
   type Computed,
   Delegate,
+  type LogicalDevice,
   type Outcome,
-  type Place,
   type Resident,
   releaseValues,
   retained,
 } from "../../runtime/delegate.ts";
 import type { DeviceSet, Directory } from "../../runtime/device-set.ts";
-import type { Errand, Seat } from "../../runtime/errand.ts";
 import type { Payload } from "../../runtime/memory-account.ts";
 import { stored } from "../../runtime/mirrors.ts";
+import type { Replica, RunContext } from "../../runtime/run-context.ts";
 import { runGraph } from "../../runtime/run-graph.ts";
 import { componentsOf, isParallelName, parallelName } from "./names.ts";
 import { onStream } from "./streams.ts";
@@ -32,7 +32,7 @@ import { componentOf, ParallelValue } from "./tensor.ts";
 const isFatal = ({ code }: StatusError): boolean =>
   code === "DEADLINE_EXCEEDED" || code === "UNAVAILABLE";
 
-const leavesOf = (place: Place): readonly string[] =>
+const leavesOf = (place: LogicalDevice): readonly string[] =>
   place instanceof ParallelDevice ? place.leaves : [place.name];
 
 /** Each component has its own queue on the heap, which no memory limit counts. */
@@ -52,7 +52,7 @@ function checkRepeats(leaves: readonly string[]): void {
  * When each component may start. Queueing and planning hold the event loop, so each has a turn of
  * the loop to itself, and other tasks are set to work first.
  */
-function staggered(components: readonly Place[]): Promise<void>[] {
+function staggered(components: readonly LogicalDevice[]): Promise<void>[] {
   const isNear = (at: number) => Number(components[at].kind !== "remote");
   const starts: Promise<void>[] = [];
   let latest: Promise<void> | undefined;
@@ -73,7 +73,7 @@ export class ParallelDevice extends Delegate {
 
   constructor(
     private readonly devices: DeviceSet,
-    readonly components: readonly Place[],
+    readonly components: readonly LogicalDevice[],
     /** Is told when a run with collectives has ended. */
     private readonly onEnd: (run: string) => void,
   ) {
@@ -89,8 +89,8 @@ export class ParallelDevice extends Delegate {
   }
 
   /** Only another parallel device's value is ever copied in, and only if it has one value. */
-  async copyIn(value: Computed, errand: Errand): Promise<Resident> {
-    const copy = { ...value, contents: await stored(value, errand) };
+  async copyIn(value: Computed, runContext: RunContext): Promise<Resident> {
+    const copy = { ...value, contents: await stored(value, runContext) };
     return this.pack(this.components.map((_, at) => (at === 0 ? copy : retained(copy))));
   }
 
@@ -108,30 +108,33 @@ export class ParallelDevice extends Delegate {
     return new ParallelValue(this.name, components);
   }
 
-  async run(graph: Graph, inputs: Computed[], errand: Errand): Promise<Outcome> {
+  async run(graph: Graph, inputs: Computed[], runContext: RunContext): Promise<Outcome> {
     const size = this.leaves.length;
-    const seat = errand.seat ?? { run: `${ownTask()}.${runsBegun++}`, rank: 0, size };
+    const replica = runContext.replica ?? { run: `${ownTask()}.${runsBegun++}`, rank: 0, size };
     try {
-      return this.join(graph, await this.runComponents(graph, inputs, errand, seat));
+      return this.join(graph, await this.runComponents(graph, inputs, runContext, replica));
     } finally {
-      if (!errand.seat && graph.nodes.some(({ signature }) => performedIn(signature).length > 0))
-        this.onEnd(seat.run);
+      if (
+        !runContext.replica &&
+        graph.nodes.some(({ signature }) => effectsIn(signature).length > 0)
+      )
+        this.onEnd(replica.run);
     }
   }
 
   private async runComponents(
     graph: Graph,
     inputs: Computed[],
-    errand: Errand,
-    first: Seat,
+    runContext: RunContext,
+    first: Replica,
   ): Promise<Outcome[]> {
     const { devices, components } = this;
     const stopper = sharedAborter();
-    const stop = () => stopper.abort(errand.signal.reason);
+    const stop = () => stopper.abort(runContext.signal.reason);
     const starts = staggered(components);
     let rank = first.rank;
     const runs = components.map(async (component, at) => {
-      const own = { ...errand, signal: stopper.signal, seat: { ...first, rank } };
+      const own = { ...runContext, signal: stopper.signal, replica: { ...first, rank } };
       const ownGraph = component instanceof ParallelDevice ? graph : onStream(graph, rank);
       rank += leavesOf(component).length;
       await starts[at];
@@ -146,11 +149,11 @@ export class ParallelDevice extends Delegate {
         throw stopper.signal.reason;
       }
     });
-    errand.signal.addEventListener("abort", stop);
+    runContext.signal.addEventListener("abort", stop);
     try {
       return await allOrNone(runs, ({ outputs }) => releaseValues(outputs));
     } finally {
-      errand.signal.removeEventListener("abort", stop);
+      runContext.signal.removeEventListener("abort", stop);
     }
   }
 
@@ -185,13 +188,13 @@ export class ParallelDevices implements Directory {
     private readonly onEnd: (run: string) => void,
   ) {}
 
-  resolve(name: string): Promise<Place> | undefined {
+  resolve(name: string): Promise<LogicalDevice> | undefined {
     if (!isParallelName(name)) return undefined;
     const finding = componentsOf(name).map(async (component) => this.devices.resolve(component));
     return Promise.all(finding).then((components) => this.over(components));
   }
 
-  get(name: string): Place | undefined {
+  get(name: string): LogicalDevice | undefined {
     const known = this.known.get(name);
     if (known || !isParallelName(name)) return known;
     const components = componentsOf(name).map((component) => this.devices.find(component));
@@ -200,7 +203,7 @@ export class ParallelDevices implements Directory {
     return device.name === name ? device : undefined;
   }
 
-  private over(components: readonly Place[]): ParallelDevice {
+  private over(components: readonly LogicalDevice[]): ParallelDevice {
     const made = new ParallelDevice(this.devices, components, this.onEnd);
     const device = this.known.get(made.name) ?? made;
     this.known.set(device.name, device);

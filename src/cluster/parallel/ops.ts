@@ -14,8 +14,8 @@ import { shapeOnly } from "../../ops/table/arrays/structure.ts";
 import { variation } from "../../ops/variation.ts";
 import { releaseValues, retained } from "../../runtime/delegate.ts";
 import type { DeviceSet } from "../../runtime/device-set.ts";
+import type { EffectHandler } from "../../runtime/effects.ts";
 import { contentsOn } from "../../runtime/mirrors.ts";
-import type { Performer } from "../../runtime/performer.ts";
 import type { ParallelDevice } from "./device.ts";
 import { componentsOf, isParallelName } from "./names.ts";
 import { componentOf } from "./tensor.ts";
@@ -41,7 +41,7 @@ const pack = defineMultiOp({
   standalone: ["xs"],
   attrs: { parallel, equal: attr.withDefault(attr.bool("They all hold the same values."), false) },
   outputs: ["output"],
-  performed: true,
+  hasEffects: true,
   checksValues: true,
   homes: ({ parallel }) => [parallel],
   variation({ attrs, inputs: specs }, inputs) {
@@ -77,7 +77,7 @@ const unpack = defineMultiOp({
     sizes: attr.optional(attr.list(attr.size(), "Their shapes end to end, if they differ.")),
   },
   outputs: "list",
-  performed: true,
+  hasEffects: true,
   checksValues: true,
   homes: ({ parallel }) => componentsOf(parallel),
   variation: ({ attrs }, [x]) =>
@@ -100,7 +100,7 @@ const unpack = defineMultiOp({
   },
 });
 
-export function packer(devices: DeviceSet): Performer {
+export function packer(devices: DeviceSet): EffectHandler {
   return {
     check({ attrs }, inputs) {
       const { components } = devices.get(attrs.parallel as string) as ParallelDevice;
@@ -111,10 +111,10 @@ export function packer(devices: DeviceSet): Performer {
         if (isParallelName(name)) throw invalid(`input ${at} must be on ${shortName(name)}`);
       }
     },
-    async perform({ attrs }, inputs, errand) {
+    async runEffect({ attrs }, inputs, runContext) {
       const device = devices.get(attrs.parallel as string) as ParallelDevice;
       const moving = inputs.map(async ({ dtype, shape }, at) => {
-        const contents = await contentsOn(device.components[at], inputs[at], errand);
+        const contents = await contentsOn(device.components[at], inputs[at], runContext);
         return retained({ dtype, shape, contents });
       });
       const moved = await allOrNone(moving, (value) => releaseValues([value]));
@@ -123,15 +123,15 @@ export function packer(devices: DeviceSet): Performer {
   };
 }
 
-export function unpacker(devices: DeviceSet): Performer {
+export function unpacker(devices: DeviceSet): EffectHandler {
   return {
     check({ attrs }, [{ device }]) {
       if (device === attrs.parallel) return;
       const where = device === undefined ? "a number" : `one on ${shortName(device)}`;
       throw invalid(`needs a tensor on ${shortName(attrs.parallel as string)}, got ${where}`);
     },
-    async perform({ attrs, outputs }, [input], errand) {
-      const contents = await contentsOn(devices.get(attrs.parallel as string), input, errand);
+    async runEffect({ attrs, outputs }, [input], runContext) {
+      const contents = await contentsOn(devices.get(attrs.parallel as string), input, runContext);
       const whole = { dtype: input.dtype, shape: input.shape, contents };
       const parts = outputs.map((_, at) => componentOf(whole, at));
       const odd = parts.findIndex((part, at) => !shapesAgree(part.shape, outputs[at].shape));

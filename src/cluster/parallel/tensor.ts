@@ -7,11 +7,11 @@ import { byteSize, type KnownSpec } from "../../core/spec.ts";
 import { StatusError } from "../../core/status.ts";
 import { allOrNone } from "../../core/waiting.ts";
 import { variation } from "../../ops/variation.ts";
-import { Breath } from "../../runtime/breath.ts";
 import { type Computed, Resident, releaseValues } from "../../runtime/delegate.ts";
-import type { Errand } from "../../runtime/errand.ts";
 import type { Storage } from "../../runtime/memory-account.ts";
 import { stored, storedBytes, valuesOf } from "../../runtime/mirrors.ts";
+import type { RunContext } from "../../runtime/run-context.ts";
+import { TimeSlice } from "../../runtime/time-slice.ts";
 
 const chunkBytes = 1 << 18;
 
@@ -24,12 +24,12 @@ function haveSameNumbers(a: Uint8Array, b: Uint8Array, dtype: DType): boolean {
 }
 
 async function areEqual(a: Storage, b: Storage, spec: KnownSpec): Promise<boolean> {
-  const [bytes, breath] = [byteSize(spec), new Breath()];
+  const [bytes, timeSlice] = [byteSize(spec), new TimeSlice()];
   for (let offset = 0; a !== b && offset < bytes; offset += chunkBytes) {
     const length = Math.min(chunkBytes, bytes - offset);
     const [x, y] = [await a.buffer.read(offset, length), await b.buffer.read(offset, length)];
     if (!haveSameNumbers(x, y, realOf(spec.dtype))) return false;
-    await breath.takeIfDue();
+    await timeSlice.yieldIfDue();
   }
   return true;
 }
@@ -44,14 +44,17 @@ const differing = (): StatusError =>
  * Components with uneven shards, or in different branches, draw different counts of numbers. The
  * session goes on from the furthest, so that none is drawn again.
  */
-async function furthestState(components: readonly Computed[], errand: Errand): Promise<Storage> {
+async function furthestState(
+  components: readonly Computed[],
+  runContext: RunContext,
+): Promise<Storage> {
   const tensors = await allOrNone(
-    components.map((each) => valuesOf({ ...each, variation: variation.state }, errand)),
+    components.map((each) => valuesOf({ ...each, variation: variation.state }, runContext)),
   );
   const states = tensors.map((tensor) => tensor.values() as bigint[]);
   if (states.some(([key]) => key !== states[0][0])) throw differing();
   const furthest = states.reduce((a, b) => (b[1] > a[1] ? b : a));
-  return storedBytes(tensors[states.indexOf(furthest)].bytes, errand);
+  return storedBytes(tensors[states.indexOf(furthest)].bytes, runContext);
 }
 
 export class ParallelValue extends Resident {
@@ -64,14 +67,14 @@ export class ParallelValue extends Resident {
   }
 
   /** Replicated weights and all-reduced values have one value, and so can be read and saved. */
-  async copyOut(value: Computed, errand: Errand): Promise<Storage> {
+  async copyOut(value: Computed, runContext: RunContext): Promise<Storage> {
     const [first, ...rest] = this.components;
     if (!rest.every(({ shape }) => sameShape(shape, first.shape))) throw differing();
-    if (value.variation === variation.state) return furthestState(this.components, errand);
-    const copy = await stored(first, errand);
+    if (value.variation === variation.state) return furthestState(this.components, runContext);
+    const copy = await stored(first, runContext);
     try {
       for (const component of rest) {
-        const other = await stored(component, errand);
+        const other = await stored(component, runContext);
         const same = areEqual(copy, other, first);
         if (!(await same.finally(() => other.release()))) throw differing();
       }

@@ -11,18 +11,18 @@ import type { Graph } from "../../ir/graph.ts";
 import {
   type Computed,
   Delegate,
+  type LogicalDevice,
   type Outcome,
-  type Place,
   Resident,
   releaseValues,
 } from "../../runtime/delegate.ts";
 import { type DeviceSet, type Directory, splitTask } from "../../runtime/device-set.ts";
-import type { Errand } from "../../runtime/errand.ts";
 import type { Payload, Storage } from "../../runtime/memory-account.ts";
 import { valuesOf } from "../../runtime/mirrors.ts";
+import type { RunContext } from "../../runtime/run-context.ts";
 import { type Call, type Channel, fromPlain } from "./channel.ts";
 import { RemoteRuns } from "./remote-runs.ts";
-import { type Allowance, Shelf, type Ticket } from "./shelf.ts";
+import { type Allowance, TensorStore, type Ticket } from "./tensor-store.ts";
 
 /** A smaller tensor rides in the call that copies it. */
 const fetchedFromBytes = 1 << 20;
@@ -33,21 +33,25 @@ class RemoteValue extends Resident {
   constructor(
     readonly device: string,
     readonly ticket: Ticket,
-    private readonly shelf: Shelf,
+    private readonly tensorStore: TensorStore,
   ) {
     super();
   }
 
-  copyOut(spec: KnownSpec, errand: Errand): Promise<Storage> {
-    return unlessAborted(this.shelf.fetch(this.ticket, spec, errand), errand.signal, release);
+  copyOut(spec: KnownSpec, runContext: RunContext): Promise<Storage> {
+    return unlessAborted(
+      this.tensorStore.fetch(this.ticket, spec, runContext),
+      runContext.signal,
+      release,
+    );
   }
 
   override read(offset: number, length: number): Promise<Uint8Array> {
-    return this.shelf.read(this.ticket.task, { id: this.ticket.id, offset, length });
+    return this.tensorStore.read(this.ticket.task, { id: this.ticket.id, offset, length });
   }
 
   protected override free(): void {
-    this.shelf.letGo(this.ticket);
+    this.tensorStore.letGo(this.ticket);
   }
 }
 
@@ -57,7 +61,7 @@ class RemoteDevice extends Delegate {
   constructor(
     readonly name: string,
     readonly task: number,
-    private readonly shelf: Shelf,
+    private readonly tensorStore: TensorStore,
     private readonly runs: RemoteRuns,
   ) {
     super();
@@ -68,26 +72,32 @@ class RemoteDevice extends Delegate {
     return payload instanceof RemoteValue && payload.ticket.task === this.task;
   }
 
-  async copyIn(value: Computed, errand: Errand): Promise<Resident> {
+  async copyIn(value: Computed, runContext: RunContext): Promise<Resident> {
     const { dtype, shape, contents } = value;
-    const { shelf, task } = this;
+    const { tensorStore, task } = this;
     const copy = async (from: Ticket | Uint8Array) =>
-      this.valueAt(await shelf.copy(task, { caller: errand.caller, dtype, shape, from }));
+      this.valueAt(await tensorStore.copy(task, { caller: runContext.caller, dtype, shape, from }));
     let copying: Promise<Resident>;
     if (contents instanceof RemoteValue) copying = copy(contents.ticket);
-    else if (byteSize(value) >= fetchedFromBytes) copying = shelf.lend(value, errand, copy);
-    else copying = copy((await valuesOf(value, errand)).bytes);
-    return unlessAborted(copying, errand.signal, release);
+    else if (byteSize(value) >= fetchedFromBytes)
+      copying = tensorStore.lend(value, runContext, copy);
+    else copying = copy((await valuesOf(value, runContext)).bytes);
+    return unlessAborted(copying, runContext.signal, release);
   }
 
-  async run(graph: Graph, inputs: Computed[], errand: Errand, key: string): Promise<Outcome> {
+  async run(
+    graph: Graph,
+    inputs: Computed[],
+    runContext: RunContext,
+    key: string,
+  ): Promise<Outcome> {
     const given = inputs.map(({ dtype, contents }) =>
       contents instanceof RemoteValue
         ? contents.ticket.id
         : HostTensor.of(dtype, [], [contents as Scalar]).bytes,
     );
     const startMs = performance.now();
-    const running = this.runs.ask(this, graph, key, given, errand).then((reply): Outcome => {
+    const running = this.runs.ask(this, graph, key, given, runContext).then((reply): Outcome => {
       const faults = reply.faults.map(fromPlain);
       const outputs = (graph.outputSpecs() as KnownSpec[]).map(({ dtype, shape }, at) => {
         const output = reply.outputs[at];
@@ -99,22 +109,22 @@ class RemoteDevice extends Delegate {
       });
       return { outputs, faults };
     });
-    const outcome = await unlessAborted(running, errand.signal, ({ outputs }) =>
+    const outcome = await unlessAborted(running, runContext.signal, ({ outputs }) =>
       releaseValues(outputs),
     );
     const summary = { name: "remote graph", ops: [], operations: 0, bytes: 0 };
-    errand.profile?.add(summary, this.name, startMs, performance.now() - startMs);
+    runContext.profile?.add(summary, this.name, startMs, performance.now() - startMs);
     return outcome;
   }
 
   private valueAt(id: number): RemoteValue {
-    return new RemoteValue(this.name, { task: this.task, id }, this.shelf);
+    return new RemoteValue(this.name, { task: this.task, id }, this.tensorStore);
   }
 }
 
 export class RemoteDevices implements Directory {
   private readonly known = new Map<string, RemoteDevice>();
-  private readonly shelf: Shelf;
+  private readonly tensorStore: TensorStore;
   private readonly runs: RemoteRuns;
   private readonly open: Call<string, string>;
   private readonly survey: Call<null, readonly DeviceDescription[]>;
@@ -124,13 +134,13 @@ export class RemoteDevices implements Directory {
     devices: DeviceSet,
     allowance: Allowance,
   ) {
-    this.shelf = new Shelf(channel, devices.host, allowance);
-    this.runs = new RemoteRuns(channel, devices, this.shelf);
+    this.tensorStore = new TensorStore(channel, devices.host, allowance);
+    this.runs = new RemoteRuns(channel, devices, this.tensorStore);
     this.open = channel.define("open", async (name) => (await devices.resolve(name)).name);
     this.survey = channel.define("survey", async () => (await devices.surveyTask()).devices);
   }
 
-  resolve(given: string): Promise<Place> | undefined {
+  resolve(given: string): Promise<LogicalDevice> | undefined {
     const [task = ownTask()] = splitTask(given);
     if (task === ownTask()) return undefined;
     const last = this.channel.size - 1;
@@ -141,13 +151,14 @@ export class RemoteDevices implements Directory {
         `--device must name one of each task's own, such as GPU:0, got ${quote(given)}`,
       );
     return this.open(task, given).then((name) => {
-      const device = this.known.get(name) ?? new RemoteDevice(name, task, this.shelf, this.runs);
+      const device =
+        this.known.get(name) ?? new RemoteDevice(name, task, this.tensorStore, this.runs);
       this.known.set(name, device);
       return device;
     });
   }
 
-  get(name: string): Place | undefined {
+  get(name: string): LogicalDevice | undefined {
     return this.known.get(name);
   }
 

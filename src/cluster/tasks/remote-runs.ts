@@ -1,4 +1,4 @@
-/** Graphs that one task runs for another. Their results stay on its shelf. */
+/** Graphs that one task runs for another. Their results stay in its store. */
 
 import { createHash } from "node:crypto";
 import { LRUCache } from "lru-cache";
@@ -11,7 +11,7 @@ import { Graph } from "../../ir/graph.ts";
 import { weightOf } from "../../ops/signature.ts";
 import { type Computed, releaseValues } from "../../runtime/delegate.ts";
 import type { DeviceSet } from "../../runtime/device-set.ts";
-import type { Caller, Errand, Seat } from "../../runtime/errand.ts";
+import type { Caller, Replica, RunContext } from "../../runtime/run-context.ts";
 import { runGraph } from "../../runtime/run-graph.ts";
 import { readGraphs, type StoredGraph, writeGraphs } from "../../storage/functions/graph-text.ts";
 import {
@@ -22,15 +22,15 @@ import {
   type PlainError,
   toPlain,
 } from "./channel.ts";
-import type { Shelf } from "./shelf.ts";
+import type { TensorStore } from "./tensor-store.ts";
 
-/** An id on the shelf, or the bytes of a lone number. */
+/** An id in the store, or the bytes of a lone number. */
 export type Input = number | Uint8Array;
 
 interface Request {
   readonly run: string;
   readonly caller: Caller;
-  readonly seat?: Seat;
+  readonly replica?: Replica;
   readonly device: string;
   /** Names the graph, which is sent only to a task that does not know the name. */
   readonly digest: string;
@@ -40,7 +40,7 @@ interface Request {
 }
 
 export interface Reply {
-  /** An id on the shelf, or an index in `faults`. */
+  /** An id in the store, or an index in `faults`. */
   readonly outputs: readonly ({ id: number } | { fault: number })[];
   readonly faults: readonly PlainError[];
 }
@@ -59,7 +59,7 @@ export class RemoteRuns {
   constructor(
     channel: Channel,
     private readonly devices: DeviceSet,
-    private readonly shelf: Shelf,
+    private readonly tensorStore: TensorStore,
   ) {
     this.run = channel.define("run", (request) => this.answer(request));
     this.cancel = channel.define("cancel", ({ run, reason }) => {
@@ -72,14 +72,14 @@ export class RemoteRuns {
     graph: Graph,
     key: string,
     inputs: readonly Input[],
-    { caller, seat, signal }: Errand,
+    { caller, replica, signal }: RunContext,
   ): Promise<Reply> {
     const run = `${ownTask()}.${this.runsBegun++}`;
     const digest = `${ownTask()}.${createHash("sha256").update(key).digest("base64")}`;
     const origins = graph.nodes.flatMap(({ origin }, at) =>
       origin ? [[at, origin] as const] : [],
     );
-    const request = { run, caller, seat, device, digest, origins, inputs };
+    const request = { run, caller, replica, device, digest, origins, inputs };
     const stop = () => inBackground(this.cancel(task, { run, reason: toPlain(signal.reason) }));
     signal.throwIfAborted();
     signal.addEventListener("abort", stop);
@@ -95,12 +95,12 @@ export class RemoteRuns {
   }
 
   private async answer(request: Request): Promise<Reply | null> {
-    const { devices, shelf, running } = this;
+    const { devices, tensorStore, running } = this;
     let graph = this.graphs.get(request.digest);
     if (!graph && !request.graphs) return null;
     // Both come before any wait, since a cancel and frees may be right behind the request.
     const held = request.inputs.map((input) =>
-      typeof input === "number" ? shelf.get(input) : null,
+      typeof input === "number" ? tensorStore.get(input) : null,
     );
     const aborter = sharedAborter();
     running.set(request.run, aborter);
@@ -112,14 +112,21 @@ export class RemoteRuns {
           new HostTensor(dtype, [], Buffer.from(request.inputs[at] as Uint8Array));
         return held[at] ?? { dtype, shape: shape as Shape, contents: number().values()[0] };
       });
-      const owner = shelf.errandOf(request.caller);
-      const errand = { ...owner, seat: request.seat, signal: aborter.signal };
+      const owner = tensorStore.runContextOf(request.caller);
+      const runContext = { ...owner, replica: request.replica, signal: aborter.signal };
       const located = withOrigins(graph, request.origins);
-      const outcome = await runGraph(devices, devices.get(request.device), located, inputs, errand);
+      const outcome = await runGraph(
+        devices,
+        devices.get(request.device),
+        located,
+        inputs,
+        runContext,
+      );
       const faults = [...outcome.faults];
       const outputs = outcome.outputs.map((output) => {
         const { contents } = output;
-        if (!(contents instanceof StatusError)) return { id: shelf.put(output as Computed, owner) };
+        if (!(contents instanceof StatusError))
+          return { id: tensorStore.put(output as Computed, owner) };
         return {
           fault: faults.includes(contents) ? faults.indexOf(contents) : faults.push(contents) - 1,
         };

@@ -1,7 +1,7 @@
 /** Calls cuBLAS, on a GPU's stream. */
 
 import type { DType } from "../../core/dtype.ts";
-import type { Place } from "../gpu/dispatch.ts";
+import type { BufferRef } from "../gpu/dispatch.ts";
 import type { Gemm, Matrix } from "./gemm.ts";
 import type { Memory } from "./memory.ts";
 import { constants, type cublasBindings } from "./native/bindings.ts";
@@ -49,7 +49,7 @@ export class Blas {
   /** cuBLAS is column-major, so it is asked for B' A', which lies in memory as A B does. */
   multiply(
     { m, n, k, batch, operandDType, matrices: [a, b, c] }: Gemm,
-    addressOf: (place: Place) => bigint,
+    addressOf: (place: BufferRef) => bigint,
   ): void {
     const { one, zero } = factors[c.place.dtype as keyof typeof factors];
     const described = ({ place, pitch, step }: Matrix, dtype: DType) => [

@@ -7,7 +7,7 @@ import type { Plan } from "../../compiler/plan.ts";
 import { dataView, writeElement } from "../../core/host-tensor.ts";
 import { isScalar } from "../../core/scalar.ts";
 import type { CheckFailure, Launch } from "../device.ts";
-import { checkRecordBytes, type Place } from "../gpu/dispatch.ts";
+import { type BufferRef, checkRecordBytes } from "../gpu/dispatch.ts";
 import type { CudaBuffer } from "./memory.ts";
 
 const firstSlots = ["arena", "constants", "checks", "scratch"];
@@ -26,7 +26,7 @@ export class Frame {
     this.bytes = this.checksAt + plan.checks.length * checkRecordBytes;
   }
 
-  slotOf({ space, index }: Place): number {
+  slotOf({ space, index }: BufferRef): number {
     if (space === "parameter") return firstSlots.length + index;
     if (space === "result") return firstSlots.length + this.plan.parameterDTypes.length + index;
     return firstSlots.indexOf(space);

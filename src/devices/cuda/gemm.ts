@@ -7,15 +7,15 @@ import type { Operand, PrimitiveNode } from "../../ir/primitives.ts";
 import { productOf } from "../../ir/product.ts";
 import { denseView } from "../../ir/view.ts";
 import {
+  type BufferRef,
   type Dispatch,
   type DispatchContext,
-  type Place,
   perElement,
   written,
 } from "../gpu/dispatch.ts";
 
 export interface Matrix {
-  readonly place: Place;
+  readonly place: BufferRef;
   /** Whether its columns, and not its rows, are dense. */
   readonly transposed: boolean;
   /** Elements from one dense row or column to the next. */
@@ -75,7 +75,7 @@ function halfSource({ node: { primitive } }: Operand, capability: string): HalfD
   return primitive.fn === "fromBfloat16" && Number(capability) >= 8 ? "bfloat16" : null;
 }
 
-const advanced = (place: Place, elements: number): Place => ({
+const advanced = (place: BufferRef, elements: number): BufferRef => ({
   ...place,
   offset: place.offset + elements * bytesOf(place.dtype),
 });
@@ -85,7 +85,7 @@ function packed(
   { node, view }: Operand,
   half: HalfDType,
   context: DispatchContext,
-): [Dispatch, Place] {
+): [Dispatch, BufferRef] {
   const bits = context.scratch(node.count, "uint16");
   const places = { from: context.read({ node, view: denseView([node.count]) }), to: written(bits) };
   const pack = half === "float16" ? toFloat16 : toBfloat16;

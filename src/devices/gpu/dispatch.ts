@@ -18,7 +18,7 @@ export interface GpuTarget {
 }
 
 /** Where a program's pointer starts. */
-export interface Place {
+export interface BufferRef {
   /** `checks` starts each run as zeros. `scratch` holds nothing from one kernel to the next. */
   readonly space: "parameter" | "result" | "arena" | "constants" | "checks" | "scratch";
   /** Which parameter or result; 0 in the other spaces. */
@@ -36,7 +36,7 @@ export interface Dispatch {
   build(): Block;
   readonly args: readonly number[];
   /** Two may be the same memory, so pointers must not be declared free of aliases. */
-  readonly places: readonly Place[];
+  readonly places: readonly BufferRef[];
   /** The most workgroups that have work. Fewer may be launched, and then each does more. */
   readonly workgroups: number;
 }
@@ -46,15 +46,15 @@ export const checkRecordBytes = 16;
 
 export interface DispatchContext {
   readonly target: GpuTarget;
-  read(operand: Operand): Place;
-  write(node: PrimitiveNode, elementOffset?: number): Place;
+  read(operand: Operand): BufferRef;
+  write(node: PrimitiveNode, elementOffset?: number): BufferRef;
   /** Room that lasts until the end of this kernel of the plan. */
-  scratch(count: number, dtype: DType): Place;
-  checkRecord(node: PrimitiveNode): Place;
+  scratch(count: number, dtype: DType): BufferRef;
+  checkRecord(node: PrimitiveNode): BufferRef;
 }
 
-export const written = (place: Place): Place => ({ ...place, written: true });
-export const readOnly = (place: Place): Place => ({ ...place, written: false });
+export const written = (place: BufferRef): BufferRef => ({ ...place, written: true });
+export const readOnly = (place: BufferRef): BufferRef => ({ ...place, written: false });
 
 type Sizes = number | readonly Sizes[] | { readonly [name: string]: Sizes };
 
@@ -72,9 +72,9 @@ function mapSizes(sizes: Sizes, each: (size: number) => unknown): unknown {
 }
 
 /** By name. A list holds the accesses of fused work, and an absent place is left out. */
-type Places = { readonly [name: string]: Place | readonly Place[] | undefined };
+type Places = { readonly [name: string]: BufferRef | readonly BufferRef[] | undefined };
 
-type PointerTo<P> = P extends Place ? Pointer : P extends undefined ? undefined : Pointer[];
+type PointerTo<P> = P extends BufferRef ? Pointer : P extends undefined ? undefined : Pointer[];
 
 type Pointers<P> = { readonly [K in keyof P]: PointerTo<P[K]> };
 
@@ -89,7 +89,7 @@ type Body<T, P> = (at: Expr, sizes: Arguments<T>, pointers: Pointers<P>) => void
 
 function pointersTo<P extends Places>(places: P, code: LoopBuilder): Pointers<P> {
   let slot = 0;
-  const next = ({ dtype }: Place) => code.buffer(code.index(slot++), code.index(0), dtype);
+  const next = ({ dtype }: BufferRef) => code.buffer(code.index(slot++), code.index(0), dtype);
   const entries = Object.entries(places).map(([name, given]) => [
     name,
     given && ("dtype" in given ? next(given) : given.map(next)),

@@ -11,10 +11,10 @@ import { elementCount } from "../../core/shape.ts";
 import { identityOf } from "../../ir/builder.ts";
 import type { Reducer } from "../../ir/primitives.ts";
 import {
+  type BufferRef,
   type Dispatch,
   type DispatchContext,
   offsetAt,
-  type Place,
   perElement,
   perTile,
   unravel,
@@ -28,7 +28,7 @@ const longestAlone = 32;
 /** Across rows, neighbouring threads must take neighbouring columns, so teams stay small. */
 const largestTeamAcross = 8;
 
-const placesOf = ({ loads, stores }: FusedKernel, context: DispatchContext): Place[] => [
+const placesOf = ({ loads, stores }: FusedKernel, context: DispatchContext): BufferRef[] => [
   ...loads.map((load) => context.read(load)),
   ...stores.map(({ node, view }) => context.write(node, view.offset)),
 ];

@@ -13,9 +13,9 @@ import { scalarCode } from "../../compiler/maths/scalar-functions.ts";
 import type { PrimitiveNode, Scanner } from "../../ir/primitives.ts";
 import {
   type Arguments,
+  type BufferRef,
   type Dispatch,
   type DispatchContext,
-  type Place,
   perElement,
   readOnly,
   unravel,
@@ -54,8 +54,8 @@ function walk({ fn, at, blocks, given, start = (first) => first, visit = () => {
 interface Scan {
   readonly fn: Scanner;
   readonly shape: readonly number[];
-  readonly from: Place;
-  readonly to: Place;
+  readonly from: BufferRef;
+  readonly to: BufferRef;
 }
 
 function scanInto({ fn, shape, from, to }: Scan, context: DispatchContext): Dispatch[] {

@@ -6,11 +6,11 @@ import type { Plan } from "../../compiler/plan.ts";
 import { bytesOf } from "../../core/dtype.ts";
 import type { PrimitiveNode } from "../../ir/primitives.ts";
 import {
+  type BufferRef,
   checkRecordBytes,
   type Dispatch,
   type DispatchContext,
   type GpuTarget,
-  type Place,
   written,
 } from "./dispatch.ts";
 import { fusedDispatch } from "./fused.ts";
@@ -65,7 +65,7 @@ function dispatchesOf(kernel: Kernel, context: DispatchContext): Dispatch | Disp
   }
 }
 
-function placeIn(plan: Plan, node: PrimitiveNode, elementOffset: number): Place {
+function placeIn(plan: Plan, node: PrimitiveNode, elementOffset: number): BufferRef {
   const location = plan.locations[node.id];
   if (!location) throw new Error(`node ${node.id} has no place in memory`);
   const [index, start] = "offset" in location ? [0, location.offset] : [location.index, 0];

@@ -7,10 +7,10 @@ import type { Expr } from "../../compiler/loop/builder.ts";
 import { elementCount } from "../../core/shape.ts";
 import type { Operand, PrimitiveNode } from "../../ir/primitives.ts";
 import {
+  type BufferRef,
   type Dispatch,
   type DispatchContext,
   type GpuTarget,
-  type Place,
   perElement,
   readOnly,
   written,
@@ -44,8 +44,8 @@ interface Rows {
 interface Pass {
   readonly rows: Rows;
   readonly run: number;
-  readonly from: Place;
-  readonly to: Place;
+  readonly from: BufferRef;
+  readonly to: BufferRef;
 }
 
 /** `thread i: entries[start of the run + number of its keys before keys[i]] = {keys[i], position};` */

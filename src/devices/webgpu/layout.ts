@@ -9,7 +9,12 @@ import {
 } from "../../compiler/render/wgsl.ts";
 import { bytesOf } from "../../core/dtype.ts";
 import { StatusError } from "../../core/status.ts";
-import { checkRecordBytes, type Dispatch, type GpuTarget, type Place } from "../gpu/dispatch.ts";
+import {
+  type BufferRef,
+  checkRecordBytes,
+  type Dispatch,
+  type GpuTarget,
+} from "../gpu/dispatch.ts";
 import { scheduleOf } from "../gpu/schedule.ts";
 import type { Limits } from "./connection.ts";
 
@@ -21,7 +26,7 @@ export const smallBytes = 16;
 
 /** One buffer of a run. */
 export interface Memory {
-  readonly space: Exclude<Place["space"], "scratch"> | "small";
+  readonly space: Exclude<BufferRef["space"], "scratch"> | "small";
   readonly index: number;
   readonly bytes: number;
 }
@@ -66,7 +71,7 @@ function withoutArena(plan: Plan): Plan {
   return { ...plan, locations, resultBytes, arenaBytes: 0 };
 }
 
-type Located = Omit<Place, "space" | "index"> & { readonly memory: Memory };
+type Located = Omit<BufferRef, "space" | "index"> & { readonly memory: Memory };
 
 /** The smallest buffers that must share a binding if the rest are to have one each. */
 function stagedOf(places: readonly Located[], bindings: number): Staged[] {
@@ -154,7 +159,7 @@ export function layOut(given: Plan, limits: Limits): PlanLayout {
     constants: single("constants", plan.constants.length),
     checks: single("checks", plan.checks.length * checkRecordBytes),
   };
-  const locate = ({ space, index, ...place }: Place): Located => {
+  const locate = ({ space, index, ...place }: BufferRef): Located => {
     const start = space === "parameter" ? smallOffsets.get(index) : undefined;
     if (start === undefined) return { ...place, memory: spaces[space][index] };
     return { ...place, memory: shared, offset: start + place.offset };

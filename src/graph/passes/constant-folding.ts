@@ -22,7 +22,7 @@ export async function foldConstants(graph: EditableGraph, evaluate: Evaluator): 
   const known = constantNodes(
     graph,
     (node) =>
-      node.site.inFunction &&
+      node.provenance.inFunction &&
       !graph.isPreserved(node) &&
       (!isBroadcast(node) || staticValue(node.outputs[0]) !== undefined),
   );

@@ -10,7 +10,6 @@ import { asStatus, foreignError, invalid, quote, StatusError } from "../../core/
 import { unlessAborted } from "../../core/waiting.ts";
 import { ownTask, shortName } from "../../devices/backend.ts";
 import { type Graph, type GraphNode, graphOfOp } from "../../ir/graph.ts";
-import { Breath } from "../../runtime/breath.ts";
 import {
   type Computed,
   type Data,
@@ -21,10 +20,11 @@ import {
   retained,
 } from "../../runtime/delegate.ts";
 import type { DeviceSet } from "../../runtime/device-set.ts";
-import type { Errand } from "../../runtime/errand.ts";
 import type { MemoryAccount, Payload, Storage } from "../../runtime/memory-account.ts";
 import { storedBytes, valuesOf } from "../../runtime/mirrors.ts";
+import type { RunContext } from "../../runtime/run-context.ts";
 import { resultsOf, runGraph } from "../../runtime/run-graph.ts";
+import { TimeSlice } from "../../runtime/time-slice.ts";
 import type { CustomDevice, CustomHandle, CustomOp, PlainTensor } from "./api.ts";
 
 export function checkDevice(device: CustomDevice<CustomHandle>): void {
@@ -73,12 +73,12 @@ class CustomValue extends Resident {
     this.device = hooks.name;
   }
 
-  copyOut(spec: KnownSpec, errand: Errand): Promise<Storage> {
+  copyOut(spec: KnownSpec, runContext: RunContext): Promise<Storage> {
     this.retain();
     const copying = calling(this.device, async () =>
-      storedBytes(bytesOf(await this.hooks.copyOut(this.handle), spec), errand),
+      storedBytes(bytesOf(await this.hooks.copyOut(this.handle), spec), runContext),
     ).finally(() => this.release());
-    return unlessAborted(copying, errand.signal, (storage) => storage.release());
+    return unlessAborted(copying, runContext.signal, (storage) => storage.release());
   }
 
   override layout(): Promise<PartialShape> {
@@ -129,23 +129,23 @@ export class PluginDevice extends Delegate {
     }
   }
 
-  async copyIn(value: Computed, errand: Errand): Promise<Resident> {
-    const { dtype, shape, bytes } = await valuesOf(value, errand);
-    const copying = this.keep([{ dtype, shape }], errand, async () => [
+  async copyIn(value: Computed, runContext: RunContext): Promise<Resident> {
+    const { dtype, shape, bytes } = await valuesOf(value, runContext);
+    const copying = this.keep([{ dtype, shape }], runContext, async () => [
       await this.hooks.copyIn({ dtype, shape, bytes }),
     ]);
-    const [copy] = await unlessAborted(copying, errand.signal, releaseValues);
+    const [copy] = await unlessAborted(copying, runContext.signal, releaseValues);
     return copy.contents;
   }
 
-  async run(graph: Graph, inputs: Computed[], errand: Errand): Promise<Outcome> {
+  async run(graph: Graph, inputs: Computed[], runContext: RunContext): Promise<Outcome> {
     const edges: (Computed<Data | StatusError> | null)[] = inputs.map(retained);
     const lastUse = new Map(
       graph.nodes.flatMap(({ inputs }, at) => inputs.map((edge) => [edge, at])),
     );
     for (const edge of graph.outputs) lastUse.delete(edge);
     const faults: StatusError[] = [];
-    const breath = new Breath();
+    const timeSlice = new TimeSlice();
     for (const [at, node] of graph.nodes.entries()) {
       const { signature, origin } = node;
       const operands = node.inputs.map((edge) => edges[edge] as Computed);
@@ -153,7 +153,7 @@ export class PluginDevice extends Delegate {
         | StatusError
         | undefined;
       try {
-        if (!fault) edges.push(...(await this.execute(node, operands, errand)));
+        if (!fault) edges.push(...(await this.execute(node, operands, runContext)));
       } catch (thrown) {
         fault = asStatus(thrown).within(signature.op).at(origin);
         faults.push(fault);
@@ -166,7 +166,7 @@ export class PluginDevice extends Delegate {
         releaseValues([edges[edge] as Computed]);
         edges[edge] = null;
       }
-      await breath.takeIfDue();
+      await timeSlice.yieldIfDue();
     }
     const outputs = graph.outputs.map((edge) => retained(edges[edge] as Computed));
     releaseValues(edges.filter((edge) => edge !== null));
@@ -176,15 +176,15 @@ export class PluginDevice extends Delegate {
   private async execute(
     { signature }: GraphNode,
     operands: Computed[],
-    errand: Errand,
+    runContext: RunContext,
   ): Promise<Computed[]> {
-    errand.signal.throwIfAborted();
+    runContext.signal.throwIfAborted();
     const outputs = signature.outputs as KnownSpec[];
     const op: CustomOp = {
       name: signature.op,
       attrs: signature.attrs,
       outputs,
-      evaluate: (inputs) => this.evaluate(graphOfOp(signature), inputs, errand),
+      evaluate: (inputs) => this.evaluate(graphOfOp(signature), inputs, runContext),
     };
     const inputs: CustomValue[] = [];
     try {
@@ -193,7 +193,7 @@ export class PluginDevice extends Delegate {
         inputs.push(
           contents instanceof CustomValue
             ? contents.retain()
-            : ((await this.copyIn(operand, errand)) as CustomValue),
+            : ((await this.copyIn(operand, runContext)) as CustomValue),
         );
       }
     } catch (error) {
@@ -201,24 +201,26 @@ export class PluginDevice extends Delegate {
       throw error;
     }
     const handles = inputs.map(({ handle }) => handle);
-    const running = this.keep(outputs, errand, () => this.hooks.execute(op, handles));
+    const running = this.keep(outputs, runContext, () => this.hooks.execute(op, handles));
     const ended = running.finally(() => releaseAll(inputs));
-    return unlessAborted(ended, errand.signal, releaseValues);
+    return unlessAborted(ended, runContext.signal, releaseValues);
   }
 
   private async evaluate(
     graph: Graph,
     tensors: readonly PlainTensor[],
-    errand: Errand,
+    runContext: RunContext,
   ): Promise<PlainTensor[]> {
     const { devices } = this;
     const held: Computed[] = [];
     try {
       for (const [at, spec] of (graph.parameters as KnownSpec[]).entries())
-        held.push({ ...spec, contents: storedBytes(bytesOf(tensors[at], spec), errand) });
-      const results = resultsOf(await runGraph(devices, devices.host, graph, [...held], errand));
+        held.push({ ...spec, contents: storedBytes(bytesOf(tensors[at], spec), runContext) });
+      const results = resultsOf(
+        await runGraph(devices, devices.host, graph, [...held], runContext),
+      );
       held.push(...results);
-      const values = await Promise.all(results.map((result) => valuesOf(result, errand)));
+      const values = await Promise.all(results.map((result) => valuesOf(result, runContext)));
       return values.map(({ dtype, shape, bytes }) => ({ dtype, shape, bytes }));
     } finally {
       releaseValues(held);
@@ -228,7 +230,7 @@ export class PluginDevice extends Delegate {
   /** Charges for tensors of these specs, and then has the plugin make them. */
   private async keep(
     specs: readonly KnownSpec[],
-    { account }: Errand,
+    { account }: RunContext,
     make: () => CustomHandle[] | Promise<CustomHandle[]>,
   ): Promise<Computed<CustomValue>[]> {
     const total = specs.reduce((sum, spec) => sum + byteSize(spec), 0);

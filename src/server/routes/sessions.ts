@@ -3,7 +3,7 @@
 import { Type } from "typebox";
 import { longestKey } from "../../cluster/collectives/limits.ts";
 import { StatusError } from "../../core/status.ts";
-import { copyPolicies, fallbackPolicies } from "../../runtime/errand.ts";
+import { copyPolicies, fallbackPolicies } from "../../runtime/run-context.ts";
 import type { Metrics } from "../operations/metrics.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { preparedSlots } from "../session/state.ts";
@@ -173,7 +173,7 @@ export function sessionRoutes(app: App, sessions: Sessions, metrics: Metrics, ta
   app.post("/v1/sessions/:session/abort", { schema: abort }, async (request, reply) => {
     const { group, message = "no reason was given" } = request.body;
     await sessions.use(request, ({ state }) =>
-      sessions.collectives.abort(state.eager.errand.caller, group, message),
+      sessions.collectives.abort(state.eager.runContext.caller, group, message),
     );
     return send(reply, {});
   });

@@ -37,10 +37,10 @@ async function receive(
 ): Promise<void> {
   if (!(body instanceof Readable)) throw invalid(`Content-Type must be ${bytesType}`);
   const { objects, eager } = session.state;
-  const site = device === undefined ? undefined : await eager.devices.resolve(device);
-  if (!eager.hasRoomFor(spec, site)) await eager.flush();
+  const target = device === undefined ? undefined : await eager.devices.resolve(device);
+  if (!eager.hasRoomFor(spec, target)) await eager.flush();
   objects.requireFree(id, 1);
-  const [tensor, { buffer }] = eager.allocate(spec, site);
+  const [tensor, { buffer }] = eager.allocate(spec, target);
   const needed = byteSize(spec);
   let received = 0;
   try {

@@ -7,7 +7,7 @@ import * as attr from "../../ops/attrs.ts";
 import { Tensor, Variable } from "../../ops/context.ts";
 import { TracedFunction } from "../../ops/function.ts";
 import { opNamed } from "../../ops/registry.ts";
-import { type Place, Resident } from "../../runtime/delegate.ts";
+import { type LogicalDevice, Resident } from "../../runtime/delegate.ts";
 import type { Handle } from "../../runtime/handle.ts";
 import {
   decodeFields,
@@ -31,19 +31,21 @@ const longestOrigin = 1024;
 const longestLabel = 80;
 
 /** Waits only if the device is new to the server. With no name, `use` gets no device. */
-function withSite<T>(
+function withTarget<T>(
   { eager }: SessionState,
   name: unknown,
-  use: (site?: Place) => T,
+  use: (target?: LogicalDevice) => T,
 ): T | Promise<T> {
   if (name === undefined || name === null) return use();
-  const site = eager.devices.resolve(name);
-  return site instanceof Promise ? site.then(use) : use(site);
+  const target = eager.devices.resolve(name);
+  return target instanceof Promise ? target.then(use) : use(target);
 }
 
 function op(session: SessionState, args: readonly unknown[]): object {
   const options = decodeFields(args[3] ?? {}, "the options of an op");
-  return withSite(session, options.device, (site) => placedOp(session, args, options, site?.name));
+  return withTarget(session, options.device, (target) =>
+    placedOp(session, args, options, target?.name),
+  );
 }
 
 function placedOp(
@@ -147,10 +149,10 @@ function trace(
 
 function upload(session: SessionState, [id, tensor, device]: readonly unknown[]): unknown {
   const { eager, objects } = session;
-  return withSite(session, device, (site) => {
+  return withTarget(session, device, (target) => {
     const host = decodeTensor(tensor, eager.defaultFloat);
-    const bind = () => session.bindUpload(id, eager.upload(host, site));
-    if (eager.hasRoomFor(host, site)) return bind();
+    const bind = () => session.bindUpload(id, eager.upload(host, target));
+    if (eager.hasRoomFor(host, target)) return bind();
     objects.freeEarly();
     return eager.flush().then(bind);
   });
@@ -170,7 +172,7 @@ const handlers: Readonly<Record<string, Handler>> = {
   devices: async ({ eager }) => (await eager.devices.survey()).devices.map(({ name }) => name),
 
   device: (session, [name]) =>
-    withSite(session, name, (site = session.eager.devices.preferred) => site.name),
+    withTarget(session, name, (target = session.eager.devices.preferred) => target.name),
 
   read(session, [id]) {
     const tensor = session.eagerTensor(id);
@@ -223,14 +225,14 @@ const handlers: Readonly<Record<string, Handler>> = {
   source(session, [id, operands, device]) {
     const { objects, eager } = session;
     const tagged = decodeList(operands, "operands");
-    return withSite(session, device, (site) => {
+    return withTarget(session, device, (target) => {
       const [{ signature }] = PreparedOp.check(
         session,
         eager,
         "call",
         { function: id },
         tagged,
-        site?.name,
+        target?.name,
       );
       const given = tagged
         .filter((x) => typeof x === "number")

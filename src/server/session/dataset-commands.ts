@@ -64,8 +64,8 @@ async function next(
   iterator.retain();
   try {
     const isPlaced = options.device !== undefined && options.device !== null;
-    const site = isPlaced ? await eager.devices.resolve(options.device) : eager.devices.preferred;
-    const { elements, isLast } = await iterator.next(most, signal, site);
+    const target = isPlaced ? await eager.devices.resolve(options.device) : eager.devices.preferred;
+    const { elements, isLast } = await iterator.next(most, signal, target);
     const shapes = elements.map((tensors) => tensors.map(({ shape }) => shape));
     try {
       objects.bind(firstId, elements.flat());
@@ -73,7 +73,7 @@ async function next(
       iterator.stop(error as StatusError);
       throw error;
     }
-    const reply = { shapes, device: site.name, done: isLast };
+    const reply = { shapes, device: target.name, done: isLast };
     latestReplies.set(iterator, { firstId, reply });
     return reply;
   } finally {

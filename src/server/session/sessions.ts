@@ -8,8 +8,8 @@ import type { DType } from "../../core/dtype.ts";
 import { ownTask } from "../../devices/backend.ts";
 import type { DeviceSet } from "../../runtime/device-set.ts";
 import { EagerContext } from "../../runtime/eager-context.ts";
-import type { Policies } from "../../runtime/errand.ts";
 import { Placer } from "../../runtime/placer.ts";
+import type { Policies } from "../../runtime/run-context.ts";
 import { heap } from "../heap.ts";
 import type { Limits } from "../limits.ts";
 import type { Activity } from "../operations/activity.ts";
@@ -194,7 +194,7 @@ export class Sessions {
     log.info({ reqId }, `session ${ending}`);
     const closing = session.close();
     return closing.then(() => {
-      this.collectives.release(session.state.eager.errand.caller.session as string);
+      this.collectives.release(session.state.eager.runContext.caller.session as string);
       // A loop that is running would only take the memory again.
       if ([...this.leases.values()].some(isBusy)) return;
       heap.shrink();

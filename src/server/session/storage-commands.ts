@@ -130,9 +130,9 @@ function load(session: SessionState, [firstId, uri, given, more]: Arguments): Pr
   objects.requireFree(firstId, names.length);
   return transfers.run((job) =>
     transfers.reading(text(uri), listing, job, async (checkpoint) => {
-      const site = device === null ? undefined : await eager.devices.resolve(device);
+      const target = device === null ? undefined : await eager.devices.resolve(device);
       const stored = names.map((name) => tensorNamed(checkpoint, name));
-      const tensors = await loadTensors(eager, stored, site, job);
+      const tensors = await loadTensors(eager, stored, target, job);
       objects.bind(firstId, tensors);
       return tensors.map(({ dtype, shape, device }) => ({ dtype, shape, device }));
     }),

@@ -18,11 +18,11 @@ import { elementCount, type Shape } from "../../core/shape.ts";
 import { byteSize, type KnownSpec } from "../../core/spec.ts";
 import { asStatus } from "../../core/status.ts";
 import { allOrNone } from "../../core/waiting.ts";
-import { Breath } from "../../runtime/breath.ts";
 import { type Computed, Resident } from "../../runtime/delegate.ts";
-import type { Errand } from "../../runtime/errand.ts";
 import type { Handle } from "../../runtime/handle.ts";
 import { stored } from "../../runtime/mirrors.ts";
+import type { RunContext } from "../../runtime/run-context.ts";
+import { TimeSlice } from "../../runtime/time-slice.ts";
 import type { SessionState } from "./state.ts";
 
 type Reader = (offset: number, length: number) => Promise<Uint8Array>;
@@ -86,7 +86,7 @@ function numbersIn(bytes: Uint8Array, dtype: DType): ArrayLike<number | bigint> 
 
 async function statistics(tensor: KnownSpec, read: Reader): Promise<object> {
   const [{ dtype }, count] = [tensor, elementCount(tensor.shape)];
-  const [bytes, parts, breath] = [byteSize(tensor), isComplex(dtype) ? 2 : 1, new Breath()];
+  const [bytes, parts, timeSlice] = [byteSize(tensor), isComplex(dtype) ? 2 : 1, new TimeSlice()];
   let [min, max]: (number | bigint)[] = [Infinity, -Infinity];
   let [share, nans] = [0, 0];
   for (let offset = 0; offset < bytes; offset += chunkBytes) {
@@ -101,7 +101,7 @@ async function statistics(tensor: KnownSpec, read: Reader): Promise<object> {
         share += Number(value) / count;
       }
     }
-    await breath.takeIfDue();
+    await timeSlice.yieldIfDue();
   }
   if (isComplex(dtype) || nans === count) return { nans };
   return {
@@ -111,7 +111,11 @@ async function statistics(tensor: KnownSpec, read: Reader): Promise<object> {
   };
 }
 
-async function glance(value: Computed, errand: Errand, withStatistics: boolean): Promise<object> {
+async function glance(
+  value: Computed,
+  runContext: RunContext,
+  withStatistics: boolean,
+): Promise<object> {
   const describe = async (read: Reader) => ({
     ...(await corners(value, read)),
     ...(withStatistics && (await statistics(value, read))),
@@ -121,7 +125,7 @@ async function glance(value: Computed, errand: Errand, withStatistics: boolean):
     const shown = resident.components.slice(0, mostComponents);
     const glances = shown.map(async (part) => ({
       device: part.device,
-      ...(await glance(part, errand, false)),
+      ...(await glance(part, runContext, false)),
     }));
     return {
       components: await allOrNone(glances),
@@ -135,7 +139,7 @@ async function glance(value: Computed, errand: Errand, withStatistics: boolean):
     const { bytes } = HostTensor.of(value.dtype, [], [value.contents]);
     return describe(async () => bytes);
   }
-  const storage = await stored(value, errand);
+  const storage = await stored(value, runContext);
   return describe((offset, length) => storage.buffer.read(offset, length)).finally(() =>
     storage.release(),
   );
@@ -151,7 +155,7 @@ export async function summarize(
     tensor = session.eagerTensor(id) as Handle;
     await session.eager.flush();
     if (tensor.fault) throw tensor.fault;
-    return await glance(tensor as Computed, session.eager.errand, withStatistics);
+    return await glance(tensor as Computed, session.eager.runContext, withStatistics);
   } catch (error) {
     const status = asStatus(error);
     if (status.code === "INTERNAL") throw status;

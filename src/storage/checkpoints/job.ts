@@ -1,7 +1,7 @@
 /** A long read or write: how far it has come, and whether it should go on. */
 
 import { StatusError } from "../../core/status.ts";
-import { Breath } from "../../runtime/breath.ts";
+import { TimeSlice } from "../../runtime/time-slice.ts";
 
 /** Long enough to pay for a request to an object store, and short enough to check in 3 ms. */
 export const chunkBytes = 8 << 20;
@@ -9,7 +9,7 @@ export const chunkBytes = 8 << 20;
 export class Job {
   done = 0;
   total = 0;
-  private readonly breath = new Breath();
+  private readonly timeSlice = new TimeSlice();
   private hasEnded = false;
 
   constructor(readonly signal?: AbortSignal) {}
@@ -27,7 +27,7 @@ export class Job {
   /** Counts bytes as done, lets other requests in, and throws if the job has been stopped. */
   async step(bytes = 0): Promise<void> {
     this.done += bytes;
-    await this.breath.takeIfDue();
+    await this.timeSlice.yieldIfDue();
     this.requireRunning();
   }
 

@@ -8,7 +8,7 @@ import { asStatus, invalid, quote, StatusError } from "../../core/status.ts";
 import { CpuBuffer, SharedWindows } from "../../devices/cpu/allocator.ts";
 import type { DeviceBuffer } from "../../devices/device.ts";
 import type { Tensor } from "../../ops/context.ts";
-import type { Place } from "../../runtime/delegate.ts";
+import type { LogicalDevice } from "../../runtime/delegate.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import type { Handle } from "../../runtime/handle.ts";
 import { Storage } from "../../runtime/memory-account.ts";
@@ -54,7 +54,7 @@ async function fillByHost(
 export async function loadTensors(
   eager: EagerContext,
   stored: readonly StoredTensor[],
-  site: Place | undefined,
+  target: LogicalDevice | undefined,
   job: Job,
 ): Promise<Handle[]> {
   for (const tensor of stored) {
@@ -64,8 +64,8 @@ export async function loadTensors(
   const [handles, buffers]: [Handle[], DeviceBuffer[]] = [[], []];
   try {
     for (const tensor of stored) {
-      if (!eager.hasRoomFor(specOf(tensor), site)) await eager.flush();
-      const allocate = () => eager.allocate(specOf(tensor), site);
+      if (!eager.hasRoomFor(specOf(tensor), target)) await eager.flush();
+      const allocate = () => eager.allocate(specOf(tensor), target);
       const [handle, { buffer }] = blamed(tensor.uri, tensor.name, allocate);
       handles.push(handle);
       buffers.push(buffer);

@@ -3,8 +3,8 @@
 import { Counted, releaseAll } from "../../core/counted.ts";
 import type { Shape } from "../../core/shape.ts";
 import type { TensorSpec } from "../../core/spec.ts";
-import { Breath } from "../../runtime/breath.ts";
 import type { MemoryAccount } from "../../runtime/memory-account.ts";
+import { TimeSlice } from "../../runtime/time-slice.ts";
 import { Allowance, type Cost } from "./allowance.ts";
 import type { Structure } from "./structure.ts";
 
@@ -34,7 +34,7 @@ export const longestPull = 4096;
 
 /** What the cursors of one iteration share. */
 export class Pass extends Allowance {
-  private readonly breath = new Breath();
+  private readonly timeSlice = new TimeSlice();
 
   constructor(
     account: MemoryAccount,
@@ -46,7 +46,7 @@ export class Pass extends Allowance {
 
   /** Lets other work in, and notices a cancel. */
   async pause(): Promise<void> {
-    await this.breath.takeIfDue();
+    await this.timeSlice.yieldIfDue();
     this.signal.throwIfAborted();
     this.requireOpen();
   }

@@ -4,7 +4,7 @@ import { Counted, releaseAll } from "../../core/counted.ts";
 import { byteSize, type KnownSpec } from "../../core/spec.ts";
 import { asStatus, type StatusError } from "../../core/status.ts";
 import type { DeviceBuffer } from "../../devices/device.ts";
-import type { Place } from "../../runtime/delegate.ts";
+import type { LogicalDevice } from "../../runtime/delegate.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import type { Handle } from "../../runtime/handle.ts";
 import {
@@ -49,7 +49,7 @@ export class DatasetIterator extends Counted {
   }
 
   /** An error is given only once the elements before it have been. */
-  async next(most: number, signal: AbortSignal, site?: Place): Promise<Group> {
+  async next(most: number, signal: AbortSignal, target?: LogicalDevice): Promise<Group> {
     const { eager, pass } = this;
     pass.signal = signal;
     // Queued ops keep earlier elements alive.
@@ -67,7 +67,7 @@ export class DatasetIterator extends Counted {
         const size = specs.reduce((sum, spec) => sum + byteSize(spec), 0);
         if (elements.length > 0 && bytes + size > room) break;
         if (size > pass.available / 2) await eager.flush();
-        elements.push(await this.tensorsOf(element, specs, site));
+        elements.push(await this.tensorsOf(element, specs, target));
         pass.drop([element]);
         this.waiting = undefined;
         bytes += size;
@@ -97,11 +97,15 @@ export class DatasetIterator extends Counted {
     return this.dataset.recipe.components.map(({ dtype }, at) => ({ dtype, shape: shapes[at] }));
   }
 
-  private async tensorsOf(element: Element, specs: KnownSpec[], site?: Place): Promise<Handle[]> {
+  private async tensorsOf(
+    element: Element,
+    specs: KnownSpec[],
+    target?: LogicalDevice,
+  ): Promise<Handle[]> {
     const tensors: Handle[] = [];
     try {
       for (const [at, spec] of specs.entries()) {
-        const [tensor, { buffer }] = this.eager.allocate(spec, site);
+        const [tensor, { buffer }] = this.eager.allocate(spec, target);
         tensors.push(tensor);
         await this.fill(buffer, piecesOf(element, at));
       }

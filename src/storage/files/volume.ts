@@ -24,7 +24,7 @@ export interface Mount {
 }
 
 /** A path in a mount. */
-interface Place {
+interface ResolvedPath {
   readonly mount: Mount;
   readonly system: FileSystem;
   readonly path: string;
@@ -35,25 +35,26 @@ export type Write = (bytes: Uint8Array) => Promise<void>;
 
 const mostMatches = 100_000;
 
-function at({ mount, system }: Pick<Place, "mount" | "system">, path: string): Place {
+function at({ mount, system }: Pick<ResolvedPath, "mount" | "system">, path: string): ResolvedPath {
   const uri = formatAddress({ ...mount.root, path: joinPaths(mount.root.path, path) });
   return { mount, system, path, uri };
 }
 
-const child = (place: Place, name: string): Place => at(place, joinPaths(place.path, name));
+const child = (place: ResolvedPath, name: string): ResolvedPath =>
+  at(place, joinPaths(place.path, name));
 
-function lacking({ uri, mount }: Place, action: string): never {
+function lacking({ uri, mount }: ResolvedPath, action: string): never {
   throw new StatusError("UNIMPLEMENTED", `${uri}: ${mount.root.scheme}:// cannot ${action}`);
 }
 
-const failed = ({ uri }: Place, problem: string) =>
+const failed = ({ uri }: ResolvedPath, problem: string) =>
   new StatusError("FAILED_PRECONDITION", `${uri}: ${problem}`);
 
-const statOf = (place: Place): Promise<FileFacts | null> | FileFacts =>
+const statOf = (place: ResolvedPath): Promise<FileFacts | null> | FileFacts =>
   place.path === "" ? folder : place.system.stat(place.path).catch(naming(place.uri));
 
 /** An object store would let a name be both a file and a folder. */
-async function requireFolders(place: Place): Promise<void> {
+async function requireFolders(place: ResolvedPath): Promise<void> {
   if (!place.path.includes("/") || !place.system.list) return;
   const parent = at(place, posix.dirname(place.path));
   const facts = await statOf(parent);
@@ -61,7 +62,7 @@ async function requireFolders(place: Place): Promise<void> {
   if (!facts) await requireFolders(parent);
 }
 
-async function existing(place: Place, kind?: FileFacts["kind"]): Promise<FileFacts> {
+async function existing(place: ResolvedPath, kind?: FileFacts["kind"]): Promise<FileFacts> {
   const facts = await statOf(place);
   if (!facts) {
     await requireFolders(place);
@@ -71,7 +72,7 @@ async function existing(place: Place, kind?: FileFacts["kind"]): Promise<FileFac
   return facts;
 }
 
-function requireWritable(place: Place): void {
+function requireWritable(place: ResolvedPath): void {
   if (!place.system.create) lacking(place, "write");
   if (place.mount.isReadOnly)
     throw new StatusError("PERMISSION_DENIED", `${place.uri}: its storage root is read-only`);
@@ -82,13 +83,13 @@ function requireWritable(place: Place): void {
     );
 }
 
-async function requireRoom(place: Place): Promise<void> {
+async function requireRoom(place: ResolvedPath): Promise<void> {
   requireWritable(place);
   await requireFolders(place);
   if ((await statOf(place))?.kind === "folder") throw failed(place, "it is a folder, not a file");
 }
 
-async function namesIn(place: Place): Promise<string[]> {
+async function namesIn(place: ResolvedPath): Promise<string[]> {
   const names = await (place.system.list?.(place.path) ?? lacking(place, "list")).catch(
     naming(place.uri),
   );
@@ -98,7 +99,7 @@ async function namesIn(place: Place): Promise<string[]> {
 
 const isShown = (name: string): boolean => !name.startsWith(lockPrefix);
 
-async function removeAll(place: Place, recursive: boolean, isListed = false): Promise<void> {
+async function removeAll(place: ResolvedPath, recursive: boolean, isListed = false): Promise<void> {
   const { system, path, uri } = place;
   if (await system.removeLink?.(path).catch(naming(uri))) return;
   // Some object stores go on listing a folder that has been emptied.
@@ -225,7 +226,7 @@ export class Volume {
     if (!place.system.list) lacking(place, "list");
     let found = [at(place, parts.slice(0, fixed).join("/"))];
     for (const matches of parts.slice(fixed).map(matcherOf)) {
-      const inside: Place[] = [];
+      const inside: ResolvedPath[] = [];
       for (const parent of found) {
         // What cannot be entered, such as a link that leads out, matches nothing.
         const facts = await Promise.resolve(statOf(parent)).catch(unlessUnreachable);
@@ -274,7 +275,7 @@ export class Volume {
     await removeAll(place, recursive);
   }
 
-  private async locate(uri: string): Promise<Place> {
+  private async locate(uri: string): Promise<ResolvedPath> {
     const { mounts } = this;
     if (mounts.length === 0)
       throw new StatusError(

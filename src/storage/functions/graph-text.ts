@@ -8,7 +8,7 @@ import { Graph, type GraphNode } from "../../ir/graph.ts";
 import * as attr from "../../ops/attrs.ts";
 import { findOp } from "../../ops/registry.ts";
 import { prepare, requireAddressable } from "../../ops/signature.ts";
-import { Breath } from "../../runtime/breath.ts";
+import { TimeSlice } from "../../runtime/time-slice.ts";
 
 /** An op, its input edges, its attrs, its default float, and perhaps the user's line. */
 type StoredNode = readonly [string, readonly number[], Record<string, unknown>, string, string?];
@@ -106,7 +106,7 @@ export async function readGraphs(
   check: (graph: Graph) => void,
 ): Promise<Graph> {
   const graphs: Graph[] = [];
-  const breath = new Breath();
+  const timeSlice = new TimeSlice();
   for (const each of listed(stored)) {
     const parameters = listed(each.parameters).map(readSpec);
     const edges = [...parameters];
@@ -119,7 +119,7 @@ export async function readGraphs(
       const signature = prepare(findOp(op), Object.fromEntries(attrs), specs, defaultFloat);
       for (const output of signature.outputs) edges.push(output);
       const origin = line === undefined ? undefined : text(line).slice(0, 1024);
-      if (nodes.push({ signature, inputs, origin }) % 256 === 0) await breath.takeIfDue();
+      if (nodes.push({ signature, inputs, origin }) % 256 === 0) await timeSlice.yieldIfDue();
     }
     for (const edge of listed(each.outputs)) earlier(edges, edge, "an edge");
     graphs.push(new Graph(parameters, nodes, each.outputs));

@@ -17,9 +17,9 @@ import { bytesOf, type DType, isFloat } from "../../../core/dtype.ts";
 import type { PrimitiveNode } from "../../../ir/primitives.ts";
 import { lanesFor } from "./fused.ts";
 import {
+  type BufferRef,
   forEachVector,
   Layout,
-  type Place,
   placesOf,
   routine,
   type Step,
@@ -122,7 +122,7 @@ export function compensatedSteps(node: PrimitiveNode, size: number, context: Ste
   ];
   const hitBytes = aligned(size * bytesOf("int64"));
   const hits = context.workspace;
-  const losses: Place = [hits[0], hits[1] + hitBytes];
+  const losses: BufferRef = [hits[0], hits[1] + hitBytes];
   const [lists, indices, tables] = placesOf(node, context);
   const tileOuter = Math.ceil(tileElements / (Math.min(inner, tileColumns) * (count + size)));
   return [

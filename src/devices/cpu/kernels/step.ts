@@ -27,17 +27,17 @@ export interface Step {
   readonly workspaceBytes?: number;
 }
 
-export type Place = readonly [slot: number, byteOffset: number];
+export type BufferRef = readonly [slot: number, byteOffset: number];
 
 export interface StepContext {
   readonly target: CpuTarget;
   readonly threads: number;
   /** Use kernels that serve any strides. */
   readonly generic: boolean;
-  place(node: PrimitiveNode, elementOffset?: number): Place;
+  place(node: PrimitiveNode, elementOffset?: number): BufferRef;
   /** Memory past the plan's intermediates, which is a kernel's own while its steps run. */
-  readonly workspace: Place;
-  checkRecord(node: PrimitiveNode): Place;
+  readonly workspace: BufferRef;
+  checkRecord(node: PrimitiveNode): BufferRef;
 }
 
 export function routine(key: string, write: (code: LoopBuilder) => void): KernelSource {
@@ -45,7 +45,7 @@ export function routine(key: string, write: (code: LoopBuilder) => void): Kernel
 }
 
 /** Where a routine's operands start, and then its result. */
-export function placesOf(node: PrimitiveNode, context: StepContext): Place[] {
+export function placesOf(node: PrimitiveNode, context: StepContext): BufferRef[] {
   const operands = node.operands.map((operand) => context.place(operand.node, operand.view.offset));
   return [...operands, context.place(node)];
 }
@@ -68,8 +68,8 @@ interface Names<Size, Buffer, Cursor> {
 
 interface Launch<Size extends string, Buffer extends string, Cursor extends string> {
   readonly sizes: Record<Size, number>;
-  readonly places: Record<Buffer, Place>;
-  readonly extraPlaces?: readonly Place[];
+  readonly places: Record<Buffer, BufferRef>;
+  readonly extraPlaces?: readonly BufferRef[];
   /** The first axis varies fastest. */
   readonly grid: readonly GridAxis<Cursor>[];
 }

@@ -15,7 +15,13 @@ import { matmulStep } from "./matmul/tiling.ts";
 import { scanStep } from "./scan.ts";
 import { compensatedSteps, mayDrift } from "./scatter-sum.ts";
 import { floatKeyStep, mergeRunsStep, searchStep, sortRunsStep } from "./sorting.ts";
-import { checkRecordWords, fixedSlots, type Place, type Step, type StepContext } from "./step.ts";
+import {
+  type BufferRef,
+  checkRecordWords,
+  fixedSlots,
+  type Step,
+  type StepContext,
+} from "./step.ts";
 import { threefryStep } from "./threefry.ts";
 
 function routineStep({ node, epilogue }: RoutineKernel, context: StepContext): Step | Step[] {
@@ -59,7 +65,7 @@ function routineStep({ node, epilogue }: RoutineKernel, context: StepContext): S
   }
 }
 
-function placeIn(plan: Plan, node: PrimitiveNode, elementOffset: number): Place {
+function placeIn(plan: Plan, node: PrimitiveNode, elementOffset: number): BufferRef {
   const location = plan.locations[node.id];
   if (!location) throw new Error(`node ${node.id} has no place in memory`);
   const bytes = elementOffset * bytesOf(node.dtype);

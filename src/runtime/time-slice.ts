@@ -3,10 +3,10 @@ import { setImmediate } from "node:timers/promises";
 const longestStretchMs = 2;
 
 /** Cheap runs end without leaving the event loop, so a long chain of them must step aside. */
-export class Breath {
+export class TimeSlice {
   private last = performance.now();
 
-  async takeIfDue(): Promise<void> {
+  async yieldIfDue(): Promise<void> {
     if (performance.now() - this.last < longestStretchMs) return;
     await setImmediate();
     this.last = performance.now();

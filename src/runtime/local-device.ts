@@ -27,7 +27,7 @@ export function gapFor(signature: Signature, gaps: Gaps): string | null {
   return null;
 }
 
-export class Site {
+export class LocalDevice {
   readonly kind = "local";
   readonly device: Device;
   readonly name: string;

@@ -1,9 +1,9 @@
 /** On whose behalf work runs, wherever it is sent. */
 
 import type { CompileQuota } from "./compile-quota.ts";
+import type { LocalDevice } from "./local-device.ts";
 import type { MemoryAccount } from "./memory-account.ts";
 import type { Profile } from "./profile.ts";
-import type { Site } from "./site.ts";
 
 export const copyPolicies = ["silent", "warn", "refuse"] as const;
 export const fallbackPolicies = ["cpu", "refuse"] as const;
@@ -23,16 +23,16 @@ export interface Caller extends Policies {
 }
 
 /** The place of one component in one run of a parallel device. */
-export interface Seat {
+export interface Replica {
   readonly run: string;
   readonly rank: number;
   readonly size: number;
 }
 
-export interface Errand {
+export interface RunContext {
   readonly caller: Caller;
-  readonly seat?: Seat;
-  readonly host: Site;
+  readonly replica?: Replica;
+  readonly host: LocalDevice;
   readonly account: MemoryAccount;
   readonly compiles: CompileQuota;
   readonly signal: AbortSignal;

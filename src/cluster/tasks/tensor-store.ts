@@ -6,20 +6,20 @@ import { StatusError } from "../../core/status.ts";
 import { allOrNone, sharedAborter } from "../../core/waiting.ts";
 import { ownTask } from "../../devices/backend.ts";
 import { type Computed, releaseValues, retained } from "../../runtime/delegate.ts";
-import type { Caller, Errand } from "../../runtime/errand.ts";
+import type { LocalDevice } from "../../runtime/local-device.ts";
 import { Storage } from "../../runtime/memory-account.ts";
 import { contentsOn, stored, storedBytes } from "../../runtime/mirrors.ts";
-import type { Site } from "../../runtime/site.ts";
+import type { Caller, RunContext } from "../../runtime/run-context.ts";
 import { type Call, type Channel, inBackground } from "./channel.ts";
 
-/** A tensor on some task's shelf. */
+/** A tensor in some task's store. */
 export interface Ticket {
   readonly task: number;
   readonly id: number;
 }
 
 /** What a caller may use on this task. */
-export type Allowance = (caller: Caller) => Pick<Errand, "account" | "compiles">;
+export type Allowance = (caller: Caller) => Pick<RunContext, "account" | "compiles">;
 
 interface Copy extends KnownSpec {
   readonly caller: Caller;
@@ -28,7 +28,7 @@ interface Copy extends KnownSpec {
 
 interface Entry {
   readonly value: Computed;
-  readonly errand: Errand;
+  readonly runContext: RunContext;
   /** Is making the mirror that its chunks come from. */
   mirroring?: Promise<unknown>;
 }
@@ -36,7 +36,7 @@ interface Entry {
 /** Other calls share the socket, and wait behind at most this much. */
 const [chunkBytes, chunksInFlight] = [1 << 20, 4];
 
-export class Shelf {
+export class TensorStore {
   readonly read: Call<{ id: number; offset: number; length: number }, Uint8Array>;
   /** The task fetches the tensor for itself, straight from where it is, and gives its id. */
   readonly copy: Call<Copy, number>;
@@ -44,44 +44,44 @@ export class Shelf {
   private readonly kept = new Map<number, Entry>();
   private readonly freed = new Map<number, number[]>();
   /** One that is forgotten loses only its session's tally; its tenant's and the server's stand. */
-  private readonly errands = new LRUCache<string, Errand>({ max: 16_384 });
+  private readonly runContexts = new LRUCache<string, RunContext>({ max: 16_384 });
   private idsGiven = 0;
 
   constructor(
     channel: Channel,
-    private readonly host: Site,
+    private readonly host: LocalDevice,
     private readonly allowance: Allowance,
   ) {
     this.read = channel.define("read", ({ id, offset, length }) =>
       this.bytesOf(id, offset, length),
     );
     this.copy = channel.define("copy", async ({ caller, dtype, shape, from }) => {
-      const errand = this.errandOf(caller);
+      const runContext = this.runContextOf(caller);
       const contents =
         from instanceof Uint8Array
-          ? storedBytes(from, errand)
-          : await this.fetch(from, { dtype, shape }, errand);
-      return this.put({ dtype, shape, contents }, errand);
+          ? storedBytes(from, runContext)
+          : await this.fetch(from, { dtype, shape }, runContext);
+      return this.put({ dtype, shape, contents }, runContext);
     });
     this.free = channel.define("free", (ids) => {
       for (const id of ids) this.drop(id);
     });
   }
 
-  errandOf(caller: Caller): Errand {
+  runContextOf(caller: Caller): RunContext {
     const made = () => {
       const { signal } = sharedAborter();
       return { caller, host: this.host, signal, ...this.allowance(caller) };
     };
     if (caller.session === undefined) return made();
-    const errand = this.errands.get(caller.session) ?? made();
-    this.errands.set(caller.session, errand);
-    return errand;
+    const runContext = this.runContexts.get(caller.session) ?? made();
+    this.runContexts.set(caller.session, runContext);
+    return runContext;
   }
 
   /** Takes over the reference. */
-  put(value: Computed, errand: Errand): number {
-    this.kept.set(this.idsGiven, { value, errand });
+  put(value: Computed, runContext: RunContext): number {
+    this.kept.set(this.idsGiven, { value, runContext });
     return this.idsGiven++;
   }
 
@@ -104,20 +104,24 @@ export class Shelf {
   }
 
   /** Lets another task fetch a value of this one's, while `use` lasts. */
-  async lend<T>(value: Computed, errand: Errand, use: (ticket: Ticket) => Promise<T>): Promise<T> {
-    const id = this.put(retained(value), errand);
+  async lend<T>(
+    value: Computed,
+    runContext: RunContext,
+    use: (ticket: Ticket) => Promise<T>,
+  ): Promise<T> {
+    const id = this.put(retained(value), runContext);
     return use({ task: ownTask(), id }).finally(() => this.drop(id));
   }
 
   /** Gives a reference to a copy on the host. */
-  async fetch({ task, id }: Ticket, spec: KnownSpec, errand: Errand): Promise<Storage> {
+  async fetch({ task, id }: Ticket, spec: KnownSpec, runContext: RunContext): Promise<Storage> {
     const bytes = byteSize(spec);
-    const copy = Storage.allocate(this.host.device, errand.account, bytes);
+    const copy = Storage.allocate(this.host.device, runContext.account, bytes);
     let next = 0;
     const stream = async () => {
       for (let offset = next; offset < bytes; offset = next) {
         next += chunkBytes;
-        errand.signal.throwIfAborted();
+        runContext.signal.throwIfAborted();
         const length = Math.min(chunkBytes, bytes - offset);
         copy.buffer.write(offset, await this.read(task, { id, offset, length }));
       }
@@ -136,12 +140,12 @@ export class Shelf {
     try {
       // A custom device gives its tensor whole, so the chunks share one mirror.
       if (!(value.contents instanceof Storage)) {
-        entry.mirroring ??= contentsOn(this.host, value, entry.errand).finally(() => {
+        entry.mirroring ??= contentsOn(this.host, value, entry.runContext).finally(() => {
           entry.mirroring = undefined;
         });
         await entry.mirroring;
       }
-      storage = await stored(value, entry.errand);
+      storage = await stored(value, entry.runContext);
       return Buffer.from(await storage.buffer.read(offset, length));
     } finally {
       storage?.release();

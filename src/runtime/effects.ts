@@ -4,37 +4,37 @@ import { asStatus, StatusError } from "../core/status.ts";
 import type { Signature } from "../ir/graph.ts";
 import type { Tensor } from "../ops/context.ts";
 import { type Computed, releaseValues } from "./delegate.ts";
-import type { Errand } from "./errand.ts";
 import type { PendingOp } from "./pending.ts";
+import type { RunContext } from "./run-context.ts";
 
-export interface Performer {
+export interface EffectHandler {
   /** Called as the op is queued, for what depends on where its inputs are. */
   check?(signature: Signature, inputs: readonly Tensor[]): void;
   /** The inputs are borrowed, and the results are owned. */
-  perform(
+  runEffect(
     signature: Signature,
     inputs: readonly Computed[],
-    errand: Errand,
+    runContext: RunContext,
     origin?: string,
   ): Promise<Computed[]>;
   /** The op failed, or never ran, or something around it did. */
-  missed?(signature: Signature, fault: StatusError, errand: Errand): void;
+  missed?(signature: Signature, fault: StatusError, runContext: RunContext): void;
 }
 
 /** Fills the op's outputs, or rejects. */
-export async function perform(
-  performers: ReadonlyMap<string, Performer>,
+export async function runEffect(
+  effectHandlers: ReadonlyMap<string, EffectHandler>,
   { signature, inputs, outputs, origin }: PendingOp,
-  errand: Errand,
+  runContext: RunContext,
 ): Promise<void> {
   try {
-    const performer = performers.get(signature.op);
-    if (!performer) throw new StatusError("UNIMPLEMENTED", "it cannot run in this context");
-    errand.signal.throwIfAborted();
-    const results = await performer.perform(
+    const handler = effectHandlers.get(signature.op);
+    if (!handler) throw new StatusError("UNIMPLEMENTED", "it cannot run in this context");
+    runContext.signal.throwIfAborted();
+    const results = await handler.runEffect(
       signature,
       inputs as readonly Computed[],
-      errand,
+      runContext,
       origin,
     );
     for (const [at, output] of outputs.entries()) output.fill(results[at].contents);
