@@ -18,14 +18,14 @@ from ._session import PendingSpec, Session
 # Smaller tensors ride in a batch, and so cost no round trip of their own.
 MOST_INLINE_BYTES = 4 << 20
 
-PLAIN = {bool, int, float, complex}
+_PLAIN = {bool, int, float, complex}
 
 
 def to_array(
     value: Any, leaf_types: set[type], dtype: DType | None, session: Session
 ) -> tuple[NDArray[Any], DType]:
     """An array, a number or nested lists of them, and the dtype to upload it as."""
-    if leaf_types <= PLAIN:
+    if leaf_types <= _PLAIN:
         dtype = dtype or _default_dtype(leaf_types, session)
         return _as_array(value, dtype), dtype
     array = _as_array(value, None)
