@@ -29,7 +29,7 @@ def custom_gradient(f: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callabl
     @functools.wraps(f)
     def with_gradient(*args: Any, **kwargs: Any) -> Any:
         sources, structure = _nest.flatten(_nest.map_leaves(_as_source, args))
-        returned = f(*_nest.unflatten(structure, copies(sources)), **kwargs)
+        returned = f(*_nest.unflatten_like(structure, copies(sources), args), **kwargs)
         if not (isinstance(returned, tuple) and len(returned) == 2 and callable(returned[1])):
             raise _errors.InvalidArgumentError(
                 "custom_gradient: the function must return its result and a gradient function"

@@ -184,6 +184,10 @@ class Function(Generic[P, R]):
             at for at, x in enumerate(leaves) if type(x) not in PLAIN and not isinstance(x, Tensor)
         ]
         roots = [f, *(leaves[at] for at in objects)]
+        # With a signature, the function is given the signature's containers.
+        nest = None if self._signature else (args, kwargs)
+        if nest and (attributes := _nest.attributes(structure, nest)):
+            roots.append(attributes)
 
         key = (session, _devices.scope.get(), structure, *keys)
         variants = self._traces.pop(key, [])
@@ -194,11 +198,12 @@ class Function(Generic[P, R]):
             self._note_trace(
                 names, leaves, keys, variants[0].guard.changed(roots) if variants else None
             )
-            root_names = ["self", *(names[at] for at in objects)]
+            root_names = ["self", *(names[at] for at in objects), "a container's attribute"]
+            del root_names[len(roots) :]
             reach = Reach(getattr(f, "__module__", None))
             Guard(roots, root_names, reach)
             own = Guard(roots, root_names, reach, enter_code=False)
-            trace, written = self._trace(f, session, structure, leaves, keys, data, names)
+            trace, written = self._trace(f, session, structure, nest, leaves, keys, data, names)
             variant = _Variant(trace, Guard(roots, root_names, reach), written)
             # If it has changed an object that it was given, only running it again can repeat that.
             if changed := own.changed(roots):
@@ -217,6 +222,7 @@ class Function(Generic[P, R]):
         f: Callable[..., R],
         session: Session,
         structure: _nest.Structure,
+        nest: Any,
         leaves: list[Any],
         keys: list[Any],
         data: list[int],
@@ -230,7 +236,10 @@ class Function(Generic[P, R]):
                 if isinstance(keys[at], type):
                     parameter.__class__ = TracedNumber
                 traced[at] = parameter
-            args, kwargs = _nest.unflatten(structure, traced)
+            if nest is None:
+                args, kwargs = _nest.unflatten(structure, traced)
+            else:
+                args, kwargs = _nest.unflatten_like(structure, traced, nest)
             watch = _edits.Watch(_nest.containers(structure, (args, kwargs)), traced)
             result, edits = f(*args, **kwargs), watch.edits()
             written.extend(edits[0] if edits else ())

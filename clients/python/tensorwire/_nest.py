@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
@@ -23,7 +25,7 @@ def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
 
 def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
     leaves, structure = flatten(nest)
-    return unflatten(structure, map(function, leaves))
+    return unflatten_like(structure, map(function, leaves), nest)
 
 
 def map_batch(
@@ -51,6 +53,42 @@ def containers(structure: Structure, nest: Any) -> list[Any]:
         x for key, child in zip(keys, children, strict=True) for x in containers(child, nest[key])
     ]
     return inner if issubclass(kind, tuple) else [nest, *inner]
+
+
+def attributes(structure: Structure, nest: Any) -> list[tuple[type, dict[str, Any]]]:
+    """For each container of a subclass: its class, and what it holds beside its items."""
+    return [(type(each), _beside_items(each)) for each in _of_subclasses(structure, nest)]
+
+
+def unflatten_like(structure: Structure, leaves: Iterable[Any], nest: Any) -> Any:
+    """A copy of `nest` with other leaves, whose containers keep their attributes."""
+    copy = unflatten(structure, leaves)
+    for old, new in zip(*(_of_subclasses(structure, x) for x in (nest, copy)), strict=True):
+        if held := _beside_items(old):
+            vars(new).update(held)
+    return copy
+
+
+def _beside_items(container: Any) -> dict[str, Any]:
+    # Some dicts mirror their items as attributes.
+    items = container if isinstance(container, dict) else ()
+    held = vars(container) if type(container).__dictoffset__ else {}
+    return {name: value for name, value in held.items() if name not in items}
+
+
+def _of_subclasses(structure: Structure, nest: Any) -> list[Any]:
+    return [functools.reduce(operator.getitem, path, nest) for path in _subclass_paths(structure)]
+
+
+@functools.lru_cache(256)
+def _subclass_paths(structure: Structure) -> list[tuple[Any, ...]]:
+    if structure is None:
+        return []
+    kind, extra, children = structure
+    keys = range(len(children)) if extra is None else extra[0]
+    pairs = zip(keys, children, strict=True)
+    inner = [(key, *path) for key, child in pairs for path in _subclass_paths(child)]
+    return inner if kind in (list, tuple, dict) else [(), *inner]
 
 
 def paths(structure: Structure) -> list[tuple[Any, ...]]:
@@ -97,7 +135,7 @@ def _take_apart(nest: Any, leaves: list[Any]) -> Structure:
     if isinstance(nest, list | tuple):
         return type(nest), None, tuple([_take_apart(item, leaves) for item in nest])
     if isinstance(nest, dict):
-        extra = (tuple(nest), getattr(nest, "default_factory", None))
+        extra = (tuple(nest), nest.default_factory if isinstance(nest, defaultdict) else None)
         return type(nest), extra, tuple([_take_apart(item, leaves) for item in nest.values()])
     leaves.append(nest)
     return None

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dis
+import functools
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from operator import index
-from types import FrameType, ModuleType
+from types import BuiltinFunctionType, CodeType, FrameType, ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -355,11 +357,27 @@ def _as_plain(value: TensorLike) -> TensorLike:
 
 
 def _calls_math(caller: FrameType) -> bool:
-    names = caller.f_code.co_names
-    used = [caller.f_globals.get(name) for name in names]
-    return "float" not in names and any(
-        x is math or getattr(x, "__self__", None) is math for x in used if not isinstance(x, Handle)
+    """Whether the line that is running names `math` or one of its functions, and not `float`."""
+    names = _names_by_line(caller.f_code).get(caller.f_lineno, set())
+    if "float" in names:
+        return False
+    scope = {**caller.f_globals, **caller.f_locals}
+    return any(
+        x is math or (isinstance(x, BuiltinFunctionType) and x.__self__ is math)
+        for x in map(scope.get, names)
     )
+
+
+@functools.lru_cache(256)
+def _names_by_line(code: CodeType) -> dict[int | None, set[str]]:
+    lines = {at: line for start, end, line in code.co_lines() for at in range(start, end)}
+    names: dict[int | None, set[str]] = {}
+    for each in dis.get_instructions(code):
+        if each.opname.startswith("LOAD_") and each.opname != "LOAD_CONST":
+            # Since Python 3.13, one instruction can load two locals.
+            loaded = each.argval if isinstance(each.argval, tuple) else (each.argval,)
+            names.setdefault(lines.get(each.offset), set()).update(map(str, loaded))
+    return names
 
 
 class TracedNumber(Tensor):

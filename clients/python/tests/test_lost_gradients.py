@@ -93,9 +93,22 @@ def test_custom_gradients_nest_and_follow_each_other():
     assert float(tw.grad(f)(1.0)) == float(tw.jvp(f, [1.0], [1.0])[1]) == 40
 
 
+def math_beside_a_read(w):
+    float(w[1])
+    return math.exp(w[0])
+
+
+def math_under_a_local_name(w):
+    from math import exp
+
+    return exp(w[0])
+
+
 @pytest.mark.parametrize(
     "leak",
     [
+        math_beside_a_read,
+        math_under_a_local_name,
         np.exp,
         np.sum,
         np.asarray,

@@ -1,11 +1,17 @@
 """A traced function does what the plain one would, when what it reads or writes is Python's."""
 
+import array
+import collections
+import configparser
+import contextvars
 import dataclasses
 import enum
 import functools
 import gc
+import operator
+import sys
 import weakref
-from types import SimpleNamespace
+from types import MappingProxyType, ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -165,3 +171,156 @@ def test_float_arguments_keep_python_s_arithmetic(f, dtype):
     x = tw.ones((), dtype=dtype)
     got, expected = tw.function(f)(x, 0.1000000001), f(x, 0.1000000001)
     assert (got.item(), got.dtype) == (expected.item(), expected.dtype)
+
+
+def assert_follows(f, change, *args):
+    """`f` multiplies by 2 before `change`, and by 7 after it."""
+    traced, x = tw.function(f), tw.asarray(1.0)
+    assert [float(traced(x, *args)), float(traced(x, *args)), traced.trace_count] == [2, 2, 1]
+    change()
+    assert float(traced(x, *args)) == 7
+
+
+class Layers(list):
+    gain = 1
+
+    def apply(self, x):
+        return x * self.gain
+
+
+class Options(dict):
+    gain = 1
+    apply = Layers.apply
+
+
+class Dotted(dict):
+    __getattr__ = dict.__getitem__
+
+
+@pytest.mark.parametrize("kind", [Layers, Options])
+def test_a_container_s_subclass_keeps_its_attributes(kind):
+    held = kind()
+    for f, args in [(lambda x: held.apply(x), ()), (lambda x, given: given.apply(x), (held,))]:
+        held.gain = 2
+        assert_follows(f, lambda: setattr(held, "gain", 7), *args)
+    assert float(tw.grad(lambda pair: pair[0].apply(pair[1]))((held, 1.0))[1]) == 7
+
+
+def test_a_namedtuple_s_method_reads_a_global(monkeypatch):
+    class Pair(collections.namedtuple("Pair", "a")):
+        def apply(self, x):
+            return x * GAIN
+
+    assert_follows(
+        lambda x, pair: pair.apply(x), lambda: monkeypatch.setitem(globals(), "GAIN", 7), Pair(0)
+    )
+
+
+def test_a_dict_whose_items_are_attributes_is_an_argument():
+    options = Dotted(gain=2)
+    assert_follows(lambda x, given: x * given.gain, lambda: options.update(gain=7), options)
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        collections.UserDict({0: 2}),
+        collections.UserList([2]),
+        collections.ChainMap({0: 2}),
+        array.array("f", [2]),
+        np.ma.array([2.0, 3.0], mask=[False, True]),
+    ],
+    ids=lambda held: type(held).__name__,
+)
+def test_a_library_s_container_may_change(held):
+    assert_follows(lambda x: x * float(held[0]), lambda: operator.setitem(held, 0, 7))
+
+
+@pytest.mark.parametrize(
+    "view, read",
+    [
+        (MappingProxyType, lambda view: view["gain"]),
+        (dict.values, sum),
+        (dict.items, lambda view: dict(view)["gain"]),
+        (lambda held: held.get, lambda get: get("gain")),
+    ],
+)
+def test_a_view_of_a_dict_may_change(view, read):
+    held = {"gain": 2}
+    seen = view(held)
+    assert_follows(lambda x: x * read(seen), lambda: held.update(gain=7))
+
+
+def test_settings_of_the_standard_library_may_change():
+    parser, gain = configparser.ConfigParser(), contextvars.ContextVar("gain")
+    parser["model"] = {"gain": "2"}
+    gain.set(2)
+    assert_follows(
+        lambda x: x * parser.getint("model", "gain"), lambda: parser.set("model", "gain", "7")
+    )
+    assert_follows(lambda x: x * gain.get(), lambda: gain.set(7))
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda s: getattr(s, "gain", 2),
+        lambda s: 7 if hasattr(s, "gain") else 2,
+        lambda s: vars(s).get("gain", 2),
+    ],
+)
+def test_an_attribute_may_appear(read):
+    s = SimpleNamespace()
+    assert_follows(lambda x: x * read(s), lambda: setattr(s, "gain", 7))
+
+
+def test_a_subclass_may_come_to_hide_an_attribute():
+    class Child(Defaulted):
+        pass
+
+    s = Child()
+    assert_follows(lambda x: x * s.gain, lambda: setattr(Child, "gain", 7))
+
+
+def test_a_function_s_attribute_may_change():
+    def f(x):
+        return x * f.gain
+
+    f.gain = 2
+    assert_follows(f, lambda: setattr(f, "gain", 7))
+
+
+def test_a_module_that_the_function_imports_may_change(monkeypatch):
+    def f(x):
+        from my_settings import gain
+
+        return x * gain
+
+    settings = ModuleType("my_settings")
+    settings.gain = 2
+    monkeypatch.setitem(sys.modules, "my_settings", settings)
+    assert_follows(f, lambda: setattr(settings, "gain", 7))
+
+
+def test_getattr_of_a_spelt_name_leaves_the_other_attributes_free():
+    s = SimpleNamespace(inner=SimpleNamespace(gain=2), history=[])
+    f = tw.function(lambda x: x * getattr(s.inner, "gain") + getattr(s, "bias", 0))  # noqa: B009
+    for _ in range(3):
+        s.history.append(float(f(tw.asarray(1.0))))
+    assert (s.history, f.trace_count) == ([2, 2, 2], 1)
+    s.inner.gain, s.bias = 7, 1
+    assert float(f(tw.asarray(1.0))) == 8
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda s, end: getattr(s, "ga" + end),
+        lambda s, end: getattr(s, "ga" + end, 0),
+        lambda s, end: getattr(s, "ga{}".format(end)),  # noqa: UP032
+        lambda s, end: getattr({"s": s}.get("s", s), f"ga{end}"),
+    ],
+)
+def test_getattr_of_a_computed_name_may_read_any_attribute(read):
+    s = SimpleNamespace(gain=2)
+    assert_follows(lambda x: x * read(s, "in"), lambda: setattr(s, "gain", 7))
