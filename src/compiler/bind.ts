@@ -113,6 +113,7 @@ function isFixed(kernel: Kernel<Dim>): kernel is Kernel {
 export class Binder {
   /** For each kernel, itself if it has no open size. */
   private readonly fixed: readonly (Kernel | undefined)[];
+  private readonly shared: ReadonlySet<Kernel> | undefined;
   private readonly openLocations: readonly number[];
 
   constructor(
@@ -122,6 +123,7 @@ export class Binder {
     this.fixed = template.kernels.map((each) =>
       !isOpen || isFixed(each) ? (each as Kernel) : undefined,
     );
+    this.shared = isOpen ? new Set(this.fixed.flatMap((kernel) => kernel ?? [])) : undefined;
     this.openLocations = template.locations.flatMap((each, id) =>
       each && !isNumber(each.bytes) ? [id] : [],
     );
@@ -137,13 +139,19 @@ export class Binder {
     }
     const arenaBytes = layOut(openBuffers, of, template.arenaBytes, locations);
     for (const [node, owner] of openOwners) locations[node] = locations[owner];
-    const bound = kernels.map(
-      (each, at) => this.fixed[at] ?? fitted(new KernelMapper(of).kernel(each)),
-    );
+    const bound: Kernel[] = [];
+    let { commitAt } = template;
+    for (const [at, kernel] of kernels.entries()) {
+      const fixed = this.fixed[at];
+      const parts = fixed ? [fixed] : fitted(new KernelMapper(of).kernel(kernel));
+      if (at < template.commitAt) commitAt += parts.length - 1;
+      for (const part of parts) bound.push(part);
+    }
     return {
       fused,
-      kernels: bound.flat(),
-      commitAt: bound.slice(0, template.commitAt).flat().length,
+      kernels: bound,
+      shared: this.shared,
+      commitAt,
       overwritten: template.overwritten,
       locations,
       parameterDTypes,

@@ -17,6 +17,8 @@ import { withRecomputing } from "./recompute.ts";
 export interface Plan<D extends Dim = number> {
   readonly fused: boolean;
   readonly kernels: readonly Kernel<D>[];
+  /** Those that other plans have too, with the same locations. */
+  readonly shared?: ReadonlySet<Kernel>;
   /** By node id. A kernel may write a node at the very place of one that it reads; see `in-place.ts`. */
   readonly locations: readonly (Location<D> | undefined)[];
   readonly parameterDTypes: readonly DType[];

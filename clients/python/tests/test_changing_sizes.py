@@ -126,3 +126,14 @@ def test_an_op_gives_the_same_bits_with_open_sizes(row, fixed_server):
         with tw.connect(fixed_server.url):
             expected = outcome(call, [grown(a, 5) for a in arrays])
         np.testing.assert_equal(got, expected)
+
+
+def test_a_kernel_of_fixed_size_keeps_its_workspace_clear_of_open_buffers():
+    ids, rows = np.arange(3000) % 3, np.ones((3000, 4))
+    for size in [10, 20, 30, 40, 50, *range(2000, 9000, 1000)]:
+        x = np.arange(size, dtype=float)
+        early = tw.cumulative_sum(tw.asarray(x) + 1)
+        sums = tw.segment_sum(tw.asarray(rows) * early[0], tw.asarray(ids), 3)
+        total = tw.sum(tw.flip(early) * sums[0, 0])
+        del early, sums
+        assert total.item() == 1000 * np.cumsum(x + 1).sum()

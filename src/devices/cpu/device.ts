@@ -10,7 +10,7 @@ import { deviceName } from "../backend.ts";
 import type { Device, DeviceBuffer, DeviceDescription, Executable } from "../device.ts";
 import { Allocator, addressOf, CpuBuffer } from "./allocator.ts";
 import { DiskCache, defaultCacheDirectory } from "./disk-cache.ts";
-import { CpuExecutable } from "./executable.ts";
+import { CpuExecutable, joined } from "./executable.ts";
 import { KernelLibrary } from "./kernel-library.ts";
 import type { Step } from "./kernels/step.ts";
 import { stepsOf } from "./kernels/steps.ts";
@@ -89,7 +89,7 @@ export class CpuDevice implements Device {
   load(plan: Plan): Executable | Promise<Executable> {
     const steps = stepsOf(plan, this.toolchain.target, this.pool.threads, this.steps);
     const link = () => new CpuExecutable(plan, steps, this.library, this.pool);
-    const sources = steps.flat().map(({ source }) => source);
+    const sources = joined(steps).map(({ source }) => source);
     return this.library.require(sources, plan.fused ? "fused" : "generic")?.then(link) ?? link();
   }
 

@@ -41,6 +41,13 @@ function nativeWords(count: number): [view: DataView, address: number] {
 const timeOf = (steps: readonly Step[]): number =>
   steps.reduce((sum, step) => sum + step.nanoseconds, 0);
 
+/** `flat` is several times slower, and this runs for every new size. */
+export const joined = (steps: readonly (readonly Step[])[]): Step[] => {
+  const all: Step[] = [];
+  for (const own of steps) for (const step of own) all.push(step);
+  return all;
+};
+
 export class CpuExecutable implements Executable {
   readonly plan: Plan;
   private readonly program: DataView;
@@ -51,18 +58,16 @@ export class CpuExecutable implements Executable {
   /** Before the commit, and from it on. */
   private readonly nanoseconds: readonly [number, number];
   private readonly isCommitLong: boolean;
-  private readonly kernelOfStep: readonly number[];
 
   constructor(
     plan: Plan,
-    stepsByKernel: readonly (readonly Step[])[],
+    private readonly stepsByKernel: readonly (readonly Step[])[],
     library: KernelLibrary,
     private readonly pool: NativePool,
   ) {
-    const steps = stepsByKernel.flat();
+    const steps = joined(stepsByKernel);
     const workspace = steps.reduce((most, step) => Math.max(most, step.workspaceBytes ?? 0), 0);
     this.plan = { ...plan, arenaBytes: plan.arenaBytes + workspace };
-    this.kernelOfStep = stepsByKernel.flatMap((own, kernel) => own.map(() => kernel));
     let cursor = steps.length * stepWords;
     [this.program, this.firstStep] = nativeWords(
       steps.reduce((sum, step) => sum + step.args.length, cursor),
@@ -92,7 +97,7 @@ export class CpuExecutable implements Executable {
     const scalarsAt = runHeaderWords + fixedSlots.count + parameters.length + results.length;
     const checksAt = scalarsAt + parameters.length * scalarWords;
     const timingsAt = checksAt + checks.length * checkRecordWords;
-    const timed = timer ? this.kernelOfStep.length : 0;
+    const timed = timer ? joined(this.stepsByKernel).length : 0;
     const [view, address] = nativeWords(timingsAt + timed * timingWords);
     const setSlot = (slot: number, value: number) => setWord(view, runHeaderWords + slot, value);
 
@@ -133,7 +138,8 @@ export class CpuExecutable implements Executable {
 
   private report(timings: BigInt64Array, startMs: number, timer: KernelTimer): void {
     const spans = new Map<number, { start: number; ms: number }>();
-    this.kernelOfStep.forEach((kernel, step) => {
+    const kernelOfStep = this.stepsByKernel.flatMap((own, kernel) => own.map(() => kernel));
+    kernelOfStep.forEach((kernel, step) => {
       const [began, took] = timings.subarray(step * timingWords);
       const span = spans.get(kernel) ?? { start: Number(began - timings[0]) / 1e6, ms: 0 };
       spans.set(kernel, { start: span.start, ms: span.ms + Number(took) / 1e6 });

@@ -54,18 +54,22 @@ export const scratchColumns = 4096;
 
 export type FusedCursor = "firstPlane" | "firstRow" | "firstColumn";
 
+const layouts: Layout<string, never, FusedCursor>[] = [];
+
 /** Each access is an extra. */
 export function fusedLayout(accesses: number): Layout<string, never, FusedCursor> {
+  if (layouts[accesses]) return layouts[accesses];
   const strides = allAxes(accesses).flatMap((at) =>
     ["plane", "row", "column"].map((loop) => `${loop}Stride${at}`),
   );
   const sizes = ["planes", "tilePlanes", "rows", "tileRows", "columns", "tileColumns"];
-  return new Layout({
+  layouts[accesses] = new Layout({
     sizes: [...sizes, ...strides],
     buffers: [],
     cursors: ["firstPlane", "firstRow", "firstColumn"],
     extras: accesses,
   });
+  return layouts[accesses];
 }
 
 export function fusedProgram(template: Template): Program {

@@ -99,6 +99,14 @@ export class Layout<Size extends string, Buffer extends string, Cursor extends s
     };
   }
 
+  /** The same arguments, with these places for the buffers and then the extras. */
+  moved(args: readonly number[], places: readonly BufferRef[]): number[] {
+    const copy = args.slice();
+    let at = this.names.sizes.length;
+    for (const [slot, offset] of places) [copy[at++], copy[at++]] = [slot, offset];
+    return copy;
+  }
+
   sizes(code: LoopBuilder): Record<Size, Expr> {
     return byName(this.names.sizes, (at) => code.argument(at));
   }

@@ -7,7 +7,7 @@ import type { PrimitiveNode } from "../../../ir/primitives.ts";
 import { isThin, productOf } from "../../../ir/product.ts";
 import type { KernelSource } from "../kernel-library.ts";
 import type { CpuTarget } from "../toolchain.ts";
-import { fusedStep, genericFamily } from "./fused.ts";
+import { fusedSteps, genericFamily } from "./fused.ts";
 import { checkIndexStep, iotaStep, moveStep } from "./indexing.ts";
 import { factorizeSteps } from "./linalg/factorize.ts";
 import { thinStep } from "./matmul/thin.ts";
@@ -98,13 +98,16 @@ export function stepsOf(
     if (!families.has(dtype)) families.set(dtype, () => genericFamily(dtype, target));
     return families.get(dtype);
   };
+  const fused = fusedSteps(context, family);
   return plan.kernels.map((kernel) => {
-    const kept = known.get(kernel);
+    const isShared = plan.shared?.has(kernel);
+    const kept = isShared && known.get(kernel);
     if (kept) return kept;
     const steps = [
-      kernel.kind === "fused" ? fusedStep(kernel, context, family) : routineStep(kernel, context),
+      kernel.kind === "fused" ? fused(kernel) : routineStep(kernel, context),
     ].flat();
-    known.set(kernel, steps);
+    // The workspace lies past the arena, whose size differs from plan to plan.
+    if (isShared && !steps.some((step) => step.workspaceBytes)) known.set(kernel, steps);
     return steps;
   });
 }
