@@ -15,9 +15,13 @@ export const variation = {
   own: 4,
   /** It follows from shards of different sizes. */
   uneven: 8,
+  /** It follows from a variable that a function assigned draws to, and has yet to make replicas. */
+  unsettled: 16,
+  /** It carries unsettled values into a collective, or mixes them with a component's own. */
+  stale: 32,
 } as const;
 
-const { state, drawn, own } = variation;
+const { state, drawn, own, unsettled, stale } = variation;
 
 /** The ops that a variable's reads and assignments are made of. Each gives its first input. */
 const copyingOps = new Set(["identity", "ensure_shape", "read_assigned", "conform"]);
@@ -103,6 +107,16 @@ function throughLoop(condition: Graph, body: Graph, args: readonly Varying[]): V
 
 /** For each output. An op that would give a wrong result for such inputs refuses them. */
 export function variationsOf(signature: Signature, inputs: readonly Varying[]): Variation[] {
+  const outputs = throughOp(signature, inputs);
+  if (signature.op === "read_assigned" && outputs[0] === drawn) return [drawn | unsettled];
+  const all = union(inputs);
+  if (!(all & (unsettled | stale)) || graphsOf(signature).length > 0) return outputs;
+  const settles = signature.op === "broadcast" && signature.attrs.root === 0;
+  const spreads = findOp(signature.op).variation && !settles;
+  return outputs.map((each) => (spreads || all & stale || each & own ? each | stale : each));
+}
+
+function throughOp(signature: Signature, inputs: readonly Varying[]): Variation[] {
   const { op, attrs, outputs } = signature;
   const record = findOp(op);
   const graph = (name: string) => attrs[name] as Graph;

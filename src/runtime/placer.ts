@@ -17,6 +17,10 @@ import type { Policies } from "./run-context.ts";
 /** A loop meets the same few over and over. */
 const mostWarnings = 256;
 
+const readBeforeSettling =
+  "a traced function reads a replicated variable after assigning random numbers to it, when each " +
+  "component still holds its own; assign them last, or `broadcast` them first";
+
 /** A session has one for all its devices. */
 function isRandomState(signature: Signature, input: Tensor, at: number): boolean {
   const isMarked = input instanceof Handle && (input.variation & variation.state) !== 0;
@@ -128,10 +132,13 @@ export class Placer {
     homeOf: (at: number) => string,
   ): Variation[] | undefined {
     if (this.only || !this.devices.hasSeveral) return undefined;
-    return attributed(signature.op, () => variationsOf(signature, inputs)).map((each, at) =>
-      each === 0 || this.devices.get(homeOf(at)).kind === "parallel"
-        ? each
-        : each & variation.state,
+    return attributed(signature.op, () =>
+      variationsOf(signature, inputs).map((each, at) => {
+        if (each === 0 || this.devices.get(homeOf(at)).kind !== "parallel")
+          return each & variation.state;
+        if (each & variation.stale) throw invalid(readBeforeSettling);
+        return each;
+      }),
     );
   }
 

@@ -96,7 +96,7 @@ export class ParallelDevice extends Delegate {
 
   /** Weights that start from random numbers, or have noise added, must stay replicas. */
   override beforeAssigning(value: Computed): Signature | undefined {
-    if (value.variation !== variation.drawn) return undefined;
+    if (((value.variation ?? 0) & ~variation.unsettled) !== variation.drawn) return undefined;
     return prepare(findOp("broadcast"), { size: this.leaves.length }, [value], "float32");
   }
 

@@ -284,6 +284,21 @@ def test_variables_made_from_draws_stay_replicas(cpus, way):
     assert w.tolist() == (start + (3 + noise)).tolist()
 
 
+def test_a_trace_cannot_use_draws_that_eager_code_would_have_made_equal(pair):
+    def step(x, settle):
+        w.assign_add(settle(tw.random.normal(5)))
+        return pair.all_reduce(w * x)
+
+    with pair:
+        w = tw.Variable(tw.zeros(5))
+        x = pair.rank() * 1.0
+        with pytest.raises(ValueError, match="assign them last"):
+            tw.function(step)(x, lambda noise: noise)
+        assert w.tolist() == [0] * 5
+        assert tw.function(step)(x, pair.broadcast).tolist() == w.tolist() != [0] * 5
+        assert step(x, lambda noise: noise).tolist() == w.tolist()
+
+
 def test_a_shuffle_in_the_scope_has_one_seed(pair):
     rows = tw.data.from_tensor_slices(np.arange(5))
     with pair:
