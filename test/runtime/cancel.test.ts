@@ -62,7 +62,7 @@ function counting(t) {
   const planning = t.mock.method(plans, "add");
   const sizes = () =>
     Promise.all(
-      planning.mock.calls.map(async ({ result }) => (await result).primitives.nodes.length),
+      planning.mock.calls.map(async ({ result }) => (await result).program.primitives.nodes.length),
     );
   return [new EagerContext(plans), sizes];
 }

@@ -50,6 +50,9 @@ const byName: Readonly<Record<string, readonly unknown[]>> = {
   stop: [1],
   fill_value: [1.5],
   equation: ["ij,jk->ik"],
+  key: ["?, 1:"],
+  message: ["must be positive"],
+  condition: [[true, true]],
   num: [5],
   size: [1],
 };

@@ -47,4 +47,4 @@ row(
     call=tw.function(tw.grad(lambda x: tw.cond(x > 0, lambda: x * x * x, lambda: x))),
 )
 row("custom_gradient", np.square, Sample(values(2, 3)), call=squared)
-row("custom_gradient_argument", lambda x: x, Sample(values(2, 3)))
+row("custom_gradient_argument", lambda x: x, Sample(np.array([[0.5, -1.5, 2.0]])))
