@@ -43,6 +43,7 @@ def encoder(xp, asarray):
 
 
 @pytest.mark.parametrize("traced", [lambda f: f, tw.function], ids=["eager", "traced"])
+@pytest.mark.exhaustive
 def test_200_lengths_need_few_plans(start_server, traced):
     server, random = start_server(), np.random.default_rng(1)
     with tw.connect(server.url):
@@ -119,6 +120,7 @@ def outcome(call, arrays):
 
 
 @ROWS
+@pytest.mark.exhaustive
 def test_an_op_gives_the_same_bits_with_open_sizes(row, fixed_server):
     for sample in [each for each in row.samples if not each.message][:3]:
         arrays, call = bind(row, sample)

@@ -20,7 +20,7 @@ from test_ops import OPS, bind
 
 import tensorwire as tw
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [pytest.mark.exhaustive, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 PRECISE = ("float64", "complex128")
 SINGLE = np.finfo("float32")
@@ -60,6 +60,7 @@ EXCEPTIONS = [
     ("atan2 div_no_nan divide", ["close"], "the two terms of the tangent cancel"),
     ("clip_to_norm", ["greatest"], "the tangent of the factor underflows"),
     ("pow scaled_dot_product_attention softmax_cross_entropy", ["tied"], "terms cancel"),
+    ("scaled_dot_product_attention", ["saturating"], "the terms of softmax's gradient cancel"),
 ]
 
 # These may give NaN or infinity there, but no wrong number: a product or partial sum overflows.

@@ -234,7 +234,8 @@ const arithmeticKeys = new WeakMap<readonly Term[], string>();
 /** Equal for kernels that differ only in where their buffers lie. */
 function twinKey({ terms, extents, reduction, loads, stores }: FusedKernel): string {
   const arithmetic =
-    arithmeticKeys.get(terms) ?? createHash("sha256").update(JSON.stringify(terms)).digest("base64");
+    arithmeticKeys.get(terms) ??
+    createHash("sha256").update(JSON.stringify(terms)).digest("base64");
   arithmeticKeys.set(terms, arithmetic);
   let key = `${arithmetic} ${extents} ${reduction?.loop} ${reduction?.block}`;
   for (const { view } of loads) key += ` ${view.strides}`;

@@ -103,9 +103,7 @@ export function stepsOf(
     const isShared = plan.shared?.has(kernel);
     const kept = isShared && known.get(kernel);
     if (kept) return kept;
-    const steps = [
-      kernel.kind === "fused" ? fused(kernel) : routineStep(kernel, context),
-    ].flat();
+    const steps = [kernel.kind === "fused" ? fused(kernel) : routineStep(kernel, context)].flat();
     // The workspace lies past the arena, whose size differs from plan to plan.
     if (isShared && !steps.some((step) => step.workspaceBytes)) known.set(kernel, steps);
     return steps;
