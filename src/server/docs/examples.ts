@@ -50,7 +50,7 @@ const byName: Readonly<Record<string, readonly unknown[]>> = {
   stop: [1],
   fill_value: [1.5],
   equation: ["ij,jk->ik"],
-  key: ["?, 1:"],
+  key: ["?, 1:", matrix, [matrix]],
   message: ["must be positive"],
   condition: [[true, true]],
   num: [5],
