@@ -126,6 +126,20 @@ func TestSyncReturnsAnErrorThatNobodyRead(t *testing.T) {
 	expectNoErrors(t, s)
 }
 
+func TestSyncNamesEveryError(t *testing.T) {
+	s := open(t)
+	for range 20 {
+		s.Sum(vector(s.Scope, 1), tw.WithAxis(4))
+	}
+	s.Add(vector(s.Scope, 1, 2), vector(s.Scope, 1, 2, 3))
+	s.Take(vector(s.Scope, 1), tw.FromSlice(s.Scope, []int64{77}))
+	err := s.Sync(ctx)
+	expectError(t, err, tw.ErrAxis, "sum")
+	expectError(t, err, tw.ErrInvalidArgument, "add")
+	expectError(t, err, tw.ErrOutOfRange, "index 77")
+	expectNoErrors(t, s)
+}
+
 func TestMisuse(t *testing.T) {
 	s := open(t)
 	x := vector(s.Scope, 1, 2)
