@@ -85,12 +85,21 @@ export const programs = {
   "a deep matmul": [[[[9, 3000]], [[3000, 5]]], (a, b) => ops.matmul(a, b)],
   convolution: [[[[2, 12, 11, 4]], [[3, 3, 4, 20]]], (x, filters) => ops.conv2d(x, filters, {})],
   "gathers and scatters with repeats": [
-    [[[50, 6]], [[300], "int64", below(50)], [[300, 6]]],
+    // Whole numbers add up exactly, whether or not a device compensates so short a sum.
+    [[[50, 6]], [[300], "int64", below(50)], [[300, 6], "float32", below(1000)]],
     (table, indices, rows) => [
       ops.take(table, indices, { axis: 0 }),
       ops.segmentSum(rows, indices, { num_segments: 50 }),
     ],
     exact,
+  ],
+  "a scatter's long sums": [
+    [
+      [[20_000], "int64", below(2)],
+      [[20_000, 2], "float32", () => 0.1],
+    ],
+    (indices, rows) => ops.segmentSum(rows, indices, { num_segments: 2 }),
+    { tolerance: 2e-7 },
   ],
   "long scans": [
     [[[2, 1100, 3]], [[5000], "int32", below(1000)]],
