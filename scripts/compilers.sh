@@ -8,6 +8,5 @@ trap 'rm -rf "$cache"' EXIT
 for compiler in "$@"; do
   echo "Kernels with $compiler"
   CC=$compiler XDG_CACHE_HOME=$cache node --import tsx --test --test-concurrency=2 --test-reporter=dot \
-    --test-name-pattern="^(?!.*at 512 bits)" \
     test/devices/compilers.test.ts test/devices/matmul.test.ts test/compiler/maths.test.ts
 done

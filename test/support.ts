@@ -11,14 +11,15 @@ import { PlanCache } from "../src/runtime/plan-cache.ts";
 export const toolchain = await Toolchain.detect();
 export const device = await CpuDevice.open({ toolchain });
 
-/** Every instruction set that this CPU runs, and portable code in AVX-512's layout. */
-export const targets = [
-  ...toolchain.supported.map((name) => ({ name, toolchain: toolchain.retarget(name) })),
-  {
-    name: "portable at 512 bits",
-    toolchain: toolchain.retarget("portable", { vectorBytes: 64, vectorRegisters: 32 }),
-  },
-];
+const wide = {
+  name: "portable at 512 bits",
+  toolchain: toolchain.retarget("portable", { vectorBytes: 64, vectorRegisters: 32 }),
+};
+
+/** Every instruction set that this CPU runs or, slow to compile, portable code in AVX-512's layout. */
+export const targets = process.env.TENSORWIRE_TEST_WIDE
+  ? [wide]
+  : toolchain.supported.map((name) => ({ name, toolchain: toolchain.retarget(name) }));
 
 export function eager(on = device, fusion = "background", options = {}) {
   return new EagerContext(new PlanCache(on, { fusion }), options);

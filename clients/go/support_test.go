@@ -1,5 +1,5 @@
 // The tests need the server that TENSORWIRE_URL names, started with the token in TENSORWIRE_TOKEN.
-// test/clients/go.test.ts provides both.
+// test/clients/go.slow.ts provides both.
 package tensorwire_test
 
 import (

@@ -43,7 +43,7 @@ def encoder(xp, asarray):
 
 
 @pytest.mark.parametrize("traced", [lambda f: f, tw.function], ids=["eager", "traced"])
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_200_lengths_need_few_plans(start_server, traced):
     server, random = start_server(), np.random.default_rng(1)
     with tw.connect(server.url):
@@ -73,6 +73,7 @@ def test_a_growing_cache_needs_few_plans(start_server):
     assert plans_made(server) <= 5
 
 
+@pytest.mark.slow
 def test_training_on_changing_batches_needs_few_plans(start_server):
     server, random = start_server(), np.random.default_rng(0)
     with tw.connect(server.url):
@@ -120,7 +121,7 @@ def outcome(call, arrays):
 
 
 @ROWS
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_an_op_gives_the_same_bits_with_open_sizes(row, fixed_server):
     for sample in [each for each in row.samples if not each.message][:3]:
         arrays, call = bind(row, sample)

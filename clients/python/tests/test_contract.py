@@ -28,7 +28,7 @@ parameters = {{ session = "{session}" }}
 """
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error_or_broken_contract(start_server, tmp_path):
     url = start_server("--memory-limit", "64M", "--storage", tmp_path / "storage").url
     with tw.connect(url):
@@ -59,7 +59,7 @@ def test_schemathesis_finds_no_server_error_or_broken_contract(start_server, tmp
     assert done.returncode == 0, done.stdout[-6000:]
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_a_short_soak():
     done = subprocess.run(
         [sys.executable, ROOT / "bench" / "soak.py", "--seconds", "12"],

@@ -30,6 +30,7 @@ def test_digits(server, example):
     assert float(accuracy) >= 0.96
 
 
+@pytest.mark.slow
 def test_the_character_model_beats_counting_pairs(server):
     last = output_of(server, "examples/char_transformer.py", "--steps", "300").splitlines()[-1]
     model, pairs = map(float, re.findall(r"\d+\.\d+", last))
@@ -65,6 +66,7 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
 
 
+@pytest.mark.slow
 def test_float32_maths_is_within_4_ulp(server):
     lines = output_of(server, "bench/accuracy.py", "--stride", "16411").splitlines()
     errors = {name: float(error) for name, error in (line.split(": ") for line in lines)}

@@ -173,6 +173,7 @@ def first_smooth_sample(row):
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
+@pytest.mark.slow
 def test_forward_mode_matches_finite_differences(name):
     arrays, call = first_smooth_sample(op_rows.ROWS[name])
     moved = [at for at, array in enumerate(arrays) if array.dtype in PRECISE]
@@ -201,6 +202,7 @@ NEED_A_RANK = ["nonzero", "moments", "index", "index_put"]
 
 
 @ROWS
+@pytest.mark.slow
 def test_unknown_ranks(row):
     arrays, call = bind(row, next(sample for sample in row.samples if not sample.message))
 

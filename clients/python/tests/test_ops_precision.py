@@ -20,7 +20,7 @@ from test_ops import OPS, bind
 
 import tensorwire as tw
 
-pytestmark = [pytest.mark.exhaustive, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 PRECISE = ("float64", "complex128")
 SINGLE = np.finfo("float32")

@@ -49,6 +49,7 @@ def resident_bytes(process):
     return 1024 * int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(process.pid)]))
 
 
+@pytest.mark.slow
 def test_memory_stays_flat_over_ten_thousand_eager_steps(start_server):
     server = start_server()
     with tw.connect(server.url) as session:

@@ -39,6 +39,7 @@ def run_program(server, program):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_count_is_exact_over_a_thousand_cut_connections(server):
     with cutting_proxy(server.url, seed=7, most_bytes=2500) as proxy, tw.connect(proxy.url):
         count, added = tw.Variable(0), 0

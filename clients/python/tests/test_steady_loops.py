@@ -106,6 +106,7 @@ def test_a_deferred_decode_step_takes_one_round_trip(link):
 
 
 @pytest.mark.parametrize("size", [None, "each"], ids=["one trace", "a trace a size"])
+@pytest.mark.slow
 def test_new_batch_sizes_compile_few_kernels(start_server, tmp_path_factory, size):
     cache = tmp_path_factory.mktemp("kernels")
     with tw.connect(start_server("--cache-dir", cache).url) as session:

@@ -123,7 +123,7 @@ def version_in(uri):
     return int(value)
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_a_kill_at_any_moment_leaves_the_latest_whole(tmp_path):
     """Each server is killed within a save, and the next checks what it left."""
     chance, acknowledged, cut_short, took = random.Random(0), {}, 0, 0.0

@@ -54,7 +54,7 @@ def assert_close(got, expected):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_published_functions_give_their_results(calls, family):
     names, failures = list(filter(FAMILIES[family], calls)), {}
     assert len(names) > 10

@@ -18,6 +18,8 @@ from op_rows import COMPLEX, NUMBERS, values
 import tensorwire as tw
 from tensorwire.distribute import Group, ParallelDevice
 
+pytestmark = pytest.mark.slow
+
 keys = itertools.count()
 
 # In the second, MPI's ranks are not the members', and in the third a task has several members.

@@ -8,6 +8,8 @@ from probes import eventually
 
 import tensorwire as tw
 
+pytestmark = pytest.mark.slow
+
 CPU, SPY, PICKY = (f"/task:0/device:{name}" for name in ("CPU:0", "SPY:0", "SPY:1"))
 
 

@@ -9,6 +9,8 @@ from probes import metric
 import tensorwire as tw
 from tensorwire.distribute import Group, ParallelDevice
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", params=["one server", "three tasks"])
 def server(request, tmp_path_factory):

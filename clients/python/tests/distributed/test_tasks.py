@@ -18,6 +18,8 @@ from probes import eventually
 import tensorwire as tw
 from tensorwire.distribute import ParallelDevice
 
+pytestmark = pytest.mark.slow
+
 M = np.array([[1, 2], [3, 4]], "float32")
 MEMORY = "tensorwire_memory_bytes"
 SLOW_DEVICE = """
@@ -212,7 +214,6 @@ def test_idle_tasks_do_not_spin(server):
     assert any(rests() for _ in range(20))
 
 
-@pytest.mark.exhaustive
 def test_the_data_parallel_example_differs_by_a_few_lines():
     scripts = [ROOT / "examples" / name for name in ("digits.py", "digits_parallel.py")]
     single, parallel = ([line.strip() for line in x.read_text().splitlines()] for x in scripts)
@@ -243,7 +244,6 @@ def run_until(last, on_step=lambda step: None):
 
 # Without its cleanup, mpiexec leaves the other tasks to notice, as when a machine vanishes.
 @pytest.mark.parametrize("launch", [(), ("-disable-auto-cleanup",)], ids=["killed", "left"])
-@pytest.mark.exhaustive
 def test_a_death_is_unavailable_and_the_job_resumes_after_a_relaunch(tmp_path, launch):
     def kill_at_4(step):
         if step == 4:

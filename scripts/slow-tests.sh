@@ -1,0 +1,11 @@
+#!/bin/sh
+# Runs the tests that would take `npm test` past ten minutes.
+set -eu
+cd "$(dirname "$0")/.."
+scripts/setup.sh
+
+run() { node --import tsx --test --test-concurrency=2 --test-reporter=spec "$@"; }
+run test/*/*.slow.ts
+export TENSORWIRE_TEST_WIDE=1
+run test/compiler/random-graphs.test.ts test/devices/matmul.test.ts test/compiler/maths.test.ts
+.venv/bin/pytest -n 2 --dist worksteal -m slow
