@@ -115,6 +115,7 @@ def test_values(row, mode):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
+@pytest.mark.slow
 def test_gradients(name, mode):
     row, checked = op_rows.ROWS[name], 0
     for sample in row.samples:
