@@ -19,7 +19,11 @@ import tensorwire as tw
 
 
 def once_waiting(server, act):
+    channel = tw.default_session().channel
+
     def watch():
+        # The server's count alone may be of an earlier request.
+        eventually(lambda: channel._exchanging, seconds=20)
         eventually(lambda: metric(server.url, "tensorwire_requests_in_progress") > 0, seconds=20)
         act()
 
