@@ -44,7 +44,8 @@ class Channel:
         self.lock = threading.RLock()
         self.closed = False
         self._why_closed = "the session is closed; open a new one with tw.connect"
-        self._exchanging = False
+        # A lock and no flag: Ctrl-C can land between any two lines, but not inside a lock's `with`.
+        self._exchanging = threading.Lock()
         # The last batch whose work is to be stopped, and whether the server has yet to hear of it.
         self._cancelled = 0
         self._owes_cancel = False
@@ -75,7 +76,7 @@ class Channel:
     def flush_full(self) -> None:
         """Does nothing in a finalizer that has interrupted this thread's own request."""
         with self.lock:
-            if not self._exchanging:
+            if not self._exchanging.locked():
                 self.flush()
 
     def listen(self, command: Command, listener: Listener) -> None:
@@ -115,7 +116,7 @@ class Channel:
             self.transport.request_aside("DELETE", self.path, LONGEST_GOODBYE)
         # A request that is under way closes the connection when it ends.
         if self.lock.acquire(blocking=False):
-            if not self._exchanging:
+            if not self._exchanging.locked():
                 self.transport.close()
             self.lock.release()
 
@@ -126,7 +127,7 @@ class Channel:
         if self.lock.acquire(blocking=False):
             try:
                 self.last_heard = time.monotonic()
-                if not self._exchanging and self.transport.was_hung_up():
+                if not self._exchanging.locked() and self.transport.was_hung_up():
                     self.transport.request_aside("POST", f"{self.path}/lease", LONGEST_GOODBYE)
             except _errors.Error as error:
                 self.lost = error if isinstance(error, _errors.SessionLost) else None
@@ -140,7 +141,7 @@ class Channel:
             "the session belongs to the process that this one was forked from; "
             "pass values to a child as NumPy arrays"
         )
-        self.closed, self._exchanging, self.lock = True, False, threading.RLock()
+        self.closed, self._exchanging, self.lock = True, threading.Lock(), threading.RLock()
         self.transport.disown()
 
     def raising(self, error: _errors.Error) -> _errors.Error:
@@ -165,13 +166,13 @@ class Channel:
         """Whatever talks on the session's connection goes through here, with the lock held."""
         if self.closed:
             raise _errors.SessionLost(self._why_closed)
-        if self._exchanging:
+        if self._exchanging.locked():
             raise _errors.FailedPreconditionError(
                 "a finalizer or a signal handler cannot wait for a session that it has interrupted"
             )
         try:
-            self._exchanging = True
-            return talk(*arguments)
+            with self._exchanging:
+                return talk(*arguments)
         except _errors.SessionLost as error:
             self.lost = error
             raise
@@ -187,7 +188,7 @@ class Channel:
                     self._owes_cancel = False
             raise
         finally:
-            self._exchanging, self.last_heard = False, time.monotonic()
+            self.last_heard = time.monotonic()
             if self.closed:
                 self.transport.close()
 
