@@ -10,6 +10,7 @@ import { substituted } from "../ir/sizes/arithmetic.ts";
 import { Binding, type Dim, type Guard, isNumber, Symbols } from "../ir/sizes/expression.ts";
 import { Narrowing } from "../ir/sizes/guards.ts";
 import { Binder } from "./bind.ts";
+import type { Claims } from "./claims.ts";
 import { lower } from "./lower.ts";
 import { type Aliasing, makeTemplate, type Plan } from "./plan.ts";
 
@@ -92,6 +93,8 @@ export class Family {
   private examples: (readonly number[])[] = [];
   private failures = 0;
 
+  constructor(private readonly claims: Claims) {}
+
   get weight(): number {
     return this.programs.reduce((sum, { weight }) => sum + weight, 1);
   }
@@ -112,7 +115,8 @@ export class Family {
   ): Promise<[Program, Binding]> {
     const tries = mayOpen && (this.failures < mostFailures || this.failures % retryEvery === 0);
     const open = tries ? await this.openProgram(sizes, aliasing, optimize) : undefined;
-    const program = open ?? new Program(lower(await optimize()), aliasing, sizes);
+    const program =
+      open ?? new Program(lower(await optimize(), { claims: this.claims }), aliasing, sizes);
     this.failures = open ? 0 : this.failures + Math.min(1, this.examples.length);
     this.examples = [...this.examples.slice(1 - mostExamples), sizes];
     this.programs = [...this.programs.slice(1 - mostPrograms), program];
@@ -131,7 +135,7 @@ export class Family {
       const shapes = graph.parameters.map(({ shape }) => reader.take(shape?.length ?? 0));
       symbols.guards.clear();
       try {
-        return new Program(lower(graph, shapes), aliasing, dims, symbols);
+        return new Program(lower(graph, { shapes, claims: this.claims }), aliasing, dims, symbols);
       } catch (thrown) {
         if (!(thrown instanceof Narrowing)) throw thrown;
         const values = symbols.atoms.map((_, at) => thrown.values.get(at) ?? symbols.symbol(at));

@@ -13,6 +13,7 @@ import { numbersOf } from "../ir/sizes/guards.ts";
 import type { Value } from "../ir/value.ts";
 import { expansionOf } from "../ops/expansion.ts";
 import { findOp } from "../ops/registry.ts";
+import type { Claims } from "./claims.ts";
 
 /** Its shape is that of the example, so reading it fixes the sizes that it follows from. */
 function outputSpec({ dtype, shape }: TensorSpec, sources: () => readonly Dim[]): KnownSpec {
@@ -28,23 +29,35 @@ function outputSpec({ dtype, shape }: TensorSpec, sources: () => readonly Dim[])
 
 function lowerOp(
   builder: PrimitiveBuilder,
+  claims: Claims,
   signature: Signature,
   inputs: readonly Value[],
   dims: readonly Dim[] | undefined,
 ): readonly Value[] {
-  const { lower, inlined } = findOp(signature.op);
-  if (!lower) {
-    const [outer, reader] = [builder.site, dims && new SizeReader(dims)];
-    return expansionOf(signature).evaluate(inputs, ({ signature: part, origin }, values) => {
-      // A fault is blamed on the op that the user wrote, not on its parts or the function around it.
-      builder.site = inlined ? { node: outer.node, op: part.op, origin } : outer;
-      return lowerOp(builder, part, values, reader?.openFor(part));
-    });
+  const { lower, inlined, claimable } = findOp(signature.op);
+  if (lower) {
+    const sources = () => [...inputs.flatMap((input) => input.dims), ...(dims ?? [])];
+    const specs = signature.outputs.map((spec) => outputSpec(spec, sources));
+    const attrs = dims ? openAttrs(signature, dims) : signature.attrs;
+    return stored(builder, signature, lower(builder, inputs, attrs, specs));
   }
-  const sources = () => [...inputs.flatMap((input) => input.dims), ...(dims ?? [])];
-  const specs = signature.outputs.map((spec) => outputSpec(spec, sources));
-  const attrs = dims ? openAttrs(signature, dims) : signature.attrs;
-  return lower(builder, inputs, attrs, specs).map((value, index) => {
+  const claimed = claimable && claims[signature.op]?.(builder, inputs, signature.attrs);
+  if (claimed) return stored(builder, signature, claimed);
+  const [outer, reader] = [builder.site, dims && new SizeReader(dims)];
+  return expansionOf(signature).evaluate(inputs, ({ signature: part, origin }, values) => {
+    // A fault is blamed on the op that the user wrote, not on its parts or the function around it.
+    builder.site = inlined ? { node: outer.node, op: part.op, origin } : outer;
+    return lowerOp(builder, claims, part, values, reader?.openFor(part));
+  });
+}
+
+/** Holds the values to the op's signature, and rounds them to its dtypes. */
+function stored(
+  builder: PrimitiveBuilder,
+  signature: Signature,
+  values: readonly Value[],
+): Value[] {
+  return values.map((value, index) => {
     const { dtype, shape } = signature.outputs[index];
     const got = { dtype: value.dtype, shape: value.dims.map(hintOf) };
     const needs = { dtype: widened(dtype), shape };
@@ -54,15 +67,21 @@ function lowerOp(
   });
 }
 
-/** `shapes` are those of the parameters, if some of their sizes are open. */
-export function lower(graph: Graph, shapes?: readonly (readonly Dim[])[]): PrimitiveGraph<Dim> {
+export interface LoweringOptions {
+  /** Those of the parameters, if some of their sizes are open. */
+  readonly shapes?: readonly (readonly Dim[])[];
+  readonly claims?: Claims;
+}
+
+export function lower(graph: Graph, options: LoweringOptions = {}): PrimitiveGraph<Dim> {
+  const { shapes, claims = {} } = options;
   const builder = new PrimitiveBuilder();
   const parameters = graph.parameters.map(({ dtype, shape }, index) =>
     builder.parameter(index, { dtype, shape: shapes?.[index] ?? (shape as Shape) }),
   );
   const outputs = graph.evaluate(parameters, ({ signature, source, origin, dims }, inputs, at) => {
     builder.site = { node: source ?? at, op: signature.op, origin };
-    return lowerOp(builder, signature, inputs, dims);
+    return lowerOp(builder, claims, signature, inputs, dims);
   });
   return builder.finish(outputs);
 }

@@ -48,8 +48,10 @@ export function summarize(kernel: Kernel): KernelSummary {
   const others = epilogue?.loads.filter((load) => load.node !== node) ?? [];
   const written = epilogue ? bytesMoved(epilogue.stores) : node.count * bytesOf(node.dtype);
   const bytes = bytesMoved([...node.operands, ...others]) + written;
-  if (node.primitive.kind !== "matmul")
-    return { name: `${node.primitive.kind} ${node.count}`, ops, operations: 0, bytes };
+  const { primitive } = node;
+  const routine = primitive.kind === "claimed" ? primitive.routine : primitive.kind;
+  if (primitive.kind !== "matmul")
+    return { name: `${routine} ${node.count}`, ops, operations: 0, bytes };
   const { batch, m, n, k } = productOf(node);
   const operations = 2 * node.count * k + (epilogue ? operationsOf(epilogue) : 0);
   return { name: `matmul ${[...batch, m, n, k].join("x")}`, ops, operations, bytes };

@@ -80,7 +80,10 @@ const forms = new WeakMap<Signature, Form>();
 function deriveForm(signature: Signature): Form {
   const { op, inputs, outputs, defaultFloat } = signature;
   const head = `${op} ${defaultFloat} ${inputs.length} ${outputs.map(({ dtype }) => dtype)}`;
-  if (!findOp(op).lower) return formOfNodes(expansionOf(signature), head, []);
+  const { lower, claimable } = findOp(op);
+  // A claim reads the attrs as they are, where a composition might make open sizes of them.
+  const fixed = claimable ? Object.values(signature.attrs).map(attrKey) : [];
+  if (!lower) return formOfNodes(expansionOf(signature), `${head} ${fixed}`, []);
   const sizes: number[] = [];
   const attrs = mapSizes(signature, (size) => sizes.push(size) && "size");
   return { digest: `${head} ${Object.values(attrs).map(attrKey).join(" ")}`, sizes };

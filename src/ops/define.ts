@@ -72,6 +72,7 @@ interface Description<I extends Names, S extends Schema> {
   readonly exact?: true;
   readonly marksArgument?: true;
   /** `OpRecord` describes these. */
+  readonly claimable?: true;
   readonly specialize?: OpRecord["specialize"];
   settle?(args: Named<I, S, TensorSpec>): Partial<Parsed<S>>;
   ranges?(args: Named<I, S, TensorSpec>): readonly ScalarRange[];

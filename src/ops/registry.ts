@@ -112,6 +112,8 @@ export interface OpRecord {
     outputs: readonly KnownSpec[],
   ): readonly Value[];
   compose?(inputs: readonly Tensor[], attrs: Attrs): readonly Tensor[];
+  /** A device may run a routine of its own in place of `compose`; see `compiler/claims.ts`. */
+  readonly claimable?: true;
   /** It marks where an argument enters a function that has a custom gradient. */
   readonly marksArgument?: true;
   /** For a custom gradient: its inputs begin with so many results, and then so many sources. */

@@ -5,6 +5,7 @@ import { lower } from "../compiler/lower.ts";
 import { releaseAll } from "../core/counted.ts";
 import { HostTensor } from "../core/host-tensor.ts";
 import { byteSize, type KnownSpec } from "../core/spec.ts";
+import { claimsOf } from "../devices/claims.ts";
 import type { Device } from "../devices/device.ts";
 import type { Graph } from "../ir/graph.ts";
 import { type MemoryAccount, Storage } from "./memory-account.ts";
@@ -15,7 +16,9 @@ export async function evaluate(
   account: MemoryAccount,
   signal: AbortSignal,
 ): Promise<HostTensor[]> {
-  const plan = makePlan(lower(graph), { fuse: false });
+  const plan = makePlan(lower(graph, { claims: claimsOf(device.description.type) }), {
+    fuse: false,
+  });
   const executable = await device.load(plan);
   const allocated: Storage[] = [];
   try {

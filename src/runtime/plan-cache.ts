@@ -5,9 +5,11 @@
 
 import { LRUCache } from "lru-cache";
 import { makePlan } from "../compiler/bind.ts";
+import type { Claims } from "../compiler/claims.ts";
 import { Family, type Program } from "../compiler/family.ts";
 import { lower } from "../compiler/lower.ts";
 import type { Aliasing, Plan } from "../compiler/plan.ts";
+import { claimsOf } from "../devices/claims.ts";
 import type { Device, Executable } from "../devices/device.ts";
 import { formOf } from "../graph/form.ts";
 import { Optimizer } from "../graph/optimizer.ts";
@@ -112,6 +114,8 @@ export class CompiledGraph {
 export interface PlanCacheOptions {
   readonly fusion?: Fusion;
   readonly optimizer?: Optimizer;
+  /** If false, every composed op runs as its composition. */
+  readonly claiming?: boolean;
   /** The graph then stays on generic kernels. */
   readonly onFusionError?: (error: unknown) => void;
 }
@@ -120,6 +124,7 @@ export class PlanCache {
   readonly fusion: Fusion;
   readonly onFusionError: (error: unknown) => void;
   private readonly optimizer: Optimizer;
+  private readonly claims: Claims;
   private readonly graphs = new LRUCache<string, CompiledGraph>({
     max: 1024,
     maxSize: mostCachedPrimitives,
@@ -139,6 +144,7 @@ export class PlanCache {
   ) {
     this.fusion = options.fusion ?? "background";
     this.optimizer = options.optimizer ?? new Optimizer();
+    this.claims = options.claiming === false ? {} : claimsOf(device.description.type);
     this.onFusionError = options.onFusionError ?? (() => {});
   }
 
@@ -160,7 +166,7 @@ export class PlanCache {
   async add({ key, build, aliasing }: KeyedGraph, evaluate: Evaluator): Promise<CompiledGraph> {
     const [graph, { type }] = [build(), this.device.description];
     const { digest, sizes } = formOf(graph, JSON.stringify(aliasing));
-    const family = this.families.get(digest) ?? new Family();
+    const family = this.families.get(digest) ?? new Family(this.claims);
     const known = family.find(sizes);
     const optimize = (dims?: readonly Dim[]) =>
       this.optimizer.optimize(graph, type, evaluate, dims);
@@ -180,6 +186,6 @@ export class PlanCache {
   /** The code of the graph's fused kernels. */
   async source(graph: Graph, evaluate: Evaluator): Promise<string> {
     const optimized = await this.optimizer.optimize(graph, this.device.description.type, evaluate);
-    return this.device.source(makePlan(lower(optimized), { fuse: true }));
+    return this.device.source(makePlan(lower(optimized, { claims: this.claims }), { fuse: true }));
   }
 }

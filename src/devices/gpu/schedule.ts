@@ -56,6 +56,7 @@ function dispatchesOf(kernel: Kernel, context: DispatchContext): Dispatch | Disp
     case "search":
       return search(node, primitive.afterTies, context);
     case "factorize":
+    case "claimed":
     case "parameter":
     case "constant":
     case "map":

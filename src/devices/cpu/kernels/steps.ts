@@ -56,6 +56,7 @@ function routineStep({ node, epilogue }: RoutineKernel, context: StepContext): S
       return mergeRunsStep(node, primitive.run, context);
     case "search":
       return searchStep(node, primitive.afterTies, context);
+    case "claimed":
     case "parameter":
     case "constant":
     case "map":
