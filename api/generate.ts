@@ -8,7 +8,11 @@ import { CpuDevice } from "../src/devices/cpu/device.ts";
 import { describeOps } from "../src/ops/describe.ts";
 import { buildApp } from "../src/server/app.ts";
 import { goFiles } from "./go.ts";
-import { pythonModules } from "./python.ts";
+import { offeredFunctions, offeredOptimizers } from "./offered.ts";
+import { dtypeModule } from "./python/dtypes.ts";
+import { errorModule } from "./python/errors.ts";
+import { operatorModule } from "./python/operators.ts";
+import { opModules, optimizerModule } from "./python/ops.ts";
 import { opReference } from "./reference.ts";
 import { typescriptModules } from "./typescript.ts";
 
@@ -43,11 +47,19 @@ async function generatedFiles(): Promise<Record<string, string>> {
     "docs/ops.md": opReference(ops),
   };
   await app.close();
-  for (const [name, source] of Object.entries(pythonModules(ops))) {
+  const [functions, optimizers] = [offeredFunctions(ops), offeredOptimizers(ops)];
+  const pythonModules = {
+    ...opModules(functions),
+    "optim/_rules.py": optimizerModule(optimizers),
+    "_dtypes.py": dtypeModule(),
+    "_errors.py": errorModule(),
+    "_operators.py": operatorModule(),
+  };
+  for (const [name, source] of Object.entries(pythonModules)) {
     const path = `clients/python/tensorwire/${name}`;
     files[path] = tidyPython(path, source);
   }
-  for (const [name, source] of Object.entries(typescriptModules(ops))) {
+  for (const [name, source] of Object.entries(typescriptModules(functions))) {
     const path = `clients/typescript/src/ops/${name}`;
     files[path] = tidyTypeScript(path, source);
   }

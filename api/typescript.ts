@@ -1,13 +1,13 @@
 /** Writes the TypeScript client's op functions from the op table. */
 
 import type { AttrType } from "../src/ops/attrs.ts";
-import type { OpDescription } from "../src/ops/describe.ts";
-import { needsSdkSupport } from "./python.ts";
+import type { Offered, OfferedAttr } from "./offered.ts";
 
 const camel = (name: string): string =>
   name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
 
-function annotation(type: AttrType): string {
+function annotation(type: OfferedAttr["type"]): string {
+  if ("typescript" in type) return type.typescript;
   if (type.nullable) return `${annotation({ ...type, nullable: false })} | null`;
   switch (type.kind) {
     case "string":
@@ -39,21 +39,33 @@ function comment(lines: readonly string[]): string {
   return text.length === 1 ? `/** ${text[0]} */` : `/**\n * ${text.join("\n * ")}\n */`;
 }
 
-/** Inputs and required attrs go by position, and the other attrs in one last object. */
-function parameters({ inputs, attrs, positional }: OpDescription): string[] {
+/** Required attrs go by position, and so does the shape of a draw. */
+const isOption = (op: Offered, attr: OfferedAttr): boolean =>
+  "default" in attr && !(op.namespace === "random" && attr.name === "shape");
+
+/** Inputs go by position, unless the function has defaults for them. Options go in one last object. */
+function parameters(op: Offered): string[] {
+  const { inputs, attrs, positional, defaults = {} } = op;
+  if (op.spreads && attrs.length === 0) return [`...${camel(inputs[0].name)}: TensorLike[]`];
   const declared = new Map<string, string>();
+  const options: string[] = [];
   for (const { name, variadic, optional, default: absent } of inputs) {
     const single = `TensorLike${absent === undefined ? "" : ` = ${absent}`}`;
     const type = variadic && !optional ? "readonly TensorLike[]" : single;
-    declared.set(name, `${camel(name)}${optional ? "?" : ""}: ${type}`);
+    if (name in defaults)
+      options.push(`${comment([`Default: ${defaults[name]}.`])}\n${camel(name)}?: ${type};`);
+    else declared.set(name, `${camel(name)}${optional ? "?" : ""}: ${type}`);
   }
-  const options: string[] = [];
   for (const attr of attrs) {
-    const [name, type] = [camel(attr.name), annotation(attr.type)];
-    if ("default" in attr) {
-      const initial = attr.default === null ? "" : ` Default: ${JSON.stringify(attr.default)}.`;
-      options.push(`${comment([attr.doc + initial])}\n${name}?: ${type};`);
-    } else declared.set(attr.name, `${name}: ${type}`);
+    const [name, type, initial] = [
+      camel(attr.name),
+      annotation(attr.type),
+      JSON.stringify(attr.default),
+    ];
+    if (isOption(op, attr)) {
+      const doc = attr.doc + (attr.default === null ? "" : ` Default: ${initial}.`);
+      options.push(`${comment([doc])}\n${name}?: ${type};`);
+    } else declared.set(attr.name, `${name}: ${type}${initial ? ` = ${initial}` : ""}`);
   }
   return [
     ...[...new Set([...positional, ...declared.keys()])].flatMap(
@@ -63,39 +75,61 @@ function parameters({ inputs, attrs, positional }: OpDescription): string[] {
   ];
 }
 
-function operand({ name, variadic, optional }: OpDescription["inputs"][number]): string {
+function operand({ name, variadic, optional }: Offered["inputs"][number]): string {
   if (optional) return `...(${camel(name)} === undefined ? [] : [${camel(name)}])`;
   return (variadic ? "..." : "") + camel(name);
 }
 
-function definition(op: OpDescription): string {
-  const { name, inputs, attrs, outputs } = op;
-  const required = attrs.filter((attr) => !("default" in attr));
-  const operands = inputs.map(operand);
-  const fields = required.map((attr) => camel(attr.name));
-  if (required.length < attrs.length) fields.push(`...optionsOf("${name}", options)`);
-  const given = required.length === 0 && attrs.length > 0 ? "options" : `{${fields}}`;
-  const call = `"${name}", [${operands}]${attrs.length > 0 ? `, ${given}` : ""}`;
-  let [type, value] = ["Tensor", `run(${call})`];
-  if (outputs === "list") [type, value] = ["Promise<Tensor[]>", `runList(${call})`];
-  else if (outputs.length > 1) {
-    const names = outputs.map((output) => `"${camel(output)}"`);
-    type = `Record<${names.join(" | ")}, Tensor>`;
-    value = `runNamed([${names}], ${call})`;
-  }
-  const doc = comment([
-    op.doc,
-    ...required.map((attr) => `@param ${camel(attr.name)} ${attr.doc}`),
-  ]);
-  const rest = `(${parameters(op)}): ${type} { return ${value}; }`;
-  return name === "var"
-    ? `${doc}\nfunction variance${rest}\n\nexport { variance as var };`
-    : `${doc}\nexport function ${camel(name)}${rest}`;
+/** The statement, if any, that takes the options apart, and the expression that has the attrs. */
+function attrsOf(op: Offered): [statement: string, attrs: string] {
+  const options = op.attrs.filter((attr) => isOption(op, attr));
+  const fields = op.attrs.filter((attr) => !isOption(op, attr)).map(({ name }) => camel(name));
+  // The server knows neither the defaults of a function's inputs nor those of a shorthand.
+  const own = Object.entries({
+    ...op.defaults,
+    ...Object.fromEntries(options.flatMap((x) => ("kind" in x.type ? [] : [[x.name, x.default]]))),
+  });
+  if (own.length === 0 && fields.length === 0) return ["", options.length > 0 ? "options" : ""];
+  if (own.length === 0 && options.length > 0) fields.push(`...optionsOf("${op.name}", options)`);
+  if (own.length === 0) return ["", `{${fields}}`];
+  const names = [...Object.keys(op.defaults ?? {}), ...options.map(({ name }) => name)].map(camel);
+  const initial = new Map(own.map(([name, value]) => [camel(name), ` = ${JSON.stringify(value)}`]));
+  const taken = names.map((name) => name + (initial.get(name) ?? ""));
+  return [
+    `const {${taken}} = optionsOf("${camel(op.name)}", options, ${JSON.stringify(names)});`,
+    `{${op.attrs.map(({ name }) => camel(name))}}`,
+  ];
 }
 
-function moduleOf(ops: readonly OpDescription[]): string {
+function resultOf(
+  { op, inputs, outputs, spreads }: Offered,
+  attrs: string,
+): [type: string, value: string] {
+  const call = `"${op}", [${inputs.map(operand)}]${attrs && `, ${attrs}`}`;
+  const many = camel(inputs[0]?.name ?? "");
+  if (spreads) return ["Tensor[]", `runMany("${op}", ${many}, ${attrs || "{}"}, ${many}.length)`];
+  if (outputs === "list") return ["Promise<Tensor[]>", `runList(${call})`];
+  if (outputs.length === 1) return ["Tensor", `run(${call})`];
+  const names = outputs.map((output) => `"${camel(output)}"`);
+  return [`Record<${names.join(" | ")}, Tensor>`, `runNamed([${names}], ${call})`];
+}
+
+function definition(op: Offered): string {
+  const [statement, attrs] = attrsOf(op);
+  const [type, value] = resultOf(op, attrs);
+  const described = op.attrs.filter((attr) => !isOption(op, attr));
+  const doc = comment([op.doc, ...described.map((x) => `@param ${camel(x.name)} ${x.doc}`)]);
+  const rest = `(${parameters(op)}): ${type} { ${statement} return ${value}; }`;
+  return op.name === "var"
+    ? `${doc}\nfunction variance${rest}\n\nexport { variance as var };`
+    : `${doc}\nexport function ${camel(op.name)}${rest}`;
+}
+
+function moduleOf(ops: readonly Offered[]): string {
   const body = ops.map(definition).join("\n\n");
-  const runners = ["run", "runList", "runNamed"].filter((name) => body.includes(`return ${name}(`));
+  const runners = ["run", "runList", "runMany", "runNamed"].filter((name) =>
+    body.includes(`return ${name}(`),
+  );
   return [
     "// Generated from the op table by `npm run generate`. Do not edit.\n",
     `import { ${runners} } from "../dispatch.ts";`,
@@ -107,8 +141,7 @@ function moduleOf(ops: readonly OpDescription[]): string {
 }
 
 /** Unformatted; biome sees to that. */
-export function typescriptModules(ops: readonly OpDescription[]): Record<string, string> {
-  const offered = ops.filter((op) => !needsSdkSupport(op));
+export function typescriptModules(offered: readonly Offered[]): Record<string, string> {
   return Object.fromEntries(
     [...new Set(offered.map((op) => op.namespace))].map((namespace) => [
       `${namespace || "main"}.ts`,

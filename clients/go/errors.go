@@ -18,43 +18,6 @@ type Error struct {
 	cause   error
 }
 
-// The status codes.
-var (
-	ErrInvalidArgument    error = &Error{Code: "INVALID_ARGUMENT"}
-	ErrOutOfRange         error = &Error{Code: "OUT_OF_RANGE"}
-	ErrFailedPrecondition error = &Error{Code: "FAILED_PRECONDITION"}
-	ErrUnauthenticated    error = &Error{Code: "UNAUTHENTICATED"}
-	ErrPermissionDenied   error = &Error{Code: "PERMISSION_DENIED"}
-	ErrNotFound           error = &Error{Code: "NOT_FOUND"}
-	ErrAlreadyExists      error = &Error{Code: "ALREADY_EXISTS"}
-	ErrResourceExhausted  error = &Error{Code: "RESOURCE_EXHAUSTED"}
-	ErrUnimplemented      error = &Error{Code: "UNIMPLEMENTED"}
-	ErrCancelled          error = &Error{Code: "CANCELLED"}
-	ErrAborted            error = &Error{Code: "ABORTED"}
-	ErrDeadlineExceeded   error = &Error{Code: "DEADLINE_EXCEEDED"}
-	ErrUnavailable        error = &Error{Code: "UNAVAILABLE"}
-	ErrDataLoss           error = &Error{Code: "DATA_LOSS"}
-	ErrInternal           error = &Error{Code: "INTERNAL"}
-)
-
-// Narrower kinds. An error that matches one of these also matches its code.
-var (
-	ErrDType       error = &Error{Code: "INVALID_ARGUMENT", Reason: "dtype"}
-	ErrOverflow    error = &Error{Code: "INVALID_ARGUMENT", Reason: "overflow"}
-	ErrAxis        error = &Error{Code: "INVALID_ARGUMENT", Reason: "axis"}
-	ErrLinalg      error = &Error{Code: "INVALID_ARGUMENT", Reason: "linalg"}
-	ErrNoGradient  error = &Error{Code: "FAILED_PRECONDITION", Reason: "no_gradient"}
-	ErrMemoryLimit error = &Error{Code: "RESOURCE_EXHAUSTED", Reason: "memory_limit"}
-	ErrSessionLost error = &Error{Code: "NOT_FOUND", Reason: "session_lost"}
-	ErrOverloaded  error = &Error{Code: "RESOURCE_EXHAUSTED", Reason: "overloaded"}
-)
-
-// Ways to lose a session. An error that matches one of these also matches [ErrSessionLost].
-var (
-	ErrSessionExpired  error = &Error{Code: "NOT_FOUND", Reason: "session_lost", Ending: "expired"}
-	ErrServerRestarted error = &Error{Code: "NOT_FOUND", Reason: "session_lost", Ending: "restarted"}
-)
-
 func (e *Error) Error() string {
 	if e.Message == "" {
 		return strings.TrimSpace("tensorwire: " + e.Code + " " + e.Reason)

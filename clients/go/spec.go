@@ -8,25 +8,6 @@ import (
 // DType is the type of a tensor's elements.
 type DType string
 
-// The dtypes.
-const (
-	Bool       DType = "bool"
-	Int8       DType = "int8"
-	Int16      DType = "int16"
-	Int32      DType = "int32"
-	Int64      DType = "int64"
-	Uint8      DType = "uint8"
-	Uint16     DType = "uint16"
-	Uint32     DType = "uint32"
-	Uint64     DType = "uint64"
-	Float16    DType = "float16"
-	BFloat16   DType = "bfloat16"
-	Float32    DType = "float32"
-	Float64    DType = "float64"
-	Complex64  DType = "complex64"
-	Complex128 DType = "complex128"
-)
-
 // Unknown is a size that a traced function learns only when it is called.
 const Unknown = -1
 

@@ -22,11 +22,6 @@ type Element interface {
 		float32 | float64 | complex64 | complex128
 }
 
-var elementBytes = map[DType]int{
-	Bool: 1, Int8: 1, Int16: 2, Int32: 4, Int64: 8, Uint8: 1, Uint16: 2, Uint32: 4, Uint64: 8,
-	Float16: 2, BFloat16: 2, Float32: 4, Float64: 8, Complex64: 8, Complex128: 16,
-}
-
 func dtypeOf[T Element]() DType { return DType(fmt.Sprintf("%T", *new(T))) }
 
 // FromSlice makes a tensor from a copy of row-major values. With no shape, it is a vector.

@@ -13,11 +13,10 @@ from . import (
 )
 from ._arrays import (
     arange as arange,
-    broadcast_arrays as broadcast_arrays,
     broadcast_shapes as broadcast_shapes,
+    clip as clip,
     diff as diff,
-    meshgrid as meshgrid,
-    pad as pad,
+    einsum as einsum,
     repeat as repeat,
     searchsorted as searchsorted,
 )
@@ -35,50 +34,8 @@ from ._dtype_functions import (
     isdtype as isdtype,
     result_type as result_type,
 )
-from ._dtypes import (
-    DType as DType,
-    bfloat16 as bfloat16,
-    bool as bool,
-    complex64 as complex64,
-    complex128 as complex128,
-    float16 as float16,
-    float32 as float32,
-    float64 as float64,
-    int8 as int8,
-    int16 as int16,
-    int32 as int32,
-    int64 as int64,
-    uint8 as uint8,
-    uint16 as uint16,
-    uint32 as uint32,
-    uint64 as uint64,
-)
-from ._elementwise import clip as clip, pow as pow
-from ._errors import (
-    AbortedError as AbortedError,
-    AlreadyExistsError as AlreadyExistsError,
-    AxisError as AxisError,
-    CancelledError as CancelledError,
-    CopyNeededError as CopyNeededError,
-    DataLossError as DataLossError,
-    DeadlineExceededError as DeadlineExceededError,
-    DTypeError as DTypeError,
-    Error as Error,
-    FailedPreconditionError as FailedPreconditionError,
-    InternalError as InternalError,
-    InvalidArgumentError as InvalidArgumentError,
-    NotFoundError as NotFoundError,
-    OutOfRangeError as OutOfRangeError,
-    PermissionDeniedError as PermissionDeniedError,
-    ResourceExhaustedError as ResourceExhaustedError,
-    ScalarOverflowError as ScalarOverflowError,
-    ServerRestarted as ServerRestarted,
-    SessionExpired as SessionExpired,
-    SessionLost as SessionLost,
-    UnauthenticatedError as UnauthenticatedError,
-    UnavailableError as UnavailableError,
-    UnimplementedError as UnimplementedError,
-)
+from ._dtypes import *
+from ._errors import *
 from ._forward import ForwardAccumulator as ForwardAccumulator, jvp as jvp
 from ._function import Function as Function, function as function
 from ._gradient_check import (
@@ -87,7 +44,6 @@ from ._gradient_check import (
 )
 from ._inspection import __array_namespace_info__ as __array_namespace_info__
 from ._ops import *
-from ._products import einsum as einsum, tensordot as tensordot
 from ._profile import Profile as Profile, profile as profile
 from ._publish import (
     PublishedFunction as PublishedFunction,

@@ -11,7 +11,7 @@ from . import _devices, _errors, _ops, raw
 from ._connect import default_session
 from ._creation import asarray
 from ._dtypes import DTypeLike
-from ._tensor import Tensor, TensorLike
+from ._tensor import Tensor, TensorLike, run
 
 
 def arange(
@@ -40,14 +40,26 @@ def _as_number(value: Any) -> Any:
     )
 
 
-def meshgrid(*arrays: TensorLike, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
-    """Coordinate grids from coordinate vectors. `xy` swaps the first two axes."""
-    return raw.meshgrid(arrays, indexing=indexing)
+def clip(x: TensorLike, /, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:
+    """Limits each element to `[min, max]`, where None is no limit. NaN propagates."""
+    if min is not None and max is not None:
+        return run("clip", (x, min, max))
+    if min is not None:
+        return run("maximum", (x, min))
+    if max is not None:
+        return run("minimum", (x, max))
+    return run("identity", (x,))
 
 
-def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
-    """Broadcasts tensors against each other."""
-    return raw.broadcast_arrays(arrays)
+def einsum(equation: str, /, *operands: TensorLike, optimize: object = None) -> Tensor:
+    """A sum of products in Einstein's notation, such as `einsum("ij,jk->ik", a, b)`.
+
+    Args:
+        equation: As in NumPy, with `...`, repeated labels, and an output that may be left out.
+        operands: One for each term.
+        optimize: Has no effect, since the order of the products is always chosen for you.
+    """
+    return raw.einsum(operands, equation)
 
 
 def broadcast_shapes(*shapes: Sequence[int | None]) -> tuple[int | None, ...]:
@@ -58,30 +70,6 @@ def broadcast_shapes(*shapes: Sequence[int | None]) -> tuple[int | None, ...]:
         raise _errors.InvalidArgumentError(f"broadcast_shapes: {error}") from None
     unknown = {at - len(shape) for shape in shapes for at, n in enumerate(shape) if n is None}
     return tuple(None if n == 1 and at in unknown else n for at, n in enumerate(known, -len(known)))
-
-
-def pad(
-    x: TensorLike,
-    /,
-    pad_width: int | Sequence[int] | Sequence[Sequence[int]],
-    mode: Literal["constant", "edge", "reflect", "symmetric", "wrap"] = "constant",
-    *,
-    constant_values: TensorLike = False,
-) -> Tensor:
-    """Extends a tensor at both ends of each axis, as NumPy's `pad` does.
-
-    Args:
-        pad_width: One width, one `(before, after)` pair, or a pair for each axis.
-        mode: Where the new elements come from.
-        constant_values: The scalar that mode `constant` fills with; by default, zero.
-    """
-    widths = np.atleast_2d(np.asarray(pad_width, object))
-    if widths.ndim > 2 or widths.shape[1] not in (1, 2):
-        raise _errors.InvalidArgumentError(
-            f"pad: needs one width, one pair or a pair for each axis, got {pad_width}"
-        )
-    before, after = tuple(widths[:, 0]), tuple(widths[:, -1])
-    return raw.pad(x, constant_values, before, after, mode=mode)
 
 
 def repeat(x: TensorLike, repeats: TensorLike, /, *, axis: int | None = None) -> Tensor:

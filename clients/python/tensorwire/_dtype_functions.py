@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _dtypes, _errors
 from ._connect import default_session
-from ._dtypes import DType, DTypeLike, as_dtype, bfloat16, complex_of
+from ._dtypes import COMPLEX_OF, PROMOTED, DType, DTypeLike, as_dtype, bfloat16
 from ._tensor import Tensor, TracedNumber
 
 # NumPy's letters for the dtypes of each kind.
@@ -96,19 +96,11 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     typed = [_dtype_of(x) for x in given if not any(x is s for s in scalars)]
     if not typed:
         raise _errors.InvalidArgumentError("result_type: needs at least one tensor or dtype")
-    return reduce(_promote_scalar, scalars, reduce(_promote, typed))
-
-
-def _promote(a: DType, b: DType) -> DType:
-    inexact = [dtype for dtype in (a, b) if dtype.host.kind in "fc"]
-    if a is b or len(inexact) == 1:
-        return inexact[0] if inexact else a
-    return as_dtype(np.promote_types(a.host, b.host))
+    return reduce(_promote_scalar, scalars, reduce(lambda a, b: PROMOTED[a][b], typed))
 
 
 def _promote_scalar(dtype: DType, scalar: object) -> DType:
     if isinstance(scalar, int):
         return _dtypes.int64 if dtype is _dtypes.bool and not isinstance(scalar, bool) else dtype
     inexact = dtype if dtype.host.kind in "fc" else default_session().default_float
-    is_widened = isinstance(scalar, complex) and inexact.host.kind == "f"
-    return complex_of(inexact) if is_widened else inexact
+    return COMPLEX_OF[inexact] if isinstance(scalar, complex) else inexact

@@ -6,7 +6,7 @@ from typing import Any
 
 from . import _connect
 from ._dtype_functions import isdtype
-from ._dtypes import BY_NAME, DType, complex_of, int64
+from ._dtypes import BY_NAME, COMPLEX_OF, DType, int64
 
 MOST_AXES = 32
 
@@ -32,7 +32,7 @@ class Info:
         default_float = _connect.default_session().default_float
         return {
             "real floating": default_float,
-            "complex floating": complex_of(default_float),
+            "complex floating": COMPLEX_OF[default_float],
             "integral": int64,
             "indexing": int64,
         }

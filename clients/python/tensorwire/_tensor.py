@@ -6,7 +6,7 @@ import dis
 import functools
 import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from operator import index
 from types import BuiltinFunctionType, CodeType, FrameType, ModuleType
 from typing import Any, TypeAlias
@@ -18,7 +18,8 @@ from . import _devices, _dispatch, _display, _errors, _index_key, _transfer
 from ._channel import FULL_AT_COMMANDS
 from ._dispatch import Attrs, submit
 from ._dtypes import DType, bool as bool_dtype, float64, int64
-from ._handle import Handle, is_traced, mark_traced
+from ._handle import is_traced, mark_traced
+from ._operators import Operators
 from ._session import Session
 
 TensorLike: TypeAlias = (
@@ -54,49 +55,7 @@ def to_tensor(value: Any, dtype: DType | None, session: Session) -> Tensor:
     return _dispatch.convert(Tensor, value, dtype, session)
 
 
-def binary_operator(name: str, reflected: bool = False) -> Operator:
-    """`run` for an operator, with the commonest cases inline: loops of small ops live on it."""
-    new = object.__new__
-
-    def operator(self: Tensor, other: Any) -> Tensor:
-        kind = type(other)
-        if kind is type(self) is Tensor:
-            other_spec, other_value = other._spec, other._id
-        elif kind is float and type(self) is Tensor:
-            other_spec, other_value = float, other
-        elif _dispatch.is_tensor_like(other):
-            return run(name, (other, self) if reflected else (self, other))
-        else:
-            return NotImplemented  # type: ignore[no-any-return]
-        spec = self._spec
-        session = spec.session
-        device = _device_scope()
-        key = (
-            (name, (), device, other_spec, spec)
-            if reflected
-            else (name, (), device, spec, other_spec)
-        )
-        prepared = session.signatures.get(key)
-        channel = session.channel
-        lane = channel.local.lane
-        if prepared is None or prepared.located or lane.traces:
-            return run(name, (other, self) if reflected else (self, other))
-        result = new(Tensor)
-        result._id = id = next(channel.ids)
-        result._spec = prepared.outputs[0]
-        lane.append(
-            (prepared.slot, id, other_value, self._id)
-            if reflected
-            else (prepared.slot, id, self._id, other_value)
-        )
-        if len(channel.queue) >= FULL_AT_COMMANDS:
-            channel.flush_full()
-        return result
-
-    return operator
-
-
-class Tensor(Handle):
+class Tensor(Operators["Tensor"]):
     """An array on the server. Make one with `asarray`, or with any op."""
 
     __slots__ = ()
@@ -298,57 +257,46 @@ class Tensor(Handle):
         device = None if spec.session.traces else spec.device
         return run_many("conform", (_as_plain(value),), attrs, 1, spec.session, device)[0]
 
-    def __neg__(self) -> Tensor:
-        return run("negative", (self,))
+    def _unary(self, op: str) -> Tensor:
+        return run(op, (self,))
 
-    def __pos__(self) -> Tensor:
-        return run("positive", (self,))
+    def _binary(self, op: str, other: Any, reflected: bool) -> Tensor:
+        """`run`, with the commonest cases inline: loops of small ops live on it."""
+        kind = type(other)
+        if kind is type(self) is Tensor:
+            other_spec, other_value = other._spec, other._id
+        elif kind is float and type(self) is Tensor:
+            other_spec, other_value = float, other
+        elif _dispatch.is_tensor_like(other):
+            return run(op, (other, self) if reflected else (self, other))
+        else:
+            return NotImplemented  # type: ignore[no-any-return]
+        spec = self._spec
+        session = spec.session
+        device = _device_scope()
+        key = (
+            (op, (), device, other_spec, spec) if reflected else (op, (), device, spec, other_spec)
+        )
+        prepared = session.signatures.get(key)
+        channel = session.channel
+        lane = channel.local.lane
+        if prepared is None or prepared.located or lane.traces:
+            return run(op, (other, self) if reflected else (self, other))
+        result = object.__new__(Tensor)
+        result._id = id = next(channel.ids)
+        result._spec = prepared.outputs[0]
+        lane.append(
+            (prepared.slot, id, other_value, self._id)
+            if reflected
+            else (prepared.slot, id, self._id, other_value)
+        )
+        if len(channel.queue) >= FULL_AT_COMMANDS:
+            channel.flush_full()
+        return result
 
-    def __abs__(self) -> Tensor:
-        return run("abs", (self,))
-
-    def __invert__(self) -> Tensor:
-        return run("bitwise_invert", (self,))
-
-    def __divmod__(self, other: TensorLike) -> tuple[Tensor, Tensor]:
-        return self // other, self % other
-
-    def __rdivmod__(self, other: TensorLike) -> tuple[Tensor, Tensor]:
-        return self.__rfloordiv__(other), self.__rmod__(other)
-
-    @staticmethod
-    def _operators(name: str) -> tuple[Operator, Operator, Operator]:
-        """An operator's plain, reflected and in-place forms."""
-        plain = binary_operator(name)
-
-        def in_place(self: Tensor, other: TensorLike) -> Tensor:
-            self._replace(run(name, (self, other)))
-            return self
-
-        return plain, binary_operator(name, reflected=True), in_place
-
-    __add__, __radd__, __iadd__ = _operators("add")
-    __sub__, __rsub__, __isub__ = _operators("subtract")
-    __mul__, __rmul__, __imul__ = _operators("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
-    __mod__, __rmod__, __imod__ = _operators("remainder")
-    __pow__, __rpow__, __ipow__ = _operators("pow")
-    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
-    __and__, __rand__, __iand__ = _operators("bitwise_and")
-    __or__, __ror__, __ior__ = _operators("bitwise_or")
-    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
-    __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
-    __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
-    __lt__ = binary_operator("less")
-    __le__ = binary_operator("less_equal")
-    __gt__ = binary_operator("greater")
-    __ge__ = binary_operator("greater_equal")
-    __eq__ = binary_operator("equal")  # type: ignore[assignment]
-    __ne__ = binary_operator("not_equal")  # type: ignore[assignment]
-
-
-Operator: TypeAlias = Callable[[Tensor, TensorLike], Tensor]
+    def _in_place(self, op: str, other: Any) -> Tensor:
+        self._replace(run(op, (self, other)))
+        return self
 
 
 def _as_plain(value: TensorLike) -> TensorLike:
@@ -417,40 +365,13 @@ class TracedNumber(Tensor):
             dtype = self._spec.session.default_float if self._kind is float else self.dtype
         return run("full", (self,), (("shape", ()), ("dtype", dtype)))
 
-    def __neg__(self) -> Tensor:
-        return TracedNumber.result_of("negative", (self,))
+    def _unary(self, op: str) -> Tensor:
+        return self.result_of(op, (self,))
 
-    def __pos__(self) -> Tensor:
-        return self
+    def _binary(self, op: str, other: Any, reflected: bool) -> Tensor:
+        if not _dispatch.is_tensor_like(other):
+            return NotImplemented  # type: ignore[no-any-return]
+        return self.result_of(op, (other, self) if reflected else (self, other))
 
-    def __abs__(self) -> Tensor:
-        return TracedNumber.result_of("abs", (self,))
-
-    def __invert__(self) -> Tensor:
-        return TracedNumber.result_of("bitwise_invert", (self,))
-
-    @staticmethod
-    def _operators(name: str) -> tuple[Operator, Operator, Operator]:
-        def plain(self: Tensor, other: TensorLike) -> Tensor:
-            if not _dispatch.is_tensor_like(other):
-                return NotImplemented  # type: ignore[no-any-return]
-            return TracedNumber.result_of(name, (self, other))
-
-        return plain, lambda self, other: TracedNumber.result_of(name, (other, self)), plain
-
-    __add__, __radd__, __iadd__ = _operators("add")
-    __sub__, __rsub__, __isub__ = _operators("subtract")
-    __mul__, __rmul__, __imul__ = _operators("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
-    __mod__, __rmod__, __imod__ = _operators("remainder")
-    __pow__, __rpow__, __ipow__ = _operators("pow")
-    __and__, __rand__, __iand__ = _operators("bitwise_and")
-    __or__, __ror__, __ior__ = _operators("bitwise_or")
-    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
-    __lt__ = _operators("less")[0]
-    __le__ = _operators("less_equal")[0]
-    __gt__ = _operators("greater")[0]
-    __ge__ = _operators("greater_equal")[0]
-    __eq__ = _operators("equal")[0]
-    __ne__ = _operators("not_equal")[0]
+    def _in_place(self, op: str, other: Any) -> Tensor:
+        return self._binary(op, other, False)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _devices, _errors
-from ._dtypes import DType, as_dtype, bfloat16, complex_of
+from ._dtypes import COMPLEX_OF, DType, as_dtype, bfloat16
 from ._handle import H, Handle, is_traced
 from ._session import PendingSpec, Session
 
@@ -45,7 +45,7 @@ def to_array(
 
 def _default_dtype(leaf_types: set[type], session: Session) -> DType:
     if complex in leaf_types:
-        return complex_of(session.default_float)
+        return COMPLEX_OF[session.default_float]
     if float in leaf_types or not leaf_types:
         return session.default_float
     return as_dtype("int64" if int in leaf_types else "bool")

@@ -1,6 +1,6 @@
 /** The array functions whose arguments take more forms than one op's do. */
 
-import { run, runMany } from "./dispatch.ts";
+import { run } from "./dispatch.ts";
 import { invalid } from "./errors.ts";
 import type { ArrayOptions } from "./host-arrays.ts";
 import * as raw from "./ops/raw.ts";
@@ -33,19 +33,6 @@ export function arange(
   return raw.arange(start, { stop, ...optionsOf("arange", options) });
 }
 
-/** Broadcasts tensors against each other. */
-export function broadcastArrays(...arrays: TensorLike[]): Tensor[] {
-  return runMany("broadcast_arrays", arrays, {}, arrays.length);
-}
-
-/** Coordinate grids from coordinate vectors. `xy`, the default, swaps the first two axes. */
-export function meshgrid(
-  arrays: readonly TensorLike[],
-  options: { indexing?: "xy" | "ij" } = {},
-): Tensor[] {
-  return runMany("meshgrid", arrays, options, arrays.length);
-}
-
 /** Limits each element to the range from `min` to `max`, where null is no limit. NaN propagates. */
 export function clip(x: TensorLike, min?: TensorLike | null, max?: TensorLike | null): Tensor {
   if (min == null) return max == null ? raw.identity(x) : run("minimum", [x, max]);
@@ -55,31 +42,6 @@ export function clip(x: TensorLike, min?: TensorLike | null, max?: TensorLike | 
 /** A sum of products in Einstein's notation, such as `einsum("ij,jk->ik", a, b)`. */
 export function einsum(equation: string, ...operands: TensorLike[]): Tensor {
   return raw.einsum(operands, equation);
-}
-
-/** Sums products over pairs of axes. A count, 2 by default, pairs the last with the first. */
-export function tensordot(
-  x1: TensorLike,
-  x2: TensorLike,
-  options?: { axes?: number | readonly [readonly number[], readonly number[]] },
-): Tensor {
-  const { axes = 2 } = optionsOf("tensordot", options, ["axes"]);
-  if (typeof axes !== "number") return raw.tensordot(x1, x2, ...axes);
-  const first = [...Array(axes).keys()];
-  const last = first.map((axis) => axis - axes);
-  return raw.tensordot(x1, x2, last, first);
-}
-
-/** Extends both ends of each axis, by one width or by a `[before, after]` pair for each axis. */
-export function pad(
-  x: TensorLike,
-  padWidth: number | readonly (readonly [number, number])[],
-  options: Parameters<typeof raw.pad>[4] & { constantValues?: TensorLike } = {},
-): Tensor {
-  const { constantValues = false, ...rest } = optionsOf("pad", options);
-  const side = (at: 0 | 1) =>
-    typeof padWidth === "number" ? padWidth : padWidth.map((pair) => pair[at]);
-  return raw.pad(x, constantValues, side(0), side(1), rest);
 }
 
 /** Repeats each element along an axis, or else of the flattened tensor, by one count or one each. */

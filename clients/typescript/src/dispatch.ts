@@ -42,7 +42,7 @@ function plain(value: unknown, op: string): unknown {
   throw invalid(`${op}: an attr must be a number, a boolean, a string, null or an array of them`);
 }
 
-export function wireAttrs(op: string, attrs: object): Record<string, unknown> {
+export function wireAttrs(op: string, attrs?: object): Record<string, unknown> {
   return Object.fromEntries(
     Object.entries(optionsOf(op, attrs))
       .filter(([, value]) => value !== undefined)
@@ -97,7 +97,7 @@ const statesOf = (operands: readonly Operand[]): TensorState[] =>
 export function runMany(
   op: string,
   inputs: readonly TensorLike[],
-  given: object,
+  given: object | undefined,
   count: number,
   session = sessionOf(inputs),
   callees: readonly Outcome[] = [],

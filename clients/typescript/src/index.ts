@@ -13,7 +13,7 @@ export * as fft from "./ops/fft.ts";
 export * as linalg from "./ops/linalg.ts";
 export * from "./ops/main.ts";
 export * as raw from "./ops/raw.ts";
-export { astype, diff, index, indexPut, pow, searchsorted, shape } from "./ops/raw.ts";
+export { astype, diff, index, indexPut, searchsorted, shape } from "./ops/raw.ts";
 export * as optim from "./optim.ts";
 export type { PublishedArray, PublishedInput, PublishedReply } from "./published.ts";
 export * as random from "./random.ts";

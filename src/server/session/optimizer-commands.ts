@@ -7,6 +7,7 @@ import { findOp } from "../../ops/registry.ts";
 import { parseAttrs } from "../../ops/signature.ts";
 import { Optimizer } from "../../optim/optimizer.ts";
 import { rules } from "../../optim/rules.ts";
+import { expandShorthand } from "../wire/shorthands.ts";
 import { decodeFields, decodeList } from "../wire/tensors.ts";
 import { type Command, lengthOf } from "./command.ts";
 import type { SessionState } from "./state.ts";
@@ -47,8 +48,8 @@ export const optimizerCommands: Readonly<Record<string, Command>> = {
       const kind = attributed("optimizer", () => ruleName.parse(name));
       const variables = named(parameters, (id) => objects.get(id, Variable));
       const optimizer = attributed(kind, () => {
-        const { lr, ...settings } = decodeFields(given, "the settings");
         const rule = rules[kind];
+        const { lr, ...settings } = expandShorthand(rule.op, decodeFields(given, "the settings"));
         const rate = attributed("lr", () => attr.float().parse(lr));
         return new Optimizer(eager, rule, parseAttrs(findOp(rule.op), settings), variables, rate);
       });

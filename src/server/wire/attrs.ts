@@ -6,6 +6,7 @@ import type { Attrs } from "../../ir/graph.ts";
 import type { AttrType } from "../../ops/attrs.ts";
 import type { TracedFunction } from "../../ops/function.ts";
 import type { OpRecord } from "../../ops/registry.ts";
+import { expandShorthand } from "./shorthands.ts";
 import { decodeFields, decodeScalar, decodeTensor } from "./tensors.ts";
 
 type FindFunction = (id: unknown) => TracedFunction;
@@ -45,7 +46,7 @@ function decodeAttr(
 
 export function decodeAttrs(op: OpRecord, given: unknown, findFunction = noFunctions): Attrs {
   return attributed(op.name, () => {
-    const entries = Object.entries(decodeFields(given ?? {}, "attrs"));
+    const entries = Object.entries(expandShorthand(op.name, decodeFields(given ?? {}, "attrs")));
     return Object.fromEntries(
       entries.map(([name, value]) => [
         name,

@@ -2,10 +2,8 @@
 
 from ._ops import *
 from ._optimizers import (
-    SGD as SGD,
-    Adam as Adam,
-    AdamW as AdamW,
     Optimizer as Optimizer,
     clip_by_global_norm as clip_by_global_norm,
     clip_by_value as clip_by_value,
 )
+from ._rules import *

@@ -95,57 +95,6 @@ class Optimizer(Sealed):
         return f"{super()._why_sealed(name)}. Only `lr` can be set later"
 
 
-class SGD(Optimizer):
-    """Gradient descent, with momentum if asked for."""
-
-    def __init__(
-        self,
-        params: Any,
-        lr: float,
-        momentum: float = 0.0,
-        nesterov: bool = False,
-        weight_decay: float = 0.0,
-    ) -> None:
-        super().__init__(
-            "sgd", params, lr=lr, momentum=momentum, nesterov=nesterov, weight_decay=weight_decay
-        )
-
-
-class Adam(Optimizer):
-    """Adam. `weight_decay` is added to the gradient; see `AdamW` for the decoupled kind."""
-
-    _rule = "adam"
-
-    def __init__(
-        self,
-        params: Any,
-        lr: float = 1e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 0.0,
-    ) -> None:
-        if len(betas) != 2:
-            raise _errors.InvalidArgumentError(f"betas must be two numbers, got {betas}")
-        settings = {"beta1": betas[0], "beta2": betas[1], "eps": eps, "weight_decay": weight_decay}
-        super().__init__(self._rule, params, lr=lr, **settings)
-
-
-class AdamW(Adam):
-    """Adam with decoupled weight decay."""
-
-    _rule = "adamw"
-
-    def __init__(
-        self,
-        params: Any,
-        lr: float = 1e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 0.01,
-    ) -> None:
-        super().__init__(params, lr, betas, eps, weight_decay)
-
-
 def clip_by_global_norm(grads: Any, max_norm: TensorLike) -> tuple[Any, Tensor]:
     """Scales a nest of gradients to a joint norm of at most `max_norm`. Also gives the old norm."""
     leaves, structure = _nest.flatten(grads)

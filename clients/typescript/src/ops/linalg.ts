@@ -1,6 +1,7 @@
 // Generated from the op table by `npm run generate`. Do not edit.
 
 import { run, runNamed } from "../dispatch.ts";
+import { optionsOf } from "../options.ts";
 import type { DType } from "../spec.ts";
 import type { Tensor, TensorLike } from "../tensor.ts";
 
@@ -74,11 +75,12 @@ export function matrixNorm(
   options?: {
     /** Keep the reduced axes, with size 1. Default: false. */
     keepdims?: boolean;
-    /** Which norm. Default: "fro". */
-    ord?: "1" | "2" | "fro" | "nuc" | "-1" | "-2" | "inf" | "-inf";
+    /** Which norm. The negatives give the least. Default: "fro". */
+    ord?: number | "fro" | "nuc" | "1" | "2" | "-1" | "-2" | "inf" | "-inf";
   },
 ): Tensor {
-  return run("matrix_norm", [x], options);
+  const { keepdims, ord = "fro" } = optionsOf("matrixNorm", options, ["keepdims", "ord"]);
+  return run("matrix_norm", [x], { keepdims, ord });
 }
 
 /**

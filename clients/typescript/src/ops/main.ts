@@ -1,6 +1,6 @@
 // Generated from the op table by `npm run generate`. Do not edit.
 
-import { run, runList, runNamed } from "../dispatch.ts";
+import { run, runList, runMany, runNamed } from "../dispatch.ts";
 import { optionsOf } from "../options.ts";
 import type { DType } from "../spec.ts";
 import type { Tensor, TensorLike } from "../tensor.ts";
@@ -145,6 +145,11 @@ export function bitwiseRightShift(x1: TensorLike, x2: TensorLike): Tensor {
 /** The bitwise XOR of each pair of elements. */
 export function bitwiseXor(x1: TensorLike, x2: TensorLike): Tensor {
   return run("bitwise_xor", [x1, x2]);
+}
+
+/** Broadcasts tensors against each other. */
+export function broadcastArrays(...arrays: TensorLike[]): Tensor[] {
+  return runMany("broadcast_arrays", arrays, {}, arrays.length);
 }
 
 /**
@@ -540,6 +545,17 @@ export function mean(
   return run("mean", [x], options);
 }
 
+/** Coordinate grids from coordinate vectors. */
+export function meshgrid(
+  arrays: readonly TensorLike[],
+  options?: {
+    /** `xy` swaps the first two axes. Default: "xy". */
+    indexing?: "xy" | "ij";
+  },
+): Tensor[] {
+  return runMany("meshgrid", arrays, options, arrays.length);
+}
+
 /** The least element, or NaN if any is NaN. Ties share the gradient evenly. */
 export function min(
   x: TensorLike,
@@ -645,6 +661,24 @@ export function onesLike(
 }
 
 /**
+ * Extends a tensor at both ends of each axis, as NumPy's `pad` does. Mode `constant` fills with the scalar `constantValues`, by default zero.
+ * @param padWidth One width, one `(before, after)` pair, or a pair for each axis.
+ */
+export function pad(
+  x: TensorLike,
+  padWidth: number | readonly (readonly [number, number])[],
+  options?: {
+    /** Default: false. */
+    constantValues?: TensorLike;
+    /** Where the new elements come from. Default: "constant". */
+    mode?: "constant" | "edge" | "reflect" | "symmetric" | "wrap";
+  },
+): Tensor {
+  const { constantValues = false, mode } = optionsOf("pad", options, ["constantValues", "mode"]);
+  return run("pad", [x, constantValues], { padWidth, mode });
+}
+
+/**
  * Reorders the axes.
  * @param axes For each axis of the result, the axis of `x` that it takes.
  */
@@ -655,6 +689,11 @@ export function permuteDims(x: TensorLike, axes: number | readonly number[]): Te
 /** `+x` for each element. */
 export function positive(x: TensorLike): Tensor {
   return run("positive", [x]);
+}
+
+/** `x1 ** x2` for each element. An integer to a negative power is truncated, mostly to 0. */
+export function pow(x1: TensorLike, x2: TensorLike): Tensor {
+  return run("pow", [x1, x2]);
 }
 
 /** The product of the elements. */
@@ -891,6 +930,19 @@ export function tan(x: TensorLike): Tensor {
 /** The hyperbolic tangent of each element. */
 export function tanh(x: TensorLike): Tensor {
   return run("tanh", [x]);
+}
+
+/** Sums products over pairs of axes. The result has the other axes of `x1`, then those of `x2`. */
+export function tensordot(
+  x1: TensorLike,
+  x2: TensorLike,
+  options?: {
+    /** The axes of `x1` and their partners in `x2`. A count pairs the last with the first. Default: 2. */
+    axes?: number | readonly [readonly number[], readonly number[]];
+  },
+): Tensor {
+  const { axes = 2 } = optionsOf("tensordot", options, ["axes"]);
+  return run("tensordot", [x1, x2], { axes });
 }
 
 /**

@@ -12,13 +12,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ._connect import default_session
-from ._creation import asarray
-from ._dtypes import DTypeLike, int64, uint64
-from ._ops import zeros
-from ._session import Session
-from ._tensor import Tensor, TensorLike, run
-from ._variable import Variable
+from .._connect import default_session
+from .._creation import asarray
+from .._dtypes import DTypeLike, int64, uint64
+from .._ops import zeros
+from .._session import Session
+from .._tensor import Tensor, TensorLike, run
+from .._variable import Variable
+from ._ops import categorical, normal, uniform
 
 __all__ = [
     "categorical",
@@ -54,28 +55,6 @@ def set_state(state: TensorLike) -> None:
     _state_of(default_session()).assign(asarray(state, dtype=uint64))
 
 
-def uniform(
-    shape: int | Sequence[int] = (),
-    low: TensorLike = 0.0,
-    high: TensorLike = 1.0,
-    *,
-    dtype: DTypeLike | None = None,
-) -> Tensor:
-    """Floats spread evenly from `low` up to, and not including, `high`."""
-    return run("random_uniform", (low, high), (("shape", shape), ("dtype", dtype)))
-
-
-def normal(
-    shape: int | Sequence[int] = (),
-    mean: TensorLike = 0.0,
-    stddev: TensorLike = 1.0,
-    *,
-    dtype: DTypeLike | None = None,
-) -> Tensor:
-    """Normally distributed floats."""
-    return run("random_normal", (mean, stddev), (("shape", shape), ("dtype", dtype)))
-
-
 def integers(
     shape: int | Sequence[int],
     low: TensorLike,
@@ -94,8 +73,3 @@ def permutation(x: TensorLike) -> Tensor:
     if isinstance(x, int | np.integer):
         return run("random_permutation", (zeros(int(x), dtype=bool),))
     return run("random_shuffle", (x,))
-
-
-def categorical(logits: TensorLike) -> Tensor:
-    """For each row of `logits`, an index drawn with the probabilities that `softmax` gives."""
-    return run("random_categorical", (logits,))
