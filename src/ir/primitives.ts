@@ -25,11 +25,9 @@ interface ScalarFunctionFacts {
   readonly result?: DType;
   /** Roughly how many additions take as long; 1 if absent. */
   readonly cost?: number;
-  /** Few programs use it, so devices do not prepare it ahead of need. */
-  readonly rare?: boolean;
 }
 
-const rareFloat = (arity: number, cost: number) => ({ arity, dtypes: floats, cost, rare: true });
+const ofFloats = (arity: number, cost: number) => ({ arity, dtypes: floats, cost });
 
 /** Each has two scalar functions, such as `sqrtReal` and `sqrtImag`, of a number's two parts. */
 const complexFunctions = [
@@ -59,10 +57,10 @@ const functions = {
   /** Converts to the node's dtype; between equal dtypes it copies. */
   cast: { arity: 1, dtypes: anyDType },
   /** Half floats are held as their bits, in uint16. */
-  toFloat16: { arity: 1, dtypes: floats, result: "uint16", cost: 12, rare: true },
-  toBfloat16: { arity: 1, dtypes: floats, result: "uint16", cost: 6, rare: true },
-  fromFloat16: { arity: 1, dtypes: integers, result: "float32", cost: 10, rare: true },
-  fromBfloat16: { arity: 1, dtypes: integers, result: "float32", rare: true },
+  toFloat16: { arity: 1, dtypes: floats, result: "uint16", cost: 12 },
+  toBfloat16: { arity: 1, dtypes: floats, result: "uint16", cost: 6 },
+  fromFloat16: { arity: 1, dtypes: integers, result: "float32", cost: 10 },
+  fromBfloat16: { arity: 1, dtypes: integers, result: "float32" },
   select: { arity: 3, dtypes: anyDType },
   negate: { arity: 1, dtypes: numbers },
   abs: { arity: 1, dtypes: numbers },
@@ -81,45 +79,45 @@ const functions = {
   xor: { arity: 2, dtypes: bitwise },
   sqrt: { arity: 1, dtypes: floats, cost: 6 },
   exp: { arity: 1, dtypes: floats, cost: 16 },
-  expm1: { arity: 1, dtypes: floats, cost: 20, rare: true },
+  expm1: { arity: 1, dtypes: floats, cost: 20 },
   log: { arity: 1, dtypes: floats, cost: 24 },
-  log1p: { arity: 1, dtypes: floats, cost: 30, rare: true },
+  log1p: { arity: 1, dtypes: floats, cost: 30 },
   tanh: { arity: 1, dtypes: floats, cost: 24 },
   /** Division rounds down, as in Python. By zero, integers give 0. */
-  floorDivide: { arity: 2, dtypes: numbers, cost: 100, rare: true },
-  remainder: { arity: 2, dtypes: numbers, cost: 100, rare: true },
-  pow: { arity: 2, dtypes: numbers, cost: 100, rare: true },
+  floorDivide: { arity: 2, dtypes: numbers, cost: 100 },
+  remainder: { arity: 2, dtypes: numbers, cost: 100 },
+  pow: { arity: 2, dtypes: numbers, cost: 100 },
   /** A count outside the width shifts every bit out. */
-  shiftLeft: { arity: 2, dtypes: integers, rare: true },
-  shiftRight: { arity: 2, dtypes: integers, rare: true },
-  floor: rareFloat(1, 6),
-  ceil: rareFloat(1, 6),
-  trunc: rareFloat(1, 6),
-  round: rareFloat(1, 4),
+  shiftLeft: { arity: 2, dtypes: integers },
+  shiftRight: { arity: 2, dtypes: integers },
+  floor: ofFloats(1, 6),
+  ceil: ofFloats(1, 6),
+  trunc: ofFloats(1, 6),
+  round: ofFloats(1, 4),
   /** The power of two at or below the magnitude, kept to where its reciprocal is a normal number. */
-  binade: rareFloat(1, 3),
-  copySign: rareFloat(2, 2),
-  nextAfter: rareFloat(2, 10),
-  hypot: rareFloat(2, 30),
-  logAddExp: rareFloat(2, 120),
-  log2: rareFloat(1, 24),
-  log10: rareFloat(1, 200),
-  sigmoid: rareFloat(1, 24),
-  erf: rareFloat(1, 40),
-  erfc: rareFloat(1, 400),
-  sin: rareFloat(1, 40),
-  cos: rareFloat(1, 40),
-  tan: rareFloat(1, 40),
-  asin: rareFloat(1, 30),
-  acos: rareFloat(1, 30),
-  atan: rareFloat(1, 30),
-  atan2: rareFloat(2, 30),
-  sinh: rareFloat(1, 40),
-  cosh: rareFloat(1, 24),
-  asinh: rareFloat(1, 50),
-  acosh: rareFloat(1, 50),
-  atanh: rareFloat(1, 50),
-  ...forComplexParts(() => rareFloat(2, 1000)),
+  binade: ofFloats(1, 3),
+  copySign: ofFloats(2, 2),
+  nextAfter: ofFloats(2, 10),
+  hypot: ofFloats(2, 30),
+  logAddExp: ofFloats(2, 120),
+  log2: ofFloats(1, 24),
+  log10: ofFloats(1, 200),
+  sigmoid: ofFloats(1, 24),
+  erf: ofFloats(1, 40),
+  erfc: ofFloats(1, 400),
+  sin: ofFloats(1, 40),
+  cos: ofFloats(1, 40),
+  tan: ofFloats(1, 40),
+  asin: ofFloats(1, 30),
+  acos: ofFloats(1, 30),
+  atan: ofFloats(1, 30),
+  atan2: ofFloats(2, 30),
+  sinh: ofFloats(1, 40),
+  cosh: ofFloats(1, 24),
+  asinh: ofFloats(1, 50),
+  acosh: ofFloats(1, 50),
+  atanh: ofFloats(1, 50),
+  ...forComplexParts(() => ofFloats(2, 1000)),
 } as const satisfies Record<string, ScalarFunctionFacts>;
 
 export type ScalarFunction = keyof typeof functions;

@@ -7,7 +7,7 @@ import { setTimeout } from "node:timers/promises";
 import { CpuDevice } from "../../src/devices/cpu/device.ts";
 import { DiskCache } from "../../src/devices/cpu/disk-cache.ts";
 import * as ops from "../../src/ops/index.ts";
-import { eager, run, scratchFolder, toolchain, valuesOf } from "../support.ts";
+import { eager, run, scratchFolder, tensor, toolchain, valuesOf } from "../support.ts";
 
 const layer = (rows, dtype = "float32") => {
   const x = ops.ones({ shape: [rows, 70], dtype });
@@ -60,6 +60,25 @@ test("cold work does not wait for fused kernels, which take over later", async (
     await assertLayerRuns(context, 20);
   }
   assert.equal(fusedRuns.at(-1), true);
+});
+
+test("cold work compiles only what it runs, and gives the bits of fused kernels", async (t) => {
+  const cacheDirectory = scratchFolder(t);
+  const totals = async (fusion) => {
+    const device = await CpuDevice.open({ toolchain, cacheDirectory });
+    const context = eager(device, fusion);
+    const x = tensor(
+      context,
+      [20, 70],
+      Array.from({ length: 1400 }, (_, at) => Math.sin(at)),
+    );
+    const y = run(context, () => ops.tanh(ops.matmul(x, ops.matrixTranspose(x))));
+    return [await valuesOf(context, y), device.kernelsCompiled];
+  };
+  const [quick, compiled] = await totals("never");
+  assert.equal(compiled, 2);
+  assert.deepEqual(await totals("never"), [quick, 0]);
+  assert.deepEqual(await totals("always"), [quick, 1]);
 });
 
 function withResolvers() {

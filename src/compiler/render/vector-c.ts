@@ -54,6 +54,13 @@ function scalarLiteral(given: Scalar, dtype: DType): string {
 const eachLane = (lanes: number, text: (lane: number) => string): string =>
   Array.from({ length: lanes }, (_, lane) => text(lane)).join(", ");
 
+/** A list of lanes would do, but is slow to compile. gcc has had clang's builtin only since 12. */
+const shuffleMacro = `#ifdef __clang__
+#define SHUFFLE(picks, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(picks, a, b, ...) __builtin_shuffle(a, b, (picks){__VA_ARGS__})
+#endif`;
+
 /** Renders kernels into one file, with each type and helper that they need declared once. */
 export class VectorC implements Dialect {
   private readonly declarations = new Map<string, string>();
@@ -165,7 +172,12 @@ export class VectorC implements Dialect {
   }
 
   shuffle(vectors: readonly Source[], picks: readonly number[], result: Type): string {
-    const [{ lanes: each }] = vectors;
+    const [{ lanes: each, dtype }] = vectors;
+    if (result.lanes === each && dtype !== "bool") {
+      this.declare("SHUFFLE", () => shuffleMacro);
+      const [first, second = first] = vectors.map((vector) => this.source(vector));
+      return `SHUFFLE(${this.type(this.mask(bytesOf(dtype), each))}, ${first}, ${second}, ${picks.join(", ")})`;
+    }
     const lanes = picks
       .map((lane) => `${this.source(vectors[Math.floor(lane / each)])}[${lane % each}]`)
       .join(", ");

@@ -41,7 +41,7 @@ export class CpuDevice implements Device {
     index: number,
   ) {
     this.allocator = Allocator.of(pool);
-    this.library = new KernelLibrary(toolchain, disk, pool.threads);
+    this.library = new KernelLibrary(toolchain, disk, pool);
     this.description = {
       name: deviceName("CPU", index),
       type: "CPU",
@@ -89,8 +89,9 @@ export class CpuDevice implements Device {
   load(plan: Plan): Executable | Promise<Executable> {
     const steps = stepsOf(plan, this.toolchain.target, this.pool.threads, this.steps);
     const link = () => new CpuExecutable(plan, steps, this.library, this.pool);
-    const sources = joined(steps).map(({ source }) => source);
-    return this.library.require(sources, plan.fused ? "fused" : "generic")?.then(link) ?? link();
+    return (
+      this.library.require(joined(steps), plan.fused ? "fused" : "generic")?.then(link) ?? link()
+    );
   }
 
   source(plan: Plan): string {

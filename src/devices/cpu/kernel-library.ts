@@ -1,40 +1,74 @@
-/** Turns kernel sources into code addresses: from memory, from disk, or by compiling. */
+/**
+ * Turns kernel sources into code addresses: from memory, from disk, or by compiling. Somebody waits
+ * for a generic plan, so its kernels are compiled with little effort unless they have much to do.
+ */
 
 import { createHash } from "node:crypto";
-import { setImmediate } from "node:timers/promises";
+import { setImmediate, setTimeout } from "node:timers/promises";
 import koffi, { type LibraryHandle } from "koffi";
 import type { Program } from "../../compiler/loop/ir.ts";
 import { VectorC } from "../../compiler/render/vector-c.ts";
 import { StatusError } from "../../core/status.ts";
 import type { DiskCache } from "./disk-cache.ts";
-import type { Toolchain } from "./toolchain.ts";
+import type { NativePool } from "./native/pool.ts";
+import { type Effort, efforts, type Toolchain } from "./toolchain.ts";
 
 export interface KernelSource {
   /** Equal for equal programs, and much cheaper to make than one. */
   readonly key: string;
   build(): Program;
-  /** Generic kernels that are likely to be needed next, and so are compiled in the same batch. */
-  readonly family?: () => KernelSource[];
 }
 
-interface Missing {
-  readonly key: string;
+interface Use {
+  readonly source: KernelSource;
+  readonly nanoseconds: number;
+}
+
+interface Need {
+  readonly source: KernelSource;
+  readonly effort: Effort;
+}
+
+interface Missing extends Need {
   readonly digest: string;
   readonly program: Program;
+  /** Of its text, which is a fair measure of the time to compile it. */
+  readonly length: number;
 }
 
 /** Libraries are never unloaded, and a process can hold only so many mappings. */
 const mostFusedKernels = 8192;
 
-/** Starting the compiler costs about as much as this many kernels. */
-const leastKernelsPerCompile = 4;
+/** Starting the compiler costs about as much as this much text. */
+const leastLengthPerCompile = 12_000;
+
+/** Full effort takes about this much longer to compile, so it does not pay on less work. */
+const worthFullEffortNs = 200e6;
+
+/** How long fused kernels leave the cores to a run that is under way. */
+const longestCourtesyMs = 500;
 
 const symbolOf = (digest: string): string => `kernel_${digest}`;
 
+/** At most `most` shares of about equal length. */
+function sharesOf(kernels: readonly Missing[], most: number): Missing[][] {
+  const total = kernels.reduce((sum, { length }) => sum + length, 0);
+  const count = Math.min(most, kernels.length, Math.ceil(total / leastLengthPerCompile));
+  const shares = Array.from({ length: count }, () => ({ length: 0, kernels: [] as Missing[] }));
+  for (const kernel of kernels.toSorted((a, b) => b.length - a.length)) {
+    const least = shares.reduce((a, b) => (b.length < a.length ? b : a));
+    least.length += kernel.length;
+    least.kernels.push(kernel);
+  }
+  return shares.map((share) => share.kernels);
+}
+
 export class KernelLibrary {
   compiled = 0;
-  private readonly addresses = new Map<string, bigint>();
-  private readonly compiling = new Map<string, Promise<void>>();
+  private readonly addresses = {
+    quick: new Map<string, bigint>(),
+    full: new Map<string, bigint>(),
+  };
   /** koffi unloads a library when its handle is collected. */
   private readonly libraries: LibraryHandle[] = [];
   /** Generic kernels have a queue of their own, since somebody is always waiting for them. */
@@ -43,83 +77,98 @@ export class KernelLibrary {
   constructor(
     private readonly toolchain: Toolchain,
     private readonly disk: DiskCache,
-    private readonly parallelism: number,
+    private readonly pool: NativePool,
   ) {}
 
+  /** The best code that is loaded. */
   addressOf({ key }: KernelSource): bigint {
-    return this.addresses.get(key) as bigint;
+    return (this.addresses.full.get(key) ?? this.addresses.quick.get(key)) as bigint;
   }
 
   /** Gives a promise only if something must be compiled. */
-  require(
-    sources: readonly KernelSource[],
-    queue: "generic" | "fused",
-  ): Promise<unknown> | undefined {
-    const absent = sources.filter(({ key }) => !this.addresses.has(key));
-    if (absent.length === 0) return undefined;
-    if (queue === "fused" && this.addresses.size > mostFusedKernels) {
+  require(uses: readonly Use[], queue: "generic" | "fused"): Promise<void> | undefined {
+    const needs = this.needsOf(uses, queue);
+    if (needs.length > 0 && queue === "fused" && this.addresses.full.size > mostFusedKernels) {
       throw new StatusError("RESOURCE_EXHAUSTED", `${mostFusedKernels} kernels are already loaded`);
     }
-    const missing = new Map<string, Missing>();
-    const seek = (source: KernelSource): boolean => this.seek(source, missing);
-    const families = new Set(absent.filter((source) => !seek(source)).map(({ family }) => family));
-    for (const family of families) family?.().forEach(seek);
-    if (missing.size > 0) {
-      const done = this.turnIn(queue).then(() => this.compileAll([...missing.values()]));
-      this.queues[queue] = done
-        .catch(() => {})
-        .then(() => {
-          for (const key of missing.keys()) this.compiling.delete(key);
-        });
-      for (const key of missing.keys()) this.compiling.set(key, done);
-    }
-    const awaited = absent.flatMap(({ key }) => this.compiling.get(key) ?? []);
-    return awaited.length > 0 ? Promise.all(awaited) : undefined;
+    if (!needs.some((need) => this.seek(need))) return undefined;
+    const done = this.turnIn(queue).then(() => this.supply(needs));
+    this.queues[queue] = done.catch(() => {});
+    return done;
   }
 
-  /** Fused kernels leave the cores to the generic ones that their graph is about to ask for. */
+  private needsOf(uses: readonly Use[], queue: "generic" | "fused"): Need[] {
+    const totals = new Map<string, Use>();
+    for (const { source, nanoseconds } of uses) {
+      if (this.addresses.full.has(source.key)) continue;
+      const earlier = totals.get(source.key)?.nanoseconds ?? 0;
+      totals.set(source.key, { source, nanoseconds: earlier + nanoseconds });
+    }
+    return [...totals.values()].map(({ source, nanoseconds }) => ({
+      source,
+      effort: queue === "generic" && nanoseconds < worthFullEffortNs ? "quick" : "full",
+    }));
+  }
+
+  /** Fused kernels leave the cores to the generic ones that their graph asks for, and to their run. */
   private async turnIn(queue: "generic" | "fused"): Promise<void> {
     await this.queues[queue];
     if (queue === "generic") return;
     await setImmediate();
     await this.queues.generic;
+    await setImmediate();
+    await Promise.race([this.pool.whenIdle(), setTimeout(longestCourtesyMs, null, { ref: false })]);
   }
 
-  /** Whether the kernel is loaded or on its way. If not, it joins `missing`. */
-  private seek({ key, build }: KernelSource, missing: Map<string, Missing>): boolean {
-    if (this.addresses.has(key) || this.compiling.has(key) || missing.has(key)) return true;
-    const program = build();
+  /** Loads the kernel if the disk has it, or else says what to compile. */
+  private seek({ source, effort }: Need): Missing | undefined {
+    const { key } = source;
+    if (this.addresses.full.has(key) || this.addresses[effort].has(key)) return undefined;
+    const program = source.build();
     const text = new VectorC(this.toolchain.target).addKernel("kernel", program).text();
-    const digest = createHash("sha256")
-      .update(this.toolchain.identity)
-      .update(text)
-      .digest("hex")
-      .slice(0, 32);
-    const path = this.disk.find(digest);
+    const hash = createHash("sha256").update(this.toolchain.identity).update(text).digest("hex");
+    const at = (effort: Effort): Missing => {
+      const digest = `${hash.slice(0, 32)}_${effort}`;
+      return { source, effort, digest, program, length: text.length };
+    };
+    const isFound =
+      this.loadStored(at("full")) || (effort !== "full" && this.loadStored(at(effort)));
+    return isFound ? undefined : at(effort);
+  }
+
+  private loadStored(kernel: Missing): boolean {
+    const path = this.disk.find(kernel.digest);
     try {
-      if (path) this.load(path, [{ key, digest, program }]);
+      if (path) this.load(path, [kernel]);
+      return path !== undefined;
     } catch {
       // Another server pruned the file just now, or it holds some other library.
+      return false;
     }
-    if (!this.addresses.has(key)) missing.set(key, { key, digest, program });
-    return this.addresses.has(key);
   }
 
-  private async compileAll(kernels: readonly Missing[]): Promise<void> {
-    const files = Math.min(this.parallelism, Math.ceil(kernels.length / leastKernelsPerCompile));
-    const shares = Array.from({ length: files }, (_, file) =>
-      kernels.filter((_, i) => i % files === file),
-    );
-    await Promise.all(shares.map((share) => this.compile(share)));
+  private async supply(needs: readonly Need[]): Promise<void> {
+    const missing: Missing[] = [];
+    for (const need of needs) {
+      // Writing a kernel takes milliseconds, and a plan may need hundreds.
+      await setImmediate();
+      const kernel = this.seek(need);
+      if (kernel) missing.push(kernel);
+    }
+    const compiles = efforts.flatMap((effort) => {
+      const alike = missing.filter((kernel) => kernel.effort === effort);
+      return sharesOf(alike, this.pool.threads).map((share) => this.compile(share, effort));
+    });
+    await Promise.all(compiles);
   }
 
-  private async compile(kernels: readonly Missing[]): Promise<void> {
+  private async compile(kernels: readonly Missing[], effort: Effort): Promise<void> {
     const distinct = new Map(kernels.map(({ digest, program }) => [digest, program]));
     const file = new VectorC(this.toolchain.target);
     for (const [digest, program] of distinct) file.addKernel(symbolOf(digest), program);
     await this.disk.store(
       [...distinct.keys()],
-      (path) => this.toolchain.compile(file.text(), path),
+      (path) => this.toolchain.compileKernels(file.text(), path, effort),
       (path) => this.load(path, kernels),
     );
     this.compiled += distinct.size;
@@ -128,8 +177,8 @@ export class KernelLibrary {
   private load(path: string, kernels: readonly Missing[]): void {
     const library = koffi.load(path);
     this.libraries.push(library);
-    for (const { key, digest } of kernels) {
-      this.addresses.set(key, koffi.address(library.symbol(symbolOf(digest))));
+    for (const { source, effort, digest } of kernels) {
+      this.addresses[effort].set(source.key, koffi.address(library.symbol(symbolOf(digest))));
     }
   }
 }

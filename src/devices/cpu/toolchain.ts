@@ -11,8 +11,15 @@ export interface CpuTarget extends VectorTarget {
   readonly vectorRegisters: number;
 }
 
+/** Both give the same bits. With gcc, "quick" compiles in a third of the time. */
+const optimization = { quick: "-Og", full: "-O2" };
+
+export type Effort = keyof typeof optimization;
+
+export const efforts = Object.keys(optimization) as Effort[];
+
 const libraryFlags = [
-  ...["-O2", "-shared", "-fPIC", "-pipe", "-w"],
+  ...["-shared", "-fPIC", "-pipe", "-w"],
   // An argument in CC must not change results.
   "-fno-fast-math",
   // Node unloads libraries as it exits, which would crash a thread that is still running in one.
@@ -150,13 +157,33 @@ export class Toolchain {
       this.version,
       process.platform,
       process.arch,
+      optimization,
       libraryFlags,
       this.kernelFlags,
     ]);
   }
 
-  async compile(source: string, output: string, flags = this.kernelFlags): Promise<void> {
-    const args = [...libraryFlags, ...flags, "-x", "c", "-", "-o", output, "-lm"];
+  compileKernels(source: string, output: string, effort: Effort): Promise<void> {
+    return this.compile(source, output, this.kernelFlags, effort);
+  }
+
+  async compile(
+    source: string,
+    output: string,
+    flags: readonly string[],
+    effort: Effort = "full",
+  ): Promise<void> {
+    const args = [
+      optimization[effort],
+      ...libraryFlags,
+      ...flags,
+      "-x",
+      "c",
+      "-",
+      "-o",
+      output,
+      "-lm",
+    ];
     await runCompiler(this.command, args, source).catch((cause) => {
       throw compilerError(this.command, cause);
     });

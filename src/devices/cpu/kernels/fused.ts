@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import type { FusedKernel, Term } from "../../../compiler/kernel.ts";
 import { bytesOf, type DType } from "../../../core/dtype.ts";
 import { allAxes, elementCount, padShape } from "../../../core/shape.ts";
-import { reducers, type ScalarFunction, scalarFunctions } from "../../../ir/primitives.ts";
+import { scalarFunctions } from "../../../ir/primitives.ts";
 import type { KernelSource } from "../kernel-library.ts";
 import type { CpuTarget } from "../toolchain.ts";
 import {
@@ -57,49 +57,15 @@ function genericTemplate(
 function withSeparateLoads(kernel: FusedKernel): FusedKernel {
   const last = kernel.terms[kernel.terms.length - 1] as Exclude<Term, { kind: "load" }>;
   const loads = last.operands.map((operand) => kernel.loads[operand]);
-  const terms = genericTerms(
-    last.kind,
-    last.fn,
-    loads.map(({ node }) => node.dtype),
-    last.dtype,
-  );
+  const terms: Term[] = [
+    ...loads.map(({ node }, load): Term => ({ kind: "load", load, dtype: node.dtype })),
+    { ...last, operands: allAxes(loads.length) } as Term,
+  ];
   return { ...kernel, terms, loads, stores: [{ ...kernel.stores[0], term: loads.length }] };
 }
 
-function genericTerms(
-  kind: "map" | "reduce",
-  fn: ScalarFunction,
-  operands: readonly DType[],
-  dtype: DType,
-): Term[] {
-  const loads = operands.map((dtype, load): Term => ({ kind: "load", load, dtype }));
-  return [...loads, { kind, fn, operands: allAxes(loads.length), dtype } as Term];
-}
-
-const commonDTypes: DType[] = ["bool", "int32", "int64", "float32", "float64"];
-
-/** The generic kernels that most programs on `dtype` come to need. */
-export function genericFamily(dtype: DType, target: CpuTarget): KernelSource[] {
-  const maps = Object.entries(scalarFunctions).flatMap(
-    ([name, { arity, dtypes, result, rare }]) => {
-      if (!dtypes.has(dtype) || rare) return [];
-      const operands = allAxes(arity).map((at) => (name === "select" && at === 0 ? "bool" : dtype));
-      const results = name === "cast" ? [...new Set([dtype, ...commonDTypes])] : [result ?? dtype];
-      return results.map((to) =>
-        genericTemplate(genericTerms("map", name as ScalarFunction, operands, to), null, target),
-      );
-    },
-  );
-  const folds = (dtype === "bool" ? [] : reducers).flatMap((fn) =>
-    (["alongRows", "acrossRows"] as const).map((way) =>
-      genericTemplate(genericTerms("reduce", fn, [dtype], dtype), way, target),
-    ),
-  );
-  return [...maps, ...folds].map((template) => sourceOf(template));
-}
-
-function sourceOf(template: Template, family?: KernelSource["family"]): KernelSource {
-  return { key: JSON.stringify(template), build: () => fusedProgram(template), family };
+function sourceOf(template: Template): KernelSource {
+  return { key: JSON.stringify(template), build: () => fusedProgram(template) };
 }
 
 function fusedTemplate(
@@ -158,11 +124,7 @@ function nanosecondsPerElement({ terms, stores }: FusedKernel): number {
   return 0.05 * terms.reduce((sum, term) => sum + weight(term), 2 * stores.length);
 }
 
-function fusedStep(
-  kernel: FusedKernel,
-  context: StepContext,
-  family: (dtype: DType) => KernelSource["family"],
-): Step {
+function fusedStep(kernel: FusedKernel, context: StepContext): Step {
   const { target, generic, threads } = context;
   const { terms, loads, stores, reduction } = kernel;
   const extents = padShape(kernel.extents, Math.max(2, kernel.extents.length));
@@ -222,9 +184,9 @@ function fusedStep(
       extraPlaces: accesses.map(({ node, view }) => context.place(node, view.offset)),
       grid: allAxes(extents.length).reverse().map(axis),
     }),
-    source: generic
-      ? sourceOf(genericTemplate(terms, way, target), family(terms[loads.length - 1].dtype))
-      : sourceOf(fusedTemplate(kernel, way, target)),
+    source: sourceOf(
+      generic ? genericTemplate(terms, way, target) : fusedTemplate(kernel, way, target),
+    ),
     nanoseconds: elementCount(extents) * (nanosecondsPerElement(kernel) + 5 / extents[column]) + 20,
   };
 }
@@ -244,16 +206,13 @@ function twinKey({ terms, extents, reduction, loads, stores }: FusedKernel): str
 }
 
 /** A model's layers repeat, so each distinct kernel of a plan is worked out once, and then moved. */
-export function fusedSteps(
-  context: StepContext,
-  family: (dtype: DType) => KernelSource["family"],
-): (kernel: FusedKernel) => Step {
+export function fusedSteps(context: StepContext): (kernel: FusedKernel) => Step {
   const twins = new Map<string, Step>();
   return (given) => {
     const key = twinKey(given);
     const kernel = context.generic ? withSeparateLoads(given) : given;
     const twin = twins.get(key);
-    if (!twin) return twins.set(key, fusedStep(kernel, context, family)).get(key) as Step;
+    if (!twin) return twins.set(key, fusedStep(kernel, context)).get(key) as Step;
     const accesses = [...kernel.loads, ...kernel.stores];
     const places = accesses.map(({ node, view }) => context.place(node, view.offset));
     return { ...twin, args: fusedLayout(accesses.length).moved(twin.args, places) };

@@ -2,12 +2,11 @@
 
 import type { Kernel, RoutineKernel } from "../../../compiler/kernel.ts";
 import type { Plan } from "../../../compiler/plan.ts";
-import { bytesOf, type DType } from "../../../core/dtype.ts";
+import { bytesOf } from "../../../core/dtype.ts";
 import type { PrimitiveNode } from "../../../ir/primitives.ts";
 import { isThin, productOf } from "../../../ir/product.ts";
-import type { KernelSource } from "../kernel-library.ts";
 import type { CpuTarget } from "../toolchain.ts";
-import { fusedSteps, genericFamily } from "./fused.ts";
+import { fusedSteps } from "./fused.ts";
 import { checkIndexStep, iotaStep, moveStep } from "./indexing.ts";
 import { factorizeSteps } from "./linalg/factorize.ts";
 import { thinStep } from "./matmul/thin.ts";
@@ -94,12 +93,7 @@ export function stepsOf(
       (checks.get(node.id) as number) * checkRecordWords * 8,
     ],
   };
-  const families = new Map<DType, () => KernelSource[]>();
-  const family = (dtype: DType) => {
-    if (!families.has(dtype)) families.set(dtype, () => genericFamily(dtype, target));
-    return families.get(dtype);
-  };
-  const fused = fusedSteps(context, family);
+  const fused = fusedSteps(context);
   return plan.kernels.map((kernel) => {
     const isShared = plan.shared?.has(kernel);
     const kept = isShared && known.get(kernel);

@@ -50,6 +50,7 @@ export class NativePool {
   private readonly runShared: KoffiFunc<(run: number) => number>;
   /** The first is running. */
   private readonly turns: Turn[] = [];
+  private readonly onIdle: (() => void)[] = [];
   private lastUser: AbortSignal | undefined;
 
   private constructor(
@@ -111,11 +112,18 @@ export class NativePool {
     }).finally(() => signal.removeEventListener("abort", stop));
   }
 
+  whenIdle(): Promise<void> | undefined {
+    return this.turns.length > 0 ? new Promise((resolve) => this.onIdle.push(resolve)) : undefined;
+  }
+
   private takeTurn(): void {
     const { turns } = this;
     while (turns[0]?.signal.aborted) turns[0].reject(turns.shift()?.signal.reason);
     const [turn] = turns;
-    if (!turn) return;
+    if (!turn) {
+      for (const resolve of this.onIdle.splice(0)) resolve();
+      return;
+    }
     turn.run.askToYield(turns.length > 1);
     this.runShared.async(turn.run.address, (error, complete) => {
       turns.shift();
