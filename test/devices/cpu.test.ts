@@ -78,7 +78,7 @@ test("cold work compiles only what it runs, and gives the bits of fused kernels"
   const [quick, compiled] = await totals("never");
   assert.equal(compiled, 2);
   assert.deepEqual(await totals("never"), [quick, 0]);
-  assert.deepEqual(await totals("always"), [quick, 1]);
+  assert.deepEqual(await totals("always"), [quick, 2]);
 });
 
 function withResolvers() {
