@@ -168,6 +168,15 @@ func (c *channel) ask(ctx context.Context, cmd *command) ([]byte, error) {
 	}
 }
 
+// query is ask for a command of plain fields, whose value it decodes.
+func (c *channel) query(ctx context.Context, into any, fields ...any) error {
+	value, err := c.ask(ctx, &command{fields: fields})
+	if err != nil {
+		return c.report(err)
+	}
+	return decode(value, into)
+}
+
 // cancel stops the work of all that has been sent or is due.
 func (c *channel) cancel() {
 	doomed := c.queue[:c.due]

@@ -20,10 +20,7 @@ func (s *Scope) ToDevice(x *Tensor, name string) *Tensor {
 func (s *Session) Devices(ctx context.Context) (names []string, err error) {
 	s.channel.Lock()
 	defer s.channel.Unlock()
-	reply, err := s.channel.ask(ctx, &command{fields: []any{"devices"}})
-	if err == nil {
-		err = decode(reply, &names)
-	}
+	err = s.channel.query(ctx, &names, "devices")
 	return names, err
 }
 

@@ -181,12 +181,9 @@ func (op *opCall) write(cmd *command, known *signatures) (fields []any, located 
 		}
 	}
 	claimed := known.claim()
-	options := map[string]any{"outputs": len(cmd.outputs), "prepare": claimed.slot}
+	options := map[string]any{"outputs": len(cmd.outputs), "prepare": claimed.slot, "device": orNull(op.device)}
 	if op.newOutputs != nil {
 		options["outputs"] = nil
-	}
-	if op.device != "" {
-		options["device"] = op.device
 	}
 	if op.attrs != nil {
 		options["attrs"] = op.attrs

@@ -53,23 +53,15 @@ func (s *Session) CallPublished(ctx context.Context, name string, version int, i
 			return Reply{}, errorf(ErrInvalidArgument, "input %d must be numbers or an Array, got %T", at, input)
 		}
 	}
-	body, err := encode(map[string]any{"inputs": entries})
-	if err != nil {
-		return Reply{}, err
-	}
 	path := fmt.Sprintf("/v1/functions/%s/call", url.PathEscape(name))
 	if version != 0 {
 		path += "?version=" + strconv.Itoa(version)
-	}
-	content, err := s.channel.transport.repeat(ctx, request{method: "POST", path: path, body: body})
-	if err != nil {
-		return Reply{}, err
 	}
 	var reply struct {
 		Version int `msgpack:"version"`
 		Outputs any `msgpack:"outputs"`
 	}
-	err = decode(content, &reply)
+	err := s.channel.transport.post(ctx, request{path: path}, map[string]any{"inputs": entries}, &reply)
 	return Reply{reply.Version, withArrays(reply.Outputs)}, err
 }
 
@@ -87,12 +79,11 @@ func plain(value reflect.Value) (any, bool) {
 			}
 		}
 		return items, true
-	case value.CanComplex():
-		return []float64{real(value.Complex()), imag(value.Complex())}, true
-	case kind == reflect.Bool || value.CanInt() || value.CanUint() || value.CanFloat():
-		return value.Interface(), true
+	case !value.IsValid():
+		return nil, false
 	}
-	return nil, false
+	scalar := scalarOperand(value.Interface())
+	return scalar.value, scalar.kind != ""
 }
 
 // withArrays puts an Array in place of each tensor, which alone has bytes in it.

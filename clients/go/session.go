@@ -82,21 +82,13 @@ func Connect(ctx context.Context, config Config) (*Session, error) {
 			fields[name] = policy
 		}
 	}
-	body, err := encode(fields)
-	if err != nil {
-		return nil, err
-	}
-	reply, err := transport.repeat(ctx, request{method: "POST", path: "/v1/sessions", body: body, brief: true})
-	if err != nil {
-		return nil, err
-	}
 	var opened struct {
 		Session string  `msgpack:"session"`
 		Lease   float64 `msgpack:"lease"`
 		Slots   int     `msgpack:"prepared_slots"`
 		Tasks   int     `msgpack:"tasks"`
 	}
-	if err := decode(reply, &opened); err != nil {
+	if err := transport.post(ctx, request{path: "/v1/sessions", brief: true}, fields, &opened); err != nil {
 		return nil, err
 	}
 	transport.isTask = opened.Tasks > 1
@@ -149,20 +141,18 @@ func (s *Session) Stats(ctx context.Context) (Stats, error) {
 	c := s.channel
 	c.Lock()
 	defer c.Unlock()
-	reply, err := c.ask(ctx, &command{fields: []any{"stats"}})
-	if err != nil {
+	// The server writes numbers past 2^32 as floats.
+	var counts map[string]float64
+	if err := c.query(ctx, &counts, "stats"); err != nil {
 		return Stats{}, err
 	}
 	c.roundTrips--
-	// The server writes numbers past 2^32 as floats.
-	var counts map[string]float64
-	err = decode(reply, &counts)
 	return Stats{
 		RoundTrips:      c.roundTrips,
 		LiveTensors:     int64(counts["live_tensors"]),
 		BytesInUse:      int64(counts["bytes_in_use"]),
 		KernelsCompiled: int64(counts["kernels_compiled"]),
-	}, err
+	}, nil
 }
 
 // Close stops queued work and frees all that the session holds. It waits at most five seconds.

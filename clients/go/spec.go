@@ -75,3 +75,11 @@ func partialShape(shape []int) []any {
 func list[T any](items []T) []T {
 	return append([]T{}, items...)
 }
+
+// orNull is for a setting that is left to the server when it is empty.
+func orNull(setting string) any {
+	if setting == "" {
+		return nil
+	}
+	return setting
+}

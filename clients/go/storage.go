@@ -14,21 +14,12 @@ type listing struct {
 	Metadata map[string]string `msgpack:"metadata"`
 }
 
-func (s *Scope) inspect(ctx context.Context, uri string, exclude []string) (listing, error) {
-	var found listing
-	options := map[string]any{"exclude": exclude}
-	reply, err := s.channel.ask(ctx, &command{fields: []any{"inspect", uri, options}})
-	if err == nil {
-		err = decode(reply, &found)
-	}
-	return found, s.channel.report(err)
-}
-
 // Metadata gives the __metadata__ of a safetensors file in the server's storage.
 func (s *Scope) Metadata(ctx context.Context, uri string) (map[string]string, error) {
 	s.channel.Lock()
 	defer s.channel.Unlock()
-	found, err := s.inspect(ctx, uri, nil)
+	var found listing
+	err := s.channel.query(ctx, &found, "inspect", uri)
 	return found.Metadata, err
 }
 
@@ -48,29 +39,22 @@ func (s *Scope) load(ctx context.Context, uri string, names, exclude []string) (
 	c := s.channel
 	c.Lock()
 	defer c.Unlock()
-	found, err := s.inspect(ctx, uri, exclude)
-	if err != nil {
+	var found listing
+	if err := c.query(ctx, &found, "inspect", uri, map[string]any{"exclude": exclude}); err != nil {
 		return nil, err
 	}
 	if len(names) == 0 {
 		names = append([]string{}, found.Names...)
 	}
-	options := map[string]any{"listing": found.Listing}
-	if s.device != "" {
-		options["device"] = s.device
-	}
+	options := map[string]any{"listing": found.Listing, "device": orNull(s.device)}
 	first := c.reserve(len(names))
 	made := s.newHandles(first, len(names))
 	var specs []wireSpec
-	reply, err := c.ask(ctx, &command{fields: []any{"load", first, found.URI, names, options}})
-	if err == nil {
-		err = decode(reply, &specs)
-	}
-	if err != nil {
+	if err := c.query(ctx, &specs, "load", first, found.URI, names, options); err != nil {
 		for _, h := range made {
 			h.free()
 		}
-		return nil, c.report(err)
+		return nil, err
 	}
 	tensors := make(map[string]*Tensor, len(names))
 	for at, h := range made {
@@ -85,11 +69,7 @@ func (s *Scope) load(ctx context.Context, uri string, names, exclude []string) (
 // "tensorflow", "safetensors", "npz" or "npy", or "" for that of the extension. Like
 // [Session.Sync], it first gives any error that no call has given.
 func (s *Scope) Save(ctx context.Context, uri string, tensors map[string]*Tensor, format string) error {
-	options := map[string]any{}
-	if format != "" {
-		options["format"] = format
-	}
-	return s.save(ctx, uri, tensors, options)
+	return s.save(ctx, uri, tensors, map[string]any{"format": orNull(format)})
 }
 
 // SaveSafetensors is like [Scope.Save], and also writes the file's __metadata__.
@@ -112,6 +92,5 @@ func (s *Scope) save(ctx context.Context, uri string, tensors map[string]*Tensor
 		}
 		pairs = append(pairs, []any{name, h.id})
 	}
-	_, err := c.ask(ctx, &command{fields: []any{"save", uri, pairs, options}})
-	return c.report(err)
+	return c.query(ctx, new(string), "save", uri, pairs, options)
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"net/url"
-	"strconv"
 	"strings"
 
 	"github.com/x448/float16"
@@ -43,16 +42,10 @@ func (s *Scope) upload(spec Spec, data []byte) *Tensor {
 	made.spec, made.trace = spec.known(), nil
 	if len(data) <= mostInlineBytes {
 		fields := map[string]any{"dtype": spec.DType, "shape": list(spec.Shape), "data": data}
-		cmd.fields = []any{"tensor", made.id, fields}
-		if s.device != "" {
-			cmd.fields = append(cmd.fields, s.device)
-		}
+		cmd.fields = []any{"tensor", made.id, fields, orNull(s.device)}
 	} else {
-		sizes := make([]string, len(spec.Shape))
-		for axis, size := range spec.Shape {
-			sizes[axis] = strconv.Itoa(size)
-		}
-		query := url.Values{"dtype": {string(spec.DType)}, "shape": {strings.Join(sizes, ",")}}
+		sizes := strings.ReplaceAll(strings.Trim(fmt.Sprint(spec.Shape), "[]"), " ", ",")
+		query := url.Values{"dtype": {string(spec.DType)}, "shape": {sizes}}
 		if s.device != "" {
 			query.Set("device", s.device)
 		}

@@ -103,6 +103,19 @@ func (t *transport) repeat(ctx context.Context, r request) ([]byte, error) {
 	}
 }
 
+// post is repeat for a request with msgpack both ways.
+func (t *transport) post(ctx context.Context, r request, fields, into any) (err error) {
+	r.method = "POST"
+	if r.body, err = encode(fields); err != nil {
+		return err
+	}
+	reply, err := t.repeat(ctx, r)
+	if err != nil {
+		return err
+	}
+	return decode(reply, into)
+}
+
 // isPassing reports whether the same request may succeed later.
 func isPassing(err error) bool {
 	return errors.Is(err, ErrUnavailable) || errors.Is(err, ErrOverloaded)

@@ -117,7 +117,7 @@ class Channel:
         # A request that is under way closes the connection when it ends.
         if self.lock.acquire(blocking=False):
             if not self._exchanging.locked():
-                self.transport.close()
+                self.transport.connection.close()
             self.lock.release()
 
     def is_lost(self) -> bool:
@@ -127,7 +127,7 @@ class Channel:
         if self.lock.acquire(blocking=False):
             try:
                 self.last_heard = time.monotonic()
-                if not self._exchanging.locked() and self.transport.was_hung_up():
+                if not self._exchanging.locked() and self.transport.connection.was_hung_up():
                     self.transport.request_aside("POST", f"{self.path}/lease", LONGEST_GOODBYE)
             except _errors.Error as error:
                 self.lost = error if isinstance(error, _errors.SessionLost) else None
@@ -142,7 +142,7 @@ class Channel:
             "pass values to a child as NumPy arrays"
         )
         self.closed, self._exchanging, self.lock = True, threading.Lock(), threading.RLock()
-        self.transport.disown()
+        self.transport.connection.disown()
 
     def raising(self, error: _errors.Error) -> _errors.Error:
         """Notes that the user is about to see `error`."""
@@ -190,7 +190,7 @@ class Channel:
         finally:
             self.last_heard = time.monotonic()
             if self.closed:
-                self.transport.close()
+                self.transport.connection.close()
 
     def _cancel_path(self) -> str:
         return f"{self.path}/cancel?sequence={self._cancelled}"

@@ -68,7 +68,7 @@ def connect(
         try:
             session = Session(transport, as_dtype(default_float), check == "deferred", **options)
         except BaseException:
-            transport.close()
+            transport.connection.close()
             raise
         transport.retry_for = retry_for
         _reopeners[session] = open_session
@@ -93,7 +93,7 @@ def default_session() -> Session:
             )
             open_sessions.remove(session)
             session._renewing.set()
-            session.channel.transport.close()
+            session.channel.transport.connection.close()
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         if not (session := _newest()):
             session = (_inherited or connect)()

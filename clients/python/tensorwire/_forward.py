@@ -8,12 +8,11 @@ from typing import Any, Literal
 from . import _dispatch, _errors, _nest
 from ._creation import asarray
 from ._ops import zeros_like
-from ._remote import Remote
-from ._sealed import Sealed
-from ._tensor import Tensor, to_tensor
+from ._recorder import Recorder
+from ._tensor import to_tensor
 
 
-class ForwardAccumulator(Sealed):
+class ForwardAccumulator(Recorder):
     """Computes, beside each op in its `with` block, the derivative along `tangents`.
 
     Args:
@@ -22,24 +21,13 @@ class ForwardAccumulator(Sealed):
     """
 
     def __init__(self, primals: Any, tangents: Any) -> None:
-        self._remote = Remote(_dispatch.session_of(_nest.flatten(primals)[0]))
-        self._channel = self._remote.session.channel
-        self._channel.post("accumulator", self._remote.id)
+        super().__init__(_dispatch.session_of(_nest.flatten(primals)[0]), "accumulator")
         self.watch(primals, tangents)
-
-    def __enter__(self) -> ForwardAccumulator:
-        self._lane = self._channel.local.lane
-        self._lane.append(("enter", self._remote.id))
-        self._lane.recorders += 1
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._lane.recorders -= 1
-        self._lane.append(("exit", self._remote.id))
 
     def watch(self, primals: Any, tangents: Any) -> None:
         """Adds to the tangents of `primals`."""
-        leaves, structure = self._flatten(primals)
+        leaves, structure = _nest.flatten(primals)
+        self._ids("jvp", leaves)
         directions = _nest.flatten_like(structure, tangents, "jvp: tangents")
         for primal, direction in zip(leaves, directions, strict=True):
             tangent = to_tensor(direction, primal.dtype, self._remote.session)
@@ -51,25 +39,13 @@ class ForwardAccumulator(Sealed):
             raise _errors.InvalidArgumentError(
                 f'jvp: unconnected must be "none" or "zero", got {unconnected!r}'
             )
-        leaves, structure = self._flatten(outputs)
-        first = self._channel.reserve_ids(len(leaves))
-        found = self._channel.ask("tangents", first, self._remote.id, [leaf._id for leaf in leaves])
-        missing = zeros_like if unconnected != "none" else lambda _: None
-        tangents = [
-            _dispatch.new_handle(Tensor, leaf._spec.wait(), first + at)
-            if found[at]
-            else missing(leaf)
-            for at, leaf in enumerate(leaves)
-        ]
+        leaves, structure = _nest.flatten(outputs)
+        tangents, _ = self._derivatives("tangents", leaves, self._ids("jvp", leaves))
+        if unconnected != "none":
+            tangents = [
+                zeros_like(x) if t is None else t for x, t in zip(leaves, tangents, strict=True)
+            ]
         return _nest.unflatten(structure, tangents)
-
-    def _flatten(self, nest: Any) -> tuple[list[Tensor], _nest.Structure]:
-        leaves, structure = _nest.flatten(nest)
-        for leaf in leaves:
-            if not isinstance(leaf, Tensor):
-                raise _errors.DTypeError(f"jvp: needs tensors, got a {type(leaf).__name__}")
-            _dispatch.require_session(leaf, self._remote.session)
-        return leaves, structure
 
 
 def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _dispatch, _nest, _transfer
+from . import _dispatch, _nest
 from ._creation import copies
 from ._dtypes import as_dtype
 from ._errors import FailedPreconditionError
 from ._ops import real, sum as total
-from ._tape import GradientTape
-from ._tensor import Tensor
+from ._tape import grad
+from ._tensor import Tensor, to_tensor
 
 Flat = Callable[[list[Tensor]], list[Tensor]]
+Projected = Callable[[list[Tensor]], Tensor]
 
 DIRECTIONS = 2
 
@@ -59,24 +60,19 @@ def check_gradients(
     random = np.random.default_rng(seed)
 
     def upload(arrays: Sequence[NDArray[Any]]) -> list[Tensor]:
-        return [_transfer.upload(Tensor, array, as_dtype(array.dtype), session) for array in arrays]
+        return [to_tensor(array, None, session) for array in arrays]
 
     def noise(like: Tensor | NDArray[Any]) -> NDArray[Any]:
         re, im = random.standard_normal((2, *like.shape))
         return np.asarray(re + 1j * im if as_dtype(like.dtype).host.kind == "c" else re)
 
     def flat(tensors: list[Tensor]) -> list[Tensor]:
-        given = dict(zip(moved, copies(tensors), strict=True))
-        result = f(
-            *_nest.unflatten(
-                structure, (given.get(at, leaf) for at, leaf in enumerate(copies(leaves)))
-            )
-        )
-        return [
-            y
-            for y in _nest.flatten(result)[0]
-            if isinstance(y, Tensor) and y.dtype.host.kind in "fc"
-        ]
+        given = dict(enumerate(leaves)) | dict(zip(moved, tensors, strict=True))
+        results = _nest.flatten(f(*copies(_nest.unflatten(structure, given.values()))))[0]
+        return [y for y in results if isinstance(y, Tensor) and y.dtype.host.kind in "fc"]
+
+    def value_at(projected: Projected, index: int, move: NDArray[Any]) -> float:
+        return float(projected(upload([*point[:index], point[index] + move, *point[index + 1 :]])))
 
     function: Flat = flat
     for level in range(1, order + 1):
@@ -86,24 +82,10 @@ def check_gradients(
                 "check_gradients: the function must give a floating-point tensor"
             )
         projected = _projection(function, weights)
-        function = _gradient(projected)
-        gradients = [gradient.numpy() for gradient in function(upload(point))]
-        for index, gradient in enumerate(gradients):
-            for _ in range(DIRECTIONS):
-                direction = noise(gradient)
-                ahead, behind = (
-                    float(
-                        projected(
-                            upload(
-                                [
-                                    x + move * direction if at == index else x
-                                    for at, x in enumerate(point)
-                                ]
-                            )
-                        )
-                    )
-                    for move in (step, -step)
-                )
+        function = grad(projected)
+        for index, gradient in enumerate([x.numpy() for x in function(upload(point))]):
+            for direction in (noise(gradient) for _ in range(DIRECTIONS)):
+                ahead, behind = (value_at(projected, index, x * direction) for x in (step, -step))
                 expected, got = (ahead - behind) / (2 * step), np.vdot(gradient, direction).real
                 if not abs(got - expected) <= atol + rtol * abs(expected):
                     raise GradientCheckError(
@@ -116,7 +98,7 @@ def _precise(array: NDArray[Any]) -> NDArray[Any]:
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
 
 
-def _projection(function: Flat, weights: Sequence[Tensor]) -> Callable[[list[Tensor]], Tensor]:
+def _projection(function: Flat, weights: Sequence[Tensor]) -> Projected:
     def projected(xs: list[Tensor]) -> Tensor:
         first, *rest = (
             total(real(y * weight)) for y, weight in zip(function(xs), weights, strict=True)
@@ -124,13 +106,3 @@ def _projection(function: Flat, weights: Sequence[Tensor]) -> Callable[[list[Ten
         return sum(rest, first)
 
     return projected
-
-
-def _gradient(projected: Callable[[list[Tensor]], Tensor]) -> Flat:
-    def gradient(xs: list[Tensor]) -> list[Tensor]:
-        with GradientTape(session=_dispatch.session_of(xs)) as tape:
-            tape.watch(xs)
-            value = projected(xs)
-        return list(tape.gradient(value, xs, unconnected="zero"))
-
-    return gradient

@@ -28,31 +28,26 @@ def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
     return unflatten_like(structure, map(function, leaves), nest)
 
 
-def map_batch(
-    function: Callable[[Any], Any],
-    nest: Any,
-    check: Callable[[dict[Any, Any]], None] = lambda _: None,
-) -> Any:
-    """For a dataset's nests, in which a list is one leaf and None stays. `check` sees each dict."""
+def map_batch(function: Callable[[Any], Any], nest: Any) -> Any:
+    """For a dataset's nests, in which a list is one leaf and None stays."""
     if isinstance(nest, dict):
-        check(nest)
-        return {key: map_batch(function, item, check) for key, item in nest.items()}
+        return {key: map_batch(function, item) for key, item in nest.items()}
     if isinstance(nest, tuple):
-        items = [map_batch(function, item, check) for item in nest]
+        items = [map_batch(function, item) for item in nest]
         return type(nest)(*items) if hasattr(nest, "_fields") else tuple(items)
     return None if nest is None else function(nest)
 
 
+def _keyed(structure: Structure) -> Iterable[tuple[Any, Structure]]:
+    """The children of a container, each with its index or key."""
+    _, extra, children = structure or (None, None, ())
+    return enumerate(children) if extra is None else zip(extra[0], children, strict=True)
+
+
 def containers(structure: Structure, nest: Any) -> list[Any]:
     """The parts of `nest` where `structure` has lists and dicts, outermost first."""
-    if structure is None:
-        return []
-    kind, extra, children = structure
-    keys = range(len(children)) if extra is None else extra[0]
-    inner = [
-        x for key, child in zip(keys, children, strict=True) for x in containers(child, nest[key])
-    ]
-    return inner if issubclass(kind, tuple) else [nest, *inner]
+    inner = [x for key, child in _keyed(structure) for x in containers(child, nest[key])]
+    return inner if structure is None or issubclass(structure[0], tuple) else [nest, *inner]
 
 
 def attributes(structure: Structure, nest: Any) -> list[tuple[type, dict[str, Any]]]:
@@ -82,47 +77,28 @@ def _of_subclasses(structure: Structure, nest: Any) -> list[Any]:
 
 @functools.lru_cache(256)
 def _subclass_paths(structure: Structure) -> list[tuple[Any, ...]]:
-    if structure is None:
-        return []
-    kind, extra, children = structure
-    keys = range(len(children)) if extra is None else extra[0]
-    pairs = zip(keys, children, strict=True)
-    inner = [(key, *path) for key, child in pairs for path in _subclass_paths(child)]
-    return inner if kind in (list, tuple, dict) else [(), *inner]
+    inner = [(key, *path) for key, child in _keyed(structure) for path in _subclass_paths(child)]
+    return inner if structure is None or structure[0] in (list, tuple, dict) else [(), *inner]
 
 
 def paths(structure: Structure) -> list[tuple[Any, ...]]:
     """For each leaf, the indices and keys that lead to it."""
     if structure is None:
         return [()]
-    _, extra, children = structure
-    keys = range(len(children)) if extra is None else extra[0]
-    return [
-        (key, *path) for key, child in zip(keys, children, strict=True) for path in paths(child)
-    ]
+    return [(key, *path) for key, child in _keyed(structure) for path in paths(child)]
 
 
 def flatten_like(structure: Structure, nest: Any, subject: str) -> list[Any]:
     """The parts of `nest` where `structure` has leaves. `subject` names it if they differ."""
     if structure is None:
         return [nest]
-    _, extra, children = structure
-    if extra is not None and isinstance(nest, dict) and set(nest) == set(extra[0]):
-        parts = [nest[key] for key in extra[0]]
-    elif extra is None and isinstance(nest, list | tuple) and len(nest) == len(children):
-        parts = list(nest)
-    else:
-        needs = (
-            f"a sequence of {len(children)}"
-            if extra is None
-            else f"a dict with keys {list(extra[0])}"
-        )
+    extra, count = structure[1], len(structure[2])
+    if extra is None and not (isinstance(nest, list | tuple) and len(nest) == count):
+        raise InvalidArgumentError(f"{subject} needs a sequence of {count}, got {_summary(nest)}")
+    if extra is not None and not (isinstance(nest, dict) and set(nest) == set(extra[0])):
+        needs = f"a dict with keys {list(extra[0])}"
         raise InvalidArgumentError(f"{subject} needs {needs}, got {_summary(nest)}")
-    return [
-        leaf
-        for child, part in zip(children, parts, strict=True)
-        for leaf in flatten_like(child, part, subject)
-    ]
+    return [x for key, child in _keyed(structure) for x in flatten_like(child, nest[key], subject)]
 
 
 def _summary(nest: Any) -> str:

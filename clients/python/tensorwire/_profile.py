@@ -1,20 +1,15 @@
-"""`tw.profile`: which kernels ran, and how long each took."""
+"""`tw.profile`: which kernels ran, and how long each took. The server writes the report."""
 
 from __future__ import annotations
 
-import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from types import TracebackType
 from typing import Any
 
 from . import _errors
 from ._connect import default_session
 from ._session import Session
-
-_COLUMNS = ("ms", "%", "calls", "GFLOPS", "GB/s", "device", "kernel", "ops")
-_NUMBER_COLUMNS = 5
 
 
 @dataclass(frozen=True)
@@ -28,45 +23,31 @@ class Kernel:
     seconds: float
     operations: int
     bytes: int
-
-    @property
-    def gflops(self) -> float:
-        return self._rate(self.operations)
-
-    @property
-    def gb_per_second(self) -> float:
-        return self._rate(self.bytes)
-
-    def _rate(self, each: int) -> float:
-        return each * self.calls / self.seconds / 1e9 if self.seconds else 0.0
+    gflops: float
+    gb_per_second: float
 
 
 class Profile:
     """What `tw.profile` returns. Printing it gives a table of kernels, the slowest first."""
 
     def __init__(self, session: Session) -> None:
-        self._session = session
-        self._report: dict[str, Any] | None = None
+        self._channel = session.channel
+        self._report: dict[str, Any] = {}
 
     def __enter__(self) -> Profile:
-        self._session.channel.ask("profile")
+        self._channel.ask("profile")
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
-        if kind is None:
-            self._report = self._session.channel.ask("end_profile")
+    def __exit__(self, failure: object, *_: object) -> None:
+        if failure is None:
+            self._report = self._channel.ask("end_profile")
         else:
-            self._session.channel.queue.append(("end_profile",))
+            self._channel.queue.append(("end_profile",))
 
     @property
     def kernels(self) -> list[Kernel]:
         """The kernels that ran, the slowest in total first."""
-        return sorted(self._kernels(), key=lambda kernel: -kernel.seconds)
+        return [Kernel(**k | {"ops": tuple(k["ops"])}) for k in self._ended()["kernels"]]
 
     @property
     def seconds(self) -> float:
@@ -75,83 +56,16 @@ class Profile:
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
         """Writes a timeline in the Trace Event format, which Perfetto opens."""
-        kernels = self._kernels()
-        tracks = {name: at + 1 for at, name in enumerate(sorted({k.device for k in kernels}))}
-        events: list[dict[str, Any]] = [
-            {"ph": "M", "name": "thread_name", "pid": 1, "tid": track, "args": {"name": name}}
-            for name, track in tracks.items()
-        ]
-        for at, start, seconds in self._ended()["events"]:
-            kernel = kernels[at]
-            facts = {"ops": kernel.ops, "operations": kernel.operations, "bytes": kernel.bytes}
-            span = {"ph": "X", "ts": start * 1e6, "dur": seconds * 1e6, "args": facts}
-            events.append({"name": kernel.name, "pid": 1, "tid": tracks[kernel.device], **span})
-        Path(path).write_text(json.dumps({"traceEvents": events}), encoding="utf-8")
+        Path(path).write_text(self._ended()["trace"], encoding="utf-8")
 
     def __repr__(self) -> str:
-        if self._report is None:
-            return "<tensorwire profile, not ended>"
-        rows = [_COLUMNS, *self._rows()]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = (
-            "  ".join(
-                cell.rjust(width) if at < _NUMBER_COLUMNS else cell.ljust(width)
-                for at, (cell, width) in enumerate(zip(row, widths, strict=True))
-            ).rstrip()
-            for row in rows
-        )
-        return "\n".join([*lines, self._total()])
+        return str(self._report.get("text", "<tensorwire profile, not ended>"))
 
     def _repr_html_(self) -> str | None:
-        from html import escape
-
-        if self._report is None:
-            return None
-        rows = "".join(
-            "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
-            for tag, row in [("th", _COLUMNS), *(("td", row) for row in self._rows())]
-        )
-        return f"<table><caption>{self._total()}</caption>{rows}</table>"
-
-    def _rows(self) -> list[tuple[str, ...]]:
-        kernels = self.kernels
-        total = sum(kernel.seconds for kernel in kernels) or 1
-        return [
-            (
-                f"{kernel.seconds * 1e3:.3f}",
-                f"{100 * kernel.seconds / total:.1f}",
-                str(kernel.calls),
-                f"{kernel.gflops:.1f}",
-                f"{kernel.gb_per_second:.1f}",
-                kernel.device.rpartition("device:")[2],
-                kernel.name,
-                " ".join(kernel.ops),
-            )
-            for kernel in kernels
-        ]
-
-    def _total(self) -> str:
-        busy = sum(kernel.seconds for kernel in self._kernels())
-        dropped = self._ended()["dropped"]
-        cut = f"; the trace lacks the last {dropped} runs" if dropped else ""
-        return f"{busy * 1e3:.3f} ms in kernels, of {self.seconds * 1e3:.3f} ms{cut}"
-
-    def _kernels(self) -> list[Kernel]:
-        return [
-            Kernel(
-                k["name"],
-                tuple(k["ops"]),
-                k["device"],
-                k["calls"],
-                k["seconds"],
-                int(k["operations"]),
-                int(k["bytes"]),
-            )
-            for k in self._ended()["kernels"]
-        ]
+        return self._report.get("html")
 
     def _ended(self) -> dict[str, Any]:
-        if self._report is None:
+        if not self._report:
             raise _errors.FailedPreconditionError(
                 "a profile has results only after its `with` block has ended without an error"
             )

@@ -1,5 +1,11 @@
-"""Tapes and traced functions on the server, which are freed as tensors are."""
+"""Tapes, functions, optimisers and datasets on the server, which are freed as tensors are."""
 
+from collections.abc import Iterable
+from typing import Any
+
+from . import _errors
+from ._dispatch import require_session
+from ._handle import Handle
 from ._session import Session
 
 
@@ -10,3 +16,15 @@ class Remote:
 
     def __del__(self) -> None:
         self.session.channel.freed.append(self.id)
+
+    def __reduce__(self) -> Any:
+        raise _errors.DTypeError("it lives on the server, and cannot be copied or pickled")
+
+
+def ids_in(session: Session, tensors: Iterable[Handle | None]) -> list[int | None]:
+    """For a command of `session`. None stays."""
+    given = list(tensors)
+    for tensor in given:
+        if tensor is not None:
+            require_session(tensor, session)
+    return [None if tensor is None else tensor._id for tensor in given]

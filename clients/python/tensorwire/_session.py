@@ -7,7 +7,6 @@ import os
 import threading
 import weakref
 from dataclasses import dataclass
-from types import TracebackType
 from typing import Any, NamedTuple
 
 import msgpack
@@ -97,14 +96,9 @@ class Session(Sealed):
     def __enter__(self) -> Session:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
         try:
-            if kind is None and not self.channel.closed:
+            if failure is None and not self.channel.closed:
                 self.sync()
         finally:
             self.close()
@@ -127,12 +121,12 @@ class Session(Sealed):
         return self._specs.get(key) or self._specs.setdefault(key, Spec(self, dtype, shape, device))
 
     def spec_from_wire(self, fields: dict[str, Any]) -> Spec:
-        shape = None if fields["shape"] is None else tuple(map(_size, fields["shape"]))
-        return self.spec(BY_NAME[fields["dtype"]], shape, fields["device"])
+        return self.spec(BY_NAME[fields["dtype"]], as_shape(fields["shape"]), fields["device"])
 
 
-def _size(size: float | None) -> int | None:
-    return None if size is None else int(size)
+def as_shape(sizes: list[float | None] | None) -> PartialShape:
+    """The server writes a size past 2**32 as a float."""
+    return None if sizes is None else tuple(None if size is None else int(size) for size in sizes)
 
 
 # Oldest first.

@@ -11,14 +11,14 @@ from typing import Any, Literal
 from . import _dispatch, _errors, _nest
 from ._connect import default_session
 from ._creation import asarray, copies
-from ._remote import Remote
-from ._sealed import Sealed
+from ._recorder import Recorder
+from ._remote import ids_in
 from ._session import Session
 from ._tensor import Tensor, to_tensor
 from ._variable import Variable
 
 
-class GradientTape(Sealed):
+class GradientTape(Recorder):
     """Records the ops that depend on watched tensors and on float variables.
 
     >>> x = tw.asarray(3.0)
@@ -34,32 +34,15 @@ class GradientTape(Sealed):
     """
 
     def __init__(self, persistent: bool = False, *, session: Session | None = None) -> None:
-        self._tape = Remote(session or default_session())
-        self._channel = self._tape.session.channel
-        self._recording = False
+        super().__init__(session or default_session(), "tape", {"persistent": bool(persistent)})
         # The id that each watched tensor had then, by its address.
         self._watched: dict[int, tuple[weakref.ref[Tensor], int]] = {}
         self._reasons: dict[int, str | bool] = {}
-        self._channel.post("tape", self._tape.id, {"persistent": bool(persistent)})
-
-    def __enter__(self) -> GradientTape:
-        if self._recording:
-            raise _errors.FailedPreconditionError("this tape is already recording")
-        self._lane = self._channel.local.lane
-        self._lane.append(("enter", self._tape.id))
-        self._lane.recorders += 1
-        self._recording = True
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._recording = False
-        self._lane.recorders -= 1
-        self._lane.append(("exit", self._tape.id))
 
     def watch(self, x: Any) -> None:
         """Watches a tensor, or nested lists, tuples and dicts of them."""
         leaves = _nest.flatten(x)[0]
-        self._channel.post("watch", self._tape.id, *self._ids("watch", leaves))
+        self._channel.post("watch", self._remote.id, *self._ids("watch", leaves))
         self._watched.update({id(leaf): (weakref.ref(leaf), leaf._id) for leaf in leaves})
 
     def gradient(
@@ -90,27 +73,13 @@ class GradientTape(Sealed):
         seeds = self._seeds(output_gradients, targets, target_structure)
         options = {
             "unconnected": "zero" if unconnected == "zeros" else str(unconnected),
-            "output_gradients": [None if seed is None else seed._id for seed in seeds],
+            "output_gradients": ids_in(self._remote.session, seeds),
             **more,
         }
-        first = self._channel.reserve_ids(len(leaves))
-        command = (
-            "gradient",
-            first,
-            self._tape.id,
-            target_ids,
-            self._ids("gradient", leaves),
-            options,
+        source_ids = self._ids("gradient", leaves)
+        gradients, connected = self._derivatives(
+            "gradient", leaves, target_ids, source_ids, options
         )
-        try:
-            connected = self._channel.ask(*command)
-        except BaseException:
-            self._channel.freed.extend(range(first, first + len(leaves)))
-            raise
-        gradients = [
-            _dispatch.new_handle(Tensor, source._spec.wait(), first + at) if found is True else None
-            for at, (source, found) in enumerate(zip(leaves, connected, strict=True))
-        ]
         self._reasons = {leaf._id: why for leaf, why in zip(leaves, connected, strict=True)}
         return _nest.unflatten(structure, gradients)
 
@@ -130,7 +99,7 @@ class GradientTape(Sealed):
 
     def _read(self, variable: Variable) -> Tensor:
         """A variable that is itself a target must be read where this tape sees it."""
-        with contextlib.nullcontext() if self._recording else self:
+        with contextlib.nullcontext() if self._lane else self:
             return variable.read_value()
 
     def _seeds(
@@ -138,32 +107,13 @@ class GradientTape(Sealed):
     ) -> list[Tensor | None]:
         if given is None:
             return [None] * len(targets)
-        if (
-            structure is None
-            and isinstance(given, list | tuple)
-            and len(given) == 1
-            and isinstance(given[0], Tensor)
-        ):
-            given = given[0]
+        if structure is None and isinstance(given, list | tuple) and len(given) == 1:
+            given = given[0] if isinstance(given[0], Tensor) else given
         parts = _nest.flatten_like(structure, given, "gradient: output_gradients")
-        session = self._tape.session
-        seeds = [
-            None if part is None else to_tensor(part, target.dtype, session)
+        return [
+            None if part is None else to_tensor(part, target.dtype, self._remote.session)
             for part, target in zip(parts, targets, strict=True)
         ]
-        self._ids("gradient", [seed for seed in seeds if seed is not None])
-        return seeds
-
-    def _ids(self, action: str, tensors: Sequence[object]) -> list[int]:
-        ids = []
-        for tensor in tensors:
-            if not isinstance(tensor, Tensor):
-                raise _errors.DTypeError(
-                    f"{action}: needs tensors, got a {type(tensor).__name__}; use tw.asarray"
-                )
-            _dispatch.require_session(tensor, self._tape.session)
-            ids.append(tensor._id)
-        return ids
 
 
 def value_and_grad(

@@ -39,7 +39,7 @@ class Transport:
         if token:
             headers["Authorization"] = f"Bearer {token.strip()}"
         try:
-            self._connection = Connection(self.url, headers, timeout, ca_file)
+            self.connection = Connection(self.url, headers, timeout, ca_file)
         except ValueError as error:
             raise _errors.InvalidArgumentError(f"connect: {error}") from None
 
@@ -61,7 +61,7 @@ class Transport:
             self.round_trips += 1
             start, asked_pause, patience = time.monotonic(), 0.0, self.retry_for
             try:
-                reply = self._connection.exchange(method, path, body, content_type, into)
+                reply = self.connection.exchange(method, path, body, content_type, into)
             except OSError as cause:
                 error = self._failure(cause)
                 if self.is_task and isinstance(cause, ConnectionRefusedError):
@@ -84,23 +84,14 @@ class Transport:
     def request_aside(self, method: str, path: str, seconds: float, body: bytes = b"") -> Any:
         """A brief request on a connection of its own, which any thread may make at any time."""
         aside = copy.copy(self)
-        aside._connection, aside.retry_for = self._connection.twin(seconds), 0.1
-        with contextlib.closing(aside):
+        aside.connection, aside.retry_for = self.connection.twin(seconds), 0.1
+        with contextlib.closing(aside.connection):
             return aside.request(method, path, body)
-
-    def was_hung_up(self) -> bool:
-        return self._connection.was_hung_up()
-
-    def close(self) -> None:
-        self._connection.close()
-
-    def disown(self) -> None:
-        self._connection.disown()
 
     def _failure(self, cause: OSError) -> _errors.Error:
         """Gives an error that is worth a retry, and raises any other."""
         if isinstance(cause, TimeoutError) and cause.errno is None:
-            message = f"the server at {self.url} did not answer within {self._connection.timeout} s"
+            message = f"the server at {self.url} did not answer within {self.connection.timeout} s"
             raise _errors.DeadlineExceededError(message) from None
         # Of the errors of a connection, only that of a certificate is also a ValueError.
         if isinstance(cause, ValueError):

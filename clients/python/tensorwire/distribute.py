@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import itertools
 import sys
-import zlib
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar, Token
 from enum import Enum
@@ -26,7 +25,6 @@ __all__ = ["Group", "ParallelDevice"]
 Nest = TypeVar("Nest")
 
 _LONGEST_ABORT = 10.0
-_LONGEST_NAMES = 200
 _entered: ContextVar[tuple[Token[str | None], ...]] = ContextVar("entered", default=())
 
 
@@ -48,20 +46,6 @@ def _calling_column() -> int | None:
     """The server knows the user's line, but the branches of a `cond` often share one."""
     frame = _dispatch.user_frame()
     return _column_of(frame.f_code, frame.f_lasti) if frame else None
-
-
-def _describe(paths: Sequence[Sequence[tuple[str, int]]], column: int | None) -> str:
-    """What members must agree on, of the things that only a client can see."""
-    names = ", ".join("/".join(text or str(index) for text, index in path) for path in paths)
-    if names == ", ".join(map(str, range(len(paths)))):
-        names = ""
-    if len(names) > _LONGEST_NAMES:
-        names = f"{names[:_LONGEST_NAMES]}... ({zlib.crc32(names.encode()):08x})"
-    parts = [
-        "" if column is None else f"a call at column {column}",
-        names and f"the tensors {names}",
-    ]
-    return " with ".join(filter(None, parts))
 
 
 class _Members(Sealed):
@@ -110,8 +94,9 @@ class _Members(Sealed):
         # Members may have filled their dicts in different orders.
         paths = [tuple(map(_sortable, path)) for path in _nest.paths(structure)]
         order = sorted((at for at, x in enumerate(leaves) if x is not None), key=paths.__getitem__)
-        contents = _describe([paths[at] for at in order], None if instance else _calling_column())
-        attrs = (*self._attrs(), ("instance", instance), ("contents", contents), *more)
+        names = tuple("/".join(text or str(index) for text, index in paths[at]) for at in order)
+        site = (None if instance else _calling_column(), names)
+        attrs = (*self._attrs(), ("instance", instance), ("site", site), *more)
         given = [leaves[at] for at in order]
         results = run_many(op, given, attrs, len(given), None, self._device)
         reduced = dict(zip(order, results, strict=True))

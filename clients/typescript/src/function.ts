@@ -106,15 +106,9 @@ export function traced<Args extends unknown[], Result>(
       }
       return result;
     };
+    const runOn = (change: (leaf: unknown) => unknown) => withEdits(f, mapLeaves(args, change));
     if (nested || !specs.every((spec) => spec !== undefined))
-      return finish(
-        opByOp(() =>
-          withEdits(
-            f,
-            mapLeaves(args, (leaf) => leaf),
-          ),
-        ),
-      );
+      return finish(opByOp(() => runOn((leaf) => leaf)));
 
     const key = exactKey([selector(session), scopedDevice(), specs.map(specKey), others]);
     let trace = traces.get(key);
@@ -122,10 +116,7 @@ export function traced<Args extends unknown[], Result>(
     if (!trace || isNew) {
       trace?.dispose();
       trace = new Trace(session, "function", specs, (parameters) =>
-        withEdits(
-          f,
-          mapLeaves(args, (leaf) => (isData(leaf) ? parameters.shift() : leaf)),
-        ),
+        runOn((leaf) => (isData(leaf) ? parameters.shift() : leaf)),
       );
     }
     traces.delete(key);

@@ -3,10 +3,10 @@
 import { scopedDevice } from "./device-scope.ts";
 import { sessionOf } from "./dispatch.ts";
 import { invalid } from "./errors.ts";
-import { isPlainObject } from "./nest.ts";
+import { leavesOf, pathsOf } from "./nest.ts";
 import { currentScope, owned, resuming } from "./scope.ts";
 import { defaultSession } from "./session.ts";
-import type { Spec } from "./spec.ts";
+import { type Spec, specOf } from "./spec.ts";
 import { type Nest, Tensor } from "./tensor.ts";
 import type { WaitOptions } from "./wire/channel.ts";
 
@@ -39,53 +39,39 @@ export function metadata(uri: string, options: WaitOptions = {}): Promise<Record
 
 /** The tensors of a file, or of a TensorFlow checkpoint's prefix or folder, by name. */
 export function load(uri: string, options: LoadOptions = {}): Promise<Record<string, Tensor>> {
-  const [session, device, owner] = [defaultSession(), scopedDevice(), currentScope()];
+  const [session, device, owner] = [defaultSession(), scopedDevice() ?? null, currentScope()];
   const { channel } = session;
   const loadListed = async (found: Listing) => {
     const names = [...new Set(options.names ?? found.names)].filter(
       (x) => !options.exclude?.includes(x),
     );
     const first = channel.reserveIds(names.length);
-    const command = [
-      "load",
-      first,
-      found.uri,
-      names,
-      { listing: found.listing, device: device ?? null },
-    ];
+    const command = ["load", first, found.uri, names, { listing: found.listing, device }];
     const specs = await channel.ask<Spec[]>({ command }, options).catch((error) => {
       for (const at of names.keys()) channel.free(first + at);
       throw error;
     });
-    const tensors = specs.map(({ dtype, shape }, at) =>
-      owned(new Tensor(session, first + at, { spec: { dtype, shape } }), owner),
-    );
-    return Object.fromEntries(names.map((name, at) => [name, tensors[at]]));
+    const made = specs.map((x, at) => new Tensor(session, first + at, { spec: specOf(x) }));
+    return Object.fromEntries(names.map((name, at) => [name, owned(made[at], owner)]));
   };
   return resuming(channel.ask<Listing>({ command: ["inspect", uri] }, options).then(loadListed));
 }
 
-function namedLeaves(nest: unknown, path: readonly string[]): [string, Tensor][] {
-  const name = path.length > 0 ? path.join("/") : "arr_0";
-  if (nest instanceof Tensor) return [[name, nest]];
-  if (!Array.isArray(nest) && !isPlainObject(nest))
-    throw invalid(`save: ${JSON.stringify(name)} is not a tensor; make one with asarray`);
-  return Object.entries(nest).flatMap(([key, item]) => namedLeaves(item, [...path, key]));
-}
-
 /** Saves all at once or not at all, with keys joined by slashes. Gives the URI in full. */
 export function save(uri: string, tensors: Nest, options: SaveOptions = {}): Promise<string> {
-  const leaves = namedLeaves(tensors, []);
-  const session = sessionOf(leaves.map(([, tensor]) => tensor));
+  const names = pathsOf(tensors).map((path) => (path.length > 0 ? path.join("/") : "arr_0"));
+  const leaves = leavesOf(tensors).map((leaf, at) => {
+    if (leaf instanceof Tensor) return leaf;
+    throw invalid(`save: ${JSON.stringify(names[at])} is not a tensor; make one with asarray`);
+  });
+  const session = sessionOf(leaves);
+  const { format = null, metadata = null } = options;
   const send = () => {
-    const pairs = leaves.map(([name, tensor]) => [name, tensor.idIn(session, "save")]);
-    const command = [
-      "save",
-      uri,
-      pairs,
-      { format: options.format ?? null, metadata: options.metadata ?? null },
-    ];
-    return session.channel.ask<string>({ command }, options);
+    const pairs = leaves.map((tensor, at) => [names[at], tensor.idIn(session, "save")]);
+    return session.channel.ask<string>(
+      { command: ["save", uri, pairs, { format, metadata }] },
+      options,
+    );
   };
   // A step that failed unnoticed must not replace a good checkpoint.
   return resuming(session.sync(options).then(send));

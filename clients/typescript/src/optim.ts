@@ -48,10 +48,9 @@ abstract class Optimizer {
     );
     this.stateNames = ["lr", "step", ...perParameter];
     const first = session.channel.reserveIds(2);
-    const state = { spec: { dtype: "float64", shape: [] } } satisfies TensorState;
     this.nesting = mapLeaves(params, () => null);
     this.remote = new Handle(session, first);
-    this.lr = Reflect.construct(Tensor, [session, first + 1, state], Variable);
+    this.lr = Variable.wrap(session, first + 1, { dtype: "float64", shape: [] });
     session.channel.post({
       command: ["optimizer", first, rule, named, { ...wireAttrs(rule, more), lr }],
       site: callSite(),
@@ -151,14 +150,7 @@ export class Adam extends Optimizer {
   protected static readonly rule: string = "adam";
 
   constructor(params: object, lr = 1e-3, options?: AdamOptions) {
-    const { betas = [0.9, 0.999], ...rest } = optionsOf("Adam", options, [
-      "betas",
-      "eps",
-      "weightDecay",
-    ]);
-    if (betas.length !== 2 || !betas.every((beta) => beta >= 0 && beta < 1))
-      throw invalid(`betas must be two numbers from 0 up to 1, got ${betas}`);
-    const settings = { beta1: betas[0], beta2: betas[1], ...rest };
+    const settings = optionsOf("Adam", options, ["betas", "eps", "weightDecay"]);
     super(new.target.rule, params, lr, ["first_moment", "second_moment"], settings);
   }
 }

@@ -2,6 +2,7 @@
 
 import { invalid, TensorwireError } from "./errors.ts";
 import { type ArrayOptions, flatten, hostFields, spell } from "./host-arrays.ts";
+import { isPlainObject } from "./nest.ts";
 import { optionsOf } from "./options.ts";
 import {
   arrayTypes,
@@ -40,14 +41,13 @@ export interface PublishedReply<Outputs = unknown> {
   readonly outputs: Outputs;
 }
 
-const isPlain = (value: unknown): value is Record<string, unknown> =>
-  Object.getPrototypeOf(value ?? 0) === Object.prototype;
-
 const mapValues = (object: object, change: (value: never) => unknown) =>
   Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value as never)]));
 
 function encode(input: PublishedInput): object {
-  const { data, ...options } = (isPlain(input) && !isScalar(input) ? input : { data: input }) as {
+  const { data, ...options } = (
+    isPlainObject(input) && !isScalar(input) ? input : { data: input }
+  ) as {
     data: NestedArray | TypedArray;
   } & ArrayOptions;
   optionsOf("callPublished", options, ["dtype", "shape"]);
@@ -71,7 +71,7 @@ function widened(bits: number, dtype: DType): number {
 
 function decode(part: unknown): unknown {
   if (Array.isArray(part)) return part.map(decode);
-  if (!isPlain(part)) return part;
+  if (!isPlainObject(part)) return part;
   if (!(part.data instanceof Uint8Array)) return mapValues(part, decode);
   // The copy is aligned.
   const [dtype, { buffer }] = [part.dtype as DType, new Uint8Array(part.data)];
@@ -90,7 +90,7 @@ export async function callPublished(
   const { version, signal } = optionsOf("callPublished", options, ["version", "signal"]);
   if (!link.post)
     throw new TensorwireError("UNIMPLEMENTED", "callPublished: needs a session on a server");
-  if (!Array.isArray(inputs) && !isPlain(inputs))
+  if (!Array.isArray(inputs) && !isPlainObject(inputs))
     throw invalid("callPublished: inputs go in an array, or in an object keyed by their names");
   const query = version === undefined ? "" : `?version=${encodeURIComponent(version)}`;
   const reply = await link.post<PublishedReply>(

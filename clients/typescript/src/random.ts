@@ -6,17 +6,18 @@ import { spell } from "./host-arrays.ts";
 import { zeros } from "./ops/main.ts";
 import { owned, scope } from "./scope.ts";
 import { defaultSession } from "./session.ts";
-import { Tensor, type TensorLike } from "./tensor.ts";
+import type { Tensor, TensorLike } from "./tensor.ts";
+import { Variable } from "./variable.ts";
 
 export * from "./ops/random.ts";
 
 /** A handle to the variable that the default session draws from. */
-function stream(): Tensor {
+function stream(): Variable {
   const session = defaultSession();
   const id = session.channel.reserveIds();
-  const variable = new Tensor(session, id, { spec: { dtype: "uint64", shape: [2] } });
+  const variable = Variable.wrap(session, id, { dtype: "uint64", shape: [2] });
   session.channel.post({ command: ["random_state", id], outputs: [variable.state] });
-  return owned(variable);
+  return variable;
 }
 
 /** Makes the default session's draws repeatable. Without it, they start from system entropy. */
@@ -34,15 +35,7 @@ export function getState(): Promise<BigUint64Array> {
 
 /** Returns to a state that `getState` gave. */
 export function setState(state: TensorLike): void {
-  scope(() => {
-    const given = [stream(), asarray(state, { dtype: "uint64" })];
-    const { session } = given[0];
-    const command = ["assign", ...given.map((x) => x.idIn(session, "setState"))];
-    session.postAssignment(
-      command,
-      given.map((x) => x.state),
-    );
-  });
+  scope(() => void owned(stream()).assign(asarray(state, { dtype: "uint64" })));
 }
 
 /** The integers below `x` in random order or, for a tensor, its rows in random order. */

@@ -21,18 +21,7 @@ export const arrayTypes = {
 
 export type DType = keyof typeof arrayTypes;
 
-export type TypedArray =
-  | Uint8Array
-  | Uint8ClampedArray
-  | Uint16Array
-  | Uint32Array
-  | BigUint64Array
-  | Int8Array
-  | Int16Array
-  | Int32Array
-  | BigInt64Array
-  | Float32Array
-  | Float64Array;
+export type TypedArray = (typeof arrayTypes)[DType]["prototype"] | Uint8ClampedArray;
 
 export interface Complex {
   readonly re: number;

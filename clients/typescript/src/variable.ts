@@ -6,7 +6,8 @@ import { callSite, premature } from "./errors.ts";
 import type { ArrayOptions } from "./host-arrays.ts";
 import { optionsOf } from "./options.ts";
 import { owned, scope } from "./scope.ts";
-import { isScalar } from "./spec.ts";
+import type { Session } from "./session.ts";
+import { isScalar, type Spec } from "./spec.ts";
 import { Tensor, type TensorLike } from "./tensor.ts";
 import { upload } from "./upload.ts";
 
@@ -35,6 +36,11 @@ export class Variable extends Tensor {
     session.channel.post({ command, site: callSite(), inputs: [state], outputs: [state] });
     value.dispose();
     super(session, id, state);
+  }
+
+  /** @internal For a variable that the server makes. */
+  static wrap(session: Session, id: number, spec: Spec): Variable {
+    return Reflect.construct(Tensor, [session, id, { spec }], Variable) as Variable;
   }
 
   /** The current value, which later assignments do not change. */

@@ -22,7 +22,9 @@ import { gradientCommands } from "./gradient-commands.ts";
 import { requireModestGraph } from "./graph-size.ts";
 import { optimizerCommands } from "./optimizer-commands.ts";
 import { operandIds, PreparedOp } from "./prepared-op.ts";
+import { profileViews } from "./profile-views.ts";
 import { randomCommands } from "./random-commands.ts";
+import { runCommands } from "./run-commands.ts";
 import type { SessionState } from "./state.ts";
 import { storageCommands } from "./storage-commands.ts";
 import { summarize } from "./summary.ts";
@@ -246,7 +248,7 @@ const handlers: Readonly<Record<string, Handler>> = {
 
   profile: ({ eager }) => eager.startProfile().then(() => true),
 
-  end_profile: ({ eager }) => eager.endProfile(),
+  end_profile: ({ eager }) => eager.endProfile().then(profileViews),
 
   stats: (session) => session.stats(),
 };
@@ -269,6 +271,7 @@ const commands: Readonly<Record<string, Command>> = {
   ...randomCommands,
   ...datasetCommands,
   ...storageCommands,
+  ...runCommands,
 
   op: {
     run: op,

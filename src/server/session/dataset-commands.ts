@@ -11,10 +11,12 @@ import { slicesOf } from "../../storage/datasets/slices.ts";
 import { compressions } from "../../storage/datasets/snapshot/compression.ts";
 import { loadDataset } from "../../storage/datasets/snapshot/load.ts";
 import { saveDataset } from "../../storage/datasets/snapshot/save.ts";
+import type { Seed } from "../../storage/datasets/splits.ts";
 import { mostParts, parseStructure } from "../../storage/datasets/structure.ts";
 import { batch, repeat, shuffle, skip, take } from "../../storage/datasets/transforms.ts";
 import { decodeFields, decodeList, type Fields } from "../wire/tensors.ts";
 import { type Command, commandsOf, type Handler, makingOne, option } from "./command.ts";
+import { decodeSeed, drawSeed } from "./random-commands.ts";
 import type { SessionState } from "./state.ts";
 
 const transforms: Readonly<Record<string, (input: Recipe, options: Fields) => Recipe>> = {
@@ -31,10 +33,15 @@ const transforms: Readonly<Record<string, (input: Recipe, options: Fields) => Re
   shuffle: (input, options) =>
     shuffle(input, {
       bufferSize: option(options, "buffer_size", attr.optional(attr.positive()), null),
-      seed: `${option(options, "seed", attr.exact())}`,
+      seed: `${options.seed}`,
       reshuffle: option(options, "reshuffle", attr.bool(), true),
     }),
 };
+
+async function seedOf(session: SessionState, given: unknown): Promise<Seed> {
+  const isDrawn = given === null;
+  return { value: isDrawn ? await drawSeed(session) : decodeSeed(given), isDrawn };
+}
 
 function bound({ objects }: SessionState, id: unknown, dataset: Dataset): object {
   objects.bind(id, [dataset]);
@@ -96,12 +103,26 @@ const handlers: Readonly<Record<string, Handler>> = {
     }
   },
 
-  transform_dataset(session, [id, inputId, name, given]) {
-    const input = session.objects.get(inputId, Dataset);
+  async transform_dataset(session, [id, inputId, name, given]) {
     const kind = attr.choice(Object.keys(transforms), "").parse(name);
     const options = decodeFields(given ?? {}, `the options of ${kind}`);
-    const recipe = attributed(kind, () => transforms[kind](input.recipe, options));
-    return bound(session, id, input.derive(session.eager.account, recipe));
+    const seed = kind === "shuffle" ? await seedOf(session, options.seed ?? null) : undefined;
+    const input = session.objects.get(inputId, Dataset);
+    const recipe = attributed(kind, () =>
+      transforms[kind](input.recipe, { ...options, seed: seed?.value }),
+    );
+    const made = input.derive(session.eager.account, recipe);
+    try {
+      const repeats = kind === "repeat" && options.count !== 1;
+      session.splits.derive(made, input, {
+        seed,
+        repeats,
+        skips: kind === "skip" && !!options.count,
+      });
+      return bound(session, id, made.retain());
+    } finally {
+      made.release();
+    }
   },
 
   async load_dataset(session, [id, uri, given]) {

@@ -6,6 +6,22 @@ import { runIn } from "../../ops/context.ts";
 import { constant } from "../../ops/table/arrays/creation.ts";
 import { decodeScalarOfKind } from "../wire/tensors.ts";
 import { type Command, makingOne } from "./command.ts";
+import { PreparedOp } from "./prepared-op.ts";
+import type { SessionState } from "./state.ts";
+
+/** Modulo 2^64. */
+export const decodeSeed = (seed: unknown): bigint =>
+  BigInt.asUintN(64, BigInt(attributed("seed", () => decodeScalarOfKind(seed, "int") as bigint)));
+
+/** From the session's stream, and small enough for any language to write. */
+export async function drawSeed(session: SessionState): Promise<bigint> {
+  const { eager } = session;
+  const bounds = [{ int: 0n }, { int: 2n ** 53n }];
+  const [draw, values] = PreparedOp.check(session, eager, "random_integers", { shape: [] }, bounds);
+  const [drawn] = draw.run(eager, values, 0, undefined);
+  const host = await eager.download(drawn).finally(() => drawn.release());
+  return host.values()[0] as bigint;
+}
 
 export const randomCommands: Readonly<Record<string, Command>> = {
   random_state: makingOne((session, [id]) =>
@@ -18,8 +34,7 @@ export const randomCommands: Readonly<Record<string, Command>> = {
       const { contexts } = session;
       try {
         session.admit(1);
-        const key = attributed("seed", () => decodeScalarOfKind(seed, "int") as bigint);
-        const value = HostTensor.of("uint64", [2], [BigInt.asUintN(64, key), 0n]);
+        const value = HostTensor.of("uint64", [2], [decodeSeed(seed), 0n]);
         runIn(contexts.current, undefined, () => {
           contexts.current.assign(session.randomState, constant({ value }));
           return [];

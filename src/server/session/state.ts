@@ -10,6 +10,7 @@ import { invalid, quote, StatusError } from "../../core/status.ts";
 import { Tensor, type Variable } from "../../ops/context.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import type { Handle } from "../../runtime/handle.ts";
+import { Splits } from "../../storage/datasets/splits.ts";
 import type { Volume } from "../../storage/files/volume.ts";
 import type { FunctionStore } from "../../storage/functions/store.ts";
 import type { TenantStorage } from "../../storage/tenant-storage.ts";
@@ -45,6 +46,7 @@ export class SessionState {
   readonly transfers: Transfers;
   readonly files: Volume;
   readonly functions: FunctionStore;
+  readonly splits = new Splits();
   /** Those of the lane that the command in progress is in. */
   contexts: ContextStack;
   /** The tensor data that the batch in progress has read. */

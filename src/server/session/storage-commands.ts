@@ -7,7 +7,6 @@ import { byteSize } from "../../core/spec.ts";
 import { attributed, invalid, quote, StatusError } from "../../core/status.ts";
 import * as attr from "../../ops/attrs.ts";
 import { Tensor } from "../../ops/context.ts";
-import { addToSeries, listSeries } from "../../storage/checkpoints/bundle/series.ts";
 import {
   blaming,
   formats,
@@ -35,14 +34,14 @@ type Arguments = readonly unknown[];
 
 const longestName = 4096;
 
-function text(value: unknown, subject = "a URI"): string {
+export function text(value: unknown, subject = "a URI"): string {
   if (typeof value === "string") return value;
   throw invalid(`${subject} must be a string, got ${quote(value)}`);
 }
 
-const optionsIn = (value: unknown): Fields => decodeFields(value ?? {}, "the options");
+export const optionsIn = (value: unknown): Fields => decodeFields(value ?? {}, "the options");
 
-function optional<T>(options: Fields, name: string, type: attr.Attr<T>): T | undefined {
+export function optional<T>(options: Fields, name: string, type: attr.Attr<T>): T | undefined {
   const value = options[name] ?? undefined;
   return value === undefined ? value : attributed(name, () => type.parse(value));
 }
@@ -53,7 +52,7 @@ function countReply(session: SessionState, bytes: number): void {
   requireAtMost(session.replyBytes, mostReplyBytes, "bytes in one reply");
 }
 
-function counted(session: SessionState, names: string[]): string[] {
+export function counted(session: SessionState, names: string[]): string[] {
   countReply(
     session,
     names.reduce((sum, { length }) => sum + length + 64, 0),
@@ -85,11 +84,12 @@ function decodeMetadata(given: unknown): Metadata | undefined {
   );
 }
 
-/** Takes the values as they are now, and gives them to `save` unless a fault is waiting. */
-function saving<T>(
+/** Takes the values as they are now, and gives them to `save` unless a fault is waiting. The session adds its `own`. */
+export function saving<T>(
   session: SessionState,
   pairs: unknown,
   save: (tensors: TensorToSave[], job: Job) => Promise<T>,
+  own: readonly (readonly [name: string, make: () => Tensor])[] = [],
 ): Promise<T> {
   const { eager, transfers } = session;
   return transfers.run(async (job) => {
@@ -106,6 +106,10 @@ function saving<T>(
         requireAtMost(values.size + 1, mostTensors, "tensors");
         const isId = typeof value === "number";
         values.set(name, isId ? session.eagerTensor(value) : decodeStrings(name, value));
+      }
+      for (const [name, make] of own) {
+        if (values.has(name)) throw invalid(`two tensors are named ${quoteName(name)}`);
+        values.set(name, make());
       }
       await eager.sync();
       await transfers.close();
@@ -194,18 +198,6 @@ const handlers: Readonly<Record<string, Handler>> = {
       saveCheckpoint(session.files, text(uri), tensors, { format, shardBytes, metadata }, job),
     );
   },
-
-  save_step(session, [folder, step, pairs, given]) {
-    const name = `ckpt-${attributed("step", () => attr.size().parse(step))}`;
-    const keep = optional(optionsIn(given), "keep", attr.size()) ?? Infinity;
-    if (keep < 1) throw invalid("keep must be 1 or more");
-    return saving(session, pairs, (tensors, job) =>
-      addToSeries(session.files, text(folder), { name, keep }, tensors, job),
-    );
-  },
-
-  checkpoints: async (session, [folder]) =>
-    counted(session, await listSeries(session.files, text(folder))),
 
   list: async (session, [uri]) => counted(session, await session.files.list(text(uri))),
 

@@ -1,5 +1,6 @@
-/** Attrs in the forms that NumPy and PyTorch users write, turned into those of the op's record. */
+/** Attrs in the forms that users and clients have them, turned into those of the op's record. */
 
+import { crc32 } from "@node-rs/crc32";
 import { maxRank } from "../../core/shape.ts";
 import { invalid, quote } from "../../core/status.ts";
 import type { Fields } from "./tensors.ts";
@@ -37,12 +38,32 @@ function betas(pair: unknown): Fields {
   throw invalid(`betas must be two numbers, got ${quote(pair)}`);
 }
 
+const longestNames = 200;
+
+/** What the members of a collective must agree on, of the things that only a client can see. */
+function callSite(site: unknown): Fields {
+  const [column, paths] = isPair(site) ? site : [];
+  if (!Array.isArray(paths) || !paths.every((path) => typeof path === "string"))
+    throw invalid(`site must be a column and a list of names, got ${quote(site)}`);
+  let names = paths.every((path, at) => path === `${at}`) ? "" : paths.join(", ");
+  if (names.length > longestNames)
+    names = `${names.slice(0, longestNames)}... (${crc32(names).toString(16).padStart(8, "0")})`;
+  const parts = [
+    column !== null && `a call at column ${quote(column)}`,
+    names && `the tensors ${names}`,
+  ];
+  return { contents: parts.filter(Boolean).join(" with ") };
+}
+
 const shorthands = new Map<string, readonly [attr: string, expand: Shorthand]>([
   ["pad", ["pad_width", padWidths]],
   ["tensordot", ["axes", pairedAxes]],
   ["matrix_norm", ["ord", normOrder]],
   ["adam_step", ["betas", betas]],
   ["adamw_step", ["betas", betas]],
+  ["all_reduce", ["site", callSite]],
+  ["all_gather", ["site", callSite]],
+  ["broadcast", ["site", callSite]],
 ]);
 
 export function expandShorthand(op: string, attrs: Fields): Fields {

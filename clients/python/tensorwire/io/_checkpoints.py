@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .. import _devices, _dispatch, _errors, _nest
 from .._connect import default_session
 from .._dtypes import BY_NAME, DType
-from .._session import Session
+from .._session import PendingSpec, Session
 from .._tensor import Tensor, to_tensor
 from ._files import Uri, as_uri
 from ._progress import on_server, showing
@@ -27,16 +27,15 @@ class CheckpointReader:
         metadata: The `__metadata__` of safetensors. Other formats have none.
     """
 
-    def __init__(self, uri: Uri) -> None:
-        self._open(as_uri(uri), default_session())
-
-    def _open(self, uri: str, session: Session, exclude: Iterable[str] = ()) -> None:
-        found = session.channel.ask("inspect", uri, {"exclude": as_names(exclude)})
+    def __init__(
+        self, uri: Uri, *, _session: Session | None = None, _exclude: Iterable[str] = ()
+    ) -> None:
+        self._session = _session or default_session()
+        found = self._session.channel.ask("inspect", as_uri(uri), {"exclude": list(_exclude)})
         self.uri: str = found["uri"]
         self.format: str = found["format"]
         self.metadata: dict[str, str] = found["metadata"]
         self._names_to_load: list[str] = found["names"]
-        self._session = session
         self._listing = found["listing"]
         self._stored = {fields["name"]: fields for fields in found["tensors"]}
 
@@ -66,29 +65,19 @@ class CheckpointReader:
 
     def _load(self, names: list[str]) -> dict[str, Tensor]:
         session = self._session
-        channel = session.channel
         options = {"listing": self._listing, "device": _devices.scope.get()}
-        first = channel.reserve_ids(len(names))
-        try:
-            with showing(f"loading {self.uri}", on_server(session)):
-                specs = channel.ask("load", first, self.uri, names, options)
-        except BaseException:
-            channel.freed.extend(range(first, first + len(names)))
-            raise
-        return {
-            name: Tensor._wrap(session.spec_from_wire(spec), first + at)
-            for at, (name, spec) in enumerate(zip(names, specs, strict=True))
-        }
+        first = session.channel.reserve_ids(len(names))
+        # They own their ids from the start, and so free them whatever becomes of the command.
+        made = [Tensor._wrap(PendingSpec(session), first + at) for at in range(len(names))]
+        with showing(f"loading {self.uri}", on_server(session)):
+            specs = session.channel.ask("load", first, self.uri, names, options)
+        for tensor, spec in zip(made, specs, strict=True):
+            tensor._spec = session.spec_from_wire(spec)
+        return dict(zip(names, made, strict=True))
 
 
 def as_names(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(names))
-
-
-def reader_in(session: Session, uri: str, exclude: Iterable[str] = ()) -> CheckpointReader:
-    reader = object.__new__(CheckpointReader)
-    reader._open(uri, session, exclude)
-    return reader
 
 
 def load(
@@ -103,7 +92,7 @@ def load(
             error unless it is left out.
     """
     excluded = as_names(exclude)
-    reader = reader_in(default_session(), as_uri(uri), excluded)
+    reader = CheckpointReader(uri, _exclude=excluded)
     if names is None:
         return reader._load(reader._names_to_load)
     return reader._load([name for name in as_names(names) if name not in excluded])
@@ -118,47 +107,34 @@ def named_leaves(nest: Any, prefix: str = "") -> list[tuple[str, Any]]:
     return [("/".join(map(str, path)), leaf) for path, leaf in zip(paths, leaves, strict=True)]
 
 
-def _strings_in(leaf: object) -> dict[str, object] | None:
+def _as_saved(name: str, leaf: object, session: Session) -> Tensor | dict[str, object]:
+    if isinstance(leaf, Tensor):
+        _dispatch.require_session(leaf, session)
+        return leaf
     if isinstance(leaf, str | bytes):
         return {"shape": [], "strings": [leaf]}
     if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "SUOT":
         strings = leaf.ravel().tolist()
         if all(isinstance(item, str | bytes) for item in strings):
             return {"shape": leaf.shape, "strings": strings}
-    return None
+    # A Python float would be rounded to the default float.
+    exact = np.asarray(leaf) if isinstance(leaf, float | complex) else leaf
+    try:
+        return to_tensor(exact, None, session)
+    except _errors.InvalidArgumentError as error:
+        raise type(error)(f"save: {name!r}: {error}") from None
 
 
 def send(
     session: Session, head: tuple[Any, ...], leaves: list[tuple[str, Any]], **options: Any
 ) -> str:
     """Sends a command that saves. `head` is its name, its URI and anything before its tensors."""
-    values: list[Any] = []
-    for name, leaf in leaves:
-        try:
-            is_tensor = isinstance(leaf, Tensor)
-            # A Python float would be rounded to the default float.
-            leaf = np.asarray(leaf) if isinstance(leaf, float | complex) else leaf
-            values.append(
-                leaf if is_tensor else _strings_in(leaf) or to_tensor(leaf, None, session)
-            )
-        except _errors.InvalidArgumentError as error:
-            raise type(error)(f"save: {name!r}: {error}") from None
-    pairs = [
-        (name, value._id if isinstance(value, Tensor) else value)
-        for (name, _), value in zip(leaves, values, strict=True)
-    ]
+    values = [(name, _as_saved(name, leaf, session)) for name, leaf in leaves]
+    pairs = [(name, x._id if isinstance(x, Tensor) else x) for name, x in values]
     # A step that failed unnoticed must not replace a good checkpoint.
     session.sync()
     with showing(f"saving {head[1]}", on_server(session)):
         return str(session.channel.ask(*head, pairs, options))
-
-
-def session_of(leaves: list[tuple[str, Any]]) -> Session:
-    tensors = [leaf for _, leaf in leaves if isinstance(leaf, Tensor)]
-    session = _dispatch.session_of(tensors)
-    if any(tensor._spec.session is not session for tensor in tensors):
-        raise _errors.InvalidArgumentError("the tensors belong to different sessions")
-    return session
 
 
 def save(
@@ -185,4 +161,4 @@ def save(
     if notes and not all(isinstance(text, str) for pair in notes.items() for text in pair):
         raise _errors.DTypeError(f"save: metadata must have only strings, got {notes}")
     options = {"format": format, "shard_bytes": shard_bytes, "metadata": notes}
-    return send(session_of(leaves), head, leaves, **options)
+    return send(_dispatch.session_of([leaf for _, leaf in leaves]), head, leaves, **options)

@@ -11,20 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from .. import _errors
+from .. import _dispatch, _errors, _nest
+from .._remote import ids_in
 from .._sealed import Sealed
 from .._tensor import Tensor
 from .._variable import Variable
-from ..random import _state_of
-from ._checkpoints import CheckpointReader, named_leaves, reader_in, send, session_of
+from ._checkpoints import CheckpointReader, named_leaves, send
 from ._files import Uri, as_uri
-from ._splits import splits_of
+from ._progress import on_server, showing
 from ._state import record_of, unrecorded_value, value_of
 
-RANDOM_STATE = "_RANDOM_STATE"
 # JSON, as a uint8 tensor so that every client can load the checkpoint whole.
 RECORDS = "_STATE_DICTS"
-SPLIT_SEEDS = "_SPLIT_SEEDS"
 
 
 class CheckpointManager(Sealed):
@@ -41,7 +39,7 @@ class CheckpointManager(Sealed):
             raise _errors.InvalidArgumentError(f"keep must be 1 or more, or None, got {keep}")
         self._folder, self._state = as_uri(folder), state
         self._keep = None if keep is None else operator.index(keep)
-        self._session = session_of(named_leaves(self._parts()))
+        self._session = _dispatch.session_of(_nest.flatten(self._parts())[0])
 
     @property
     def steps(self) -> list[int]:
@@ -54,12 +52,9 @@ class CheckpointManager(Sealed):
         variables, snapshots = self._parts()
         leaves: list[tuple[str, Any]] = [*variables.items()]
         records = {name: record_of(value, name, leaves) for name, value in snapshots.items()}
-        leaves.append((RANDOM_STATE, _state_of(self._session)))
         if records:
             leaves.append((RECORDS, np.frombuffer(json.dumps(records).encode(), np.uint8)))
-        if seeds := splits_of(self._session).seeds_to_save():
-            leaves.append((SPLIT_SEEDS, np.array(seeds, np.uint64)))
-        return send(self._session, head, leaves, keep=self._keep)
+        return send(self._session, head, leaves, keep=self._keep, resumable=True)
 
     def restore(self, step: int | None = None) -> int | None:
         """Returns to a step, by default the last saved, and gives it; or None if there is none.
@@ -74,40 +69,22 @@ class CheckpointManager(Sealed):
         if step not in saved:
             raise _errors.NotFoundError(f"{self._folder}: has no step {step}, only {list(saved)}")
         variables, snapshots = self._parts()
-        variables[RANDOM_STATE] = _state_of(self._session)
-        reader = reader_in(self._session, saved[step])
-        seeds = (
-            reader._load([SPLIT_SEEDS])[SPLIT_SEEDS].tolist()
-            if SPLIT_SEEDS in reader._stored
-            else []
-        )
-        splits_of(self._session).require_match(seeds)
-        loaded = reader._load(list(variables))
-        for name, old in variables.items():
-            new = loaded[name]
-            if (old.dtype, old.shape) != (new.dtype, new.shape):
-                raise _errors.InvalidArgumentError(
-                    f"{reader.uri}: tensor {name!r} is {new.dtype}{list(new.shape)}, "
-                    f"but the state needs {old.dtype}{list(old.shape)}"
-                )
-        # Others' code may refuse its state, so it goes before any variable.
-        self._load_state_dicts(_state_dicts_in(reader, snapshots), snapshots)
-        for name, old in variables.items():
-            old.assign(loaded[name])
-        self._session.sync()
-        splits_of(self._session).resume(seeds)
-        return step
-
-    def _load_state_dicts(self, values: dict[str, Any], snapshots: dict[str, Any]) -> None:
-        """If one owner refuses, all go back to what they had."""
-        owners = dict(named_leaves(self._state))
+        reader = CheckpointReader(saved[step], _session=self._session)
+        pairs = list(zip(variables, ids_in(self._session, variables.values()), strict=True))
+        values, owners = _state_dicts_in(reader, snapshots), dict(named_leaves(self._state))
         earlier = {name: _copy(snapshots[name]) for name in values}
+        # If an owner refuses its state, or the server the variables, all go back to what they had.
         with contextlib.ExitStack() as undo:
             for name, value in values.items():
                 undo.callback(owners[name].load_state_dict, earlier[name])
                 owners[name].load_state_dict(value)
             self._session.sync()
+            with showing(f"loading {reader.uri}", on_server(self._session)):
+                self._session.channel.ask(
+                    "restore", reader.uri, pairs, {"listing": reader._listing}
+                )
             undo.pop_all()
+        return step
 
     def _saved(self) -> dict[int, str]:
         prefixes = self._session.channel.ask("checkpoints", self._folder)

@@ -9,7 +9,7 @@ from .. import _dispatch, _errors, _nest
 from .._creation import asarray
 from .._dtypes import DType
 from .._ops import maximum, minimum
-from .._remote import Remote
+from .._remote import Remote, ids_in
 from .._sealed import Sealed
 from .._tensor import Tensor, TensorLike, TracedNumber
 from .._variable import Variable
@@ -33,7 +33,7 @@ class Optimizer(Sealed):
         self._remote = Remote(session, first)
         self._lr = Variable._wrap(self._params[0]._spec, first + 1)
         names = ["/".join(map(str, path)) or "0" for path in _nest.paths(self._structure)]
-        named = list(zip(names, self._ids(self._params), strict=True))
+        named = list(zip(names, ids_in(self._session, self._params), strict=True))
         plain = {name: _dispatch.as_attr(value, rule) for name, value in settings.items()}
         made = session.channel.ask("optimizer", first, rule, named, plain)
         self._state = {entry["name"]: session.spec_from_wire(entry) for entry in made}
@@ -56,7 +56,8 @@ class Optimizer(Sealed):
             None if part is None else self._as_tensor(part, param.dtype, param)
             for part, param in zip(parts, self._params, strict=True)
         ]
-        channel, command = self._session.channel, ("step", self._remote.id, self._ids(gradients))
+        channel = self._session.channel
+        command = ("step", self._remote.id, ids_in(self._session, gradients))
         specs: list[object] = [None if each is None else each._spec for each in gradients]
         if specs == self._checked or self._session.deferred:
             channel.post(*command)
@@ -75,7 +76,7 @@ class Optimizer(Sealed):
         """Returns to a snapshot, of tensors or of arrays."""
         dtypes = {name: spec.dtype for name, spec in self._state.items()}
         values = [self._as_tensor(x, dtypes.get(name), self._lr) for name, x in state.items()]
-        entries = list(zip(state, self._ids(values), strict=True))
+        entries = list(zip(state, ids_in(self._session, values), strict=True))
         self._session.channel.ask("load_state", self._remote.id, entries)
 
     def _as_tensor(self, value: TensorLike, dtype: DType | None, beside: Tensor) -> Tensor:
@@ -85,12 +86,6 @@ class Optimizer(Sealed):
         wide = None if hasattr(value, "dtype") or not dtype or dtype.host.itemsize < 8 else dtype
         return _dispatch.upload_beside(Tensor, value, wide, self._session, None, (beside,))
 
-    def _ids(self, tensors: list[Any]) -> list[int | None]:
-        for tensor in tensors:
-            if tensor is not None:
-                _dispatch.require_session(tensor, self._session)
-        return [None if tensor is None else tensor._id for tensor in tensors]
-
     def _why_sealed(self, name: str) -> str:
         return f"{super()._why_sealed(name)}. Only `lr` can be set later"
 
@@ -99,10 +94,8 @@ def clip_by_global_norm(grads: Any, max_norm: TensorLike) -> tuple[Any, Tensor]:
     """Scales a nest of gradients to a joint norm of at most `max_norm`. Also gives the old norm."""
     leaves, structure = _nest.flatten(grads)
     *clipped, norm = clip_to_norm(max_norm, [asarray(leaf) for leaf in leaves if leaf is not None])
-    remaining = iter(clipped)
-    return _nest.unflatten(
-        structure, (None if leaf is None else next(remaining) for leaf in leaves)
-    ), norm
+    results = (None if leaf is None else clipped.pop(0) for leaf in leaves)
+    return _nest.unflatten(structure, results), norm
 
 
 def clip_by_value(grads: Any, limit: float) -> Any:

@@ -16,7 +16,6 @@ from .._connect import default_session
 from .._creation import asarray
 from .._dtypes import DTypeLike, int64, uint64
 from .._ops import zeros
-from .._session import Session
 from .._tensor import Tensor, TensorLike, run
 from .._variable import Variable
 from ._ops import categorical, normal, uniform
@@ -33,7 +32,8 @@ __all__ = [
 ]
 
 
-def _state_of(session: Session) -> Variable:
+def _state() -> Variable:
+    session = default_session()
     spec = session.spec(uint64, (2,), session.default_device)
     state = Variable._wrap(spec, next(session.channel.ids))
     session.channel.post("random_state", state._id)
@@ -47,12 +47,12 @@ def seed(value: int) -> None:
 
 def get_state() -> NDArray[np.uint64]:
     """The default session's key and counter."""
-    return _state_of(default_session()).numpy()
+    return _state().numpy()
 
 
 def set_state(state: TensorLike) -> None:
     """Returns to a state that `get_state` gave."""
-    _state_of(default_session()).assign(asarray(state, dtype=uint64))
+    _state().assign(asarray(state, dtype=uint64))
 
 
 def integers(
