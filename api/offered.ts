@@ -28,7 +28,7 @@ const padWidth: OfferedAttr = {
   name: "pad_width",
   doc: "One width, one `(before, after)` pair, or a pair for each axis.",
   type: {
-    python: "int | Sequence[int] | Sequence[Sequence[int]]",
+    python: "int | Tensor | Sequence[int | Tensor | Sequence[int | Tensor]]",
     typescript: "number | readonly (readonly [number, number])[]",
   },
 };

@@ -45,7 +45,7 @@ class GPT2:
 
     def _predict(self, tokens: tw.Tensor, cache: Cache) -> tuple[tw.Tensor, Cache]:
         """The likeliest next token, and the cache with `tokens` added."""
-        positions = tw.shape(cache[0][0])[1] + tw.cumulative_sum(tw.ones_like(tokens)) - 1
+        positions = tw.shape(cache[0][0])[1] + tw.arange(tw.shape(tokens)[0])
         x = self.weights["wte.weight"][tokens] + self.weights["wpe.weight"][positions]
         grown = []
         for layer, (keys, values) in enumerate(cache):

@@ -57,7 +57,9 @@ export function literal(value: unknown): string {
 
 export function parameter(attr: OfferedAttr): string {
   const initial = "default" in attr ? ` = ${literal(attr.default)}` : "";
-  return `${attr.name}: ${annotation(attr.type)}${initial}`;
+  const plain = annotation(attr.type);
+  const type = attr.sized ? plain.replace(/\b(int|float)\b/g, "$1 | Tensor") : plain;
+  return `${attr.name}: ${type}${initial}`;
 }
 
 function wrap(text: string, indent: string, hanging = indent): string[] {

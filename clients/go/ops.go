@@ -1148,7 +1148,8 @@ func (s *Scope) SgdStep(parameter Operand, gradient Operand, velocity Operand, l
 	return results[0], results[1]
 }
 
-// Shape: The sizes of x as an int64 vector, even those that are unknown while tracing.
+// Shape: The sizes of x, as an int64 vector. In a traced function its entries, and what
+// arithmetic makes of them, work wherever a size does.
 func (s *Scope) Shape(x Operand) *Tensor {
 	return s.run("shape", 1, []Operand{x}, nil)[0]
 }

@@ -1,10 +1,11 @@
 /** Finds the gradient rule of an op: one registered here, or else the one in its record. */
 
 import { releaseAll } from "../core/counted.ts";
+import { isKnown } from "../core/shape.ts";
 import { StatusError } from "../core/status.ts";
 import type { Signature } from "../ir/graph.ts";
 import { runIn, Tensor } from "../ops/context.ts";
-import { isMeasured } from "../ops/dynamic.ts";
+import { isDynamic, isMeasured } from "../ops/dynamic.ts";
 import { findOp, type GradientRule, type notDifferentiable } from "../ops/registry.ts";
 import { SpecContext } from "../ops/spec-context.ts";
 import { byRunningAgain } from "../ops/table/control.ts";
@@ -30,6 +31,12 @@ export class GradientRegistry {
     const { op } = signature;
     // Such a function's parts have no shapes until it runs, so it cannot be taken apart here.
     if (findOp(op).inlined && isMeasured(signature)) return byRunningAgain;
+    if (
+      findOp(op).wraps &&
+      !isDynamic(signature) &&
+      signature.inputs.every(({ shape }) => isKnown(shape))
+    )
+      return undefined;
     return this.overrides.get(op) ?? findOp(op).gradient;
   }
 

@@ -16,7 +16,7 @@ export function elementCount(shape: Shape): number {
   return shape.reduce((count, size) => count * size, 1);
 }
 
-export function formatShape(shape: PartialShape): string {
+export function formatShape(shape: readonly (Size | string)[] | null): string {
   return shape === null ? "[...]" : `[${shape.map((size) => size ?? "?").join(", ")}]`;
 }
 
@@ -42,6 +42,12 @@ export function mergeShapes(a: PartialShape, b: PartialShape): PartialShape {
     throw invalid(`shapes must agree, got ${formatShape(a)} and ${formatShape(b)}`);
   }
   return a === null || b === null ? (a ?? b) : a.map((size, axis) => size ?? b[axis]);
+}
+
+/** What two tensors' shapes have in common: [1, 2] with [3, 2] gives [?, 2]. */
+export function commonShape(a: PartialShape, b: PartialShape): PartialShape {
+  if (a === null || b === null || a.length !== b.length) return null;
+  return a.map((size, axis) => (size === b[axis] ? size : null));
 }
 
 export function broadcastShapes(a: Shape, b: Shape): Shape;

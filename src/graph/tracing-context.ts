@@ -13,6 +13,7 @@ import { findOp } from "../ops/registry.ts";
 import { constant } from "../ops/table/arrays/creation.ts";
 import { ensureShape, identity, readAssigned } from "../ops/table/arrays/structure.ts";
 import { stateParameters } from "../ops/variation.ts";
+import { followSizes } from "./traced-sizes.ts";
 
 const mostNodes = 1_000_000;
 
@@ -43,6 +44,7 @@ export class TracingContext implements Context {
   /** If set, `finish` throws it. */
   failure: StatusError | undefined;
   private parameters: Tensor[] = [];
+  private readonly names: TensorSpec["names"][] = [];
   private nodes: Node[] = [];
   private captures = new Set<Tensor>();
   private variables = new Map<Variable, { initial: Tensor; current: Tensor }>();
@@ -56,6 +58,7 @@ export class TracingContext implements Context {
     this.requireOpen();
     const parameter = new TracedTensor(spec, this);
     this.parameters.push(parameter);
+    this.names.push(spec.names);
     return parameter;
   }
 
@@ -70,6 +73,7 @@ export class TracingContext implements Context {
       (spec, at) => new TracedTensor(spec, this, homes?.[at] ?? signature.device),
     );
     this.nodes.push({ signature, inputs, outputs, origin });
+    followSizes(signature, inputs, outputs);
     return [...outputs];
   }
 
@@ -103,7 +107,11 @@ export class TracingContext implements Context {
     const edges = new Map(tensors.map((tensor, edge) => [tensor, edge]));
     const edgeOf = (tensor: Tensor): Edge => edges.get(tensor) as Edge;
     const graph = new Graph(
-      parameters.map(({ dtype, shape }) => ({ dtype, shape })),
+      parameters.map(({ dtype, shape }, at) => ({
+        dtype,
+        shape,
+        ...(this.names[at] && { names: this.names[at] }),
+      })),
       this.nodes.map(({ signature, inputs, origin }) => ({
         signature,
         inputs: inputs.map(edgeOf),

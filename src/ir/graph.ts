@@ -73,3 +73,18 @@ export function graphOfOp(signature: Signature): Graph {
     outputs.map((_, at) => inputs.length + at),
   );
 }
+
+/** The functions that the op runs. */
+export const graphsOf = ({ attrs }: Signature): Graph[] =>
+  Object.values(attrs).filter((value) => value instanceof Graph);
+
+/** Graphs and signatures never change, so what is found out about one is found once. */
+export function remembered<Key extends Graph | Signature, T>(
+  find: (key: Key) => T,
+): (key: Key) => T {
+  const known = new WeakMap<Key, T>();
+  return (key) => {
+    if (!known.has(key)) known.set(key, find(key));
+    return known.get(key) as T;
+  };
+}

@@ -53,20 +53,29 @@ export function executeOn(
 ): Tensor[] {
   if (operands.every((x) => x instanceof Tensor))
     return context.execute(signature, operands, origin);
-  requireRanges(signature, operands);
   const cheaper = specialized(signature, operands[operands.length - 1]);
   if (cheaper) return executeOn(context, cheaper, operands.slice(0, -1), origin);
   const made: Tensor[] = [];
   try {
-    const inputs = operands.map((operand, index) => {
-      if (operand instanceof Tensor) return operand;
-      const { dtype } = signature.inputs[index];
-      attributed(signature.op, () => requireInRange(operand, dtype));
-      made.push(context.scalar(operand, dtype));
-      return made[made.length - 1];
-    });
-    return context.execute(signature, inputs, origin);
+    return context.execute(signature, asTensors(context, signature, operands, made), origin);
   } finally {
     for (const tensor of made) tensor.release();
   }
+}
+
+/** The op's inputs. The tensors that it makes for scalars join `made`, for the caller to release. */
+export function asTensors(
+  context: Context,
+  signature: Signature,
+  operands: readonly Operand[],
+  made: Tensor[],
+): Tensor[] {
+  requireRanges(signature, operands);
+  return operands.map((operand, index) => {
+    if (operand instanceof Tensor) return operand;
+    const { dtype } = signature.inputs[index];
+    attributed(signature.op, () => requireInRange(operand, dtype));
+    made.push(context.scalar(operand, dtype));
+    return made[made.length - 1];
+  });
 }

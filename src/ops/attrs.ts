@@ -3,8 +3,8 @@
 import { createHash } from "node:crypto";
 import { type DType, dtypes, isDType } from "../core/dtype.ts";
 import { HostTensor } from "../core/host-tensor.ts";
-import { maxRank, type PartialShape, type Shape } from "../core/shape.ts";
-import { formatSpec } from "../core/spec.ts";
+import { maxRank, type PartialShape, type Shape, type Size } from "../core/shape.ts";
+import { formatSpec, type TensorSpec } from "../core/spec.ts";
 import { invalid, quote } from "../core/status.ts";
 import { Graph } from "../ir/graph.ts";
 
@@ -112,6 +112,20 @@ export const partialShape = simple<PartialShape>(
   (x) => x === null || isShapeOf(x, (item) => item === null || isSize(item)),
 );
 
+const longestSizeName = 64;
+
+/** A partial shape in which a name may stand for an unknown size. */
+export function parseNamedShape(given: unknown): Pick<TensorSpec, "shape" | "names"> {
+  const isName = (item: unknown): item is string => typeof item === "string";
+  if (!Array.isArray(given) || !given.some(isName)) return { shape: partialShape().parse(given) };
+  const shape = partialShape().parse(given.map((item) => (isName(item) ? null : item)));
+  // A size that was typed as text would otherwise pass for a name.
+  const bad = given.find((x) => isName(x) && (x.length > longestSizeName || !/^[\p{L}_]/u.test(x)));
+  if (bad === undefined) return { shape, names: given.map((item) => (isName(item) ? item : null)) };
+  const rule = `begin with a letter, and have at most ${longestSizeName} characters`;
+  throw invalid(`a size's name must ${rule}, got ${quote(bad)}`);
+}
+
 export function list<T>(item: Attr<T>, doc: string): Attr<readonly T[]> {
   return {
     type: { kind: "list", item: item.type },
@@ -134,9 +148,28 @@ export function optional<T>(attr: Attr<T>): OptionalAttr<T | null> {
   };
 }
 
-/** The op's lowering then gets an expression in place of each size that is open. */
+/**
+ * In the place of a size that a trace does not know yet. Arithmetic on it gives NaN, and either is
+ * an unknown size in the shape that a rule gives. No client can send it.
+ */
+export const unknownSize = { valueOf: () => Number.NaN, toString: () => "_" } as unknown as number;
+
+export const knownSizes = (sizes: readonly Size[]): Size[] =>
+  sizes.map((each) => (Number.isFinite(each) ? each : null));
+
+/**
+ * The attr's whole numbers are sizes. The op's shape rule may then get `unknownSize` in place of one,
+ * and its lowering an expression.
+ */
 export function sized<A extends Attr<unknown>>(attr: A): A & { readonly holdsSizes: true } {
-  return { ...attr, holdsSizes: true };
+  const parse = (value: unknown): unknown => {
+    const items = asList(value);
+    if (!items.includes(unknownSize)) return attr.parse(value);
+    const standIns = items.map((item) => (item === unknownSize ? 1 : item));
+    const checked = attr.parse(Array.isArray(value) ? standIns : 1);
+    return Array.isArray(checked) ? items : value;
+  };
+  return { ...attr, parse, holdsSizes: true };
 }
 
 /** Text that is equal only for equal values of one attr. */

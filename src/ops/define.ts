@@ -16,12 +16,14 @@ import { runIn, Tensor } from "./context.ts";
 import {
   type GradientRule,
   type InputRecord,
+  type Interpreter,
   type Namespace,
   notDifferentiable,
   type OpRecord,
   registerOp,
   type ScalarRange,
 } from "./registry.ts";
+import type { SizeRule } from "./size-formulas.ts";
 import { SpecContext } from "./spec-context.ts";
 import { composedInFloat32, differentiatedInFloat32 } from "./widening.ts";
 
@@ -73,6 +75,11 @@ interface Description<I extends Names, S extends Schema> {
   readonly marksArgument?: true;
   /** `OpRecord` describes these. */
   readonly claimable?: true;
+  readonly sizes?: SizeRule<Parsed<S>>;
+  readonly givesShape?: true;
+  readonly passesThrough?: true;
+  readonly transfers?: true;
+  readonly variation?: OpRecord["variation"];
   readonly specialize?: OpRecord["specialize"];
   settle?(args: Named<I, S, TensorSpec>): Partial<Parsed<S>>;
   ranges?(args: Named<I, S, TensorSpec>): readonly ScalarRange[];
@@ -95,10 +102,12 @@ export interface Definition<I extends Names, S extends Schema> extends Descripti
 
 export interface MultiDefinition<I extends Names, S extends Schema> extends Description<I, S> {
   readonly outputs: readonly string[] | "list";
-  readonly interpreted?: boolean;
   readonly hasEffects?: true;
   readonly draws?: true;
-  readonly variation?: OpRecord["variation"];
+  readonly firstArgument?: number;
+  interpret?(interpreter: Interpreter, args: Named<I, S, Tensor>): Promise<Tensor[]>;
+  wraps?(attrs: Parsed<S>): OpRecord;
+  settlesReplicas?(attrs: Parsed<S>): boolean;
   homes?(attrs: Parsed<S>): readonly string[];
   overridden?(attrs: Parsed<S>): { results: number; sources: number };
   readonly inlined?: boolean;
@@ -135,8 +144,9 @@ interface Untyped extends Omit<Description<Names, Schema>, "measure" | "settle" 
   readonly ranges?: (args: Attrs) => readonly ScalarRange[];
   readonly measure?: (args: Attrs) => Tensor;
   readonly outputs: readonly string[] | "list";
-  readonly interpreted?: boolean;
+  readonly interpret?: (interpreter: Interpreter, args: Attrs) => Promise<Tensor[]>;
   readonly hasEffects?: true;
+  readonly wraps?: OpRecord["wraps"];
   readonly inlined?: boolean;
   readonly infer?: Rule<TensorSpec>;
   readonly lower?: Rule<Value>;
@@ -157,7 +167,7 @@ function named(inputs: readonly InputRecord[], values: readonly unknown[], rest:
 
 function register(definition: Untyped): (args: readonly unknown[]) => Tensor[] {
   const { infer, lower, compose, measure, gradient, attrs = {}, namespace = "" } = definition;
-  const { settle, ranges } = definition;
+  const { settle, ranges, interpret } = definition;
   const inputs = definition.inputs.map((written) => {
     const name = written.replace("...", "");
     return {
@@ -171,7 +181,9 @@ function register(definition: Untyped): (args: readonly unknown[]) => Tensor[] {
   const leading = Object.keys(attrs).filter((n) => namespace === "nn" || !("default" in attrs[n]));
   // Functions and effect handlers take tensors of the dtypes that they were given, and no others.
   const widens =
-    !definition.hasEffects && !Object.values(attrs).some(({ type }) => type.kind === "function");
+    !definition.hasEffects &&
+    !definition.wraps &&
+    !Object.values(attrs).some(({ type }) => type.kind === "function");
   const exact = definition.exact ?? false;
   const composed: OpRecord["compose"] =
     compose && ((tensors, given) => listed(compose(named(inputs, tensors, given))));
@@ -184,7 +196,6 @@ function register(definition: Untyped): (args: readonly unknown[]) => Tensor[] {
     attrs,
     positional: definition.positional ?? [...inputs.map(({ name }) => name), ...leading],
     placed: definition.placed ?? false,
-    interpreted: definition.interpreted ?? definition.hasEffects ?? false,
     inlined: definition.inlined ?? false,
     checksValues: definition.checksValues ?? false,
     infer(specs, given, defaultFloat) {
@@ -204,6 +215,7 @@ function register(definition: Untyped): (args: readonly unknown[]) => Tensor[] {
     settle: settle && ((specs, given) => settle(named(inputs, specs, given))),
     ranges: ranges && ((specs, given) => ranges(named(inputs, specs, given))),
     measure: measure && ((tensors, given) => measure(named(inputs, tensors, given))),
+    interpret: interpret && ((by, tensors, given) => interpret(by, named(inputs, tensors, given))),
     gradient: wideRule || rule,
     widensGradient: !!wideRule,
   };

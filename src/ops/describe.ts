@@ -5,6 +5,8 @@ import "./index.ts";
 import { allOps, type Namespace } from "./registry.ts";
 
 export interface AttrDescription {
+  /** A tensor of the session may stand for any of its whole numbers. */
+  readonly sized?: boolean;
   readonly name: string;
   readonly type: AttrType;
   readonly doc: string;
@@ -34,9 +36,10 @@ export function describeOps(): OpDescription[] {
     namespace: op.namespace,
     doc: op.doc,
     inputs: op.inputs.map(({ standalone: _, ...facts }) => facts),
-    attrs: Object.entries(op.attrs).map(([name, { parse: _, holdsSizes: __, ...facts }]) => ({
+    attrs: Object.entries(op.attrs).map(([name, { parse: _, holdsSizes, ...facts }]) => ({
       name,
       ...facts,
+      ...(holdsSizes && { sized: true }),
     })),
     outputs: op.outputs,
     positional: op.positional,

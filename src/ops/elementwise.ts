@@ -21,6 +21,7 @@ import { complexFunctions } from "./complex-functions.ts";
 import type { Tensor } from "./context.ts";
 import { defineOp } from "./define.ts";
 import { type Namespace, notDifferentiable, type OpRecord } from "./registry.ts";
+import type { SizeRule } from "./size-formulas.ts";
 import { conjugate } from "./table/elementwise/complex.ts";
 
 interface Elementwise {
@@ -30,6 +31,7 @@ interface Elementwise {
   /** An op on `floats` or `inexact` takes integers too, as the default float. */
   readonly dtypes: DTypeSet;
   readonly exact?: true;
+  readonly sizes?: SizeRule<unknown>;
   /** The result is bool, whatever the operands are. */
   readonly predicate?: boolean;
   /** A complex operand gives a real result. */

@@ -36,16 +36,39 @@ export class Environment {
 
   /** Runs an op with the extra inputs, assigns its extra outputs, and gives the rest. */
   around(context: Context, execute: (extras: Tensor[]) => Tensor[]): Tensor[] {
-    const held = this.variables.map((variable) => context.read(variable));
+    const values = this.read(context);
     try {
-      const outputs = execute([...held, ...this.captures]);
-      const updates = outputs.splice(outputs.length - this.assigned);
-      held.push(...updates);
+      return this.assign(context, execute([...values, ...this.captures]));
+    } finally {
+      releaseAll(values);
+    }
+  }
+
+  /** As `around`, for an op that waits for values. */
+  async aroundWaiting(
+    context: Context,
+    execute: (extras: Tensor[]) => Promise<Tensor[]>,
+  ): Promise<Tensor[]> {
+    const values = this.read(context);
+    try {
+      return this.assign(context, await execute([...values, ...this.captures]));
+    } finally {
+      releaseAll(values);
+    }
+  }
+
+  private read(context: Context): Tensor[] {
+    return this.variables.map((variable) => context.read(variable));
+  }
+
+  private assign(context: Context, outputs: Tensor[]): Tensor[] {
+    const updates = outputs.splice(outputs.length - this.assigned);
+    try {
       for (const [index, update] of updates.entries())
         context.assign(this.variables[index], update);
       return outputs;
     } finally {
-      releaseAll(held);
+      releaseAll(updates);
     }
   }
 }

@@ -2,7 +2,6 @@
 
 export * from "./table/arrays/arrangement.ts";
 export * from "./table/arrays/creation.ts";
-export * from "./table/arrays/extents.ts";
 export * from "./table/arrays/indexing.ts";
 export * from "./table/arrays/manipulation.ts";
 export * from "./table/arrays/padding.ts";
@@ -40,6 +39,7 @@ export * from "./table/statistics/spread.ts";
 export * from "./table/statistics/unique.ts";
 
 import "./table/fft.ts";
+import "./table/with-sizes.ts";
 
 export * from "./table/linalg/products.ts";
 

@@ -9,6 +9,8 @@ import type { Attrs, Signature } from "../ir/graph.ts";
 import type { Value } from "../ir/value.ts";
 import type { Attr } from "./attrs.ts";
 import type { Tensor } from "./context.ts";
+import type { Interpreting } from "./interpreting.ts";
+import type { SizeRule } from "./size-formulas.ts";
 
 /** Where SDKs put an op. `raw` ops are the workings of gradients, indexing and tracing. */
 export type Namespace = "" | "nn" | "linalg" | "fft" | "optim" | "raw";
@@ -65,6 +67,8 @@ export interface Varying {
   readonly variation: Variation;
 }
 
+export type Interpreter = Interpreting<OpRecord>;
+
 export interface OpRecord {
   readonly name: string;
   readonly namespace: Namespace;
@@ -92,19 +96,36 @@ export interface OpRecord {
    * that is null, this int64 scalar is computed and read first, and becomes the attr.
    */
   measure?(inputs: readonly Tensor[], attrs: Attrs): Tensor;
-  /** Its work depends on values, so the runtime's interpreter runs it. */
-  readonly interpreted: boolean;
+  /**
+   * For an op whose work depends on values. If it has `compose` too, that serves unless the work of
+   * one of its functions does.
+   */
+  interpret?(interpreter: Interpreter, inputs: readonly Tensor[], attrs: Attrs): Promise<Tensor[]>;
+  /** Follows formulas over sizes through the op, in a trace. */
+  readonly sizes?: SizeRule<Attrs>;
+  /** Its output is the shape of its input. */
+  readonly givesShape?: true;
+  /** It stands in for this op, on its leading inputs, until their sizes are known. */
+  wraps?(attrs: Attrs): OpRecord;
   /** It does more than compute, and the runtime has a handler for it. */
   readonly hasEffects?: true;
   /** For an op that moves tensors between devices, those of its outputs. */
   homes?(attrs: Attrs): readonly string[];
   /** Its first input is a random state. It gives its values, and then the advanced state. */
   readonly draws?: true;
-  /** For an op that works across a parallel device's components, how each output varies. */
+  /** How each output varies between a parallel device's components, if not as all the inputs do. */
   variation?(signature: Signature, inputs: readonly Varying[]): Variation[];
+  /** It gives every component the values that a replicated variable would keep. */
+  settlesReplicas?(attrs: Attrs): boolean;
+  /** It gives its first input. A variable's reads and assignments are made of such ops. */
+  readonly passesThrough?: true;
+  /** It is how a program asks for a copy on another device. */
+  readonly transfers?: true;
+  /** The input that its functions take as their first argument; 0 if absent. */
+  readonly firstArgument?: number;
   /** It only runs its attr `function`, whose ops stand in its place before a graph is planned. */
   readonly inlined: boolean;
-  /** Any other op has `lower` or `compose`. */
+  /** An op has `lower`, `compose`, `interpret` or a handler for its effects. */
   lower?(
     p: PrimitiveBuilder,
     inputs: readonly Value[],

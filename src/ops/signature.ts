@@ -8,7 +8,7 @@ import { formatShape, maxRank } from "../core/shape.ts";
 import type { TensorSpec } from "../core/spec.ts";
 import { attributed, invalid, quote, StatusError } from "../core/status.ts";
 import { type Attrs, Graph, type Signature } from "../ir/graph.ts";
-import { attrKey } from "./attrs.ts";
+import { attrKey, knownSizes } from "./attrs.ts";
 import { inputAt, type OpRecord } from "./registry.ts";
 
 export type OperandSpec = TensorSpec | ScalarKind;
@@ -52,7 +52,11 @@ export function prepare(
     let signature = checked.get(key);
     if (!signature) {
       Object.assign(attrs, op.settle?.(inputs, attrs));
-      const outputs = op.infer(inputs, attrs, defaultFloat).map(requireAddressable);
+      const outputs = op
+        .infer(inputs, attrs, defaultFloat)
+        .map(({ dtype, shape }) =>
+          requireAddressable({ dtype, shape: shape && knownSizes(shape) }),
+        );
       signature = { id: signaturesMade++, op: op.name, attrs, inputs, outputs, defaultFloat };
       checked.set(key, signature);
     }

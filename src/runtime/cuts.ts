@@ -5,7 +5,7 @@
 
 import { byteSize } from "../core/spec.ts";
 import type { Signature } from "../ir/graph.ts";
-import { inlinedSize, isDynamic, mostPlannedOps } from "../ops/dynamic.ts";
+import { inlinedSize, isDynamic } from "../ops/dynamic.ts";
 import type { Handle } from "./handle.ts";
 import type { PendingOp } from "./pending.ts";
 
@@ -38,6 +38,9 @@ export function stableCut(ops: readonly PendingOp[]): number {
 /** A shorter function is worth fusing with its neighbours, however often it is called. */
 const leastOpsOfStep = 32;
 
+/** Fusing more than this together gains nothing, and a shorter plan is more likely to be met again. */
+const mostJoinedOps = 8192;
+
 /** Where the plan that begins at `start` must end. That is `start` itself for a dynamic op. */
 export function endOfPlan(ops: readonly PendingOp[], start: number): number {
   const called = new Set<Signature>();
@@ -49,7 +52,8 @@ export function endOfPlan(ops: readonly PendingOp[], start: number): number {
     const isElsewhere = target !== ops[start].target || lack !== ops[start].lack;
     if (isElsewhere || called.has(signature)) return at;
     // A delegate makes its own plans.
-    if (target.kind === "local" && (planned > mostPlannedOps || isDynamic(signature))) return at;
+    const isFull = at > start && planned > mostJoinedOps;
+    if (target.kind === "local" && (isFull || isDynamic(signature))) return at;
     if (size >= leastOpsOfStep) called.add(signature);
   }
   return ops.length;

@@ -12,13 +12,13 @@ import { formatShape, isKnown } from "../core/shape.ts";
 import { byteSize, formatSpec, type KnownSpec, sameSpec, type TensorSpec } from "../core/spec.ts";
 import { attributed, invalid, StatusError } from "../core/status.ts";
 import { leakedTensorError, TracedTensor } from "../graph/tracing-context.ts";
-import { type Graph, graphOfOp, type Signature } from "../ir/graph.ts";
+import { graphOfOp, type Signature } from "../ir/graph.ts";
+import { agreed } from "../ops/arguments.ts";
 import type { Context, Placing, Tensor, Variable } from "../ops/context.ts";
-import { effectsIn, isDynamic, isLong, isMeasured } from "../ops/dynamic.ts";
+import { effectsIn, isDynamic, isMeasured } from "../ops/dynamic.ts";
 import { onDevice } from "../ops/placement.ts";
 import { findOp } from "../ops/registry.ts";
 import { prepare, requireAddressable } from "../ops/signature.ts";
-import { agreed } from "../ops/table/control.ts";
 import { variation } from "../ops/variation.ts";
 import { CompileQuota } from "./compile-quota.ts";
 import { type Computed, type LogicalDevice, Resident } from "./delegate.ts";
@@ -36,6 +36,7 @@ import type { PlanCache } from "./plan-cache.ts";
 import { Profile, type ProfileReport } from "./profile.ts";
 import type { RunContext } from "./run-context.ts";
 import { Runner } from "./runner.ts";
+import { TimeSlice } from "./time-slice.ts";
 import { WorkQueue } from "./work-queue.ts";
 
 /** A context that works for another takes on that one's run context. */
@@ -49,8 +50,7 @@ export interface EagerOptions extends Partial<RunContext> {
 const checkedFromBytes = 1 << 16;
 
 function unknownResult(op: string, spec: TensorSpec): StatusError {
-  const advice = "give the op that it comes from a `size`, or reduce it inside the function";
-  return invalid(`${op}: the shape of the result ${formatSpec(spec)} depends on values; ${advice}`);
+  return invalid(`${op}: the shape of the result ${formatSpec(spec)} depends on values`);
 }
 
 export class EagerContext implements Context, HandleOwner {
@@ -122,12 +122,7 @@ export class EagerContext implements Context, HandleOwner {
     const isWhole = signature.outputs.every(({ shape }) => isKnown(shape));
     const lack = spans || !isWhole || home.kind !== "local" ? undefined : home.lackFor(signature);
     const inParts = spans || home.kind === "custom";
-    if (
-      (inParts || lack) &&
-      inlined &&
-      !isMeasured(signature) &&
-      !isLong(signature.attrs.function as Graph)
-    ) {
+    if ((inParts || lack) && inlined && !isMeasured(signature)) {
       // No one device can run the function whole, so its ops are placed one by one.
       return expand(this, signature, inputs, origin) as Handle[];
     }
@@ -325,7 +320,7 @@ export class EagerContext implements Context, HandleOwner {
   sourceOf(signature: Signature, inputs: readonly (Tensor | Variable)[] = []): Promise<string> {
     if (isDynamic(signature)) {
       const message =
-        "what branches, loops, is very long or has sizes that depend on values is compiled in parts as it runs, and has no one source; profile it, or ask for the source of a part";
+        "what branches, loops or has sizes that depend on values is compiled in parts as it runs, and has no one source; profile it, or ask for the source of a part";
       throw new StatusError("FAILED_PRECONDITION", message);
     }
     const home = this.placer.homeOf(signature, inputs);
@@ -375,15 +370,14 @@ export class EagerContext implements Context, HandleOwner {
   }
 
   /** Reads values in this context, and runs ops in `context`, which may be a tape around it. */
-  interpreter(context: Context = this): Interpreter {
-    const { signal } = this.queue;
-    return new Interpreter(context, {
-      readScalar: async (tensor) => {
-        signal.throwIfAborted();
-        return (await this.download(tensor)).values()[0];
-      },
-      drain: () => this.flush().then(() => signal.throwIfAborted()),
-    });
+  interpreter(context: Context = this, origin?: string): Interpreter {
+    const [{ signal }, timeSlice] = [this.queue, new TimeSlice()];
+    const read = async (tensor: Tensor): Promise<Scalar[]> => {
+      await timeSlice.yieldIfDue();
+      signal.throwIfAborted();
+      return (await this.download(tensor)).values();
+    };
+    return new Interpreter(context, read, origin);
   }
 
   /** The op's parts get a queue of their own, since later ops are already waiting in this one. */
@@ -400,8 +394,8 @@ export class EagerContext implements Context, HandleOwner {
     const held: Tensor[] = inputs.map((input) => inner.alias(input as Computed, input.device));
     try {
       const results = await inner
-        .interpreter(onDevice(inner, inner.placing?.(signature, inputs)))
-        .run(signature.op, signature.attrs, [...held], origin);
+        .interpreter(onDevice(inner, inner.placing?.(signature, inputs)), origin)
+        .run(findOp(signature.op), [...held], signature.attrs);
       held.push(...results);
       attributed(signature.op, () => agreed("result", outputs, results));
       await inner.sync();

@@ -4,6 +4,7 @@ import { releaseAll } from "../core/counted.ts";
 import { isKnown } from "../core/shape.ts";
 import type { Graph, Signature } from "../ir/graph.ts";
 import { runIn, type Tensor } from "../ops/context.ts";
+import { findOp } from "../ops/registry.ts";
 import {
   type Computed,
   type LogicalDevice,
@@ -59,7 +60,7 @@ export function runGraph(
       context.defaultFloat = defaultFloat;
       const outputs = isSettled(signature)
         ? context.execute(signature, operands, origin)
-        : await context.interpreter().run(op, attrs, operands, origin);
+        : await context.interpreter(context, origin).run(findOp(op), operands, attrs);
       edges.push(...outputs);
     }
     return graph.outputs.map((edge) => edges[edge]);

@@ -4,7 +4,6 @@ import { setTimeout } from "node:timers/promises";
 import { StatusError } from "../../src/core/status.ts";
 import { TracingContext } from "../../src/graph/tracing-context.ts";
 import { runIn } from "../../src/ops/context.ts";
-import { mostPlannedOps } from "../../src/ops/dynamic.ts";
 import * as ops from "../../src/ops/index.ts";
 import { EagerContext } from "../../src/runtime/eager-context.ts";
 import { PlanCache } from "../../src/runtime/plan-cache.ts";
@@ -67,9 +66,9 @@ function counting(t) {
   return [new EagerContext(plans), sizes];
 }
 
-test("a long function is planned in parts, once", async (t) => {
+test("a long function is one plan, made once", async (t) => {
   const [context, sizes] = counting(t);
-  const steps = 3 * mostPlannedOps;
+  const steps = 10_000;
   const graph = traced((x) => {
     const doubled = ops.add(x, x);
     return [
@@ -86,9 +85,8 @@ test("a long function is planned in parts, once", async (t) => {
     );
     assert.deepEqual(await valuesOf(context, results[0]), [(steps + 3) * value]);
     assert.deepEqual(await valuesOf(context, results[1]), [value]);
-    assert.equal((await sizes()).length, 7);
+    assert.equal((await sizes()).length, 1);
   }
-  assert.ok(Math.max(...(await sizes())) <= mostPlannedOps);
 });
 
 test("queued calls of one function share one plan", async (t) => {

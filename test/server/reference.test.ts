@@ -32,8 +32,7 @@ test("each op that needs no session is listed, with an example that runs", async
     if (reply.statusCode !== 200) failures.push(`${JSON.stringify(body)}: ${reply.body}`);
   }
   assert.deepEqual(failures, []);
-  const underived =
-    "conv_to_filters conv_to_image pack reshape_to_extents unpack unpatch zeros_of_extents";
+  const underived = "conv_to_filters conv_to_image pack unpack unpatch with_read_sizes with_sizes";
   assert.equal(lacking.join(" "), underived);
 });
 

@@ -52,11 +52,11 @@ from ._publish import (
     unpublish as unpublish,
 )
 from ._session import Session as Session
-from ._sizes import shape as shape
 from ._spec import TensorSpec as TensorSpec
 from ._tape import GradientTape as GradientTape, grad as grad, value_and_grad as value_and_grad
 from ._tensor import Tensor as Tensor
 from ._variable import Variable as Variable
+from .raw import shape as shape
 
 __array_api_version__ = "2025.12"
 __version__ = "0.1.0"

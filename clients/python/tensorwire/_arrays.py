@@ -10,14 +10,15 @@ import numpy as np
 from . import _devices, _errors, _ops, raw
 from ._connect import default_session
 from ._creation import asarray
+from ._dispatch import as_attr
 from ._dtypes import DTypeLike
 from ._tensor import Tensor, TensorLike, run
 
 
 def arange(
-    start: float,
+    start: float | Tensor,
     /,
-    stop: float | None = None,
+    stop: float | Tensor | None = None,
     step: float = 1,
     *,
     dtype: DTypeLike | None = None,
@@ -27,17 +28,10 @@ def arange(
 
     By default ints give int64, and any float gives the default float.
     """
-    start, stop, step = map(_as_number, (start, stop, step))
-    if dtype is None and any(isinstance(x, float) for x in (start, stop, step)):
+    if dtype is None and float in map(type, as_attr((start, stop, step), "arange")):
         dtype = default_session().default_float
     with _devices.if_given(device):
         return raw.arange(start, stop=stop, step=step, dtype=dtype)
-
-
-def _as_number(value: Any) -> Any:
-    return (
-        np.asarray(value).item() if isinstance(value, Tensor | np.ndarray | np.generic) else value
-    )
 
 
 def clip(x: TensorLike, /, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:

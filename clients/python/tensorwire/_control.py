@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _dispatch, _errors, _nest
 from ._creation import asarray, copies
-from ._session import Session
+from ._session import Session, Spec
 from ._tensor import Tensor, TensorLike, TracedNumber, run_many
 from ._tracing import Trace
 from ._variable import Variable
@@ -46,7 +46,8 @@ def while_loop(cond: Callable[..., TensorLike], body: Callable[..., Any], loop_v
     """Replaces `loop_vars` with `body(*loop_vars)` while `cond(*loop_vars)` holds, and gives them.
 
     `loop_vars` is a list or tuple of nests, or a lone tensor. In a traced function the loop runs on
-    the server, and each value must keep its dtype and shape.
+    the server, and each value must keep its dtype and rank.
+    A size that changes is unknown in the body.
     """
     lone = not isinstance(loop_vars, list | tuple)
     state, structure = _nest.flatten(_tensors((loop_vars,) if lone else loop_vars))
@@ -84,11 +85,29 @@ def _traced_loop(
     advance: Callable[[list[Tensor]], list[Tensor]],
     state: list[Tensor],
 ) -> list[Tensor]:
-    specs = [value._spec.wait() for value in state]
+    specs: list[Spec] = []
+    wider = [session.spec(value.dtype, value._spec.wait().shape) for value in state]
+
+    def turn(values: list[Tensor]) -> list[Tensor]:
+        results = advance(values)
+        wider[:] = map(_common, specs, results)
+        return results
+
+    # The body may have read a size that it then changes, so it is traced again without that size.
+    while specs != wider:
+        specs[:] = wider
+        body = Trace(session, specs, turn)
     condition = Trace(session, specs, lambda values: asarray(test(values)))
-    body = Trace(session, specs, advance)
     attrs = (("condition", condition.id), ("body", body.id))
     return run_many("while_loop", state, attrs, len(state), session)
+
+
+def _common(spec: Spec, result: Tensor) -> Spec:
+    before, after = spec.shape, result._spec.wait().shape
+    if before is None or after is None or len(before) != len(after):
+        return spec
+    sizes = (a if a == b else None for a, b in zip(before, after, strict=True))
+    return spec.session.spec(spec.dtype, tuple(sizes))
 
 
 def _tensors(nest: Any) -> Any:

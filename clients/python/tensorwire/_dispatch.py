@@ -57,11 +57,6 @@ def submit(
     try:
         prepared = session.signatures.get(key)
     except TypeError:
-        if (
-            session.traces
-            and (sized := _run_with_traced_sizes(name, given, dict(attrs))) is not None
-        ):
-            return [sized]
         key = (name, as_attr(attrs, name), place, *kinds)
         prepared = session.signatures.get(key)
     if prepared is None or not all(
@@ -140,15 +135,6 @@ def location() -> tuple[Command, ...]:
     return (
         ("at", f"{frame.f_code.co_filename}:{frame.f_lineno}".encode(errors="replace").decode()),
     )
-
-
-def _run_with_traced_sizes(name: str, operands: Sequence[object], attrs: dict[str, Any]) -> Any:
-    """Hands the op to the first size from `tw.shape` in its `shape` attr, if there is one."""
-    shape = attrs.get("shape")
-    for size in shape if isinstance(shape, list | tuple) else (shape,):
-        if run_sized := getattr(size, "_run_sized", None):
-            return run_sized(name, operands, attrs)
-    return None
 
 
 def _as_operand(value: Any, session: Session, device: str | None, beside: Sequence[object]) -> Any:
@@ -231,12 +217,7 @@ def as_attr(value: Any, op: str) -> Any:
     if isinstance(value, DType | np.dtype | type):
         return as_dtype(value).name
     if isinstance(value, Handle):
-        if is_traced(value):
-            raise _errors.DTypeError(
-                f"{op}: an option must be known while tracing, but got a traced tensor or a "
-                "float argument; pass an int, or let the function close over the value"
-            )
-        return as_attr(np.asarray(value), op)
+        return f"${value._id}" if is_traced(value) else as_attr(np.asarray(value), op)
     if value is None or isinstance(value, bool | float | str | bytes):
         return value
     try:
@@ -261,11 +242,6 @@ def _run_unprepared(
     options: dict[str, Any] = {"attrs": dict(as_attr(attrs, str(name))), "outputs": count}
     if device is not None:
         options["device"] = device
-
-    if session.traces and name == "reshape" and None in np.atleast_1d(options["attrs"]["shape"]):
-        raise _errors.InvalidArgumentError(
-            "reshape: a size is None, as it is unknown while tracing; take it from tw.shape(x)"
-        )
 
     def learn(answer: dict[str, Any]) -> tuple[Spec, ...]:
         outputs = tuple(map(session.spec_from_wire, answer["outputs"]))

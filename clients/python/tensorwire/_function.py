@@ -16,7 +16,6 @@ import numpy as np
 
 from . import _devices, _dispatch, _edits, _errors, _nest
 from ._drawing import GraphPicture
-from ._dtypes import as_dtype
 from ._guard import Guard
 from ._reach import PLAIN, Reach
 from ._session import Session, Spec
@@ -174,7 +173,7 @@ class Function(Generic[P, R]):
         session = _dispatch.session_of(given)
         leaves = [_as_argument(x, spec, session) for x, spec in zip(given, specs, strict=False)]
         keys = [
-            _key_of(leaf) if isinstance(leaf, Variable) else session.spec(spec.dtype, spec.shape)
+            _key_of(leaf) if isinstance(leaf, Variable) else session.spec(spec.dtype, spec._sizes)
             for leaf, spec in zip(leaves, specs, strict=True)
         ]
         leaves += [_as_leaf(leaf, session) for leaf in given[len(specs) :]]
@@ -245,10 +244,9 @@ class Function(Generic[P, R]):
             written.extend(edits[0] if edits else ())
             return result, edits
 
-        specs = [
-            session.spec(as_dtype(keys[at]), ()) if isinstance(keys[at], type) else keys[at]
-            for at in data
-        ]
+        declared = self._signature[0] if self._signature else []
+        found = [TensorSpec((), key) if isinstance(key, type) else key for key in keys]
+        specs = [declared[at] if at < len(declared) else found[at] for at in data]
         return Trace(session, specs, body, [names[at] for at in data]), written
 
     def _note_change(self, reason: str) -> None:
@@ -326,7 +324,7 @@ def _as_argument(value: Any, spec: TensorSpec, session: Session) -> Any:
         # It is passed as itself, so the server never holds it against the spec.
         if value.dtype is not spec.dtype:
             raise _errors.DTypeError(f"call: the variable must be {spec.dtype}, got {value.dtype}")
-        run("ensure_shape", (value,), (("shape", spec.shape),))
+        run("ensure_shape", (value,), (("shape", spec._sizes),))
     if isinstance(value, Tensor | int | float) and not isinstance(value, np.generic):
         return value
     array, wanted = np.asarray(value), spec.dtype.host

@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _dispatch
 from ._errors import OutOfRangeError
-from ._handle import Handle
+from ._handle import Handle, is_traced
 
 
 def spell(x: Handle, key: Any, fills: bool = False) -> tuple[str, list[Any]]:
@@ -25,7 +25,7 @@ def spell(x: Handle, key: Any, fills: bool = False) -> tuple[str, list[Any]]:
         if item is None or item is ...:
             part = "None" if item is None else "..."
         elif isinstance(item, slice):
-            part, given = _slice(item, _size_at(x, items, at) if _can_move(item) else None)
+            part, given = _slice(item, _size_at(x, items, at))
         elif isinstance(item, np.ndarray) and item.dtype == bool:
             is_alone = sum(isinstance(other, Handle | np.ndarray) for other in items) == 1
             part, given = "?" if fills and is_alone else f"?#{np.count_nonzero(item)}", (item,)
@@ -42,7 +42,7 @@ def _plain(item: Any) -> Any:
     if type(item) is int or item is None or item is ... or isinstance(item, Handle):
         return item
     if isinstance(item, slice):
-        return slice(*(None if x is None else index(x) for x in (item.start, item.stop, item.step)))
+        return slice(*map(_bound, (item.start, item.stop, item.step)))
     if isinstance(item, list | tuple) and any(isinstance(x, Handle) for x in item):
         return _dispatch.convert(Handle, item, None, _dispatch.session_of(item))
     if hasattr(item, "__index__") and not isinstance(item, bool | np.bool_ | np.ndarray):
@@ -58,6 +58,12 @@ def _plain(item: Any) -> Any:
     return array
 
 
+def _bound(value: Any) -> Any:
+    if isinstance(value, Handle) and is_traced(value):
+        return value
+    return None if value is None else index(value)
+
+
 def _can_move(item: slice) -> bool:
     """Whether the slice could start elsewhere and keep its length. Others are free views."""
     if item.start is None or item.step == 0:
@@ -68,8 +74,9 @@ def _can_move(item: slice) -> bool:
 
 
 def _slice(item: slice, size: int | None) -> tuple[str, tuple[int, ...]]:
-    if size is None:
-        return ":".join("" if x is None else str(x) for x in (item.start, item.stop, item.step)), ()
+    if size is None or not _can_move(item):
+        bounds = _dispatch.as_attr((item.start, item.stop, item.step), "index")
+        return ":".join("" if x is None else str(x) for x in bounds), ()
     taken = range(size)[item]
     return f"?:#{len(taken)}:{taken.step if len(taken) > 1 else 1}", (taken.start,)
 

@@ -285,7 +285,7 @@ def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
     return tuple(_run_many("broadcast_arrays", (*arrays,), (), None))
 
 
-def broadcast_to(x: TensorLike, /, shape: int | Sequence[int]) -> Tensor:
+def broadcast_to(x: TensorLike, /, shape: int | Tensor | Sequence[int | Tensor]) -> Tensor:
     """Repeats a tensor along new leading axes and along its axes of size 1.
 
     Args:
@@ -395,7 +395,10 @@ def divide(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
 
 def empty(
-    shape: int | Sequence[int], *, dtype: DTypeLike | None = None, device: str | None = None
+    shape: int | Tensor | Sequence[int | Tensor],
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
 ) -> Tensor:
     """A tensor of zeros.
 
@@ -419,7 +422,7 @@ def empty_like(
     return _run("empty_like", (x,), (("dtype", dtype),), device=device)
 
 
-def ensure_shape(x: TensorLike, /, shape: Sequence[int | None] | None) -> Tensor:
+def ensure_shape(x: TensorLike, /, shape: Sequence[int | Tensor | None] | None) -> Tensor:
     """Checks a tensor's shape, and merges `shape` into what tracing knows of it.
 
     Args:
@@ -463,11 +466,11 @@ def expm1(x: TensorLike, /) -> Tensor:
 
 
 def eye(
-    n_rows: int,
-    n_cols: int | None = None,
+    n_rows: int | Tensor,
+    n_cols: int | Tensor | None = None,
     /,
     *,
-    k: int = 0,
+    k: int | Tensor = 0,
     dtype: DTypeLike | None = None,
     device: str | None = None,
 ) -> Tensor:
@@ -508,7 +511,7 @@ def floor_divide(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
 
 def full(
-    shape: int | Sequence[int],
+    shape: int | Tensor | Sequence[int | Tensor],
     fill_value: TensorLike,
     *,
     dtype: DTypeLike | None = None,
@@ -600,7 +603,7 @@ def linspace(
     start: TensorLike,
     stop: TensorLike,
     /,
-    num: int,
+    num: int | Tensor,
     *,
     dtype: DTypeLike | None = None,
     endpoint: bool = True,
@@ -779,7 +782,12 @@ def not_equal(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
 
 def one_hot(
-    indices: TensorLike, /, num_classes: int, *, axis: int = -1, dtype: DTypeLike | None = None
+    indices: TensorLike,
+    /,
+    num_classes: int | Tensor,
+    *,
+    axis: int = -1,
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
     """For each index, a vector that is 1 there and 0 elsewhere. An index out of range is an
     error.
@@ -795,7 +803,10 @@ def one_hot(
 
 
 def ones(
-    shape: int | Sequence[int], *, dtype: DTypeLike | None = None, device: str | None = None
+    shape: int | Tensor | Sequence[int | Tensor],
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
 ) -> Tensor:
     """A tensor of ones.
 
@@ -822,7 +833,7 @@ def ones_like(
 def pad(
     x: TensorLike,
     /,
-    pad_width: int | Sequence[int] | Sequence[Sequence[int]],
+    pad_width: int | Tensor | Sequence[int | Tensor | Sequence[int | Tensor]],
     mode: Literal["constant", "edge", "reflect", "symmetric", "wrap"] = "constant",
     *,
     constant_values: TensorLike = False,
@@ -889,7 +900,9 @@ def remainder(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return _run("remainder", (x1, x2), ())
 
 
-def reshape(x: TensorLike, /, shape: int | Sequence[int], *, copy: bool | None = None) -> Tensor:
+def reshape(
+    x: TensorLike, /, shape: int | Tensor | Sequence[int | Tensor], *, copy: bool | None = None
+) -> Tensor:
     """The same elements, in row-major order, under a new shape.
 
     Args:
@@ -940,7 +953,7 @@ def scatter(
     return _run("scatter", (x, indices, updates), (("axis", axis), ("mode", mode)))
 
 
-def segment_sum(x: TensorLike, /, segment_ids: TensorLike, num_segments: int) -> Tensor:
+def segment_sum(x: TensorLike, /, segment_ids: TensorLike, num_segments: int | Tensor) -> Tensor:
     """Sums the rows of `x` that have the same id. Ids may come in any order, and one out of
     range is an error.
 
@@ -1104,7 +1117,7 @@ def tensordot(
     return _run("tensordot", (x1, x2), (("axes", axes),))
 
 
-def tile(x: TensorLike, repetitions: int | Sequence[int], /) -> Tensor:
+def tile(x: TensorLike, repetitions: int | Tensor | Sequence[int | Tensor], /) -> Tensor:
     """Repeats the whole tensor along each axis.
 
     Args:
@@ -1129,7 +1142,7 @@ def top_k(x: TensorLike, /, k: int, *, axis: int = -1) -> TopKResult:
     return TopKResult(*_run_many("top_k", (x,), (("k", k), ("axis", axis)), 2))
 
 
-def tril(x: TensorLike, /, *, k: int = 0) -> Tensor:
+def tril(x: TensorLike, /, *, k: int | Tensor = 0) -> Tensor:
     """Zeroes what lies above diagonal `k` of each matrix.
 
     Args:
@@ -1138,7 +1151,7 @@ def tril(x: TensorLike, /, *, k: int = 0) -> Tensor:
     return _run("tril", (x,), (("k", k),))
 
 
-def triu(x: TensorLike, /, *, k: int = 0) -> Tensor:
+def triu(x: TensorLike, /, *, k: int | Tensor = 0) -> Tensor:
     """Zeroes what lies below diagonal `k` of each matrix.
 
     Args:
@@ -1249,7 +1262,10 @@ def where(condition: TensorLike, x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
 
 def zeros(
-    shape: int | Sequence[int], *, dtype: DTypeLike | None = None, device: str | None = None
+    shape: int | Tensor | Sequence[int | Tensor],
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
 ) -> Tensor:
     """A tensor of zeros.
 

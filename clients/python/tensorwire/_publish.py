@@ -38,8 +38,7 @@ def publish(
     if not all(isinstance(spec, TensorSpec) for spec in leaves):
         raise _errors.DTypeError("publish: needs a tw.TensorSpec for each argument")
     session = default_session()
-    parameters = [session.spec(spec.dtype, spec.shape) for spec in leaves]
-    trace = Trace(session, parameters, lambda traced: f(*_nest.unflatten(structure, traced)))
+    trace = Trace(session, leaves, lambda traced: f(*_nest.unflatten(structure, traced)))
     call = (tuple, None, (structure, _nest.flatten({})[1]))
     options = {
         "inputs": argument_names(f, call),
@@ -137,7 +136,11 @@ def _request(
 
 def _as_spec(fields: dict[str, Any]) -> TensorSpec:
     shape = fields["shape"]
-    sizes = None if shape is None else [None if size is None else int(size) for size in shape]
+    sizes = (
+        None
+        if shape is None
+        else [size if isinstance(size, str | None) else int(size) for size in shape]
+    )
     return TensorSpec(sizes, as_dtype(fields["dtype"]))
 
 

@@ -14,12 +14,29 @@ PartialShape: TypeAlias = tuple[int | None, ...] | None
 
 @dataclass(frozen=True, init=False)
 class TensorSpec:
-    """A dtype and a shape, in which `None` is an unknown size or, in place of it all, rank."""
+    """A dtype and a shape, in which `None` is an unknown size or, in place of it all, rank.
 
-    shape: PartialShape
+    A name is an unknown size too. Among a function's arguments, sizes with one name must be equal.
+    """
+
+    shape: tuple[int | str | None, ...] | None
     dtype: DType
 
-    def __init__(self, shape: Sequence[int | None] | None, dtype: DTypeLike = float32) -> None:
-        sizes = None if shape is None else tuple(None if s is None else index(s) for s in shape)
+    def __init__(
+        self, shape: Sequence[int | str | None] | None, dtype: DTypeLike = float32
+    ) -> None:
+        if isinstance(shape, str):
+            raise TypeError(f"a shape is a list of sizes, got {shape!r}")
+        sizes = (
+            None
+            if shape is None
+            else tuple(s if isinstance(s, str | None) else index(s) for s in shape)
+        )
         object.__setattr__(self, "shape", sizes)
         object.__setattr__(self, "dtype", as_dtype(dtype))
+
+    @property
+    def _sizes(self) -> PartialShape:
+        if self.shape is None:
+            return None
+        return tuple(None if isinstance(s, str) else s for s in self.shape)

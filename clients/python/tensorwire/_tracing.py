@@ -11,6 +11,7 @@ import numpy as np
 from . import _dispatch, _nest
 from ._remote import Remote
 from ._session import LeakedSpec, Session, Spec
+from ._spec import TensorSpec
 from ._tensor import Tensor, TensorLike, TracedNumber, run_many, to_tensor
 from ._variable import Variable
 
@@ -23,7 +24,7 @@ class Trace(Remote):
     def __init__(
         self,
         session: Session,
-        parameters: Sequence[Spec],
+        parameters: Sequence[Spec | TensorSpec],
         body: Callable[[list[Tensor]], Any],
         names: Sequence[str] = (),
     ) -> None:
@@ -41,11 +42,12 @@ class Trace(Remote):
             channel.ask("trace", first, specs)
             lane.traces.append(made)
             lane.trace_starts.append(first)
+            plain = [
+                session.spec(s.dtype, s._sizes if isinstance(s, TensorSpec) else s.shape)
+                for s in parameters
+            ]
             returned = body(
-                [
-                    _dispatch.new_handle(Tensor, session.spec(spec.dtype, spec.shape), first + at)
-                    for at, spec in enumerate(parameters)
-                ]
+                [_dispatch.new_handle(Tensor, s, at) for at, s in enumerate(plain, first)]
             )
             leaves, self._structure = _nest.flatten(returned)
             leaves = [_as_result(leaf, session) for leaf in leaves]

@@ -21,7 +21,6 @@ __all__ = [
     "broadcast_like",
     "causal_mask",
     "clip",
-    "combine_extents",
     "complex",
     "conform",
     "conv_to_filters",
@@ -33,7 +32,6 @@ __all__ = [
     "diff",
     "einsum",
     "einsum_partial",
-    "extent",
     "fft_adjoint",
     "first_greatest_tap",
     "fit_like",
@@ -71,7 +69,6 @@ __all__ = [
     "repeat",
     "repeat_each",
     "reshape_like",
-    "reshape_to_extents",
     "resize_like",
     "scaled_deviations",
     "scaled_norm",
@@ -94,7 +91,8 @@ __all__ = [
     "untake",
     "weighted_factors",
     "with_gradient_of",
-    "zeros_of_extents",
+    "with_read_sizes",
+    "with_sizes",
 ]
 
 
@@ -175,7 +173,11 @@ def all_reduce(
 
 
 def arange(
-    start: float, *, stop: float | None = None, step: float = 1, dtype: DTypeLike | None = None
+    start: float | Tensor,
+    *,
+    stop: float | Tensor | None = None,
+    step: float = 1,
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
     """Evenly spaced values from `start` up to `stop`, which is left out.
 
@@ -263,23 +265,12 @@ def clip(x: TensorLike, min: TensorLike, max: TensorLike) -> Tensor:
     return _run("clip", (x, min, max), ())
 
 
-def combine_extents(
-    x1: TensorLike, x2: TensorLike, by: Literal["add", "subtract", "multiply", "floor_divide"]
-) -> Tensor:
-    """A bool vector whose length is worked out from the lengths of two others.
-
-    Args:
-        by: The arithmetic.
-    """
-    return _run("combine_extents", (x1, x2), (("by", by),))
-
-
 def complex(re: TensorLike, im: TensorLike) -> Tensor:
     """Complex numbers from their parts."""
     return _run("complex", (re, im), ())
 
 
-def conform(x: TensorLike, dtype: DTypeLike, shape: Sequence[int | None] | None) -> Tensor:
+def conform(x: TensorLike, dtype: DTypeLike, shape: Sequence[int | Tensor | None] | None) -> Tensor:
     """Fits a value to the variable or tensor that it will replace. A scalar fills the shape;
     precision may be lost, but not kind.
 
@@ -372,7 +363,11 @@ def count_unique(x: TensorLike) -> Tensor:
     return _run("count_unique", (x,), ())
 
 
-def crop(x: TensorLike, before: int | Sequence[int], after: int | Sequence[int]) -> Tensor:
+def crop(
+    x: TensorLike,
+    before: int | Tensor | Sequence[int | Tensor],
+    after: int | Tensor | Sequence[int | Tensor],
+) -> Tensor:
     """Removes elements from both ends of each axis, which undoes `pad`.
 
     Args:
@@ -417,15 +412,6 @@ def einsum_partial(
         index: Which operand.
     """
     return _run("einsum_partial", (weights, *operands), (("equation", equation), ("index", index)))
-
-
-def extent(x: TensorLike, axis: int) -> Tensor:
-    """A bool vector as long as one axis of `x`.
-
-    Args:
-        axis: The axis.
-    """
-    return _run("extent", (x,), (("axis", axis),))
 
 
 def fft_adjoint(
@@ -625,8 +611,8 @@ def pack(xs: Sequence[TensorLike], parallel: str, *, equal: bool = False) -> Ten
 def pad(
     x: TensorLike,
     constant_values: TensorLike,
-    before: int | Sequence[int],
-    after: int | Sequence[int],
+    before: int | Tensor | Sequence[int | Tensor],
+    after: int | Tensor | Sequence[int | Tensor],
     *,
     mode: Literal["constant", "edge", "reflect", "symmetric", "wrap"] = "constant",
 ) -> Tensor:
@@ -729,7 +715,7 @@ def random_integers(
     state: TensorLike,
     low: TensorLike,
     high: TensorLike,
-    shape: int | Sequence[int],
+    shape: int | Tensor | Sequence[int | Tensor],
     *,
     dtype: DTypeLike = "int64",
 ) -> RandomIntegersResult:
@@ -754,7 +740,7 @@ def random_normal(
     state: TensorLike,
     mean: TensorLike,
     stddev: TensorLike,
-    shape: int | Sequence[int],
+    shape: int | Tensor | Sequence[int | Tensor],
     *,
     dtype: DTypeLike | None = None,
 ) -> RandomNormalResult:
@@ -798,7 +784,7 @@ def random_uniform(
     state: TensorLike,
     low: TensorLike,
     high: TensorLike,
-    shape: int | Sequence[int],
+    shape: int | Tensor | Sequence[int | Tensor],
     *,
     dtype: DTypeLike | None = None,
 ) -> RandomUniformResult:
@@ -898,7 +884,7 @@ def repeat(
     return _run("repeat", (x, repeats), (("axis", axis), ("size", size)))
 
 
-def repeat_each(x: TensorLike, repeats: int, *, axis: int | None = None) -> Tensor:
+def repeat_each(x: TensorLike, repeats: int | Tensor, *, axis: int | None = None) -> Tensor:
     """Repeats every element the same number of times.
 
     Args:
@@ -911,17 +897,6 @@ def repeat_each(x: TensorLike, repeats: int, *, axis: int | None = None) -> Tens
 def reshape_like(x: TensorLike, like: TensorLike) -> Tensor:
     """Reshapes `x` to the shape of `like`."""
     return _run("reshape_like", (x, like), ())
-
-
-def reshape_to_extents(
-    x: TensorLike, extents: Sequence[TensorLike], shape: int | Sequence[int | None]
-) -> Tensor:
-    """`reshape`, with some sizes given by extents.
-
-    Args:
-        shape: The sizes, with null where the next extent goes.
-    """
-    return _run("reshape_to_extents", (x, *extents), (("shape", shape),))
 
 
 def resize_like(x: TensorLike, like: TensorLike, axis: int, like_axis: int) -> Tensor:
@@ -988,7 +963,8 @@ def searchsorted(
 
 
 def shape(x: TensorLike) -> Tensor:
-    """The sizes of `x` as an int64 vector, even those that are unknown while tracing."""
+    """The sizes of `x`, as an int64 vector. In a traced function its entries, and what
+    arithmetic makes of them, work wherever a size does."""
     return _run("shape", (x,), ())
 
 
@@ -1000,8 +976,8 @@ def sigmoid_slope(x: TensorLike) -> Tensor:
 def slice(
     x: TensorLike,
     axes: int | Sequence[int],
-    starts: int | Sequence[int | None],
-    stops: int | Sequence[int | None],
+    starts: int | Tensor | Sequence[int | Tensor | None],
+    stops: int | Tensor | Sequence[int | Tensor | None],
     steps: int | Sequence[int],
 ) -> Tensor:
     """Python slices with fixed bounds. They work on axes of unknown size.
@@ -1059,7 +1035,7 @@ def standardize(
     )
 
 
-def steps_from(start: TensorLike, length: int, step: int) -> Tensor:
+def steps_from(start: TensorLike, length: int | Tensor, step: int) -> Tensor:
     """The int64 vector `start, start + step, ...` of a fixed length.
 
     Args:
@@ -1148,8 +1124,8 @@ def unslice(
     x: TensorLike,
     like: TensorLike,
     axes: int | Sequence[int],
-    starts: int | Sequence[int | None],
-    stops: int | Sequence[int | None],
+    starts: int | Tensor | Sequence[int | Tensor | None],
+    stops: int | Tensor | Sequence[int | Tensor | None],
     steps: int | Sequence[int],
 ) -> Tensor:
     """Zeros with the shape of `like`, and `x` in the place that `slice` would read.
@@ -1193,10 +1169,46 @@ def with_gradient_of(x: TensorLike, formula: TensorLike) -> Tensor:
     return _run("with_gradient_of", (x, formula), ())
 
 
-def zeros_of_extents(extents: Sequence[TensorLike], shape: int | Sequence[int | None]) -> Tensor:
-    """Bool zeros, with some sizes given by extents.
+def with_read_sizes(
+    args: Sequence[TensorLike], op: str, attrs: str, sizes: str, sources: int
+) -> tuple[Tensor, ...]:
+    """As `with_sizes`, but a formula may also have `{"of": 0, "entry": 0}`, an element of a
+    source.
 
     Args:
-        shape: The sizes, with null where the next extent goes.
+        op: The op to run.
+        attrs: Its attrs as JSON, in which `$0` stands for the first size.
+        sizes: A JSON list of formulas, such as `["add", {"of": 0, "axis": 1}, 2]`, in which `of`
+            numbers the sources.
+        sources: How many of `args`, at the end, only lend their sizes.
     """
-    return _run("zeros_of_extents", (*extents,), (("shape", shape),))
+    return tuple(
+        _run_many(
+            "with_read_sizes",
+            (*args,),
+            (("op", op), ("attrs", attrs), ("sizes", sizes), ("sources", sources)),
+            None,
+        )
+    )
+
+
+def with_sizes(
+    args: Sequence[TensorLike], op: str, attrs: str, sizes: str, sources: int
+) -> tuple[Tensor, ...]:
+    """Runs an op whose attrs follow from the shapes of other tensors.
+
+    Args:
+        op: The op to run.
+        attrs: Its attrs as JSON, in which `$0` stands for the first size.
+        sizes: A JSON list of formulas, such as `["add", {"of": 0, "axis": 1}, 2]`, in which `of`
+            numbers the sources.
+        sources: How many of `args`, at the end, only lend their sizes.
+    """
+    return tuple(
+        _run_many(
+            "with_sizes",
+            (*args,),
+            (("op", op), ("attrs", attrs), ("sizes", sizes), ("sources", sources)),
+            None,
+        )
+    )

@@ -85,7 +85,7 @@ def test_an_endless_loop_leaves_the_server_serving(server):
         (lambda x: tw.cond(x[0] > 0, lambda: x, lambda: (x, x)), "same nesting"),
         (lambda x: tw.cond(x > 0, lambda: x, lambda: x), "predicate must have rank 0"),
         (
-            lambda x: tw.while_loop(lambda x: x[0] > 0, lambda x: tw.concat([x, x]), x),
+            lambda x: tw.while_loop(lambda x: tw.all(x > 0), lambda x: tw.stack([x, x]), x),
             "loop value 0",
         ),
         (lambda x: x if x[0] > 0 else -x, "use tw.cond, tw.while_loop or tw.where"),

@@ -235,7 +235,7 @@ def test_damage_is_data_loss_that_names_the_file(root):
         with pytest.raises(tw.Error, match=rf"damaged{case}/1\.twfn") as caught:
             tw.published(f"damaged{case}")
         assert caught.value.code == "DATA_LOSS"
-    place(root, "newer", whole[:4] + b"\2" + whole[5:])
+    place(root, "newer", whole[:4] + b"\3" + whole[5:])
     with pytest.raises(tw.Error, match="upgrade the server"):
         tw.published("newer")
 
@@ -364,3 +364,14 @@ def test_json_needs_no_content_type(server, headers):
     assert json.loads(data)["outputs"]["data"] == [-1, "-Infinity"]
     reply, _ = exchange(server, "POST", "/v1/sessions", '{"protocols": [1]}', headers)
     assert reply.status < 300
+
+
+def test_named_sizes_are_published_and_tied():
+    rows = tw.TensorSpec(["batch", "length"])
+    tw.publish("tied", lambda ids, mask: ids * mask + tw.arange(tw.shape(ids)[1]), rows, rows)
+    tied = tw.published("tied")
+    assert tied.inputs == {"ids": rows, "mask": rows}
+    ones = np.ones((2, 3), "float32")
+    np.testing.assert_array_equal(tied(ones, ones), [[1, 2, 3]] * 2)
+    with pytest.raises(tw.Error, match='"batch" is 2 on axis 0 of ids, but 1 on axis 0 of mask'):
+        tied(ones, ones[:1])

@@ -191,6 +191,7 @@ defineMultiOp({
   name: "broadcast",
   doc: "Gives every member the tensors of one.",
   attrs: { ...membership, root: attr.withDefault(attr.size("The sender's rank."), 0) },
+  settlesReplicas: ({ root }) => root === 0,
   infer({ xs, root, ...members }) {
     if (root < checked(members).size) return xs;
     throw invalid(`root must be below the group's size, ${members.size}, got ${root}`);

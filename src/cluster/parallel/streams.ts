@@ -4,7 +4,7 @@ import { HostTensor } from "../../core/host-tensor.ts";
 import { type Attrs, type Edge, Graph, type GraphNode } from "../../ir/graph.ts";
 import { findOp } from "../../ops/registry.ts";
 import { prepare } from "../../ops/signature.ts";
-import { draws } from "../../ops/variation.ts";
+import { draws, isDraw } from "../../ops/variation.ts";
 
 /** 2^64 over the golden ratio. With a step of 1, rank 1 of one seed would be rank 0 of the next. */
 const keyStep = 0x9e3779b97f4a7c15n;
@@ -39,7 +39,7 @@ function withMovedKeys(graph: Graph, rank: number): Graph {
       return append({ signature: made, inputs: taken, origin });
     };
     if (!draws(signature)) return append({ signature, inputs, origin });
-    if (findOp(signature.op).draws) {
+    if (isDraw(signature)) {
       const [step] = run("constant", { value }, []);
       const [state] = run("add", {}, [inputs[0], step]);
       const [values, next] = append({ signature, inputs: inputs.with(0, state), origin });

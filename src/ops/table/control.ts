@@ -1,41 +1,26 @@
 /** Ops that run traced functions: calls, branches, loops and custom gradients. */
 
+import { releaseAll } from "../../core/counted.ts";
 import { booleans, type DType, isDifferentiable, requireDType } from "../../core/dtype.ts";
-import { allAxes, mergeShapes, requireRank, shapesAgree } from "../../core/shape.ts";
-import { formatSpec, type TensorSpec } from "../../core/spec.ts";
-import { invalid, StatusError } from "../../core/status.ts";
-import { type Graph, graphOfOp, type Signature } from "../../ir/graph.ts";
+import { allAxes, commonShape, isKnown, requireRank } from "../../core/shape.ts";
+import { sameSpec, type TensorSpec } from "../../core/spec.ts";
+import { invalid, quote, StatusError } from "../../core/status.ts";
+import { type Graph, graphOfOp, graphsOf, remembered } from "../../ir/graph.ts";
 import { apply } from "../apply.ts";
+import { agreed, namedSizes } from "../arguments.ts";
 import * as attr from "../attrs.ts";
 import { currentScope, runIn, type Tensor, temporary } from "../context.ts";
 import { defineMultiOp, defineOp } from "../define.ts";
 import { specialized } from "../expansion.ts";
 import { onDevice } from "../placement.ts";
 import { findOp, type GradientRule } from "../registry.ts";
+import { steered, throughGraph, varying } from "../variation.ts";
 import { zerosLike } from "./arrays/creation.ts";
 import { shapeOnly } from "./arrays/structure.ts";
 
-/** Checks two lists of specs against each other, and gives all that they say together. */
-export function agreed(
-  noun: string,
-  needed: readonly TensorSpec[],
-  given: readonly TensorSpec[],
-): TensorSpec[] {
-  if (given.length !== needed.length) {
-    throw invalid(`needs ${needed.length} ${noun}s, got ${given.length}`);
-  }
-  return needed.map((spec, index) => {
-    const { dtype, shape } = given[index];
-    if (dtype === spec.dtype && shapesAgree(shape, spec.shape))
-      return { dtype, shape: mergeShapes(shape, spec.shape) };
-    const message = `${noun} ${index} must be ${formatSpec(spec)}, got ${formatSpec(given[index])}`;
-    throw invalid(message, dtype === spec.dtype ? undefined : "dtype");
-  });
-}
-
 /** Runs the graph's ops in the current scope. Each is checked again, as sizes may now be known. */
 function replay(graph: Graph, args: readonly Tensor[]): Tensor[] {
-  agreed("argument", graph.parameters, args);
+  namedSizes(graph.parameters, agreed("argument", graph.parameters, args));
   const { context, origin: caller } = currentScope();
   return graph.evaluate(args, ({ signature, origin }, inputs) =>
     temporary(
@@ -46,9 +31,19 @@ function replay(graph: Graph, args: readonly Tensor[]): Tensor[] {
   );
 }
 
-function resultSpecs(graph: Graph, args: readonly TensorSpec[], defaultFloat: DType): TensorSpec[] {
-  agreed("argument", graph.parameters, args);
-  return specialized(graph, args, defaultFloat).outputSpecs();
+export function resultSpecs(
+  graph: Graph,
+  args: readonly TensorSpec[],
+  defaultFloat: DType,
+): TensorSpec[] {
+  const sizes = namedSizes(graph.parameters, agreed("argument", graph.parameters, args));
+  try {
+    return specialized(graph, args, defaultFloat).outputSpecs();
+  } catch (error) {
+    if (!(error instanceof StatusError) || sizes.size === 0) throw error;
+    const values = [...sizes].map(([name, size]) => `${quote(name)} is ${size}`);
+    throw error.within(`where ${values.join(" and ")}`);
+  }
 }
 
 function requirePredicate(subject: string, spec: TensorSpec | undefined): void {
@@ -69,50 +64,21 @@ export const call = defineMultiOp({
   inlined: true,
   infer: ({ args, function: graph, defaultFloat }) => resultSpecs(graph, args, defaultFloat),
   compose: ({ args, function: graph }) => replay(graph, args),
+  interpret: (interpreter, { args, function: graph }) => interpreter.call(graph, args),
+  variation: ({ attrs }, inputs) => throughGraph(attrs.function as Graph, inputs),
 });
 
-const singleOpGraphs = new WeakMap<Signature, Graph>();
+const singleOpGraph = remembered(graphOfOp);
 
-/** The path that an op took is known only as it runs, so its gradient runs it again, on a tape. */
+/** For an op whose path or sizes are not known yet. `vjp` is defined beside the tape that it uses. */
 export const byRunningAgain: GradientRule = ({ signature, inputs, upstreams, wanted }) => {
-  const graph = singleOpGraphs.get(signature) ?? graphOfOp(signature);
-  singleOpGraphs.set(signature, graph);
   const sources = allAxes(inputs.length).filter((index) => wanted[index]);
   const targets = allAxes(upstreams.length).filter((index) => upstreams[index]);
   const seeds = upstreams.filter((upstream) => upstream !== null);
-  const gradients = vjp([...inputs, ...seeds], { function: graph, sources, targets });
+  const attrs = { function: singleOpGraph(signature), sources, targets };
+  const gradients = apply(findOp("vjp"), [...inputs, ...seeds], attrs);
   return inputs.map((_, index) => gradients[sources.indexOf(index)] ?? null);
 };
-
-const vjp = defineMultiOp({
-  name: "vjp",
-  namespace: "raw",
-  doc: "Runs a function on a tape. `args` are its arguments, then an output gradient for each of `targets`.",
-  inputs: ["...args"],
-  standalone: ["args"],
-  attrs: {
-    function: attr.graph("The function."),
-    sources: attr.list(attr.size(), "The arguments whose gradients to give."),
-    targets: attr.list(attr.size(), "The results to differentiate."),
-  },
-  outputs: "list",
-  checksValues: true,
-  interpreted: true,
-  infer({ args, function: graph, sources, targets, defaultFloat }) {
-    const primals = args.slice(0, graph.parameters.length);
-    const results = resultSpecs(graph, primals, defaultFloat);
-    if (sources.some((at) => !primals[at]) || targets.some((at) => !results[at])) {
-      throw invalid("sources and targets must number the function's arguments and results");
-    }
-    agreed(
-      "output gradient",
-      targets.map((at) => results[at]),
-      args.slice(primals.length),
-    );
-    return sources.map((at) => primals[at]);
-  },
-  gradient: byRunningAgain,
-});
 
 export const cond = defineMultiOp({
   name: "cond",
@@ -126,7 +92,7 @@ export const cond = defineMultiOp({
   },
   outputs: "list",
   checksValues: true,
-  interpreted: true,
+  firstArgument: 1,
   infer({ predicate, args, if_true, if_false, defaultFloat }) {
     requirePredicate("the predicate", predicate);
     // A branch may exist to keep the other from sizes that it refuses, such as an empty batch.
@@ -139,7 +105,21 @@ export const cond = defineMultiOp({
         throw error;
       }
     });
-    return agreed("the false branch's result", taken, otherwise);
+    const merged = agreed("the false branch's result", taken, otherwise);
+    if (!args.every(({ shape }) => isKnown(shape))) return merged;
+    // What is still unknown depends on values, and the other branch says nothing of it.
+    return taken.map(({ dtype, shape }, at) => ({
+      dtype,
+      shape: commonShape(shape, otherwise[at].shape),
+    }));
+  },
+  async interpret(interpreter, { predicate, args, if_true, if_false }) {
+    const [holds] = await interpreter.read(predicate);
+    return interpreter.call(holds ? if_true : if_false, args);
+  },
+  variation(signature, [predicate, ...args]) {
+    const [taken, otherwise] = graphsOf(signature).map((graph) => throughGraph(graph, args));
+    return taken.map((result, at) => steered(result | otherwise[at], predicate.variation));
   },
   gradient: byRunningAgain,
 });
@@ -147,7 +127,7 @@ export const cond = defineMultiOp({
 export const whileLoop = defineMultiOp({
   name: "while_loop",
   namespace: "raw",
-  doc: "While `condition(args)` holds, replaces the leading `args` with `body(args)`. Their dtypes and shapes must not change.",
+  doc: "While `condition(args)` holds, replaces the leading `args` with `body(args)`. Only sizes that the body leaves unknown may change.",
   inputs: ["...args"],
   standalone: ["args"],
   attrs: {
@@ -156,18 +136,52 @@ export const whileLoop = defineMultiOp({
   },
   outputs: "list",
   checksValues: true,
-  interpreted: true,
   infer({ args, condition, body, defaultFloat }) {
-    const [predicate, ...updates] = resultSpecs(condition, args, defaultFloat);
-    requirePredicate("the condition's result", predicate);
-    const next = resultSpecs(body, args, defaultFloat);
-    const carried = agreed("loop value", args.slice(0, next.length), next);
-    agreed(
-      "update of the condition",
-      carried.slice(Math.max(0, carried.length - updates.length)),
-      updates,
-    );
-    return carried;
+    const count = body.outputs.length;
+    // Each pass forgets the sizes that a turn has changed, until a turn changes no more.
+    for (let carried = args.slice(0, count); ; ) {
+      const current = [...carried, ...args.slice(count)];
+      const [predicate, ...updates] = resultSpecs(condition, current, defaultFloat);
+      requirePredicate("the condition's result", predicate);
+      const updated = carried.slice(Math.max(0, count - updates.length));
+      agreed("update of the condition", updated, updates);
+      const next = resultSpecs(body, current, defaultFloat);
+      const common = agreed("loop value", body.parameters.slice(0, count), next).map(
+        ({ dtype, shape }, at) => ({ dtype, shape: commonShape(shape, carried[at].shape) }),
+      );
+      if (common.every((spec, at) => sameSpec(spec, carried[at]))) return common;
+      carried = common;
+    }
+  },
+  async interpret(interpreter, { args, condition, body }) {
+    const state = args.slice(0, body.outputs.length).map((arg) => arg.retain());
+    const fixed = args.slice(state.length);
+    const replaceLast = (values: Tensor[]) =>
+      releaseAll(state.splice(state.length - values.length, values.length, ...values));
+    try {
+      for (;;) {
+        const [predicate, ...updates] = await interpreter.call(condition, [...state, ...fixed]);
+        replaceLast(updates);
+        const [holds] = await interpreter.read(predicate).finally(() => predicate.release());
+        if (!holds) return state.map((value) => value.retain());
+        replaceLast(await interpreter.call(body, [...state, ...fixed]));
+      }
+    } finally {
+      releaseAll(state);
+    }
+  },
+  variation(signature, args) {
+    const [condition, body] = graphsOf(signature);
+    const count = body.outputs.length;
+    for (let carried = args.slice(0, count).map((arg) => arg.variation); ; ) {
+      const current = [...varying(carried), ...args.slice(count)];
+      const [predicate, ...updates] = throughGraph(condition, current);
+      const next = throughGraph(body, current).map((result, at) =>
+        steered(carried[at] | result | (updates[at - count + updates.length] ?? 0), predicate),
+      );
+      if (next.every((each, at) => each === carried[at])) return next;
+      carried = next;
+    }
   },
   gradient: byRunningAgain,
 });
@@ -205,6 +219,7 @@ export const customGradient = defineMultiOp({
     agreed("gradient", floats, gradients);
     return args.slice(0, results);
   },
+  variation: ({ outputs }, inputs) => outputs.map((_, at) => inputs[at].variation),
   lower: ({ args, results }) => args.slice(0, results),
   gradient: {
     args({ args, results, backward, upstreams, outputs }) {

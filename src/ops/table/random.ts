@@ -132,7 +132,7 @@ const randomUnit = defineMultiOp({
   gradient: notDifferentiable,
 });
 
-const shape = attr.shape("The shape of the result.");
+const shape = attr.sized(attr.shape("The shape of the result."));
 const floatAttrs = { shape, dtype: attr.optional(attr.dtype("By default, the default float.")) };
 const ofShape = (sizes: Shape): Tensor => zeros({ shape: sizes, dtype: "bool" });
 const orDefault = (dtype: DType | null): DType => dtype ?? currentScope().context.defaultFloat;
@@ -208,7 +208,12 @@ const spareKeys = [0x6a09e667f3bcc908n, 0xbb67ae8584caa73bn];
  * round of `span` are replaced. A plan cannot loop until one is accepted, so the replacement is a
  * 128-bit fraction of `span`, whose own bias is under 2^-64.
  */
-function below(p: PrimitiveBuilder, state: Value, span: Value, shape: Shape): [Value, Value] {
+function below(
+  p: PrimitiveBuilder,
+  state: Value,
+  span: Value,
+  shape: readonly Dim[],
+): [Value, Value] {
   const [bits, next] = drawBits(p, state, shape);
   const [[whole, part], [carry]] = spareKeys.map((key) => {
     const other = p.map("xor", state, p.constant(HostTensor.of("uint64", [2], [key, 0n])));
@@ -242,7 +247,7 @@ export const randomIntegers = defineMultiOp({
   infer({ state, low, high, shape, dtype }) {
     for (const [name, each] of Object.entries({ low, high, dtype: { dtype } }))
       requireDType(name, each.dtype, integers);
-    for (const bound of [low, high]) requireBroadcast(bound.shape, shape);
+    for (const bound of [low, high]) requireBroadcast(bound.shape, attr.knownSizes(shape));
     return [{ dtype, shape }, checkedState(state)];
   },
   lower({ p, state, low, high, shape, dtype }) {

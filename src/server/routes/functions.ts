@@ -2,7 +2,7 @@
 
 import { Type } from "typebox";
 import type { HostTensor } from "../../core/host-tensor.ts";
-import type { TensorSpec } from "../../core/spec.ts";
+import { namedShape, type TensorSpec } from "../../core/spec.ts";
 import { attributed, invalid, quote } from "../../core/status.ts";
 import { nested } from "../../storage/functions/results.ts";
 import type { Published, PublishedFunctions } from "../serving/published.ts";
@@ -100,7 +100,11 @@ export function functionRoutes(app: App, sessions: Sessions, functions: Publishe
         send(reply, {
           version,
           shared: definition.shared,
-          inputs,
+          inputs: inputs.map((spec) => ({
+            name: spec.name,
+            dtype: spec.dtype,
+            shape: namedShape(spec),
+          })),
           outputs: nested(definition.nesting, outputs),
         }),
     ),

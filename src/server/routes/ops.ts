@@ -93,7 +93,7 @@ async function runOp(
         held.push(context.scalar(x, signature.inputs[at].dtype));
       }
     }
-    const outputs = await context.interpreter().run(op.name, signature.attrs, [...held], undefined);
+    const outputs = await context.interpreter().run(op, [...held], signature.attrs);
     held.push(...outputs);
     attributed(op.name, () => requireInline(outputs as readonly TensorSpec[] as KnownSpec[]));
     return await Promise.all(outputs.map((output) => context.download(output)));

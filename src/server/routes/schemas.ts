@@ -56,8 +56,8 @@ export const SpecSchema = named(
     dtype: DTypeSchema,
     shape: Type.Unsafe({
       type: ["array", "null"],
-      items: { type: ["integer", "null"] },
-      description: "Null is an unknown size or rank.",
+      items: { type: ["integer", "string", "null"] },
+      description: "Null is an unknown size or rank. Unknown sizes that have one name are equal.",
     }),
   }),
 );

@@ -6,6 +6,7 @@ import type { HostTensor } from "../../core/host-tensor.ts";
 import { shapesAgree } from "../../core/shape.ts";
 import { formatSpec, type KnownSpec, type TensorSpec } from "../../core/spec.ts";
 import { invalid, type StatusError } from "../../core/status.ts";
+import { namedSizes } from "../../ops/arguments.ts";
 import type { Tensor } from "../../ops/context.ts";
 import type { Computed } from "../../runtime/delegate.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
@@ -46,13 +47,13 @@ export class Published extends Counted {
       if (given[at].dtype === spec.dtype && shapesAgree(given[at].shape, spec.shape)) continue;
       throw invalid(`${spec.name}: must be ${formatSpec(spec)}, got ${formatSpec(given[at])}`);
     }
+    namedSizes(this.inputs, given, (at) => this.inputs[at].name);
     const held: Tensor[] = [];
     try {
       for (const input of given) held.push(context.upload(input));
       for (const weight of this.weights)
         held.push(context.alias(weight as Computed, weight.device));
-      const attrs = { function: this.definition.graph };
-      const outputs = await context.interpreter().run("call", attrs, [...held], undefined);
+      const outputs = await context.interpreter().call(this.definition.graph, [...held]);
       for (const output of outputs) held.push(output);
       requireInline(outputs as readonly TensorSpec[] as KnownSpec[]);
       return await Promise.all(outputs.map((output) => context.download(output)));

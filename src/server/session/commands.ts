@@ -25,6 +25,7 @@ import { operandIds, PreparedOp } from "./prepared-op.ts";
 import { profileViews } from "./profile-views.ts";
 import { randomCommands } from "./random-commands.ts";
 import { runCommands } from "./run-commands.ts";
+import { markedIds } from "./size-attrs.ts";
 import type { SessionState } from "./state.ts";
 import { storageCommands } from "./storage-commands.ts";
 import { summarize } from "./summary.ts";
@@ -61,33 +62,40 @@ function placedOp(
   const opName = attributed("the op's name", () => attr.string().parse(name));
   const tagged = decodeList(operands, "operands");
   const most = options.outputs === null ? Infinity : option(options, "outputs", attr.size(), 1);
-  const check = (attrs: unknown) =>
-    PreparedOp.check(session, contexts.current, opName, attrs, tagged, device);
+  const { attrs } = options;
+  const [prepared, values] = PreparedOp.check(
+    session,
+    contexts.current,
+    opName,
+    attrs,
+    tagged,
+    device,
+  );
+  if (prepared.outputs.length > most) {
+    throw invalid(
+      `${opName}: gives ${prepared.outputs.length} outputs, but ids were set aside for ${most}`,
+    );
+  }
+  session.admit(prepared.size);
+  const answer = (results: Tensor[], reusable: boolean): object => {
+    objects.bind(firstId, results);
+    if (reusable && options.prepare !== undefined) session.keepPrepared(options.prepare, prepared);
+    return { ...prepared.describe(results), reusable };
+  };
+  if (!contexts.isTracing && prepared.mustWait(eager, values))
+    return prepared
+      .interpret(eager, contexts.current, values, origin)
+      .then((y) => answer(y, false));
+  // A client cannot tell a variable's signature from a tensor's, and a custom device can.
   const isOnOtherCustomDevice = (x: Tensor | Variable) =>
     x.device !== undefined &&
     x.device !== device &&
     eager.devices.find(x.device)?.kind === "custom";
-  const run = ([prepared, values]: ReturnType<typeof check>, reusable: boolean): object => {
-    if (prepared.outputs.length > most) {
-      throw invalid(
-        `${opName}: gives ${prepared.outputs.length} outputs, but ids were set aside for ${most}`,
-      );
-    }
-    session.admit(prepared.size);
-    const results = prepared.run(contexts.current, values, 0, origin);
-    objects.bind(firstId, results);
-    // A client cannot tell a variable's signature from a tensor's, and a custom device can.
-    if (device !== undefined && prepared.tensors(values).some(isOnOtherCustomDevice))
-      reusable = false;
-    if (reusable && options.prepare !== undefined) session.keepPrepared(options.prepare, prepared);
-    return { ...prepared.describe(results), reusable };
-  };
-  const [prepared, values] = check(options.attrs);
-  if (!prepared.needsMeasuring || contexts.isTracing)
-    return run([prepared, values], !prepared.needsMeasuring);
-  return prepared
-    .measure(eager, values, origin)
-    .then((size) => run(check({ ...(options.attrs as Fields), size }), false));
+  const isParticular =
+    markedIds(attrs).length > 0 ||
+    (device !== undefined && prepared.tensors(values).some(isOnOtherCustomDevice));
+  const results = prepared.run(contexts.current, values, 0, origin);
+  return answer(results, !isParticular && !prepared.dependsOnValues);
 }
 
 function endTrace(session: SessionState, [id, resultIds]: readonly unknown[]): void {
@@ -139,7 +147,7 @@ function trace(
     const specs = given.map((x) => (typeof x === "number" ? objects.tensorOrVariable(x) : x));
     objects.bind(
       firstId,
-      specs.map(({ dtype, shape }) => tracing.addParameter({ dtype, shape })),
+      specs.map((spec) => tracing.addParameter(spec)),
     );
   } catch (error) {
     // The body is already on its way, and must not run outside a trace.
@@ -277,7 +285,11 @@ const commands: Readonly<Record<string, Command>> = {
     run: op,
     makes: ([, , , options]) =>
       Math.min(Number((options as Fields | undefined)?.outputs ?? 1) || 0, mostSpoiledOutputs),
-    uses: ([, name, operands, options]) => [operandIds(operands), functionIds(name, options)],
+    uses: ([, name, operands, options]) => [
+      operandIds(operands),
+      functionIds(name, options),
+      markedIds((options as Fields | undefined)?.attrs),
+    ],
     prepares: ([, , , options]) => (options as Fields | undefined)?.prepare,
   },
   tensor: { ...makingOne(upload), uses: () => [] },

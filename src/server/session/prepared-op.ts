@@ -7,18 +7,21 @@ import { isKnown } from "../../core/shape.ts";
 import { byteSize, formatSpec, sameSpec, type TensorSpec } from "../../core/spec.ts";
 import { attributed, invalid, StatusError } from "../../core/status.ts";
 import type { Signature } from "../../ir/graph.ts";
-import { executeOn, type Operand, rangesOf } from "../../ops/apply.ts";
+import { asTensors, executeOn, type Operand, rangesOf } from "../../ops/apply.ts";
 import { type Context, runIn, Tensor, temporary, type Variable } from "../../ops/context.ts";
+import { hasOpenResult } from "../../ops/dynamic.ts";
 import { Environment, TracedFunction } from "../../ops/function.ts";
 import { onDevice, placed } from "../../ops/placement.ts";
 import { findOp, needsMeasuring } from "../../ops/registry.ts";
-import { type OperandSpec, prepare } from "../../ops/signature.ts";
+import type { OperandSpec } from "../../ops/signature.ts";
 import { castTo } from "../../ops/table/arrays/structure.ts";
+import { prepareWithSizes } from "../../ops/table/with-sizes.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import { decodeAttrs } from "../wire/attrs.ts";
 import { decodeScalarOfKind, isFields } from "../wire/tensors.ts";
 import { expandedOps } from "./graph-size.ts";
 import type { ObjectTable } from "./objects.ts";
+import { withFormulas } from "./size-attrs.ts";
 
 /** Ops on tensors this large can run out of memory later, so their errors should name a line too. */
 const locatedFromBytes = 1 << 20;
@@ -58,6 +61,8 @@ export class PreparedOp {
     private readonly environment: Environment | null,
     /** The input that the first operand is. The session's random state comes before it. */
     private readonly firstInput: number,
+    /** The tensors that sizes in its attrs come from. They follow the operands. */
+    private readonly sources: readonly Tensor[],
   ) {
     this.size = expandedOps(signature);
     this.weight = environment ? signature.inputs.length >> 4 : this.size - 1;
@@ -97,24 +102,28 @@ export class PreparedOp {
       environment = new Environment([session.randomState], 1, []);
       specs = [...environment.members, ...specs];
     }
-    const signature = placed(prepare(op, decoded, specs, context.defaultFloat), device);
+    const [marked, formulas] = withFormulas(op, decoded, (id) => objects.get(id, Tensor));
+    const [signature, sources] = prepareWithSizes(
+      op,
+      marked,
+      formulas,
+      specs,
+      context.defaultFloat,
+    );
     const prepared = new PreparedOp(
       objects,
-      signature,
+      placed(signature, device),
       operands.map(([kind]) => kind),
       functions,
       environment,
       drawsFromSession ? 1 : 0,
+      sources,
     );
     return [prepared, operands.map(([, value]) => value)];
   }
 
   get hasLostItsFunction(): boolean {
     return this.functions.some(({ references }) => references === 0);
-  }
-
-  get needsMeasuring(): boolean {
-    return needsMeasuring(findOp(this.signature.op), this.signature.attrs);
   }
 
   /** The ids, and lists of one id, among operands as `run` takes them. */
@@ -127,24 +136,37 @@ export class PreparedOp {
     return values.flatMap((id, at) => (this.kinds[at] ? [] : [this.objects.tensorOrVariable(id)]));
   }
 
-  /** The `size` that the op needs for these operands, unless each component has its own. Waits. */
-  async measure(
+  /** Whether a size of its results does. */
+  get dependsOnValues(): boolean {
+    const { signature } = this;
+    return needsMeasuring(findOp(signature.op), signature.attrs) || hasOpenResult(signature);
+  }
+
+  /** Whether its results have no shapes until it has run. On a parallel device they need none. */
+  mustWait(eager: EagerContext, values: readonly unknown[]): boolean {
+    const { signature } = this;
+    if (!this.dependsOnValues) return false;
+    const inputs = [...this.tensors(values), ...(this.environment?.members ?? [])];
+    return eager.placer.homeOf(signature, inputs).kind !== "parallel";
+  }
+
+  /** As `run`, for such an op. `context` is the eager one, or tapes around it. */
+  async interpret(
     eager: EagerContext,
+    context: Context,
     values: readonly unknown[],
     origin: string | undefined,
-  ): Promise<number | null> {
-    if (eager.placer.homeOf(this.signature, this.tensors(values)).kind === "parallel") return null;
-    const { op, attrs, inputs, device } = this.signature;
+  ): Promise<Tensor[]> {
+    const { signature, environment } = this;
     const made: Tensor[] = [];
     try {
-      const tensors = this.kinds.map((_, index) => {
-        const operand = this.operand(eager, index, values[index], made);
-        return operand instanceof Tensor
-          ? operand
-          : made[made.push(eager.scalar(operand, inputs[index].dtype)) - 1];
-      });
-      const scoped = onDevice(eager, device ?? eager.placing?.(this.signature, tensors));
-      return await eager.interpreter(scoped).measure(op, attrs, tensors, origin);
+      const operands = this.kinds.map((_, at) => this.operand(context, at, values[at], made));
+      const execute = (extras: Tensor[]) => {
+        const inputs = asTensors(context, signature, this.joined(operands, extras), made);
+        const scoped = onDevice(context, signature.device ?? eager.placing?.(signature, inputs));
+        return eager.interpreter(scoped, origin).run(findOp(signature.op), inputs, signature.attrs);
+      };
+      return await (environment?.aroundWaiting(context, execute) ?? execute([]));
     } finally {
       releaseAll(made);
     }
@@ -163,11 +185,7 @@ export class PreparedOp {
         : [];
     });
     return {
-      outputs: outputs.map(({ dtype, shape }, at) => ({
-        dtype,
-        shape,
-        device: results[at].device ?? null,
-      })),
+      outputs: results.map(({ dtype, shape, device = null }) => ({ dtype, shape, device })),
       ranges,
       located: findOp(signature.op).checksValues || outputs.some(isLarge),
     };
@@ -191,21 +209,23 @@ export class PreparedOp {
       const operands = kinds.map((_, index) =>
         this.operand(context, index, values[first + index], made),
       );
-      if (!environment) return executeOn(context, signature, operands, origin);
+      if (!environment) return executeOn(context, signature, this.joined(operands), origin);
       if (this.hasLostItsFunction) {
         throw new StatusError("NOT_FOUND", `${signature.op}: its function has been freed`);
       }
       return environment.around(context, (extras) =>
-        executeOn(
-          context,
-          signature,
-          this.firstInput ? [...extras, ...operands] : [...operands, ...extras],
-          origin,
-        ),
+        executeOn(context, signature, this.joined(operands, extras), origin),
       );
     } finally {
       releaseAll(made);
     }
+  }
+
+  /** The op's inputs, in order. */
+  private joined(operands: Operand[], extras?: Tensor[]): Operand[] {
+    if (!extras && this.sources.length === 0) return operands;
+    const [before, after] = this.firstInput ? [extras, undefined] : [undefined, extras];
+    return [...(before ?? []), ...operands, ...(after ?? []), ...this.sources];
   }
 
   private operand(context: Context, index: number, value: unknown, made: Tensor[]): Operand {

@@ -15,12 +15,16 @@ const noFunctions: FindFunction = () => {
   throw invalid("functions exist only in a session");
 };
 
+/** It names a tensor of the session; see `session/size-attrs.ts`. */
+export const isTensorMark = (value: unknown): value is string =>
+  typeof value === "string" && /^\$\d+$/.test(value);
+
 function decodeAttr(
   type: AttrType | undefined,
   value: unknown,
   findFunction: FindFunction,
 ): unknown {
-  if (value === null) return value;
+  if (value === null || isTensorMark(value)) return value;
   switch (type?.kind) {
     case "tensor": {
       // A copy, or a cached signature would keep the whole request alive.

@@ -34,11 +34,7 @@ export function decodeList(value: unknown, subject: string): unknown[] {
   throw invalid(`${subject} must be a list, got ${quote(value)}`);
 }
 
-const [dtypeField, shapeField, partialShapeField] = [
-  attr.dtype(),
-  attr.shape(),
-  attr.partialShape(),
-];
+const [dtypeField, shapeField] = [attr.dtype(), attr.shape()];
 
 export const decodeDType = (value: unknown): DType =>
   attributed("dtype", () => dtypeField.parse(value));
@@ -47,10 +43,12 @@ export const decodeShape = (value: unknown): Shape =>
 
 export function decodeSpec(value: unknown): TensorSpec {
   const { dtype, shape } = decodeFields(value, "a spec");
-  return requireAddressable({
+  const spec = {
     dtype: decodeDType(dtype),
-    shape: attributed("shape", () => partialShapeField.parse(shape)),
-  });
+    ...attributed("shape", () => attr.parseNamedShape(shape)),
+  };
+  requireAddressable(spec);
+  return spec;
 }
 
 const spelledFloats: unknown[] = ["NaN", "Infinity", "-Infinity", "-0.0"];

@@ -17,10 +17,11 @@ import * as attr from "../../ops/attrs.ts";
 import type { OpenFile } from "../files/file.ts";
 import type { Write } from "../files/volume.ts";
 import { readGraphs, type StoredGraph, writeGraphs } from "./graph-text.ts";
+import { migrated } from "./migration.ts";
 import { type Nesting, parseNesting, resultNames } from "./results.ts";
 
 const magic = "TWFN";
-const formatVersion = 1;
+const formatVersion = 2;
 const [preambleBytes, digestBytes, chunkBytes] = [12, 32, 4 << 20];
 const mostHeaderBytes = 64 << 20;
 
@@ -34,6 +35,7 @@ export interface Definition {
 }
 
 export interface Header {
+  readonly version: number;
   readonly graphs: readonly StoredGraph[];
   readonly inputs: unknown;
   readonly outputs: unknown;
@@ -117,7 +119,7 @@ export async function readHeader(file: OpenFile): Promise<Header> {
   if (!digestOf(preamble, text).equals(rest.subarray(length)))
     throw damaged(file, "its header is corrupt");
   try {
-    return { ...JSON.parse(text.toString()), end };
+    return { ...JSON.parse(text.toString()), version, end };
   } catch {
     throw damaged(file, "its header is not JSON");
   }
@@ -131,7 +133,7 @@ export async function readDefinition(
 ): Promise<Definition> {
   let definition: Definition;
   try {
-    const graph = await readGraphs(header.graphs, check);
+    const graph = await readGraphs(header.graphs, check, (...op) => migrated(header.version, op));
     definition = define(graph, header.inputs, header.outputs, header.shared === true);
   } catch (thrown) {
     const error = asStatus(thrown);

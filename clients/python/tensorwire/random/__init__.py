@@ -56,7 +56,7 @@ def set_state(state: TensorLike) -> None:
 
 
 def integers(
-    shape: int | Sequence[int],
+    shape: int | Tensor | Sequence[int | Tensor],
     low: TensorLike,
     high: TensorLike | None = None,
     *,
@@ -70,6 +70,8 @@ def integers(
 
 def permutation(x: TensorLike) -> Tensor:
     """The integers below `x` in random order or, for a tensor, its rows in random order."""
-    if isinstance(x, int | np.integer):
-        return run("random_permutation", (zeros(int(x), dtype=bool),))
+    if isinstance(x, int | np.integer) or (isinstance(x, Tensor) and x.ndim == 0):
+        return run(
+            "random_permutation", (zeros(x if isinstance(x, Tensor) else int(x), dtype=bool),)
+        )
     return run("random_shuffle", (x,))

@@ -17,7 +17,11 @@ def categorical(logits: TensorLike) -> Tensor:
 
 
 def integers(
-    shape: int | Sequence[int], low: TensorLike, high: TensorLike, *, dtype: DTypeLike = "int64"
+    shape: int | Tensor | Sequence[int | Tensor],
+    low: TensorLike,
+    high: TensorLike,
+    *,
+    dtype: DTypeLike = "int64",
 ) -> Tensor:
     """Integers spread evenly from `low` up to, and not including, `high`. A range that is empty,
     or leaves the dtype, is an error.
@@ -30,7 +34,7 @@ def integers(
 
 
 def normal(
-    shape: int | Sequence[int] = (),
+    shape: int | Tensor | Sequence[int | Tensor] = (),
     mean: TensorLike = 0,
     stddev: TensorLike = 1,
     *,
@@ -46,7 +50,7 @@ def normal(
 
 
 def uniform(
-    shape: int | Sequence[int] = (),
+    shape: int | Tensor | Sequence[int | Tensor] = (),
     low: TensorLike = 0,
     high: TensorLike = 1,
     *,

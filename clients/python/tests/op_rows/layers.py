@@ -145,16 +145,15 @@ row(
     slack=4,
 )
 
-row("extent", lambda x, axis: np.zeros(x.shape[axis], bool), Sample(values(2, 3), -1))
-row(
-    "combine_extents",
-    lambda a, b, _: np.zeros(len(a) * len(b), bool),
-    Sample(values(2), values(3), "multiply"),
-    Sample(values(2), values(3), "subtract").refused("subtract of 2 and 3 is not a size"),
-)
-row(
-    "reshape_to_extents",
-    lambda x, *_: x.reshape(3, -1),
-    Sample(values(2, 6), [values(3)], (None, -1)),
-)
-row("zeros_of_extents", lambda *_: np.zeros((2, 3), bool), Sample([values(3)], (2, None)))
+for name, size, source in (
+    ("with_sizes", '{"of": 0, "axis": 0}', values(2)),
+    ("with_read_sizes", '{"of": 0, "entry": 0}', np.int64([2])),
+):
+    row(
+        name,
+        lambda args, *_: [np.tile(args[0], 3)],
+        Sample(
+            [values(2, 2), source], "tile", '{"repetitions": ["$0"]}', f'[["add", {size}, 1]]', 1
+        ),
+        Sample([source], "zeros", "{}", "[[1]]", 1).refused("is not a size's formula"),
+    )

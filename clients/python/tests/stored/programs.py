@@ -141,7 +141,7 @@ def random_draws():
     def f(state, x):
         uniform, state = tw.raw.random_uniform(state, 1.0, 3.0, shape=(5,))
         normal, state = tw.raw.random_normal(state, 0.0, 2.0, shape=(2, 3))
-        order, state = tw.raw.random_permutation(state, tw.raw.extent(x, 0))
+        order, state = tw.raw.random_permutation(state, tw.zeros(tw.shape(x)[0], dtype=tw.bool))
         classes, state = tw.raw.random_categorical(state, x)
         return [uniform, normal, order, classes, state]
 

@@ -128,18 +128,6 @@ export function clip(x: TensorLike, min: TensorLike, max: TensorLike): Tensor {
   return run("clip", [x, min, max]);
 }
 
-/**
- * A bool vector whose length is worked out from the lengths of two others.
- * @param by The arithmetic.
- */
-export function combineExtents(
-  x1: TensorLike,
-  x2: TensorLike,
-  by: "add" | "subtract" | "multiply" | "floor_divide",
-): Tensor {
-  return run("combine_extents", [x1, x2], { by });
-}
-
 /** Complex numbers from their parts. */
 export function complex(re: TensorLike, im: TensorLike): Tensor {
   return run("complex", [re, im]);
@@ -271,14 +259,6 @@ export function einsumPartial(
   index: number,
 ): Tensor {
   return run("einsum_partial", [weights, ...operands], { equation, index });
-}
-
-/**
- * A bool vector as long as one axis of `x`.
- * @param axis The axis.
- */
-export function extent(x: TensorLike, axis: number): Tensor {
-  return run("extent", [x], { axis });
 }
 
 /**
@@ -728,18 +708,6 @@ export function reshapeLike(x: TensorLike, like: TensorLike): Tensor {
 }
 
 /**
- * `reshape`, with some sizes given by extents.
- * @param shape The sizes, with null where the next extent goes.
- */
-export function reshapeToExtents(
-  x: TensorLike,
-  extents: readonly TensorLike[],
-  shape: number | readonly (number | null)[],
-): Tensor {
-  return run("reshape_to_extents", [x, ...extents], { shape });
-}
-
-/**
  * Trims an axis of `x`, or pads its end with zeros, to the size of an axis of `like`.
  * @param axis The axis of `x`.
  * @param likeAxis The axis of `like`.
@@ -791,7 +759,7 @@ export function searchsorted(
   return run("searchsorted", [x1, x2], options);
 }
 
-/** The sizes of `x` as an int64 vector, even those that are unknown while tracing. */
+/** The sizes of `x`, as an int64 vector. In a traced function its entries, and what arithmetic makes of them, work wherever a size does. */
 export function shape(x: TensorLike): Tensor {
   return run("shape", [x]);
 }
@@ -1003,12 +971,35 @@ export function withGradientOf(x: TensorLike, formula: TensorLike): Tensor {
 }
 
 /**
- * Bool zeros, with some sizes given by extents.
- * @param shape The sizes, with null where the next extent goes.
+ * As `withSizes`, but a formula may also have `{"of": 0, "entry": 0}`, an element of a source.
+ * @param op The op to run.
+ * @param attrs Its attrs as JSON, in which `$0` stands for the first size.
+ * @param sizes A JSON list of formulas, such as `["add", {"of": 0, "axis": 1}, 2]`, in which `of` numbers the sources.
+ * @param sources How many of `args`, at the end, only lend their sizes.
  */
-export function zerosOfExtents(
-  extents: readonly TensorLike[],
-  shape: number | readonly (number | null)[],
-): Tensor {
-  return run("zeros_of_extents", [...extents], { shape });
+export function withReadSizes(
+  args: readonly TensorLike[],
+  op: string,
+  attrs: string,
+  sizes: string,
+  sources: number,
+): Promise<Tensor[]> {
+  return runList("with_read_sizes", [...args], { op, attrs, sizes, sources });
+}
+
+/**
+ * Runs an op whose attrs follow from the shapes of other tensors.
+ * @param op The op to run.
+ * @param attrs Its attrs as JSON, in which `$0` stands for the first size.
+ * @param sizes A JSON list of formulas, such as `["add", {"of": 0, "axis": 1}, 2]`, in which `of` numbers the sources.
+ * @param sources How many of `args`, at the end, only lend their sizes.
+ */
+export function withSizes(
+  args: readonly TensorLike[],
+  op: string,
+  attrs: string,
+  sizes: string,
+  sources: number,
+): Promise<Tensor[]> {
+  return runList("with_sizes", [...args], { op, attrs, sizes, sources });
 }

@@ -16,6 +16,7 @@ import { broadcastDims } from "../../../ir/sizes/guards.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineMultiOp, defineOp } from "../../define.ts";
+import { sameElements } from "../../size-formulas.ts";
 import { zerosLike } from "./creation.ts";
 import { concat } from "./manipulation.ts";
 import { expandDims, shapeOnly } from "./structure.ts";
@@ -25,6 +26,7 @@ const mostParts = 65_536;
 
 export const stack = defineOp({
   name: "stack",
+  sizes: sameElements,
   exact: true,
   doc: "Joins tensors of one shape along a new axis.",
   inputs: ["...arrays"],

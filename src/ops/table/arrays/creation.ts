@@ -16,6 +16,10 @@ export const constant = defineOp({
   inputs: [],
   attrs: { value: attr.sized(attr.tensor("The values.")) },
   infer: ({ value }) => value,
+  sizes(_, { value }) {
+    const numbers = value.values().map(Number);
+    return numbers.every(Number.isSafeInteger) ? numbers : null;
+  },
   lower: ({ p, value, output }) =>
     value instanceof SizeExpr ? p.full([], value, output.dtype) : p.constant(value),
   gradient: notDifferentiable,

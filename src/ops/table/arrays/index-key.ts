@@ -48,11 +48,15 @@ function rankOf(shape: PartialShape): number {
 
 const offset = attr.offset("");
 
-const boundOf = (text: string | undefined): number | null => (text ? offset.parse(text) : null);
+function boundOf(text: string | undefined): number | null {
+  if (text === `${attr.unknownSize}`) return attr.unknownSize;
+  return text ? offset.parse(text) : null;
+}
 
 function stepOf(text: string | undefined): number {
   const step = boundOf(text) ?? 1;
   if (step === 0) throw invalid("a slice's step must not be 0");
+  if (step === attr.unknownSize) throw invalid("a slice's step must be known while tracing");
   return step;
 }
 
@@ -67,7 +71,7 @@ function written(key: string, operands: readonly TensorSpec[]): Written[] {
     if (part === "...") return { kind: "ellipsis" };
     if (part === "None") return { kind: "new axis" };
     if (/^-?\d+$/.test(part)) return { kind: "literal", index: offset.parse(part) };
-    const range = /^(-?\d+)?:(-?\d+)?(?::(-?\d+)?)?$/.exec(part);
+    const range = /^(-?\d+|_)?:(-?\d+|_)?(?::(-?\d+|_)?)?$/.exec(part);
     if (range) {
       const [, start, stop, step] = range;
       return { kind: "slice", start: boundOf(start), stop: boundOf(stop), step: stepOf(step) };

@@ -68,7 +68,9 @@ function slicedShape(shape: PartialShape, ranges: Ranges): PartialShape {
   const sliced = normalizeAxes(axes, shape.length);
   return shape.map((size, axis) => {
     const index = sliced.indexOf(axis);
-    return index < 0 || size === null ? size : resolveRange(ranges, index, size)[1];
+    if (index < 0 || size === null) return size;
+    const isOpen = [starts[index], stops[index]].includes(attr.unknownSize);
+    return isOpen ? null : resolveRange(ranges, index, size)[1];
   });
 }
 
@@ -92,6 +94,11 @@ export const slice = defineOp({
   inputs: ["x"],
   attrs: rangeAttrs,
   infer: ({ x, ...ranges }) => ({ dtype: x.dtype, shape: slicedShape(x.shape, ranges) }),
+  sizes([x], ranges) {
+    if (ranges.axes.length === 0) return x;
+    const [start, length] = resolveRange(ranges, 0, x.length);
+    return Array.from({ length }, (_, at) => x[start + at * ranges.steps[0]]);
+  },
   lower: ({ x, ...ranges }) => x.through(slicedView(x.layout, ranges)),
   gradient: {
     x: ({ upstream, x, axes, starts, stops, steps }): Tensor =>
@@ -148,6 +155,13 @@ export const take = defineOp({
   attrs: { axis: takeAxis },
   checksValues: true,
   infer: ({ x, indices, axis }) => ({ dtype: x.dtype, shape: takenShape(x.shape, indices, axis) }),
+  sizes([x, indices]) {
+    const taken = indices.flatMap((index) => {
+      const size = typeof index === "number" ? x.at(index) : undefined;
+      return size === undefined ? [] : [size];
+    });
+    return taken.length === indices.length ? taken : null;
+  },
   lower: ({ p, x, indices, axis }) => p.gather(x, ...checkedAlong(p, indices, x, axis)),
   gradient: {
     x: ({ upstream, x, indices, axis }): Tensor =>

@@ -22,6 +22,7 @@ import type { Dim } from "../../../ir/sizes/expression.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineMultiOp, defineOp } from "../../define.ts";
+import { sameElements } from "../../size-formulas.ts";
 import { zerosLike } from "./creation.ts";
 import { reshape, reshapeLike, shapeOnly } from "./structure.ts";
 
@@ -79,6 +80,7 @@ function joinedShape(parts: readonly TensorSpec[], axis: number): PartialShape {
 
 export const concat = defineOp({
   name: "concat",
+  sizes: sameElements,
   doc: "Joins tensors along an axis that they already have.",
   inputs: ["...arrays"],
   attrs: {

@@ -5,6 +5,9 @@ import { formatShape, type PartialShape, requireRank } from "../../../core/shape
 import { invalid } from "../../../core/status.ts";
 import type { PrimitiveBuilder } from "../../../ir/builder.ts";
 import { join, reverse } from "../../../ir/movement.ts";
+import { minus, plus } from "../../../ir/sizes/arithmetic.ts";
+import type { Dim } from "../../../ir/sizes/expression.ts";
+import { numberOf } from "../../../ir/sizes/guards.ts";
 import type { Value } from "../../../ir/value.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
@@ -18,20 +21,22 @@ const modes = ["constant", "edge", "reflect", "symmetric", "wrap"] as const;
 
 type Mode = (typeof modes)[number];
 
-interface Widths {
-  readonly before: readonly number[];
-  readonly after: readonly number[];
+interface Widths<D extends Dim = number> {
+  readonly before: readonly D[];
+  readonly after: readonly D[];
 }
 
 const widthAttrs = {
-  before: attr.list(attr.size(), "The width at the start: one for all axes, or one for each."),
-  after: attr.list(attr.size(), "The width at the end, likewise."),
+  before: attr.sized(
+    attr.list(attr.size(), "The width at the start: one for all axes, or one for each."),
+  ),
+  after: attr.sized(attr.list(attr.size(), "The width at the end, likewise.")),
 };
 
-const widthsAt = ({ before, after }: Widths, axis: number): [before: number, after: number] => [
-  before[axis] ?? before[0],
-  after[axis] ?? after[0],
-];
+const widthsAt = <D extends Dim>(
+  { before, after }: Widths<D>,
+  axis: number,
+): [before: D, after: D] => [before[axis] ?? before[0], after[axis] ?? after[0]];
 
 function resized(shape: PartialShape, widths: Widths, sign: 1 | -1): PartialShape {
   if (shape === null) return null;
@@ -41,7 +46,7 @@ function resized(shape: PartialShape, widths: Widths, sign: 1 | -1): PartialShap
   return shape.map((size, axis) => {
     const [before, after] = widthsAt(widths, axis);
     const result = size === null ? null : size + sign * (before + after);
-    if (result === null || result >= 0) return result;
+    if (result === null || !(result < 0)) return result;
     throw invalid(`cannot remove ${before + after} from axis ${axis} of ${formatShape(shape)}`);
   });
 }
@@ -80,21 +85,27 @@ export const pad = defineOp({
     requireRank("constant_values", constant_values.shape, 0);
     requireStorable(constant_values.dtype, x.dtype);
     const shape = resized(x.shape, widths, 1);
-    if (mode !== "constant" && x.shape?.some((size, axis) => size === 0 && shape?.[axis] !== 0)) {
+    if (
+      mode !== "constant" &&
+      x.shape?.some((size, axis) => size === 0 && (shape?.[axis] ?? 0) > 0)
+    ) {
       throw invalid(`mode ${mode} cannot extend an empty axis, got shape ${formatShape(x.shape)}`);
     }
     return { dtype: x.dtype, shape };
   },
   lower({ p, x, constant_values, mode, output, ...widths }) {
     const fill = constant_values.cast(output.dtype);
-    if (x.count === 0) return fill.broadcastTo(output.shape);
-    return x.shape.reduce((inner, _, axis) => {
+    if (x.size === 0) {
+      const shape = x.dims.map((size, axis) => widthsAt(widths, axis).reduce(plus<Dim>, size));
+      return fill.broadcastTo(shape);
+    }
+    return x.dims.reduce((inner, _, axis) => {
       const [before, after] = widthsAt(widths, axis);
-      if (before + after === 0) return inner;
-      const beyond = (from: Value, width: number) =>
+      if (before === 0 && after === 0) return inner;
+      const beyond = (from: Value, width: Dim) =>
         mode === "constant"
-          ? fill.broadcastTo(inner.shape.with(axis, width))
-          : continuation(p, from, axis, width, mode);
+          ? fill.broadcastTo(inner.dims.with(axis, width))
+          : continuation(p, from, axis, numberOf(width), mode);
       const lead = reverse(beyond(reverse(inner, axis), before), axis);
       return join(p, [lead, inner, beyond(inner, after)], axis);
     }, x);
@@ -118,7 +129,10 @@ export const crop = defineOp({
   inputs: ["x"],
   attrs: widthAttrs,
   infer: ({ x, ...widths }) => ({ dtype: x.dtype, shape: resized(x.shape, widths, -1) }),
-  lower: ({ x, output, ...widths }) =>
-    output.shape.reduce((rest, size, axis) => rest.slice(axis, widthsAt(widths, axis)[0], size), x),
+  lower: ({ x, ...widths }) =>
+    x.dims.reduce((rest, size, axis) => {
+      const [before, after] = widthsAt(widths, axis);
+      return rest.slice(axis, before, minus(size, plus(before, after)));
+    }, x),
   gradient: { x: ({ upstream, before, after }): Tensor => pad(upstream, 0, { before, after }) },
 });

@@ -14,8 +14,9 @@ import { reshape, reshapeLike, shapeOnly } from "./structure.ts";
 export const shapeOf = defineOp({
   name: "shape",
   namespace: "raw",
-  doc: "The sizes of `x` as an int64 vector, even those that are unknown while tracing.",
+  doc: "The sizes of `x`, as an int64 vector. In a traced function its entries, and what arithmetic makes of them, work wherever a size does.",
   inputs: ["x"],
+  givesShape: true,
   infer: ({ x }) => ({ dtype: "int64", shape: [x.shape?.length ?? null] }),
   lower({ p, x }) {
     const { dims } = x;

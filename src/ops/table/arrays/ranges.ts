@@ -66,6 +66,13 @@ export const arange = defineOp({
     ),
   },
   infer({ dtype: given, defaultFloat, ...range }) {
+    if ([range.start, range.stop].includes(attr.unknownSize)) {
+      const isWhole = Object.values(range).every(
+        (x) => typeof x !== "number" || Number.isInteger(x),
+      );
+      const dtype = given ?? (isWhole ? "int64" : defaultFloat);
+      return { dtype: requireDType("the result", dtype, numbers), shape: [null] };
+    }
     const { first, step, length } = resolveRange(exactly(range));
     const dtype = given ?? (typeof first === "bigint" ? "int64" : defaultFloat);
     if (length > 0 && typeof first === "bigint") {
@@ -118,7 +125,7 @@ export const linspace = defineOp({
   doc: "`num` evenly spaced values from `start` to `stop`.",
   inputs: ["start", "stop"],
   attrs: {
-    num: attr.size("The number of values."),
+    num: attr.sized(attr.size("The number of values.")),
     dtype: attr.optional(attr.dtype("By default, that of the ends, or the default float.")),
     endpoint: attr.withDefault(attr.bool("Whether `stop` is the last value."), true),
   },
@@ -136,9 +143,9 @@ export const linspace = defineOp({
   },
   lower({ p, start, stop, num, endpoint, output: { dtype } }) {
     const index = p.iota([num], 0);
+    const gaps = greatest<Dim>(1, endpoint ? minus(num, 1) : num);
     const spaced = (part: "real" | "imag"): Value => {
       const [from, to] = [start[part].cast("float64"), stop[part].cast("float64")];
-      const gaps = Math.max(1, endpoint ? num - 1 : num);
       const step = p.map("divide", p.map("subtract", to, from), gaps);
       const inner = p.map("add", p.map("multiply", index.cast("float64"), step), from);
       const ended = p.map("select", p.map("equal", index, gaps), to, inner);
@@ -235,7 +242,7 @@ export const oneHot = defineOp({
   doc: "For each index, a vector that is 1 there and 0 elsewhere. An index out of range is an error.",
   inputs: ["indices"],
   attrs: {
-    num_classes: attr.size("The length of the vectors."),
+    num_classes: attr.sized(attr.size("The length of the vectors.")),
     axis: attr.withDefault(attr.int("Their axis in the result."), -1),
     dtype: attr.optional(attr.dtype("By default, the default float.")),
   },

@@ -31,7 +31,7 @@ export const tile = defineOp({
   name: "tile",
   doc: "Repeats the whole tensor along each axis.",
   inputs: ["x"],
-  attrs: { repetitions: attr.shape("How often, for each of the last axes.") },
+  attrs: { repetitions: attr.sized(attr.shape("How often, for each of the last axes.")) },
   infer({ x: { dtype, shape }, repetitions }) {
     if (shape === null) return { dtype, shape };
     const rank = Math.max(shape.length, repetitions.length);
@@ -66,7 +66,7 @@ export const repeatEach = defineOp({
   namespace: "raw",
   doc: "Repeats every element the same number of times.",
   inputs: ["x"],
-  attrs: { repeats: attr.size("How often."), axis },
+  attrs: { repeats: attr.sized(attr.size("How often.")), axis },
   infer: ({ x, repeats, axis }) => ({
     dtype: x.dtype,
     shape: repeatedShape(x.shape, axis, (size) => times(size, repeats)),

@@ -27,10 +27,15 @@ import * as attr from "../../attrs.ts";
 import type { Tensor, Variable } from "../../context.ts";
 import { defineMultiOp, defineOp } from "../../define.ts";
 import { notDifferentiable } from "../../registry.ts";
+import { sameElements } from "../../size-formulas.ts";
+import { variation } from "../../variation.ts";
 import { zeros } from "./creation.ts";
 
 export const identity = defineOp({
   name: "identity",
+  passesThrough: true,
+  transfers: true,
+  sizes: sameElements,
   namespace: "raw",
   doc: "A new tensor with the same values.",
   inputs: ["x"],
@@ -53,6 +58,7 @@ export const identityN = defineMultiOp({
 
 export const stopGradient = defineOp({
   name: "stop_gradient",
+  sizes: sameElements,
   doc: "The same values, treated as a constant by every tape.",
   inputs: ["x"],
   infer: ({ x }) => x,
@@ -62,6 +68,10 @@ export const stopGradient = defineOp({
 
 export const readAssigned = defineOp({
   name: "read_assigned",
+  passesThrough: true,
+  variation: (_, [value]) => [
+    value.variation === variation.drawn ? variation.drawn | variation.unsettled : value.variation,
+  ],
   namespace: "raw",
   doc: "A variable's `value` after an assignment. The gradient goes to its `initial` value, which stands for the variable.",
   inputs: ["value", "initial"],
@@ -75,6 +85,7 @@ export const readAssigned = defineOp({
 
 export const astype = defineOp({
   name: "astype",
+  sizes: sameElements,
   namespace: "raw",
   doc: "Converts to another dtype. A float becomes an integer by truncation and saturation, with NaN as 0. A complex number becomes real by losing its imaginary part.",
   inputs: ["x"],
@@ -86,16 +97,22 @@ export const astype = defineOp({
 
 export const ensureShape = defineOp({
   name: "ensure_shape",
+  passesThrough: true,
   doc: "Checks a tensor's shape, and merges `shape` into what tracing knows of it.",
   inputs: ["x"],
   attrs: { shape: attr.sized(attr.partialShape("The expected shape; null is any size or rank.")) },
-  infer: ({ x, shape }) => ({ dtype: x.dtype, shape: mergeShapes(x.shape, shape) }),
+  infer: ({ x, shape }) => ({
+    dtype: x.dtype,
+    shape: mergeShapes(x.shape, shape && attr.knownSizes(shape)),
+  }),
   lower: ({ x }) => x,
   gradient: { x: ({ upstream }) => upstream },
 });
 
 export const conform = defineOp({
   name: "conform",
+  passesThrough: true,
+  sizes: ([x], { shape }) => (shape?.length === 0 || shape?.[0] === x.length ? x : null),
   namespace: "raw",
   doc: "Fits a value to the variable or tensor that it will replace. A scalar fills the shape; precision may be lost, but not kind.",
   inputs: ["x"],
@@ -132,7 +149,7 @@ export const broadcastTo = defineOp({
   inputs: ["x"],
   attrs: { shape: attr.sized(attr.shape("The shape of the result.")) },
   infer({ x, shape }) {
-    requireBroadcast(x.shape, shape);
+    requireBroadcast(x.shape, attr.knownSizes(shape));
     return { dtype: x.dtype, shape };
   },
   lower: ({ x, shape }) => x.broadcastTo(shape),
@@ -173,7 +190,7 @@ const sumLikeOp = defineOp({
   gradient: { x: ({ upstream, x }): Tensor => broadcastLike(upstream, x) },
 });
 
-export function reshaped(from: PartialShape, to: readonly Size[]): PartialShape {
+function reshaped(from: PartialShape, to: readonly Size[]): PartialShape {
   const mismatch = () => invalid(`cannot reshape ${formatShape(from)} to ${formatShape(to)}`);
   const free = to.filter((size) => size === -1).length;
   if (free > 1 || to.some((size) => size !== null && size < -1)) {
@@ -185,17 +202,25 @@ export function reshaped(from: PartialShape, to: readonly Size[]): PartialShape 
   return to.map((size) => (size === -1 ? count / fixed : size));
 }
 
+/** Null is what a trace shows for an unknown size, so users pass it on. */
+const traceable: attr.Attr<number> = {
+  ...attr.int(),
+  parse(value) {
+    if (value !== null) return attr.int().parse(value);
+    throw invalid("a size is None, as it is unknown while tracing; take it from tw.shape(x)");
+  },
+};
+
 export const reshape = defineOp({
   name: "reshape",
+  sizes: sameElements,
   doc: "The same elements, in row-major order, under a new shape.",
   inputs: ["x"],
   attrs: {
-    shape: attr.sized(
-      attr.list(attr.int(), "The new shape. One size may be -1, to be worked out."),
-    ),
+    shape: attr.sized(attr.list(traceable, "The new shape. One size may be -1, to be worked out.")),
     copy: attr.optional(attr.bool("Has no effect, since tensors are immutable.")),
   },
-  infer: ({ x, shape }) => ({ dtype: x.dtype, shape: reshaped(x.shape, shape) }),
+  infer: ({ x, shape }) => ({ dtype: x.dtype, shape: reshaped(x.shape, attr.knownSizes(shape)) }),
   lower({ x, shape }) {
     const fixed = product(shape.filter((size) => size !== -1));
     const rest = () => exactQuotient(x.size, fixed) ?? x.count / numberOf(fixed);
@@ -223,6 +248,7 @@ function withOnesAt<S>(shape: readonly S[], axes: readonly number[]): (S | 1)[] 
 
 export const expandDims = defineOp({
   name: "expand_dims",
+  sizes: sameElements,
   doc: "Inserts axes of size 1.",
   inputs: ["x"],
   attrs: { axis: attr.withDefault(attr.list(attr.int(), "Their positions in the result."), [0]) },
@@ -239,6 +265,7 @@ export const expandDims = defineOp({
 
 export const squeeze = defineOp({
   name: "squeeze",
+  sizes: sameElements,
   doc: "Removes axes of size 1.",
   inputs: ["x"],
   attrs: { axis: attr.list(attr.int(), "The axes to remove.") },

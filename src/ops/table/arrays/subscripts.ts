@@ -157,8 +157,10 @@ const subscriptOp = {
   namespace: "raw",
   standalone: ["indices"],
   attrs: {
-    key: attr.string(
-      "What stands between NumPy's brackets, such as `1:, None, ..., ?`. Each `?` is the next of `indices`: an int, an array of ints or a mask.",
+    key: attr.sized(
+      attr.string(
+        "What stands between NumPy's brackets, such as `1:, None, ..., ?`. Each `?` is the next of `indices`: an int, an array of ints or a mask.",
+      ),
     ),
     size: attr.optional(attr.int("How many elements the masks pick. By default it is measured.")),
   },

@@ -7,6 +7,7 @@ import type { Value } from "../../../ir/value.ts";
 import type { Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
 import { binary, unary } from "../../elementwise.ts";
+import { combined, elementwiseRule } from "../../size-formulas.ts";
 import { zerosLike } from "../arrays/creation.ts";
 import { complex, conj, imag } from "./complex.ts";
 import { equal, greater, greaterEqual, less, lessEqual, where } from "./logic.ts";
@@ -21,6 +22,7 @@ export const positive = unary({
 
 export const negative = unary({
   name: "negative",
+  sizes: ([x]) => x.map((size) => combined("subtract", 0, size)),
   doc: "`-x` for each element.",
   dtypes: numbers,
   lower: (p, x) => p.map("negate", x),
@@ -29,6 +31,7 @@ export const negative = unary({
 
 export const add = binary({
   name: "add",
+  sizes: elementwiseRule("add"),
   doc: "`x1 + x2` for each element.",
   dtypes: numbers,
   lower: (p, x1, x2) => p.map("add", x1, x2),
@@ -37,6 +40,7 @@ export const add = binary({
 
 export const subtract = binary({
   name: "subtract",
+  sizes: elementwiseRule("subtract"),
   doc: "`x1 - x2` for each element.",
   dtypes: numbers,
   lower: (p, x1, x2) => p.map("subtract", x1, x2),
@@ -45,6 +49,7 @@ export const subtract = binary({
 
 export const multiply = binary({
   name: "multiply",
+  sizes: elementwiseRule("multiply"),
   doc: "`x1 * x2` for each element.",
   dtypes: numbers,
   lower: (p, x1, x2) => p.map("multiply", x1, x2),
@@ -134,6 +139,7 @@ export const sign = unary({
 function extremum(name: "maximum" | "minimum", word: string, firstWins: typeof less) {
   return binary({
     name,
+    sizes: elementwiseRule(name),
     doc: `The ${word} of each pair of elements, or NaN if either is NaN. In a tie the gradient goes to \`x1\`.`,
     dtypes: ordered,
     lower: (p, x1, x2) => p.map(name, x1, x2),

@@ -3,6 +3,7 @@
 import { isInteger, numbers, realNumbers } from "../../../core/dtype.ts";
 import { binary, unary } from "../../elementwise.ts";
 import { notDifferentiable } from "../../registry.ts";
+import { elementwiseRule } from "../../size-formulas.ts";
 import { multiply, negative } from "./arithmetic.ts";
 
 function rounding(name: "floor" | "ceil" | "trunc" | "round", how: string) {
@@ -22,6 +23,7 @@ export const round = rounding("round", "to the nearest whole number, with ties t
 
 export const floorDivide = binary({
   name: "floor_divide",
+  sizes: elementwiseRule("floor_divide"),
   doc: "`x1 // x2` for each element. Integer division by zero gives 0.",
   dtypes: realNumbers,
   lower: (p, x1, x2) => p.map("floorDivide", x1, x2),
@@ -30,6 +32,7 @@ export const floorDivide = binary({
 
 export const remainder = binary({
   name: "remainder",
+  sizes: elementwiseRule("remainder"),
   doc: "`x1 % x2` for each element, with the sign of `x2`. Integer division by zero leaves 0.",
   dtypes: realNumbers,
   lower: (p, x1, x2) => p.map("remainder", x1, x2),

@@ -23,6 +23,7 @@ import type { Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
 import { asFloat } from "../../elementwise.ts";
 import { notDifferentiable } from "../../registry.ts";
+import { combined } from "../../size-formulas.ts";
 import { broadcastLike, castTo, expandDims, shapeOnly } from "../arrays/structure.ts";
 import { divide, multiply, subtract } from "../elementwise/arithmetic.ts";
 import { conjugate } from "../elementwise/complex.ts";
@@ -100,6 +101,8 @@ export const sum = defineOp({
 
 export const prod = defineOp({
   name: "prod",
+  sizes: ([x], { axis }) =>
+    axis?.length === 0 ? x : [x.reduce((all, size) => combined("multiply", all, size), 1)],
   doc: "The product of the elements.",
   inputs: ["x"],
   attrs: accumulatorAttrs,

@@ -1,0 +1,221 @@
+"""Sizes that a trace does not know: from `tw.shape`, by name, from values, and in loops."""
+
+import numpy as np
+import pytest
+
+import tensorwire as tw
+
+ROWS = tw.TensorSpec(["batch", "length"])
+TABLE = np.arange(24, dtype="float32").reshape(12, 2)
+
+
+def sample(*shape):
+    return np.random.default_rng(0).standard_normal(shape, dtype="float32")
+
+
+# Each takes the array library, the input, and its two sizes.
+USES = {
+    "arange": lambda xp, x, b, n: xp.arange(n),
+    "arange between": lambda xp, x, b, n: xp.arange(b, 2 * n + 1, 2),
+    "arange of floats": lambda xp, x, b, n: xp.arange(0.5, n),
+    "slice of a table": lambda xp, x, b, n: xp.asarray(TABLE)[:n] * x[0, :, None],
+    "slice from the end": lambda xp, x, b, n: x[..., -(n // 2) :],
+    "slice backwards": lambda xp, x, b, n: x[:, n - 2 :: -1],
+    "slice and mask": lambda xp, x, b, n: x[x[:, 0] > 0, : n - 1],
+    "pad to a multiple": lambda xp, x, b, n: xp.pad(x, ((0, 0), (b, -n % 4))),
+    "pad by reflection": lambda xp, x, b, n: xp.pad(x, n, mode="wrap"),
+    "tile": lambda xp, x, b, n: xp.tile(x, (n, 2)),
+    "eye": lambda xp, x, b, n: xp.eye(n, b, k=b - n),
+    "tril": lambda xp, x, b, n: xp.tril(xp.ones((b, n)), k=n - b - 1),
+    "triu": lambda xp, x, b, n: xp.triu(x, k=xp.minimum(b, n) - 1),
+    "linspace": lambda xp, x, b, n: xp.linspace(0, 1, n),
+    "reshape": lambda xp, x, b, n: xp.reshape(x, (n, -1, b)),
+    "broadcast": lambda xp, x, b, n: xp.broadcast_to(x, (xp.maximum(b, 2), b, n)),
+    "full": lambda xp, x, b, n: xp.full((b * n,), 7.0),
+    "a whole shape": lambda xp, x, b, n: xp.ones(xp.shape(x)[::-1]),
+    "a product": lambda xp, x, b, n: xp.reshape(x, (xp.prod(xp.shape(x)),)),
+    "a count of values": lambda xp, x, b, n: xp.arange(xp.sum(x > 0) + n),
+    "a slice by values": lambda xp, x, b, n: x[:, : xp.argmax(x[0]) + 1],
+}
+
+
+@pytest.mark.parametrize("use", USES.values(), ids=USES)
+def test_a_size_works_as_it_does_in_numpy(use):
+    def f(x):
+        return use(tw, x, *tw.shape(x))
+
+    traced = tw.function(f, [ROWS])
+    for shape in (2, 5), (3, 7), (4, 9), (1, 2):
+        x = sample(*shape)
+        expected = use(np, x, *shape)
+        for each in traced, f, tw.function(f):
+            np.testing.assert_allclose(each(tw.asarray(x)).numpy(), expected, rtol=1e-6)
+    assert traced.trace_count == 1
+
+
+def test_sizes_that_are_known_stay_known_in_the_trace():
+    def f(x):
+        batch, length, width = tw.shape(x)
+        assert tw.reshape(x, (batch, length, 2, width // 2)).shape == (None, None, 2, 3)
+        assert x[:, : length - 1, 1:].shape == (None, None, 5)
+        assert tw.arange(width).shape == (6,)
+        return x
+
+    tw.function(f, [tw.TensorSpec([None, None, 6])])(sample(2, 3, 6))
+
+
+def test_sizes_from_shapes_leave_a_function_one_plan():
+    f = tw.function(lambda x: x[:, : tw.shape(x)[1] - 1] + tw.arange(tw.shape(x)[1])[1:], [ROWS])
+    assert "kernel" in f.source(sample(2, 5))
+
+
+@pytest.mark.parametrize("draw", ["uniform", "normal", "integers", "permutation"])
+def test_draws_of_a_traced_size_are_the_eager_ones(draw):
+    def f(x):
+        size = tw.shape(x)[1]
+        args = {"integers": ((size, 2), 9), "permutation": (size,)}.get(draw, ((size, 2),))
+        return getattr(tw.random, draw)(*args)
+
+    traced, drawn = tw.function(f, [ROWS]), []
+    for each in f, traced:
+        tw.random.seed(1)
+        drawn.append([each(tw.zeros((2, length))).tolist() for length in (3, 5, 5)])
+    assert drawn[0] == drawn[1]
+    assert drawn[1][1] != drawn[1][2]
+
+
+def test_assigning_to_a_slice_of_a_traced_size():
+    def f(x):
+        y = tw.zeros_like(x)
+        y[:, : tw.shape(x)[1] // 2] = 1
+        return y
+
+    assert tw.function(f, [ROWS])(sample(1, 5)).tolist() == [[1, 1, 0, 0, 0]]
+
+
+@pytest.mark.parametrize("tape", ["inside", "outside"])
+def test_gradients_pass_through_traced_sizes(tape):
+    def loss(x):
+        n = tw.shape(x)[1]
+        return tw.sum(tw.tile(tw.pad(x[:, : n - 1], ((0, 0), (n, 0))), (n, 1)) ** 2)
+
+    inside = tape == "inside"
+    slope = tw.function(tw.grad(loss), [ROWS]) if inside else tw.grad(tw.function(loss, [ROWS]))
+    for n in 3, 5, 6:
+        x = sample(2, n)
+        expected = 2 * n * x * (np.arange(n) < n - 1)
+        np.testing.assert_allclose(slope(tw.asarray(x)).numpy(), expected, rtol=1e-5)
+    assert not inside or "kernel" in slope.source(x)
+
+
+def test_a_size_reaches_into_a_loop_and_a_branch():
+    def f(x):
+        n = tw.shape(x)[1]
+
+        def turn(i, total):
+            return i + 1, total + tw.sum(x[:, :i]) + tw.sum(tw.ones(n))
+
+        _, total = tw.while_loop(lambda i, _: i < n, turn, (0, 0.0))
+        return tw.cond(total > 0, lambda: tw.full((n,), total), lambda: tw.zeros(n))
+
+    assert tw.function(f, [ROWS])(np.ones((1, 3), "float32")).tolist() == [12] * 3
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda x, n: tw.sum(x, axis=n), "axis: an option must be known while tracing"),
+        (lambda x, n: x[::n], "step must be known"),
+        (lambda x, n: x[: tw.shape(x)], "bound must have rank 0"),
+        (lambda x, n: tw.zeros(n / 2), "shape: an option must be known while tracing"),
+        (lambda x, n: tw.zeros(n - 9), "non-negative"),
+        (lambda x, n: tw.zeros(n // (n - 5)), "has no value: it is floor_divide of 5 and 0"),
+        (lambda x, n: tw.arange(n * 2**40 * 2**20 // 2**50), "a size overflows"),
+        (lambda x, n: tw.zeros((n * 2**30, 2**30)), "at most 2\\^48 elements"),
+    ],
+)
+def test_only_sizes_may_be_unknown(use, message):
+    with pytest.raises(tw.Error, match=message):
+        tw.function(lambda x: use(x, tw.shape(x)[1]), [ROWS])(sample(2, 5))
+
+
+def test_a_name_ties_sizes():
+    specs = [ROWS, tw.TensorSpec(["length", None])]
+    f = tw.function(lambda x, y: tw.sum(x) + tw.sum(y), specs)
+    assert float(f(np.ones((2, 3)), np.ones((3, 4)))) == 18
+    message = 'the size "length" is 3 on axis 1 of argument 0, but 4 on axis 0 of argument 1'
+    with pytest.raises(tw.InvalidArgumentError, match=message):
+        f(np.ones((2, 3)), np.ones((4, 3)))
+    with pytest.raises(tw.InvalidArgumentError, match=r'"length" is 3: add: .*\[2, 3\] and'):
+        tw.function(lambda x: x + tw.ones(4), [ROWS])(np.ones((2, 3)))
+    with pytest.raises(tw.InvalidArgumentError, match=r'must begin with a letter.*got "3"'):
+        tw.function(lambda x: x, [tw.TensorSpec(["3"])])(np.ones(3))
+
+
+OPEN_RESULTS = {
+    "nonzero": lambda xp, x: xp.nonzero(x > 0)[1],
+    "a mask": lambda xp, x: x[x > 0] * 2,
+    "unique": lambda xp, x: xp.sort(xp.unique_values(xp.round(x))),
+    "a size of one": lambda xp, x: xp.ones(xp.shape(x[x > 0])[0] + 1),
+}
+
+
+@pytest.mark.parametrize("use", OPEN_RESULTS.values(), ids=OPEN_RESULTS)
+def test_a_function_returns_a_size_that_depends_on_values(use):
+    for f in tw.function(lambda x: use(tw, x)), tw.function(lambda x: use(tw, x), [ROWS]):
+        for x in sample(2, 5), -sample(2, 5), -np.ones((2, 5), "float32"):
+            result = f(x)
+            assert result.shape == use(np, x).shape
+            np.testing.assert_array_equal(result.numpy(), use(np, x))
+
+
+def test_such_a_function_assigns_and_has_gradients():
+    calls, weight = tw.Variable(0), tw.Variable(3.0)
+
+    @tw.function
+    def positive(x):
+        calls.assign(calls + 1)
+        return x[x > 0] * weight
+
+    x = tw.asarray([1.0, -2.0, 4.0])
+    with tw.GradientTape() as tape:
+        tape.watch(x)
+        loss = tw.sum(positive(x))
+    slopes = tape.gradient(loss, [x, weight])
+    assert [slopes[0].tolist(), float(slopes[1]), int(calls)] == [[3, 0, 3], 5, 1]
+
+
+def test_a_branch_may_give_a_size_that_depends_on_values():
+    f = tw.function(lambda x: tw.cond(x[0] > 0, lambda: x[x > 0], lambda: x))
+    assert f(np.float32([1, -1, 2])).tolist() == [1, 2]
+    assert f(np.float32([-1, -1, 2])).tolist() == [-1, -1, 2]
+
+
+def powers(x, count):
+    def turn(i, found):
+        return i + 1, tw.concat([found, found[-1:] * x])
+
+    return tw.while_loop(lambda i, _: i < count, turn, (0, tw.ones(1)))[1]
+
+
+def test_a_loop_value_may_grow():
+    traced, x = tw.function(powers), tw.asarray(2.0)
+    for count in 0, 1, 6:
+        assert traced(x, tw.asarray(count)).tolist() == [2**n for n in range(count + 1)]
+    assert traced.trace_count == 1
+
+    def total(x):
+        return tw.sum(powers(x, 3))
+
+    for slope in tw.grad(tw.function(total)), tw.function(tw.grad(total)):
+        assert float(slope(x)) == 1 + 2 * 2 + 3 * 4
+
+
+def test_a_size_that_grows_is_not_read_as_its_first():
+    def f(x):
+        def turn(grown, follower):
+            return tw.concat([grown, grown]), tw.ones(tw.shape(grown)[0])
+
+        return tw.while_loop(lambda grown, _: tw.shape(grown)[0] < 8, turn, (x, x))
+
+    assert [each.shape for each in tw.function(f)(tw.ones(2))] == [(8,), (4,)]
