@@ -23,6 +23,7 @@ import { StorageRoots } from "../storage/files/roots.ts";
 import { storageOf } from "../storage/tenant-storage.ts";
 import { allowOrigins } from "./cors.ts";
 import { referenceRoutes } from "./docs/reference.ts";
+import { keepNewObjectsYoung } from "./heap.ts";
 import { type Limits, limitsFrom, mostBodyBytes } from "./limits.ts";
 import { withNamedSchemas } from "./openapi.ts";
 import { Activity } from "./operations/activity.ts";
@@ -92,6 +93,7 @@ function describeViolation([violation]: FastifySchemaValidationError[], part: st
 }
 
 export async function buildApp(device: Device, options: AppOptions = {}): Promise<App> {
+  keepNewObjectsYoung();
   const app: App = fastify({
     loggerInstance: options.logger,
     // A training loop makes thousands of requests a second.

@@ -20,6 +20,14 @@ const leastRelief = 0.02;
 const nurseryBytes = 48 << 20;
 const shrunkFromBytes = 128 << 20;
 
+/**
+ * A step's ops all live until it runs, so V8 would take to making them in its old space. There they
+ * die uncollected, and keep all that they point at alive through collections of the young space.
+ */
+export function keepNewObjectsYoung(): void {
+  setFlagsFromString("--no-allocation-site-pretenuring");
+}
+
 function shareInUse(): number {
   const { used_heap_size, heap_size_limit } = getHeapStatistics();
   return used_heap_size / (heap_size_limit - nurseryBytes);

@@ -10,6 +10,7 @@ import { Optimizer } from "../../optim/optimizer.ts";
 import { Dataset } from "../../storage/datasets/dataset.ts";
 import { DatasetIterator } from "../../storage/datasets/iterator.ts";
 import type { Quota } from "../limits.ts";
+import { IdMap } from "./id-map.ts";
 
 type Kind<T> = abstract new (...args: never[]) => T;
 
@@ -43,7 +44,7 @@ export class ObjectTable {
   /** Carries out the frees that come later in the batch, as far as no command needs their ids. */
   freeEarly = (): void => {};
   /** An error stands in for what a failed command would have made. */
-  private readonly entries = new Map<unknown, Counted | StatusError>();
+  private readonly byId = new IdMap<Counted | StatusError>();
   /** Spans the ids that there was no room to spoil, and says why there was none. */
   private unspoiled?: { from: number; to: number; refusal: StatusError };
 
@@ -64,14 +65,13 @@ export class ObjectTable {
     }
     for (let index = 0; index < objects.length; index++) {
       const object = objects[index];
-      if (object) this.entries.set((firstId as number) + index, object);
+      if (object) this.byId.set((firstId as number) + index, object);
     }
   }
 
   requireFree(firstId: unknown, count: number): void {
     for (let id = decodeId(firstId), end = id + count; id < end; id++) {
-      if (this.entries.has(id))
-        throw new StatusError("ALREADY_EXISTS", `id ${id} is already in use`);
+      if (this.byId.get(id)) throw new StatusError("ALREADY_EXISTS", `id ${id} is already in use`);
     }
   }
 
@@ -79,10 +79,10 @@ export class ObjectTable {
   spoil(firstId: unknown, count: number, error: StatusError): void {
     if (!isId(firstId)) return;
     for (let id = firstId; id < firstId + count; id++) {
-      if (this.entries.has(id)) continue;
+      if (this.byId.get(id)) continue;
       if (this.quota.hasRoom(1)) {
         this.quota.used++;
-        this.entries.set(id, error);
+        this.byId.set(id, error);
       } else {
         const { from = id, to = id, refusal = this.quota.refusal(1) } = this.unspoiled ?? {};
         this.unspoiled = { from: Math.min(from, id), to: Math.max(to, id), refusal };
@@ -92,7 +92,7 @@ export class ObjectTable {
 
   /** `op` is named in a new error, but not in one that the id already stands for. */
   get<T extends Counted>(id: unknown, kind: Kind<T>, op?: string): T {
-    const entry = this.entries.get(id);
+    const entry = this.byId.get(id);
     if (entry instanceof kind) return entry;
     if (entry instanceof StatusError) throw entry;
     const { unspoiled } = this;
@@ -108,29 +108,29 @@ export class ObjectTable {
   }
 
   tensorOrVariable(id: unknown, op?: string): Tensor | Variable {
-    const entry = this.entries.get(id);
+    const entry = this.byId.get(id);
     return entry instanceof Tensor || entry instanceof Variable ? entry : this.get(id, Tensor, op);
   }
 
   recorder(id: unknown): Tape | Accumulator {
-    const entry = this.entries.get(id);
+    const entry = this.byId.get(id);
     return entry instanceof Accumulator ? entry : this.get(id, Tape);
   }
 
   all<T extends Counted>(kind: Kind<T>): T[] {
-    return [...this.entries.values()].filter((entry): entry is T => entry instanceof kind);
+    return this.byId.entries().flatMap(([, entry]) => (entry instanceof kind ? [entry] : []));
   }
 
   /** Unknown ids are ignored, so a client can free without knowing which commands succeeded. */
   free(id: unknown): void {
-    const entry = this.entries.get(id);
+    const entry = this.byId.get(id);
     if (!entry) return;
-    this.entries.delete(id);
+    this.byId.delete(id as number);
     this.quota.give(weightOf(entry));
     if (!(entry instanceof StatusError)) entry.release();
   }
 
   clear(): void {
-    for (const id of this.entries.keys()) this.free(id);
+    for (const [id] of this.byId.entries()) this.free(id);
   }
 }

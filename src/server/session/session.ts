@@ -140,29 +140,39 @@ export class Session {
   private run(command: unknown): unknown {
     if (!Array.isArray(command)) throw invalid(`a command must be a list, got ${quote(command)}`);
     if (command[0] === "in") return this.runInLane(command);
+    return typeof command[0] === "number" ? this.runPrepared(command) : this.runNamed(command);
+  }
+
+  private runPrepared(command: readonly unknown[]): void {
     const { state } = this;
     let made = 1;
-    const spoil = (error: unknown): never => {
-      state.objects.spoil(command[1], made, asStatus(error));
-      throw error;
-    };
     try {
-      if (typeof command[0] !== "number") {
-        made = 0;
-        const [named, args] = [findCommand(command[0]), command.slice(1)];
-        made = named.makes?.(args) ?? 0;
-        const value = named.run(state, args);
-        return value instanceof Promise ? value.catch(spoil) : value;
-      }
-      const op = state.findPrepared(command[0]);
+      const op = state.findPrepared(command[0] as number);
       made = op.outputs.length;
       state.admit(op.size);
-      return state.objects.bind(
+      state.objects.bind(
         command[1],
         op.run(state.contexts.current, command, 2, state.takeOrigin()),
       );
     } catch (error) {
+      this.spoil(command[1], made, error);
+    }
+  }
+
+  private runNamed(command: readonly unknown[]): unknown {
+    const [named, args] = [findCommand(command[0]), command.slice(1)];
+    const made = named.makes?.(args) ?? 0;
+    const spoil = (error: unknown) => this.spoil(args[0], made, error);
+    try {
+      const value = named.run(this.state, args);
+      return value instanceof Promise ? value.catch(spoil) : value;
+    } catch (error) {
       return spoil(error);
     }
+  }
+
+  private spoil(firstId: unknown, count: number, error: unknown): never {
+    this.state.objects.spoil(firstId, count, asStatus(error));
+    throw error;
   }
 }
