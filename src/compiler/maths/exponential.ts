@@ -64,6 +64,13 @@ export function exp(x: Expr): Expr {
   return vanishes.select(0, growth.mulAdd(lower, lower).mul(upper));
 }
 
+/** A quicker `exp` for `x` of 0 or less, which gives 0 where the result is well below normal. */
+export function normalExp(x: Expr): Expr {
+  const { growth, biased } = reduced(x.like(-formatOf(x).bias * Math.LN2).max(x), 1);
+  const power = powerOfTwo(x, biased);
+  return growth.mulAdd(power, power);
+}
+
 /** `exp(x) / 2` for `x` of 0 or more. */
 export function halfExp(x: Expr): Expr {
   const { growth, lower, upper } = exponentialParts(capped(x));

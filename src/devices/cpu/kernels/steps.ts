@@ -6,6 +6,7 @@ import { bytesOf } from "../../../core/dtype.ts";
 import type { PrimitiveNode } from "../../../ir/primitives.ts";
 import { isThin, productOf } from "../../../ir/product.ts";
 import type { CpuTarget } from "../toolchain.ts";
+import { attentionStep } from "./attention/tiling.ts";
 import { fusedSteps } from "./fused.ts";
 import { checkIndexStep, iotaStep, moveStep } from "./indexing.ts";
 import { factorizeSteps } from "./linalg/factorize.ts";
@@ -56,6 +57,7 @@ function routineStep({ node, epilogue }: RoutineKernel, context: StepContext): S
     case "search":
       return searchStep(node, primitive.afterTies, context);
     case "claimed":
+      return attentionStep(node, primitive.options.causal === true, context);
     case "parameter":
     case "constant":
     case "map":

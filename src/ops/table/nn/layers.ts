@@ -57,13 +57,16 @@ const causalMask = defineOp({
   gradient: notDifferentiable,
 });
 
-function withMask(scores: Tensor, mask: Tensor): Tensor {
-  if (requireDType("mask", mask.dtype, ordered) === "bool") return where(mask, scores, -Infinity);
-  if (!isInteger(mask.dtype)) return add(scores, castTo(mask, scores.dtype));
+const withMask = (scores: Tensor, mask: Tensor): Tensor =>
+  requireDType("mask", mask.dtype, ordered) === "bool"
+    ? where(mask, scores, -Infinity)
+    : add(scores, castTo(mask, scores.dtype));
+
+function asBoolMask(mask: Tensor): Tensor {
   const visible = equal(mask, 1n);
   const message =
     "an integer mask must hold only 0 and 1; one to add to the scores must be a float";
-  return withMask(scores, refuseUnless(visible, logicalOr(visible, equal(mask, 0n)), { message }));
+  return refuseUnless(visible, logicalOr(visible, equal(mask, 0n)), { message });
 }
 
 /** A class that has probability 0 adds 0, not NaN, even if its loss is infinite. */
@@ -85,6 +88,7 @@ export const scaledDotProductAttention = defineOp({
   inputs: ["query", "key", "value", "mask"],
   defaults: { mask: true },
   standalone: ["mask"],
+  claimable: true,
   checksValues: true,
   attrs: {
     causal: attr.withDefault(
@@ -95,9 +99,12 @@ export const scaledDotProductAttention = defineOp({
     ),
     scale: attr.optional(attr.float("By default, 1 / sqrt(depth).")),
   },
-  compose({ query, key, value, mask, causal, scale }) {
+  compose({ query, key, value, mask, causal, scale }): Tensor {
     requireDType("query", query.dtype, floats);
     requireRank("query", query.shape, 2, maxRank);
+    // So that a device's claim needs to know only two kinds of mask.
+    if (isInteger(mask.dtype))
+      return scaledDotProductAttention(query, key, value, asBoolMask(mask), { causal, scale });
     const depth = countAlong(query, [-1]);
     const factor =
       scale ??

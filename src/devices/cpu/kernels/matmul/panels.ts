@@ -10,14 +10,18 @@ import { type Matrix, type Shape, scratchAt } from "./shape.ts";
 const mostPrefetchesAtOnce = 24;
 const rowsAhead = 8;
 
+/** Swaps the odd blocks of `a` with the even ones of `b`, where a block is `size` lanes. */
+export function swappedBlocks(a: Expr, b: Expr, size: number): Expr[] {
+  const picks = allAxes(a.lanes).map((lane) => (lane & size ? a.lanes + lane - size : lane));
+  return [picks, picks.map((lane) => lane + size)].map((each) => a.shuffle(each, b));
+}
+
 /** Swaps blocks across the diagonal, from the largest down to single lanes. */
 export function transposed(vectors: readonly Expr[]): Expr[] {
-  const lanes = vectors.length;
-  let rows = [...vectors];
-  for (let half = lanes / 2; half >= 1; half /= 2) {
-    const picks = (upper: number) =>
-      allAxes(lanes).map((lane) => (lane & half ? lanes + lane - half : lane) + upper);
-    rows = rows.map((_, row, all) => all[row & ~half].shuffle(picks(row & half), all[row | half]));
+  const rows = [...vectors];
+  for (let size = rows.length / 2; size >= 1; size /= 2) {
+    for (const row of allAxes(rows.length).filter((each) => !(each & size)))
+      [rows[row], rows[row + size]] = swappedBlocks(rows[row], rows[row + size], size);
   }
   return rows;
 }

@@ -1,0 +1,86 @@
+"""The CPU's attention kernels, against NumPy."""
+
+import numpy as np
+import pytest
+from op_rows.layers import attention
+
+import tensorwire as tw
+
+attend = tw.nn.scaled_dot_product_attention
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, dtype="float32")
+
+
+def check(q, k, v, mask=True, causal=False):
+    got = attend(*map(tw.asarray, (q, k, v, mask)), causal=causal).numpy()
+    with np.errstate(invalid="ignore"):
+        expected = attention(*(x.astype("float64") for x in (q, k, v)), mask, causal)
+    np.testing.assert_allclose(got, expected, rtol=1e-5, atol=3e-6)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(("queries", "keys"), [(1, 301), (3, 97), (45, 301), (200, 200), (70, 20)])
+def test_grouped_heads_and_masks(queries, keys, causal):
+    q, k, v = normal(2, 3, queries, 24), normal(2, 1, keys, 24), normal(2, 1, keys, 70)
+    blind_rows = np.arange(queries)[:, None] % 3 != 1
+    padding = np.arange(keys) >= np.array([0, keys - 2]).reshape(2, 1, 1, 1)
+    for mask in (True, blind_rows, padding, normal(3, queries, keys).astype("float64")):
+        check(q, k, v, mask, causal)
+
+
+@pytest.mark.parametrize("queries", [1, 40])
+def test_huge_values_do_not_overflow_on_the_way_to_their_mean(queries):
+    check(normal(queries, 8), normal(200, 8), np.full((200, 3), 3e38, "float32"))
+
+
+@pytest.mark.parametrize("queries", [2, 200])
+def test_what_is_not_finite_spreads_as_in_the_formula(queries):
+    q, k, v = normal(queries, 8), normal(200, 8), normal(200, 3)
+    v[199, 0], v[0, 1] = np.inf, -np.inf
+    check(q, k, v, causal=True)
+    k[199] = np.nan
+    got = attend(*map(tw.asarray, (q, k, normal(200, 3))), causal=True).numpy()
+    assert np.isnan(got[-1]).all()
+    assert np.isfinite(got[:-1]).all()
+
+
+@pytest.mark.parametrize(("batch", "queries", "width"), [(0, 3, 2), (2, 0, 2), (2, 3, 0)])
+def test_empty_results(batch, queries, width):
+    q, k, v = normal(batch, queries, 4), normal(batch, 5, 4), normal(batch, 5, width)
+    assert attend(*map(tw.asarray, (q, k, v))).numpy().shape == (batch, queries, width)
+
+
+def test_a_growing_cache_given_as_views_compiles_nothing(start_server):
+    q, cache = normal(4, 1, 16), normal(300, 2, 4, 16)
+    with tw.connect(start_server().url) as session:
+        stored, compiled = tw.asarray(cache), []
+        for length in range(2, 300, 11):
+            views = (tw.permute_dims(stored[:length, at], (1, 0, 2)) for at in (0, 1))
+            with tw.profile():
+                got = attend(tw.asarray(q), *views, causal=True).numpy()
+            expected = attention(q, *cache[:length].transpose(1, 2, 0, 3))
+            np.testing.assert_allclose(got, expected, atol=3e-6)
+            compiled.append(session.stats().kernels_compiled)
+        assert compiled[-1] == compiled[0]
+
+
+def test_memory_is_linear_in_the_length(start_server):
+    x = normal(3000, 8)
+    visible = np.ones(3000, "int64")
+    with tw.connect(start_server("--session-memory-limit", "1M").url):
+        got = attend(*map(tw.asarray, (x, x, x, visible)), causal=True).numpy()
+    np.testing.assert_allclose(got[-50:], attention(x[-50:], x, x, causal=True), atol=3e-6)
+
+
+def test_the_same_bits_on_any_threads_cold_or_hot(start_server, tmp_path):
+    def results():
+        k, v = tw.asarray(normal(1, 500, 40)), tw.asarray(normal(1, 500, 24))
+        queries = [tw.asarray(normal(5, count, 40)) for count in (3, 300)]
+        return [attend(q, k, v, causal=True).numpy().tobytes() for q in queries]
+
+    with tw.connect(start_server("--threads", "1", "--cache-dir", tmp_path).url):
+        cold = results()
+    with tw.connect(start_server("--threads", "7").url), tw.profile():
+        assert results() == cold
