@@ -6,7 +6,7 @@ import { CpuDevice } from "../src/devices/cpu/device.ts";
 import { Toolchain } from "../src/devices/cpu/toolchain.ts";
 import { runIn } from "../src/ops/context.ts";
 import { EagerContext } from "../src/runtime/eager-context.ts";
-import { PlanCache } from "../src/runtime/plan-cache.ts";
+import { PlanCache } from "../src/runtime/planning/plan-cache.ts";
 
 export const toolchain = await Toolchain.detect();
 export const device = await CpuDevice.open({ toolchain });

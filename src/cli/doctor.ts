@@ -15,7 +15,7 @@ import { DeviceSet } from "../runtime/device-set.ts";
 import { EagerContext } from "../runtime/eager-context.ts";
 import { defaultMemoryLimit } from "../runtime/memory-account.ts";
 import { Placer } from "../runtime/placer.ts";
-import { PlanCache } from "../runtime/plan-cache.ts";
+import { PlanCache } from "../runtime/planning/plan-cache.ts";
 import { cpuOptions, type DeviceFlags, deviceFlags } from "./options.ts";
 
 /** The sum makes it compile the generic float32 kernels too, which then stay in the cache. */

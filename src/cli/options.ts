@@ -4,8 +4,8 @@ import { InvalidArgumentError, Option } from "commander";
 import { parseByteSize } from "../core/byte-size.ts";
 import type { BackendOptions } from "../devices/backends.ts";
 import type { CpuOptions } from "../devices/cpu/device.ts";
-import { defaultCacheDirectory } from "../devices/cpu/disk-cache.ts";
 import { cudaPrecisions } from "../devices/cuda/device.ts";
+import { defaultCacheDirectory } from "../devices/disk-cache.ts";
 import { parseOrigin } from "../server/cors.ts";
 
 export function flag(usage: string, description: string): Option {

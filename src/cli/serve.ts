@@ -8,6 +8,8 @@ import { backendsBeside } from "../devices/backends.ts";
 import { CpuDevice } from "../devices/cpu/device.ts";
 import { type PassName, passNames } from "../graph/optimizer.ts";
 import { defaultMemoryLimit } from "../runtime/memory-account.ts";
+import { ProgramStore } from "../runtime/planning/program-store.ts";
+import { WorkerPool } from "../runtime/planning/worker-pool.ts";
 import { copyPolicies, fallbackPolicies, type Policies } from "../runtime/run-context.ts";
 import { buildApp } from "../server/app.ts";
 import { type Limits, limitsFrom } from "../server/limits.ts";
@@ -79,6 +81,7 @@ async function serve(given: ServeFlags): Promise<void> {
   const plugins = await Plugins.load(flags.plugin ?? []);
   const backends = backendsBeside(device, flags);
   const app = await buildApp(device, {
+    planning: { workers: new WorkerPool(), store: new ProgramStore(flags.cacheDir) },
     ...flags,
     backends,
     tokens,

@@ -13,6 +13,7 @@ import { numbersOf } from "../ir/sizes/guards.ts";
 import type { Value } from "../ir/value.ts";
 import { expansionOf } from "../ops/expansion.ts";
 import { findOp } from "../ops/registry.ts";
+import { append } from "./appending.ts";
 import type { Claims } from "./claims.ts";
 
 /** Its shape is that of the example, so reading it fixes the sizes that it follows from. */
@@ -71,17 +72,37 @@ export interface LoweringOptions {
   /** Those of the parameters, if some of their sizes are open. */
   readonly shapes?: readonly (readonly Dim[])[];
   readonly claims?: Claims;
+  /** The parameters that an output may be appended to in place. */
+  readonly growing?: readonly number[];
 }
 
-export function lower(graph: Graph, options: LoweringOptions = {}): PrimitiveGraph<Dim> {
-  const { shapes, claims = {} } = options;
+export interface Lowered extends PrimitiveGraph<Dim> {
+  /** Each of these outputs is a whole buffer, whose start along the axis is the tensor. */
+  readonly rooms: readonly (readonly [output: number, axis: number, capacity: Dim])[];
+}
+
+export function lower(graph: Graph, options: LoweringOptions = {}): Lowered {
+  const { shapes, claims = {}, growing = [] } = options;
   const builder = new PrimitiveBuilder();
   const parameters = graph.parameters.map(({ dtype, shape }, index) =>
     builder.parameter(index, { dtype, shape: shapes?.[index] ?? (shape as Shape) }),
   );
+  const growable = new Map(growing.map((index) => [parameters[index].node, parameters[index]]));
+  const [fetched, roomy] = [new Set(graph.outputs), new Map<Value, [Value, axis: number]>()];
+  let edge = parameters.length;
   const outputs = graph.evaluate(parameters, ({ signature, source, origin, dims }, inputs, at) => {
     builder.site = { node: source ?? at, op: signature.op, origin };
-    return lowerOp(builder, claims, signature, inputs, dims);
+    const parameter = fetched.has(edge) ? growable.get(inputs[0]?.node) : undefined;
+    edge += signature.outputs.length;
+    const axis = parameter && findOp(signature.op).joinsAlong?.(signature);
+    const appended = parameter && axis !== undefined && append(builder, inputs, axis, parameter);
+    if (!appended) return lowerOp(builder, claims, signature, inputs, dims);
+    roomy.set(appended.value, [appended.buffer, axis]);
+    return [appended.value];
   });
-  return builder.finish(outputs);
+  const rooms = outputs.flatMap((output, at) => {
+    const [buffer, axis] = roomy.get(output) ?? [];
+    return buffer ? [[at, axis as number, buffer.dims[axis as number]] as const] : [];
+  });
+  return { ...builder.finish(outputs.map((each) => roomy.get(each)?.[0] ?? each)), rooms };
 }

@@ -1,13 +1,6 @@
 /** Lays a plan's intermediates out in one arena, where a dead buffer's space is used again. */
 
-import type { PrimitiveNode } from "../ir/primitives.ts";
-import type { Dim } from "../ir/sizes/expression.ts";
-import { type Kernel, nodeBytes, readsOf, writesOf } from "./kernel.ts";
-
-export type Location<D extends Dim = number> = { readonly bytes: D | number } & (
-  | { readonly space: "parameter" | "result"; readonly index: number }
-  | { readonly space: "constants" | "arena"; readonly offset: number }
-);
+import type { Launches } from "./plan.ts";
 
 /** A cache line, and the widest vector. */
 export const alignment = 64;
@@ -54,48 +47,37 @@ class Arena {
   }
 }
 
-/** In order, the moments at which each buffer is taken and given back. `id` is that of its first node. */
-export type Lifetimes = readonly {
-  readonly id: number;
-  readonly bytes: Dim;
-  readonly isTaken: boolean;
-}[];
-
-/** Nodes with one owner share a buffer. */
+/** In order, the moments at which buffers are taken, as `buffer`, and given back, as `~buffer`. */
 export function lifetimesOf(
-  kernels: readonly Kernel<Dim>[],
-  ownerOf: (node: PrimitiveNode<Dim>) => PrimitiveNode<Dim>,
-  isIntermediate: (node: PrimitiveNode<Dim>) => boolean,
-): Lifetimes {
-  const touched = kernels.map((kernel) =>
-    [...new Set([...writesOf(kernel), ...readsOf(kernel)].map(ownerOf))].filter(isIntermediate),
-  );
-  const uses = touched.flatMap((nodes, step) => nodes.map((node) => [node, step] as const));
-  const [firstUse, lastUse] = [new Map(uses.toReversed()), new Map(uses)];
-  return touched.flatMap((nodes, step) =>
-    [firstUse, lastUse].flatMap((use) =>
-      nodes
-        .filter((node) => use.get(node) === step)
-        .map((node) => ({ id: node.id, bytes: nodeBytes(node), isTaken: use === firstUse })),
-    ),
-  );
+  { starts, buffers }: Launches,
+  isWanted: (buffer: number) => boolean,
+): Int32Array {
+  const lastUses = new Map<number, number>();
+  for (const [at, buffer] of buffers.entries()) if (isWanted(buffer)) lastUses.set(buffer, at);
+  const [moments, taken] = [[] as number[], new Set<number>()];
+  for (const [launch, start] of starts.entries()) {
+    const end = starts[launch + 1] ?? buffers.length;
+    for (const buffer of buffers.subarray(start, end)) {
+      if (lastUses.has(buffer) && !taken.has(buffer)) moments.push(buffer);
+      taken.add(buffer);
+    }
+    for (let at = start; at < end; at++)
+      if (lastUses.get(buffers[at]) === at) moments.push(~buffers[at]);
+  }
+  return Int32Array.from(moments);
 }
 
-/** Gives each buffer a location from `start` on, and gives where they end. */
+/** Sets each buffer's position, from `start` on, and gives where they end. */
 export function layOut(
-  lifetimes: Lifetimes,
-  numberOf: (size: Dim) => number,
+  lifetimes: Int32Array,
+  bytes: Float64Array,
   start: number,
-  locations: (Location<Dim> | undefined)[],
+  positions: Float64Array,
 ): number {
-  const [arena, offsets] = [new Arena(), new Map<number, number>()];
-  for (const { id, bytes: size, isTaken } of lifetimes) {
-    const bytes = numberOf(size);
-    if (isTaken) {
-      const offset = arena.take(footprint(bytes));
-      offsets.set(id, offset);
-      locations[id] = { space: "arena", offset: start + offset, bytes };
-    } else arena.giveBack(offsets.get(id) as number, footprint(bytes));
+  const arena = new Arena();
+  for (const moment of lifetimes) {
+    if (moment >= 0) positions[moment] = start + arena.take(footprint(bytes[moment]));
+    else arena.giveBack(positions[~moment] - start, footprint(bytes[~moment]));
   }
   return start + arena.size;
 }

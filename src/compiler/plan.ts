@@ -1,136 +1,90 @@
 /**
- * A plan: kernels in order, and where each buffer that they touch lies. Devices run plans. The
- * compiler makes a template, which becomes a plan when its open sizes are bound to numbers.
+ * A plan is what a device runs: a table of distinct kernels, and a list of launches that each give
+ * one of them its buffers. It is plain data, so it can cross threads and be stored.
  */
 
 import type { DType } from "../core/dtype.ts";
-import type { Primitive, PrimitiveGraph, PrimitiveNode } from "../ir/primitives.ts";
-import { type Dim, isNumber } from "../ir/sizes/expression.ts";
-import { type Assignment, phasesOf } from "./commit.ts";
-import { withEpilogues } from "./epilogues.ts";
-import { groupNodes, isGiven } from "./fusion.ts";
-import { isIdle, shareBuffers } from "./in-place.ts";
-import { type Kernel, kernelsOf, nodeBytes, readsOf } from "./kernel.ts";
-import { aligned, type Lifetimes, type Location, layOut, lifetimesOf } from "./memory.ts";
-import { withRecomputing } from "./recompute.ts";
+import type { PrimitiveNode } from "../ir/primitives.ts";
+import type { Kernel } from "./kernel.ts";
+import { readKernel } from "./kernel-text.ts";
 
-export interface Plan<D extends Dim = number> {
+export const spaces = ["parameter", "result", "constants", "arena"] as const;
+
+export type Space = (typeof spaces)[number];
+
+/** By buffer. The parameters come first, in order. */
+export interface Buffers {
+  /** An index of `spaces`. */
+  readonly spaces: Uint8Array;
+  /** Which parameter or result it is, or else its offset in bytes. */
+  readonly positions: Float64Array;
+  readonly bytes: Float64Array;
+}
+
+/** By launch, in the order in which they run. */
+export interface Launches {
+  readonly kernels: Int32Array;
+  /** The check that it reports to, or -1. */
+  readonly checks: Int32Array;
+  /** Where its part of `buffers` begins. There, a node's buffer is found by the node's id. */
+  readonly starts: Int32Array;
+  readonly buffers: Int32Array;
+}
+
+export interface Output {
+  readonly space: "parameter" | "result";
+  readonly index: number;
+}
+
+export interface Plan {
   readonly fused: boolean;
-  readonly kernels: readonly Kernel<D>[];
-  /** Those that other plans have too, with the same locations. */
-  readonly shared?: ReadonlySet<Kernel>;
-  /** By node id. A kernel may write a node at the very place of one that it reads; see `in-place.ts`. */
-  readonly locations: readonly (Location<D> | undefined)[];
+  /** As `kernel-text.ts` writes them. A model's layers repeat, so there are far fewer than launches. */
+  readonly kernels: readonly string[];
+  readonly launches: Launches;
+  readonly buffers: Buffers;
   readonly parameterDTypes: readonly DType[];
   readonly constants: Uint8Array;
   readonly arenaBytes: number;
   /** The buffers that a run fills and that outlive it. */
-  readonly resultBytes: readonly (D | number)[];
-  /** For each output of the graph, a result or a parameter. Outputs may share one. */
-  readonly outputs: readonly { readonly space: "parameter" | "result"; readonly index: number }[];
-  /** The first kernel that may write over a variable. Every check comes before it. */
+  readonly resultBytes: readonly number[];
+  /** For each output of the graph. Outputs may share a buffer. */
+  readonly outputs: readonly Output[];
+  /** The outputs whose buffers have room to grow along an axis; see `appending.ts`. */
+  readonly rooms: readonly (readonly [output: number, axis: number, capacity: number])[];
+  /** The first launch that may write over a variable. Every check comes before it. */
   readonly commitAt: number;
   /** The parameters that hold those variables. */
   readonly overwritten: readonly number[];
-  /** The nodes that can report a fault. */
-  readonly checks: readonly PrimitiveNode<D>[];
+  /** For each check, the size that it holds indices to. */
+  readonly checks: readonly number[];
 }
 
-type Constant = Extract<Primitive<Dim>, { kind: "constant" }>;
-
-/** Its arena holds the buffers of fixed size. The others go after those when it is bound. */
-export interface Template extends Plan<Dim> {
-  readonly openBuffers: Lifetimes;
-  /** For each node in one of those, the id of the first node that had the buffer. */
-  readonly openOwners: readonly (readonly [node: number, owner: number])[];
-  readonly openConstants: readonly (readonly [offset: number, size: Required<Constant>["open"]])[];
+export interface Location {
+  readonly space: Space;
+  /** 0 for the constants and the arena. */
+  readonly index: number;
+  readonly offset: number;
 }
 
-/** Which parameters' buffers a plan may write. */
-export interface Aliasing {
-  /** Those that nothing else will read again. */
-  readonly donated?: readonly number[];
-  /** Those that only a variable holds, and only if the step succeeds. */
-  readonly assignments?: readonly Assignment[];
+export function locationOf({ spaces: codes, positions }: Buffers, buffer: number): Location {
+  const [space, position] = [spaces[codes[buffer]], positions[buffer]];
+  const isOwn = space === "parameter" || space === "result";
+  return { space, index: isOwn ? position : 0, offset: isOwn ? 0 : position };
 }
 
-export interface PlanOptions extends Aliasing {
-  readonly fuse: boolean;
+export interface KernelLaunch {
+  readonly kernel: Kernel;
+  readonly check: number;
+  /** A kernel may write a node at the very place of one that it reads; see `in-place.ts`. */
+  locate(node: PrimitiveNode): Location;
 }
 
-type Node = PrimitiveNode<Dim>;
-
-export function makeTemplate(graph: PrimitiveGraph<Dim>, options: PlanOptions): Template {
-  const { fuse, donated = [], assignments = [] } = options;
-  const groups = groupNodes(graph, fuse);
-  const separate = kernelsOf(fuse ? groups.map(withRecomputing) : groups, graph.outputs);
-  const { replaced, ...phases } = phasesOf(separate, graph, assignments, fuse);
-  const stored = [...graph.outputs, ...phases.late.flatMap(readsOf)];
-  const early = fuse ? withEpilogues(phases.early, stored) : phases.early;
-  const late = fuse ? withEpilogues(phases.late, graph.outputs) : phases.late;
-  const parameters = graph.nodes.filter(({ primitive }) => primitive.kind === "parameter");
-  const outputs = new Set(graph.outputs);
-  const spare = new Set(donated.map((index) => parameters[index]));
-  const owners = shareBuffers(
-    [...early, ...late],
-    (node) => !outputs.has(node) && (!isGiven(node) || spare.has(node)),
-    replaced,
-  );
-  const ownerOf = (node: Node) => owners.get(node) ?? node;
-  const [before, after] = [early, late].map((each) =>
-    each.filter((kernel) => !isIdle(kernel, ownerOf)),
-  );
-  const kernels = [...before, ...after];
-  const results = [...outputs].map(ownerOf).filter((node) => !isGiven(node));
-
-  const locations = new Array<Location<Dim> | undefined>(graph.nodes.length).fill(undefined);
-  for (const [index, node] of parameters.entries())
-    locations[node.id] = { space: "parameter", index, bytes: nodeBytes(node) };
-  for (const [index, node] of results.entries())
-    locations[node.id] = { space: "result", index, bytes: nodeBytes(node) };
-  const constants = packConstants(new Set(kernels.flatMap(readsOf)), locations);
-  const lifetimes = lifetimesOf(kernels, ownerOf, (node) => !locations[node.id]);
-  const fixedBuffers = lifetimes.filter(({ bytes }) => isNumber(bytes));
-  const openBuffers = lifetimes.filter(({ bytes }) => !isNumber(bytes));
-  const arenaBytes = layOut(fixedBuffers, Number, 0, locations);
-  for (const [node, owner] of owners) locations[node.id] = locations[owner.id];
-  return {
-    fused: fuse,
-    kernels,
-    locations,
-    parameterDTypes: graph.nodes.flatMap(({ primitive }) =>
-      primitive.kind === "parameter" ? [primitive.dtype] : [],
-    ),
-    ...constants,
-    arenaBytes,
-    resultBytes: results.map(nodeBytes),
-    outputs: graph.outputs.map(({ id }) => locations[id] as Plan["outputs"][number]),
-    commitAt: before.length,
-    overwritten: [...replaced].flatMap(([fresh, old]) =>
-      ownerOf(fresh) === old ? [parameters.indexOf(old)] : [],
-    ),
-    checks: [...graph.checks.keys()],
-    openBuffers,
-    openOwners: [...owners].flatMap(([{ id }, owner]) =>
-      locations[id] ? [] : [[id, owner.id] as const],
-    ),
-  };
-}
-
-function packConstants(
-  nodes: Iterable<Node>,
-  locations: (Location<Dim> | undefined)[],
-): Pick<Template, "constants" | "openConstants"> {
-  const pieces: [offset: number, constant: Constant][] = [];
-  let offset = 0;
-  for (const { id, primitive } of nodes) {
-    if (primitive.kind !== "constant") continue;
-    locations[id] = { space: "constants", offset, bytes: primitive.bytes.length };
-    pieces.push([offset, primitive]);
-    offset += aligned(primitive.bytes.length);
-  }
-  const constants = new Uint8Array(offset);
-  for (const [at, { bytes }] of pieces) constants.set(bytes, at);
-  const openConstants = pieces.flatMap(([at, { open }]) => (open ? [[at, open] as const] : []));
-  return { constants, openConstants };
+/** The launches as objects, for code that need not be quick. */
+export function launchesOf({ kernels, launches, buffers }: Plan): KernelLaunch[] {
+  const read = kernels.map(readKernel);
+  return Array.from(launches.kernels, (kernel, at) => ({
+    kernel: read[kernel],
+    check: launches.checks[at],
+    locate: ({ id }) => locationOf(buffers, launches.buffers[launches.starts[at] + id]),
+  }));
 }

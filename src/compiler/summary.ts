@@ -5,6 +5,8 @@ import { elementCount } from "../core/shape.ts";
 import type { Operand } from "../ir/primitives.ts";
 import { productOf } from "../ir/product.ts";
 import type { FusedKernel, Kernel } from "./kernel.ts";
+import { readKernel } from "./kernel-text.ts";
+import type { Plan } from "./plan.ts";
 
 export interface KernelSummary {
   /** Its kind and sizes, such as `matmul 256x512x784`. */
@@ -27,10 +29,13 @@ function bytesMoved(accesses: readonly Operand[]): number {
 function operationsOf({ nodes }: FusedKernel): number {
   return nodes.reduce((sum, { primitive, operands }) => {
     const moves =
-      primitive.kind === "assemble" || (primitive.kind === "map" && primitive.fn === "cast");
+      primitive.kind === "stored" || (primitive.kind === "map" && primitive.fn === "cast");
     return moves ? sum : sum + elementCount(operands[0].view.shape);
   }, 0);
 }
+
+export const summarizeLaunch = ({ kernels, launches }: Plan, at: number): KernelSummary =>
+  summarize(readKernel(kernels[launches.kernels[at]]));
 
 export function summarize(kernel: Kernel): KernelSummary {
   if (kernel.kind === "fused") {

@@ -14,8 +14,8 @@ export interface DeviceBuffer {
   whenGranted?(): Promise<void>;
 }
 
-/** Is told how long a kernel of the plan took. `startMs` is on the clock of `performance.now`. */
-export type KernelTimer = (kernel: number, startMs: number, ms: number) => void;
+/** Is told how long a launch of the plan took. `startMs` is on the clock of `performance.now`. */
+export type KernelTimer = (launch: number, startMs: number, ms: number) => void;
 
 export interface Launch {
   /** A parameter with one element may be given as its value. */
@@ -67,7 +67,7 @@ export interface Device {
   /** Absent if it lacks nothing. */
   readonly gaps?: Gaps;
   readonly kernelsCompiled: number;
-  /** It follows `Plan.commitAt`, so its plans may write over variables. */
+  /** It follows `Plan.commitAt`, so its plans may write over variables. They also append in place. */
   readonly commits?: true;
   /** Throws RESOURCE_EXHAUSTED when the device has no room. */
   allocate(bytes: number): DeviceBuffer;
@@ -81,10 +81,10 @@ export interface Device {
   /** Uses the caller's memory in place, or gives null if it cannot. */
   adopt(bytes: Uint8Array): DeviceBuffer | null;
   /**
-   * Gives a promise only if kernels must be compiled. An unfused plan runs on generic kernels,
-   * which serve every shape and so are rarely missing.
+   * Calls `onCompile` if kernels must be compiled. An unfused plan runs on generic kernels, which
+   * serve every shape and so are rarely missing.
    */
-  load(plan: Plan): Executable | Promise<Executable>;
+  load(plan: Plan, onCompile?: () => void): Executable | Promise<Executable>;
   /** The code that `load` would compile, for people to read. */
   source(plan: Plan): string;
 }

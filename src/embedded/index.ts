@@ -13,11 +13,14 @@ import { storageOf } from "../storage/tenant-storage.ts";
 import "../ops/index.ts";
 import { distribute } from "../cluster/index.ts";
 import { backendsBeside } from "../devices/backends.ts";
+import { defaultCacheDirectory } from "../devices/disk-cache.ts";
 import { DeviceSet } from "../runtime/device-set.ts";
 import { EagerContext } from "../runtime/eager-context.ts";
 import { defaultMemoryLimit, MemoryAccount } from "../runtime/memory-account.ts";
 import { Placer } from "../runtime/placer.ts";
-import { PlanCache } from "../runtime/plan-cache.ts";
+import { PlanCache } from "../runtime/planning/plan-cache.ts";
+import { ProgramStore } from "../runtime/planning/program-store.ts";
+import { WorkerPool } from "../runtime/planning/worker-pool.ts";
 import { Session } from "../server/session/session.ts";
 import { SessionState } from "../server/session/state.ts";
 import { LocalLink, withClientErrors } from "./local-link.ts";
@@ -42,7 +45,9 @@ function devicesFor({ threads, cacheDir }: EmbedOptions): Promise<DeviceSet> {
   if (threads !== undefined) attributed("threads", () => attr.positive().parse(threads));
   shared ??= CpuDevice.open({ threads, cacheDirectory: cacheDir }).then(
     (device) => {
-      const devices = new DeviceSet(new PlanCache(device), backendsBeside(device));
+      const store = new ProgramStore(cacheDir ?? defaultCacheDirectory());
+      const plans = new PlanCache(device, { workers: new WorkerPool(), store });
+      const devices = new DeviceSet(plans, backendsBeside(device));
       distribute(devices);
       return devices;
     },

@@ -13,10 +13,14 @@ import { attrKey } from "../ops/attrs.ts";
 import { expansionOf } from "../ops/expansion.ts";
 import { findOp } from "../ops/registry.ts";
 
-export interface Form {
+export interface Form<Sizes = Float64Array> {
   readonly digest: string;
-  readonly sizes: readonly number[];
+  readonly sizes: Sizes;
+  /** How many it has, with calls and compositions written out. */
+  readonly ops: number;
 }
+
+type OpForm = Form<readonly number[]>;
 
 const digestOf = (text: string): string => createHash("sha256").update(text).digest("base64");
 
@@ -58,13 +62,15 @@ export function openAttrs(signature: Signature, dims: readonly Dim[]): Attrs {
   return mapSizes(signature, (_, given) => (isNumber(dims[next++]) ? given : dims[next - 1]));
 }
 
-function formOfNodes(graph: Graph, head: string, sizes: number[]): Form {
+function formOfNodes(graph: Graph, head: string, sizes: number[]): OpForm {
+  let ops = 0;
   const [kinds, numbers] = [new Map<string, number>(), [] as number[]];
   const numbered = (kind: string) => kinds.get(kind) ?? kinds.set(kind, kinds.size).size - 1;
   for (const { signature, inputs, origin } of graph.nodes) {
     const form = formOfOp(signature);
     // A fault names its line, so that is part of the content.
     numbers.push(numbered(form.digest), origin === undefined ? -1 : numbered(origin));
+    ops += form.ops;
     for (const edge of inputs) numbers.push(edge);
     for (const size of form.sizes) sizes.push(size);
   }
@@ -72,12 +78,13 @@ function formOfNodes(graph: Graph, head: string, sizes: number[]): Form {
   return {
     digest: digestOf(JSON.stringify([head, [...kinds.keys()], graph.outputs]) + structure),
     sizes,
+    ops,
   };
 }
 
-const forms = new WeakMap<Signature, Form>();
+const forms = new WeakMap<Signature, OpForm>();
 
-function deriveForm(signature: Signature): Form {
+function deriveForm(signature: Signature): OpForm {
   const { op, inputs, outputs, defaultFloat } = signature;
   const head = `${op} ${defaultFloat} ${inputs.length} ${outputs.map(({ dtype }) => dtype)}`;
   const { lower, claimable } = findOp(op);
@@ -86,10 +93,10 @@ function deriveForm(signature: Signature): Form {
   if (!lower) return formOfNodes(expansionOf(signature), `${head} ${fixed}`, []);
   const sizes: number[] = [];
   const attrs = mapSizes(signature, (size) => sizes.push(size) && "size");
-  return { digest: `${head} ${Object.values(attrs).map(attrKey).join(" ")}`, sizes };
+  return { digest: `${head} ${Object.values(attrs).map(attrKey).join(" ")}`, sizes, ops: 1 };
 }
 
-export function formOfOp(signature: Signature): Form {
+export function formOfOp(signature: Signature): OpForm {
   const form = forms.get(signature) ?? deriveForm(signature);
   forms.set(signature, form);
   return form;
@@ -99,11 +106,9 @@ export function formOfOp(signature: Signature): Form {
 export function formOf(graph: Graph, settings = ""): Form {
   const { parameters } = graph;
   const head = `${settings} ${parameters.map(({ dtype, shape }) => `${dtype}:${shape?.length}`)}`;
-  return formOfNodes(
-    graph,
-    head,
-    parameters.flatMap(({ shape }) => shape as Shape),
-  );
+  const shapes = parameters.flatMap(({ shape }) => shape as Shape);
+  const form = formOfNodes(graph, head, shapes);
+  return { ...form, sizes: new Float64Array(form.sizes) };
 }
 
 /** Hands out the sizes of a form, in its order. */

@@ -35,12 +35,11 @@ export interface OutsidePass {
 
 export class Optimizer {
   constructor(
-    private readonly disabled: readonly PassName[] = [],
+    readonly disabled: readonly PassName[] = [],
     private readonly outside: readonly OutsidePass[] = [],
   ) {}
 
-  /** A plugin's pass may rely on shapes, so a plan that it has seen must leave none open. */
-  needsShapes(deviceType: string): boolean {
+  hasOutsidePass(deviceType: string): boolean {
     return this.outside.some((pass) => pass.deviceType === deviceType);
   }
 

@@ -222,7 +222,7 @@ export class PrimitiveBuilder {
     });
   }
 
-  /** Zeros of `spec`, with each part copied to its place. Places must not overlap. */
+  /** Zeros of `spec`, with each part copied to its place. Only the first place may overlap others. */
   assemble(spec: OpenSpec, parts: readonly Placed[]): Value {
     if (isComplex(spec.dtype)) return this.assembleParts(spec, parts);
     const filled = parts.filter(({ value }) => value.size !== 0);

@@ -149,6 +149,8 @@ export type Primitive<D extends Dim = number> =
       readonly bytes: Uint8Array;
       readonly open?: { readonly value: D; readonly dtype: DType };
     }
+  /** In a plan's kernel, a node whose making is no concern of that kernel. */
+  | { readonly kind: "stored" }
   /** From a dense uint64 key and counter, random uint32 `[2, count]`: low words, then high. */
   | { readonly kind: "threefry" }
   /** 0, 1, 2, ... */
@@ -199,7 +201,7 @@ export interface Operand<D extends Dim = number> {
 }
 
 export interface PrimitiveNode<D extends Dim = number> {
-  /** The node's place in its graph, after all of its operands. */
+  /** Its place in its graph, after all of its operands. In a plan's kernel, that of its buffer. */
   readonly id: number;
   readonly primitive: Primitive<D>;
   readonly operands: readonly Operand<D>[];

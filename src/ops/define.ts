@@ -76,6 +76,7 @@ interface Description<I extends Names, S extends Schema> {
   /** `OpRecord` describes these. */
   readonly claimable?: true;
   readonly sizes?: SizeRule<Parsed<S>>;
+  readonly joinsAlong?: OpRecord["joinsAlong"];
   readonly givesShape?: true;
   readonly passesThrough?: true;
   readonly transfers?: true;

@@ -103,6 +103,8 @@ export interface OpRecord {
   interpret?(interpreter: Interpreter, inputs: readonly Tensor[], attrs: Attrs): Promise<Tensor[]>;
   /** Follows formulas over sizes through the op, in a trace. */
   readonly sizes?: SizeRule<Attrs>;
+  /** If it puts its inputs end to end along one axis, that axis. */
+  joinsAlong?(signature: Signature): number | undefined;
   /** Its output is the shape of its input. */
   readonly givesShape?: true;
   /** It stands in for this op, on its leading inputs, until their sizes are known. */

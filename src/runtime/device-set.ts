@@ -6,7 +6,7 @@ import type { DeviceDescription } from "../devices/device.ts";
 import type { Delegate, LogicalDevice } from "./delegate.ts";
 import type { EffectHandler } from "./effects.ts";
 import { LocalDevice } from "./local-device.ts";
-import type { PlanCache } from "./plan-cache.ts";
+import type { PlanCache } from "./planning/plan-cache.ts";
 
 export interface Absence {
   readonly type: string;

@@ -11,6 +11,7 @@ import type { Scalar } from "../core/scalar.ts";
 import { formatShape, isKnown } from "../core/shape.ts";
 import { byteSize, formatSpec, type KnownSpec, sameSpec, type TensorSpec } from "../core/spec.ts";
 import { attributed, invalid, StatusError } from "../core/status.ts";
+import { TimeSlice } from "../core/time-slice.ts";
 import { leakedTensorError, TracedTensor } from "../graph/tracing-context.ts";
 import { graphOfOp, type Signature } from "../ir/graph.ts";
 import { agreed } from "../ops/arguments.ts";
@@ -20,7 +21,6 @@ import { onDevice } from "../ops/placement.ts";
 import { findOp } from "../ops/registry.ts";
 import { prepare, requireAddressable } from "../ops/signature.ts";
 import { variation } from "../ops/variation.ts";
-import { CompileQuota } from "./compile-quota.ts";
 import { type Computed, type LogicalDevice, Resident } from "./delegate.ts";
 import { DeviceSet } from "./device-set.ts";
 import { runEffect } from "./effects.ts";
@@ -32,11 +32,11 @@ import { MemoryAccount, Storage } from "./memory-account.ts";
 import { contentsOn } from "./mirrors.ts";
 import type { PendingOp } from "./pending.ts";
 import { Placer } from "./placer.ts";
-import type { PlanCache } from "./plan-cache.ts";
+import { CompileQuota } from "./planning/compile-quota.ts";
+import type { PlanCache } from "./planning/plan-cache.ts";
 import { Profile, type ProfileReport } from "./profile.ts";
 import type { RunContext } from "./run-context.ts";
 import { Runner } from "./runner.ts";
-import { TimeSlice } from "./time-slice.ts";
 import { WorkQueue } from "./work-queue.ts";
 
 /** A context that works for another takes on that one's run context. */
@@ -330,7 +330,7 @@ export class EagerContext implements Context, HandleOwner {
         `a ${home.kind} device has no source here; ask on one of this server's own`,
       );
     const { plans } = home.lackFor(signature) ? this.devices.host : home;
-    return plans.source(graphOfOp(signature), this.runner.evaluator(this.queue.signal));
+    return plans.source(graphOfOp(signature), this.runner.requester(this.queue.signal));
   }
 
   /** Waits for queued work, so that the profile holds only what follows. */

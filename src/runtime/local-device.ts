@@ -7,10 +7,10 @@ import type { KnownSpec } from "../core/spec.ts";
 import { shortName } from "../devices/backend.ts";
 import type { Device, Gaps } from "../devices/device.ts";
 import { graphOfOp, type Signature } from "../ir/graph.ts";
-import type { PrimitiveGraph } from "../ir/primitives.ts";
+import type { PrimitiveNode } from "../ir/primitives.ts";
 import { isDynamic } from "../ops/dynamic.ts";
 import { MemoryAccount, type Payload, Storage } from "./memory-account.ts";
-import type { PlanCache } from "./plan-cache.ts";
+import type { PlanCache } from "./planning/plan-cache.ts";
 
 /** What a device with these gaps lacks for the op, such as `float64`, or null. */
 export function gapFor(signature: Signature, gaps: Gaps): string | null {
@@ -20,7 +20,7 @@ export function gapFor(signature: Signature, gaps: Gaps): string | null {
   const arrays = specs.filter(({ shape }) => elementCount(shape) !== 1);
   const spec = arrays.find(({ dtype }) => gaps.dtypes.includes(dtype));
   if (spec) return spec.dtype;
-  for (const node of (lower(graphOfOp(signature)) as PrimitiveGraph).nodes) {
+  for (const node of lower(graphOfOp(signature)).nodes as PrimitiveNode[]) {
     const lacking = gaps.primitive(node);
     if (lacking) return lacking;
   }

@@ -93,12 +93,15 @@ export class Storage extends Payload {
 
   async copy(account: MemoryAccount, bytes: number): Promise<Storage> {
     const copy = Storage.allocate(this.device, account, bytes);
-    for (let offset = 0; offset < bytes; offset += copiedAtOnce)
-      copy.buffer.write(
-        offset,
-        await this.buffer.read(offset, Math.min(copiedAtOnce, bytes - offset)),
-      );
+    await this.copyTo(copy, 0, 0, bytes);
     return copy;
+  }
+
+  async copyTo(target: Storage, from: number, to: number, bytes: number): Promise<void> {
+    for (let done = 0; done < bytes; done += copiedAtOnce) {
+      const length = Math.min(copiedAtOnce, bytes - done);
+      target.buffer.write(to + done, await this.buffer.read(from + done, length));
+    }
   }
 
   protected override free(): void {

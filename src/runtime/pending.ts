@@ -1,12 +1,15 @@
 /** Eager ops that have been checked but not run, and their form as a graph. */
 
 import type { Assignment } from "../compiler/commit.ts";
-import { sameSpec } from "../core/spec.ts";
-import { Graph, type Signature } from "../ir/graph.ts";
+import { byteSize, sameSpec } from "../core/spec.ts";
+import { Graph, type GraphNode, type Signature } from "../ir/graph.ts";
+import { findOp } from "../ops/registry.ts";
+import { prepare } from "../ops/signature.ts";
 import type { LogicalDevice } from "./delegate.ts";
+import { Growable } from "./growable.ts";
 import type { EagerVariable, Handle } from "./handle.ts";
-import { Storage } from "./memory-account.ts";
-import type { KeyedGraph } from "./plan-cache.ts";
+import { Payload, Storage } from "./memory-account.ts";
+import type { KeyedGraph } from "./planning/plan-cache.ts";
 
 /** Holds a reference to each input, and none to its outputs. */
 export interface PendingOp {
@@ -29,6 +32,8 @@ export interface PendingGraph extends KeyedGraph {
   readonly live: readonly Handle[];
   /** By parameter, the variables whose buffers the plan may write their new values to. */
   readonly variables: ReadonlyMap<number, EagerVariable>;
+  /** The parameters that are given as their whole buffers. The graph begins with a slice of each. */
+  readonly growables: ReadonlyMap<number, Growable>;
   /** Good only until the next call of `pendingGraph`, as it reads the handles' marks. */
   build(withOrigins?: boolean): Graph;
 }
@@ -42,18 +47,27 @@ function isWritable(
   target: LogicalDevice,
   holders: number,
 ): boolean {
-  if (!(contents instanceof Storage) || target.kind !== "local") return false;
-  if (contents.device !== target.device || contents.mirrors) return false;
-  return (
-    contents.writable && contents.references === holders && elementCount >= inPlaceFromElements
-  );
+  if (!(contents instanceof Payload) || contents.mirrors || contents.references !== holders)
+    return false;
+  const storage = contents instanceof Growable ? contents.storage : contents;
+  if (!(storage instanceof Storage) || target.kind !== "local") return false;
+  const isOwn = storage === contents || storage.references === 1;
+  return isOwn && target.holds(storage) && storage.writable && elementCount >= inPlaceFromElements;
 }
 
 const isUsedUp = ({ references, uses }: Handle): boolean => references === uses;
 
 let lastMark = 0;
 
-export function pendingGraph(ops: readonly PendingOp[], newValues?: NewValues): PendingGraph {
+export interface Allowances {
+  /** Given if the plan may write them over the variables' old ones. */
+  readonly newValues?: NewValues;
+  /** Room to grow is given only if there is memory to spare. */
+  readonly spareBytes: number;
+}
+
+export function pendingGraph(ops: readonly PendingOp[], allowances: Allowances): PendingGraph {
+  const { newValues, spareBytes } = allowances;
   const mark = ++lastMark;
   const [{ target }] = ops;
   const parameters: Handle[] = [];
@@ -89,6 +103,12 @@ export function pendingGraph(ops: readonly PendingOp[], newValues?: NewValues): 
     isWritable(handle, target, 1) && isUsedUp(handle) ? [at] : [],
   );
   for (const at of donated) structure.push(-1 - at);
+  const donatedBytes = donated.reduce((sum, at) => sum + byteSize(parameters[at]), 0);
+  const appends = donated.length > 0 && spareBytes > 2 * donatedBytes;
+  const growables = new Map<number, Growable>();
+  for (const [at, { contents }] of parameters.entries())
+    if (contents instanceof Growable && target.holds(contents.storage)) growables.set(at, contents);
+  const rooms = Array.from(growables, ([at, { axis, capacity }]) => [at, axis, capacity]);
 
   const [assignments, variables] = [[] as Assignment[], new Map<number, EagerVariable>()];
   const outputOf = newValues && new Map(live.map((handle, at) => [handle, at]));
@@ -101,22 +121,32 @@ export function pendingGraph(ops: readonly PendingOp[], newValues?: NewValues): 
     variables.set(-1 - own[0].edge, variable);
   }
 
-  const edgeOf = ({ edge }: Handle): number => (edge < 0 ? -edge - 1 : parameters.length + edge);
-  const build = (withOrigins = false) =>
-    new Graph(
-      parameters.map(({ dtype, shape }) => ({ dtype, shape })),
-      ops.map(({ signature, inputs, origin }) => ({
-        signature,
-        inputs: inputs.map(edgeOf),
-        origin: withOrigins ? origin : undefined,
-      })),
-      live.map(edgeOf),
-    );
+  const build = (withOrigins = false): Graph => {
+    const specs = parameters.map(({ dtype, shape }) => ({ dtype, shape }));
+    const edges = [...specs.keys()];
+    const slices = [...growables].map(([at, { axis, capacity }], order): GraphNode => {
+      const { dtype, shape } = specs[at];
+      const attrs = { axes: [axis], starts: [null], stops: [shape[axis]], steps: [1] };
+      specs[at] = { dtype, shape: shape.with(axis, capacity) };
+      edges[at] = specs.length + order;
+      return { signature: prepare(findOp("slice"), attrs, [specs[at]], "float32"), inputs: [at] };
+    });
+    const edgeOf = ({ edge }: Handle): number =>
+      edge < 0 ? edges[-edge - 1] : specs.length + slices.length + edge;
+    const nodes = ops.map(({ signature, inputs, origin }) => ({
+      signature,
+      inputs: inputs.map(edgeOf),
+      origin: withOrigins ? origin : undefined,
+    }));
+    return new Graph(specs, [...slices, ...nodes], live.map(edgeOf));
+  };
+  const numbers = Buffer.from(new Int32Array(structure).buffer).toString("latin1");
   return {
-    key: `${assignments};${Buffer.from(new Int32Array(structure).buffer).toString("latin1")}`,
+    key: `${assignments};${appends};${rooms};${numbers}`,
     parameters,
-    aliasing: { donated, assignments },
+    aliasing: { donated, assignments, appends },
     variables,
+    growables,
     live,
     build,
   };

@@ -1,7 +1,7 @@
 /** The kernels that ran while a session was being profiled. */
 
-import type { Kernel } from "../compiler/kernel.ts";
-import { type KernelSummary, summarize } from "../compiler/summary.ts";
+import type { Plan } from "../compiler/plan.ts";
+import { type KernelSummary, summarizeLaunch } from "../compiler/summary.ts";
 import type { KernelTimer } from "../devices/device.ts";
 
 /** Later runs still count in a kernel's totals. */
@@ -31,9 +31,12 @@ export class Profile {
   private dropped = 0;
 
   /** `note` goes after each kernel's name. */
-  timer(kernels: readonly Kernel[], device: string, note?: string): KernelTimer {
+  timer(plan: Plan, device: string, note?: string): KernelTimer {
+    const summaries: KernelSummary[] = [];
     return (at, startMs, ms) => {
-      const summary = summarize(kernels[at]);
+      const kernel = plan.launches.kernels[at];
+      summaries[kernel] ??= summarizeLaunch(plan, at);
+      const summary = summaries[kernel];
       const name = note ? `${summary.name} (${note})` : summary.name;
       this.add({ ...summary, name }, device, startMs, ms);
     };

@@ -1,8 +1,8 @@
 /** On whose behalf work runs, wherever it is sent. */
 
-import type { CompileQuota } from "./compile-quota.ts";
 import type { LocalDevice } from "./local-device.ts";
 import type { MemoryAccount } from "./memory-account.ts";
+import type { CompileQuota } from "./planning/compile-quota.ts";
 import type { Profile } from "./profile.ts";
 
 export const copyPolicies = ["silent", "warn", "refuse"] as const;

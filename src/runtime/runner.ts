@@ -4,9 +4,9 @@ import { releaseAll } from "../core/counted.ts";
 import type { Scalar } from "../core/scalar.ts";
 import { byteSize } from "../core/spec.ts";
 import { asStatus, StatusError } from "../core/status.ts";
+import { TimeSlice } from "../core/time-slice.ts";
 import { allOrNone, unlessAborted } from "../core/waiting.ts";
 import type { CheckFailure, Executable } from "../devices/device.ts";
-import type { Evaluator } from "../graph/properties.ts";
 import { endOfPlan } from "./cuts.ts";
 import {
   type Computed,
@@ -15,15 +15,16 @@ import {
   type LogicalDevice,
   releaseValues,
 } from "./delegate.ts";
-import { evaluate } from "./evaluate.ts";
+import { Growable } from "./growable.ts";
 import type { EagerVariable, Handle } from "./handle.ts";
 import type { LocalDevice } from "./local-device.ts";
 import { type MemoryAccount, Storage } from "./memory-account.ts";
 import { contentsOn, isElsewhere } from "./mirrors.ts";
 import { type NewValues, type PendingGraph, type PendingOp, pendingGraph } from "./pending.ts";
-import type { CompiledGraph } from "./plan-cache.ts";
+import type { CompiledGraph } from "./planning/compiled-graph.ts";
+import { evaluate } from "./planning/evaluate.ts";
+import type { Requester } from "./planning/plan-cache.ts";
 import type { RunContext } from "./run-context.ts";
-import { TimeSlice } from "./time-slice.ts";
 
 /** What a runner leaves to its context. */
 export interface Supervisor {
@@ -43,10 +44,10 @@ export class Runner {
     private readonly supervisor: Supervisor,
   ) {}
 
-  /** For the passes. Its memory is charged to this session. */
-  evaluator(signal: AbortSignal): Evaluator {
+  /** Memory that planning needs for constants is charged to this session. */
+  requester(signal: AbortSignal): Requester {
     const { host, account } = this.runContext;
-    return (graph) => evaluate(graph, host.device, account, signal);
+    return { runOnHost: (plan) => evaluate(plan, host.device, account, signal), signal };
   }
 
   /** Takes over the ops' references. Errors end up in the handles; it never rejects. */
@@ -74,15 +75,24 @@ export class Runner {
   private async runPlanned(ops: readonly PendingOp[], newValues?: NewValues): Promise<void> {
     if (ops.length === 0) return;
     const { target } = ops[0];
-    const mayCommit = target.kind === "local" && target.device.commits && isSound(newValues);
-    const graph = pendingGraph(ops, mayCommit ? newValues : undefined);
+    const writesInPlace = target.kind === "local" && target.device.commits;
+    const graph = pendingGraph(ops, {
+      newValues: writesInPlace && isSound(newValues) ? newValues : undefined,
+      spareBytes: writesInPlace ? this.runContext.account.available : 0,
+    });
     if (graph.parameters.some(({ fault }) => fault)) return this.runPlanned(this.dropSpoiled(ops));
-    let fetching = graph.parameters.some(({ contents }) => isElsewhere(contents, target));
+    const inputs = graph.parameters.map((parameter, at): Computed => {
+      const contents = graph.growables.get(at)?.storage;
+      return contents
+        ? { dtype: parameter.dtype, shape: parameter.shape, contents }
+        : (parameter as Computed);
+    });
+    let fetching = inputs.some(({ contents }) => isElsewhere(contents, target));
     try {
       this.runContext.signal.throwIfAborted();
       const given = fetching
-        ? await this.fetch(graph.parameters as readonly Computed[], target)
-        : graph.parameters.map(({ contents }) => contents as Data);
+        ? await this.fetch(inputs, target)
+        : inputs.map(({ contents }) => contents);
       fetching = false;
       if (target.kind === "local")
         await this.execute(ops, target, graph, given as (Storage | Scalar)[]);
@@ -158,14 +168,14 @@ export class Runner {
     const { signal, profile, compiles } = this.runContext;
     const [{ lack }] = ops;
     const [{ plans }, account] = [target, this.runContext.account.on(target.memory)];
-    const compiled = plans.find(graph.key) ?? (await plans.add(graph, this.evaluator(signal)));
+    const compiled = plans.find(graph.key) ?? (await plans.add(graph, this.requester(signal)));
     // A compile cannot be stopped, and others may want it, but a cancelled session need not wait.
     if (profile) await unlessAborted(compiled.whenFused(compiles), signal);
     const executable =
       compiled.fused ??
       (await unlessAborted(compiled.executable(account.available, compiles), signal));
-    const { resultBytes, arenaBytes, outputs } = executable.plan;
-    const allocated: Storage[] = [];
+    const { resultBytes, arenaBytes, outputs, rooms } = executable.plan;
+    const [allocated, growables] = [[] as Storage[], [] as Growable[]];
     let isStopped = false;
     try {
       for (const bytes of [...resultBytes, arenaBytes]) {
@@ -179,7 +189,7 @@ export class Runner {
         results: buffers.slice(0, -1),
         arena: buffers[resultBytes.length],
         signal,
-        timer: profile?.timer(executable.plan.kernels, target.name, lack),
+        timer: profile?.timer(executable.plan, target.name, lack),
         async keepVariables() {
           const variables = executable.plan.overwritten.flatMap(
             (at) => graph.variables.get(at) ?? [],
@@ -189,19 +199,27 @@ export class Runner {
         },
       });
       if (isStopped && failures.length > 0) {
-        const [fault] = blame(ops, compiled, executable, failures).values();
+        const [fault] = blame(ops, graph, compiled, executable, failures).values();
         return this.fail(ops, graph.live, fault);
       }
       const spoiled =
         failures.length > 0
-          ? this.spread(ops, blame(ops, compiled, executable, failures))
+          ? this.spread(ops, blame(ops, graph, compiled, executable, failures))
           : undefined;
-      graph.live.forEach((handle, at) => {
-        const { space, index } = outputs[at];
-        handle.fill(spoiled?.get(handle) ?? (space === "result" ? allocated : given)[index]);
-      });
+      const contents: Data[] = outputs.map(
+        ({ space, index }) => (space === "result" ? allocated : given)[index],
+      );
+      for (const [at, axis, capacity] of rooms) {
+        if (graph.live[at].shape[axis] === capacity) continue;
+        const growable = new Growable(contents[at] as Storage, axis, capacity);
+        growables.push(growable);
+        contents[at] = growable;
+      }
+      for (const [at, handle] of graph.live.entries())
+        handle.fill(spoiled?.get(handle) ?? contents[at]);
     } finally {
       releaseAll(allocated);
+      releaseAll(growables);
     }
   }
 
@@ -246,20 +264,20 @@ async function moveToCopies(
 /** Ops that share a check, as a lookup and its gradient do, share one error. */
 function blame(
   ops: readonly PendingOp[],
+  { growables }: PendingGraph,
   compiled: CompiledGraph,
   { plan }: Executable,
   failures: readonly CheckFailure[],
 ): Map<PendingOp, StatusError> {
   const faults = new Map<PendingOp, StatusError>();
+  const [sitesOf, opAt] = [compiled.faultSites(), (node: number) => ops[node - growables.size]];
   for (const { check, index } of failures.toReversed()) {
-    const { primitive } = plan.checks[check];
-    const sites = compiled.sitesOf(check);
-    const size = primitive.kind === "checkIndex" ? primitive.size : 0;
-    const outOfRange = `index ${index} is out of range for an axis of size ${size}`;
+    const sites = sitesOf[check];
+    const outOfRange = `index ${index} is out of range for an axis of size ${plan.checks[check]}`;
     const fault = (sites[0].fault ?? new StatusError("OUT_OF_RANGE", outOfRange))
       .within(sites[0].op)
-      .at(sites[0].origin ?? ops[sites[0].node].origin);
-    for (const { node } of sites) faults.set(ops[node], fault);
+      .at(sites[0].origin ?? opAt(sites[0].node).origin);
+    for (const { node } of sites) faults.set(opAt(node), fault);
   }
   return faults;
 }

@@ -5,13 +5,13 @@
 
 import { releaseAll } from "../core/counted.ts";
 import type { StatusError } from "../core/status.ts";
+import { TimeSlice } from "../core/time-slice.ts";
 import { sharedAborter } from "../core/waiting.ts";
 import { opsBeforeCutting, stableCut } from "./cuts.ts";
 import type { FaultLog } from "./fault-log.ts";
 import type { Contents, EagerVariable, Handle } from "./handle.ts";
 import type { PendingOp } from "./pending.ts";
 import type { Runner } from "./runner.ts";
-import { TimeSlice } from "./time-slice.ts";
 
 /** Of reads and assignments, in a step that has too few ops to be cut. */
 const fullAtAccesses = 4096;

@@ -17,7 +17,8 @@ import type { Backend } from "../devices/backend.ts";
 import type { Device } from "../devices/device.ts";
 import { Optimizer, type PassName } from "../graph/optimizer.ts";
 import { DeviceSet } from "../runtime/device-set.ts";
-import { type Fusion, PlanCache } from "../runtime/plan-cache.ts";
+import type { Fusion } from "../runtime/planning/compiled-graph.ts";
+import { PlanCache, type PlanCacheOptions } from "../runtime/planning/plan-cache.ts";
 import type { Caller, Policies } from "../runtime/run-context.ts";
 import { StorageRoots } from "../storage/files/roots.ts";
 import { storageOf } from "../storage/tenant-storage.ts";
@@ -72,6 +73,7 @@ export interface AppOptions extends Policies, GateOptions, Partial<Limits> {
   readonly storageCache?: number;
   readonly storageStaleness?: number;
   readonly certificate?: Certificate;
+  readonly planning?: Pick<PlanCacheOptions, "workers" | "store">;
   readonly fusion?: Fusion;
   readonly disablePass?: readonly PassName[];
   readonly plugins?: Plugins;
@@ -108,6 +110,7 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
   }).withTypeProvider<TypeBoxTypeProvider>();
 
   const plans = new PlanCache(device, {
+    ...options.planning,
     fusion: options.fusion,
     optimizer: new Optimizer(options.disablePass, options.plugins?.passes),
     onFusionError: (err) => app.log.warn({ err }, "a graph stays on generic kernels"),

@@ -43,7 +43,7 @@ const kernelCounts = {
 
 for (const [name, [count, body]] of Object.entries(kernelCounts)) {
   test(`${name} takes ${count} kernels`, () => {
-    assert.equal(planOf([[128, 128], [128]], body).kernels.length, count);
+    assert.equal(planOf([[128, 128], [128]], body).launches.kernels.length, count);
   });
 }
 

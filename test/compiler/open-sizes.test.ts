@@ -3,11 +3,11 @@ import test from "node:test";
 import { elementCount } from "../../src/core/shape.ts";
 import { StatusError } from "../../src/core/status.ts";
 import { ceilDivide, exactQuotient, minus, plus, times } from "../../src/ir/sizes/arithmetic.ts";
-import { Binding, Symbols } from "../../src/ir/sizes/expression.ts";
+import { Binding, refOf, Symbols } from "../../src/ir/sizes/expression.ts";
 import { runIn } from "../../src/ops/context.ts";
 import * as ops from "../../src/ops/index.ts";
 import { EagerContext } from "../../src/runtime/eager-context.ts";
-import { PlanCache } from "../../src/runtime/plan-cache.ts";
+import { PlanCache } from "../../src/runtime/planning/plan-cache.ts";
 import { device, eager, seeded, tensor, valuesOf } from "../support.ts";
 import { randomOp } from "./random-graphs.ts";
 
@@ -19,8 +19,8 @@ test("size expressions have one form, and the values that numbers give", () => {
   assert.equal(exactQuotient(plus(times(a, 2), 1), 2), null);
   assert.equal(minus(plus(a, 3), a), 3);
   const blocks = ceilDivide(times(a, b), 4);
-  assert.deepEqual([blocks.hint, new Binding([3, 11]).of(blocks)], [9, 9]);
-  assert.equal(new Binding([2, 2]).of(blocks), 1);
+  assert.deepEqual([blocks.hint, new Binding(blocks.symbols, [3, 11]).at(refOf(blocks))], [9, 9]);
+  assert.equal(new Binding(blocks.symbols, [2, 2]).at(refOf(blocks)), 1);
 });
 
 /** One program for each seed, whatever `rows` and `columns` are. */

@@ -3,7 +3,7 @@ import test from "node:test";
 import { CpuDevice } from "../../src/devices/cpu/device.ts";
 import * as ops from "../../src/ops/index.ts";
 import { EagerContext } from "../../src/runtime/eager-context.ts";
-import { PlanCache } from "../../src/runtime/plan-cache.ts";
+import { PlanCache } from "../../src/runtime/planning/plan-cache.ts";
 import { eager, run, seeded, targets, tensor, valuesOf } from "../support.ts";
 
 const count = (shape) => shape.reduce((a, b) => a * b, 1);

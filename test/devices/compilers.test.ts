@@ -6,6 +6,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import test from "node:test";
 import { makePlan } from "../../src/compiler/bind.ts";
+import { readKernel } from "../../src/compiler/kernel-text.ts";
 import { lower } from "../../src/compiler/lower.ts";
 import { VectorC } from "../../src/compiler/render/vector-c.ts";
 import { stepsOf } from "../../src/devices/cpu/kernels/steps.ts";
@@ -57,7 +58,9 @@ test("AVX-512 kernels compile to masked moves and 512-bit FMA, whatever this CPU
     ["float32", "float64"].map((dtype) => run(trace, () => layer(20, dtype))),
   );
   const steps = [true, false].flatMap((fuse) =>
-    stepsOf(makePlan(lower(graph), { fuse }), target, 2).flat(),
+    makePlan(lower(graph), { fuse }).kernels.flatMap((text) =>
+      stepsOf(readKernel(text), { target, threads: 2, generic: !fuse }),
+    ),
   );
   for (const [index, { source }] of steps.entries())
     file.addKernel(`kernel${index}`, source.build());

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import test from "node:test";
 import { setTimeout } from "node:timers/promises";
 import { CpuDevice } from "../../src/devices/cpu/device.ts";
-import { DiskCache } from "../../src/devices/cpu/disk-cache.ts";
+import { DiskCache } from "../../src/devices/disk-cache.ts";
 import * as ops from "../../src/ops/index.ts";
 import { eager, run, scratchFolder, tensor, toolchain, valuesOf } from "../support.ts";
 
@@ -46,8 +46,11 @@ test("cold work does not wait for fused kernels, which take over later", async (
   const fusedRuns = [];
   const load = device.load.bind(device);
   const { promise: released, resolve: release } = withResolvers();
-  device.load = async (plan) => {
-    if (plan.fused) await released;
+  device.load = async (plan, onCompile) => {
+    if (plan.fused) {
+      onCompile();
+      await released;
+    }
     const executable = await load(plan);
     return { plan, run: (launch) => fusedRuns.push(plan.fused) && executable.run(launch) };
   };
@@ -115,7 +118,7 @@ test("long runs take turns, resume where they stopped, and can be cancelled", as
 });
 
 test("the cache stays within its limit, and never uses a folder that others can write", async (t) => {
-  const disk = new DiskCache(scratchFolder(t), 2500);
+  const disk = new DiskCache(scratchFolder(t), { limit: 2500 });
   for (const key of ["a", "b", "c", "d"])
     await disk.store([key], (path) => writeFile(path, "x".repeat(1000)), String);
   await disk.prune();

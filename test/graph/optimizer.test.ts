@@ -10,16 +10,19 @@ import * as ops from "../../src/ops/index.ts";
 import { findOp } from "../../src/ops/registry.ts";
 import { prepare } from "../../src/ops/signature.ts";
 import { EagerContext } from "../../src/runtime/eager-context.ts";
-import { evaluate } from "../../src/runtime/evaluate.ts";
 import { MemoryAccount } from "../../src/runtime/memory-account.ts";
-import { PlanCache } from "../../src/runtime/plan-cache.ts";
+import { evaluate } from "../../src/runtime/planning/evaluate.ts";
+import { evaluatorFor } from "../../src/runtime/planning/job.ts";
+import { PlanCache } from "../../src/runtime/planning/plan-cache.ts";
 import { Plugins } from "../../src/server/plugins/plugins.ts";
 import { device, run, tensor, valuesOf } from "../support.ts";
 
 const spec = { dtype: "float32", shape: [3, 3] };
 const awkward = [0, -0, Number.NaN, Infinity, -Infinity, 1e-45, 3e38, -1.1, 7];
 const account = new MemoryAccount("the limit", Infinity);
-const evaluator = (graph) => evaluate(graph, device, account, new AbortController().signal);
+const evaluator = evaluatorFor((plan) =>
+  evaluate(plan, device, account, new AbortController().signal),
+);
 
 /** The last op keeps the others from being fetches. */
 function traced(body) {

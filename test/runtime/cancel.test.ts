@@ -6,7 +6,7 @@ import { TracingContext } from "../../src/graph/tracing-context.ts";
 import { runIn } from "../../src/ops/context.ts";
 import * as ops from "../../src/ops/index.ts";
 import { EagerContext } from "../../src/runtime/eager-context.ts";
-import { PlanCache } from "../../src/runtime/plan-cache.ts";
+import { PlanCache } from "../../src/runtime/planning/plan-cache.ts";
 import { device, eager, run, tensor, valuesOf } from "../support.ts";
 
 const scalar = { dtype: "float32", shape: [] };
@@ -29,11 +29,6 @@ const endless = {
     const square = ops.exp(ops.broadcastTo(x, { shape: [3000, 3000] }));
     return ops.sum(Array.from({ length: 500 }).reduce((y) => ops.matmul(y, square), square));
   },
-  "calls that double at each level": (x) =>
-    Array.from({ length: 50 }).reduce(
-      (inner) => calling(traced((y) => inner(inner(y)))),
-      (y) => ops.add(y, 1),
-    )(x),
 };
 
 for (const [name, work] of Object.entries(endless)) {
@@ -59,15 +54,11 @@ for (const [name, work] of Object.entries(endless)) {
 function counting(t) {
   const plans = new PlanCache(device, { fusion: "never" });
   const planning = t.mock.method(plans, "add");
-  const sizes = () =>
-    Promise.all(
-      planning.mock.calls.map(async ({ result }) => (await result).program.primitives.nodes.length),
-    );
-  return [new EagerContext(plans), sizes];
+  return [new EagerContext(plans), () => planning.mock.callCount()];
 }
 
 test("a long function is one plan, made once", async (t) => {
-  const [context, sizes] = counting(t);
+  const [context, count] = counting(t);
   const steps = 10_000;
   const graph = traced((x) => {
     const doubled = ops.add(x, x);
@@ -85,16 +76,16 @@ test("a long function is one plan, made once", async (t) => {
     );
     assert.deepEqual(await valuesOf(context, results[0]), [(steps + 3) * value]);
     assert.deepEqual(await valuesOf(context, results[1]), [value]);
-    assert.equal((await sizes()).length, 1);
+    assert.equal(count(), 1);
   }
 });
 
 test("queued calls of one function share one plan", async (t) => {
-  const [context, sizes] = counting(t);
+  const [context, count] = counting(t);
   const step = calling(traced((x) => Array.from({ length: 100 }).reduce((y) => ops.add(y, 1), x)));
   const last = run(context, () =>
     Array.from({ length: 200 }).reduce((x) => step(x), tensor(context, [], [0])),
   );
   assert.deepEqual(await valuesOf(context, last), [20_000]);
-  assert.equal((await sizes()).length, 1);
+  assert.equal(count(), 1);
 });

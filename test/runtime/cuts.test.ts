@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import test from "node:test";
 import { add, matmul, multiply, tanh } from "../../src/ops/index.ts";
 import { EagerContext } from "../../src/runtime/eager-context.ts";
-import { PlanCache } from "../../src/runtime/plan-cache.ts";
+import { PlanCache } from "../../src/runtime/planning/plan-cache.ts";
 import { device, run, seeded, tensor, valuesOf } from "../support.ts";
 
 test("a loop that never reads is planned a few times, wherever its batches end", async (t) => {

@@ -15,7 +15,7 @@ import { matmul } from "../../src/ops/table/linalg/matmul.ts";
 import { DeviceSet } from "../../src/runtime/device-set.ts";
 import { EagerContext } from "../../src/runtime/eager-context.ts";
 import { Placer } from "../../src/runtime/placer.ts";
-import { PlanCache } from "../../src/runtime/plan-cache.ts";
+import { PlanCache } from "../../src/runtime/planning/plan-cache.ts";
 import { buildApp } from "../../src/server/app.ts";
 import { device, run, tensor, toolchain, valuesOf } from "../support.ts";
 

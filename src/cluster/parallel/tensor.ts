@@ -5,13 +5,13 @@ import { HostTensor } from "../../core/host-tensor.ts";
 import { sameShape } from "../../core/shape.ts";
 import { byteSize, type KnownSpec } from "../../core/spec.ts";
 import { StatusError } from "../../core/status.ts";
+import { TimeSlice } from "../../core/time-slice.ts";
 import { allOrNone } from "../../core/waiting.ts";
 import { variation } from "../../ops/variation.ts";
 import { type Computed, Resident, releaseValues } from "../../runtime/delegate.ts";
 import type { Storage } from "../../runtime/memory-account.ts";
 import { stored, storedBytes, valuesOf } from "../../runtime/mirrors.ts";
 import type { RunContext } from "../../runtime/run-context.ts";
-import { TimeSlice } from "../../runtime/time-slice.ts";
 
 const chunkBytes = 1 << 18;
 

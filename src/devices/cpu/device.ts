@@ -1,20 +1,24 @@
 /** The CPU: generated C on a resident thread pool. */
 
 import { availableParallelism } from "node:os";
-import type { Kernel } from "../../compiler/kernel.ts";
+import { LRUCache } from "lru-cache";
+import { isUpdate } from "../../compiler/commit.ts";
+import { readKernel } from "../../compiler/kernel-text.ts";
 import { alignment } from "../../compiler/memory.ts";
 import type { Plan } from "../../compiler/plan.ts";
 import { VectorC } from "../../compiler/render/vector-c.ts";
 import { summarize } from "../../compiler/summary.ts";
+import { TimeSlice } from "../../core/time-slice.ts";
 import { deviceName } from "../backend.ts";
 import type { Device, DeviceBuffer, DeviceDescription, Executable } from "../device.ts";
+import { DiskCache, defaultCacheDirectory } from "../disk-cache.ts";
 import { Allocator, addressOf, CpuBuffer } from "./allocator.ts";
-import { DiskCache, defaultCacheDirectory } from "./disk-cache.ts";
-import { CpuExecutable, joined } from "./executable.ts";
+import { CpuExecutable } from "./executable.ts";
 import { KernelLibrary } from "./kernel-library.ts";
 import type { Step } from "./kernels/step.ts";
 import { stepsOf } from "./kernels/steps.ts";
 import { NativePool } from "./native/pool.ts";
+import { KernelSteps, writeStepTable } from "./step-table.ts";
 import { Toolchain } from "./toolchain.ts";
 
 export interface CpuOptions {
@@ -25,12 +29,20 @@ export interface CpuOptions {
   readonly toolchain?: Toolchain;
 }
 
+/** By a kernel's text. When a size changes, most kernels stay as they were. */
+const stepCache = () =>
+  new LRUCache<string, KernelSteps>({
+    maxSize: 4 << 20,
+    sizeCalculation: (_, text) => text.length,
+  });
+
 export class CpuDevice implements Device {
   readonly description: DeviceDescription;
   readonly commits = true;
   private readonly allocator: Allocator;
   private readonly library: KernelLibrary;
-  private readonly steps = new WeakMap<Kernel, Step[]>();
+  private readonly genericSteps = stepCache();
+  private readonly fusedSteps = stepCache();
   /** Keeps adopted memory from being collected while kernels may read it. */
   private readonly adopted = new Map<DeviceBuffer, Uint8Array>();
 
@@ -86,26 +98,53 @@ export class CpuDevice implements Device {
     return buffer;
   }
 
-  load(plan: Plan): Executable | Promise<Executable> {
-    const steps = stepsOf(plan, this.toolchain.target, this.pool.threads, this.steps);
-    const link = () => new CpuExecutable(plan, steps, this.library, this.pool);
-    return (
-      this.library.require(joined(steps), plan.fused ? "fused" : "generic")?.then(link) ?? link()
+  async load(plan: Plan, onCompile?: () => void): Promise<Executable> {
+    const timeSlice = new TimeSlice();
+    const kernels = await timeSlice.finish(this.stepsOfAll(plan));
+    const launchCounts = new Int32Array(kernels.length);
+    for (const kernel of plan.launches.kernels) launchCounts[kernel]++;
+    const uses = kernels.flatMap(({ steps }, at) =>
+      steps.map(({ source, nanoseconds }) => ({
+        source,
+        nanoseconds: nanoseconds * launchCounts[at],
+      })),
     );
+    const compiling = this.library.require(uses, plan.fused ? "fused" : "generic");
+    if (compiling) onCompile?.();
+    await compiling;
+    const codeOf = ({ source }: Step) => Number(this.library.addressOf(source));
+    const table = await timeSlice.finish(writeStepTable(plan, kernels, codeOf));
+    return new CpuExecutable(plan, kernels, table, this.pool);
   }
 
   source(plan: Plan): string {
-    const { target } = this.toolchain;
-    const file = new VectorC(target);
+    const file = new VectorC(this.toolchain.target);
     const written = new Set<string>();
-    for (const [at, steps] of stepsOf(plan, target, this.pool.threads).entries()) {
-      const { name, ops } = summarize(plan.kernels[at]);
-      for (const { source } of steps) {
+    for (const text of plan.kernels) {
+      const { name, ops } = summarize(readKernel(text));
+      for (const { source } of this.stepsOf(text, plan.fused).steps) {
         if (written.has(source.key)) continue;
         written.add(source.key);
         file.addKernel(`kernel_${written.size}`, source.build(), `${name}: ${ops.join(" ")}`);
       }
     }
     return file.text();
+  }
+
+  private *stepsOfAll({ kernels, fused }: Plan): Generator<void, KernelSteps[]> {
+    const all: KernelSteps[] = [];
+    for (const text of kernels) if (all.push(this.stepsOf(text, fused)) % 16 === 0) yield;
+    return all;
+  }
+
+  private stepsOf(text: string, fused: boolean): KernelSteps {
+    const cache = fused ? this.fusedSteps : this.genericSteps;
+    const known = cache.get(text);
+    if (known) return known;
+    const kernel = readKernel(text);
+    const settings = { target: this.toolchain.target, threads: this.pool.threads, generic: !fused };
+    const made = new KernelSteps(stepsOf(kernel, settings), isUpdate(kernel));
+    cache.set(text, made);
+    return made;
   }
 }

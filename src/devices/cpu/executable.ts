@@ -1,94 +1,63 @@
-/** A plan as the tables that `pool.c` walks: built once, then given fresh pointers for each run. */
+/** A loaded plan, which is given fresh pointers for each run. */
 
-import { isUpdate } from "../../compiler/commit.ts";
 import type { Plan } from "../../compiler/plan.ts";
 import { writeElement } from "../../core/host-tensor.ts";
 import { isScalar } from "../../core/scalar.ts";
 import { sharedAborter } from "../../core/waiting.ts";
 import type { CheckFailure, Executable, KernelTimer, Launch } from "../device.ts";
 import { addressOf, type CpuBuffer } from "./allocator.ts";
-import type { KernelLibrary } from "./kernel-library.ts";
-import { checkRecordWords, fixedSlots, type Step } from "./kernels/step.ts";
+import { checkRecordWords, fixedSlots } from "./kernels/step.ts";
 import type { NativePool } from "./native/pool.ts";
-
-/** Drawing a ticket costs far less than this much work. */
-const ticketNs = 5000;
+import {
+  type KernelSteps,
+  nativeWords,
+  type StepTable,
+  setWord,
+  stepWords,
+  word,
+} from "./step-table.ts";
 
 /** A commit runs through a cancel, unless it is followed by this much arithmetic. */
 const longestUnstoppableNs = 50e6;
 const unstoppable = sharedAborter().signal;
 
-const word = 8;
 /** Room for a complex128. */
 const scalarWords = 2;
-const stepWords = 4;
 const runHeaderWords = 5;
 /** When a step began, and how long it ran. */
 const timingWords = 2;
 
-/** Faster than going through a bigint, and exact for the safe integers that these are. */
-function setWord(view: DataView, index: number, value: number): void {
-  view.setUint32(index * word, value >>> 0, true);
-  view.setInt32(index * word + 4, Math.floor(value / 2 ** 32), true);
-}
-
-/** An ArrayBuffer's memory never moves, so native code can hold its address. */
-function nativeWords(count: number): [view: DataView, address: number] {
-  const buffer = new ArrayBuffer((count + 1) * word);
-  return [new DataView(buffer), addressOf(new Uint8Array(buffer))];
-}
-
-const timeOf = (steps: readonly Step[]): number =>
-  steps.reduce((sum, step) => sum + step.nanoseconds, 0);
-
-/** `flat` is several times slower, and this runs for every new size. */
-export const joined = (steps: readonly (readonly Step[])[]): Step[] => {
-  const all: Step[] = [];
-  for (const own of steps) for (const step of own) all.push(step);
-  return all;
-};
-
 export class CpuExecutable implements Executable {
   readonly plan: Plan;
-  private readonly program: DataView;
-  private readonly firstStep: number;
-  private readonly endStep: number;
   private readonly constants: number;
+  private readonly stepCount: number;
   private readonly commitStep: number;
   /** Before the commit, and from it on. */
-  private readonly nanoseconds: readonly [number, number];
+  private readonly nanoseconds = [0, 0];
   private readonly isCommitLong: boolean;
 
   constructor(
     plan: Plan,
-    private readonly stepsByKernel: readonly (readonly Step[])[],
-    library: KernelLibrary,
+    kernels: readonly KernelSteps[],
+    private readonly table: StepTable,
     private readonly pool: NativePool,
   ) {
-    const steps = joined(stepsByKernel);
-    const workspace = steps.reduce((most, step) => Math.max(most, step.workspaceBytes ?? 0), 0);
+    const workspace = kernels
+      .flatMap(({ steps }) => steps)
+      .reduce((most, step) => Math.max(most, step.workspaceBytes ?? 0), 0);
     this.plan = { ...plan, arenaBytes: plan.arenaBytes + workspace };
-    let cursor = steps.length * stepWords;
-    [this.program, this.firstStep] = nativeWords(
-      steps.reduce((sum, step) => sum + step.args.length, cursor),
-    );
-    this.endStep = this.firstStep + cursor * word;
     this.constants = plan.constants.length > 0 ? addressOf(plan.constants) : 0;
-    const commitAt = plan.overwritten.length > 0 ? plan.commitAt : plan.kernels.length;
-    const late = stepsByKernel.slice(commitAt);
-    const heavy = late.filter((_, at) => !isUpdate(plan.kernels[commitAt + at]));
-    const early = steps.slice(0, steps.length - late.flat().length);
-    this.commitStep = this.firstStep + early.length * stepWords * word;
-    this.nanoseconds = [timeOf(early), timeOf(late.flat())];
-    this.isCommitLong = timeOf(heavy.flat()) > longestUnstoppableNs;
-    steps.forEach(({ source, args, tiles, nanoseconds }, index) => {
-      const tilesPerTicket = Math.min(tiles, Math.ceil((ticketNs * tiles) / nanoseconds));
-      this.program.setBigUint64(index * stepWords * word, library.addressOf(source), true);
-      setWord(this.program, index * stepWords + 1, this.firstStep + cursor * word);
-      setWord(this.program, index * stepWords + 2, tiles);
-      setWord(this.program, index * stepWords + 3, tilesPerTicket);
-      for (const argument of args) setWord(this.program, cursor++, argument);
+    const launched = plan.launches.kernels;
+    const commitAt = plan.overwritten.length > 0 ? plan.commitAt : launched.length;
+    this.stepCount = table.firstSteps[launched.length];
+    this.commitStep = table.firstSteps[commitAt];
+    let heavyNs = 0;
+    launched.forEach((kernel, launch) => {
+      const { nanoseconds, isUpdate } = kernels[kernel];
+      this.nanoseconds[Number(launch >= commitAt)] += nanoseconds;
+      if (launch >= commitAt && !isUpdate) heavyNs += nanoseconds;
     });
+    this.isCommitLong = heavyNs > longestUnstoppableNs;
   }
 
   async run(launch: Launch): Promise<CheckFailure[]> {
@@ -97,13 +66,15 @@ export class CpuExecutable implements Executable {
     const scalarsAt = runHeaderWords + fixedSlots.count + parameters.length + results.length;
     const checksAt = scalarsAt + parameters.length * scalarWords;
     const timingsAt = checksAt + checks.length * checkRecordWords;
-    const timed = timer ? joined(this.stepsByKernel).length : 0;
-    const [view, address] = nativeWords(timingsAt + timed * timingWords);
-    const setSlot = (slot: number, value: number) => setWord(view, runHeaderWords + slot, value);
+    const timed = timer ? this.stepCount : 0;
+    const [halves, address] = nativeWords(timingsAt + timed * timingWords);
+    const view = new DataView(halves.buffer);
+    const stepAt = (step: number) => this.table.address + step * stepWords * word;
+    const setSlot = (slot: number, value: number) => setWord(halves, runHeaderWords + slot, value);
 
-    setWord(view, 1, this.firstStep);
-    setWord(view, 2, this.commitStep);
-    if (timer) setWord(view, 4, address + timingsAt * word);
+    setWord(halves, 1, stepAt(0));
+    setWord(halves, 2, stepAt(this.commitStep));
+    if (timer) setWord(halves, 4, address + timingsAt * word);
     setSlot(fixedSlots.arena, (arena as CpuBuffer).address);
     setSlot(fixedSlots.constants, this.constants);
     setSlot(fixedSlots.checks, address + checksAt * word);
@@ -116,7 +87,7 @@ export class CpuExecutable implements Executable {
       );
     });
 
-    const askToYield = (asked: boolean) => setWord(view, 0, Number(asked));
+    const askToYield = (asked: boolean) => setWord(halves, 0, Number(asked));
     const startMs = timer ? performance.now() : 0;
     const [run, [early, late]] = [{ address, askToYield }, this.nanoseconds];
     await this.pool.run(run, early, signal);
@@ -124,12 +95,12 @@ export class CpuExecutable implements Executable {
       const at = (checksAt + check * checkRecordWords) * word;
       return view.getUint8(at) ? [{ check, index: view.getBigInt64(at + word, true) }] : [];
     });
-    if (this.commitStep < this.endStep) {
+    if (this.commitStep < this.stepCount) {
       const areKept =
         (failures.length > 0 || this.isCommitLong) && (await launch.keepVariables?.());
       if (failures.length > 0 && !areKept) return failures;
       signal.throwIfAborted();
-      setWord(view, 2, this.endStep);
+      setWord(halves, 2, stepAt(this.stepCount));
       await this.pool.run(run, late, areKept ? signal : unstoppable, signal);
     }
     if (timer) this.report(new BigInt64Array(view.buffer, timingsAt * word), startMs, timer);
@@ -137,13 +108,15 @@ export class CpuExecutable implements Executable {
   }
 
   private report(timings: BigInt64Array, startMs: number, timer: KernelTimer): void {
-    const spans = new Map<number, { start: number; ms: number }>();
-    const kernelOfStep = this.stepsByKernel.flatMap((own, kernel) => own.map(() => kernel));
-    kernelOfStep.forEach((kernel, step) => {
-      const [began, took] = timings.subarray(step * timingWords);
-      const span = spans.get(kernel) ?? { start: Number(began - timings[0]) / 1e6, ms: 0 };
-      spans.set(kernel, { start: span.start, ms: span.ms + Number(took) / 1e6 });
-    });
-    for (const [kernel, { start, ms }] of spans) timer(kernel, startMs + start, ms);
+    const { firstSteps } = this.table;
+    for (let launch = 0; launch + 1 < firstSteps.length; launch++) {
+      const own = timings.subarray(
+        firstSteps[launch] * timingWords,
+        firstSteps[launch + 1] * timingWords,
+      );
+      const took = own.reduce((sum, each, at) => (at % timingWords ? sum + each : sum), 0n);
+      if (own.length > 0)
+        timer(launch, startMs + Number(own[0] - timings[0]) / 1e6, Number(took) / 1e6);
+    }
   }
 }

@@ -9,7 +9,7 @@ import koffi, { type LibraryHandle } from "koffi";
 import type { Program } from "../../compiler/loop/ir.ts";
 import { VectorC } from "../../compiler/render/vector-c.ts";
 import { StatusError } from "../../core/status.ts";
-import type { DiskCache } from "./disk-cache.ts";
+import type { DiskCache } from "../disk-cache.ts";
 import type { NativePool } from "./native/pool.ts";
 import { type Effort, efforts, type Toolchain } from "./toolchain.ts";
 

@@ -3,8 +3,8 @@
 import type { Plan } from "../../compiler/plan.ts";
 import { StatusError } from "../../core/status.ts";
 import type { Backend } from "../backend.ts";
-import type { DiskCache } from "../cpu/disk-cache.ts";
 import type { Device, DeviceBuffer, DeviceDescription, Executable } from "../device.ts";
+import type { DiskCache } from "../disk-cache.ts";
 import { type Adapter, findAdapters } from "./adapter.ts";
 import { Blas } from "./blas.ts";
 import { CudaExecutable, type Gpu } from "./executable.ts";
@@ -50,11 +50,13 @@ class CudaDevice implements Device {
     return null;
   }
 
-  load(plan: Plan): Executable | Promise<Executable> {
+  load(plan: Plan, onCompile?: () => void): Executable | Promise<Executable> {
     this.gpu.stream.enter();
     const steps = stepsOf(plan, this.gpu.stream.adapter.capability);
     const link = () => new CudaExecutable(plan, steps, this.gpu);
-    return this.gpu.modules.require(steps.byKernel.flat().filter(isLaunch))?.then(link) ?? link();
+    const compiling = this.gpu.modules.require(steps.byKernel.flat().filter(isLaunch));
+    if (compiling) onCompile?.();
+    return compiling?.then(link) ?? link();
   }
 
   source(plan: Plan): string {

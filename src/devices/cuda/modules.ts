@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { availableParallelism } from "node:os";
-import type { DiskCache } from "../cpu/disk-cache.ts";
+import type { DiskCache } from "../disk-cache.ts";
 import { prelude, renderKernel } from "./cuda-c.ts";
 import { word } from "./native/library.ts";
 import type { Compiler } from "./native/nvrtc.ts";

@@ -2,8 +2,9 @@
 
 import { createHash } from "node:crypto";
 import type { Kernel } from "../../compiler/kernel.ts";
+import { readKernel } from "../../compiler/kernel-text.ts";
 import type { Plan } from "../../compiler/plan.ts";
-import { summarize } from "../../compiler/summary.ts";
+import { summarizeLaunch } from "../../compiler/summary.ts";
 import { elementCount } from "../../core/shape.ts";
 import type { Dispatch, DispatchContext, GpuTarget } from "../gpu/dispatch.ts";
 import { fusedDispatch } from "../gpu/fused.ts";
@@ -23,13 +24,14 @@ const mostForInt32 = 2 ** 29;
 
 /** A GPU divides 64-bit integers many times slower, and only huge tensors need them. */
 function indexFor({ kernels }: Plan): GpuTarget["index"] {
-  const nodes = kernels.flatMap((kernel) =>
+  const read = kernels.map(readKernel);
+  const nodes = read.flatMap((kernel) =>
     kernel.kind === "fused" ? kernel.nodes : [kernel.node, ...(kernel.epilogue?.nodes ?? [])],
   );
-  const counts = nodes.flatMap(({ count, operands }) => [
-    count,
-    ...operands.flatMap(({ node, view }) => [node.count, elementCount(view.shape)]),
-  ]);
+  const loads = read.flatMap((kernel) => (kernel.kind === "fused" ? kernel.loads : []));
+  const counts = [...nodes.flatMap(({ operands }) => operands), ...loads]
+    .flatMap(({ node, view }) => [node.count, elementCount(view.shape)])
+    .concat(nodes.map(({ count }) => count));
   const sizes = nodes.map(({ primitive }) => ("size" in primitive ? primitive.size : 0));
   return [...counts, ...sizes].every((count) => count <= mostForInt32) ? "int32" : "int64";
 }
@@ -71,7 +73,7 @@ export function stepsOf(plan: Plan, capability: string, index = indexFor(plan)):
 export function sourceOf(plan: Plan, capability: string): string {
   const parts = new Map<string, string>();
   for (const [at, steps] of stepsOf(plan, capability).byKernel.entries()) {
-    const { name, ops } = summarize(plan.kernels[at]);
+    const { name, ops } = summarizeLaunch(plan, at);
     const comment = `// ${name}: ${ops.join(" ")}`;
     for (const step of steps) {
       if (!isLaunch(step)) parts.set(comment, `${comment}, by cuBLAS\n`);

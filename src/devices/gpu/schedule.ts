@@ -1,8 +1,9 @@
 /** Turns a plan into the dispatches that a GPU runs in order. Back ends render and launch them. */
 
 import type { Kernel } from "../../compiler/kernel.ts";
+import { partsOf } from "../../compiler/kernel-text.ts";
 import { aligned } from "../../compiler/memory.ts";
-import type { Plan } from "../../compiler/plan.ts";
+import { type KernelLaunch, launchesOf, type Plan } from "../../compiler/plan.ts";
 import { bytesOf } from "../../core/dtype.ts";
 import type { PrimitiveNode } from "../../ir/primitives.ts";
 import {
@@ -21,7 +22,7 @@ import { floatKey, mergeRuns, search, sortRuns } from "./sorting.ts";
 import { threefry } from "./threefry.ts";
 
 export interface Schedule<Own = never> {
-  /** For each kernel of the plan. Each dispatch must see the stores of those before it. */
+  /** For each launch of the plan. Each dispatch must see the stores of those before it. */
   readonly dispatches: readonly (readonly (Dispatch | Own)[])[];
   /** The size of the space `scratch`. */
   readonly scratchBytes: number;
@@ -57,6 +58,7 @@ function dispatchesOf(kernel: Kernel, context: DispatchContext): Dispatch | Disp
       return search(node, primitive.afterTies, context);
     case "factorize":
     case "claimed":
+    case "stored":
     case "parameter":
     case "constant":
     case "map":
@@ -66,12 +68,9 @@ function dispatchesOf(kernel: Kernel, context: DispatchContext): Dispatch | Disp
   }
 }
 
-function placeIn(plan: Plan, node: PrimitiveNode, elementOffset: number): BufferRef {
-  const location = plan.locations[node.id];
-  if (!location) throw new Error(`node ${node.id} has no place in memory`);
-  const [index, start] = "offset" in location ? [0, location.offset] : [location.index, 0];
-  const { dtype } = node;
-  return { space: location.space, index, offset: start + elementOffset * bytesOf(dtype), dtype };
+function placeIn(launch: KernelLaunch, node: PrimitiveNode, elementOffset: number): BufferRef {
+  const [{ space, index, offset }, { dtype }] = [launch.locate(node), node];
+  return { space, index, offset: offset + elementOffset * bytesOf(dtype), dtype };
 }
 
 /** A back end that has its own way to run a kernel gives the steps from `own`, and otherwise null. */
@@ -80,26 +79,30 @@ export function scheduleOf<Own = never>(
   target: GpuTarget,
   own?: (kernel: Kernel, context: DispatchContext) => (Dispatch | Own)[] | null,
 ): Schedule<Own> {
-  const checks = new Map(plan.checks.map(({ id }, index) => [id, index]));
-  let [scratchBytes, used] = [0, 0];
-  const context: DispatchContext = {
-    target,
-    read: ({ node, view }) => placeIn(plan, node, view.offset),
-    write: (node, elementOffset = 0) => written(placeIn(plan, node, elementOffset)),
-    scratch(count, dtype) {
-      const offset = used;
-      used += aligned(count * bytesOf(dtype));
-      scratchBytes = Math.max(scratchBytes, used);
-      return { space: "scratch", index: 0, offset, dtype };
-    },
-    checkRecord(node) {
-      const offset = (checks.get(node.id) as number) * checkRecordBytes;
-      return written({ space: "checks", index: 0, offset, dtype: "int64" });
-    },
-  };
-  const dispatches = plan.kernels.map((kernel) => {
-    used = 0;
-    return own?.(kernel, context) ?? [dispatchesOf(kernel, context)].flat();
+  let scratchBytes = 0;
+  const dispatches = launchesOf(plan).map((launch) => {
+    let used = 0;
+    const context: DispatchContext = {
+      target,
+      read: ({ node, view }) => placeIn(launch, node, view.offset),
+      write: (node, elementOffset = 0) => written(placeIn(launch, node, elementOffset)),
+      scratch(count, dtype) {
+        const offset = used;
+        used += aligned(count * bytesOf(dtype));
+        scratchBytes = Math.max(scratchBytes, used);
+        return { space: "scratch", index: 0, offset, dtype };
+      },
+      checkRecord: () =>
+        written({
+          space: "checks",
+          index: 0,
+          offset: launch.check * checkRecordBytes,
+          dtype: "int64",
+        }),
+    };
+    return partsOf(launch.kernel).flatMap<Dispatch | Own>(
+      (kernel) => own?.(kernel, context) ?? dispatchesOf(kernel, context),
+    );
   });
   return { dispatches, scratchBytes };
 }

@@ -1,7 +1,7 @@
 /** A GPU of any maker, through WebGPU: generated WGSL on pooled buffers. */
 
 import type { Plan } from "../../compiler/plan.ts";
-import { summarize } from "../../compiler/summary.ts";
+import { summarizeLaunch } from "../../compiler/summary.ts";
 import type { Backend } from "../backend.ts";
 import type { Device, DeviceBuffer, DeviceDescription, Executable } from "../device.ts";
 import { describeAdapter, findAdapters } from "./adapter.ts";
@@ -53,21 +53,22 @@ export class WebGpuDevice implements Device {
     return null;
   }
 
-  load(plan: Plan): Executable | Promise<Executable> {
+  load(plan: Plan, onCompile?: () => void): Executable | Promise<Executable> {
     const { connection, pool } = this;
     connection.requireAlive();
     const layout = layOut(plan, connection.limits);
     const pipelines = layout.dispatches.flat().map((bound) => this.pipelines.get(bound));
     const link = (ready: readonly Pipeline[]) =>
       new WebGpuExecutable(layout, ready, connection, pool);
-    if (pipelines.some((each) => each instanceof Promise)) return Promise.all(pipelines).then(link);
-    return link(pipelines as Pipeline[]);
+    if (!pipelines.some((each) => each instanceof Promise)) return link(pipelines as Pipeline[]);
+    onCompile?.();
+    return Promise.all(pipelines).then(link);
   }
 
   source(plan: Plan): string {
     const modules = new Map<string, string>();
     for (const [at, own] of layOut(plan, this.connection.limits).dispatches.entries()) {
-      const { name, ops } = summarize(plan.kernels[at]);
+      const { name, ops } = summarizeLaunch(plan, at);
       for (const bound of own.filter((each) => !modules.has(keyOf(each))))
         modules.set(keyOf(bound), `// ${name}: ${ops.join(" ")}\n${sourceOf(bound)}`);
     }

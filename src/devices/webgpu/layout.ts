@@ -1,7 +1,7 @@
 /** Fits a plan to the adapter's limits: which buffers a run has, and how each dispatch binds them. */
 
 import { aligned } from "../../compiler/memory.ts";
-import type { Plan } from "../../compiler/plan.ts";
+import { type Plan, spaces as planSpaces } from "../../compiler/plan.ts";
 import {
   type BindingAccess,
   uniformWords,
@@ -60,15 +60,16 @@ export interface PlanLayout {
 /** Gives each place in the arena a buffer of its own. Nodes that start together never overlap in time. */
 function withoutArena(plan: Plan): Plan {
   const [indices, resultBytes] = [new Map<number, number>(), [...plan.resultBytes]];
-  const locations = plan.locations.map((location): Plan["locations"][number] => {
-    if (location?.space !== "arena") return location;
-    const { offset, bytes } = location;
+  const { bytes } = plan.buffers;
+  const [codes, positions] = [plan.buffers.spaces.slice(), plan.buffers.positions.slice()];
+  for (const [buffer, offset] of positions.entries()) {
+    if (planSpaces[codes[buffer]] !== "arena") continue;
     const index = indices.get(offset) ?? resultBytes.push(0) - 1;
     indices.set(offset, index);
-    resultBytes[index] = Math.max(resultBytes[index], bytes);
-    return { space: "result", index, bytes };
-  });
-  return { ...plan, locations, resultBytes, arenaBytes: 0 };
+    resultBytes[index] = Math.max(resultBytes[index], bytes[buffer]);
+    [codes[buffer], positions[buffer]] = [planSpaces.indexOf("result"), index];
+  }
+  return { ...plan, buffers: { spaces: codes, positions, bytes }, resultBytes, arenaBytes: 0 };
 }
 
 type Located = Omit<BufferRef, "space" | "index"> & { readonly memory: Memory };
@@ -137,12 +138,9 @@ function bind(
 export function layOut(given: Plan, limits: Limits): PlanLayout {
   const plan = given.arenaBytes > limits.bufferBytes ? withoutArena(given) : given;
   const { dispatches, scratchBytes } = scheduleOf(plan, target);
-  const parameters: Memory[] = [];
-  for (const location of plan.locations) {
-    if (location?.space !== "parameter") continue;
-    const { index, bytes } = location;
-    parameters[index] = { space: "parameter", index, bytes };
-  }
+  const parameters = plan.parameterDTypes.map(
+    (_, index): Memory => ({ space: "parameter", index, bytes: plan.buffers.bytes[index] }),
+  );
   const small = parameters.filter(({ bytes }) => bytes <= smallBytes).map(({ index }) => index);
   const smallOffsets = new Map(small.map((index, at) => [index, at * smallBytes]));
   const results = [...plan.resultBytes, scratchBytes, 0].map(

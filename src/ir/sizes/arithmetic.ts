@@ -69,12 +69,14 @@ export function substituted(size: Dim, values: readonly Dim[]): Dim {
   const ofAtom = (at: number): Dim => {
     const atom = size.symbols.atoms[at];
     if ("symbol" in atom) return values[atom.symbol];
-    return floorDivide(substituted(atom.dividend, values), substituted(atom.divisor, values));
+    return floorDivide(ofTerms(atom.dividend), ofTerms(atom.divisor));
   };
-  return size.terms.reduce<Dim>(
-    (sum, [coefficient, atoms]) => plus(sum, product([coefficient, ...atoms.map(ofAtom)])),
-    0,
-  );
+  const ofTerms = (terms: readonly Term[]): Dim =>
+    terms.reduce<Dim>(
+      (sum, [coefficient, atoms]) => plus(sum, product([coefficient, ...atoms.map(ofAtom)])),
+      0,
+    );
+  return ofTerms(size.terms);
 }
 
 export const sameDims = (a: readonly Dim[], b: readonly Dim[]): boolean =>

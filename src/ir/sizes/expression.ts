@@ -6,7 +6,9 @@
 /** A size while a graph is lowered and planned. In a shape, an expression is always 2 or more. */
 export type Dim = number | SizeExpr;
 
-type Atom = { readonly symbol: number } | { readonly dividend: Dim; readonly divisor: Dim };
+type Atom =
+  | { readonly symbol: number }
+  | { readonly dividend: readonly Term[]; readonly divisor: readonly Term[] };
 
 /** A coefficient, and the ascending indices of the atoms that it multiplies. */
 export type Term = readonly [coefficient: number, atoms: readonly number[]];
@@ -27,7 +29,7 @@ export class SizeExpr {
     /** The highest degree comes first. */
     readonly terms: readonly Term[],
   ) {
-    this.hint = symbols.example.of(this);
+    this.hint = symbols.example.at(refOf(this));
   }
 
   toString(): string {
@@ -39,30 +41,47 @@ export class SizeExpr {
   }
 }
 
+/** Expressions as plain data, by their ids. */
+export interface SizeTable {
+  readonly atoms: readonly Atom[];
+  readonly expressions: readonly (readonly Term[])[];
+}
+
+/** A size as one number: itself, or if negative an expression of a table. */
+export type SizeRef = number;
+
+export const refOf = (size: Dim): SizeRef => (typeof size === "number" ? size : -1 - size.id);
+
 /** Values for the symbols. */
 export class Binding {
+  readonly isEmpty: boolean;
   private readonly known: number[] = [];
 
-  constructor(private readonly values: readonly number[]) {}
-
-  readonly of = (size: Dim): number => {
-    if (typeof size === "number") return size;
-    this.known[size.id] ??= size.terms.reduce(
-      (sum, [coefficient, atoms]) =>
-        sum +
-        atoms.reduce((product, at) => product * this.ofAtom(size.symbols.atoms[at]), coefficient),
-      0,
-    );
-    return this.known[size.id];
-  };
-
-  meets({ size, is }: Guard): boolean {
-    return is === "zero" ? this.of(size) === 0 : this.of(size) >= 0;
+  constructor(
+    private readonly table: SizeTable,
+    private readonly values: readonly number[],
+  ) {
+    this.isEmpty = values.length === 0;
   }
 
-  private ofAtom(atom: Atom): number {
+  readonly at = (size: SizeRef): number => {
+    if (size >= 0) return size;
+    this.known[-1 - size] ??= this.sum(this.table.expressions[-1 - size]);
+    return this.known[-1 - size];
+  };
+
+  private sum(terms: readonly Term[]): number {
+    return terms.reduce(
+      (sum, [coefficient, atoms]) =>
+        sum + atoms.reduce((product, at) => product * this.atom(at), coefficient),
+      0,
+    );
+  }
+
+  private atom(at: number): number {
+    const atom = this.table.atoms[at];
     if ("symbol" in atom) return this.values[atom.symbol];
-    return Math.floor(this.of(atom.dividend) / this.of(atom.divisor));
+    return Math.floor(this.sum(atom.dividend) / this.sum(atom.divisor));
   }
 }
 
@@ -71,8 +90,9 @@ function byDegree([, a]: Term, [, b]: Term): number {
 }
 
 /** One plan's symbols, with the expressions over them and the guards that lowering has needed. */
-export class Symbols {
+export class Symbols implements SizeTable {
   readonly atoms: Atom[];
+  readonly expressions: (readonly Term[])[] = [];
   readonly example: Binding;
   readonly guards = new Map<string, Guard>();
   private readonly interned = new Map<string, SizeExpr>();
@@ -80,7 +100,7 @@ export class Symbols {
 
   constructor(hints: readonly number[]) {
     this.atoms = hints.map((_, symbol) => ({ symbol }));
-    this.example = new Binding(hints);
+    this.example = new Binding(this, hints);
   }
 
   symbol(index: number): Dim {
@@ -89,7 +109,9 @@ export class Symbols {
 
   quotient(dividend: Dim, divisor: Dim): Dim {
     const key = `${dividend}/${divisor}`;
-    const atom = this.quotients.get(key) ?? this.atoms.push({ dividend, divisor }) - 1;
+    const atom =
+      this.quotients.get(key) ??
+      this.atoms.push({ dividend: termsOf(dividend), divisor: termsOf(divisor) }) - 1;
     this.quotients.set(key, atom);
     return this.sum([[1, [atom]]]);
   }
@@ -103,7 +125,8 @@ export class Symbols {
     }
     if (terms.length === 0 || terms[0][1].length === 0) return terms[0]?.[0] ?? 0;
     const key = terms.join(" ");
-    const made = this.interned.get(key) ?? new SizeExpr(this, this.interned.size, terms);
+    const made =
+      this.interned.get(key) ?? new SizeExpr(this, this.expressions.push(terms) - 1, terms);
     this.interned.set(key, made);
     return made;
   }
@@ -113,8 +136,8 @@ export class Symbols {
   }
 
   /** The indices of the symbols that a size depends on. */
-  within(size: Dim): number[] {
-    return termsOf(size)
+  within(terms: readonly Term[]): number[] {
+    return terms
       .flatMap(([, atoms]) => atoms.map((at) => this.atoms[at]))
       .flatMap((atom) =>
         "symbol" in atom

@@ -6,7 +6,7 @@
 
 import type { Shape } from "../../core/shape.ts";
 import { exactQuotient, minus, times } from "./arithmetic.ts";
-import { type Dim, isNumber, type SizeExpr } from "./expression.ts";
+import { type Dim, hintOf, isNumber, type SizeExpr } from "./expression.ts";
 
 /** Thrown to have lowering start again with these values for some symbols. */
 export class Narrowing {
@@ -15,8 +15,8 @@ export class Narrowing {
 
 export function specialize(sizes: readonly SizeExpr[]): Narrowing {
   const [{ symbols }] = sizes;
-  const indices = sizes.flatMap((size) => symbols.within(size));
-  return new Narrowing(new Map(indices.map((at) => [at, symbols.example.of(symbols.symbol(at))])));
+  const indices = sizes.flatMap((size) => symbols.within(size.terms));
+  return new Narrowing(new Map(indices.map((at) => [at, hintOf(symbols.symbol(at))])));
 }
 
 export function numberOf(size: Dim): number {
@@ -52,7 +52,7 @@ export function tie(a: Dim, b: Dim): void {
   const gap = a === b ? 0 : minus(a, b);
   if (isNumber(gap)) return;
   const { symbols } = gap;
-  const used = symbols.within(gap);
+  const used = symbols.within(gap.terms);
   for (const [coefficient, [at, ...others]] of gap.terms.toReversed()) {
     const isLone = others.length === 0 && used.filter((each) => each === at).length === 1;
     if (!isLone || !("symbol" in symbols.atoms[at])) continue;

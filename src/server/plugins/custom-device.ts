@@ -7,6 +7,7 @@ import { releaseAll } from "../../core/counted.ts";
 import type { PartialShape } from "../../core/shape.ts";
 import { byteSize, formatSpec, type KnownSpec } from "../../core/spec.ts";
 import { asStatus, foreignError, invalid, quote, StatusError } from "../../core/status.ts";
+import { TimeSlice } from "../../core/time-slice.ts";
 import { unlessAborted } from "../../core/waiting.ts";
 import { ownTask, shortName } from "../../devices/backend.ts";
 import { type Graph, type GraphNode, graphOfOp } from "../../ir/graph.ts";
@@ -24,7 +25,6 @@ import type { MemoryAccount, Payload, Storage } from "../../runtime/memory-accou
 import { storedBytes, valuesOf } from "../../runtime/mirrors.ts";
 import type { RunContext } from "../../runtime/run-context.ts";
 import { resultsOf, runGraph } from "../../runtime/run-graph.ts";
-import { TimeSlice } from "../../runtime/time-slice.ts";
 import type { CustomDevice, CustomHandle, CustomOp, PlainTensor } from "./api.ts";
 
 export function checkDevice(device: CustomDevice<CustomHandle>): void {

@@ -17,12 +17,12 @@ import { isScalar } from "../../core/scalar.ts";
 import { elementCount, type Shape } from "../../core/shape.ts";
 import { byteSize, type KnownSpec } from "../../core/spec.ts";
 import { asStatus } from "../../core/status.ts";
+import { TimeSlice } from "../../core/time-slice.ts";
 import { allOrNone } from "../../core/waiting.ts";
 import { type Computed, Resident } from "../../runtime/delegate.ts";
 import type { Handle } from "../../runtime/handle.ts";
 import { stored } from "../../runtime/mirrors.ts";
 import type { RunContext } from "../../runtime/run-context.ts";
-import { TimeSlice } from "../../runtime/time-slice.ts";
 import type { SessionState } from "./state.ts";
 
 type Reader = (offset: number, length: number) => Promise<Uint8Array>;

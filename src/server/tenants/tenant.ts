@@ -1,8 +1,8 @@
 /** Whoever a token stands for. What the server holds for a client belongs to its tenant. */
 
 import { formatByteSize } from "../../core/byte-size.ts";
-import { CompileQuota } from "../../runtime/compile-quota.ts";
 import { MemoryAccount } from "../../runtime/memory-account.ts";
+import { CompileQuota } from "../../runtime/planning/compile-quota.ts";
 import type { Volume } from "../../storage/files/volume.ts";
 import type { FunctionStore } from "../../storage/functions/store.ts";
 import type { TenantStorage } from "../../storage/tenant-storage.ts";

@@ -1,7 +1,7 @@
 /** A long read or write: how far it has come, and whether it should go on. */
 
 import { StatusError } from "../../core/status.ts";
-import { TimeSlice } from "../../runtime/time-slice.ts";
+import { TimeSlice } from "../../core/time-slice.ts";
 
 /** Long enough to pay for a request to an object store, and short enough to check in 3 ms. */
 export const chunkBytes = 8 << 20;

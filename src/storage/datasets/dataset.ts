@@ -3,8 +3,8 @@
 import { Counted, releaseAll } from "../../core/counted.ts";
 import type { Shape } from "../../core/shape.ts";
 import type { TensorSpec } from "../../core/spec.ts";
+import { TimeSlice } from "../../core/time-slice.ts";
 import type { MemoryAccount } from "../../runtime/memory-account.ts";
-import { TimeSlice } from "../../runtime/time-slice.ts";
 import { Allowance, type Cost } from "./allowance.ts";
 import type { Structure } from "./structure.ts";
 

@@ -3,12 +3,12 @@
 import { isFloat } from "../../core/dtype.ts";
 import { namedShape, type TensorSpec } from "../../core/spec.ts";
 import { invalid, quote } from "../../core/status.ts";
+import { TimeSlice } from "../../core/time-slice.ts";
 import { type Attrs, Graph, type GraphNode } from "../../ir/graph.ts";
 import { readAttrs, requireText, writeAttrs } from "../../ops/attr-text.ts";
 import * as attr from "../../ops/attrs.ts";
 import { findOp } from "../../ops/registry.ts";
 import { prepare, requireAddressable } from "../../ops/signature.ts";
-import { TimeSlice } from "../../runtime/time-slice.ts";
 
 /** An op, its input edges, its attrs, its default float, and perhaps the user's line. */
 type StoredNode = readonly [string, readonly number[], Record<string, unknown>, string, string?];

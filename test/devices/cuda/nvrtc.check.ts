@@ -7,11 +7,13 @@ import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import test, { after } from "node:test";
 import { promisify } from "node:util";
+import { makePlan } from "../../../src/compiler/bind.ts";
+import { lower } from "../../../src/compiler/lower.ts";
 import { prelude, renderKernel } from "../../../src/devices/cuda/cuda-c.ts";
 import { cudaGaps } from "../../../src/devices/cuda/gaps.ts";
 import { openNvrtc } from "../../../src/devices/cuda/native/nvrtc.ts";
 import { isLaunch, stepsOf } from "../../../src/devices/cuda/steps.ts";
-import { PlanCache } from "../../../src/runtime/plan-cache.ts";
+import { PlanCache } from "../../../src/runtime/planning/plan-cache.ts";
 import { buildApp } from "../../../src/server/app.ts";
 import { device, scratchFolder } from "../../support.ts";
 import { inKit } from "./kit.ts";
@@ -22,19 +24,22 @@ after(() => app.close());
 
 /** Runs the programs on the CPU. Gives CUDA's plans for the same graphs, and the ops it has none for. */
 async function plansOf(t, programs) {
-  const added = t.mock.method(PlanCache.prototype, "add");
+  const [graphs, { add }] = [[], PlanCache.prototype];
+  t.mock.method(PlanCache.prototype, "add", function (keyed, requester) {
+    const graph = keyed.build();
+    graphs.push(lower(graph));
+    return add.call(this, { ...keyed, build: () => graph }, requester);
+  });
   const env = { ...process.env, PYTHONPATH: "clients/python:clients/python/tests:bench" };
   await promisify(execFile)(
     ".venv/bin/python",
     ["test/devices/cuda/run_programs.py", url, programs],
     { env },
   );
-  const graphs = await Promise.all(added.mock.calls.map(({ result }) => result));
-  const lacking = ({ program }) =>
-    program.primitives.nodes.filter((node) => cudaGaps.primitive(node));
+  const lacking = ({ nodes }) => nodes.filter((node) => cudaGaps.primitive(node));
   const plans = graphs
     .filter((graph) => lacking(graph).length === 0)
-    .map((graph) => graph.plan(true));
+    .map((graph) => makePlan(graph, { fuse: true }));
   return [plans, [...new Set(graphs.flatMap(lacking).map(({ op }) => op))].sort()];
 }
 

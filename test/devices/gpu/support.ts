@@ -3,7 +3,7 @@ import { elementCount } from "../../../src/core/shape.ts";
 import { backendsBeside } from "../../../src/devices/backends.ts";
 import { runIn } from "../../../src/ops/context.ts";
 import { DeviceSet } from "../../../src/runtime/device-set.ts";
-import { PlanCache } from "../../../src/runtime/plan-cache.ts";
+import { PlanCache } from "../../../src/runtime/planning/plan-cache.ts";
 import { device as cpu, eager, seeded, tensor, valuesOf } from "../../support.ts";
 
 /** The device, or the reason to skip its tests. In CI, a missing device is a failure. */

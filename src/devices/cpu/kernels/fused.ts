@@ -1,6 +1,5 @@
 /** Fits a fused kernel to the CPU: which loops are rows and columns, and how they are tiled. */
 
-import { createHash } from "node:crypto";
 import type { FusedKernel, Term } from "../../../compiler/kernel.ts";
 import { bytesOf, type DType } from "../../../core/dtype.ts";
 import { allAxes, elementCount, padShape } from "../../../core/shape.ts";
@@ -124,8 +123,9 @@ function nanosecondsPerElement({ terms, stores }: FusedKernel): number {
   return 0.05 * terms.reduce((sum, term) => sum + weight(term), 2 * stores.length);
 }
 
-function fusedStep(kernel: FusedKernel, context: StepContext): Step {
+export function fusedStep(given: FusedKernel, context: StepContext): Step {
   const { target, generic, threads } = context;
+  const kernel = generic ? withSeparateLoads(given) : given;
   const { terms, loads, stores, reduction } = kernel;
   const extents = padShape(kernel.extents, Math.max(2, kernel.extents.length));
   const added = extents.length - kernel.extents.length;
@@ -188,33 +188,5 @@ function fusedStep(kernel: FusedKernel, context: StepContext): Step {
       generic ? genericTemplate(terms, way, target) : fusedTemplate(kernel, way, target),
     ),
     nanoseconds: elementCount(extents) * (nanosecondsPerElement(kernel) + 5 / extents[column]) + 20,
-  };
-}
-
-const arithmeticKeys = new WeakMap<readonly Term[], string>();
-
-/** Equal for kernels that differ only in where their buffers lie. */
-function twinKey({ terms, extents, reduction, loads, stores }: FusedKernel): string {
-  const arithmetic =
-    arithmeticKeys.get(terms) ??
-    createHash("sha256").update(JSON.stringify(terms)).digest("base64");
-  arithmeticKeys.set(terms, arithmetic);
-  let key = `${arithmetic} ${extents} ${reduction?.loop} ${reduction?.block}`;
-  for (const { view } of loads) key += ` ${view.strides}`;
-  for (const { view, term } of stores) key += ` ${term}=${view.strides}`;
-  return key;
-}
-
-/** A model's layers repeat, so each distinct kernel of a plan is worked out once, and then moved. */
-export function fusedSteps(context: StepContext): (kernel: FusedKernel) => Step {
-  const twins = new Map<string, Step>();
-  return (given) => {
-    const key = twinKey(given);
-    const kernel = context.generic ? withSeparateLoads(given) : given;
-    const twin = twins.get(key);
-    if (!twin) return twins.set(key, fusedStep(kernel, context)).get(key) as Step;
-    const accesses = [...kernel.loads, ...kernel.stores];
-    const places = accesses.map(({ node, view }) => context.place(node, view.offset));
-    return { ...twin, args: fusedLayout(accesses.length).moved(twin.args, places) };
   };
 }

@@ -20,6 +20,8 @@ export const cacheLine = 64;
 export interface Step {
   readonly source: KernelSource;
   readonly args: readonly number[];
+  /** Where in `args` its buffers are, which each launch moves to its own. */
+  readonly places: { readonly at: number; readonly count: number };
   readonly tiles: number;
   /** A rough time on one core. It decides how work is shared, never what is computed. */
   readonly nanoseconds: number;
@@ -27,6 +29,10 @@ export interface Step {
   readonly workspaceBytes?: number;
 }
 
+/** Slots that stand for no buffer of the launch. */
+export const ownSlots = { workspace: -2, checkRecord: -3 };
+
+/** The slot is the id of a node of the kernel, or one of `ownSlots`. */
 export type BufferRef = readonly [slot: number, byteOffset: number];
 
 export interface StepContext {
@@ -84,7 +90,7 @@ function byName<Name extends string, T>(
 export class Layout<Size extends string, Buffer extends string, Cursor extends string> {
   constructor(private readonly names: Names<Size, Buffer, Cursor>) {}
 
-  write(launch: Launch<Size, Buffer, Cursor>): Pick<Step, "args" | "tiles"> {
+  write(launch: Launch<Size, Buffer, Cursor>): Pick<Step, "args" | "places" | "tiles"> {
     const { sizes, buffers, cursors } = this.names;
     const axes = launch.grid.filter(({ tiles }) => tiles > 1);
     return {
@@ -95,16 +101,9 @@ export class Layout<Size extends string, Buffer extends string, Cursor extends s
         axes.length,
         ...axes.flatMap((axis) => [axis.tiles, ...cursors.map(axis.moves), ...axis.extraMoves]),
       ],
+      places: { at: sizes.length, count: buffers.length + (launch.extraPlaces?.length ?? 0) },
       tiles: axes.reduce((count, { tiles }) => count * tiles, 1),
     };
-  }
-
-  /** The same arguments, with these places for the buffers and then the extras. */
-  moved(args: readonly number[], places: readonly BufferRef[]): number[] {
-    const copy = args.slice();
-    let at = this.names.sizes.length;
-    for (const [slot, offset] of places) [copy[at++], copy[at++]] = [slot, offset];
-    return copy;
   }
 
   sizes(code: LoopBuilder): Record<Size, Expr> {

@@ -1,13 +1,11 @@
-/** Chooses the code and the arguments for each kernel of a plan. */
+/** Chooses the code and the arguments for a kernel. */
 
 import type { Kernel, RoutineKernel } from "../../../compiler/kernel.ts";
-import type { Plan } from "../../../compiler/plan.ts";
+import { partsOf } from "../../../compiler/kernel-text.ts";
 import { bytesOf } from "../../../core/dtype.ts";
-import type { PrimitiveNode } from "../../../ir/primitives.ts";
 import { isThin, productOf } from "../../../ir/product.ts";
-import type { CpuTarget } from "../toolchain.ts";
 import { attentionStep } from "./attention/tiling.ts";
-import { fusedSteps } from "./fused.ts";
+import { fusedStep } from "./fused.ts";
 import { checkIndexStep, iotaStep, moveStep } from "./indexing.ts";
 import { factorizeSteps } from "./linalg/factorize.ts";
 import { thinStep } from "./matmul/thin.ts";
@@ -15,13 +13,7 @@ import { matmulStep } from "./matmul/tiling.ts";
 import { scanStep } from "./scan.ts";
 import { compensatedSteps, mayDrift } from "./scatter-sum.ts";
 import { floatKeyStep, mergeRunsStep, searchStep, sortRunsStep } from "./sorting.ts";
-import {
-  type BufferRef,
-  checkRecordWords,
-  fixedSlots,
-  type Step,
-  type StepContext,
-} from "./step.ts";
+import { ownSlots, type Step, type StepContext } from "./step.ts";
 import { threefryStep } from "./threefry.ts";
 
 function routineStep({ node, epilogue }: RoutineKernel, context: StepContext): Step | Step[] {
@@ -58,6 +50,7 @@ function routineStep({ node, epilogue }: RoutineKernel, context: StepContext): S
       return searchStep(node, primitive.afterTies, context);
     case "claimed":
       return attentionStep(node, primitive.options.causal === true, context);
+    case "stored":
     case "parameter":
     case "constant":
     case "map":
@@ -67,42 +60,17 @@ function routineStep({ node, epilogue }: RoutineKernel, context: StepContext): S
   }
 }
 
-function placeIn(plan: Plan, node: PrimitiveNode, elementOffset: number): BufferRef {
-  const location = plan.locations[node.id];
-  if (!location) throw new Error(`node ${node.id} has no place in memory`);
-  const bytes = elementOffset * bytesOf(node.dtype);
-  if ("offset" in location) return [fixedSlots[location.space], location.offset + bytes];
-  const first = fixedSlots.count + (location.space === "result" ? plan.parameterDTypes.length : 0);
-  return [first + location.index, bytes];
-}
-
-/** The steps of each kernel. Plans that share a kernel also share its places, so `known` keeps them. */
 export function stepsOf(
-  plan: Plan,
-  target: CpuTarget,
-  threads: number,
-  known = new WeakMap<Kernel, Step[]>(),
-): Step[][] {
-  const checks = new Map(plan.checks.map(({ id }, index) => [id, index]));
+  kernel: Kernel,
+  settings: Pick<StepContext, "target" | "threads" | "generic">,
+): Step[] {
   const context: StepContext = {
-    target,
-    threads,
-    generic: !plan.fused,
-    place: (node, elementOffset = 0) => placeIn(plan, node, elementOffset),
-    workspace: [fixedSlots.arena, plan.arenaBytes],
-    checkRecord: (node) => [
-      fixedSlots.checks,
-      (checks.get(node.id) as number) * checkRecordWords * 8,
-    ],
+    ...settings,
+    place: ({ id, dtype }, elementOffset = 0) => [id, elementOffset * bytesOf(dtype)],
+    workspace: [ownSlots.workspace, 0],
+    checkRecord: () => [ownSlots.checkRecord, 0],
   };
-  const fused = fusedSteps(context);
-  return plan.kernels.map((kernel) => {
-    const isShared = plan.shared?.has(kernel);
-    const kept = isShared && known.get(kernel);
-    if (kept) return kept;
-    const steps = [kernel.kind === "fused" ? fused(kernel) : routineStep(kernel, context)].flat();
-    // The workspace lies past the arena, whose size differs from plan to plan.
-    if (isShared && !steps.some((step) => step.workspaceBytes)) known.set(kernel, steps);
-    return steps;
-  });
+  return partsOf(kernel).flatMap((part) =>
+    part.kind === "fused" ? fusedStep(part, context) : routineStep(part, context),
+  );
 }

@@ -5,7 +5,7 @@ import { readFile } from "node:fs/promises";
 import { threadId } from "node:worker_threads";
 import koffi, { type KoffiFunc, type LibraryHandle } from "koffi";
 import { StatusError } from "../../../core/status.ts";
-import type { DiskCache } from "../disk-cache.ts";
+import type { DiskCache } from "../../disk-cache.ts";
 import { compilerError, type Toolchain } from "../toolchain.ts";
 
 /** Each thread's private memory. No kernel may need more. */

@@ -94,6 +94,8 @@ export const concat = defineOp({
     const shape = joinedShape(parts, axis ?? 0);
     return { dtype: arrays.map(({ dtype }) => dtype).reduce(promote), shape };
   },
+  joinsAlong: ({ attrs: { axis }, outputs: [{ shape }] }) =>
+    axis === null || !shape ? undefined : normalizeAxis(axis as number, shape.length),
   lower({ p, arrays, axis, output }) {
     const parts = arrays.map((array) =>
       (axis === null ? flatten(array) : array).cast(output.dtype),

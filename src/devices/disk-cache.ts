@@ -1,5 +1,5 @@
 /**
- * Compiled libraries on disk. The folder is private, since its files are run as code. Each file ends
+ * Compiled libraries or plans on disk. The folder is private, since its files are run as code. Each file ends
  * with its own checksum, because loading a truncated library would crash the process.
  */
 
@@ -24,13 +24,30 @@ const writesBetweenPrunes = 64;
 
 const checksum = (bytes: Uint8Array): Buffer => createHash("sha256").update(bytes).digest();
 
+/** What comes before the checksum, if that is right. */
+function contentsOf(file: Buffer): Buffer | undefined {
+  const contents = file.subarray(0, -checksumBytes);
+  return checksum(contents).equals(file.subarray(-checksumBytes)) ? contents : undefined;
+}
+
 function isSound(path: string): boolean {
   try {
-    const bytes = readFileSync(path);
-    return checksum(bytes.subarray(0, -checksumBytes)).equals(bytes.subarray(-checksumBytes));
+    return contentsOf(readFileSync(path)) !== undefined;
   } catch {
     return false;
   }
+}
+
+function markUsed(path: string): void {
+  const now = new Date();
+  utimes(path, now, now, () => {});
+}
+
+export interface DiskCacheOptions {
+  readonly folder?: string;
+  readonly extension?: string;
+  /** In bytes. */
+  readonly limit?: number;
 }
 
 export function defaultCacheDirectory(): string {
@@ -53,20 +70,31 @@ export class DiskCache {
   private readonly searched = new Set<string>();
   private writes = 0;
 
-  constructor(
-    parent: string,
-    private readonly limit = defaultLimit,
-  ) {
-    this.directory = resolve(parent, "kernels");
+  private readonly limit: number;
+  private readonly extension: string;
+
+  constructor(parent: string, options: DiskCacheOptions = {}) {
+    [this.limit, this.extension] = [options.limit ?? defaultLimit, options.extension ?? "so"];
+    this.directory = resolve(parent, options.folder ?? "kernels");
     this.ensureWritable();
   }
 
   /** The path of a sound library stored under `key`, if there is one. */
   find(key: string): string | undefined {
-    const path = [...this.searched].map((folder) => join(folder, `${key}.so`)).find(isSound);
-    const now = new Date();
-    if (path) utimes(path, now, now, () => {});
+    const path = [...this.searched].map((folder) => this.pathOf(key, folder)).find(isSound);
+    if (path) markUsed(path);
     return path;
+  }
+
+  /** The contents of a sound file stored under `key`, if there is one. */
+  async read(key: string): Promise<Buffer | undefined> {
+    for (const path of [...this.searched].map((folder) => this.pathOf(key, folder))) {
+      const contents = await readFile(path).then(contentsOf, () => undefined);
+      if (!contents) continue;
+      markUsed(path);
+      return contents;
+    }
+    return undefined;
   }
 
   /**
@@ -127,7 +155,7 @@ export class DiskCache {
       .catch(() => rm(staged, { force: true }));
   }
 
-  private pathOf(key: string): string {
-    return join(this.directory, `${key}.so`);
+  private pathOf(key: string, folder = this.directory): string {
+    return join(folder, `${key}.${this.extension}`);
   }
 }

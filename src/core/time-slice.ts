@@ -11,4 +11,13 @@ export class TimeSlice {
     await setImmediate();
     this.last = performance.now();
   }
+
+  /** Runs work that pauses wherever it could step aside. */
+  async finish<T>(work: Generator<void, T>): Promise<T> {
+    for (;;) {
+      const step = work.next();
+      if (step.done) return step.value;
+      await this.yieldIfDue();
+    }
+  }
 }

@@ -1,6 +1,6 @@
 /** How many graphs one tenant may have compiled in an hour. Kernels that are at hand cost nothing. */
 
-import { StatusError } from "../core/status.ts";
+import { StatusError } from "../../core/status.ts";
 
 const hourMs = 60 * 60 * 1000;
 
