@@ -1,4 +1,4 @@
-"""Measures large transfers, the first call, and long graphs. It reads memory from Linux's /proc."""
+"""Measures large transfers and the first call. It reads memory from Linux's /proc."""
 
 import contextlib
 import re
@@ -46,6 +46,12 @@ def new_server(*flags: str) -> Iterator[Callable[[], int]]:
         status = Path(f"/proc/{server.pid}/status")
         with tw.connect(server.stdout.readline().split()[-1].decode()):
             yield lambda: 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0])
+
+
+def report(what: str, measure: Callable[[int], float]) -> None:
+    """`measure` is given the number of the round."""
+    figures = sorted(map(measure, range(ROUNDS)))
+    print(f"{what}: {statistics.median(figures):.2f} ({figures[0]:.2f} to {figures[-1]:.2f})")
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -102,26 +108,7 @@ def first_call() -> None:
                 print(f"transformer with {kind} kernel cache: first call {took:.2f} s, {peak}")
 
 
-def long_chain(ops: int) -> float:
-    """Traces, differentiates, plans and runs a chain of so many ops on a few numbers."""
-
-    def chain(x: tw.Tensor) -> tw.Tensor:
-        y = x
-        for _ in range(ops // 4):
-            y = tw.tanh(y @ x) * 0.5 + x
-        return tw.sum(y)
-
-    return seconds_of(lambda: np.asarray(tw.function(tw.grad(chain))(tw.eye(4))))
-
-
-def long_graphs() -> None:
-    with new_server():
-        long_chain(5000)
-        short, long = (statistics.median(long_chain(n) for _ in range(3)) for n in (5000, 50000))
-    print(f"5,000 ops: {short:.2f} s; 50,000: {long:.2f} s, {long / short:.1f} x")
-
-
 if __name__ == "__main__":
-    for measure in (transfers, first_call, long_graphs):
+    for measure in (transfers, first_call):
         if measure.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             measure()

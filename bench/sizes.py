@@ -1,4 +1,4 @@
-"""Measures what changing sizes cost, and what the size of a variable does to an assignment."""
+"""Measures what changing sizes cost, and what an update of a variable costs."""
 
 import functools
 import statistics
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scaling import ROUNDS, new_server
+from scaling import ROUNDS, new_server, report
 
 import tensorwire as tw
 
@@ -86,14 +86,31 @@ def row_seconds(rows: int) -> float:
     return statistics.median(times)
 
 
-def report(what: str, measure: Callable[[int], float]) -> None:
-    ratios = sorted(map(measure, range(ROUNDS)))
-    print(f"{what}: {statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})")
+def adam_peak(traced: bool) -> float:
+    """The server's peak resident memory in the steps, over parameters, gradients and moments."""
+    shape, count = (4096, 4096), 8
+    with new_server() as peak_bytes:
+
+        def steps(shape: tuple[int, int]) -> None:
+            params = [tw.Variable(tw.ones(shape)) for _ in range(count)]
+            gradients = [tw.random.normal(shape) for _ in params]
+            step = tw.optim.Adam(params).step
+            step = tw.function(step) if traced else step
+            for _ in range(4):
+                tw.default_session().sync()
+                step(gradients)
+            tw.default_session().sync()
+
+        steps((64, 64))
+        idle = peak_bytes()
+        steps(shape)
+        return (peak_bytes() - idle) / (4 * count * 4 * shape[0] * shape[1])
 
 
 def main(traced: bool) -> None:
     mode = "traced" if traced else "eager"
     report(f"{mode}, a template to a plan for one length", lambda _: template_to_fixed(traced))
+    report(f"{mode}, the peak memory of an Adam step to its state", lambda _: adam_peak(traced))
     with new_server():
         step = transformer(traced)
         warmed(step, [65, 66, 200, 201, 202])
