@@ -5,8 +5,10 @@ import { HostTensor } from "../src/core/host-tensor.ts";
 import { CpuDevice } from "../src/devices/cpu/device.ts";
 import { Toolchain } from "../src/devices/cpu/toolchain.ts";
 import { runIn } from "../src/ops/context.ts";
-import { EagerContext } from "../src/runtime/eager-context.ts";
+import { DeviceSet } from "../src/runtime/device-set.ts";
+import { createEager } from "../src/runtime/eager.ts";
 import { PlanCache } from "../src/runtime/planning/plan-cache.ts";
+import { download, upload } from "../src/runtime/transfer.ts";
 
 export const toolchain = await Toolchain.detect();
 export const device = await CpuDevice.open({ toolchain });
@@ -22,7 +24,7 @@ export const targets = process.env.TENSORWIRE_TEST_WIDE
   : toolchain.supported.map((name) => ({ name, toolchain: toolchain.retarget(name) }));
 
 export function eager(on = device, fusion = "background", options = {}) {
-  return new EagerContext(new PlanCache(on, { fusion }), options);
+  return createEager(new DeviceSet(new PlanCache(on, { fusion })), options);
 }
 
 export function run(context, body) {
@@ -30,11 +32,11 @@ export function run(context, body) {
 }
 
 export function tensor(context, shape, values, dtype = "float32") {
-  return context.upload(HostTensor.of(dtype, shape, values));
+  return upload(context, HostTensor.of(dtype, shape, values));
 }
 
 export async function valuesOf(context, x) {
-  return (await context.download(x)).values();
+  return (await download(context, x)).values();
 }
 
 /** A seeded generator: Park and Miller's minimal standard. */

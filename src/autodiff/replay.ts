@@ -7,15 +7,19 @@ import { LRUCache } from "lru-cache";
 import type { DType } from "../core/dtype.ts";
 import type { Scalar } from "../core/scalar.ts";
 import { formatSpec } from "../core/spec.ts";
+import { TracedTensor } from "../graph/tracing-context.ts";
 import type { Signature } from "../ir/graph.ts";
 import {
   type Context,
   currentScope,
+  type Placing,
   runIn,
   type Tensor,
   temporary,
   type Variable,
 } from "../ops/context.ts";
+import { findOp } from "../ops/registry.ts";
+import { prepare } from "../ops/signature.ts";
 import { backward, type Seed, type TapeEntry, type WalkOptions } from "./backward.ts";
 
 /** Tensors go by number: first those of the tape, then what each step makes. */
@@ -69,6 +73,10 @@ class Recorder implements Context {
 
   get defaultFloat(): DType {
     return this.inner.defaultFloat;
+  }
+
+  get placing(): Placing | undefined {
+    return this.inner.placing;
   }
 
   numberOf(tensor: Tensor): number {
@@ -125,6 +133,15 @@ function structureOf(
   return rest + Buffer.from(new Int32Array(numbers).buffer).toString("latin1");
 }
 
+/** Where an op would run that has no inputs to follow: in the scope around the walk, if any. */
+function defaultDevice({ placing, defaultFloat }: Context): string | undefined {
+  return placing?.(prepare(findOp("zeros"), { shape: [], dtype: null }, [], defaultFloat), []);
+}
+
+/** Across devices a walk also depends on where each result lands, and in a trace it runs but once. */
+const areAllOn = (device: string | undefined, tensors: readonly Tensor[]): boolean =>
+  tensors.every((x) => !(x instanceof TracedTensor) && (x.device ?? device) === device);
+
 function replay({ steps, gradients }: Walk, tensors: Tensor[]): (Tensor | null)[] {
   const { context } = currentScope();
   for (const step of steps) {
@@ -153,17 +170,20 @@ export function gradientsOf(
     const found = backward(entries, seeds, sources, options);
     return sources.map((source) => found.get(source) ?? null);
   };
-  // With several devices, the walk also depends on where each result lands.
-  if (context.placing || entries.length > mostEntries || options.registry.isCustom) return walk();
+  if (entries.length > mostEntries || options.registry.isCustom) return walk();
   const numbering = new Numbering();
-  const settings = JSON.stringify([options.defaultZeros, context.defaultFloat, origin]);
-  const key = settings + structureOf(entries, seeds, sources, numbering);
+  const structure = structureOf(entries, seeds, sources, numbering);
+  const device = numbering.tensors.find((tensor) => tensor.device)?.device;
+  if (!areAllOn(device, numbering.tensors)) return walk();
+  const settings = [options.defaultZeros, context.defaultFloat, origin];
+  const key = JSON.stringify([settings, device, defaultDevice(context)]) + structure;
   const known = walks.get(key);
   if (known) return replay(known, numbering.tensors);
   const recorder = new Recorder(context, numbering);
   const found = runIn(recorder, origin, walk);
   temporary(found.filter((gradient) => gradient !== null));
   const gradients = found.map((gradient) => (gradient ? recorder.numberOf(gradient) : undefined));
-  if (recorder.isRepeatable) walks.set(key, { steps: recorder.steps, gradients });
+  if (recorder.isRepeatable && areAllOn(device, numbering.tensors))
+    walks.set(key, { steps: recorder.steps, gradients });
   return found;
 }

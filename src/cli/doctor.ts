@@ -12,19 +12,19 @@ import { runIn } from "../ops/context.ts";
 import { add } from "../ops/table/elementwise/arithmetic.ts";
 import { matmul } from "../ops/table/linalg/matmul.ts";
 import { DeviceSet } from "../runtime/device-set.ts";
-import { EagerContext } from "../runtime/eager-context.ts";
+import { createEager } from "../runtime/eager.ts";
 import { defaultMemoryLimit } from "../runtime/memory-account.ts";
-import { Placer } from "../runtime/placer.ts";
 import { PlanCache } from "../runtime/planning/plan-cache.ts";
+import { download, upload } from "../runtime/transfer.ts";
 import { cpuOptions, type DeviceFlags, deviceFlags } from "./options.ts";
 
 /** The sum makes it compile the generic float32 kernels too, which then stay in the cache. */
 async function selfTest(devices: DeviceSet, name: string): Promise<void> {
   const target = await devices.resolve(name);
-  const context = new EagerContext(devices.host.plans, { placer: new Placer(devices) });
-  const matrix = context.upload(HostTensor.of("float32", [2, 2], [1, 2, 3, 4]), target);
+  const context = createEager(devices);
+  const matrix = upload(context, HostTensor.of("float32", [2, 2], [1, 2, 3, 4]), target);
   const [product] = runIn(context, undefined, () => [add(matmul(matrix, matrix), matrix)]);
-  const values = (await context.download(product)).values().join(", ");
+  const values = (await download(context, product)).values().join(", ");
   if (values !== "8, 12, 18, 26")
     throw new StatusError("INTERNAL", `on ${name}, a test product came out as ${values}`);
 }

@@ -1,7 +1,8 @@
 /** Gives a server parallel devices and collectives and, in a cluster, the other tasks' devices. */
 
 import type { DeviceSet } from "../runtime/device-set.ts";
-import { Collectives, collectiveOps } from "./collectives/member.ts";
+import { Collectives } from "./collectives/member.ts";
+import { routines } from "./collectives/routines.ts";
 import "./collectives/ops.ts";
 import type { Job } from "./job.ts";
 import { ParallelDevices } from "./parallel/device.ts";
@@ -19,6 +20,6 @@ export function distribute(
   devices.directories.push(new ParallelDevices(devices, (run) => collectives.release(run)));
   if (cluster) devices.directories.push(new RemoteDevices(channel, devices, cluster.allowance));
   devices.effectHandlers.set("pack", packer(devices)).set("unpack", unpacker(devices));
-  for (const op of collectiveOps) devices.effectHandlers.set(op, collectives);
+  for (const op of Object.keys(routines)) devices.effectHandlers.set(op, collectives);
   return collectives;
 }

@@ -15,9 +15,8 @@ import { distribute } from "../cluster/index.ts";
 import { backendsBeside } from "../devices/backends.ts";
 import { defaultCacheDirectory } from "../devices/disk-cache.ts";
 import { DeviceSet } from "../runtime/device-set.ts";
-import { EagerContext } from "../runtime/eager-context.ts";
+import { createEager } from "../runtime/eager.ts";
 import { defaultMemoryLimit, MemoryAccount } from "../runtime/memory-account.ts";
-import { Placer } from "../runtime/placer.ts";
 import { PlanCache } from "../runtime/planning/plan-cache.ts";
 import { ProgramStore } from "../runtime/planning/program-store.ts";
 import { WorkerPool } from "../runtime/planning/worker-pool.ts";
@@ -69,11 +68,7 @@ export async function embed(options: EmbedOptions = {}): Promise<ClientSession> 
     const limit = attributed("memoryLimit", () => parseByteSize(`${memoryLimit}`));
     const devices = await devicesFor(options);
     const account = new MemoryAccount("the session's memoryLimit", limit);
-    const eager = new EagerContext(devices.host.plans, {
-      defaultFloat,
-      account,
-      placer: new Placer(devices),
-    });
+    const eager = createEager(devices, { defaultFloat, account });
     const warn = (error: unknown) => process.emitWarning(error as Error);
     const storage = storageOf(new StorageRoots([pathToFileURL(".").href]), null, eager.account);
     const session = new Session(new SessionState(eager, storage), warn);

@@ -4,6 +4,7 @@ import { fromWire } from "#client/errors";
 import type { Batch, Bytes, Link, Result, Upload } from "#client/wire/link";
 import { HostTensor } from "../core/host-tensor.ts";
 import { asStatus } from "../core/status.ts";
+import { download, upload } from "../runtime/transfer.ts";
 import type { Session } from "../server/session/session.ts";
 import { preparedSlots } from "../server/session/state.ts";
 
@@ -41,7 +42,7 @@ export class LocalLink implements Link {
     const { objects, eager } = this.session.state;
     return withClientErrors(async () => {
       const target = device === undefined ? undefined : await eager.devices.resolve(device);
-      objects.bind(id, [eager.upload(new HostTensor(dtype, shape, data), target)]);
+      objects.bind(id, [upload(eager, new HostTensor(dtype, shape, data), target)]);
     });
   }
 
@@ -49,7 +50,7 @@ export class LocalLink implements Link {
     const { state } = this.session;
     return withClientErrors(async () => {
       const tensor = state.currentValue(id);
-      const { bytes } = await state.eager.download(tensor).finally(() => tensor.release());
+      const { bytes } = await download(state.eager, tensor).finally(() => tensor.release());
       return new Uint8Array(bytes);
     });
   }

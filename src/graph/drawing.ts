@@ -6,6 +6,7 @@ import type { HostTensor } from "../core/host-tensor.ts";
 import { formatSpec } from "../core/spec.ts";
 import { StatusError } from "../core/status.ts";
 import { Graph, type GraphNode } from "../ir/graph.ts";
+import { findOp } from "../ops/registry.ts";
 
 /** Laying out more would take long, and nobody could read it. */
 const mostDrawnNodes = 1000;
@@ -14,10 +15,10 @@ const layoutSeconds = 20;
 const quoted = (lines: readonly string[]): string =>
   `"${lines.map((line) => line.replace(/["\\]/g, "\\$&")).join("\\n")}"`;
 
-const scalarIn = ({ signature: { op, attrs } }: GraphNode): HostTensor | undefined =>
-  op === "constant" && (attrs.value as HostTensor).shape.length === 0
-    ? (attrs.value as HostTensor)
-    : undefined;
+function scalarIn({ signature: { op, attrs } }: GraphNode): HostTensor | undefined {
+  const value = findOp(op).staticValue?.(attrs);
+  return typeof value === "object" && value.shape.length === 0 ? value : undefined;
+}
 
 function scalarText(scalar: HostTensor): string {
   const [value] = scalar.values();

@@ -2,11 +2,11 @@
 
 import type { DType } from "../core/dtype.ts";
 import { HostTensor } from "../core/host-tensor.ts";
-import type { Scalar } from "../core/scalar.ts";
 import { elementCount, type Shape } from "../core/shape.ts";
 import { byteSize } from "../core/spec.ts";
 import { StatusError } from "../core/status.ts";
 import type { Graph } from "../ir/graph.ts";
+import { findOp } from "../ops/registry.ts";
 import type { Edge, EditableGraph, Node } from "./editable-graph.ts";
 
 /** Runs a graph that has no parameters. */
@@ -23,23 +23,17 @@ export interface EdgeProperties {
 const mostBytesOfOne = 1 << 20;
 const mostBytesInAll = 8 << 20;
 
-const fills: Readonly<Record<string, Scalar>> = {
-  zeros: 0,
-  zeros_like: 0,
-  ones: 1,
-  ones_like: 1,
-};
-
-const broadcasts = new Set(["broadcast_to", "broadcast_like", "full"]);
+export const isBroadcast = ({ op }: Node): boolean => findOp(op).broadcasts ?? false;
 
 /** The value of an edge that no kernel has to compute. */
 export function staticValue({ node, dtype }: Edge): HostTensor | undefined {
   if (!node) return undefined;
-  if (node.op === "constant") return node.attrs.value as HostTensor;
-  if (Object.hasOwn(fills, node.op)) return HostTensor.of(dtype, [], [fills[node.op]]);
+  const value = findOp(node.op).staticValue?.(node.attrs);
+  if (typeof value === "number") return HostTensor.of(dtype, [], [value]);
+  if (value) return value;
   const [source] = node.inputs;
-  const repeats = broadcasts.has(node.op) && source.dtype === dtype && source.shape.length === 0;
-  return repeats && source.node?.op === "constant" ? staticValue(source) : undefined;
+  const repeats = isBroadcast(node) && source.dtype === dtype && source.shape.length === 0;
+  return repeats ? staticValue(source) : undefined;
 }
 
 /** The nodes, among those that pass `test`, that depend on no feed and are small enough to evaluate. */
@@ -54,8 +48,6 @@ export function constantNodes(graph: EditableGraph, test: (node: Node) => boolea
 }
 
 /** A broadcast costs nothing to run, and more to store. */
-export const isBroadcast = ({ op }: Node): boolean => broadcasts.has(op);
-
 function uniformAsScalar(value: HostTensor): HostTensor {
   const { dtype, bytes } = value;
   const size = bytes.length / elementCount(value.shape);

@@ -77,6 +77,8 @@ interface Description<I extends Names, S extends Schema> {
   readonly claimable?: true;
   readonly sizes?: SizeRule<Parsed<S>>;
   readonly joinsAlong?: OpRecord["joinsAlong"];
+  readonly staticValue?: OpRecord["staticValue"];
+  readonly broadcasts?: true;
   readonly givesShape?: true;
   readonly passesThrough?: true;
   readonly transfers?: true;

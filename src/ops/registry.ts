@@ -1,6 +1,7 @@
 /** The op table: one record per op, found by name. `define.ts` is the typed way to add one. */
 
 import type { DType } from "../core/dtype.ts";
+import type { HostTensor } from "../core/host-tensor.ts";
 import type { Scalar, ScalarKind } from "../core/scalar.ts";
 import type { KnownSpec, TensorSpec } from "../core/spec.ts";
 import { quote, StatusError } from "../core/status.ts";
@@ -105,6 +106,10 @@ export interface OpRecord {
   readonly sizes?: SizeRule<Attrs>;
   /** If it puts its inputs end to end along one axis, that axis. */
   joinsAlong?(signature: Signature): number | undefined;
+  /** Its output's value, if the attrs alone give it. A number stands for every element. */
+  staticValue?(attrs: Attrs): HostTensor | number;
+  /** It only repeats its first input, to a larger shape. */
+  readonly broadcasts?: true;
   /** Its output is the shape of its input. */
   readonly givesShape?: true;
   /** It stands in for this op, on its leading inputs, until their sizes are known. */

@@ -7,6 +7,7 @@ import "../autodiff/vjp.ts";
 import { releaseAll } from "../core/counted.ts";
 import type { Scalar } from "../core/scalar.ts";
 import { attributed } from "../core/status.ts";
+import { TimeSlice } from "../core/time-slice.ts";
 import type { Attrs, Graph } from "../ir/graph.ts";
 import { apply } from "../ops/apply.ts";
 import { agreed, namedSizes } from "../ops/arguments.ts";
@@ -16,6 +17,8 @@ import type { Interpreting } from "../ops/interpreting.ts";
 import { onDevice } from "../ops/placement.ts";
 import { findOp, needsMeasuring, type OpRecord } from "../ops/registry.ts";
 import { call } from "../ops/table/control.ts";
+import type { EagerContext } from "./eager-context.ts";
+import { download } from "./transfer.ts";
 
 export class Interpreter implements Interpreting<OpRecord> {
   constructor(
@@ -70,4 +73,19 @@ export class Interpreter implements Interpreting<OpRecord> {
     ]);
     return Number((await this.read(size).finally(() => size.release()))[0]);
   }
+}
+
+/** Reads values in `eager`, and runs ops in `context`, which may be a tape around it. */
+export function interpreterOf(
+  eager: EagerContext,
+  context: Context = eager,
+  origin?: string,
+): Interpreter {
+  const [{ signal }, timeSlice] = [eager, new TimeSlice()];
+  const read = async (tensor: Tensor): Promise<Scalar[]> => {
+    await timeSlice.yieldIfDue();
+    signal.throwIfAborted();
+    return (await download(eager, tensor)).values();
+  };
+  return new Interpreter(context, read, origin);
 }

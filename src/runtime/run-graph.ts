@@ -13,8 +13,10 @@ import {
   retained,
 } from "./delegate.ts";
 import type { DeviceSet } from "./device-set.ts";
-import { EagerContext } from "./eager-context.ts";
-import { Placer } from "./placer.ts";
+import { createEager } from "./eager.ts";
+import type { EagerContext } from "./eager-context.ts";
+import { interpreterOf } from "./interpreter.ts";
+import { Placer } from "./placement/placer.ts";
 import type { RunContext } from "./run-context.ts";
 
 /** Adds what it makes to `held`, and gives the results, which it does not own. */
@@ -28,7 +30,7 @@ async function runOn(
   work: Work,
 ): Promise<Outcome> {
   const placer = new Placer(devices, runContext.caller, place);
-  const context = new EagerContext(devices.host.plans, { ...runContext, placer });
+  const context = createEager(devices, { ...runContext, placer });
   const held: Tensor[] = inputs.map((input) => context.alias(input, place.name));
   let results: Tensor[];
   try {
@@ -60,7 +62,7 @@ export function runGraph(
       context.defaultFloat = defaultFloat;
       const outputs = isSettled(signature)
         ? context.execute(signature, operands, origin)
-        : await context.interpreter(context, origin).run(findOp(op), operands, attrs);
+        : await interpreterOf(context, context, origin).run(findOp(op), operands, attrs);
       edges.push(...outputs);
     }
     return graph.outputs.map((edge) => edges[edge]);

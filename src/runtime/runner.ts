@@ -5,22 +5,17 @@ import type { Scalar } from "../core/scalar.ts";
 import { byteSize } from "../core/spec.ts";
 import { asStatus, StatusError } from "../core/status.ts";
 import { TimeSlice } from "../core/time-slice.ts";
-import { allOrNone, unlessAborted } from "../core/waiting.ts";
+import { unlessAborted } from "../core/waiting.ts";
 import type { CheckFailure, Executable } from "../devices/device.ts";
 import { endOfPlan } from "./cuts.ts";
-import {
-  type Computed,
-  type Data,
-  type Delegate,
-  type LogicalDevice,
-  releaseValues,
-} from "./delegate.ts";
+import { type Data, type Delegate, releaseValues } from "./delegate.ts";
+import { FaultLog } from "./fault-log.ts";
 import { Growable } from "./growable.ts";
 import type { EagerVariable, Handle } from "./handle.ts";
 import type { LocalDevice } from "./local-device.ts";
 import { type MemoryAccount, Storage } from "./memory-account.ts";
-import { contentsOn, isElsewhere } from "./mirrors.ts";
 import { type NewValues, type PendingGraph, type PendingOp, pendingGraph } from "./pending.ts";
+import { insertCopies } from "./placement/copies.ts";
 import type { CompiledGraph } from "./planning/compiled-graph.ts";
 import { evaluate } from "./planning/evaluate.ts";
 import type { Requester } from "./planning/plan-cache.ts";
@@ -28,14 +23,14 @@ import type { RunContext } from "./run-context.ts";
 
 /** What a runner leaves to its context. */
 export interface Supervisor {
-  onFault(fault: StatusError): void;
   /** The op failed, or could not run. */
   onMissed(op: PendingOp, fault: StatusError, runContext: RunContext): void;
   /** Fills the outputs of a dynamic op, or rejects. */
-  interpret(op: PendingOp, runContext: RunContext): Promise<void>;
+  runDynamic(op: PendingOp, runContext: RunContext): Promise<void>;
 }
 
 export class Runner {
+  readonly faults = new FaultLog();
   private readonly timeSlice = new TimeSlice();
 
   constructor(
@@ -56,16 +51,20 @@ export class Runner {
     for (let start = 0, end = 0; start < ops.length; start = end) {
       if (start > 0) await this.timeSlice.yieldIfDue();
       end = endOfPlan(ops, start);
+      if (end === start) {
+        for (const op of this.dropSpoiled([ops[end++]])) await this.runDynamic(op);
+        continue;
+      }
+      const part = await insertCopies(ops.slice(start, end), this.runContext, this.faults);
+      end = start + part.length;
       // Only a step's last plan may write over variables, since nothing can fail after it.
-      if (end > start)
-        await this.runPlanned(ops.slice(start, end), end === ops.length ? newValues : undefined);
-      else for (const op of this.dropSpoiled([ops[end++]])) await this.runDynamic(op);
+      await this.runPlanned(part, end === ops.length ? newValues : undefined);
     }
   }
 
   private async runDynamic(op: PendingOp): Promise<void> {
     try {
-      await this.supervisor.interpret(op, this.runContext);
+      await this.supervisor.runDynamic(op, this.runContext);
     } catch (thrown) {
       this.fail([op], op.outputs, asStatus(thrown));
     }
@@ -81,28 +80,19 @@ export class Runner {
       spareBytes: writesInPlace ? this.runContext.account.available : 0,
     });
     if (graph.parameters.some(({ fault }) => fault)) return this.runPlanned(this.dropSpoiled(ops));
-    const inputs = graph.parameters.map((parameter, at): Computed => {
-      const contents = graph.growables.get(at)?.storage;
-      return contents
-        ? { dtype: parameter.dtype, shape: parameter.shape, contents }
-        : (parameter as Computed);
-    });
-    let fetching = inputs.some(({ contents }) => isElsewhere(contents, target));
+    const given = graph.parameters.map(
+      ({ contents }, at) => graph.growables.get(at)?.storage ?? (contents as Data),
+    );
     try {
       this.runContext.signal.throwIfAborted();
-      const given = fetching
-        ? await this.fetch(inputs, target)
-        : inputs.map(({ contents }) => contents);
-      fetching = false;
       if (target.kind === "local")
         await this.execute(ops, target, graph, given as (Storage | Scalar)[]);
       else await this.delegate(target, graph, given);
     } catch (thrown) {
       const error = asStatus(thrown);
       // Halving finds the op that does not fit, and frees what the ops before it no longer need.
-      // It also spares the ops that do not read from a lost device.
       const isTooLarge = error.code === "RESOURCE_EXHAUSTED" && target.kind === "local";
-      if ((fetching || isTooLarge) && ops.length > 1) {
+      if (isTooLarge && ops.length > 1) {
         await this.runPlanned(ops.slice(0, ops.length >> 1));
         return this.runPlanned(ops.slice(ops.length >> 1), newValues);
       }
@@ -114,7 +104,7 @@ export class Runner {
 
   private fail(ops: readonly PendingOp[], outputs: readonly Handle[], fault: StatusError): void {
     for (const output of outputs) output.fill(fault);
-    this.supervisor.onFault(fault);
+    this.faults.add(fault);
     for (const op of ops) this.supervisor.onMissed(op, fault, this.runContext);
   }
 
@@ -127,15 +117,6 @@ export class Runner {
       this.supervisor.onMissed(op, fault, this.runContext);
       return false;
     });
-  }
-
-  private async fetch(inputs: readonly Computed[], target: LogicalDevice): Promise<Data[]> {
-    const bring = (input: Computed) => contentsOn(target, input, this.runContext);
-    // Each copy to another task waits for an answer.
-    if (target.kind === "remote") return allOrNone(inputs.map(bring));
-    const fetched = [];
-    for (const input of inputs) fetched.push(await bring(input));
-    return fetched;
   }
 
   private async delegate(
@@ -156,7 +137,7 @@ export class Runner {
     );
     for (const [at, handle] of graph.live.entries()) handle.fill(outputs[at].contents);
     releaseValues(outputs);
-    for (const fault of faults) this.supervisor.onFault(fault);
+    for (const fault of faults) this.faults.add(fault);
   }
 
   private async execute(
@@ -233,7 +214,7 @@ export class Runner {
       const inherited = op.inputs.map((input) => spoiled.get(input)).find((fault) => fault);
       const fault = inherited ?? faults.get(op);
       if (!fault) continue;
-      if (!inherited) this.supervisor.onFault(fault);
+      if (!inherited) this.faults.add(fault);
       for (const output of op.outputs) spoiled.set(output, fault);
     }
     return spoiled;

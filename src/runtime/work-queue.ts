@@ -8,7 +8,6 @@ import type { StatusError } from "../core/status.ts";
 import { TimeSlice } from "../core/time-slice.ts";
 import { sharedAborter } from "../core/waiting.ts";
 import { opsBeforeCutting, stableCut } from "./cuts.ts";
-import type { FaultLog } from "./fault-log.ts";
 import type { Contents, EagerVariable, Handle } from "./handle.ts";
 import type { PendingOp } from "./pending.ts";
 import type { Runner } from "./runner.ts";
@@ -57,7 +56,6 @@ export class WorkQueue {
 
   constructor(
     private readonly runner: Runner,
-    private readonly faults: FaultLog,
     private readonly outerSignal?: AbortSignal,
   ) {}
 
@@ -150,7 +148,7 @@ export class WorkQueue {
     const isCutShort = signal.aborted && assignments.some(([, { fault }]) => fault);
     for (const [variable, value] of assignments) {
       variable.settle(isCutShort ? variable.value : value);
-      if (value.fault) this.faults.addFailedStep(value.fault);
+      if (value.fault) this.runner.faults.addFailedStep(value.fault);
       releaseAll([variable, value]);
     }
   }

@@ -6,7 +6,8 @@ import { ceilDivide, exactQuotient, minus, plus, times } from "../../src/ir/size
 import { Binding, refOf, Symbols } from "../../src/ir/sizes/expression.ts";
 import { runIn } from "../../src/ops/context.ts";
 import * as ops from "../../src/ops/index.ts";
-import { EagerContext } from "../../src/runtime/eager-context.ts";
+import { DeviceSet } from "../../src/runtime/device-set.ts";
+import { createEager } from "../../src/runtime/eager.ts";
 import { PlanCache } from "../../src/runtime/planning/plan-cache.ts";
 import { device, eager, seeded, tensor, valuesOf } from "../support.ts";
 import { randomOp } from "./random-graphs.ts";
@@ -76,7 +77,7 @@ test("a plan with open sizes gives the same bits as one made for each size", asy
   let served = 0;
   for (let seed = 0; seed < seeds; seed++) {
     const plans = new PlanCache(device, { fusion: seed % 4 === 0 ? "always" : "never" });
-    const shared = new EagerContext(plans);
+    const shared = createEager(new DeviceSet(plans));
     for (const [rows, columns] of sizes) {
       const expected = await evaluate(eager(device, "never"), seed, rows, columns);
       const got = await evaluate(shared, seed, rows, columns);
@@ -100,7 +101,7 @@ test("an open product keeps its epilogue right when it has few rows", async () =
     return Promise.all(outputs.map((output) => valuesOf(context, output)));
   };
   const plans = new PlanCache(device, { fusion: "always" });
-  const shared = new EagerContext(plans);
+  const shared = createEager(new DeviceSet(plans));
   for (const rows of [30, 31, 3, 2, 100])
     assert.deepEqual(await layer(shared, rows), await layer(eager(device, "never"), rows));
   assert.equal(plans.made, 2);

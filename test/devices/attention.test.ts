@@ -2,7 +2,8 @@ import assert from "node:assert/strict";
 import test from "node:test";
 import { CpuDevice } from "../../src/devices/cpu/device.ts";
 import * as ops from "../../src/ops/index.ts";
-import { EagerContext } from "../../src/runtime/eager-context.ts";
+import { DeviceSet } from "../../src/runtime/device-set.ts";
+import { createEager } from "../../src/runtime/eager.ts";
 import { PlanCache } from "../../src/runtime/planning/plan-cache.ts";
 import { eager, run, seeded, targets, tensor, valuesOf } from "../support.ts";
 
@@ -55,7 +56,9 @@ for (const { name, toolchain } of targets) {
   test(`attention's kernels agree with its composition on ${name}`, async () => {
     const device = await CpuDevice.open({ toolchain });
     const claimed = eager(device, "never");
-    const composed = new EagerContext(new PlanCache(device, { fusion: "never", claiming: false }));
+    const composed = createEager(
+      new DeviceSet(new PlanCache(device, { fusion: "never", claiming: false })),
+    );
     let differingBits = 0;
     for (let seed = 0; seed < Number(process.env.RANDOM_GRAPHS ?? 90); seed++) {
       const attend = randomCase(seed);

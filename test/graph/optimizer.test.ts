@@ -9,7 +9,8 @@ import { runIn } from "../../src/ops/context.ts";
 import * as ops from "../../src/ops/index.ts";
 import { findOp } from "../../src/ops/registry.ts";
 import { prepare } from "../../src/ops/signature.ts";
-import { EagerContext } from "../../src/runtime/eager-context.ts";
+import { DeviceSet } from "../../src/runtime/device-set.ts";
+import { createEager } from "../../src/runtime/eager.ts";
 import { MemoryAccount } from "../../src/runtime/memory-account.ts";
 import { evaluate } from "../../src/runtime/planning/evaluate.ts";
 import { evaluatorFor } from "../../src/runtime/planning/job.ts";
@@ -40,7 +41,7 @@ async function opsAfter(body, optimizer = new Optimizer(), type = "CPU") {
 }
 
 async function results(body, optimizer, values = awkward) {
-  const context = new EagerContext(new PlanCache(device, { optimizer }));
+  const context = createEager(new DeviceSet(new PlanCache(device, { optimizer })));
   const [graph, x] = [traced(body), tensor(context, spec.shape, values)];
   return valuesOf(
     context,

@@ -5,8 +5,10 @@ import { StatusError } from "../../src/core/status.ts";
 import { TracingContext } from "../../src/graph/tracing-context.ts";
 import { runIn } from "../../src/ops/context.ts";
 import * as ops from "../../src/ops/index.ts";
-import { EagerContext } from "../../src/runtime/eager-context.ts";
+import { DeviceSet } from "../../src/runtime/device-set.ts";
+import { createEager } from "../../src/runtime/eager.ts";
 import { PlanCache } from "../../src/runtime/planning/plan-cache.ts";
+import { download } from "../../src/runtime/transfer.ts";
 import { device, eager, run, tensor, valuesOf } from "../support.ts";
 
 const scalar = { dtype: "float32", shape: [] };
@@ -42,7 +44,7 @@ for (const [name, work] of Object.entries(endless)) {
     );
     const result = run(context, () => work(x));
     context.assign(slow, result);
-    const stopped = assert.rejects(context.download(result), { code: "DEADLINE_EXCEEDED" });
+    const stopped = assert.rejects(download(context, result), { code: "DEADLINE_EXCEEDED" });
     await setTimeout(200);
     const cancelled = context.cancel(new StatusError("DEADLINE_EXCEEDED", "too slow"));
     const later = run(context, () => ops.add(context.read(quick), context.read(slow)));
@@ -54,7 +56,7 @@ for (const [name, work] of Object.entries(endless)) {
 function counting(t) {
   const plans = new PlanCache(device, { fusion: "never" });
   const planning = t.mock.method(plans, "add");
-  return [new EagerContext(plans), () => planning.mock.callCount()];
+  return [createEager(new DeviceSet(plans)), () => planning.mock.callCount()];
 }
 
 test("a long function is one plan, made once", async (t) => {

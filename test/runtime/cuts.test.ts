@@ -1,14 +1,15 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 import { add, matmul, multiply, tanh } from "../../src/ops/index.ts";
-import { EagerContext } from "../../src/runtime/eager-context.ts";
+import { DeviceSet } from "../../src/runtime/device-set.ts";
+import { createEager } from "../../src/runtime/eager.ts";
 import { PlanCache } from "../../src/runtime/planning/plan-cache.ts";
 import { device, run, seeded, tensor, valuesOf } from "../support.ts";
 
 test("a loop that never reads is planned a few times, wherever its batches end", async (t) => {
   const plans = new PlanCache(device, { fusion: "never" });
   const planning = t.mock.method(plans, "add");
-  const context = new EagerContext(plans);
+  const context = createEager(new DeviceSet(plans));
   const { below } = seeded(1);
   const half = tensor(context, [2, 2], [0.5, 0, 0, 0.5]);
   const turn = [

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import test from "node:test";
 import { addressOf } from "../../src/devices/cpu/allocator.ts";
 import { add, exp, multiply } from "../../src/ops/index.ts";
+import { adopt } from "../../src/runtime/transfer.ts";
 import { eager, run, tensor, valuesOf } from "../support.ts";
 
 const pair = { dtype: "float32", shape: [2] };
@@ -54,7 +55,7 @@ test("aligned memory is adopted without a copy, and released once, after its las
   const context = eager();
   const [floats, bytes] = external(0);
   let releases = 0;
-  const x = context.adopt(pair, bytes, () => releases++);
+  const x = adopt(context, pair, bytes, () => releases++);
   floats[0] = 5;
   const y = run(context, () => add(x, x));
   x.release();
@@ -68,12 +69,12 @@ test("misaligned memory is copied and released at once; short memory is refused"
   const context = eager();
   const [floats, bytes] = external(4);
   let releases = 0;
-  const x = context.adopt(pair, bytes, () => releases++);
+  const x = adopt(context, pair, bytes, () => releases++);
   floats[0] = 5;
   assert.deepEqual([releases, await valuesOf(context, x)], [1, [1, 2]]);
   x.release();
   assert.throws(
-    () => context.adopt(pair, bytes.subarray(0, 7), () => releases++),
+    () => adopt(context, pair, bytes.subarray(0, 7), () => releases++),
     /needs 8 bytes, got 7/,
   );
   assert.equal(releases, 1);

@@ -6,16 +6,21 @@ import { StatusError } from "../../src/core/status.ts";
 import { CpuDevice } from "../../src/devices/cpu/device.ts";
 import { TracingContext } from "../../src/graph/tracing-context.ts";
 import "../../src/ops/index.ts";
+import { Tape } from "../../src/autodiff/tape.ts";
+import { TapeContext } from "../../src/autodiff/tape-context.ts";
 import { cudaBackend } from "../../src/devices/cuda/device.ts";
 import { onDevice } from "../../src/ops/placement.ts";
+import { findOp } from "../../src/ops/registry.ts";
 import { ones } from "../../src/ops/table/arrays/creation.ts";
 import { call } from "../../src/ops/table/control.ts";
 import { add } from "../../src/ops/table/elementwise/arithmetic.ts";
 import { matmul } from "../../src/ops/table/linalg/matmul.ts";
+import { sum } from "../../src/ops/table/statistics/reduction.ts";
 import { DeviceSet } from "../../src/runtime/device-set.ts";
-import { EagerContext } from "../../src/runtime/eager-context.ts";
-import { Placer } from "../../src/runtime/placer.ts";
+import { createEager } from "../../src/runtime/eager.ts";
+import { endProfile, startProfile } from "../../src/runtime/inspection.ts";
 import { PlanCache } from "../../src/runtime/planning/plan-cache.ts";
+import { download, upload } from "../../src/runtime/transfer.ts";
 import { buildApp } from "../../src/server/app.ts";
 import { device, run, tensor, toolchain, valuesOf } from "../support.ts";
 
@@ -31,9 +36,9 @@ async function withSecond(limits, policies = {}) {
   const plans = new PlanCache(device);
   const devices = new DeviceSet(plans, [{ type: "CPU", find: async () => [offer] }]);
   const target = await devices.resolve("CPU:1");
-  const context = new EagerContext(plans, { placer: new Placer(devices, policies) });
+  const context = createEager(devices, { caller: { tenant: "", ...policies } });
   const put = (dtype = "float32") =>
-    context.upload(HostTensor.of(dtype, [2, 2], [1, 2, 3, 4]), target);
+    upload(context, HostTensor.of(dtype, [2, 2], [1, 2, 3, 4]), target);
   return { context, target, put };
 }
 
@@ -48,12 +53,12 @@ test("what a device lacks runs on the CPU, visibly, eager or traced", async () =
   for (const traced of [false, true]) {
     const { context, target, put } = await withSecond({ gaps });
     const x = put();
-    await context.startProfile();
+    await startProfile(context);
     const y = run(context, () =>
       traced ? call([x], { function: tracedOn(x, body) })[0] : body(x),
     );
     assert.deepEqual([y.device, await valuesOf(context, y)], [target.name, [8, 12, 18, 26]]);
-    const { kernels } = await context.endProfile();
+    const { kernels } = await endProfile(context);
     assert.deepEqual(
       kernels.map(({ name, device }) => `${device.slice(-5)} ${name}`),
       [
@@ -95,7 +100,7 @@ test("running out of a device's memory spoils one tensor, and the session carrie
   const exhausted = { code: "RESOURCE_EXHAUSTED", message: /the memory of CPU:1 is 1M/ };
   assert.throws(() => there(1 << 19), exhausted);
   const [fits, tooMany] = [there(150_000), there(150_001)];
-  await assert.rejects(context.download(tooMany), exhausted);
+  await assert.rejects(download(context, tooMany), exhausted);
   assert.deepEqual([target.memory.used, context.account.used], [600_000, 600_000]);
   fits.release();
   assert.equal((await valuesOf(context, there(150_001))).length, 150_001);
@@ -140,7 +145,8 @@ test("a lost device fails its own tensors, and the CPU goes on", async () => {
   const failing = [x, run(context, () => add(x, 1)), run(host, () => add(x, 2))];
   const spared = run(host, () => add(own, 1));
   assert.deepEqual(await valuesOf(context, spared), [6, 7]);
-  for (const each of failing) await assert.rejects(context.download(each), { code: "UNAVAILABLE" });
+  for (const each of failing)
+    await assert.rejects(download(context, each), { code: "UNAVAILABLE" });
 });
 
 test("GPU:n passes over what must be named, and nothing is looked for until it is wanted", async () => {
@@ -188,4 +194,39 @@ test("/v1/devices gives each device's memory and use, and why a back end is abse
   const { name, memory, memory_in_use, by_name_only } = devices[1];
   assert.deepEqual([name, memory, memory_in_use, by_name_only], [preferred, 4096, 8, "untried"]);
   assert.match(`${absent[0].type} ${absent[0].reason}`, /^CUDA cannot load libabsent\.so/);
+});
+
+test("a backward walk on one device is replayed, whatever other devices are open", async (t) => {
+  const { context, target, put } = await withSecond({});
+  const rule = t.mock.method(findOp("matmul"), "gradient");
+  const gradientOf = async (x, scope) => {
+    const tape = new Tape({});
+    tape.watch(x);
+    const y = run(new TapeContext(context, tape), () => matmul(x, x));
+    const [gradient] = tape.gradient(onDevice(context, scope), { targets: [y], sources: [x] });
+    assert.deepEqual(await valuesOf(context, gradient), [7, 11, 9, 13]);
+    return gradient.device;
+  };
+  for (const x of [tensor(context, [2, 2], [1, 2, 3, 4]), put()]) {
+    assert.equal(await gradientOf(x), x.device);
+    rule.mock.resetCalls();
+    assert.equal(await gradientOf(x), x.device);
+    assert.equal(rule.mock.callCount(), 0);
+  }
+  await gradientOf(tensor(context, [2, 2], [1, 2, 3, 4]), target.name);
+  assert.ok(rule.mock.callCount() > 0);
+});
+
+test("a copy that finds no room is made again once the ops before it have run", async () => {
+  const description = { ...second.description, memoryBytes: 1 << 20 };
+  const { context, target } = await withSecond({ description });
+  const totals = [1, 2, 3].map((value) => {
+    const x = tensor(context, [150_000], Array(150_000).fill(value));
+    const total = run(onDevice(context, target.name), () => sum(x));
+    x.release();
+    return total;
+  });
+  for (const [at, total] of totals.entries())
+    assert.deepEqual(await valuesOf(context, total), [150_000 * (at + 1)]);
+  await context.sync();
 });

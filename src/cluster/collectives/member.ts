@@ -8,7 +8,7 @@ import type { Signature } from "../../ir/graph.ts";
 import { type Computed, releaseValues, retained } from "../../runtime/delegate.ts";
 import type { DeviceSet } from "../../runtime/device-set.ts";
 import type { EffectHandler } from "../../runtime/effects.ts";
-import { contentsOn, stored } from "../../runtime/mirrors.ts";
+import { contentsOn, stored } from "../../runtime/placement/mirrors.ts";
 import type { Caller, RunContext } from "../../runtime/run-context.ts";
 import { compute } from "../../runtime/run-graph.ts";
 import type { World } from "../mpi/world.ts";
@@ -20,20 +20,10 @@ import {
   type PlainError,
   toPlain,
 } from "../tasks/channel.ts";
-import { Buckets, rowsOf } from "./buckets.ts";
 import { type Arrival, Coordinator, type Meeting, type Party } from "./coordinator.ts";
 import { type EnterMpi, Exchange, type Movement, type Part } from "./exchange.ts";
-import type { Membership, Reduction } from "./ops.ts";
-
-export const collectiveOps = [
-  "all_reduce",
-  "all_gather",
-  "reduce_scatter",
-  "broadcast",
-  "group_rank",
-];
-
-type CollectiveAttrs = Membership & { readonly reduction?: Reduction; readonly root?: number };
+import type { Membership } from "./ops.ts";
+import { type CollectiveAttrs, type Member, routines } from "./routines.ts";
 
 const coordinatorTask = 0;
 /** The coordinator's deadline says who is missing, so it gets the first word. */
@@ -114,8 +104,7 @@ export class Collectives implements EffectHandler {
     runContext: RunContext,
     origin?: string,
   ): Promise<Computed[]> {
-    const { op, outputs } = signature;
-    const { size, group, reduction = "sum", root = 0 } = attrsOf(signature);
+    const { size, group } = attrsOf(signature);
     const { replica, caller } = runContext;
     if (group === null && size !== (replica?.size ?? 1)) {
       const fact = replica
@@ -125,42 +114,29 @@ export class Collectives implements EffectHandler {
     }
     if (group !== null && caller.session === undefined)
       throw new StatusError("FAILED_PRECONDITION", "only a session can be a member of a group");
-    const rank = (number: number): Computed[] => [
-      { dtype: "int64", shape: [], contents: BigInt(number) },
-    ];
-    if (op === "group_rank" && group === null) return rank(replica?.rank ?? 0);
-    if (group === null && size === 1) return inputs.map(retained);
-
     const held: Computed[] = [];
     const keep = <T extends Computed>(values: T[]) =>
       values.map((value) => held[held.push(value) - 1] as T);
-    const share = async (movement: Movement, values: readonly Computed[]) => {
+    const share: Member["share"] = async (movement, values) => {
       const parts = keep(
         await allOrNone(
           values.map((value) => onHost(value, runContext)),
           (part) => releaseValues([part]),
         ),
       );
-      return this.share(signature, termsOf(signature, inputs, origin), movement, parts, runContext);
+      const terms = termsOf(signature, inputs, origin);
+      const { rank, results } = await this.share(signature, terms, movement, parts, runContext);
+      return { rank, results: keep(results) };
+    };
+    const member: Member = {
+      ...attrsOf(signature),
+      inputs,
+      replicaRank: replica?.rank ?? 0,
+      share,
+      compute: async (values, body) => keep(await compute(this.devices, values, runContext, body)),
     };
     try {
-      if (op === "group_rank") return rank((await share({ kind: "gather" }, [])).rank);
-      if (op === "all_gather") return (await share({ kind: "gather" }, inputs)).results;
-      if (op === "broadcast") return (await share({ kind: "broadcast", root }, inputs)).results;
-      const buckets = new Buckets(inputs, reduction, size);
-      const packed = keep(
-        await compute(this.devices, inputs, runContext, (xs) => buckets.pack(xs)),
-      );
-      const shared = await share(
-        { kind: "reduce", merge: reduction === "mean" ? "sum" : reduction },
-        packed,
-      );
-      return await compute(this.devices, keep(shared.results), runContext, (reduced) =>
-        buckets.unpack(reduced).map((total, at) => {
-          const rows = (outputs[at] as KnownSpec).shape[0];
-          return op === "reduce_scatter" ? rowsOf(total, shared.rank * rows, rows) : total;
-        }),
-      );
+      return (await routines[signature.op](member)).map(retained);
     } finally {
       releaseValues(held);
     }

@@ -21,7 +21,7 @@ import {
 } from "../../runtime/delegate.ts";
 import type { DeviceSet, Directory } from "../../runtime/device-set.ts";
 import type { Payload } from "../../runtime/memory-account.ts";
-import { stored } from "../../runtime/mirrors.ts";
+import { stored } from "../../runtime/placement/mirrors.ts";
 import type { Replica, RunContext } from "../../runtime/run-context.ts";
 import { runGraph } from "../../runtime/run-graph.ts";
 import { componentsOf, isParallelName, parallelName } from "./names.ts";

@@ -15,7 +15,7 @@ import { variation } from "../../ops/variation.ts";
 import { releaseValues, retained } from "../../runtime/delegate.ts";
 import type { DeviceSet } from "../../runtime/device-set.ts";
 import type { EffectHandler } from "../../runtime/effects.ts";
-import { contentsOn } from "../../runtime/mirrors.ts";
+import { contentsOn } from "../../runtime/placement/mirrors.ts";
 import type { ParallelDevice } from "./device.ts";
 import { componentsOf, isParallelName } from "./names.ts";
 import { componentOf } from "./tensor.ts";

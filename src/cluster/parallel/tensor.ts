@@ -10,7 +10,7 @@ import { allOrNone } from "../../core/waiting.ts";
 import { variation } from "../../ops/variation.ts";
 import { type Computed, Resident, releaseValues } from "../../runtime/delegate.ts";
 import type { Storage } from "../../runtime/memory-account.ts";
-import { stored, storedBytes, valuesOf } from "../../runtime/mirrors.ts";
+import { stored, storedBytes, valuesOf } from "../../runtime/placement/mirrors.ts";
 import type { RunContext } from "../../runtime/run-context.ts";
 
 const chunkBytes = 1 << 18;

@@ -18,7 +18,7 @@ import {
 } from "../../runtime/delegate.ts";
 import { type DeviceSet, type Directory, splitTask } from "../../runtime/device-set.ts";
 import type { Payload, Storage } from "../../runtime/memory-account.ts";
-import { valuesOf } from "../../runtime/mirrors.ts";
+import { valuesOf } from "../../runtime/placement/mirrors.ts";
 import type { RunContext } from "../../runtime/run-context.ts";
 import { type Call, type Channel, fromPlain } from "./channel.ts";
 import { RemoteRuns } from "./remote-runs.ts";

@@ -8,7 +8,7 @@ import { ownTask } from "../../devices/backend.ts";
 import { type Computed, releaseValues, retained } from "../../runtime/delegate.ts";
 import type { LocalDevice } from "../../runtime/local-device.ts";
 import { Storage } from "../../runtime/memory-account.ts";
-import { contentsOn, stored, storedBytes } from "../../runtime/mirrors.ts";
+import { contentsOn, stored, storedBytes } from "../../runtime/placement/mirrors.ts";
 import type { Caller, RunContext } from "../../runtime/run-context.ts";
 import { type Call, type Channel, inBackground } from "./channel.ts";
 

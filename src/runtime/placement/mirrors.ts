@@ -1,15 +1,15 @@
 /** Brings inputs to the device that reads them. The copy is kept with its source, as a mirror. */
 
 import { setImmediate } from "node:timers/promises";
-import { HostTensor } from "../core/host-tensor.ts";
-import type { Scalar } from "../core/scalar.ts";
-import { elementCount } from "../core/shape.ts";
-import { byteSize } from "../core/spec.ts";
-import { shortName } from "../devices/backend.ts";
-import { type Computed, type Data, type LogicalDevice, Resident } from "./delegate.ts";
-import { LocalDevice } from "./local-device.ts";
-import { Payload, Storage } from "./memory-account.ts";
-import type { RunContext } from "./run-context.ts";
+import { HostTensor } from "../../core/host-tensor.ts";
+import type { Scalar } from "../../core/scalar.ts";
+import { elementCount } from "../../core/shape.ts";
+import { byteSize } from "../../core/spec.ts";
+import { shortName } from "../../devices/backend.ts";
+import { type Computed, type Data, type LogicalDevice, Resident } from "../delegate.ts";
+import { LocalDevice } from "../local-device.ts";
+import { Payload, Storage } from "../memory-account.ts";
+import type { RunContext } from "../run-context.ts";
 
 const chunkBytes = 16 << 20;
 

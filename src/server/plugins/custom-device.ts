@@ -22,7 +22,7 @@ import {
 } from "../../runtime/delegate.ts";
 import type { DeviceSet } from "../../runtime/device-set.ts";
 import type { MemoryAccount, Payload, Storage } from "../../runtime/memory-account.ts";
-import { storedBytes, valuesOf } from "../../runtime/mirrors.ts";
+import { storedBytes, valuesOf } from "../../runtime/placement/mirrors.ts";
 import type { RunContext } from "../../runtime/run-context.ts";
 import { resultsOf, runGraph } from "../../runtime/run-graph.ts";
 import type { CustomDevice, CustomHandle, CustomOp, PlainTensor } from "./api.ts";

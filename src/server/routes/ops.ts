@@ -12,6 +12,8 @@ import { describeOps } from "../../ops/describe.ts";
 import { findOp, inputAt, type OpRecord } from "../../ops/registry.ts";
 import { type OperandSpec, prepare, requireArity } from "../../ops/signature.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
+import { interpreterOf } from "../../runtime/interpreter.ts";
+import { download, upload } from "../../runtime/transfer.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { requireInline } from "../session/state.ts";
 import { decodeAttrs } from "../wire/attrs.ts";
@@ -87,16 +89,16 @@ async function runOp(
   const held: Tensor[] = [];
   try {
     for (const [at, x] of given.entries()) {
-      if (x instanceof HostTensor) held.push(context.upload(x));
+      if (x instanceof HostTensor) held.push(upload(context, x));
       else {
         attributed(op.name, () => requireInRange(x, signature.inputs[at].dtype));
         held.push(context.scalar(x, signature.inputs[at].dtype));
       }
     }
-    const outputs = await context.interpreter().run(op, [...held], signature.attrs);
+    const outputs = await interpreterOf(context).run(op, [...held], signature.attrs);
     held.push(...outputs);
     attributed(op.name, () => requireInline(outputs as readonly TensorSpec[] as KnownSpec[]));
-    return await Promise.all(outputs.map((output) => context.download(output)));
+    return await Promise.all(outputs.map((output) => download(context, output)));
   } finally {
     releaseAll(held);
   }

@@ -9,6 +9,7 @@ import { byteSize, formatSpec, type KnownSpec } from "../../core/spec.ts";
 import { invalid } from "../../core/status.ts";
 import type { DeviceBuffer } from "../../devices/device.ts";
 import { Storage } from "../../runtime/memory-account.ts";
+import { allocate, contentsOf, deliver, hasRoomFor } from "../../runtime/transfer.ts";
 import type { Session } from "../session/session.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { bytesType, send } from "../wire/formats.ts";
@@ -38,9 +39,9 @@ async function receive(
   if (!(body instanceof Readable)) throw invalid(`Content-Type must be ${bytesType}`);
   const { objects, eager } = session.state;
   const target = device === undefined ? undefined : await eager.devices.resolve(device);
-  if (!eager.hasRoomFor(spec, target)) await eager.flush();
+  if (!hasRoomFor(eager, spec, target)) await eager.flush();
   objects.requireFree(id, 1);
-  const [tensor, { buffer }] = eager.allocate(spec, target);
+  const [tensor, { buffer }] = allocate(eager, spec, target);
   const needed = byteSize(spec);
   let received = 0;
   try {
@@ -61,7 +62,7 @@ async function receive(
     if (received !== needed)
       throw invalid(`${formatSpec(spec)} needs ${needed} bytes, got ${received}`);
     session.requireOpen();
-    session.state.bindUpload(id, eager.deliver(tensor));
+    session.state.bindUpload(id, deliver(eager, tensor));
   } finally {
     tensor.release();
   }
@@ -123,7 +124,7 @@ export function tensorByteRoutes(app: App, sessions: Sessions): void {
       const tensor = state.currentValue(Number(request.params.id));
       // The socket reads straight from the buffer, so the tensor must outlive the response.
       const sent = new Promise((resolve) => reply.raw.once("close", resolve));
-      const computed = state.eager.contentsOf(tensor);
+      const computed = contentsOf(state.eager, tensor);
       void Promise.allSettled([sent, computed]).then(() => tensor.release());
       const contents = await computed;
       const bytes = byteSize(tensor as KnownSpec);

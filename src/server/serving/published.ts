@@ -11,6 +11,8 @@ import type { Tensor } from "../../ops/context.ts";
 import type { Computed } from "../../runtime/delegate.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import type { Handle } from "../../runtime/handle.ts";
+import { interpreterOf } from "../../runtime/interpreter.ts";
+import { allocate, download, upload } from "../../runtime/transfer.ts";
 import {
   type Definition,
   readDefinition,
@@ -50,13 +52,13 @@ export class Published extends Counted {
     namedSizes(this.inputs, given, (at) => this.inputs[at].name);
     const held: Tensor[] = [];
     try {
-      for (const input of given) held.push(context.upload(input));
+      for (const input of given) held.push(upload(context, input));
       for (const weight of this.weights)
         held.push(context.alias(weight as Computed, weight.device));
-      const outputs = await context.interpreter().call(this.definition.graph, [...held]);
+      const outputs = await interpreterOf(context).call(this.definition.graph, [...held]);
       for (const output of outputs) held.push(output);
       requireInline(outputs as readonly TensorSpec[] as KnownSpec[]);
-      return await Promise.all(outputs.map((output) => context.download(output)));
+      return await Promise.all(outputs.map((output) => download(context, output)));
     } finally {
       releaseAll(held);
     }
@@ -179,7 +181,7 @@ export class PublishedFunctions {
       const weights: Handle[] = [];
       try {
         await readWeights(file, header, definition, (spec) => {
-          const [weight, { buffer }] = context.allocate(spec);
+          const [weight, { buffer }] = allocate(context, spec);
           weights.push(weight);
           return buffer;
         });

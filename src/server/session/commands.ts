@@ -9,6 +9,8 @@ import { TracedFunction } from "../../ops/function.ts";
 import { opNamed } from "../../ops/registry.ts";
 import { type LogicalDevice, Resident } from "../../runtime/delegate.ts";
 import type { Handle } from "../../runtime/handle.ts";
+import { endProfile, sourceOf, startProfile } from "../../runtime/inspection.ts";
+import { hasRoomFor, upload } from "../../runtime/transfer.ts";
 import {
   decodeFields,
   decodeList,
@@ -157,12 +159,12 @@ function trace(
   return true;
 }
 
-function upload(session: SessionState, [id, tensor, device]: readonly unknown[]): unknown {
+function inlineTensor(session: SessionState, [id, tensor, device]: readonly unknown[]): unknown {
   const { eager, objects } = session;
   return withTarget(session, device, (target) => {
     const host = decodeTensor(tensor, eager.defaultFloat);
-    const bind = () => session.bindUpload(id, eager.upload(host, target));
-    if (eager.hasRoomFor(host, target)) return bind();
+    const bind = () => session.bindUpload(id, upload(eager, host, target));
+    if (hasRoomFor(eager, host, target)) return bind();
     objects.freeEarly();
     return eager.flush().then(bind);
   });
@@ -247,16 +249,16 @@ const handlers: Readonly<Record<string, Handler>> = {
       const given = tagged
         .filter((x) => typeof x === "number")
         .map((x) => objects.tensorOrVariable(x));
-      return eager.sourceOf(signature, [
+      return sourceOf(eager, signature, [
         ...given,
         ...objects.get(id, TracedFunction).environment.members,
       ]);
     });
   },
 
-  profile: ({ eager }) => eager.startProfile().then(() => true),
+  profile: ({ eager }) => startProfile(eager).then(() => true),
 
-  end_profile: ({ eager }) => eager.endProfile().then(profileViews),
+  end_profile: ({ eager }) => endProfile(eager).then(profileViews),
 
   stats: (session) => session.stats(),
 };
@@ -292,7 +294,7 @@ const commands: Readonly<Record<string, Command>> = {
     ],
     prepares: ([, , , options]) => (options as Fields | undefined)?.prepare,
   },
-  tensor: { ...makingOne(upload), uses: () => [] },
+  tensor: { ...makingOne(inlineTensor), uses: () => [] },
   variable: makingOne(({ objects, eager }, [id, initial]) =>
     objects.bind(id, [eager.variable(objects.get(initial, Tensor))]),
   ),

@@ -17,6 +17,7 @@ import type { OperandSpec } from "../../ops/signature.ts";
 import { castTo } from "../../ops/table/arrays/structure.ts";
 import { prepareWithSizes } from "../../ops/table/with-sizes.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
+import { interpreterOf } from "../../runtime/interpreter.ts";
 import { decodeAttrs } from "../wire/attrs.ts";
 import { decodeScalarOfKind, isFields } from "../wire/tensors.ts";
 import { expandedOps } from "./graph-size.ts";
@@ -164,7 +165,11 @@ export class PreparedOp {
       const execute = (extras: Tensor[]) => {
         const inputs = asTensors(context, signature, this.joined(operands, extras), made);
         const scoped = onDevice(context, signature.device ?? eager.placing?.(signature, inputs));
-        return eager.interpreter(scoped, origin).run(findOp(signature.op), inputs, signature.attrs);
+        return interpreterOf(eager, scoped, origin).run(
+          findOp(signature.op),
+          inputs,
+          signature.attrs,
+        );
       };
       return await (environment?.aroundWaiting(context, execute) ?? execute([]));
     } finally {

@@ -4,6 +4,7 @@ import { HostTensor } from "../../core/host-tensor.ts";
 import { asStatus, attributed } from "../../core/status.ts";
 import { runIn } from "../../ops/context.ts";
 import { constant } from "../../ops/table/arrays/creation.ts";
+import { download } from "../../runtime/transfer.ts";
 import { decodeScalarOfKind } from "../wire/tensors.ts";
 import { type Command, makingOne } from "./command.ts";
 import { PreparedOp } from "./prepared-op.ts";
@@ -19,7 +20,7 @@ export async function drawSeed(session: SessionState): Promise<bigint> {
   const bounds = [{ int: 0n }, { int: 2n ** 53n }];
   const [draw, values] = PreparedOp.check(session, eager, "random_integers", { shape: [] }, bounds);
   const [drawn] = draw.run(eager, values, 0, undefined);
-  const host = await eager.download(drawn).finally(() => drawn.release());
+  const host = await download(eager, drawn).finally(() => drawn.release());
   return host.values()[0] as bigint;
 }
 

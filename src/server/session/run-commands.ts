@@ -6,6 +6,7 @@ import { formatSpec, sameSpec } from "../../core/spec.ts";
 import { attributed, invalid } from "../../core/status.ts";
 import * as attr from "../../ops/attrs.ts";
 import { type Tensor, Variable } from "../../ops/context.ts";
+import { download, upload } from "../../runtime/transfer.ts";
 import { addToSeries, listSeries } from "../../storage/checkpoints/bundle/series.ts";
 import { type Checkpoint, tensorNamed } from "../../storage/checkpoints/checkpoint.ts";
 import type { Job } from "../../storage/checkpoints/job.ts";
@@ -29,7 +30,7 @@ function sessionParts(session: SessionState): [string, () => Tensor][] {
   if (seeds.length > 0)
     parts.push([
       splitSeedsName,
-      () => eager.upload(HostTensor.of("uint64", [seeds.length], seeds)),
+      () => upload(eager, HostTensor.of("uint64", [seeds.length], seeds)),
     ]);
   return parts;
 }
@@ -44,7 +45,7 @@ async function seedsIn(
   if (stored.dtype !== "uint64" || stored.shape.length !== 1 || stored.shape[0] > mostSeeds)
     throw invalid(`${checkpoint.uri}: ${splitSeedsName} must be up to ${mostSeeds} uint64 seeds`);
   const [seeds] = await loadTensors(eager, [stored], undefined, job);
-  return (await eager.download(seeds).finally(() => seeds.release())).values() as bigint[];
+  return (await download(eager, seeds).finally(() => seeds.release())).values() as bigint[];
 }
 
 async function restore(

@@ -7,8 +7,8 @@ import type { Collectives } from "../../cluster/collectives/member.ts";
 import type { DType } from "../../core/dtype.ts";
 import { ownTask } from "../../devices/backend.ts";
 import type { DeviceSet } from "../../runtime/device-set.ts";
-import { EagerContext } from "../../runtime/eager-context.ts";
-import { Placer } from "../../runtime/placer.ts";
+import { createEager } from "../../runtime/eager.ts";
+import type { EagerContext } from "../../runtime/eager-context.ts";
 import type { Policies } from "../../runtime/run-context.ts";
 import { heap } from "../heap.ts";
 import type { Limits } from "../limits.ts";
@@ -158,13 +158,7 @@ export class Sessions {
   ): EagerContext {
     const { copies = this.policies.copies, fallback = this.policies.fallback } = chosen;
     const caller = { tenant: tenant.name, session, copies, fallback };
-    const placer = new Placer(this.devices, caller);
-    return new EagerContext(this.devices.host.plans, {
-      ...tenant.allowance(),
-      defaultFloat,
-      caller,
-      placer,
-    });
+    return createEager(this.devices, { ...tenant.allowance(), defaultFloat, caller });
   }
 
   /** What other tasks know a session by. Names sort by age, which ranks the members of a group. */

@@ -10,6 +10,7 @@ import { invalid, quote, StatusError } from "../../core/status.ts";
 import { Tensor, type Variable } from "../../ops/context.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import type { Handle } from "../../runtime/handle.ts";
+import { download, upload } from "../../runtime/transfer.ts";
 import { Splits } from "../../storage/datasets/splits.ts";
 import type { Volume } from "../../storage/files/volume.ts";
 import type { FunctionStore } from "../../storage/functions/store.ts";
@@ -76,7 +77,7 @@ export class SessionState {
   get randomState(): Variable {
     if (this.stream) return this.stream;
     const key = randomBytes(8).readBigUInt64LE();
-    const initial = this.eager.upload(HostTensor.of("uint64", [2], [key, 0n]));
+    const initial = upload(this.eager, HostTensor.of("uint64", [2], [key, 0n]));
     try {
       this.stream = this.eager.variable(initial);
     } finally {
@@ -179,7 +180,7 @@ export class SessionState {
     if (this.replyBytes > mostReplyBytes)
       throw overLimit(`one batch can read at most ${formatByteSize(mostReplyBytes)}`);
     this.queuedOps = 0;
-    return this.eager.download(tensor);
+    return download(this.eager, tensor);
   }
 
   async stats(): Promise<object> {

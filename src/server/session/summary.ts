@@ -21,7 +21,7 @@ import { TimeSlice } from "../../core/time-slice.ts";
 import { allOrNone } from "../../core/waiting.ts";
 import { type Computed, Resident } from "../../runtime/delegate.ts";
 import type { Handle } from "../../runtime/handle.ts";
-import { stored } from "../../runtime/mirrors.ts";
+import { stored } from "../../runtime/placement/mirrors.ts";
 import type { RunContext } from "../../runtime/run-context.ts";
 import type { SessionState } from "./state.ts";
 

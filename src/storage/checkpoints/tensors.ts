@@ -12,6 +12,7 @@ import type { LogicalDevice } from "../../runtime/delegate.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import type { Handle } from "../../runtime/handle.ts";
 import { Storage } from "../../runtime/memory-account.ts";
+import { allocate, contentsOf, deliver, hasRoomFor } from "../../runtime/transfer.ts";
 import { blamed, blaming, type NumbersToSave, type StoredTensor } from "./checkpoint.ts";
 import { chunksIn, type Job } from "./job.ts";
 
@@ -38,7 +39,7 @@ async function fillByHost(
   job: Job,
 ) {
   const spec = specOf(stored);
-  const [staged, storage] = eager.allocate(spec, eager.devices.host);
+  const [staged, storage] = allocate(eager, spec, eager.devices.host);
   try {
     await stored.fill(storage.buffer as CpuBuffer, job);
     for (const [offset, length] of chunksIn(byteSize(spec))) {
@@ -64,9 +65,9 @@ export async function loadTensors(
   const [handles, buffers]: [Handle[], DeviceBuffer[]] = [[], []];
   try {
     for (const tensor of stored) {
-      if (!eager.hasRoomFor(specOf(tensor), target)) await eager.flush();
-      const allocate = () => eager.allocate(specOf(tensor), target);
-      const [handle, { buffer }] = blamed(tensor.uri, tensor.name, allocate);
+      if (!hasRoomFor(eager, specOf(tensor), target)) await eager.flush();
+      const make = () => allocate(eager, specOf(tensor), target);
+      const [handle, { buffer }] = blamed(tensor.uri, tensor.name, make);
       handles.push(handle);
       buffers.push(buffer);
       await job.step();
@@ -80,7 +81,7 @@ export async function loadTensors(
     await job.forEach(stored.entries(), atOnce, ([at, tensor]) =>
       fill(tensor, buffers[at]).catch(blaming(tensor.uri, tensor.name)),
     );
-    return handles.map((handle) => eager.deliver(handle));
+    return handles.map((handle) => deliver(eager, handle));
   } finally {
     releaseAll(handles);
   }
@@ -92,7 +93,7 @@ export async function toSave(
   name: string,
   tensor: Tensor,
 ): Promise<NumbersToSave> {
-  const contents = await eager.contentsOf(tensor).catch((thrown) => {
+  const contents = await contentsOf(eager, tensor).catch((thrown) => {
     // A parallel tensor whose components differ has no line of its own to be known by.
     const error = asStatus(thrown);
     throw error.code === "UNIMPLEMENTED" ? error.within(`tensor ${quote(name)}`) : error;

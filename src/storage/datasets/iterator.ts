@@ -7,6 +7,7 @@ import type { DeviceBuffer } from "../../devices/device.ts";
 import type { LogicalDevice } from "../../runtime/delegate.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import type { Handle } from "../../runtime/handle.ts";
+import { allocate } from "../../runtime/transfer.ts";
 import {
   type Cursor,
   type Dataset,
@@ -105,7 +106,7 @@ export class DatasetIterator extends Counted {
     const tensors: Handle[] = [];
     try {
       for (const [at, spec] of specs.entries()) {
-        const [tensor, { buffer }] = this.eager.allocate(spec, target);
+        const [tensor, { buffer }] = allocate(this.eager, spec, target);
         tensors.push(tensor);
         await this.fill(buffer, piecesOf(element, at));
       }

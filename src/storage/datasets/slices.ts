@@ -7,6 +7,7 @@ import { invalid } from "../../core/status.ts";
 import type { Tensor } from "../../ops/context.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import { Storage } from "../../runtime/memory-account.ts";
+import { contentsOf, download } from "../../runtime/transfer.ts";
 import type { Allowance } from "./allowance.ts";
 import { Dataset, type Element, longestPull } from "./dataset.ts";
 import { heapBytesOf, nameOf, type Structure } from "./structure.ts";
@@ -63,8 +64,8 @@ async function windowsOf(
   allowance: Allowance,
   held: Counted[],
 ): Promise<Uint8Array[]> {
-  const contents = await eager.contentsOf(tensor);
-  if (!(contents instanceof Storage)) return [(await eager.download(tensor)).bytes];
+  const contents = await contentsOf(eager, tensor);
+  if (!(contents instanceof Storage)) return [(await download(eager, tensor)).bytes];
   const size = byteSize(tensor as KnownSpec);
   if (contents.device !== eager.devices.host.device) allowance.charge(size);
   // The reference also keeps later ops from writing over the buffer in place.

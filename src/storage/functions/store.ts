@@ -7,6 +7,7 @@ import { Tensor } from "../../ops/context.ts";
 import type { TracedFunction } from "../../ops/function.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import { Storage } from "../../runtime/memory-account.ts";
+import { contentsOf } from "../../runtime/transfer.ts";
 import { suggesting } from "../checkpoints/checkpoint.ts";
 import type { Volume } from "../files/volume.ts";
 import { define, writeFunction } from "./format.ts";
@@ -130,7 +131,7 @@ export class FunctionStore {
     );
     try {
       await eager.sync();
-      const contents = await Promise.all(held.map((weight) => eager.contentsOf(weight)));
+      const contents = await Promise.all(held.map((weight) => contentsOf(eager, weight)));
       const weights = contents.map((each, at) =>
         each instanceof Storage
           ? each.buffer

@@ -14,6 +14,8 @@ import { cudaBackend } from "../../../src/devices/cuda/device.ts";
 import { constants } from "../../../src/devices/cuda/native/bindings.ts";
 import { DiskCache } from "../../../src/devices/disk-cache.ts";
 import * as ops from "../../../src/ops/index.ts";
+import { endProfile, startProfile } from "../../../src/runtime/inspection.ts";
+import { download, upload } from "../../../src/runtime/transfer.ts";
 import { eager, run, tensor, valuesOf } from "../../support.ts";
 import { programs } from "../gpu/kernels.ts";
 import { assertLikeCpu, results } from "../gpu/support.ts";
@@ -123,9 +125,9 @@ test("uploads pass the staging area in any number and size, while other work run
   const bytes = Uint8Array.from({ length: 1 << 20 }, (_, at) => at % 251);
   const large = Buffer.concat(Array(70).fill(bytes));
   const live = counter("live_buffers");
-  const whole = context.upload(new HostTensor("uint8", [large.length], large));
+  const whole = upload(context, new HostTensor("uint8", [large.length], large));
   const small = Array.from({ length: 600 }, (_, at) => tensor(context, [1], [at]));
-  assert.ok(large.equals((await context.download(whole)).bytes));
+  assert.ok(large.equals((await download(context, whole)).bytes));
   for (const [at, each] of small.entries()) assert.deepEqual(await valuesOf(context, each), [at]);
   for (const each of [whole, ...small]) each.release();
   assert.ok(counter("live_buffers") <= live);
@@ -134,9 +136,9 @@ test("uploads pass the staging area in any number and size, while other work run
 test("a profile times each kernel, and another process finds the kernels on disk", async () => {
   const profiled = async (on) => {
     const context = eager(on, "always");
-    await context.startProfile();
+    await startProfile(context);
     run(context, () => ops.cosh(tensor(context, [5000], Array(5000).fill(1))));
-    return (await context.endProfile()).kernels;
+    return (await endProfile(context)).kernels;
   };
   const [{ name, calls, seconds }] = await profiled(device);
   assert.deepEqual([name, calls, seconds > 0], ["map 5000", 1, true]);

@@ -5,6 +5,7 @@ import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import test from "node:test";
 import * as ops from "../../../src/ops/index.ts";
+import { download } from "../../../src/runtime/transfer.ts";
 import { eager, run, tensor, valuesOf } from "../../support.ts";
 import { findDevice } from "./support.ts";
 
@@ -27,7 +28,7 @@ test("memory that the driver refuses is RESOURCE_EXHAUSTED, and the session carr
   const [, kilobytes] = /VmSize:\s+(\d+)/.exec(readFileSync("/proc/self/status", "utf8"));
   execFileSync("prlimit", [`--pid=${process.pid}`, `--as=${Number(kilobytes) * 1024 + 600e6}`]);
   const large = run(context, () => ops.add(x, ops.matrixTranspose(x)));
-  await assert.rejects(context.download(large), {
+  await assert.rejects(download(context, large), {
     code: "RESOURCE_EXHAUSTED",
     message: /GPU is out of memory/,
   });

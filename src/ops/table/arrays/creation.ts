@@ -1,6 +1,7 @@
 /** Ops that make a tensor from attrs, or from another tensor's spec. */
 
 import { requireStorable } from "../../../core/dtype.ts";
+import type { HostTensor } from "../../../core/host-tensor.ts";
 import { requireRank } from "../../../core/shape.ts";
 import { SizeExpr } from "../../../ir/sizes/expression.ts";
 import * as attr from "../../attrs.ts";
@@ -16,6 +17,7 @@ export const constant = defineOp({
   inputs: [],
   attrs: { value: attr.sized(attr.tensor("The values.")) },
   infer: ({ value }) => value,
+  staticValue: ({ value }) => value as HostTensor,
   sizes(_, { value }) {
     const numbers = value.values().map(Number);
     return numbers.every(Number.isSafeInteger) ? numbers : null;
@@ -32,6 +34,7 @@ function filled(name: string, value: number, contents = name) {
     inputs: [],
     attrs: { shape, dtype: attr.optional(attr.dtype("By default, the default float.")) },
     placed: true,
+    staticValue: () => value,
     infer: ({ shape, dtype, defaultFloat }) => ({ dtype: dtype ?? defaultFloat, shape }),
     lower: ({ p, shape, output }) => p.full(shape, value, output.dtype),
     gradient: notDifferentiable,
@@ -45,6 +48,7 @@ function filledLike(name: string, value: number, contents = name) {
     inputs: ["x"],
     attrs: { dtype: attr.optional(attr.dtype("By default, that of `x`.")) },
     placed: true,
+    staticValue: () => value,
     infer: ({ x, dtype }) => ({ dtype: dtype ?? x.dtype, shape: x.shape }),
     lower: ({ p, x, output }) => p.full(x.dims, value, output.dtype),
     gradient: notDifferentiable,
@@ -66,6 +70,7 @@ export const full = defineOp({
   inputs: ["fill_value"],
   attrs: { shape, dtype: attr.optional(attr.dtype("By default, that of `fill_value`.")) },
   positional: ["shape", "fill_value"],
+  broadcasts: true,
   placed: true,
   scalarDType: ({ dtype }) => dtype,
   infer: ({ fill_value, shape, dtype }) => {

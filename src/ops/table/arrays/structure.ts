@@ -145,6 +145,7 @@ export function requireBroadcast(from: PartialShape, to: PartialShape): void {
 
 export const broadcastTo = defineOp({
   name: "broadcast_to",
+  broadcasts: true,
   doc: "Repeats a tensor along new leading axes and along its axes of size 1.",
   inputs: ["x"],
   attrs: { shape: attr.sized(attr.shape("The shape of the result.")) },
@@ -158,6 +159,7 @@ export const broadcastTo = defineOp({
 
 const broadcastLikeOp = defineOp({
   name: "broadcast_like",
+  broadcasts: true,
   namespace: "raw",
   doc: "Broadcasts `x` to the shape of `like`.",
   inputs: ["x", "like"],
