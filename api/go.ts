@@ -1,6 +1,6 @@
 /** Writes the Go client's ops, dtypes and errors, as gofmt would leave them, so that it needs no Go. */
 
-import { bytesOf, dtypes } from "../src/core/dtype.ts";
+import { bytesOf, dtypes, isHalf } from "../src/core/dtype.ts";
 import type { AttrType } from "../src/ops/attrs.ts";
 import type { AttrDescription, OpDescription } from "../src/ops/describe.ts";
 import { codes, narrowerErrors, pascal } from "./errors.ts";
@@ -30,6 +30,10 @@ function goType({ kind, item }: AttrType): string {
   return { ...types, shape: "[]int" }[kind as string] ?? "any";
 }
 
+/** A partial shape keeps its type, in which `Unknown` has a meaning. */
+const takesSize = ({ sized, type }: AttrDescription): boolean => !!sized && !type.partial;
+const attrType = (attr: AttrDescription): string => (takesSize(attr) ? "Size" : goType(attr.type));
+
 function wrapped(text: string, first = "// ", rest = first): string {
   const lines = [first];
   for (const word of text.replaceAll("`", "").replaceAll("None", "nil").split(/\s+/)) {
@@ -55,10 +59,11 @@ function comment({ name, doc, inputs, attrs }: OpDescription): string {
   return [wrapped(`${exported(name)}: ${doc}`), ...items].join("\n");
 }
 
-function attrValue({ name, type }: AttrDescription): string {
-  if (type.item?.nullable) return `sliceBounds(${local(name)})`;
-  if (type.partial) return `partialShape(${local(name)})`;
-  return goType(type).startsWith("[]") ? `list(${local(name)})` : local(name);
+function attrValue(attr: AttrDescription): string {
+  const name = local(attr.name);
+  if (attr.type.partial) return `partialShape(${name})`;
+  if (!goType(attr.type).startsWith("[]")) return name;
+  return takesSize(attr) ? `orDefault(${name}, []int{})` : `list(${name})`;
 }
 
 /** Inputs and required attrs go by position, and the other attrs last. */
@@ -67,7 +72,7 @@ function parameters({ inputs, attrs, positional, outputs }: OpDescription): stri
     ...inputs.map(({ name, variadic }) => [name, variadic ? "[]*Tensor" : "Operand"] as const),
     ...attrs
       .filter((attr) => !isOptional(attr))
-      .map(({ name, type }) => [name, goType(type)] as const),
+      .map((attr) => [attr.name, attrType(attr)] as const),
   ]);
   return [
     ...(outputs === "list" ? ["ctx context.Context"] : []),
@@ -128,7 +133,7 @@ function drawMethod(op: OpDescription): string {
 
 /** One function serves all the ops that have an option of its name. */
 function option(name: string, uses: readonly AttrDescription[]): string {
-  const types = [...new Set(uses.map(({ type }) => goType(type)))].sort();
+  const types = [...new Set(uses.map(attrType))].sort();
   let [parameter, value] = [`value ${types.length === 1 ? types[0] : "any"}`, "value"];
   if (types.includes("[]int") && types.every((type) => type.endsWith("int")))
     [parameter, value] = ["values ...int", "loneOrList(values)"];
@@ -148,7 +153,10 @@ function dtypeDeclarations(): string[] {
   const named = dtypes.map((dtype) => [pascal(dtype).replace("Bf", "BF"), dtype] as const);
   const constants = aligned(named.map(([name, dtype]) => [name, `DType = "${dtype}"`]));
   const sizes = aligned(named.map(([name, dtype]) => [`${name}:`, `${bytesOf(dtype)},`]));
+  const native = dtypes.filter((dtype) => !isHalf(dtype)).join(" | ");
   return [
+    "// DType is the type of a tensor's elements.\ntype DType string",
+    `// Element is a Go type that has the name of a dtype.\ntype Element interface {\n\t${native}\n}`,
     `// The dtypes.\nconst (\n${constants}\n)`,
     `var elementBytes = map[DType]int{\n${sizes}\n}`,
   ];

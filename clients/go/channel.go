@@ -94,7 +94,8 @@ type channel struct {
 }
 
 func newChannel(transport *transport, path string, slots int) *channel {
-	c := &channel{transport: transport, path: path, signatures: newSignatures(slots)}
+	c := &channel{transport: transport, path: path}
+	c.signatures = signatures{byKey: map[string]*prepared{}, holders: make([]*prepared, max(slots, 1))}
 	c.alive, c.end = context.WithCancelCause(context.Background())
 	c.outage = &outage{began: make(chan struct{})}
 	return c

@@ -26,8 +26,8 @@ func (s *Session) Devices(ctx context.Context) (names []string, err error) {
 
 // Device waits for the tensor, and gives the full name of its device.
 func (t *Tensor) Device(ctx context.Context) (string, error) {
-	if t == nil {
-		return "", errNilTensor()
+	if _, err := t.Spec(ctx); err != nil {
+		return "", err
 	}
 	c := t.channel
 	c.Lock()
@@ -35,12 +35,9 @@ func (t *Tensor) Device(ctx context.Context) (string, error) {
 	if err := (&Scope{channel: c}).check(t.handle()); err != nil {
 		return "", c.report(err)
 	}
-	reply, err := c.ask(ctx, &command{fields: []any{"describe", t.id}, inputs: []*handle{t.handle()}})
 	var described struct {
 		Device string `msgpack:"device"`
 	}
-	if err == nil {
-		err = decode(reply, &described)
-	}
+	err := c.query(ctx, &described, "describe", t.id)
 	return described.Device, err
 }

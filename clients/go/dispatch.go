@@ -2,6 +2,7 @@ package tensorwire
 
 import (
 	"context"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -11,6 +12,9 @@ import (
 
 // Operand is a *[Tensor], or a Go bool or number, which takes the dtype of the tensors beside it.
 type Operand = any
+
+// Size is an int, an []int, an integer *[Tensor] such as [Scope.Shape] gives, or an []any of both kinds.
+type Size = any
 
 // Attr is an option of an op, such as [WithAxis]. Each op's comment lists those that it takes.
 type Attr struct {
@@ -92,8 +96,7 @@ func newOp(name string, operands []Operand, attrs []Attr) (cmd *command, problem
 	cmd = &command{site: here(), op: op}
 	for at, given := range operands {
 		if t, ok := given.(*Tensor); ok {
-			cmd.inputs = append(cmd.inputs, t.handle())
-			op.operands[at] = operand{value: idsOf(cmd.inputs[len(cmd.inputs)-1:])[0], tensor: t.handle()}
+			op.operands[at] = operand{value: cmd.uses(t), tensor: t.handle()}
 		} else if op.operands[at] = scalarOperand(given); op.operands[at].kind == "" {
 			return cmd, errorf(ErrDType, "%s: needs a *Tensor, a number or a bool, got %T; "+
 				"FromSlice makes a tensor", name, given)
@@ -102,13 +105,36 @@ func newOp(name string, operands []Operand, attrs []Attr) (cmd *command, problem
 	if len(attrs) > 0 {
 		fields := make(map[string]any, len(attrs))
 		for _, attr := range attrs {
-			fields[attr.Name] = attr.Value
+			fields[attr.Name] = cmd.withMarks(attr.Value)
 		}
 		if op.attrs, problem = encode(fields); problem != nil {
 			return cmd, errorf(ErrInvalidArgument, "%s: cannot send an attr: %v", name, problem)
 		}
 	}
 	return cmd, nil
+}
+
+// withMarks names each tensor in an attr's value by its id, and counts it among the inputs.
+func (cmd *command) withMarks(value any) any {
+	switch value := value.(type) {
+	case *Tensor:
+		return fmt.Sprint("$", cmd.uses(value))
+	case []int:
+		return list(value)
+	case []any:
+		marked := list(value)
+		for at, item := range value {
+			marked[at] = cmd.withMarks(item)
+		}
+		return marked
+	}
+	return value
+}
+
+// uses adds an input, and gives its id.
+func (cmd *command) uses(t *Tensor) any {
+	cmd.inputs = append(cmd.inputs, t.handle())
+	return idsOf(cmd.inputs[len(cmd.inputs)-1:])[0]
 }
 
 func scalarOperand(given any) operand {
@@ -231,14 +257,4 @@ func loneOrList(items []int) any {
 		return items[0]
 	}
 	return list(items)
-}
-
-// sliceBounds lets math.MaxInt and math.MinInt stand for open ends, though the server's ints are smaller.
-func sliceBounds(bounds []int) []int64 {
-	const farthest = 1 << 52
-	clamped := make([]int64, len(bounds))
-	for at, bound := range bounds {
-		clamped[at] = max(-farthest, min(int64(bound), farthest))
-	}
-	return clamped
 }

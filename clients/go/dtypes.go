@@ -2,6 +2,14 @@
 
 package tensorwire
 
+// DType is the type of a tensor's elements.
+type DType string
+
+// Element is a Go type that has the name of a dtype.
+type Element interface {
+	bool | int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64 | float32 | float64 | complex64 | complex128
+}
+
 // The dtypes.
 const (
 	Bool       DType = "bool"

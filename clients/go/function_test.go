@@ -154,3 +154,36 @@ func TestGoroutinesShareASession(t *testing.T) {
 	expectLive(t, session, 0)
 	expectNoErrors(t, session)
 }
+
+func TestNamedAndTracedSizes(t *testing.T) {
+	s := open(t)
+	row := tw.Spec{DType: tw.Float32, Shape: []int{tw.Unknown}, Names: []string{"length"}}
+	f := must(s.Function(ctx, []tw.Spec{row, row}, func(s *tw.Scope, args tensors) (tensors, error) {
+		length := s.Take(s.Shape(args[0]), 0)
+		return tensors{s.Tile(args[1], []any{length}), s.Eye(length, tw.WithK(s.Subtract(length, 1))), s.Ones(s.Shape(args[0]))}, nil
+	}))
+	expectFloats(t, s.Call(f, vector(s.Scope, 0), vector(s.Scope, 7))[0], 7)
+	results := s.Call(f, vector(s.Scope, 0, 0), vector(s.Scope, 1, 2))
+	expectFloats(t, results[0], 1, 2, 1, 2)
+	expectFloats(t, results[1], 0, 1, 0, 0)
+	expectFloats(t, results[2], 1, 1)
+	for _, scalar := range []tw.Size{nil, []int(nil), []int{}} {
+		expectFloats(t, s.Ones(scalar), 1)
+	}
+	mismatched := s.Call(f, vector(s.Scope, 0), vector(s.Scope, 1, 2))[0]
+	expectError(t, readError(mismatched), tw.ErrInvalidArgument, `"length" is 1`, "but 2")
+
+	foreign := open(t).Shape(1)
+	expectError(t, readError(s.Zeros(foreign)), tw.ErrInvalidArgument, "different sessions")
+}
+
+func TestALoopValueMayGrow(t *testing.T) {
+	s := open(t)
+	isShort := must(unary(s.Scope, anyVector, func(s *tw.Scope, x *tw.Tensor) *tw.Tensor {
+		return s.Less(s.Take(s.Shape(x), 0), 4)
+	}))
+	double := must(unary(s.Scope, anyVector, func(s *tw.Scope, x *tw.Tensor) *tw.Tensor {
+		return s.Concat(tensors{x, s.Multiply(x, 2)})
+	}))
+	expectFloats(t, s.WhileLoop(isShort, double, vector(s.Scope, 1))[0], 1, 2, 2, 4)
+}

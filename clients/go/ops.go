@@ -64,7 +64,7 @@ func (s *Scope) Any(x Operand, options ...Attr) *Tensor {
 //   - [WithStop]: The end of the range.
 //   - [WithStep]: The distance between values. Default: 1.
 //   - [WithDType]: By default, int64 for whole numbers, else the default float.
-func (s *Scope) Arange(start any, options ...Attr) *Tensor {
+func (s *Scope) Arange(start Size, options ...Attr) *Tensor {
 	return s.run("arange", 1, nil, append([]Attr{{"start", start}}, options...))[0]
 }
 
@@ -188,8 +188,8 @@ func (s *Scope) BroadcastArrays(ctx context.Context, arrays []*Tensor) ([]*Tenso
 
 // BroadcastTo: Repeats a tensor along new leading axes and along its axes of size 1.
 //   - shape: The shape of the result.
-func (s *Scope) BroadcastTo(x Operand, shape []int) *Tensor {
-	return s.run("broadcast_to", 1, []Operand{x}, []Attr{{"shape", list(shape)}})[0]
+func (s *Scope) BroadcastTo(x Operand, shape Size) *Tensor {
+	return s.run("broadcast_to", 1, []Operand{x}, []Attr{{"shape", orDefault(shape, []int{})}})[0]
 }
 
 // Ceil: Rounds each element up to a whole number. The dtype stays.
@@ -393,8 +393,8 @@ func (s *Scope) Embedding(table Operand, ids Operand) *Tensor {
 // Empty: A tensor of zeros.
 //   - shape: The shape of the result.
 //   - [WithDType]: By default, the default float.
-func (s *Scope) Empty(shape []int, options ...Attr) *Tensor {
-	return s.run("empty", 1, nil, append([]Attr{{"shape", list(shape)}}, options...))[0]
+func (s *Scope) Empty(shape Size, options ...Attr) *Tensor {
+	return s.run("empty", 1, nil, append([]Attr{{"shape", orDefault(shape, []int{})}}, options...))[0]
 }
 
 // EmptyLike: A tensor of zeros with the shape of x.
@@ -445,7 +445,7 @@ func (s *Scope) Expm1(x Operand) *Tensor {
 //   - [WithNCols]: By default, as many as there are rows.
 //   - [WithK]: The diagonal: 0 is the main one, and 1 is above it. Default: 0.
 //   - [WithDType]: By default, the default float.
-func (s *Scope) Eye(nRows int, options ...Attr) *Tensor {
+func (s *Scope) Eye(nRows Size, options ...Attr) *Tensor {
 	return s.run("eye", 1, nil, append([]Attr{{"n_rows", nRows}}, options...))[0]
 }
 
@@ -500,8 +500,8 @@ func (s *Scope) FloorDivide(x1 Operand, x2 Operand) *Tensor {
 // Full: A tensor with one value everywhere.
 //   - shape: The shape of the result.
 //   - [WithDType]: By default, that of fill_value.
-func (s *Scope) Full(shape []int, fillValue Operand, options ...Attr) *Tensor {
-	return s.run("full", 1, []Operand{fillValue}, append([]Attr{{"shape", list(shape)}}, options...))[0]
+func (s *Scope) Full(shape Size, fillValue Operand, options ...Attr) *Tensor {
+	return s.run("full", 1, []Operand{fillValue}, append([]Attr{{"shape", orDefault(shape, []int{})}}, options...))[0]
 }
 
 // FullLike: A tensor with the shape of x and one value everywhere.
@@ -594,7 +594,7 @@ func (s *Scope) Imag(x Operand) *Tensor {
 //   - key: What stands between NumPy's brackets, such as 1:, nil, ..., ?. Each ? is the next of
 //     indices: an int, an array of ints or a mask.
 //   - [WithSize]: How many elements the masks pick. By default it is measured.
-func (s *Scope) Index(x Operand, key string, indices []*Tensor, options ...Attr) *Tensor {
+func (s *Scope) Index(x Operand, key Size, indices []*Tensor, options ...Attr) *Tensor {
 	return s.run("index", 1, withTensors([]Operand{x}, indices), append([]Attr{{"key", key}}, options...))[0]
 }
 
@@ -602,7 +602,7 @@ func (s *Scope) Index(x Operand, key string, indices []*Tensor, options ...Attr)
 //   - key: What stands between NumPy's brackets, such as 1:, nil, ..., ?. Each ? is the next of
 //     indices: an int, an array of ints or a mask.
 //   - [WithSize]: How many elements the masks pick. By default it is measured.
-func (s *Scope) IndexPut(x Operand, key string, indices []*Tensor, value Operand, options ...Attr) *Tensor {
+func (s *Scope) IndexPut(x Operand, key Size, indices []*Tensor, value Operand, options ...Attr) *Tensor {
 	return s.run("index_put", 1, withTensors([]Operand{x, value}, indices), append([]Attr{{"key", key}}, options...))[0]
 }
 
@@ -679,7 +679,7 @@ func (s *Scope) LessEqual(x1 Operand, x2 Operand) *Tensor {
 //   - num: The number of values.
 //   - [WithDType]: By default, that of the ends, or the default float.
 //   - [WithEndpoint]: Whether stop is the last value. Default: true.
-func (s *Scope) Linspace(start Operand, stop Operand, num int, options ...Attr) *Tensor {
+func (s *Scope) Linspace(start Operand, stop Operand, num Size, options ...Attr) *Tensor {
 	return s.run("linspace", 1, []Operand{start, stop}, append([]Attr{{"num", num}}, options...))[0]
 }
 
@@ -884,15 +884,15 @@ func (s *Scope) NotEqual(x1 Operand, x2 Operand) *Tensor {
 //   - numClasses: The length of the vectors.
 //   - [WithAxis]: Their axis in the result. Default: -1.
 //   - [WithDType]: By default, the default float.
-func (s *Scope) OneHot(indices Operand, numClasses int, options ...Attr) *Tensor {
+func (s *Scope) OneHot(indices Operand, numClasses Size, options ...Attr) *Tensor {
 	return s.run("one_hot", 1, []Operand{indices}, append([]Attr{{"num_classes", numClasses}}, options...))[0]
 }
 
 // Ones: A tensor of ones.
 //   - shape: The shape of the result.
 //   - [WithDType]: By default, the default float.
-func (s *Scope) Ones(shape []int, options ...Attr) *Tensor {
-	return s.run("ones", 1, nil, append([]Attr{{"shape", list(shape)}}, options...))[0]
+func (s *Scope) Ones(shape Size, options ...Attr) *Tensor {
+	return s.run("ones", 1, nil, append([]Attr{{"shape", orDefault(shape, []int{})}}, options...))[0]
 }
 
 // OnesLike: A tensor of ones with the shape of x.
@@ -911,8 +911,8 @@ func (s *Scope) Outer(x1 Operand, x2 Operand) *Tensor {
 //   - after: The width at the end, likewise.
 //   - [WithMode]: Where the new elements come from. One of "constant", "edge", "reflect",
 //     "symmetric", "wrap". Default: "constant".
-func (s *Scope) Pad(x Operand, constantValues Operand, before []int, after []int, options ...Attr) *Tensor {
-	return s.run("pad", 1, []Operand{x, constantValues}, append([]Attr{{"before", list(before)}, {"after", list(after)}}, options...))[0]
+func (s *Scope) Pad(x Operand, constantValues Operand, before Size, after Size, options ...Attr) *Tensor {
+	return s.run("pad", 1, []Operand{x, constantValues}, append([]Attr{{"before", orDefault(before, []int{})}, {"after", orDefault(after, []int{})}}, options...))[0]
 }
 
 // PermuteDims: Reorders the axes.
@@ -971,16 +971,16 @@ func (s *Scope) RandomDropout(state Operand, x Operand, rate Operand) (values, s
 // is empty, or leaves the dtype, is an error.
 //   - shape: The shape of the result.
 //   - [WithDType]: An integer dtype. Default: "int64".
-func (s *Scope) RandomIntegers(state Operand, low Operand, high Operand, shape []int, options ...Attr) (values, stateOut *Tensor) {
-	results := s.run("random_integers", 2, []Operand{state, low, high}, append([]Attr{{"shape", list(shape)}}, options...))
+func (s *Scope) RandomIntegers(state Operand, low Operand, high Operand, shape Size, options ...Attr) (values, stateOut *Tensor) {
+	results := s.run("random_integers", 2, []Operand{state, low, high}, append([]Attr{{"shape", orDefault(shape, []int{})}}, options...))
 	return results[0], results[1]
 }
 
 // RandomNormal: Normally distributed floats, by the Box-Muller transform.
 //   - shape: The shape of the result.
 //   - [WithDType]: By default, the default float.
-func (s *Scope) RandomNormal(state Operand, mean Operand, stddev Operand, shape []int, options ...Attr) (values, stateOut *Tensor) {
-	results := s.run("random_normal", 2, []Operand{state, mean, stddev}, append([]Attr{{"shape", list(shape)}}, options...))
+func (s *Scope) RandomNormal(state Operand, mean Operand, stddev Operand, shape Size, options ...Attr) (values, stateOut *Tensor) {
+	results := s.run("random_normal", 2, []Operand{state, mean, stddev}, append([]Attr{{"shape", orDefault(shape, []int{})}}, options...))
 	return results[0], results[1]
 }
 
@@ -999,8 +999,8 @@ func (s *Scope) RandomShuffle(state Operand, x Operand) (values, stateOut *Tenso
 // RandomUniform: Floats spread evenly from low up to, and not including, high.
 //   - shape: The shape of the result.
 //   - [WithDType]: By default, the default float.
-func (s *Scope) RandomUniform(state Operand, low Operand, high Operand, shape []int, options ...Attr) (values, stateOut *Tensor) {
-	results := s.run("random_uniform", 2, []Operand{state, low, high}, append([]Attr{{"shape", list(shape)}}, options...))
+func (s *Scope) RandomUniform(state Operand, low Operand, high Operand, shape Size, options ...Attr) (values, stateOut *Tensor) {
+	results := s.run("random_uniform", 2, []Operand{state, low, high}, append([]Attr{{"shape", orDefault(shape, []int{})}}, options...))
 	return results[0], results[1]
 }
 
@@ -1039,15 +1039,15 @@ func (s *Scope) Repeat(x Operand, repeats Operand, options ...Attr) *Tensor {
 // RepeatEach: Repeats every element the same number of times.
 //   - repeats: How often.
 //   - [WithAxis]: The axis to repeat along; by default, the flattened tensor.
-func (s *Scope) RepeatEach(x Operand, repeats int, options ...Attr) *Tensor {
+func (s *Scope) RepeatEach(x Operand, repeats Size, options ...Attr) *Tensor {
 	return s.run("repeat_each", 1, []Operand{x}, append([]Attr{{"repeats", repeats}}, options...))[0]
 }
 
 // Reshape: The same elements, in row-major order, under a new shape.
 //   - shape: The new shape. One size may be -1, to be worked out.
 //   - [WithCopy]: Has no effect, since tensors are immutable.
-func (s *Scope) Reshape(x Operand, shape []int, options ...Attr) *Tensor {
-	return s.run("reshape", 1, []Operand{x}, append([]Attr{{"shape", list(shape)}}, options...))[0]
+func (s *Scope) Reshape(x Operand, shape Size, options ...Attr) *Tensor {
+	return s.run("reshape", 1, []Operand{x}, append([]Attr{{"shape", orDefault(shape, []int{})}}, options...))[0]
 }
 
 // Rfft: The first half of the transform of a real signal, along one axis.
@@ -1130,7 +1130,7 @@ func (s *Scope) Searchsorted(x1 Operand, x2 Operand, options ...Attr) *Tensor {
 // SegmentSum: Sums the rows of x that have the same id. Ids may come in any order, and one out
 // of range is an error.
 //   - numSegments: The number of rows in the result.
-func (s *Scope) SegmentSum(x Operand, segmentIds Operand, numSegments int) *Tensor {
+func (s *Scope) SegmentSum(x Operand, segmentIds Operand, numSegments Size) *Tensor {
 	return s.run("segment_sum", 1, []Operand{x, segmentIds}, []Attr{{"num_segments", numSegments}})[0]
 }
 
@@ -1195,8 +1195,8 @@ func (s *Scope) Sinh(x Operand) *Tensor {
 //   - starts: For each of them, the first index, as in a Python slice.
 //   - stops: For each of them, the index to stop before.
 //   - steps: For each of them, the step, which must not be 0.
-func (s *Scope) Slice(x Operand, axes []int, starts []int, stops []int, steps []int) *Tensor {
-	return s.run("slice", 1, []Operand{x}, []Attr{{"axes", list(axes)}, {"starts", sliceBounds(starts)}, {"stops", sliceBounds(stops)}, {"steps", list(steps)}})[0]
+func (s *Scope) Slice(x Operand, axes []int, starts Size, stops Size, steps []int) *Tensor {
+	return s.run("slice", 1, []Operand{x}, []Attr{{"axes", list(axes)}, {"starts", orDefault(starts, []int{})}, {"stops", orDefault(stops, []int{})}, {"steps", list(steps)}})[0]
 }
 
 // SliceAt: A slice of one axis whose start is data, so that moving it needs no new signature.
@@ -1350,8 +1350,8 @@ func (s *Scope) Tensordot(x1 Operand, x2 Operand, axes1 []int, axes2 []int) *Ten
 
 // Tile: Repeats the whole tensor along each axis.
 //   - repetitions: How often, for each of the last axes.
-func (s *Scope) Tile(x Operand, repetitions []int) *Tensor {
-	return s.run("tile", 1, []Operand{x}, []Attr{{"repetitions", list(repetitions)}})[0]
+func (s *Scope) Tile(x Operand, repetitions Size) *Tensor {
+	return s.run("tile", 1, []Operand{x}, []Attr{{"repetitions", orDefault(repetitions, []int{})}})[0]
 }
 
 // TopK: The k greatest elements along an axis, greatest first. NaN counts as the greatest, and a
@@ -1459,8 +1459,8 @@ func (s *Scope) Where(condition Operand, x1 Operand, x2 Operand) *Tensor {
 // Zeros: A tensor of zeros.
 //   - shape: The shape of the result.
 //   - [WithDType]: By default, the default float.
-func (s *Scope) Zeros(shape []int, options ...Attr) *Tensor {
-	return s.run("zeros", 1, nil, append([]Attr{{"shape", list(shape)}}, options...))[0]
+func (s *Scope) Zeros(shape Size, options ...Attr) *Tensor {
+	return s.run("zeros", 1, nil, append([]Attr{{"shape", orDefault(shape, []int{})}}, options...))[0]
 }
 
 // ZerosLike: A tensor of zeros with the shape of x.
@@ -1485,16 +1485,16 @@ func (s *Scope) Dropout(x Operand, rate Operand) *Tensor {
 // empty, or leaves the dtype, is an error. It draws from the session's stream; see [Scope.Seed].
 //   - shape: The shape of the result.
 //   - [WithDType]: An integer dtype. Default: "int64".
-func (s *Scope) Integers(low Operand, high Operand, shape []int, options ...Attr) *Tensor {
-	return s.run("random_integers", 1, []Operand{low, high}, append([]Attr{{"shape", list(shape)}}, options...))[0]
+func (s *Scope) Integers(low Operand, high Operand, shape Size, options ...Attr) *Tensor {
+	return s.run("random_integers", 1, []Operand{low, high}, append([]Attr{{"shape", orDefault(shape, []int{})}}, options...))[0]
 }
 
 // Normal: Normally distributed floats, by the Box-Muller transform. It draws from the session's
 // stream; see [Scope.Seed].
 //   - shape: The shape of the result.
 //   - [WithDType]: By default, the default float.
-func (s *Scope) Normal(mean Operand, stddev Operand, shape []int, options ...Attr) *Tensor {
-	return s.run("random_normal", 1, []Operand{mean, stddev}, append([]Attr{{"shape", list(shape)}}, options...))[0]
+func (s *Scope) Normal(mean Operand, stddev Operand, shape Size, options ...Attr) *Tensor {
+	return s.run("random_normal", 1, []Operand{mean, stddev}, append([]Attr{{"shape", orDefault(shape, []int{})}}, options...))[0]
 }
 
 // Permutation: The integers below the length of the vector like, in random order. It draws from
@@ -1512,6 +1512,6 @@ func (s *Scope) Shuffle(x Operand) *Tensor {
 // session's stream; see [Scope.Seed].
 //   - shape: The shape of the result.
 //   - [WithDType]: By default, the default float.
-func (s *Scope) Uniform(low Operand, high Operand, shape []int, options ...Attr) *Tensor {
-	return s.run("random_uniform", 1, []Operand{low, high}, append([]Attr{{"shape", list(shape)}}, options...))[0]
+func (s *Scope) Uniform(low Operand, high Operand, shape Size, options ...Attr) *Tensor {
+	return s.run("random_uniform", 1, []Operand{low, high}, append([]Attr{{"shape", orDefault(shape, []int{})}}, options...))[0]
 }

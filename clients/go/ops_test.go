@@ -27,6 +27,7 @@ func TestEachFormOfOp(t *testing.T) {
 	expect[int64](t, s.Argmax(x, tw.WithAxis(1)), 2, 0)
 	expectFloats(t, s.Concat([]*tw.Tensor{vector(s.Scope, 1), vector(s.Scope, 2, 3)}), 1, 2, 3)
 	expectFloats(t, s.Slice(x, []int{1}, []int{1}, []int{math.MaxInt}, []int{1}), 2, 3, 5, 4)
+	expectFloats(t, s.Slice(x, []int{1}, []int{0}, []int{math.MinInt}, []int{-1}), 1, 6)
 	expectFloats(t, s.Index(x, "?, ::-1", []*tw.Tensor{tw.FromSlice(s.Scope, []int64{1})}), 4, 5, 6)
 	expectFloats(t, s.IndexPut(x, "0, 1:", nil, 9), 1, 9, 9, 6, 5, 4)
 	expectFloats(t, s.Einsum([]*tw.Tensor{x, x}, "ij,ij->i"), 14, 77)

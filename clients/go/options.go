@@ -113,7 +113,7 @@ func WithInvert(value bool) Attr {
 }
 
 // WithK sets the option k of an op.
-func WithK(value int) Attr {
+func WithK(value Size) Attr {
 	return Attr{"k", value}
 }
 
@@ -138,7 +138,7 @@ func WithN(value int) Attr {
 }
 
 // WithNCols sets the option n_cols of an op.
-func WithNCols(value int) Attr {
+func WithNCols(value Size) Attr {
 	return Attr{"n_cols", value}
 }
 
@@ -203,7 +203,7 @@ func WithStep(value any) Attr {
 }
 
 // WithStop sets the option stop of an op.
-func WithStop(value any) Attr {
+func WithStop(value Size) Attr {
 	return Attr{"stop", value}
 }
 

@@ -99,13 +99,11 @@ func Connect(ctx context.Context, config Config) (*Session, error) {
 
 // keepAlive renews the lease until the session ends.
 func (c *channel) keepAlive(lease time.Duration) {
-	ticker := time.NewTicker(max(lease/renewalsPerLease, 50*time.Millisecond))
-	defer ticker.Stop()
 	for {
 		select {
 		case <-c.alive.Done():
 			return
-		case <-ticker.C:
+		case <-time.After(max(lease/renewalsPerLease, 50*time.Millisecond)):
 		}
 		ctx, cancel := context.WithTimeout(c.alive, longWait)
 		_, err := c.transport.repeat(ctx, request{method: "POST", path: c.path + "/lease", brief: true})

@@ -16,10 +16,6 @@ type signatures struct {
 	next    int
 }
 
-func newSignatures(slots int) signatures {
-	return signatures{byKey: map[string]*prepared{}, holders: make([]*prepared, max(slots, 1))}
-}
-
 // claim takes the next slot, and forgets what was in it.
 func (s *signatures) claim() *prepared {
 	claimed := &prepared{slot: s.next}

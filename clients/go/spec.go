@@ -5,9 +5,6 @@ import (
 	"slices"
 )
 
-// DType is the type of a tensor's elements.
-type DType string
-
 // Unknown is a size that a traced function learns only when it is called.
 const Unknown = -1
 
@@ -15,6 +12,8 @@ const Unknown = -1
 type Spec struct {
 	DType DType
 	Shape []int
+	// Names may name each Unknown size. Among a function's arguments, sizes with one name must be equal.
+	Names []string
 	// UnknownRank stands in place of a shape, in a function that takes tensors of any rank.
 	UnknownRank bool
 }
@@ -58,14 +57,16 @@ func (s Spec) wire() map[string]any {
 	if s.UnknownRank {
 		return map[string]any{"dtype": s.DType, "shape": nil}
 	}
-	return map[string]any{"dtype": s.DType, "shape": partialShape(s.Shape)}
+	return map[string]any{"dtype": s.DType, "shape": partialShape(s.Shape, s.Names...)}
 }
 
-func partialShape(shape []int) []any {
+func partialShape(shape []int, names ...string) []any {
 	sizes := make([]any, len(shape))
 	for axis, size := range shape {
 		if size != Unknown {
 			sizes[axis] = size
+		} else if axis < len(names) {
+			sizes[axis] = orNull(names[axis])
 		}
 	}
 	return sizes

@@ -24,9 +24,7 @@ func (s *Scope) newTape(persistent bool, watched []*Tensor) *Tape {
 	options := map[string]any{"persistent": persistent}
 	s.post(&command{site: here(), fields: []any{"tape", tape.handle.id, options}, outputs: made}, nil)
 	tape.post("enter", nil)
-	if len(watched) > 0 {
-		tape.post("watch", watched)
-	}
+	tape.post("watch", watched)
 	return tape
 }
 

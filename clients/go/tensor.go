@@ -1,9 +1,6 @@
 package tensorwire
 
-import (
-	"context"
-	"slices"
-)
+import "context"
 
 // Tensor is an array on the server, or a variable, or the error of the op that should have made it.
 type Tensor handle
@@ -30,9 +27,7 @@ func (t *Tensor) Spec(ctx context.Context) (Spec, error) {
 	if t.spec == nil {
 		return Spec{}, errorf(ErrFailedPrecondition, "this tensor is from a trace that was abandoned")
 	}
-	spec := t.spec.Spec
-	spec.Shape = slices.Clone(spec.Shape)
-	return spec, nil
+	return t.spec.known().Spec, nil
 }
 
 // Free lets go of the tensor before its scope does. Ops that are already queued still get it.

@@ -15,12 +15,6 @@ import (
 // Smaller tensors ride in a batch, and so cost no round trip of their own.
 const mostInlineBytes = 4 << 20
 
-// Element is a Go type that has the name of a dtype.
-type Element interface {
-	bool | int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64 |
-		float32 | float64 | complex64 | complex128
-}
-
 func dtypeOf[T Element]() DType { return DType(fmt.Sprintf("%T", *new(T))) }
 
 // FromSlice makes a tensor from a copy of row-major values. With no shape, it is a vector.

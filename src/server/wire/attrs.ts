@@ -19,6 +19,10 @@ const noFunctions: FindFunction = () => {
 export const isTensorMark = (value: unknown): value is string =>
   typeof value === "string" && /^\$\d+$/.test(value);
 
+/** A bound past any size is an open end, as a language with no null among its integers writes one. */
+const sliceBound = (value: unknown): unknown =>
+  typeof value === "bigint" ? Math.max(-(2 ** 52), Math.min(Number(value), 2 ** 52)) : value;
+
 function decodeAttr(
   type: AttrType | undefined,
   value: unknown,
@@ -41,7 +45,7 @@ function decodeAttr(
       return typeof value === "string" ? decodeScalar(value) : value;
     case "list":
       return (Array.isArray(value) ? value : [value]).map((item) =>
-        decodeAttr(type.item, item, findFunction),
+        type.item?.nullable ? sliceBound(item) : decodeAttr(type.item, item, findFunction),
       );
     default:
       return value;
