@@ -59,7 +59,7 @@ async function generatedFiles(): Promise<Record<string, string>> {
     const path = `clients/python/tensorwire/${name}`;
     files[path] = tidyPython(path, source);
   }
-  for (const [name, source] of Object.entries(typescriptModules(functions))) {
+  for (const [name, source] of Object.entries(typescriptModules(functions, optimizers))) {
     const path = `clients/typescript/src/ops/${name}`;
     files[path] = tidyTypeScript(path, source);
   }

@@ -2,7 +2,7 @@
 
 import type { AttrType } from "../src/ops/attrs.ts";
 import type { AttrDescription, OpDescription } from "../src/ops/describe.ts";
-import { rules } from "../src/optim/rules.ts";
+import { type Rule, rules } from "../src/optim/rules.ts";
 
 /** An attr that `src/server/wire/shorthands.ts` expands has a type for each language. */
 export interface OfferedAttr extends Omit<AttrDescription, "type"> {
@@ -29,7 +29,7 @@ const padWidth: OfferedAttr = {
   doc: "One width, one `(before, after)` pair, or a pair for each axis.",
   type: {
     python: "int | Tensor | Sequence[int | Tensor | Sequence[int | Tensor]]",
-    typescript: "number | readonly (readonly [number, number])[]",
+    typescript: "Size | readonly (readonly [Size, Size])[]",
   },
 };
 
@@ -103,21 +103,35 @@ export interface OfferedOptimizer {
   /** Absent if the learning rate must be given. */
   readonly lr?: number;
   readonly settings: readonly OfferedAttr[];
+  /** What it keeps for each parameter; for some, only if a setting is not zero. */
+  readonly slots: readonly { readonly name: string; readonly needs?: string }[];
 }
 
-const optimizers: Record<keyof typeof rules, Omit<OfferedOptimizer, "rule" | "settings">> = {
+const optimizers: Record<
+  keyof typeof rules,
+  Omit<OfferedOptimizer, "rule" | "settings" | "slots">
+> = {
   sgd: { name: "SGD", doc: "Gradient descent, with momentum if asked for." },
   adam: { name: "Adam", doc: "Adam. See `AdamW` for decoupled weight decay.", lr: 1e-3 },
   adamw: { name: "AdamW", doc: "Adam with decoupled weight decay.", lr: 1e-3 },
 };
 
+function slotsOf(rule: Rule, attrs: readonly AttrDescription[]): OfferedOptimizer["slots"] {
+  const always = rule.slots({});
+  const others = attrs.flatMap(({ name: needs }) =>
+    rule.slots({ [needs]: 1 }).flatMap((name) => (always.includes(name) ? [] : [{ name, needs }])),
+  );
+  return [...always.map((name) => ({ name })), ...others];
+}
+
 /** An optimiser's settings are the attrs of its op, with the two betas as a pair. */
 export function offeredOptimizers(ops: readonly OpDescription[]): OfferedOptimizer[] {
   return Object.entries(optimizers).map(([rule, facts]) => {
-    const { attrs = [] } =
-      ops.find(({ name }) => name === rules[rule as keyof typeof rules].op) ?? {};
+    const record = rules[rule as keyof typeof rules];
+    const { attrs = [] } = ops.find(({ name }) => name === record.op) ?? {};
     const pair = attrs.filter(({ name }) => name.startsWith("beta"));
     const paired = pair.length > 0 ? [{ ...betas, default: pair.map((x) => x.default) }] : [];
-    return { ...facts, rule, settings: [...paired, ...attrs.filter((x) => !pair.includes(x))] };
+    const settings = [...paired, ...attrs.filter((x) => !pair.includes(x))];
+    return { ...facts, rule, settings, slots: slotsOf(record, attrs) };
   });
 }

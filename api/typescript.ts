@@ -1,7 +1,9 @@
 /** Writes the TypeScript client's op functions from the op table. */
 
 import type { AttrType } from "../src/ops/attrs.ts";
-import type { Offered, OfferedAttr } from "./offered.ts";
+import type { Offered, OfferedAttr, OfferedOptimizer } from "./offered.ts";
+
+const generatedMark = "// Generated from the op table by `npm run generate`. Do not edit.\n";
 
 const camel = (name: string): string =>
   name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
@@ -59,7 +61,7 @@ function parameters(op: Offered): string[] {
   for (const attr of attrs) {
     const [name, type, initial] = [
       camel(attr.name),
-      annotation(attr.type),
+      attr.sized ? annotation(attr.type).replaceAll("number", "Size") : annotation(attr.type),
       JSON.stringify(attr.default),
     ];
     if (isOption(op, attr)) {
@@ -131,21 +133,50 @@ function moduleOf(ops: readonly Offered[]): string {
     body.includes(`return ${name}(`),
   );
   return [
-    "// Generated from the op table by `npm run generate`. Do not edit.\n",
+    generatedMark,
     `import { ${runners} } from "../dispatch.ts";`,
     ...(body.includes("optionsOf(") ? ['import { optionsOf } from "../options.ts";'] : []),
     ...(body.includes(": DType") ? ['import type { DType } from "../spec.ts";'] : []),
-    'import type { Tensor, TensorLike } from "../tensor.ts";\n',
+    `import type { ${/: Size\b/.test(body) ? "Size, " : ""}Tensor, TensorLike } from "../tensor.ts";\n`,
     body,
   ].join("\n");
 }
 
-/** Unformatted; biome sees to that. */
-export function typescriptModules(offered: readonly Offered[]): Record<string, string> {
-  return Object.fromEntries(
-    [...new Set(offered.map((op) => op.namespace))].map((namespace) => [
-      `${namespace || "main"}.ts`,
-      moduleOf(offered.filter((op) => op.namespace === namespace)),
-    ]),
+function optimizerClass({ name, rule, doc, lr, settings, slots }: OfferedOptimizer): string {
+  const fields = settings.map((setting) => {
+    const about = comment([`${setting.doc} Default: ${JSON.stringify(setting.default)}.`]);
+    return `${about}\nreadonly ${camel(setting.name)}?: ${annotation(setting.type)};`;
+  });
+  const names = JSON.stringify(settings.map((setting) => camel(setting.name)));
+  const kept = slots.map(({ name, needs }) =>
+    needs ? `...(settings.${camel(needs)} ? ["${name}"] : [])` : `"${name}"`,
   );
+  return `export interface ${name}Options {\n${fields.join("\n")}\n}
+
+${comment([doc])}
+export class ${name} extends Optimizer {
+  constructor(params: object, lr${lr ? ` = ${lr}` : ": number"}, options?: ${name}Options) {
+    const settings = optionsOf("${name}", options, ${names});
+    super("${rule}", params, lr, [${kept}], settings);
+  }
+}`;
+}
+
+const optimizerModule = (optimizers: readonly OfferedOptimizer[]): string =>
+  [
+    generatedMark,
+    'import { Optimizer } from "../optimizer.ts";\nimport { optionsOf } from "../options.ts";\n',
+    optimizers.map(optimizerClass).join("\n\n"),
+  ].join("\n");
+
+/** Unformatted; biome sees to that. */
+export function typescriptModules(
+  offered: readonly Offered[],
+  optimizers: readonly OfferedOptimizer[],
+): Record<string, string> {
+  const modules = [...new Set(offered.map((op) => op.namespace))].map((namespace) => [
+    `${namespace || "main"}.ts`,
+    moduleOf(offered.filter((op) => op.namespace === namespace)),
+  ]);
+  return { ...Object.fromEntries(modules), "optimizers.ts": optimizerModule(optimizers) };
 }

@@ -8,7 +8,7 @@ import { optionsOf } from "./options.ts";
 import { owned, scope } from "./scope.ts";
 import { defaultSession } from "./session.ts";
 import type { DType } from "./spec.ts";
-import { Tensor, type TensorLike } from "./tensor.ts";
+import { type Size, Tensor, type TensorLike } from "./tensor.ts";
 import { upload } from "./upload.ts";
 
 /**
@@ -26,8 +26,8 @@ export function asarray(data: TensorLike, options: ArrayOptions = {}): Tensor {
 
 /** Evenly spaced values from `start` up to `stop`, or from 0 up to `start`. */
 export function arange(
-  start: number | bigint,
-  stop?: number | bigint,
+  start: Size | bigint,
+  stop?: Size | bigint,
   options?: { step?: number | bigint; dtype?: DType },
 ): Tensor {
   return raw.arange(start, { stop, ...optionsOf("arange", options) });
@@ -58,7 +58,7 @@ export function repeat(
 /** As `x[start:stop:step, ...]` in Python, with a range for each leading axis. Null is left out. */
 export function slice(
   x: TensorLike,
-  ...ranges: (readonly [start?: number | null, stop?: number | null, step?: number])[]
+  ...ranges: (readonly [start?: Size | null, stop?: Size | null, step?: number])[]
 ): Tensor {
   if (!ranges.every(Array.isArray))
     throw invalid("slice: needs a [start, stop, step] for each axis, as in slice(x, [0, 2])");

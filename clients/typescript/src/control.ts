@@ -3,7 +3,9 @@
 import { exactKey, run, sessionOf } from "./dispatch.ts";
 import { invalid } from "./errors.ts";
 import { leavesLike, nestLike } from "./nest.ts";
+import { optionsOf } from "./options.ts";
 import { owned, scope } from "./scope.ts";
+import type { Spec } from "./spec.ts";
 import { type Like, type Tensor, tensorsOf } from "./tensor.ts";
 import { requireSync, Trace } from "./trace.ts";
 
@@ -33,20 +35,24 @@ export function cond<Result>(
 
 /**
  * Replaces `state` with `body(state)` while `condition(state)` holds, and gives it. Each tensor must
- * keep its dtype and shape.
+ * keep its dtype and shape, unless `specs` has one for it, with null for the sizes that change.
  */
 export function whileLoop<const State extends object>(
   condition: (state: Like<State, Tensor>) => Tensor,
   body: (state: Like<State, Tensor>) => NoInfer<Like<State, Tensor>>,
   state: State,
+  options?: { specs?: NoInfer<Like<State, Spec | null>> },
 ): Like<State, Tensor> {
   type Given = Like<State, Tensor>;
+  const { specs } = optionsOf("whileLoop", options, ["specs"]);
+  const declared = specs ? (leavesLike(state, specs, "whileLoop: specs") as (Spec | null)[]) : [];
   return scope(() => {
     const values = tensorsOf(state, "whileLoop").map((value) => run("identity", [value]));
+    const parameters = values.map((value, at) => declared[at] ?? value);
     const trace = (f: (state: Given) => unknown) =>
       owned(
-        new Trace(sessionOf(values), "whileLoop", values, (parameters) =>
-          requireSync(f(nestLike(state, parameters) as Given), "whileLoop"),
+        new Trace(sessionOf(values), "whileLoop", parameters, (given) =>
+          requireSync(f(nestLike(state, given) as Given), "whileLoop"),
         ),
       );
     const test = trace(condition);

@@ -32,8 +32,9 @@ function kindOf(value: Scalar): Operand["kind"] {
   return typeof value === "bigint" || Number.isSafeInteger(value) ? "int" : "float";
 }
 
-function plain(value: unknown, op: string): unknown {
-  if (Array.isArray(value)) return value.map((item) => plain(item, op));
+function plain(value: unknown, op: string, session: Session): unknown {
+  if (Array.isArray(value)) return value.map((item) => plain(item, op, session));
+  if (value instanceof Tensor) return `$${value.idIn(session, op)}`;
   if (typeof value === "bigint") {
     if (Number.isSafeInteger(Number(value))) return Number(value);
     return value >= -(2n ** 63n) && value < 2n ** 64n ? value : `${value}`;
@@ -42,11 +43,14 @@ function plain(value: unknown, op: string): unknown {
   throw invalid(`${op}: an attr must be a number, a boolean, a string, null or an array of them`);
 }
 
-export function wireAttrs(op: string, attrs?: object): Record<string, unknown> {
+export function wireAttrs(op: string, session: Session, attrs?: object): Record<string, unknown> {
   return Object.fromEntries(
     Object.entries(optionsOf(op, attrs))
       .filter(([, value]) => value !== undefined)
-      .map(([name, value]) => [name.replace(/[A-Z]/g, "_$&").toLowerCase(), plain(value, op)]),
+      .map(([name, value]) => [
+        name.replace(/[A-Z]/g, "_$&").toLowerCase(),
+        plain(value, op, session),
+      ]),
   );
 }
 
@@ -103,7 +107,7 @@ export function runMany(
   callees: readonly Outcome[] = [],
 ): Tensor[] {
   const { channel, signatures } = session;
-  const attrs = wireAttrs(op, given);
+  const attrs = wireAttrs(op, session, given);
   const device = scopedDevice();
   const head = op + exactKey(attrs) + (device === undefined ? "" : JSON.stringify(device));
   return withOperands(session, op, inputs, (operands) => {
@@ -177,7 +181,11 @@ export function runList(
   const { channel } = session;
   const scope = currentScope();
   const first = channel.reserveIds(openEndedIds);
-  const options = { attrs: wireAttrs(op, attrs), outputs: null, device: scopedDevice() ?? null };
+  const options = {
+    attrs: wireAttrs(op, session, attrs),
+    outputs: null,
+    device: scopedDevice() ?? null,
+  };
   const checked = withOperands(session, op, inputs, (operands) =>
     channel.ask<Checked>({
       command: ["op", first, op, operands.map(tagged), options],

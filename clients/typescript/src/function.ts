@@ -8,7 +8,7 @@ import { branchesOf, leavesOf, mapLeaves } from "./nest.ts";
 import { optionsOf } from "./options.ts";
 import { scope } from "./scope.ts";
 import { Session } from "./session.ts";
-import { arrayTypes, isSize, type Spec, specKey } from "./spec.ts";
+import { arrayTypes, type DeclaredSpec, isSize, specKey } from "./spec.ts";
 import { Tensor } from "./tensor.ts";
 import { requireSync, Trace } from "./trace.ts";
 import { Variable } from "./variable.ts";
@@ -56,9 +56,9 @@ function withEdits(f: (...args: never) => unknown, args: unknown): [unknown, Edi
   return [result, edits];
 }
 
-/** The server would refuse to start the trace, and so run the body's assignments at once. */
-function wellFormed({ dtype, shape }: Spec): Spec {
-  const isShape = Array.isArray(shape) && shape.every((size) => size === null || isSize(size));
+function wellFormed({ dtype, shape }: DeclaredSpec): DeclaredSpec {
+  const isOpen = (size: unknown) => size === null || typeof size === "string";
+  const isShape = Array.isArray(shape) && shape.every((size) => isOpen(size) || isSize(size));
   if (Object.hasOwn(arrayTypes, dtype) && (shape === null || isShape)) return { dtype, shape };
   throw invalid('function: inputSignature needs specs, as in { dtype: "float32", shape: [null] }');
 }
@@ -68,8 +68,8 @@ const opByOp = (f: () => unknown): unknown =>
   scope(() => mapLeaves(f(), (leaf) => (leaf instanceof Tensor ? run("identity", [leaf]) : leaf)));
 
 export interface FunctionOptions {
-  /** A spec for each tensor argument. One trace then serves all sizes that it leaves null. */
-  readonly inputSignature?: readonly Spec[];
+  /** A spec for each tensor argument. One trace then serves all sizes that it leaves null or names. */
+  readonly inputSignature?: readonly DeclaredSpec[];
 }
 
 /**

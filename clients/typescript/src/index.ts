@@ -19,9 +19,17 @@ export type { PublishedArray, PublishedInput, PublishedReply } from "./published
 export * as random from "./random.ts";
 export { type Scope, scope } from "./scope.ts";
 export { type ConnectOptions, connect, type Session, type Stats } from "./session.ts";
-export type { Complex, DType, NestedArray, Scalar, Spec, TypedArray } from "./spec.ts";
+export type {
+  Complex,
+  DeclaredSpec,
+  DType,
+  NestedArray,
+  Scalar,
+  Spec,
+  TypedArray,
+} from "./spec.ts";
 export { type GradientOptions, GradientTape } from "./tape.ts";
-export { type Nest, Tensor, type TensorLike } from "./tensor.ts";
+export { type Nest, type Size, Tensor, type TensorLike } from "./tensor.ts";
 export { Variable } from "./variable.ts";
 export type { WaitOptions } from "./wire/channel.ts";
 

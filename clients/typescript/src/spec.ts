@@ -37,6 +37,12 @@ export interface Spec {
   readonly shape: readonly (number | null)[] | null;
 }
 
+/** A name is an unknown size too. Among a function's arguments, sizes with one name must be equal. */
+export interface DeclaredSpec {
+  readonly dtype: DType;
+  readonly shape: readonly (number | string | null)[] | null;
+}
+
 export const isComplexNumber = (value: unknown): value is Complex =>
   typeof (value as Complex)?.re === "number" && typeof (value as Complex).im === "number";
 
@@ -52,10 +58,11 @@ export const isComplex = (dtype: DType): boolean => dtype.startsWith("complex");
 export const elementCount = (shape: Spec["shape"]): number =>
   (shape ?? []).reduce<number>((count, size) => count * (size ?? 1), 1);
 
-export const specKey = ({ dtype, shape }: Spec): string => dtype + JSON.stringify(shape);
+export const specKey = ({ dtype, shape }: DeclaredSpec): string => dtype + JSON.stringify(shape);
 
-/** From the server's description, where a size past 32 bits may be a bigint. */
-export const specOf = ({ dtype, shape }: Spec): Spec => ({
+/** With no names. In the server's descriptions, a size past 32 bits may be a bigint. */
+export const specOf = ({ dtype, shape }: DeclaredSpec): Spec => ({
   dtype,
-  shape: shape?.map((size) => (size === null ? null : Number(size))) ?? null,
+  shape:
+    shape?.map((size) => (size === null || typeof size === "string" ? null : Number(size))) ?? null,
 });

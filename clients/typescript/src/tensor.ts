@@ -21,6 +21,9 @@ import { mostInlineBytes, type Outcome, type WaitOptions } from "./wire/channel.
 
 export type TensorLike = Tensor | NestedArray | TypedArray;
 
+/** A number, or an integer tensor such as an entry of `shape(x)`. A vector is several sizes. */
+export type Size = number | Tensor;
+
 /** A tensor, or arrays and plain objects of them. */
 export type Nest = Tensor | readonly Nest[] | { readonly [name: string]: Nest };
 

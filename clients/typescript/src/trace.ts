@@ -6,7 +6,7 @@ import { Handle } from "./handle.ts";
 import { leavesOf, mapLeaves } from "./nest.ts";
 import { owned, scope } from "./scope.ts";
 import type { Session } from "./session.ts";
-import type { Spec } from "./spec.ts";
+import { type DeclaredSpec, specOf } from "./spec.ts";
 import { Tensor, type TensorLike } from "./tensor.ts";
 import { Variable } from "./variable.ts";
 import type { Outcome } from "./wire/channel.ts";
@@ -27,7 +27,7 @@ export class Trace extends Handle {
   constructor(
     session: Session,
     private readonly action: string,
-    parameters: readonly (Spec | Tensor)[],
+    parameters: readonly (DeclaredSpec | Tensor)[],
     body: (parameters: Tensor[]) => unknown,
   ) {
     const { channel, traces } = session;
@@ -36,7 +36,7 @@ export class Trace extends Handle {
     const site = callSite();
     const first = channel.reserveIds(specs.length);
     const outputs = [this.outcome];
-    const sources = parameters.map((x) => (x instanceof Tensor ? x.state : { spec: x }));
+    const sources = parameters.map((x) => (x instanceof Tensor ? x.state : { spec: specOf(x) }));
     channel.post({ command: ["trace", first, specs], site, outputs });
     traces.push(this.outcome);
     scope(() => {

@@ -9,7 +9,7 @@ import { TracedFunction } from "../../ops/function.ts";
 import { opNamed } from "../../ops/registry.ts";
 import { type LogicalDevice, Resident } from "../../runtime/delegate.ts";
 import type { Handle } from "../../runtime/handle.ts";
-import { endProfile, sourceOf, startProfile } from "../../runtime/inspection.ts";
+import { sourceOf } from "../../runtime/inspection.ts";
 import { hasRoomFor, upload } from "../../runtime/transfer.ts";
 import {
   decodeFields,
@@ -24,7 +24,7 @@ import { gradientCommands } from "./gradient-commands.ts";
 import { requireModestGraph } from "./graph-size.ts";
 import { optimizerCommands } from "./optimizer-commands.ts";
 import { operandIds, PreparedOp } from "./prepared-op.ts";
-import { profileViews } from "./profile-views.ts";
+import { profileCommands } from "./profile-commands.ts";
 import { randomCommands } from "./random-commands.ts";
 import { runCommands } from "./run-commands.ts";
 import { markedIds } from "./size-attrs.ts";
@@ -140,13 +140,13 @@ function trace(
   { objects, contexts }: SessionState,
   [firstId, parameters]: readonly unknown[],
 ): true {
-  const given = decodeList(parameters, "parameters").map((parameter) =>
-    typeof parameter === "number" ? parameter : decodeSpec(parameter),
-  );
+  const given = decodeList(parameters, "parameters");
   objects.requireFree(firstId, given.length);
   const tracing = contexts.beginTrace(firstId);
   try {
-    const specs = given.map((x) => (typeof x === "number" ? objects.tensorOrVariable(x) : x));
+    const specs = given.map((x) =>
+      typeof x === "number" ? objects.tensorOrVariable(x) : decodeSpec(x),
+    );
     objects.bind(
       firstId,
       specs.map((spec) => tracing.addParameter(spec)),
@@ -256,10 +256,6 @@ const handlers: Readonly<Record<string, Handler>> = {
     });
   },
 
-  profile: ({ eager }) => startProfile(eager).then(() => true),
-
-  end_profile: ({ eager }) => endProfile(eager).then(profileViews),
-
   stats: (session) => session.stats(),
 };
 
@@ -278,6 +274,7 @@ const commands: Readonly<Record<string, Command>> = {
   ...commandsOf(handlers),
   ...gradientCommands,
   ...optimizerCommands,
+  ...profileCommands,
   ...randomCommands,
   ...datasetCommands,
   ...storageCommands,

@@ -3,7 +3,7 @@
 import { run, runList, runMany, runNamed } from "../dispatch.ts";
 import { optionsOf } from "../options.ts";
 import type { DType } from "../spec.ts";
-import type { Tensor, TensorLike } from "../tensor.ts";
+import type { Size, Tensor, TensorLike } from "../tensor.ts";
 
 /** The absolute value of each element, which is real. Its gradient at 0 is 0. */
 export function abs(x: TensorLike): Tensor {
@@ -156,7 +156,7 @@ export function broadcastArrays(...arrays: TensorLike[]): Tensor[] {
  * Repeats a tensor along new leading axes and along its axes of size 1.
  * @param shape The shape of the result.
  */
-export function broadcastTo(x: TensorLike, shape: number | readonly number[]): Tensor {
+export function broadcastTo(x: TensorLike, shape: Size | readonly Size[]): Tensor {
   return run("broadcast_to", [x], { shape });
 }
 
@@ -254,7 +254,7 @@ export function divide(x1: TensorLike, x2: TensorLike): Tensor {
  * @param shape The shape of the result.
  */
 export function empty(
-  shape: number | readonly number[],
+  shape: Size | readonly Size[],
   options?: {
     /** By default, the default float. */
     dtype?: DType | null;
@@ -278,7 +278,7 @@ export function emptyLike(
  * Checks a tensor's shape, and merges `shape` into what tracing knows of it.
  * @param shape The expected shape; null is any size or rank.
  */
-export function ensureShape(x: TensorLike, shape: readonly (number | null)[] | null): Tensor {
+export function ensureShape(x: TensorLike, shape: readonly (Size | null)[] | null): Tensor {
   return run("ensure_shape", [x], { shape });
 }
 
@@ -323,12 +323,12 @@ export function expm1(x: TensorLike): Tensor {
  * @param nRows The number of rows.
  */
 export function eye(
-  nRows: number,
+  nRows: Size,
   options?: {
     /** By default, as many as there are rows. */
-    nCols?: number | null;
+    nCols?: Size | null;
     /** The diagonal: 0 is the main one, and 1 is above it. Default: 0. */
-    k?: number;
+    k?: Size;
     /** By default, the default float. */
     dtype?: DType | null;
   },
@@ -362,7 +362,7 @@ export function floorDivide(x1: TensorLike, x2: TensorLike): Tensor {
  * @param shape The shape of the result.
  */
 export function full(
-  shape: number | readonly number[],
+  shape: Size | readonly Size[],
   fillValue: TensorLike,
   options?: {
     /** By default, that of `fillValue`. */
@@ -448,7 +448,7 @@ export function lessEqual(x1: TensorLike, x2: TensorLike): Tensor {
 export function linspace(
   start: TensorLike,
   stop: TensorLike,
-  num: number,
+  num: Size,
   options?: {
     /** By default, that of the ends, or the default float. */
     dtype?: DType | null;
@@ -624,7 +624,7 @@ export function notEqual(x1: TensorLike, x2: TensorLike): Tensor {
  */
 export function oneHot(
   indices: TensorLike,
-  numClasses: number,
+  numClasses: Size,
   options?: {
     /** Their axis in the result. Default: -1. */
     axis?: number;
@@ -640,7 +640,7 @@ export function oneHot(
  * @param shape The shape of the result.
  */
 export function ones(
-  shape: number | readonly number[],
+  shape: Size | readonly Size[],
   options?: {
     /** By default, the default float. */
     dtype?: DType | null;
@@ -666,7 +666,7 @@ export function onesLike(
  */
 export function pad(
   x: TensorLike,
-  padWidth: number | readonly (readonly [number, number])[],
+  padWidth: Size | readonly (readonly [Size, Size])[],
   options?: {
     /** Default: false. */
     constantValues?: TensorLike;
@@ -732,7 +732,7 @@ export function remainder(x1: TensorLike, x2: TensorLike): Tensor {
  */
 export function reshape(
   x: TensorLike,
-  shape: number | readonly number[],
+  shape: Size | readonly Size[],
   options?: {
     /** Has no effect, since tensors are immutable. */
     copy?: boolean | null;
@@ -785,7 +785,7 @@ export function scatter(
  * Sums the rows of `x` that have the same id. Ids may come in any order, and one out of range is an error.
  * @param numSegments The number of rows in the result.
  */
-export function segmentSum(x: TensorLike, segmentIds: TensorLike, numSegments: number): Tensor {
+export function segmentSum(x: TensorLike, segmentIds: TensorLike, numSegments: Size): Tensor {
   return run("segment_sum", [x, segmentIds], { numSegments });
 }
 
@@ -949,7 +949,7 @@ export function tensordot(
  * Repeats the whole tensor along each axis.
  * @param repetitions How often, for each of the last axes.
  */
-export function tile(x: TensorLike, repetitions: number | readonly number[]): Tensor {
+export function tile(x: TensorLike, repetitions: Size | readonly Size[]): Tensor {
   return run("tile", [x], { repetitions });
 }
 
@@ -973,7 +973,7 @@ export function tril(
   x: TensorLike,
   options?: {
     /** The diagonal: 0 is the main one, and 1 is above it. Default: 0. */
-    k?: number;
+    k?: Size;
   },
 ): Tensor {
   return run("tril", [x], options);
@@ -984,7 +984,7 @@ export function triu(
   x: TensorLike,
   options?: {
     /** The diagonal: 0 is the main one, and 1 is above it. Default: 0. */
-    k?: number;
+    k?: Size;
   },
 ): Tensor {
   return run("triu", [x], options);
@@ -1089,7 +1089,7 @@ export function where(condition: TensorLike, x1: TensorLike, x2: TensorLike): Te
  * @param shape The shape of the result.
  */
 export function zeros(
-  shape: number | readonly number[],
+  shape: Size | readonly Size[],
   options?: {
     /** By default, the default float. */
     dtype?: DType | null;

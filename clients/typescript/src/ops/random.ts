@@ -3,7 +3,7 @@
 import { run } from "../dispatch.ts";
 import { optionsOf } from "../options.ts";
 import type { DType } from "../spec.ts";
-import type { Tensor, TensorLike } from "../tensor.ts";
+import type { Size, Tensor, TensorLike } from "../tensor.ts";
 
 /** For each row of `logits`, an index drawn with the probabilities that `softmax` gives. */
 export function categorical(logits: TensorLike): Tensor {
@@ -15,7 +15,7 @@ export function categorical(logits: TensorLike): Tensor {
  * @param shape The shape of the result.
  */
 export function integers(
-  shape: number | readonly number[],
+  shape: Size | readonly Size[],
   low: TensorLike,
   high: TensorLike,
   options?: {
@@ -31,7 +31,7 @@ export function integers(
  * @param shape The shape of the result.
  */
 export function normal(
-  shape: number | readonly number[] = [],
+  shape: Size | readonly Size[] = [],
   options?: {
     /** Default: 0. */
     mean?: TensorLike;
@@ -50,7 +50,7 @@ export function normal(
  * @param shape The shape of the result.
  */
 export function uniform(
-  shape: number | readonly number[] = [],
+  shape: Size | readonly Size[] = [],
   options?: {
     /** Default: 0. */
     low?: TensorLike;

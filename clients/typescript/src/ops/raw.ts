@@ -3,7 +3,7 @@
 import { run, runList, runNamed } from "../dispatch.ts";
 import { optionsOf } from "../options.ts";
 import type { DType } from "../spec.ts";
-import type { Tensor, TensorLike } from "../tensor.ts";
+import type { Size, Tensor, TensorLike } from "../tensor.ts";
 
 /** The determinant times the inverse, which a singular matrix has too. */
 export function adjugate(x: TensorLike): Tensor {
@@ -59,10 +59,10 @@ export function allReduce(
  * @param start The first value or, with no `stop`, the end of a range from 0.
  */
 export function arange(
-  start: number | bigint,
+  start: Size | bigint,
   options?: {
     /** The end of the range. */
-    stop?: number | bigint | null;
+    stop?: Size | bigint | null;
     /** The distance between values. Default: 1. */
     step?: number | bigint;
     /** By default, int64 for whole numbers, else the default float. */
@@ -141,7 +141,7 @@ export function complex(re: TensorLike, im: TensorLike): Tensor {
 export function conform(
   x: TensorLike,
   dtype: DType,
-  shape: readonly (number | null)[] | null,
+  shape: readonly (Size | null)[] | null,
 ): Tensor {
   return run("conform", [x], { dtype, shape });
 }
@@ -215,8 +215,8 @@ export function countUnique(x: TensorLike): Tensor {
  */
 export function crop(
   x: TensorLike,
-  before: number | readonly number[],
-  after: number | readonly number[],
+  before: Size | readonly Size[],
+  after: Size | readonly Size[],
 ): Tensor {
   return run("crop", [x], { before, after });
 }
@@ -458,8 +458,8 @@ export function pack(
 export function pad(
   x: TensorLike,
   constantValues: TensorLike,
-  before: number | readonly number[],
-  after: number | readonly number[],
+  before: Size | readonly Size[],
+  after: Size | readonly Size[],
   options?: {
     /** Where the new elements come from. Default: "constant". */
     mode?: "constant" | "edge" | "reflect" | "symmetric" | "wrap";
@@ -551,7 +551,7 @@ export function randomIntegers(
   state: TensorLike,
   low: TensorLike,
   high: TensorLike,
-  shape: number | readonly number[],
+  shape: Size | readonly Size[],
   options?: {
     /** An integer dtype. Default: "int64". */
     dtype?: DType;
@@ -571,7 +571,7 @@ export function randomNormal(
   state: TensorLike,
   mean: TensorLike,
   stddev: TensorLike,
-  shape: number | readonly number[],
+  shape: Size | readonly Size[],
   options?: {
     /** By default, the default float. */
     dtype?: DType | null;
@@ -607,7 +607,7 @@ export function randomUniform(
   state: TensorLike,
   low: TensorLike,
   high: TensorLike,
-  shape: number | readonly number[],
+  shape: Size | readonly Size[],
   options?: {
     /** By default, the default float. */
     dtype?: DType | null;
@@ -693,7 +693,7 @@ export function repeat(
  */
 export function repeatEach(
   x: TensorLike,
-  repeats: number,
+  repeats: Size,
   options?: {
     /** The axis to repeat along; by default, the flattened tensor. */
     axis?: number | null;
@@ -779,8 +779,8 @@ export function sigmoidSlope(x: TensorLike): Tensor {
 export function slice(
   x: TensorLike,
   axes: number | readonly number[],
-  starts: number | readonly (number | null)[],
-  stops: number | readonly (number | null)[],
+  starts: Size | readonly (Size | null)[],
+  stops: Size | readonly (Size | null)[],
   steps: number | readonly number[],
 ): Tensor {
   return run("slice", [x], { axes, starts, stops, steps });
@@ -836,7 +836,7 @@ export function standardize(
  * @param length The number of entries.
  * @param step The step.
  */
-export function stepsFrom(start: TensorLike, length: number, step: number): Tensor {
+export function stepsFrom(start: TensorLike, length: Size, step: number): Tensor {
   return run("steps_from", [start], { length, step });
 }
 
@@ -937,8 +937,8 @@ export function unslice(
   x: TensorLike,
   like: TensorLike,
   axes: number | readonly number[],
-  starts: number | readonly (number | null)[],
-  stops: number | readonly (number | null)[],
+  starts: Size | readonly (Size | null)[],
+  stops: Size | readonly (Size | null)[],
   steps: number | readonly number[],
 ): Tensor {
   return run("unslice", [x, like], { axes, starts, stops, steps });
