@@ -1,5 +1,7 @@
 """The Python client of tensorwire: tensors, gradients and traced functions on a server."""
 
+from math import e as e, inf as inf, nan as nan, pi as pi
+
 from . import (
     data as data,
     distribute as distribute,
@@ -21,12 +23,10 @@ from ._arrays import (
     searchsorted as searchsorted,
 )
 from ._connect import connect as connect, default_session as default_session, devices as devices
-from ._constants import e as e, inf as inf, nan as nan, newaxis as newaxis, pi as pi
 from ._control import cond as cond, while_loop as while_loop
-from ._creation import asarray as asarray, astype as astype
+from ._creation import asarray as asarray, astype as astype, from_dlpack as from_dlpack
 from ._custom_gradient import custom_gradient as custom_gradient
 from ._devices import device as device
-from ._dlpack import from_dlpack as from_dlpack
 from ._dtype_functions import (
     can_cast as can_cast,
     finfo as finfo,
@@ -57,6 +57,8 @@ from ._tape import GradientTape as GradientTape, grad as grad, value_and_grad as
 from ._tensor import Tensor as Tensor
 from ._variable import Variable as Variable
 from .raw import shape as shape
+
+newaxis = None
 
 __array_api_version__ = "2025.12"
 __version__ = "0.1.0"

@@ -15,7 +15,7 @@ import msgpack
 
 from . import _errors
 from ._faults import Faults, together
-from ._lanes import Command, lanes_into, untagged
+from ._lanes import Command, Local, untagged
 from ._transport import Transport
 
 Listener: TypeAlias = Callable[[Any], None]
@@ -37,7 +37,7 @@ class Channel:
         self.transport = transport
         self.path = path
         self.queue: list[Command] = []
-        self.local = lanes_into(self.queue)
+        self.local = Local(itertools.count(), self.queue)
         # Finalizers run at any moment, so all that they do is append here.
         self.freed: list[int] = []
         self.ids = itertools.count()
@@ -64,7 +64,7 @@ class Channel:
     def reserve_ids(self, count: int) -> int:
         """The first of `count` consecutive ids."""
         # One call into C draws them all, so no other thread can draw between them.
-        return min(itertools.islice(self.ids, max(count, 1)))
+        return next(self.ids) if count < 2 else min(itertools.islice(self.ids, count))
 
     def post(self, *command: object, size: int = 0) -> None:
         """Queues a command. `size` is the bytes of tensor data in it."""
@@ -86,13 +86,13 @@ class Channel:
     def ask(self, *command: object, before: tuple[Command, ...] = ()) -> Any:
         """Sends the queue and then the command, and gives the command's value."""
         answers: list[Any] = []
-        last = (*before, self.local.lane.tagged(command))
+        last, address = (*before, self.local.lane.tagged(command)), id(command)
         with self.lock:
             try:
                 self.listen(command, answers.append)
                 self._exchange(self._send_queue, last)
             finally:
-                self._listeners.pop(id(command), None)
+                self._listeners.pop(address, None)
         if isinstance(answers[0], _errors.Error):
             raise self.raising(answers.pop())
         return answers[0]
@@ -115,24 +115,19 @@ class Channel:
         with contextlib.suppress(_errors.Error):
             self.transport.request_aside("DELETE", self.path, LONGEST_GOODBYE)
         # A request that is under way closes the connection when it ends.
-        if self.lock.acquire(blocking=False):
-            if not self._exchanging.locked():
-                self.transport.connection.close()
-            self.lock.release()
+        if not self._exchanging.locked():
+            self.transport.connection.close()
 
     def is_lost(self) -> bool:
         """Asks the server only if it has hung up since it was last heard."""
         if self.lost or time.monotonic() - self.last_heard < QUIET_AFTER:
             return self.lost is not None
-        if self.lock.acquire(blocking=False):
-            try:
-                self.last_heard = time.monotonic()
-                if not self._exchanging.locked() and self.transport.connection.was_hung_up():
-                    self.transport.request_aside("POST", f"{self.path}/lease", LONGEST_GOODBYE)
-            except _errors.Error as error:
-                self.lost = error if isinstance(error, _errors.SessionLost) else None
-            finally:
-                self.lock.release()
+        self.last_heard = time.monotonic()
+        try:
+            if not self._exchanging.locked() and self.transport.connection.was_hung_up():
+                self.transport.request_aside("POST", f"{self.path}/lease", LONGEST_GOODBYE)
+        except _errors.Error as error:
+            self.lost = error if isinstance(error, _errors.SessionLost) else None
         return self.lost is not None
 
     def disown(self) -> None:
@@ -164,17 +159,17 @@ class Channel:
 
     def _exchange(self, talk: Callable[..., Any], *arguments: object) -> Any:
         """Whatever talks on the session's connection goes through here, with the lock held."""
-        if self.closed:
-            raise _errors.SessionLost(self._why_closed)
         if self._exchanging.locked():
             raise _errors.FailedPreconditionError(
                 "a finalizer or a signal handler cannot wait for a session that it has interrupted"
             )
         try:
             with self._exchanging:
+                if self.closed:
+                    raise _errors.SessionLost(self._why_closed)
                 return talk(*arguments)
         except _errors.SessionLost as error:
-            self.lost = error
+            self.lost = self.lost if self.closed else error
             raise
         except BaseException as error:
             # Anything but our own errors is Ctrl-C, or what another signal's handler has raised.
@@ -188,9 +183,9 @@ class Channel:
                     self._owes_cancel = False
             raise
         finally:
-            self.last_heard = time.monotonic()
             if self.closed:
                 self.transport.connection.close()
+            self.last_heard = time.monotonic()
 
     def _cancel_path(self) -> str:
         return f"{self.path}/cancel?sequence={self._cancelled}"

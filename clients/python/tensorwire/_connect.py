@@ -73,6 +73,7 @@ def connect(
         transport.retry_for = retry_for
         _reopeners[session] = open_session
         open_sessions.append(session)
+        session._lease.keep_alive()
         return session
 
     return open_session()
@@ -91,8 +92,8 @@ def default_session() -> Session:
             message = (
                 f"{session.channel.lost}; a new session takes its place, with new random state"
             )
+            session._lease.let_lapse()
             open_sessions.remove(session)
-            session._renewing.set()
             session.channel.transport.connection.close()
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         if not (session := _newest()):

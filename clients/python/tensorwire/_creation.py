@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from . import _devices, _dispatch, _errors, _nest
 from ._dtypes import DTypeLike, as_dtype
 from ._tensor import Tensor, TracedNumber, run, to_tensor
@@ -50,6 +52,15 @@ def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: str | None
     if not copy and isinstance(x, Tensor) and x.dtype is as_dtype(dtype):
         return x
     return run("astype", (x,), (("dtype", as_dtype(dtype)),), device)
+
+
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
+    """A tensor from any array in host memory that speaks DLPack. The values are copied."""
+    if isinstance(x, Tensor):
+        return asarray(x, device=device, copy=copy)
+    if copy is False:
+        raise _errors.CopyNeededError("from_dlpack: copy=False, but a tensor lives on the server")
+    return asarray(np.from_dlpack(x), device=device)
 
 
 def copies(nest: Any) -> Any:

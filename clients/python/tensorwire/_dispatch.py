@@ -19,7 +19,7 @@ from . import _devices, _errors, _transfer
 from ._channel import FULL_AT_COMMANDS
 from ._connect import default_session
 from ._dtypes import DType, as_dtype
-from ._handle import H, Handle, is_traced, mark_traced
+from ._handle import H, Handle, is_traced, mark_traced, require_session
 from ._lanes import Command
 from ._session import PendingSpec, Prepared, Session, Spec
 from ._signatures import Key
@@ -48,8 +48,15 @@ def submit(
     session = session or session_of(operands)
     device = _device_scope() if device is None else session.find_device(device)
     # Tensors made here from arrays must stay alive until their op is in the queue.
-    given = [_as_operand(x, session, device, operands) for x in operands]
-    kinds, values = zip(*map(split, given), strict=True) if given else ((), ())
+    made, kinds, values = [], [], []
+    for x in operands:
+        if type(x) is cls and type(x._spec) is Spec and x._spec.session is session:
+            parts: tuple[object, Any] = x._spec, x._id
+        else:
+            made.append(_as_operand(x, session, device, operands))
+            parts = split(made[-1])
+        kinds.append(parts[0])
+        values.append(parts[1])
     # In a trace, the server's answer leaves the device to the call.
     lane = session.channel.local.lane
     place = (device,) if lane.traces else device
@@ -59,18 +66,13 @@ def submit(
     except TypeError:
         key = (name, as_attr(attrs, name), place, *kinds)
         prepared = session.signatures.get(key)
-    if prepared is None or not all(
-        _within(values[at], low, high) for at, low, high in prepared.ranges
-    ):
+    if prepared is None or (prepared.ranges and not _within(values, prepared.ranges)):
         return _run_unprepared(cls, session, key, values, count, device)
     channel = session.channel
     first = channel.reserve_ids(len(prepared.outputs))
-    command = (prepared.slot, first, *values)
-    if prepared.located:
-        channel.queue.extend((*location(), lane.tagged(command)))
-    else:
-        lane.append(command)
-    outputs = [new_handle(cls, spec, first + at) for at, spec in enumerate(prepared.outputs)]
+    outputs = [new_handle(cls, spec, id) for id, spec in enumerate(prepared.outputs, first)]
+    command = lane.tagged((prepared.slot, first, *values))
+    channel.queue += (*location(), command) if prepared.located else (command,)
     if len(channel.queue) >= FULL_AT_COMMANDS:
         channel.flush_full()
     return outputs
@@ -88,17 +90,6 @@ def session_of(values: Sequence[object]) -> Session:
         if isinstance(value, Handle):
             return value._spec.session
     return default_session()
-
-
-def require_session(tensor: Handle, session: Session) -> None:
-    """Also refuses a tensor whose trace has ended."""
-    tensor._spec = tensor._spec.known() or tensor._spec
-    if tensor._spec.session is not session:
-        if lost := tensor._spec.session.channel.lost or session.channel.lost:
-            raise type(lost)(str(lost))
-        raise _errors.InvalidArgumentError(
-            "tensors from different sessions cannot be mixed; copy one through NumPy"
-        )
 
 
 def new_handle(cls: type[H], spec: Spec, id: int) -> H:
@@ -132,15 +123,13 @@ def location() -> tuple[Command, ...]:
     frame = user_frame()
     if frame is None:
         return ()
-    return (
-        ("at", f"{frame.f_code.co_filename}:{frame.f_lineno}".encode(errors="replace").decode()),
-    )
+    line = f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    return (("at", line.encode(errors="replace").decode()),)
 
 
 def _as_operand(value: Any, session: Session, device: str | None, beside: Sequence[object]) -> Any:
     if isinstance(value, Handle):
-        require_session(value, session)
-        return value
+        return require_session(value, session)
     if type(value) in _KINDS:
         return value
     # A NumPy scalar has a dtype, as an array does, though it may also be a Python float.
@@ -162,11 +151,12 @@ def upload_beside(
     """An array goes straight to where its op will run."""
     known = (x._spec.known() for x in beside if isinstance(x, Handle))
     device = device or _device_scope() or next((spec.device for spec in known if spec), None)
-    token = _devices.scope.set(device)
+    outer = _device_scope()
     try:
+        _devices.scope.set(device)
         return convert(cls, value, dtype, session)
     finally:
-        _devices.scope.reset(token)
+        _devices.scope.set(outer)
 
 
 def convert(cls: type[H], value: Any, dtype: DType | None, session: Session) -> H:
@@ -204,8 +194,11 @@ def tagged(kind: object, value: object) -> object:
     return {_KINDS[kind]: value} if isinstance(kind, type) else value
 
 
-def _within(value: Any, low: int, high: int) -> bool:
-    return isinstance(value, list) or (not isinstance(value, str) and low <= value <= high)
+def _within(values: Sequence[Any], ranges: Sequence[tuple[int, int, int]]) -> bool:
+    return all(
+        isinstance(x := values[at], list) or (not isinstance(x, str) and low <= x <= high)
+        for at, low, high in ranges
+    )
 
 
 def as_attr(value: Any, op: str) -> Any:
@@ -256,27 +249,24 @@ def _run_unprepared(
             )
         return outputs
 
+    def settle(answer: dict[str, Any] | _errors.Error) -> None:
+        specs = () if isinstance(answer, _errors.Error) else learn(answer)
+        for at, spec in enumerate(pending):
+            spec.outcome = answer if isinstance(answer, _errors.Error) else specs[at]
+
+    pending = [PendingSpec(session) for _ in range(1 if count is None else count)]
+    outputs = [new_handle(cls, spec, id) for id, spec in enumerate(pending, first)]
     with channel.lock:
         options["prepare"] = slot = session.signatures.claim(options)
         command = ("op", first, name, operands, options)
         if count is None or not session.deferred:
-            try:
-                specs = learn(channel.ask(*command, before=location()))
-            except BaseException:
-                channel.freed.extend(range(first, first + (count or 1)))
-                raise
-            return [new_handle(cls, spec, first + at) for at, spec in enumerate(specs)]
-
-        pending = [PendingSpec(session) for _ in range(count)]
-
-        def settle(answer: dict[str, Any] | _errors.Error) -> None:
-            specs = () if isinstance(answer, _errors.Error) else learn(answer)
-            for at, spec in enumerate(pending):
-                spec.outcome = answer if isinstance(answer, _errors.Error) else specs[at]
-
+            specs = learn(channel.ask(*command, before=location()))
+            for tensor, spec in zip(outputs, specs, strict=False):
+                tensor._spec = spec
+            more = enumerate(specs[len(outputs) :], first + len(outputs))
+            return outputs[: len(specs)] + [new_handle(cls, spec, id) for id, spec in more]
         channel.listen(command, settle)
-        channel.queue.extend((*location(), channel.local.lane.tagged(command)))
-        outputs = [new_handle(cls, spec, first + at) for at, spec in enumerate(pending)]
+        channel.queue += (*location(), channel.local.lane.tagged(command))
         if len(channel.queue) >= FULL_AT_COMMANDS:
             channel.flush_full()
         return outputs

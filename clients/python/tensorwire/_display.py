@@ -51,7 +51,7 @@ class Glance:
 
     def line(self) -> str:
         """The `repr`."""
-        parts = [self._values(self.name + "(")]
+        parts = [_text_of(self.summary, self.name + "(")]
         if self.spec:
             parts.append(f"shape={self.spec.shape}, dtype={self.spec.dtype}")
         if "failure" in self.summary:
@@ -65,16 +65,13 @@ class Glance:
         facts = f" {spec.dtype} {spec.shape}" if spec else ""
         facts += f" on {spec.device}" if spec and spec.device else ""
         body = self.summary.get("failure") or "\n".join(
-            filter(None, [self._values(""), self._statistics()])
+            filter(None, [_text_of(self.summary, ""), self._statistics()])
         )
         return {
             "text/plain": f"{self.name}{facts}\n{body}".rstrip(),
             "text/html": f"<div><b>{escape(self.name)}</b>{escape(facts)}"
             f"<pre>{escape(body)}</pre></div>",
         }
-
-    def _values(self, prefix: str) -> str:
-        return _text_of(self.summary, prefix)
 
     def _statistics(self) -> str:
         if self.spec is None or "nans" not in self.summary or self.spec.shape == ():

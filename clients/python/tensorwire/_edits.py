@@ -60,8 +60,10 @@ def apply(edits: Any, containers: Sequence[Any], leaves: Sequence[Any]) -> None:
     for at, new in contents.items():
         container, old = containers[at], _items(containers[at])
         items = {key: old[x.key] if isinstance(x, _Kept) else x for key, x in new.items()}
-        container.clear()
-        if isinstance(container, dict):
+        if isinstance(container, list):
+            container[:] = items.values()
+            continue
+        try:
+            container.clear()
+        finally:
             container.update(items)
-        else:
-            container.extend(items.values())

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import io
 import os
@@ -54,11 +55,13 @@ class Connection:
         return twin
 
     def was_hung_up(self) -> bool:
-        """Between exchanges, there is nothing to read but the end."""
-        with selectors.DefaultSelector() as selector:
-            if self._open:
-                selector.register(self._open[0], selectors.EVENT_READ)
-            return not self._open or bool(selector.select(0))
+        """Between exchanges, there is nothing to read but the end. Any thread may ask."""
+        parts = self._open
+        with selectors.DefaultSelector() as selector, contextlib.suppress(OSError, ValueError):
+            if parts:
+                selector.register(parts[0], selectors.EVENT_READ)
+                return bool(selector.select(0))
+        return True
 
     def exchange(
         self,
@@ -95,6 +98,7 @@ class Connection:
         """For a forked child. It leaves the reader alone, whose lock a lost thread may hold."""
         if self._open and self._open[0].fileno() >= 0:
             os.close(self._open[0].detach())
+        self._parents, self._open = self._open, None
 
     def _connect(self) -> tuple[socket.socket, io.BufferedReader]:
         try:

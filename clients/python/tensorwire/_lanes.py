@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -37,11 +36,8 @@ def untagged(command: Command) -> Command:
     return command[2] if command[0] == "in" else command  # type: ignore[return-value]
 
 
-class _Local(threading.local):
+class Local(threading.local):
+    """Its `lane` is that of the thread that asks."""
+
     def __init__(self, numbers: Iterator[int], queue: list[Command]) -> None:
         self.lane = Lane(next(numbers), queue)
-
-
-def lanes_into(queue: list[Command]) -> _Local:
-    """Its `lane` is that of the thread that asks."""
-    return _Local(itertools.count(), queue)

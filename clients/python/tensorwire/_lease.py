@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import queue
 import threading
 
 from . import _errors
@@ -13,18 +15,26 @@ SHORTEST_INTERVAL = 0.05
 LONGEST_REPLY = 10.0
 
 
-def keep_alive(transport: Transport, path: str, lease: float) -> threading.Event:
-    """Renews until the event is set or the session is lost."""
-    stopped = threading.Event()
+class Lease:
+    def __init__(self, transport: Transport, path: str, seconds: float) -> None:
+        self._transport, self._path = transport, f"{path}/lease"
+        self._interval = max(seconds / RENEWALS_PER_LEASE, SHORTEST_INTERVAL)
+        # Ctrl-C inside an Event's `set`, which is Python code, could leave its lock held.
+        self._stop: queue.SimpleQueue[None] = queue.SimpleQueue()
 
-    def renew() -> None:
-        while not stopped.wait(max(lease / RENEWALS_PER_LEASE, SHORTEST_INTERVAL)):
+    def keep_alive(self) -> None:
+        threading.Thread(target=self._renew, name="tensorwire lease", daemon=True).start()
+
+    def let_lapse(self) -> None:
+        self._stop.put(None)
+
+    def _renew(self) -> None:
+        while True:
+            with contextlib.suppress(queue.Empty):
+                return self._stop.get(timeout=self._interval)
             try:
-                transport.request_aside("POST", f"{path}/lease", LONGEST_REPLY)
+                self._transport.request_aside("POST", self._path, LONGEST_REPLY)
             except _errors.SessionLost:
                 return
             except _errors.Error:
                 continue
-
-    threading.Thread(target=renew, name="tensorwire lease", daemon=True).start()
-    return stopped

@@ -31,18 +31,22 @@ class Profile:
     """What `tw.profile` returns. Printing it gives a table of kernels, the slowest first."""
 
     def __init__(self, session: Session) -> None:
-        self._channel = session.channel
+        self._channel, self._name = session.channel, next(session.channel.ids)
         self._report: dict[str, Any] = {}
 
     def __enter__(self) -> Profile:
-        self._channel.ask("profile")
+        try:
+            self._channel.ask("profile", self._name)
+        except BaseException:
+            self._channel.queue += (("abandon_profile", self._name),)
+            raise
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
-        if failure is None:
-            self._report = self._channel.ask("end_profile")
-        else:
-            self._channel.queue.append(("end_profile",))
+        try:
+            self._report = {} if failure else self._channel.ask("end_profile")
+        finally:
+            self._channel.queue += (("abandon_profile", self._name),)
 
     @property
     def kernels(self) -> list[Kernel]:

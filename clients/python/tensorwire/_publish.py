@@ -12,7 +12,7 @@ import numpy as np
 
 from . import _errors, _nest, _transfer
 from ._connect import default_session
-from ._dtypes import BY_NAME, as_dtype
+from ._dtypes import BY_NAME
 from ._function import Function, argument_names
 from ._sealed import Sealed
 from ._session import Session
@@ -89,7 +89,7 @@ class PublishedFunction(Sealed):
             raise _errors.InvalidArgumentError(f"{self.name} takes each of {names} once")
         given = {**dict(zip(names, args, strict=False)), **kwargs}
         inputs = {name: self._encode(name, value) for name, value in given.items()}
-        reply = self._request("POST", "/call", msgpack.packb({"inputs": inputs}))
+        reply = self._request("POST", msgpack.packb({"inputs": inputs}))
         self.version = reply["version"]
         return _map_tensors(_transfer.from_fields, reply["outputs"])
 
@@ -116,32 +116,22 @@ class PublishedFunction(Sealed):
             raise _errors.DTypeError(f"{name}: must be {dtype}, got {array.dtype}")
         return _transfer.to_fields(array, dtype)
 
-    def _request(self, method: str, action: str = "", body: bytes = b"") -> Any:
-        return _request(self._session, method, self.name, self._pinned, action, body)
+    def _request(self, method: str, body: bytes = b"") -> Any:
+        return _request(self._session, method, self.name, self._pinned, body)
 
 
 def _request(
-    session: Session,
-    method: str,
-    name: str,
-    version: int | None,
-    action: str = "",
-    body: bytes = b"",
+    session: Session, method: str, name: str, version: int | None, body: bytes = b""
 ) -> Any:
     query = "" if version is None else f"?version={int(version)}"
-    path = f"/v1/functions/{quote(name, safe='')}{action}{query}"
+    path = f"/v1/functions/{quote(name, safe='')}{'/call' if body else ''}{query}"
     with session.channel.lock:
         return session.channel.transport.request(method, path, body)
 
 
 def _as_spec(fields: dict[str, Any]) -> TensorSpec:
-    shape = fields["shape"]
-    sizes = (
-        None
-        if shape is None
-        else [size if isinstance(size, str | None) else int(size) for size in shape]
-    )
-    return TensorSpec(sizes, as_dtype(fields["dtype"]))
+    shape = fields["shape"] and [int(x) if isinstance(x, float) else x for x in fields["shape"]]
+    return TensorSpec(shape, fields["dtype"])
 
 
 def _map_tensors(convert: Callable[[dict[str, Any]], Any], part: Any) -> Any:

@@ -14,7 +14,7 @@ import msgpack
 from . import _errors
 from ._channel import Channel
 from ._dtypes import BY_NAME, DType
-from ._lease import keep_alive
+from ._lease import Lease
 from ._sealed import Sealed
 from ._signatures import SignatureCache
 from ._spec import PartialShape
@@ -59,7 +59,7 @@ class Session(Sealed):
         self._stats_requests = 0
         self._is_implicit = False
         self._thread = threading.current_thread()
-        self._renewing = keep_alive(transport, self.channel.path, opened["lease"])
+        self._lease = Lease(transport, self.channel.path, opened["lease"])
 
     @property
     def traces(self) -> list[weakref.WeakValueDictionary[int, object]]:
@@ -86,10 +86,9 @@ class Session(Sealed):
 
     def close(self) -> None:
         """Stops queued work and frees the session's tensors."""
+        self._lease.let_lapse()
         with contextlib.suppress(ValueError):
             open_sessions.remove(self)
-        if not self.channel.closed:
-            self._renewing.set()
         self.signatures.clear()
         self.channel.close()
 
@@ -136,13 +135,13 @@ open_sessions: list[Session] = []
 class Spec:
     """A session makes one for each dtype, shape and device, so they compare by identity."""
 
-    __slots__ = ("__weakref__", "device", "dtype", "freed", "session", "shape")
+    __slots__ = ("__weakref__", "device", "dtype", "free", "session", "shape")
 
     def __init__(
         self, session: Session, dtype: DType, shape: PartialShape, device: str | None
     ) -> None:
         self.session = session
-        self.freed = session.channel.freed
+        self.free = session.channel.freed.append
         self.dtype = dtype
         self.shape = shape
         self.device = device
@@ -162,7 +161,7 @@ class PendingSpec(Spec):
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.freed = session.channel.freed
+        self.free = session.channel.freed.append
         self.outcome: Spec | _errors.Error | None = None
 
     def known(self) -> Spec | None:

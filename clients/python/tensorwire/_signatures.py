@@ -22,9 +22,11 @@ class SignatureCache(dict[Key, Answer]):
     def claim(self, claimant: object) -> int:
         slot = next(self._slots)
         # A slot is given up well before its turn, since another thread may be about to queue it.
-        previous = self._holders.pop((slot + self._count // 8) % self._count, None)
-        if isinstance(previous, tuple):
-            self.pop(previous, None)
+        # If Ctrl-C got in the way of that, it is given up now.
+        for given_up in (slot + self._count // 8) % self._count, slot:
+            if isinstance(previous := self._holders.get(given_up), tuple):
+                self.pop(previous, None)
+            self._holders[given_up] = None
         self._holders[slot] = claimant
         return slot
 

@@ -11,8 +11,8 @@ from typing import Any, Literal
 from . import _dispatch, _errors, _nest
 from ._connect import default_session
 from ._creation import asarray, copies
+from ._handle import ids_in
 from ._recorder import Recorder
-from ._remote import ids_in
 from ._session import Session
 from ._tensor import Tensor, to_tensor
 from ._variable import Variable
@@ -99,7 +99,7 @@ class GradientTape(Recorder):
 
     def _read(self, variable: Variable) -> Tensor:
         """A variable that is itself a target must be read where this tape sees it."""
-        with contextlib.nullcontext() if self._lane else self:
+        with contextlib.nullcontext() if self._open else self:
             return variable.read_value()
 
     def _seeds(

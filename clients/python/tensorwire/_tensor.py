@@ -8,7 +8,7 @@ import math
 import sys
 from collections.abc import Iterator, Sequence
 from operator import index
-from types import BuiltinFunctionType, CodeType, FrameType, ModuleType
+from types import BuiltinFunctionType, CodeType, FrameType, MethodType, ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -247,7 +247,7 @@ class Tensor(Operators["Tensor"]):
         """Takes a new value of the same dtype and shape. Slices and tapes keep the old one."""
         _dispatch.require_writable(self)
         new = self._conform(value)
-        self._id, new._id = new._id, self._id
+        self._id, new._id, self.__del__, new.__del__ = new._id, self._id, new.__del__, self.__del__
         if self._spec.session.traces:
             mark_traced(self)
 
@@ -285,6 +285,7 @@ class Tensor(Operators["Tensor"]):
         result = object.__new__(Tensor)
         result._id = id = next(channel.ids)
         result._spec = prepared.outputs[0]
+        result.__del__ = MethodType(spec.free, id)
         lane.append(
             (prepared.slot, id, other_value, self._id)
             if reflected

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from . import _dispatch, _nest
-from ._remote import Remote
+from ._handle import Remote, require_session
 from ._session import LeakedSpec, Session, Spec
 from ._spec import TensorSpec
 from ._tensor import Tensor, TensorLike, TracedNumber, run_many, to_tensor
@@ -39,16 +39,13 @@ class Trace(Remote):
         # It names its trace, so it is harmless if Ctrl-C comes before the trace has begun.
         end = lane.tagged(("abandon_trace", first))
         try:
-            channel.ask("trace", first, specs)
             lane.traces.append(made)
             lane.trace_starts.append(first)
-            plain = [
-                session.spec(s.dtype, s._sizes if isinstance(s, TensorSpec) else s.shape)
-                for s in parameters
-            ]
-            returned = body(
-                [_dispatch.new_handle(Tensor, s, at) for at, s in enumerate(plain, first)]
-            )
+            sizes = [s._sizes if isinstance(s, TensorSpec) else s.shape for s in parameters]
+            plain = map(session.spec, [s.dtype for s in parameters], sizes)
+            given = [_dispatch.new_handle(Tensor, s, at) for at, s in enumerate(plain, first)]
+            channel.ask("trace", first, specs)
+            returned = body(given)
             leaves, self._structure = _nest.flatten(returned)
             leaves = [_as_result(leaf, session) for leaf in leaves]
             results = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
@@ -81,9 +78,7 @@ def _as_result(leaf: Any, session: Session) -> Any:
         leaf = leaf.as_tensor()
     elif isinstance(leaf, np.ndarray):
         leaf = to_tensor(leaf, None, session)
-    if isinstance(leaf, Tensor):
-        _dispatch.require_session(leaf, session)
-    return leaf
+    return require_session(leaf, session) if isinstance(leaf, Tensor) else leaf
 
 
 def _leaked(spec: Spec) -> Spec:

@@ -26,7 +26,7 @@ class Variable(Tensor):
                 "a Variable cannot be made while tracing; make it outside the function"
             )
         spec = initial._spec.known() or initial._spec.wait()
-        self._id, self._spec = next(spec.session.channel.ids), spec
+        self._own(spec, next(spec.session.channel.ids))
         spec.session.channel.post("variable", self._id, initial._id)
 
     def read_value(self) -> Tensor:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from . import _devices, _dispatch, _errors, _nest
 from ._connect import default_session
-from ._remote import Remote, ids_in
+from ._handle import Remote, ids_in
 from ._sealed import Sealed
 from ._session import as_shape
 from ._spec import TensorSpec
@@ -133,55 +133,54 @@ class Dataset(Sealed):
         return Dataset(made, self._layout, facts)
 
 
-class _Iterator(Remote):
+class _Iterator:
+    # Ids whose tensors may exist. After an interruption, asking again for the same is safe.
+    _ids = range(0)
+
     def __init__(self, dataset: Dataset) -> None:
-        super().__init__(dataset._remote.session)
-        self._dataset = dataset
+        self._remote, self._dataset = Remote(dataset._remote.session), dataset
         self._device = _devices.scope.get()
-        self._ready: collections.deque[list[Tensor]] = collections.deque()
+        # The shapes of the elements that those ids stand for, once the server has answered.
+        self._ready: collections.deque[list[Any]] = collections.deque()
+        self._group: dict[str, Any] = {}
         self._lock = threading.Lock()
-        self._most = _FIRST_GROUP
-        self._is_done = False
-        # Ids whose tensors may exist. After an interruption, asking again for the same is safe.
-        self._asked = range(0)
-        self.session.channel.post("iterate", self.id, dataset._remote.id)
+        self._remote.session.channel.post("iterate", self._remote.id, dataset._remote.id)
 
     def __iter__(self) -> _Iterator:
         return self
 
     def __next__(self) -> Any:
-        if self.session.traces:
+        session, components = self._remote.session, self._dataset._components
+        if session.traces:
             raise _errors.FailedPreconditionError(
                 "a dataset cannot be iterated while tracing; pass its elements to the function"
             )
         with self._lock:
-            if not self._ready and not self._is_done:
-                self._fetch()
+            if not self._ready and not self._group.get("done"):
+                self._fetch(len(components))
             if not self._ready:
                 raise StopIteration
-            return _nest.map_batch(self._ready.popleft().__getitem__, self._dataset._layout)
+            ids, self._ids = self._ids[: len(components)], self._ids[len(components) :]
+            shapes = self._ready.popleft()
+            tensors = [
+                Tensor._wrap(session.spec(spec.dtype, as_shape(shape), self._group["device"]), id)
+                for spec, shape, id in zip(components, shapes, ids, strict=True)
+            ]
+        return _nest.map_batch(tensors.__getitem__, self._dataset._layout)
 
     def __del__(self) -> None:
-        self.session.channel.freed.extend(self._asked)
-        super().__del__()
+        if self._ids:
+            self._remote.session.channel.freed += self._ids
 
-    def _fetch(self) -> None:
-        session, dtypes = self.session, [spec.dtype for spec in self._dataset._components]
-        width = len(dtypes)
-        if not self._asked:
-            first = session.channel.reserve_ids(self._most * width)
-            self._asked = range(first, first + self._most * width)
-        options = {"most": len(self._asked) // width, "device": self._device}
-        group = session.channel.ask("next", self._asked[0], self.id, options)
-        # The tensors own the ids from here on, so an interruption must not have them asked again.
-        ids, self._asked = iter(self._asked), range(0)
-        specs, latest = [], None
-        for shapes in group["shapes"]:
-            if shapes != latest:
-                pairs = zip(dtypes, map(as_shape, shapes), strict=True)
-                specs, latest = [session.spec(*pair, group["device"]) for pair in pairs], shapes
-            self._ready.append([Tensor._wrap(spec, next(ids)) for spec in specs])
-        self._most, self._is_done = _LATER_GROUPS, group["done"]
+    def _fetch(self, width: int) -> None:
+        channel = self._remote.session.channel
+        if not self._ids:
+            count = (_LATER_GROUPS if self._group else _FIRST_GROUP) * width
+            self._ids = range(first := channel.reserve_ids(count), first + count)
+        options = {"most": len(self._ids) // width, "device": self._device}
+        group = channel.ask("next", self._ids[0], self._remote.id, options)
+        ready, used = collections.deque(group["shapes"]), len(group["shapes"]) * width
+        self._group, self._ready, self._ids = group, ready, self._ids[:used]
 
 
 def from_tensor_slices(tensors: Any) -> Dataset:

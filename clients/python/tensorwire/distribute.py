@@ -6,7 +6,6 @@ import functools
 import itertools
 import sys
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar, Token
 from enum import Enum
 from types import CodeType
 from typing import Any, Literal, TypeVar
@@ -25,7 +24,6 @@ __all__ = ["Group", "ParallelDevice"]
 Nest = TypeVar("Nest")
 
 _LONGEST_ABORT = 10.0
-_entered: ContextVar[tuple[Token[str | None], ...]] = ContextVar("entered", default=())
 
 
 def _sortable(key: object) -> tuple[str, int]:
@@ -130,7 +128,7 @@ class Group(_Members):
         return f"Group({self._key!r}, {self.size})"
 
 
-class ParallelDevice(_Members):
+class ParallelDevice(_Members, _devices.Scope):
     """A device over several others, which runs each op on all of them at once.
 
     Its tensors have a component on each. Use `name` as any device's, or the object in a `with`.
@@ -239,14 +237,8 @@ class ParallelDevice(_Members):
         pairs = zip(shares, self._nested, strict=True)
         return self.pack([inner._shard(part, axis) if inner else part for part, inner in pairs])
 
-    def __enter__(self) -> ParallelDevice:
-        _entered.set((*_entered.get(), _devices.scope.set(self.name)))
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        *outer, token = _entered.get()
-        _entered.set(tuple(outer))
-        _devices.scope.reset(token)
+    def _full_name(self) -> str:
+        return self.name
 
     def __repr__(self) -> str:
         return f"ParallelDevice({list(self.components)})"

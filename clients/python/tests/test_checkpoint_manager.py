@@ -8,7 +8,7 @@ import shutil
 import numpy as np
 import pytest
 from conftest import running_server
-from stored.samples import FIXTURES
+from stored.samples import FIXTURES, Holder
 
 import tensorwire as tw
 
@@ -20,17 +20,6 @@ Phase = enum.IntEnum("Phase", "WARM COLD")
 def server(tmp_path_factory):
     with running_server("--storage", tmp_path_factory.getbasetemp()) as process:
         yield process
-
-
-class Holder:
-    def __init__(self, state):
-        self.state = state
-
-    def state_dict(self):
-        return self.state
-
-    def load_state_dict(self, state):
-        self.state = state
 
 
 def restored(folder, state, fresh):

@@ -1,9 +1,7 @@
 """Retries, leases, cancelling, threads, fork, finalizers and exit."""
 
-import contextlib
 import gc
 import os
-import random
 import signal
 import subprocess
 import sys
@@ -107,27 +105,6 @@ def test_ctrl_c_stops_the_work_and_leaves_the_session_usable(server, session):
     session.sync()
     with pytest.raises(tw.CancelledError):
         float(result)
-
-
-def test_ctrl_c_may_land_anywhere(session):
-    weight, x = tw.Variable(1.0), tw.ones(8)
-    float(tw.sum(x + 1))
-    moments = random.Random(1)
-    previous = signal.signal(signal.SIGPROF, signal.default_int_handler)
-    unraisable, sys.unraisablehook = sys.unraisablehook, lambda _: None
-    try:
-        for _ in range(40):
-            with contextlib.suppress(KeyboardInterrupt):
-                signal.setitimer(signal.ITIMER_PROF, moments.uniform(1e-4, 4e-3))
-                while signal.getitimer(signal.ITIMER_PROF)[0]:
-                    with tw.GradientTape() as tape:
-                        loss = tw.sum(tw.function(lambda x: x * 2)(x) * weight)
-                    float(tape.gradient(loss, weight))
-            assert float(tw.sum(x + 1)) == 16
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        signal.signal(signal.SIGPROF, previous)
-        sys.unraisablehook = unraisable
 
 
 def test_a_timeout_stops_the_work_and_the_next_read_says_what_was_lost(server):

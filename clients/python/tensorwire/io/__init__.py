@@ -1,33 +1,18 @@
 """Files and checkpoints in the server's storage. Values do not pass through the client."""
 
-from ._checkpoints import CheckpointReader, load, save
+from . import _files
+from ._checkpoints import CheckpointReader as CheckpointReader, load as load, save as save
 from ._files import (
-    FileStat,
-    PathStatus,
-    delete,
-    download,
-    exists,
-    glob,
-    list_folder as list,
-    rename,
-    stat,
-    upload,
+    FileStat as FileStat,
+    PathStatus as PathStatus,
+    delete as delete,
+    download as download,
+    exists as exists,
+    glob as glob,
+    rename as rename,
+    stat as stat,
+    upload as upload,
 )
-from ._manager import CheckpointManager
+from ._manager import CheckpointManager as CheckpointManager
 
-__all__ = [
-    "CheckpointManager",
-    "CheckpointReader",
-    "FileStat",
-    "PathStatus",
-    "delete",
-    "download",
-    "exists",
-    "glob",
-    "list",
-    "load",
-    "rename",
-    "save",
-    "stat",
-    "upload",
-]
+list = _files.list_folder

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from .. import _devices, _dispatch, _errors, _nest
 from .._connect import default_session
 from .._dtypes import BY_NAME, DType
+from .._handle import require_session
 from .._session import PendingSpec, Session
 from .._tensor import Tensor, to_tensor
 from ._files import Uri, as_uri
@@ -67,7 +68,6 @@ class CheckpointReader:
         session = self._session
         options = {"listing": self._listing, "device": _devices.scope.get()}
         first = session.channel.reserve_ids(len(names))
-        # They own their ids from the start, and so free them whatever becomes of the command.
         made = [Tensor._wrap(PendingSpec(session), first + at) for at in range(len(names))]
         with showing(f"loading {self.uri}", on_server(session)):
             specs = session.channel.ask("load", first, self.uri, names, options)
@@ -109,8 +109,7 @@ def named_leaves(nest: Any, prefix: str = "") -> list[tuple[str, Any]]:
 
 def _as_saved(name: str, leaf: object, session: Session) -> Tensor | dict[str, object]:
     if isinstance(leaf, Tensor):
-        _dispatch.require_session(leaf, session)
-        return leaf
+        return require_session(leaf, session)
     if isinstance(leaf, str | bytes):
         return {"shape": [], "strings": [leaf]}
     if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "SUOT":

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .. import _dispatch, _errors, _nest
-from .._remote import ids_in
+from .._handle import ids_in
 from .._sealed import Sealed
 from .._tensor import Tensor
 from .._variable import Variable

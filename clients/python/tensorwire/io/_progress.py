@@ -29,13 +29,13 @@ def _line(label: str, done: int, total: int) -> str:
     return "".join(filter(str.isprintable, label))[:room] + figures
 
 
-def _follow(label: str, measure: Measure, stream: TextIO, ended: threading.Event) -> None:
+def _follow(label: str, measure: Measure, stream: TextIO, busy: threading.Lock) -> None:
     drawn, pause = False, QUIET_SECONDS
-    while not ended.wait(pause):
+    while not busy.acquire(timeout=pause):
         pause = REDRAW_SECONDS
         with contextlib.suppress(_errors.Error):
             done, total = measure()
-            if total and not ended.is_set():
+            if total and busy.locked():
                 print(CLEAR_LINE + _line(label, done, total), end="", file=stream, flush=True)
                 drawn = True
     if drawn:
@@ -48,14 +48,16 @@ def showing(label: str, measure: Measure) -> Iterator[None]:
     if sys.stderr is None or not sys.stderr.isatty():
         yield
         return
-    ended = threading.Event()
-    thread = threading.Thread(target=_follow, args=(label, measure, sys.stderr, ended), daemon=True)
-    thread.start()
+    # Unlike an Event, a lock's `with` tells the thread to end wherever Ctrl-C lands.
+    busy = threading.Lock()
+    thread = threading.Thread(target=_follow, args=(label, measure, sys.stderr, busy), daemon=True)
     try:
-        yield
+        with busy:
+            thread.start()
+            yield
     finally:
-        ended.set()
-        thread.join()
+        if thread.is_alive():
+            thread.join()
 
 
 def on_server(session: Session) -> Measure:

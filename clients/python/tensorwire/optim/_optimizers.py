@@ -8,8 +8,8 @@ from typing import Any
 from .. import _dispatch, _errors, _nest
 from .._creation import asarray
 from .._dtypes import DType
+from .._handle import Remote, ids_in
 from .._ops import maximum, minimum
-from .._remote import Remote, ids_in
 from .._sealed import Sealed
 from .._tensor import Tensor, TensorLike, TracedNumber
 from .._variable import Variable
@@ -68,9 +68,10 @@ class Optimizer(Sealed):
     def state_dict(self) -> dict[str, Tensor]:
         """A snapshot of the state, without the parameters. Its names hold their paths."""
         first = self._session.channel.reserve_ids(len(self._state))
+        specs = enumerate(self._state.items(), first)
+        snapshot = {name: _dispatch.new_handle(Tensor, spec, id) for id, (name, spec) in specs}
         self._session.channel.post("read_state", first, self._remote.id, list(self._state))
-        specs = enumerate(self._state.items())
-        return {name: _dispatch.new_handle(Tensor, spec, first + at) for at, (name, spec) in specs}
+        return snapshot
 
     def load_state_dict(self, state: Mapping[str, TensorLike]) -> None:
         """Returns to a snapshot, of tensors or of arrays."""

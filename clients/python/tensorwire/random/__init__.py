@@ -70,8 +70,7 @@ def integers(
 
 def permutation(x: TensorLike) -> Tensor:
     """The integers below `x` in random order or, for a tensor, its rows in random order."""
-    if isinstance(x, int | np.integer) or (isinstance(x, Tensor) and x.ndim == 0):
-        return run(
-            "random_permutation", (zeros(x if isinstance(x, Tensor) else int(x), dtype=bool),)
-        )
+    x = int(x) if isinstance(x, int | np.integer) else x
+    if isinstance(x, int) or (isinstance(x, Tensor) and x.ndim == 0):
+        return run("random_permutation", (zeros(x, dtype=bool),))
     return run("random_shuffle", (x,))

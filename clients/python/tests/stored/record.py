@@ -15,6 +15,7 @@ import op_rows
 import test_ops
 from conftest import running_server
 from programs import PROGRAMS
+from samples import Holder
 
 import tensorwire as tw
 
@@ -86,17 +87,6 @@ def record_functions(root, target):
         archive |= {f"{name}/inputs/{at}": x for at, x in enumerate(inputs)}
         archive |= {f"{name}/outputs/{at}": x for at, x in enumerate(expected)}
     np.savez_compressed(target / "functions.npz", **archive)
-
-
-class Holder:
-    def __init__(self, state):
-        self.state = state
-
-    def state_dict(self):
-        return self.state
-
-    def load_state_dict(self, state):
-        raise NotImplementedError
 
 
 def record_checkpoints(target):

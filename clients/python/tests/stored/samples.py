@@ -45,3 +45,14 @@ def assert_same_bits(actual, expected):
         got = np.asarray(actual[name])
         assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), name
         assert got.tobytes() == wanted.tobytes(), name
+
+
+class Holder:
+    def __init__(self, state):
+        self.state = state
+
+    def state_dict(self):
+        return self.state
+
+    def load_state_dict(self, state):
+        self.state = state
