@@ -7,7 +7,7 @@ import { createHash } from "node:crypto";
 import { isComplex } from "../core/dtype.ts";
 import { HostTensor } from "../core/host-tensor.ts";
 import type { Shape } from "../core/shape.ts";
-import type { Attrs, Graph, Signature } from "../ir/graph.ts";
+import type { Attrs, Graph, GraphNode, Signature } from "../ir/graph.ts";
 import { type Dim, isNumber } from "../ir/sizes/expression.ts";
 import { attrKey } from "../ops/attrs.ts";
 import { expansionOf } from "../ops/expansion.ts";
@@ -62,7 +62,8 @@ export function openAttrs(signature: Signature, dims: readonly Dim[]): Attrs {
   return mapSizes(signature, (_, given) => (isNumber(dims[next++]) ? given : dims[next - 1]));
 }
 
-function formOfNodes(graph: Graph, head: string, sizes: number[]): OpForm {
+/** `starts` is filled with where each node's sizes begin. */
+function formOfNodes(graph: Graph, head: string, sizes: number[], starts?: number[]): OpForm {
   let ops = 0;
   const [kinds, numbers] = [new Map<string, number>(), [] as number[]];
   const numbered = (kind: string) => kinds.get(kind) ?? kinds.set(kind, kinds.size).size - 1;
@@ -72,6 +73,7 @@ function formOfNodes(graph: Graph, head: string, sizes: number[]): OpForm {
     numbers.push(numbered(form.digest), origin === undefined ? -1 : numbered(origin));
     ops += form.ops;
     for (const edge of inputs) numbers.push(edge);
+    starts?.push(sizes.length);
     for (const size of form.sizes) sizes.push(size);
   }
   const structure = Buffer.from(new Int32Array(numbers).buffer).toString("latin1");
@@ -82,12 +84,46 @@ function formOfNodes(graph: Graph, head: string, sizes: number[]): OpForm {
   };
 }
 
+interface Call {
+  readonly head: string;
+  readonly nodes: readonly GraphNode[];
+  readonly starts: readonly number[];
+  readonly form: OpForm;
+}
+
+/** By the function. */
+const latestCalls = new WeakMap<Graph, Call>();
+
+/** The earlier call's form with other sizes, unless a node that changed has another form. */
+function resized(earlier: Call, nodes: readonly GraphNode[]): OpForm | undefined {
+  const sizes = earlier.form.sizes.slice();
+  for (let at = 0; at < nodes.length; at++) {
+    if (nodes[at] === earlier.nodes[at]) continue;
+    const form = formOfOp(nodes[at].signature);
+    if (form.digest !== formOfOp(earlier.nodes[at].signature).digest) return undefined;
+    for (let size = 0; size < form.sizes.length; size++)
+      sizes[earlier.starts[at] + size] = form.sizes[size];
+  }
+  return { ...earlier.form, sizes };
+}
+
+function formOfCall(signature: Signature, head: string): OpForm {
+  const [called, body] = [signature.attrs.function as Graph, expansionOf(signature)];
+  const [earlier, { nodes }] = [latestCalls.get(called), body];
+  const known = earlier?.head === head && resized(earlier, nodes);
+  const starts = known ? earlier.starts : [];
+  const form = known || formOfNodes(body, head, [], starts as number[]);
+  latestCalls.set(called, { head, nodes, starts, form });
+  return form;
+}
+
 const forms = new WeakMap<Signature, OpForm>();
 
 function deriveForm(signature: Signature): OpForm {
   const { op, inputs, outputs, defaultFloat } = signature;
   const head = `${op} ${defaultFloat} ${inputs.length} ${outputs.map(({ dtype }) => dtype)}`;
-  const { lower, claimable } = findOp(op);
+  const { lower, claimable, inlined } = findOp(op);
+  if (inlined) return formOfCall(signature, head);
   // A claim reads the attrs as they are, where a composition might make open sizes of them.
   const fixed = claimable ? Object.values(signature.attrs).map(attrKey) : [];
   if (!lower) return formOfNodes(expansionOf(signature), `${head} ${fixed}`, []);

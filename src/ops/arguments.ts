@@ -4,22 +4,42 @@ import { mergeShapes, shapesAgree } from "../core/shape.ts";
 import { formatSpec, type TensorSpec } from "../core/spec.ts";
 import { invalid, quote } from "../core/status.ts";
 
+function requireAgreeing(
+  noun: string,
+  needed: readonly TensorSpec[],
+  given: readonly TensorSpec[],
+): void {
+  if (given.length !== needed.length) {
+    throw invalid(`needs ${needed.length} ${noun}s, got ${given.length}`);
+  }
+  const at = needed.findIndex(
+    ({ dtype, shape }, at) => dtype !== given[at].dtype || !shapesAgree(shape, given[at].shape),
+  );
+  if (at < 0) return;
+  const message = `${noun} ${at} must be ${formatSpec(needed[at])}, got ${formatSpec(given[at])}`;
+  throw invalid(message, needed[at].dtype === given[at].dtype ? undefined : "dtype");
+}
+
 /** Checks two lists of specs against each other, and gives all that they say together. */
 export function agreed(
   noun: string,
   needed: readonly TensorSpec[],
   given: readonly TensorSpec[],
 ): TensorSpec[] {
-  if (given.length !== needed.length) {
-    throw invalid(`needs ${needed.length} ${noun}s, got ${given.length}`);
-  }
-  return needed.map((spec, index) => {
-    const { dtype, shape } = given[index];
-    if (dtype === spec.dtype && shapesAgree(shape, spec.shape))
-      return { dtype, shape: mergeShapes(shape, spec.shape) };
-    const message = `${noun} ${index} must be ${formatSpec(spec)}, got ${formatSpec(given[index])}`;
-    throw invalid(message, dtype === spec.dtype ? undefined : "dtype");
-  });
+  requireAgreeing(noun, needed, given);
+  return given.map(({ dtype, shape }, at) => ({
+    dtype,
+    shape: mergeShapes(shape, needed[at].shape),
+  }));
+}
+
+/** Gives the value of each named size. */
+export function checkArguments(
+  parameters: readonly TensorSpec[],
+  args: readonly TensorSpec[],
+): Map<string, number> {
+  requireAgreeing("argument", parameters, args);
+  return namedSizes(parameters, args);
 }
 
 /** The value of each named size. The arguments have the parameters' ranks. */
@@ -29,16 +49,16 @@ export function namedSizes(
   labelOf = (at: number) => `argument ${at}`,
 ): Map<string, number> {
   const [sizes, places] = [new Map<string, number>(), new Map<string, string>()];
-  for (const [at, { names = [] }] of parameters.entries()) {
-    for (const [axis, name] of names.entries()) {
+  parameters.forEach(({ names }, at) => {
+    names?.forEach((name, axis) => {
       const size = args[at].shape?.[axis] ?? null;
-      if (name === null || size === null || sizes.get(name) === size) continue;
+      if (name === null || size === null || sizes.get(name) === size) return;
       const place = `${size} on axis ${axis} of ${labelOf(at)}`;
       if (sizes.has(name))
         throw invalid(`the size ${quote(name)} is ${places.get(name)}, but ${place}`);
       sizes.set(name, size);
       places.set(name, place);
-    }
-  }
+    });
+  });
   return sizes;
 }

@@ -10,7 +10,7 @@ import { attributed } from "../core/status.ts";
 import { TimeSlice } from "../core/time-slice.ts";
 import type { Attrs, Graph } from "../ir/graph.ts";
 import { apply } from "../ops/apply.ts";
-import { agreed, namedSizes } from "../ops/arguments.ts";
+import { checkArguments } from "../ops/arguments.ts";
 import { type Context, runIn, type Tensor } from "../ops/context.ts";
 import { hasDynamicOps } from "../ops/dynamic.ts";
 import type { Interpreting } from "../ops/interpreting.ts";
@@ -42,9 +42,7 @@ export class Interpreter implements Interpreting<OpRecord> {
   async call(graph: Graph, args: readonly Tensor[]): Promise<Tensor[]> {
     if (!hasDynamicOps(graph))
       return runIn(this.context, this.origin, () => call(args, { function: graph }));
-    attributed("call", () =>
-      namedSizes(graph.parameters, agreed("argument", graph.parameters, args)),
-    );
+    attributed("call", () => checkArguments(graph.parameters, args));
     // Each value is let go after its last use, so that it need not be stored at the next decision.
     const lastUse = new Map(
       graph.nodes.flatMap(({ inputs }, at) => inputs.map((edge) => [edge, at])),

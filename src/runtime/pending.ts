@@ -1,7 +1,7 @@
 /** Eager ops that have been checked but not run, and their form as a graph. */
 
 import type { Assignment } from "../compiler/commit.ts";
-import { byteSize, sameSpec } from "../core/spec.ts";
+import { byteSize, type KnownSpec, sameSpec } from "../core/spec.ts";
 import { Graph, type GraphNode, type Signature } from "../ir/graph.ts";
 import { findOp } from "../ops/registry.ts";
 import { prepare } from "../ops/signature.ts";
@@ -56,6 +56,11 @@ function isWritable(
 }
 
 const isUsedUp = ({ references, uses }: Handle): boolean => references === uses;
+
+function sliceOfBuffer({ dtype, shape }: KnownSpec, axis: number, capacity: number): Signature {
+  const attrs = { axes: [axis], starts: [null], stops: [shape[axis]], steps: [1] };
+  return prepare(findOp("slice"), attrs, [{ dtype, shape: shape.with(axis, capacity) }], "float32");
+}
 
 let lastMark = 0;
 
@@ -124,12 +129,14 @@ export function pendingGraph(ops: readonly PendingOp[], allowances: Allowances):
   const build = (withOrigins = false): Graph => {
     const specs = parameters.map(({ dtype, shape }) => ({ dtype, shape }));
     const edges = [...specs.keys()];
+    const checked = new Map<string, Signature>();
     const slices = [...growables].map(([at, { axis, capacity }], order): GraphNode => {
       const { dtype, shape } = specs[at];
-      const attrs = { axes: [axis], starts: [null], stops: [shape[axis]], steps: [1] };
-      specs[at] = { dtype, shape: shape.with(axis, capacity) };
-      edges[at] = specs.length + order;
-      return { signature: prepare(findOp("slice"), attrs, [specs[at]], "float32"), inputs: [at] };
+      const key = `${dtype} ${shape} ${axis} ${capacity}`;
+      const signature = checked.get(key) ?? sliceOfBuffer(specs[at], axis, capacity);
+      checked.set(key, signature);
+      [specs[at], edges[at]] = [signature.inputs[0] as KnownSpec, specs.length + order];
+      return { signature, inputs: [at] };
     });
     const edgeOf = ({ edge }: Handle): number =>
       edge < 0 ? edges[-edge - 1] : specs.length + slices.length + edge;

@@ -140,3 +140,17 @@ def test_a_kernel_of_fixed_size_keeps_its_workspace_clear_of_open_buffers():
         total = tw.sum(tw.flip(early) * sums[0, 0])
         del early, sums
         assert total.item() == 1000 * np.cumsum(x + 1).sum()
+
+
+def test_any_of_a_function_s_sizes_may_change_between_calls():
+    def f(xp, a, b, c):
+        joined = xp.concat([a, b])
+        return xp.mean(joined) * c, joined[1:] - xp.mean(c), xp.sum(a[:3, None] * c)
+
+    traced = tw.function(lambda *xs: f(tw, *xs), [tw.TensorSpec([None], tw.float64)] * 3)
+    random, sizes = np.random.default_rng(2), [4, 4, 4]
+    for _ in range(30):
+        sizes[random.integers(3)] = random.choice([1, 2, 3, 4, 7, 9])
+        arrays = [random.standard_normal(size) for size in sizes]
+        for ours, numpys in zip(traced(*arrays), f(np, *arrays), strict=True):
+            np.testing.assert_allclose(ours, numpys, atol=1e-12, strict=True)

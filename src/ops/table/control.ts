@@ -7,20 +7,20 @@ import { sameSpec, type TensorSpec } from "../../core/spec.ts";
 import { invalid, quote, StatusError } from "../../core/status.ts";
 import { type Graph, graphOfOp, graphsOf, remembered } from "../../ir/graph.ts";
 import { apply } from "../apply.ts";
-import { agreed, namedSizes } from "../arguments.ts";
+import { agreed, checkArguments } from "../arguments.ts";
 import * as attr from "../attrs.ts";
 import { currentScope, runIn, type Tensor, temporary } from "../context.ts";
 import { defineMultiOp, defineOp } from "../define.ts";
-import { specialized } from "../expansion.ts";
 import { onDevice } from "../placement.ts";
 import { findOp, type GradientRule } from "../registry.ts";
+import { specialize } from "../specialization.ts";
 import { steered, throughGraph, varying } from "../variation.ts";
 import { zerosLike } from "./arrays/creation.ts";
 import { shapeOnly } from "./arrays/structure.ts";
 
 /** Runs the graph's ops in the current scope. Each is checked again, as sizes may now be known. */
 function replay(graph: Graph, args: readonly Tensor[]): Tensor[] {
-  namedSizes(graph.parameters, agreed("argument", graph.parameters, args));
+  checkArguments(graph.parameters, args);
   const { context, origin: caller } = currentScope();
   return graph.evaluate(args, ({ signature, origin }, inputs) =>
     temporary(
@@ -36,9 +36,10 @@ export function resultSpecs(
   args: readonly TensorSpec[],
   defaultFloat: DType,
 ): TensorSpec[] {
-  const sizes = namedSizes(graph.parameters, agreed("argument", graph.parameters, args));
+  const sizes = checkArguments(graph.parameters, args);
   try {
-    return specialized(graph, args, defaultFloat).outputSpecs();
+    const { specs } = specialize(graph, args, defaultFloat);
+    return graph.outputs.map((edge) => specs[edge]);
   } catch (error) {
     if (!(error instanceof StatusError) || sizes.size === 0) throw error;
     const values = [...sizes].map(([name, size]) => `${quote(name)} is ${size}`);
