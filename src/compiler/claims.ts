@@ -3,7 +3,7 @@
  * the op's definition: other devices run it, and tests hold each claim to it.
  */
 
-import type { PrimitiveBuilder } from "../ir/builder.ts";
+import type { Abilities, PrimitiveBuilder } from "../ir/builder.ts";
 import type { Attrs } from "../ir/graph.ts";
 import type { Value } from "../ir/value.ts";
 
@@ -17,5 +17,7 @@ export type Claim = (
   attrs: Attrs,
 ) => readonly Value[] | null;
 
-/** By the op's name. */
-export type Claims = Readonly<Partial<Record<string, Claim>>>;
+export interface Claims extends Abilities {
+  /** By the op's name. */
+  readonly ops?: Readonly<Partial<Record<string, Claim>>>;
+}

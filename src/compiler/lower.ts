@@ -42,7 +42,7 @@ function lowerOp(
     const attrs = dims ? openAttrs(signature, dims) : signature.attrs;
     return stored(builder, signature, lower(builder, inputs, attrs, specs));
   }
-  const claimed = claimable && claims[signature.op]?.(builder, inputs, signature.attrs);
+  const claimed = claimable && claims.ops?.[signature.op]?.(builder, inputs, signature.attrs);
   if (claimed) return stored(builder, signature, claimed);
   const [outer, reader] = [builder.site, dims && new SizeReader(dims)];
   return expansionOf(signature).evaluate(inputs, ({ signature: part, origin }, values) => {
@@ -83,7 +83,7 @@ export interface Lowered extends PrimitiveGraph<Dim> {
 
 export function lower(graph: Graph, options: LoweringOptions = {}): Lowered {
   const { shapes, claims = {}, growing = [] } = options;
-  const builder = new PrimitiveBuilder();
+  const builder = new PrimitiveBuilder(claims);
   const parameters = graph.parameters.map(({ dtype, shape }, index) =>
     builder.parameter(index, { dtype, shape: shapes?.[index] ?? (shape as Shape) }),
   );

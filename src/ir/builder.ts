@@ -70,6 +70,14 @@ interface Placed {
   readonly place: View<Dim>;
 }
 
+/** What a device's kernels can do beyond the plain primitives. */
+export interface Abilities {
+  /** Its matmul widens half floats as it reads its right operand. */
+  readonly halfMatmul?: boolean;
+  /** It has the routine `depthwise`, which `convolution.ts` describes. */
+  readonly depthwise?: boolean;
+}
+
 const hasParts = (x: Term): boolean => x instanceof ComplexValue || x instanceof Complex;
 
 export function identityOf(fn: Reducer, dtype: DType): Scalar {
@@ -87,6 +95,8 @@ export class PrimitiveBuilder {
   private readonly nodes: PrimitiveNode<Dim>[] = [];
   private readonly shared = new Map<string, PrimitiveNode<Dim>>();
   private readonly checks = new Map<PrimitiveNode<Dim>, FaultSite[]>();
+
+  constructor(readonly abilities: Abilities = {}) {}
 
   parameter(index: number, spec: OpenSpec): Value {
     return this.given({ kind: "parameter", index, dtype: spec.dtype }, spec);
@@ -198,7 +208,8 @@ export class PrimitiveBuilder {
     // A sum starts from 0, so that even one product of -0 gives 0.
     if (k === 1) return this.map("add", this.map("multiply", a, b), 0);
     // A reduction fills its vectors however few the results, and widens half floats as it reads.
-    if ((n === 1 || m === 1) && (a.packed || b.packed || isLess(times(m, n), shortResult))) {
+    const needsWidening = !this.abilities.halfMatmul && (a.packed || b.packed);
+    if ((n === 1 || m === 1) && (needsWidening || isLess(times(m, n), shortResult))) {
       const [row, column] = n === 1 ? [a, b.swapAxes(-1, -2)] : [a.swapAxes(-1, -2), b];
       const axis = shape.length - (n === 1 ? 1 : 2);
       return this.reduce("add", this.map("multiply", row, column), [axis]).reshape(shape);
@@ -218,7 +229,9 @@ export class PrimitiveBuilder {
       const batch = right.dims.slice(0, -2);
       const m = product(left.dims.slice(batch.length, batch.length + rowAxes));
       const shape = [...batch, m, ...right.dims.slice(-1)];
-      return this.add({ kind: "matmul", rowAxes }, [left, right], { dtype: a.dtype, shape });
+      const half = (this.abilities.halfMatmul && right.packed) || undefined;
+      const operands = [left, half ? right.packedAs(null) : right];
+      return this.add({ kind: "matmul", rowAxes, half }, operands, { dtype: a.dtype, shape });
     });
   }
 

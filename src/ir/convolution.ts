@@ -3,6 +3,7 @@
  * `[batch, ...spatial, channels]` and filters `[...taps, in / groups, out]`.
  */
 
+import { isFloat } from "../core/dtype.ts";
 import { allAxes, elementCount, type Shape } from "../core/shape.ts";
 import type { PrimitiveBuilder } from "./builder.ts";
 import type { Value } from "./value.ts";
@@ -24,6 +25,51 @@ function groupedWindows(p: PrimitiveBuilder, x: Value, slides: readonly Slide[],
   };
 }
 
+/** The fields of a `Slide` along each axis. */
+export type DepthwiseOptions = Readonly<
+  Record<`${"row" | "column"}${"First" | "Count" | "Stride" | "Dilation"}`, number>
+>;
+
+/** Fewer channels would leave most lanes idle, and a sum of more taps must go in blocks. */
+const [leastDepthwiseChannels, mostDepthwiseTaps] = [8, 256];
+
+/**
+ * One filter for each channel, by a device's own routine. That takes a dense image
+ * `[batch, height, width, channels]` and dense filters `[rows, columns, channels]`.
+ */
+function byDepthwiseRoutine(
+  p: PrimitiveBuilder,
+  x: Value,
+  filters: Value,
+  slides: readonly Slide[],
+): Value | null {
+  const [batch, channels] = [x.shape[0], x.shape[x.rank - 1]];
+  const [inputs, outputs] = filters.shape.slice(-2);
+  if (!p.abilities.depthwise || !isFloat(x.dtype) || x.count === 0 || slides.length > 2)
+    return null;
+  if (inputs > 1 || outputs !== channels) return null;
+  if (channels < leastDepthwiseChannels || filters.count / channels > mostDepthwiseTaps)
+    return null;
+  const still = { first: 0, count: 1, stride: 1, taps: 1, dilation: 1 };
+  const [row, column] = [still, ...slides].slice(-2);
+  const options: DepthwiseOptions = {
+    rowFirst: row.first,
+    rowCount: row.count,
+    rowStride: row.stride,
+    rowDilation: row.dilation,
+    columnFirst: column.first,
+    columnCount: column.count,
+    columnStride: column.stride,
+    columnDilation: column.dilation,
+  };
+  const operands = [
+    x.reshape([batch, ...[1, ...x.shape.slice(1)].slice(-3)]),
+    filters.reshape([row.taps, column.taps, channels]),
+  ].map((each) => p.storedAs(each, x.dtype).dense());
+  const result = { dtype: x.dtype, shape: [batch, row.count, column.count, channels] };
+  return p.routine({ kind: "claimed", routine: "depthwise", options }, operands, result);
+}
+
 export function convolve(
   p: PrimitiveBuilder,
   x: Value,
@@ -34,6 +80,8 @@ export function convolve(
   const outputs = filters.shape[filters.rank - 1];
   const shape = [x.shape[0], ...slides.map(({ count }) => count), outputs];
   if (filters.count === 0 || elementCount(shape) === 0) return p.full(shape, 0, x.dtype);
+  const claimed = byDepthwiseRoutine(p, x, filters, slides);
+  if (claimed) return claimed.reshape(shape);
   const { windows, positions, taps, group, isDepthwise } = groupedWindows(p, x, slides, groups);
   if (isDepthwise) {
     const weights = filters.reshape([

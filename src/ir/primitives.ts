@@ -10,6 +10,7 @@ import {
   type DType,
   type DTypeSet,
   floats,
+  type HalfDType,
   integers,
   numbers,
 } from "../core/dtype.ts";
@@ -161,9 +162,9 @@ export type Primitive<D extends Dim = number> =
   /**
    * `[...batch, ...rows, ...depth]` times `[...batch, k, n]`, where `rows` has `rowAxes` axes and
    * `depth` has `k` elements. Several axes let a convolution read its windows where they lie.
-   * `product.ts` takes it apart.
+   * With `half`, B holds the bits of such floats. `product.ts` takes it apart.
    */
-  | { readonly kind: "matmul"; readonly rowAxes: number }
+  | { readonly kind: "matmul"; readonly rowAxes: number; readonly half?: HalfDType }
   | { readonly kind: "factorize"; readonly job: Factorization }
   /** A routine of the device that claimed an op. Its options are flags and small whole numbers. */
   | {

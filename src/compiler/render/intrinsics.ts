@@ -21,6 +21,7 @@ export interface Intrinsics {
     a: string,
     b: string,
   ): string | null;
+  convert?(from: Type, to: Type, name: TypeName, a: string): string | null;
   /** Loads the first `count` elements at `at`, and touches no others. */
   loadPart?(type: Type, name: TypeName): string | null;
   /** Stores the first `count` lanes of `x` at `at`. */
@@ -69,6 +70,14 @@ function x86Extreme(widest: number): Intrinsics["extreme"] {
   };
 }
 
+/** gcc widens a vector in halves, which takes four instructions for this one. */
+function x86Widen(bytes: number): Intrinsics["convert"] {
+  return (from, to, name, a) => {
+    if (from.dtype !== "uint16" || to.dtype !== "uint32" || sizeOf(to) !== bytes) return null;
+    return `({ ${name(to)} wide; __asm__("vpmovzxwd %1, %0" : "=v"(wide) : "v"(${a})); wide; })`;
+  };
+}
+
 /** Masked moves work on 4-byte words, which also serves 8-byte elements. */
 function byWords(bytes: number, move: (words: string, floats: string, name: TypeName) => string) {
   return (type: Type, name: TypeName): string | null => {
@@ -89,6 +98,7 @@ export const intrinsics: Record<Instructions, Intrinsics> = {
     multiplyAdd: x86MultiplyAdd(64),
     sqrt: x86Sqrt(64),
     extreme: x86Extreme(64),
+    convert: x86Widen(64),
     loadPart: byWords(
       64,
       (words, floats) =>
@@ -105,6 +115,7 @@ export const intrinsics: Record<Instructions, Intrinsics> = {
     multiplyAdd: x86MultiplyAdd(32),
     sqrt: x86Sqrt(32),
     extreme: x86Extreme(32),
+    convert: x86Widen(32),
     loadPart: byWords(
       32,
       (words, _, name) =>

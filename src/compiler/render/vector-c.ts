@@ -139,7 +139,10 @@ export class VectorC implements Dialect {
         );
       case "convert":
         if (scalar) return `(${type})${a}`;
-        return this.converted(operands[0].dtype === "bool" ? `-${a}` : a, result);
+        return (
+          this.intrinsics.convert?.(operands[0], result, (other) => this.type(other), a) ??
+          this.converted(operands[0].dtype === "bool" ? `-${a}` : a, result)
+        );
       case "reinterpret":
         if (!scalar) return `(${type})${a}`;
         return `(union { ${this.type(operands[0])} from; ${type} to; }){${a}}.to`;

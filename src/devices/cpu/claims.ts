@@ -13,7 +13,7 @@ const [fewQueries, manyKeys] = [32, 1024];
 const attention: Claim = (p, inputs, { causal, scale }) => {
   const [query, key, value, mask] = inputs;
   const matrices = [query, key, value];
-  if (matrices.some(({ storedDType, rank }) => storedDType !== "float32" || rank < 2)) return null;
+  if (matrices.some(({ dtype, rank }) => dtype !== "float32" || rank < 2)) return null;
   if (inputs.some(({ size }) => size === 0)) return null;
   if (mask.dtype !== "bool" && !isFloat(mask.dtype)) return null;
   const [queries, depth] = query.dims.slice(-2);
@@ -41,4 +41,8 @@ const attention: Claim = (p, inputs, { causal, scale }) => {
   return [p.routine({ kind: "claimed", routine: "attention", options }, operands, result)];
 };
 
-export const cpuClaims: Claims = { scaled_dot_product_attention: attention };
+export const cpuClaims: Claims = {
+  ops: { scaled_dot_product_attention: attention },
+  halfMatmul: true,
+  depthwise: true,
+};

@@ -3,12 +3,14 @@
 import type { Kernel, RoutineKernel } from "../../../compiler/kernel.ts";
 import { partsOf } from "../../../compiler/kernel-text.ts";
 import { bytesOf } from "../../../core/dtype.ts";
+import type { DepthwiseOptions } from "../../../ir/convolution.ts";
 import { isThin, productOf } from "../../../ir/product.ts";
 import { attentionStep } from "./attention/tiling.ts";
+import { depthwiseStep } from "./depthwise.ts";
 import { fusedStep } from "./fused.ts";
 import { checkIndexStep, iotaStep, moveStep } from "./indexing.ts";
 import { factorizeSteps } from "./linalg/factorize.ts";
-import { thinStep } from "./matmul/thin.ts";
+import { thinStep } from "./matmul/thin-tiling.ts";
 import { matmulStep } from "./matmul/tiling.ts";
 import { scanStep } from "./scan.ts";
 import { compensatedSteps, mayDrift } from "./scatter-sum.ts";
@@ -49,7 +51,9 @@ function routineStep({ node, epilogue }: RoutineKernel, context: StepContext): S
     case "search":
       return searchStep(node, primitive.afterTies, context);
     case "claimed":
-      return attentionStep(node, primitive.options.causal === true, context);
+      return primitive.routine === "depthwise"
+        ? depthwiseStep(node, primitive.options as DepthwiseOptions, context)
+        : attentionStep(node, primitive.options.causal === true, context);
     case "stored":
     case "parameter":
     case "constant":

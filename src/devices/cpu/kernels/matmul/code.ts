@@ -22,6 +22,7 @@ import { cacheLine } from "../step.ts";
 import { Epilogue } from "./epilogue.ts";
 import { leftTiles, type Rows } from "./left.ts";
 import { Panels } from "./panels.ts";
+import { storedDType } from "./right.ts";
 import { matmulLayout, type Shape, scratchAt, stripRows } from "./shape.ts";
 
 /** Where one call of the micro-kernel puts its sums. */
@@ -59,7 +60,7 @@ class MatmulCode {
     const args = layout.sizes(code);
     const { m, n, k, tileRows, tileColumns, blockDepth, bRow, bColumn } = args;
     const { dtype } = shape;
-    const { a, b, c } = layout.pointers(code, { a: dtype, b: dtype, c: dtype });
+    const { a, b, c } = layout.pointers(code, { a: dtype, b: storedDType(shape), c: dtype });
     const extras = layout.extraPointers(code, extraDTypes);
     layout.forEachTile(code, ({ firstRow, firstColumn, aOffset, bOffset, cOffset }, offsets) => {
       const corners = extras.map((extra, at) => extra.plus(offsets[at]));

@@ -4,6 +4,7 @@ import type { Expr, LoopBuilder, Pointer } from "../../../../compiler/loop/build
 import { bytesOf } from "../../../../core/dtype.ts";
 import { allAxes } from "../../../../core/shape.ts";
 import { cacheLine } from "../step.ts";
+import { storedDType, widened } from "./right.ts";
 import { type Matrix, type Shape, scratchAt } from "./shape.ts";
 
 /** More would stall the micro-kernel behind them. */
@@ -37,7 +38,7 @@ export class Panels {
   ) {
     this.start = code.scratch(scratchAt.panels, shape.dtype);
     this.width = shape.lanes * shape.vectors;
-    this.lineElements = cacheLine / bytesOf(shape.dtype);
+    this.lineElements = cacheLine / bytesOf(storedDType(shape));
   }
 
   /** The panel whose first column is `left`. */
@@ -57,7 +58,7 @@ export class Panels {
         const which = { stride: b.column, count: columns.sub(from) };
         code.for(0, depth, 1, (level) => {
           const at = level.mul(b.row).add(from.mul(b.column));
-          to.store(level.mul(width), b.start.load(at, shape.lanes, which));
+          to.store(level.mul(width), widened(b.start.load(at, shape.lanes, which), shape));
         });
       });
     });
@@ -93,7 +94,7 @@ export class Panels {
           row.prefetch(b.row.mul(rowsAhead).add(left).add(line));
         const to = this.at(left, depth).plus(level.mul(width));
         for (let lane = 0; lane < width; lane += lanes)
-          to.store(lane, row.load(left.add(lane), lanes));
+          to.store(lane, widened(row.load(left.add(lane), lanes), this.shape));
       });
     });
   }
@@ -107,7 +108,9 @@ export class Panels {
       const [from, to] = [b.start.plus(column.mul(b.column)), this.at(column.sub(lane), depth)];
       code.for(0, depth, lanes, (next) => {
         const level = next.min(depth.sub(lanes));
-        const square = allAxes(lanes).map((at) => from.load(b.column.mul(at).add(level), lanes));
+        const square = allAxes(lanes).map((at) =>
+          widened(from.load(b.column.mul(at).add(level), lanes), this.shape),
+        );
         for (const [at, row] of transposed(square).entries())
           to.store(level.add(at).mul(width).add(lane), row);
       });

@@ -1,11 +1,11 @@
 /** What a matmul kernel is specialised on, and the arguments that it takes. */
 
 import type { Expr, Pointer } from "../../../../compiler/loop/builder.ts";
-import type { DType } from "../../../../core/dtype.ts";
 import { allAxes } from "../../../../core/shape.ts";
 import { mostWalkedAxes } from "../../../../ir/product.ts";
 import { Layout } from "../step.ts";
 import type { EpilogueTemplate } from "./epilogue.ts";
+import type { Elements } from "./right.ts";
 
 export const deepestBlock = 256;
 export const tallestTile = 1032;
@@ -15,8 +15,7 @@ export const stripRows = 48;
 /** Blocks are equal, and follow from `k` alone, since they decide the order of each sum. */
 export const blockDepthOf = (k: number): number => Math.ceil(k / Math.ceil(k / deepestBlock));
 
-export interface Shape {
-  readonly dtype: DType;
+export interface Shape extends Elements {
   readonly lanes: number;
   /** The width of a panel, in vectors. */
   readonly vectors: number;

@@ -2,25 +2,28 @@
  * Products of a few rows with a large matrix, which are bound by reading it. So B is read once,
  * where it lies. The sums are in the order of the general kernel, to the bit.
  *
- *     for (level = 0; level < k; level += blockDepth) {
- *       sums = 0;
- *       for (l in the block, j in the tile's columns, i < m) sums[i][j] += a[i][l] * b[l][j];
- *       c[i][j] = level > 0 ? c[i][j] + sums[i][j] : sums[i][j];
- *     }
+ *     for (each strip: the whole tile, or one vector of dense columns)
+ *       for (level = 0; level < k; level += blockDepth) {
+ *         sums = 0;
+ *         for (l in the block, j in the strip, i < m) sums[i][j] += a[i][l] * b[l][j];
+ *         c[i][j] = level > 0 ? c[i][j] + sums[i][j] : sums[i][j];
+ *       }
  */
 
 import { type Expr, LoopBuilder, type Pointer } from "../../../../compiler/loop/builder.ts";
-import { bytesOf, type DType } from "../../../../core/dtype.ts";
-import { allAxes, elementCount } from "../../../../core/shape.ts";
-import type { PrimitiveNode } from "../../../../ir/primitives.ts";
-import { productOf, thinRows } from "../../../../ir/product.ts";
-import { lanesFor } from "../fused.ts";
-import { Layout, placesOf, type Step, type StepContext, tiled } from "../step.ts";
+import { bytesOf } from "../../../../core/dtype.ts";
+import { allAxes } from "../../../../core/shape.ts";
+import type { KernelSource } from "../../kernel-library.ts";
+import { cacheLine, Layout } from "../step.ts";
 import { transposed } from "./panels.ts";
-import { blockDepthOf } from "./shape.ts";
+import { type Elements, inPairs, storedDType, widened } from "./right.ts";
+import { deepestBlock } from "./shape.ts";
 
-/** The sums of a tile stay in the L1 cache. */
-const widestTileBytes = 4096;
+/** Of one row of a tile's sums, so that they stay in the L1 cache. */
+export const widestTileBytes = 4096;
+
+/** Dense rows of B that are read side by side, while as many more are fetched. */
+const rowsAtOnce = 8;
 
 const names = [
   "m",
@@ -32,162 +35,227 @@ const names = [
   "aColumn",
   "bRow",
   "bColumn",
+  // Items of the batch that follow each other down B's columns, and that one tile goes through.
+  "parts",
+  "aPart",
+  "cPart",
 ] as const;
 
-const layout = new Layout({
+export const thinLayout = new Layout({
   sizes: names,
   buffers: ["a", "b", "c"],
   cursors: ["firstColumn", "aOffset", "bOffset", "cOffset"],
 });
 
-interface Shape {
-  readonly dtype: DType;
+export interface ThinShape extends Elements {
   readonly lanes: number;
   /** Rows past the end repeat the last one, and are dropped. */
   readonly rows: number;
+  /** Whether B lies in dense columns. */
+  readonly transposed: boolean;
 }
 
+/** One block of depth, in one strip. */
 interface Block {
-  readonly rows: readonly Pointer[];
   readonly b: Pointer;
+  /** Its first level, counted over all the parts. */
+  readonly position: Expr;
   readonly depth: Expr;
   readonly columns: Expr;
 }
 
+/** Adds the products with a vector of B that lies at `level + step`. */
+type Add = (vector: Expr, level: Expr, step?: number) => void;
+
 class ThinCode {
   private readonly args: Record<(typeof names)[number], Expr>;
-  private readonly sums: Pointer[];
+  private readonly left: Pointer;
+  private readonly sums: Pointer;
+  private readonly sumsRow: number;
+  private readonly spare: Pointer;
+  private readonly lineElements: number;
+  /** How many levels one vector of a dense column holds. */
+  private readonly squareDepth: number;
 
   constructor(
     private readonly code: LoopBuilder,
-    private readonly shape: Shape,
+    private readonly shape: ThinShape,
   ) {
-    this.args = layout.sizes(code);
-    this.sums = allAxes(shape.rows).map((row) =>
-      code.scratch(row * (widestTileBytes + 320), shape.dtype),
-    );
+    this.args = thinLayout.sizes(code);
+    // The rows are set apart, so that they fall into different sets of the cache.
+    this.sumsRow = (widestTileBytes + 5 * cacheLine) / bytesOf(shape.dtype);
+    this.left = code.scratch(0, shape.dtype);
+    this.sums = this.left.plus(shape.rows * deepestBlock);
+    this.spare = this.sums.plus(shape.rows * this.sumsRow);
+    this.lineElements = cacheLine / bytesOf(storedDType(shape));
+    this.squareDepth = shape.half ? 2 * shape.lanes : shape.lanes;
   }
 
   write(): void {
-    const { code, shape, sums } = this;
+    const { code, shape } = this;
     const { lanes, dtype } = shape;
-    const { m, n, k, tileColumns, blockDepth, aRow, aColumn, bRow } = this.args;
-    const { a, b, c } = layout.pointers(code, { a: dtype, b: dtype, c: dtype });
-    layout.forEachTile(code, ({ firstColumn, aOffset, bOffset, cOffset }) => {
-      const columns = n.sub(firstColumn).min(tileColumns);
-      code.for(0, k, blockDepth, (level) => {
-        code.for(0, columns, lanes, (at) => {
-          for (const row of sums) row.store(at, code.literal(0, shape));
-        });
-        const start = a.plus(aOffset.add(level.mul(aColumn)));
-        this.multiply({
-          rows: sums.map((_, row) => start.plus(m.sub(1).min(row).mul(aRow))),
-          b: b.plus(bOffset.add(level.mul(bRow))),
-          depth: k.sub(level).min(blockDepth),
-          columns,
-        });
-        for (const [row, from] of sums.entries()) {
-          const to = c.plus(cOffset.add(n.mul(row)));
-          code.for(0, m.gt(row).select(columns, 0), lanes, (at) => {
-            const [sum, which] = [code.mutable(from.load(at, lanes)), { count: columns.sub(at) }];
-            code.if(level.gt(0), () => sum.set(to.load(at, lanes, which).add(sum)));
-            to.store(at, sum, which);
-          });
-        }
+    const { n, k, tileColumns, blockDepth, aColumn, bRow, bColumn } = this.args;
+    const { parts, aPart, cPart } = this.args;
+    const { a, b, c } = thinLayout.pointers(code, { a: dtype, b: storedDType(shape), c: dtype });
+    const strip = shape.transposed ? code.index(lanes) : tileColumns;
+    thinLayout.forEachTile(code, ({ firstColumn, aOffset, bOffset, cOffset }) => {
+      const width = n.sub(firstColumn).min(tileColumns);
+      code.for(0, width, strip, (left) => {
+        const columns = width.sub(left).min(strip);
+        code.for(0, parts, 1, (part) =>
+          code.for(0, k, blockDepth, (level) => {
+            const position = part.mul(k).add(level);
+            const block = {
+              b: b.plus(bOffset.add(position.mul(bRow)).add(left.mul(bColumn))),
+              position,
+              depth: k.sub(level).min(blockDepth),
+              columns,
+            };
+            this.begin(block, a.plus(aOffset.add(part.mul(aPart)).add(level.mul(aColumn))));
+            if (shape.transposed) this.alongColumns(block);
+            else this.alongRows(block);
+            this.writeBack(c.plus(cOffset.add(part.mul(cPart)).add(left)), columns, level.gt(0));
+          }),
+        );
       });
     });
   }
 
-  /** Whole squares of B go by its layout, and its edges a vector at a time. */
-  private multiply(block: Block): void {
-    const { code } = this;
+  /** Copies the block of A, so that its elements lie at fixed offsets, and clears the sums. */
+  private begin({ depth, columns }: Block, a: Pointer): void {
+    const { code, shape } = this;
+    const { lanes } = shape;
+    const { m, aRow, aColumn } = this.args;
+    code.for(0, shape.rows, 1, (row) => {
+      const from = a.plus(m.sub(1).min(row).mul(aRow));
+      code.for(0, depth, lanes, (at) => {
+        const part = from.load(at.mul(aColumn), lanes, { stride: aColumn, count: depth.sub(at) });
+        this.left.store(row.mul(deepestBlock).add(at), part);
+      });
+      code.for(0, columns, lanes, (at) =>
+        this.sums.store(row.mul(this.sumsRow).add(at), code.literal(0, shape)),
+      );
+    });
+  }
+
+  private writeBack(c: Pointer, columns: Expr, accumulate: Expr): void {
+    const { code, args } = this;
     const { lanes } = this.shape;
+    code.for(0, args.m, 1, (row) => {
+      const [from, to] = [this.sums.plus(row.mul(this.sumsRow)), c.plus(row.mul(args.n))];
+      code.for(0, columns, lanes, (at) => {
+        const [sum, which] = [code.mutable(from.load(at, lanes)), { count: columns.sub(at) }];
+        code.if(accumulate, () => sum.set(to.load(at, lanes, which).add(sum)));
+        to.store(at, sum, which);
+      });
+    });
+  }
+
+  /** What is left at the edges, and all of a B that is dense neither way, goes a vector at a time. */
+  private alongRows(block: Block): void {
+    const { code, shape } = this;
+    const { lanes } = shape;
     const { bRow, bColumn } = this.args;
     const { b, depth, columns } = block;
-    const deep = bColumn.eq(1).or(bRow.eq(1)).select(depth.and(-lanes), 0);
+    const deep = bColumn.eq(1).select(depth.and(-rowsAtOnce), 0);
     const wide = columns.and(-lanes);
-    const square = (level: Expr, at: Expr, stride: Expr) => {
-      const corner = b.plus(level.mul(bRow).add(at.mul(bColumn)));
-      return allAxes(lanes).map((line) => corner.load(stride.mul(line), lanes));
-    };
-    const alongRows = () =>
-      code.for(0, deep, lanes, (level) =>
-        code.for(0, wide, lanes, (at) => this.add(block, level, at, square(level, at, bRow))),
-      );
-    const alongColumns = () =>
+    code.for(0, deep, rowsAtOnce, (level) =>
       code.for(0, wide, lanes, (at) =>
-        code.for(0, deep, lanes, (level) => {
-          // The next columns are too far away for the hardware to foresee.
-          const next = b.plus(at.add(lanes).mul(bColumn).add(level));
-          for (const line of allAxes(lanes)) next.prefetch(bColumn.mul(line));
-          this.add(block, level, at, transposed(square(level, at, bColumn)));
+        this.withSums(at, (add) => {
+          const corner = b.plus(level.mul(bRow).add(at), { pinned: true });
+          const ahead = corner.plus(bRow.mul(rowsAtOnce), { pinned: true });
+          for (const step of allAxes(rowsAtOnce)) {
+            ahead.prefetch(bRow.mul(step));
+            add(widened(corner.load(bRow.mul(step), lanes), shape), level, step);
+          }
         }),
-      );
-    code.if(bColumn.eq(1), alongRows, alongColumns);
-    code.for(0, columns, lanes, (at) => {
-      const which = { stride: bColumn, count: columns.sub(at) };
-      code.for(at.lt(wide).select(deep, 0), depth, 1, (level) => {
-        const vector = b.load(level.mul(bRow).add(at.mul(bColumn)), lanes, which);
-        this.add(block, level, at, [vector]);
+      ),
+    );
+    code.for(deep.lt(depth).select(0, wide), columns, lanes, (at) =>
+      this.withSums(at, (add) => {
+        const which = { stride: bColumn, count: columns.sub(at) };
+        code.for(at.lt(wide).select(deep, 0), depth, 1, (level) => {
+          const stored = b.load(level.mul(bRow).add(at.mul(bColumn)), lanes, which);
+          add(widened(stored, shape), level);
+        });
+      }),
+    );
+  }
+
+  /** Square by square. At the edges, a square overlaps the one before, and repeats the last column. */
+  private alongColumns(block: Block): void {
+    const { code, squareDepth, spare } = this;
+    const { lanes } = this.shape;
+    const { bColumn } = this.args;
+    const { b, depth, columns } = block;
+    const deep = columns.eq(lanes).select(depth.and(-squareDepth), 0);
+    this.withSums(code.index(0), (add) => {
+      code.for(0, deep, squareDepth, (level) => {
+        const corner = b.plus(level, { pinned: true });
+        const lines = allAxes(lanes).map((line) => corner.load(bColumn.mul(line), squareDepth));
+        this.eachLevel(lines, this.ahead(block, level), (vector, step) => add(vector, level, step));
+      });
+      code.for(deep, depth, squareDepth, (next) => {
+        const level = next.min(depth.sub(squareDepth)).max(0);
+        const count = depth.sub(level).min(squareDepth);
+        const lines = allAxes(lanes).map((line) =>
+          b.load(columns.sub(1).min(line).mul(bColumn).add(level), squareDepth, { count }),
+        );
+        this.eachLevel(lines, this.ahead(block, next), (vector, step) =>
+          spare.store(step * lanes, vector),
+        );
+        code.for(next.sub(level), count, 1, (step) =>
+          add(spare.load(step.mul(lanes), lanes), level.add(step)),
+        );
       });
     });
   }
 
-  /** `vectors` are consecutive levels of B. */
-  private add({ rows }: Block, level: Expr, at: Expr, vectors: readonly Expr[]): void {
+  /** A square fetches its share of the next strip in the order of memory, which is twice as fast as its own. */
+  private ahead({ b, position }: Block, level: Expr): Pointer {
     const { lanes } = this.shape;
-    this.code.interleaved(rows.length, (row) => {
-      const sum = vectors.reduce(
-        (total, vector, step) =>
-          rows[row].load(level.add(step).mul(this.args.aColumn)).widen(lanes).mulAdd(vector, total),
-        this.sums[row].load(at, lanes),
-      );
-      this.sums[row].store(at, sum);
+    const { k, parts, bColumn } = this.args;
+    const [done, run] = [position.add(level).mul(lanes), k.mul(parts)];
+    return b.plus(done.div(run).add(lanes).mul(bColumn).add(done.rem(run)).sub(position));
+  }
+
+  /** Half floats are transposed in pairs, which halves the shuffles. */
+  private eachLevel(
+    lines: readonly Expr[],
+    ahead: Pointer,
+    visit: (vector: Expr, step: number) => void,
+  ): void {
+    const { shape } = this;
+    const vectors = transposed(shape.half ? lines.map(inPairs) : lines);
+    for (const step of allAxes(this.squareDepth)) {
+      const vector = vectors[shape.half ? step >> 1 : step];
+      if ((step * shape.lanes) % this.lineElements === 0) ahead.prefetch(step * shape.lanes);
+      visit(widened(shape.half && step & 1 ? vector.shr(16) : vector, shape), step);
+    }
+  }
+
+  /** Holds the sums of one vector of columns in registers while `body` adds to them. */
+  private withSums(at: Expr, body: (add: Add) => void): void {
+    const { lanes, rows } = this.shape;
+    const own = this.sums.plus(at);
+    const sums = allAxes(rows).map((row) => this.code.mutable(own.load(row * this.sumsRow, lanes)));
+    body((vector, level, step = 0) => {
+      const a = this.left.plus(level);
+      for (const [row, sum] of sums.entries())
+        sum.set(
+          a
+            .load(row * deepestBlock + step)
+            .widen(lanes)
+            .mulAdd(vector, sum),
+        );
     });
+    for (const [row, sum] of sums.entries()) own.store(row * this.sumsRow, sum);
   }
 }
 
-export function thinStep(node: PrimitiveNode, context: StepContext): Step {
-  const {
-    dtype,
-    operands: [a, b],
-  } = node;
-  const { batch, m, n, k, rows, depth } = productOf(node);
-  const [bRow, bColumn] = b.view.strides.slice(-2);
-  const shape = { dtype, lanes: lanesFor([dtype], context.target), rows: m === 1 ? 1 : thinRows };
-  const parts = Math.max(
-    Math.ceil((n * bytesOf(dtype)) / widestTileBytes),
-    Math.ceil((2 * context.threads) / elementCount(batch)),
-  );
-  const tileColumns = Math.ceil(n / parts / 16) * 16;
-  const [aRow, aColumn] = [rows.strides[0], depth.strides[0]];
-  const [left, right, result] = placesOf(node, context);
-  const blockDepth = blockDepthOf(k);
-  const alongBatch = (extent: number, axis: number) => ({
-    extent,
-    strides: {
-      aOffset: a.view.strides[axis],
-      bOffset: b.view.strides[axis],
-      cOffset: elementCount(batch.slice(axis + 1)) * m * n,
-    },
-  });
+export function thinSource(shape: ThinShape): KernelSource {
   return {
-    ...layout.write({
-      sizes: { m, n, k, tileColumns, blockDepth, aRow, aColumn, bRow, bColumn },
-      places: { a: left, b: right, c: result },
-      grid: [
-        tiled({
-          extent: n,
-          size: tileColumns,
-          strides: { firstColumn: 1, bOffset: bColumn, cOffset: 1 },
-        }),
-        ...batch.map(alongBatch).reverse().map(tiled),
-      ],
-    }),
-    source: {
-      key: `thin matmul ${JSON.stringify(shape)}`,
-      build: () => LoopBuilder.build((code) => new ThinCode(code, shape).write()),
-    },
-    nanoseconds: elementCount(batch) * (n * k * 0.2 + 30),
+    key: `thin matmul ${JSON.stringify(shape)}`,
+    build: () => LoopBuilder.build((code) => new ThinCode(code, shape).write()),
   };
 }

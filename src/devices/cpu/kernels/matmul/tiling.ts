@@ -71,6 +71,7 @@ export function matmulStep(
   const [bRow, bColumn] = b.view.strides.slice(-2);
   const shape: Shape = {
     ...panelFor(node.dtype, n, context.target),
+    half: product.half,
     left: leftOf(product),
     transposed: bRow === 1 && bColumn !== 1,
   };

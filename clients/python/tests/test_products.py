@@ -1,0 +1,61 @@
+"""The CPU's kernels for products of few rows, half weights and depthwise filters, against NumPy."""
+
+import numpy as np
+import pytest
+from op_rows.windows import conv
+
+import tensorwire as tw
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, dtype="float32")
+
+
+def rounded(x, dtype):
+    """`x` as a tensor of `dtype`, and the values that it then holds."""
+    tensor = tw.astype(tw.asarray(x), getattr(tw, dtype))
+    return tensor, tw.astype(tensor, tw.float64).numpy()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
+@pytest.mark.parametrize("rows", [1, 7, 20])
+def test_rows_times_weights_in_any_layout(rows, dtype):
+    x, (w, exact) = normal(rows, 297), rounded(normal(600, 600), dtype)
+    for view in (lambda w: w[:297, 1:], lambda w: w[3:, 1:298].T, lambda w: w[:594:2, ::-3]):
+        got = (tw.asarray(x) @ view(w)).numpy()
+        np.testing.assert_allclose(got, x @ view(exact), atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_deep_weights_times_a_column(dtype):
+    x, (w, exact) = normal(3101), rounded(normal(50, 3101), dtype)
+    np.testing.assert_allclose((w @ tw.asarray(x)).numpy(), exact @ x, atol=2e-4)
+
+
+def test_half_weights_are_not_widened_in_memory(start_server):
+    x, w = normal(16, 1000), normal(1000, 1000).astype("float16")
+    with tw.connect(start_server("--session-memory-limit", "3M").url):
+        got = (tw.asarray(x) @ tw.asarray(w)).numpy()
+    np.testing.assert_allclose(got, x @ w.astype("float64"), atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("image", "taps", "options"),
+    [
+        ((2, 9, 7, 70), (3, 3), {}),
+        ((1, 8, 11, 16), (5, 2), {"strides": (2, 3), "padding": ((4, 0), (1, 6))}),
+        ((3, 30, 9), (4,), {"dilations": 2, "padding": "VALID"}),
+    ],
+)
+def test_depthwise_convolution_and_its_gradient(image, taps, options):
+    x, w, options = normal(*image), normal(*taps, 1, image[-1]), options | {"groups": image[-1]}
+    convolve = tw.nn.conv2d if len(taps) == 2 else tw.nn.conv1d
+    expected = conv(x.astype("float64"), w, **options)
+    # The channels of this view are not adjacent.
+    view = tw.moveaxis(tw.asarray(np.moveaxis(x, -1, 1).copy()), 1, -1)
+    np.testing.assert_allclose(convolve(view, w, **options).numpy(), expected, atol=1e-5)
+
+    upstream, direction = normal(*expected.shape), np.cos(x)
+    gradient = tw.grad(lambda x: tw.sum(convolve(x, w, **options) * upstream))(tw.asarray(x))
+    slope = np.sum(conv(direction.astype("float64"), w, **options) * upstream)
+    assert np.sum(gradient.numpy() * direction, dtype="float64") == pytest.approx(slope, abs=1e-3)
