@@ -7,6 +7,6 @@ cache=$(mktemp -d)
 trap 'rm -rf "$cache"' EXIT
 for compiler in "$@"; do
   echo "Kernels with $compiler"
-  CC=$compiler XDG_CACHE_HOME=$cache node --import tsx --test --test-concurrency=2 --test-reporter=dot \
-    test/devices/compilers.test.ts test/devices/matmul.test.ts test/compiler/maths.test.ts
+  RANDOM_GRAPHS=20 CC=$compiler XDG_CACHE_HOME=$cache node --import tsx --test --test-concurrency=2 --test-reporter=dot \
+    test/devices/{compilers,matmul,attention,depthwise}.test.ts test/compiler/maths.test.ts
 done

@@ -106,7 +106,7 @@ test("long runs take turns, resume where they stopped, and can be cancelled", as
     eager(undefined, "always"),
     eager(undefined, "always"),
   ];
-  const stopped = assert.rejects(endless.download(products(endless, 20_000)), {
+  const stopped = assert.rejects(valuesOf(endless, products(endless, 20_000)), {
     code: "CANCELLED",
   });
   const totals = await Promise.all(

@@ -74,6 +74,26 @@ def test_memory_is_linear_in_the_length(start_server):
     np.testing.assert_allclose(got[-50:], attention(x[-50:], x, x, causal=True), atol=3e-6)
 
 
+@pytest.mark.parametrize("queries", [3, 45])
+def test_the_same_bits_eager_traced_and_with_open_sizes(queries):
+    def layer(q, k, v):
+        return attend(q * 1.5, k, v, causal=True) + 1
+
+    inputs = [tw.asarray(normal(2, count, 24)) for count in (queries, 300, 300)]
+    spec = tw.TensorSpec([None, None, None], tw.float32)
+    ways = [layer, tw.function(layer), tw.function(layer, [spec] * 3)]
+    assert len({way(*inputs).numpy().tobytes() for way in ways}) == 1
+
+
+@pytest.mark.parametrize("queries", [3, 45])
+def test_half_floats_are_computed_in_float32(queries):
+    q, k, v = (normal(2, count, 24).astype("float16") for count in (queries, 300, 300))
+    got = attend(*map(tw.asarray, (q, k, v)), causal=True).numpy()
+    expected = attention(*(x.astype("float64") for x in (q, k, v)), causal=True)
+    assert got.dtype == np.float16
+    np.testing.assert_allclose(got, expected, rtol=2**-11, atol=3e-6)
+
+
 def test_the_same_bits_on_any_threads_cold_or_hot(start_server, tmp_path):
     def results():
         k, v = tw.asarray(normal(1, 500, 40)), tw.asarray(normal(1, 500, 24))
