@@ -7,7 +7,7 @@ import os
 import threading
 import weakref
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgpack
 
@@ -187,7 +187,8 @@ class LeakedSpec(Spec):
         )
 
 
-class Prepared(NamedTuple):
+@dataclass(slots=True)
+class Prepared:
     slot: int
     outputs: tuple[Spec, ...]
     # For each scalar that becomes an integer: its position, and the least and greatest value.

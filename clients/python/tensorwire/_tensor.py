@@ -32,6 +32,7 @@ API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 DLPACK_HOST = (1, 0)
 
 _device_scope = _devices.scope.get
+_allocate = object.__new__
 
 
 def run(
@@ -282,7 +283,7 @@ class Tensor(Operators["Tensor"]):
         lane = channel.local.lane
         if prepared is None or prepared.located or lane.traces:
             return run(op, (other, self) if reflected else (self, other))
-        result = object.__new__(Tensor)
+        result = _allocate(Tensor)
         result._id = id = next(channel.ids)
         result._spec = prepared.outputs[0]
         result.__del__ = MethodType(spec.free, id)

@@ -52,6 +52,7 @@ export class PreparedOp {
   readonly size: number;
   /** What it counts as in a slot. Its functions are counted where they are held. */
   readonly weight: number;
+  private readonly takesOnlyTensors: boolean;
 
   private constructor(
     private readonly objects: ObjectTable,
@@ -67,6 +68,7 @@ export class PreparedOp {
   ) {
     this.size = expandedOps(signature);
     this.weight = environment ? signature.inputs.length >> 4 : this.size - 1;
+    this.takesOnlyTensors = !environment && sources.length === 0 && !kinds.some(Boolean);
     this.outputs = signature.outputs.slice(
       0,
       signature.outputs.length - (environment?.assigned ?? 0),
@@ -203,12 +205,37 @@ export class PreparedOp {
     first: number,
     origin: string | undefined,
   ): Tensor[] {
-    const { signature, kinds, environment } = this;
+    const { signature, kinds } = this;
     if (values.length - first !== kinds.length) {
       throw invalid(
         `${signature.op}: needs ${kinds.length} operands, got ${values.length - first}`,
       );
     }
+    const inputs = this.takesOnlyTensors && this.plainInputs(values, first);
+    return inputs
+      ? context.execute(signature, inputs, origin)
+      : this.convertAndRun(context, values, first, origin);
+  }
+
+  /** The operands, if each is a tensor that the op can take as it is. */
+  private plainInputs(values: readonly unknown[], first: number): Tensor[] | undefined {
+    const { op, inputs } = this.signature;
+    const tensors = new Array<Tensor>(inputs.length);
+    for (let at = 0; at < inputs.length; at++) {
+      const found = this.objects.tensorOrVariable(values[first + at], op);
+      if (!(found instanceof Tensor && sameSpec(found, inputs[at]))) return undefined;
+      tensors[at] = found;
+    }
+    return tensors;
+  }
+
+  private convertAndRun(
+    context: Context,
+    values: readonly unknown[],
+    first: number,
+    origin: string | undefined,
+  ): Tensor[] {
+    const { signature, kinds, environment } = this;
     const made: Tensor[] = [];
     try {
       const operands = kinds.map((_, index) =>
