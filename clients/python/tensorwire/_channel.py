@@ -44,8 +44,8 @@ class Channel:
         self.lock = threading.RLock()
         self.closed = False
         self._why_closed = "the session is closed; open a new one with tw.connect"
-        # A lock and no flag: Ctrl-C can land between any two lines, but not inside a lock's `with`.
-        self._exchanging = threading.Lock()
+        # A flag and no lock: in Python 3.14, Ctrl-C as a `with` begins can leave its lock held.
+        self._exchanging = False
         # The last batch whose work is to be stopped, and whether the server has yet to hear of it.
         self._cancelled = 0
         self._owes_cancel = False
@@ -76,7 +76,7 @@ class Channel:
     def flush_full(self) -> None:
         """Does nothing in a finalizer that has interrupted this thread's own request."""
         with self.lock:
-            if not self._exchanging.locked():
+            if not self._exchanging:
                 self.flush()
 
     def listen(self, command: Command, listener: Listener) -> None:
@@ -115,7 +115,7 @@ class Channel:
         with contextlib.suppress(_errors.Error):
             self.transport.request_aside("DELETE", self.path, LONGEST_GOODBYE)
         # A request that is under way closes the connection when it ends.
-        if not self._exchanging.locked():
+        if not self._exchanging:
             self.transport.connection.close()
 
     def is_lost(self) -> bool:
@@ -124,7 +124,7 @@ class Channel:
             return self.lost is not None
         self.last_heard = time.monotonic()
         try:
-            if not self._exchanging.locked() and self.transport.connection.was_hung_up():
+            if not self._exchanging and self.transport.connection.was_hung_up():
                 self.transport.request_aside("POST", f"{self.path}/lease", LONGEST_GOODBYE)
         except _errors.Error as error:
             self.lost = error if isinstance(error, _errors.SessionLost) else None
@@ -136,7 +136,7 @@ class Channel:
             "the session belongs to the process that this one was forked from; "
             "pass values to a child as NumPy arrays"
         )
-        self.closed, self._exchanging, self.lock = True, threading.Lock(), threading.RLock()
+        self.closed, self._exchanging, self.lock = True, False, threading.RLock()
         self.transport.connection.disown()
 
     def raising(self, error: _errors.Error) -> _errors.Error:
@@ -159,15 +159,15 @@ class Channel:
 
     def _exchange(self, talk: Callable[..., Any], *arguments: object) -> Any:
         """Whatever talks on the session's connection goes through here, with the lock held."""
-        if self._exchanging.locked():
+        if self._exchanging:
             raise _errors.FailedPreconditionError(
                 "a finalizer or a signal handler cannot wait for a session that it has interrupted"
             )
         try:
-            with self._exchanging:
-                if self.closed:
-                    raise _errors.SessionLost(self._why_closed)
-                return talk(*arguments)
+            self._exchanging = True
+            if self.closed:
+                raise _errors.SessionLost(self._why_closed)
+            return talk(*arguments)
         except _errors.SessionLost as error:
             self.lost = self.lost if self.closed else error
             raise
@@ -183,6 +183,8 @@ class Channel:
                     self._owes_cancel = False
             raise
         finally:
+            # Ctrl-C lands at calls, so this comes before any.
+            self._exchanging = False
             if self.closed:
                 self.transport.connection.close()
             self.last_heard = time.monotonic()

@@ -143,7 +143,7 @@ class _Iterator:
         # The shapes of the elements that those ids stand for, once the server has answered.
         self._ready: collections.deque[list[Any]] = collections.deque()
         self._group: dict[str, Any] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._remote.session.channel.post("iterate", self._remote.id, dataset._remote.id)
 
     def __iter__(self) -> _Iterator:

@@ -17,9 +17,15 @@ from tensorwire import _channel, _signatures
 
 PACKAGE = os.path.dirname(tw.__file__)
 FIRST, SECOND = "CPU:0", "CPU:1"
+# No Python code can guard the start of `__exit__`, and `__del__` swallows what it raises.
+# A generator that is dropped is entered only to be closed, with no look at signals.
+UNGUARDED = ("__exit__", "__del__", "<genexpr>")
 
-# The callbacks of weak references swallow an interruption, as finalizers do.
-pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+
+@pytest.fixture(autouse=True)
+def forget_swallowed_interruptions(monkeypatch):
+    """The callbacks of weak references swallow them, and pytest's hook would keep their frames."""
+    monkeypatch.setattr(sys, "unraisablehook", lambda _: None)
 
 
 @pytest.fixture(scope="module")
@@ -65,17 +71,11 @@ def interruptions(program):
             raised.append(point)
             raise KeyboardInterrupt(f"{event} at {frame} from {caller}")
 
-    def on_call(frame, event, _):
-        # No Python code can guard the start of `__exit__`, and `__del__` swallows what it raises.
-        # A generator that is dropped is entered only to be closed, with no look at signals.
-        begins = event == "call" and frame.f_code.co_name not in (
-            "__exit__",
-            "__del__",
-            "<genexpr>",
-        )
-        if (begins and is_ours(frame.f_back)) or (
-            (begins or event == "c_return") and is_ours(frame)
-        ):
+    def on_call(frame, event, function):
+        begins = event == "call" and frame.f_code.co_name not in UNGUARDED
+        # Only Python 3.14 takes a signal between a lock's `__enter__` and its `with`, by a fault.
+        returns = event == "c_return" and function.__name__ != "__enter__"
+        if (begins and is_ours(frame.f_back)) or ((begins or returns) and is_ours(frame)):
             interrupt(frame, event)
 
     def on_bytecode(frame, event, _):
