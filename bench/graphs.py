@@ -19,12 +19,12 @@ PROBE_SECONDS = 0.005
 
 
 def chain(ops: int) -> Callable[[], object]:
-    """Traces a chain of so many ops on a few numbers, and gives a call of it that waits."""
+    """Traces so many ops, constants included, on a few numbers. Gives a call that waits."""
 
     @tw.function
     def long(x: tw.Tensor) -> tw.Tensor:
         y = x
-        for _ in range(ops // 4 - 1):
+        for _ in range(ops // 5 - 1):
             y = tw.tanh(y @ x) * 0.5 + x
         return tw.sum(y)
 

@@ -21,3 +21,11 @@ export class TimeSlice {
     }
   }
 }
+
+/** Runs such work with no pause. */
+export function finishAtOnce<T>(work: Generator<void, T>): T {
+  for (;;) {
+    const step = work.next();
+    if (step.done) return step.value;
+  }
+}

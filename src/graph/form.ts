@@ -7,6 +7,7 @@ import { createHash } from "node:crypto";
 import { isComplex } from "../core/dtype.ts";
 import { HostTensor } from "../core/host-tensor.ts";
 import type { Shape } from "../core/shape.ts";
+import { finishAtOnce } from "../core/time-slice.ts";
 import type { Attrs, Graph, GraphNode, Signature } from "../ir/graph.ts";
 import { type Dim, isNumber } from "../ir/sizes/expression.ts";
 import { attrKey } from "../ops/attrs.ts";
@@ -22,7 +23,10 @@ export interface Form<Sizes = Float64Array> {
 
 type OpForm = Form<readonly number[]>;
 
-const digestOf = (text: string): string => createHash("sha256").update(text).digest("base64");
+/** Work that pauses now and then, since a graph may have a million ops. */
+type Pausing<T> = Generator<void, T>;
+
+const nodesBetweenPauses = 1024;
 
 /** Past this, products of sizes might not be exact. */
 const largestSize = 2 ** 40;
@@ -62,26 +66,34 @@ export function openAttrs(signature: Signature, dims: readonly Dim[]): Attrs {
   return mapSizes(signature, (_, given) => (isNumber(dims[next++]) ? given : dims[next - 1]));
 }
 
+const forms = new WeakMap<Signature, OpForm>();
+
 /** `starts` is filled with where each node's sizes begin. */
-function formOfNodes(graph: Graph, head: string, sizes: number[], starts?: number[]): OpForm {
+function* formOfNodes(
+  graph: Graph,
+  head: string,
+  sizes: number[],
+  starts?: number[],
+): Pausing<OpForm> {
   let ops = 0;
-  const [kinds, numbers] = [new Map<string, number>(), [] as number[]];
+  const [kinds, numbers, hash] = [new Map<string, number>(), [] as number[], createHash("sha256")];
   const numbered = (kind: string) => kinds.get(kind) ?? kinds.set(kind, kinds.size).size - 1;
-  for (const { signature, inputs, origin } of graph.nodes) {
-    const form = formOfOp(signature);
+  for (let at = 0; at < graph.nodes.length; at++) {
+    const { signature, inputs, origin } = graph.nodes[at];
+    const form = forms.get(signature) ?? (yield* deriveForm(signature));
     // A fault names its line, so that is part of the content.
     numbers.push(numbered(form.digest), origin === undefined ? -1 : numbered(origin));
     ops += form.ops;
     for (const edge of inputs) numbers.push(edge);
     starts?.push(sizes.length);
     for (const size of form.sizes) sizes.push(size);
+    if ((at + 1) % nodesBetweenPauses > 0) continue;
+    hash.update(new Int32Array(numbers.splice(0)));
+    yield;
   }
-  const structure = Buffer.from(new Int32Array(numbers).buffer).toString("latin1");
-  return {
-    digest: digestOf(JSON.stringify([head, [...kinds.keys()], graph.outputs]) + structure),
-    sizes,
-    ops,
-  };
+  hash.update(new Int32Array(numbers));
+  hash.update(JSON.stringify([head, [...kinds.keys()], graph.outputs]));
+  return { digest: hash.digest("base64"), sizes, ops };
 }
 
 interface Call {
@@ -107,43 +119,46 @@ function resized(earlier: Call, nodes: readonly GraphNode[]): OpForm | undefined
   return { ...earlier.form, sizes };
 }
 
-function formOfCall(signature: Signature, head: string): OpForm {
+function* formOfCall(signature: Signature, head: string): Pausing<OpForm> {
   const [called, body] = [signature.attrs.function as Graph, expansionOf(signature)];
   const [earlier, { nodes }] = [latestCalls.get(called), body];
   const known = earlier?.head === head && resized(earlier, nodes);
   const starts = known ? earlier.starts : [];
-  const form = known || formOfNodes(body, head, [], starts as number[]);
+  const form = known || (yield* formOfNodes(body, head, [], starts as number[]));
   latestCalls.set(called, { head, nodes, starts, form });
   return form;
 }
 
-const forms = new WeakMap<Signature, OpForm>();
-
-function deriveForm(signature: Signature): OpForm {
-  const { op, inputs, outputs, defaultFloat } = signature;
-  const head = `${op} ${defaultFloat} ${inputs.length} ${outputs.map(({ dtype }) => dtype)}`;
-  const { lower, claimable, inlined } = findOp(op);
-  if (inlined) return formOfCall(signature, head);
-  // A claim reads the attrs as they are, where a composition might make open sizes of them.
-  const fixed = claimable ? Object.values(signature.attrs).map(attrKey) : [];
-  if (!lower) return formOfNodes(expansionOf(signature), `${head} ${fixed}`, []);
+function formOfPrimitive(signature: Signature, head: string): OpForm {
   const sizes: number[] = [];
   const attrs = mapSizes(signature, (size) => sizes.push(size) && "size");
   return { digest: `${head} ${Object.values(attrs).map(attrKey).join(" ")}`, sizes, ops: 1 };
 }
 
-export function formOfOp(signature: Signature): OpForm {
-  const form = forms.get(signature) ?? deriveForm(signature);
+function* deriveForm(signature: Signature): Pausing<OpForm> {
+  const { op, inputs, outputs, defaultFloat } = signature;
+  const { lower, claimable, inlined } = findOp(op);
+  // A claim reads the attrs as they are, where a composition might make open sizes of them.
+  const fixed = claimable ? Object.values(signature.attrs).map(attrKey) : [];
+  const head = `${op} ${defaultFloat} ${inputs.length} ${outputs.map(({ dtype }) => dtype)} ${fixed}`;
+  let form: OpForm;
+  if (lower) form = formOfPrimitive(signature, head);
+  else if (inlined) form = yield* formOfCall(signature, head);
+  else form = yield* formOfNodes(expansionOf(signature), head, []);
   forms.set(signature, form);
   return form;
 }
 
+const formOfOp = (signature: Signature): OpForm =>
+  forms.get(signature) ?? finishAtOnce(deriveForm(signature));
+
 /** Its sizes begin with the shapes of its parameters. */
-export function formOf(graph: Graph, settings = ""): Form {
+export function* formOf(graph: Graph, settings = ""): Pausing<Form> {
   const { parameters } = graph;
   const head = `${settings} ${parameters.map(({ dtype, shape }) => `${dtype}:${shape?.length}`)}`;
-  const shapes = parameters.flatMap(({ shape }) => shape as Shape);
-  const form = formOfNodes(graph, head, shapes);
+  const shapes: number[] = [];
+  for (const { shape } of parameters) shapes.push(...(shape as Shape));
+  const form = yield* formOfNodes(graph, head, shapes);
   return { ...form, sizes: new Float64Array(form.sizes) };
 }
 

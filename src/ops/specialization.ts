@@ -48,17 +48,30 @@ interface Checked extends Map<object, Checked> {
 const branch = (tree: Checked, step: object): Checked =>
   tree.get(step) ?? (tree.set(step, new Map()).get(step) as Checked);
 
+/** The function itself serves for the specs that it was traced with. */
+function asTraced(graph: Graph, defaultFloat: DType): Specialization | undefined {
+  const specs = graph.parameters.map(({ dtype, shape }): TensorSpec => ({ dtype, shape }));
+  for (const { signature } of graph.nodes) {
+    if (signature.defaultFloat !== defaultFloat) return undefined;
+    for (const output of signature.outputs) specs.push(output);
+  }
+  return { graph, specs, defaultFloat };
+}
+
 export function specialize(
   graph: Graph,
   args: readonly TensorSpec[],
   defaultFloat: DType,
 ): Specialization {
   const known = latest.get(graph);
-  const previous = known?.defaultFloat === defaultFloat ? known : undefined;
+  const previous = known?.defaultFloat === defaultFloat ? known : asTraced(graph, defaultFloat);
   const changed = [...args.keys()].filter(
     (at) => !previous || !sameSpec(previous.specs[at], args[at]),
   );
-  if (previous && changed.length === 0) return previous;
+  if (previous && changed.length === 0) {
+    latest.set(graph, previous);
+    return previous;
+  }
 
   const specs = previous?.specs.slice() ?? [];
   const nodes: GraphNode[] = previous?.graph.nodes.slice() ?? [];

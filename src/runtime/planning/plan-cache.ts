@@ -102,7 +102,9 @@ export class PlanCache implements Loader {
   async add({ key, build, aliasing }: KeyedGraph, requester: Requester): Promise<CompiledGraph> {
     const graph = build();
     const job = this.jobFor(aliasing, variantsFor[this.fusion]);
-    const form = formOf(graph, JSON.stringify([job, this.optimizer.disabled]));
+    const form = await new TimeSlice().finish(
+      formOf(graph, JSON.stringify([job, this.optimizer.disabled])),
+    );
     const { digest, sizes } = form;
     const store = this.isPortable(form) ? this.options.store : undefined;
     const family = this.families.get(digest) ?? new Family(await store?.load(digest));
@@ -125,7 +127,7 @@ export class PlanCache implements Loader {
 
   /** The code of the graph's fused kernels. */
   async source(graph: Graph, requester: Requester): Promise<string> {
-    const form = formOf(graph);
+    const form = await new TimeSlice().finish(formOf(graph));
     const job = { ...this.jobFor({}, ["fused"]), sizes: form.sizes };
     const program = await this.plan(graph, form, job, requester);
     const binding = bindingFor(program, form.sizes) as Binding;
