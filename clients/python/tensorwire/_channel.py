@@ -84,7 +84,7 @@ class Channel:
         self._listeners[id(command)] = listener
 
     def ask(self, *command: object, before: tuple[Command, ...] = ()) -> Any:
-        """Sends the queue and then the command, and gives the command's value."""
+        """Sends the queue and then the command, and gives the command's value, if any."""
         answers: list[Any] = []
         last, address = (*before, self.local.lane.tagged(command)), id(command)
         with self.lock:
@@ -93,9 +93,9 @@ class Channel:
                 self._exchange(self._send_queue, last)
             finally:
                 self._listeners.pop(address, None)
-        if isinstance(answers[0], _errors.Error):
+        if answers and isinstance(answers[0], _errors.Error):
             raise self.raising(answers.pop())
-        return answers[0]
+        return answers[0] if answers else None
 
     def flush(self) -> None:
         with self.lock:

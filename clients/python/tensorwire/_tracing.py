@@ -36,8 +36,8 @@ class Trace(Remote):
         specs = [{"dtype": spec.dtype.name, "shape": spec.shape} for spec in parameters]
         made: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
         depth = len(lane.traces)
-        # It names its trace, so it is harmless if Ctrl-C comes before the trace has begun.
-        end = lane.tagged(("abandon_trace", first))
+        # It names its trace, so it is harmless if that has not begun, or has ended.
+        abandon = lane.tagged(("abandon_trace", first))
         try:
             lane.traces.append(made)
             lane.trace_starts.append(first)
@@ -52,11 +52,11 @@ class Trace(Remote):
             self._constants = [_TENSOR if isinstance(leaf, Tensor) else leaf for leaf in leaves]
             self.result_count = len(results)
             self.layout = (self._structure, self._constants)
-            end = lane.tagged(("end_trace", self.id, [result._id for result in results]))
+            channel.ask("end_trace", self.id, [result._id for result in results])
         finally:
             # Python takes Ctrl-C at calls, so none comes before the trace has been ended.
             del lane.traces[depth:], lane.trace_starts[depth:]
-            channel.queue += (end,)
+            channel.queue += (abandon,)
             for tensor in cast("list[Tensor]", list(made.values())):
                 tensor._spec = _leaked(tensor._spec)
 
