@@ -3,6 +3,7 @@
 import contextlib
 import dis
 import functools
+import gc
 import itertools
 import os
 import sys
@@ -179,6 +180,9 @@ def test_ctrl_c_may_land_anywhere(session, program):
             assert (float(total), total.device) == (4, session.default_device), where
             assert not session.channel.ask("is_followed", weight._id), where
             del total
+            if session.stats().live_tensors != live:
+                # A traceback's frames may hold tensors until the cycle collector runs.
+                gc.collect()
             assert session.stats().live_tensors == live, where
     assert where is not None
 

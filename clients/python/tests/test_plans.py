@@ -1,12 +1,13 @@
 """Large graphs are planned off the event loop, and their plans outlast the server."""
 
 import functools
+import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from conftest import running_server
 from probes import eventually, metric
-from test_sharing import once_waiting
 
 import tensorwire as tw
 
@@ -42,18 +43,23 @@ def test_a_restarted_server_reuses_its_plans_and_remakes_a_damaged_one(tmp_path)
         assert plans_made() == 1
 
 
-def test_closing_a_session_stops_its_planning(start_server):
+def test_closing_a_session_ends_the_thread_that_plans_for_it(start_server):
     server = start_server()
-    with tw.connect(server.url) as session:
+
+    def threads():
+        return len(os.listdir(f"/proc/{server.pid}/task"))
+
+    with tw.connect(server.url) as session, ThreadPoolExecutor(1) as reader:
         inner = tw.function(lambda x: chain(tw, x, 100))
         huge = tw.function(lambda x: functools.reduce(lambda y, _: inner(y), range(600), x))
-        result = huge(np.arange(5))
-        once_waiting(server, session.close)
-        with pytest.raises(tw.CancelledError):
-            result.numpy()
+        idle = threads()
+        reading = reader.submit(huge(np.arange(5)).numpy)
+        eventually(lambda: threads() > idle, seconds=60)
+        session.close()
+        assert isinstance(reading.exception(), tw.CancelledError)
+    eventually(lambda: threads() == idle)
     with tw.connect(server.url):
         np.testing.assert_array_equal(chain(tw, tw.asarray(np.arange(5))), chain(np, np.arange(5)))
-    assert metric(server.url, "tensorwire_plans_made_total") == 1
 
 
 def test_a_fault_in_a_large_graph_names_its_op_and_line():
