@@ -23,7 +23,7 @@ import { Epilogue } from "./epilogue.ts";
 import { leftTiles, type Rows } from "./left.ts";
 import { Panels } from "./panels.ts";
 import { storedDType } from "./right.ts";
-import { matmulLayout, type Shape, scratchAt, stripRows } from "./shape.ts";
+import { leastSums, matmulLayout, type Shape, scratchAt, stripRows } from "./shape.ts";
 
 /** Where one call of the micro-kernel puts its sums. */
 interface Target {
@@ -103,7 +103,7 @@ class MatmulCode {
               this.prefetchResults(target);
               sources.prefetch?.(left.div(width), panelCount);
               fetchNextBlock(row, left);
-              this.writeBack(this.multiply(sources, panels.at(left, depth), depth), target);
+              this.multiplyPanel(sources, panels.at(left, depth), depth, target);
             });
           });
         });
@@ -130,9 +130,14 @@ class MatmulCode {
   }
 
   /** The micro-kernel. */
-  private multiply({ starts, offsetOf }: Rows, panel: Pointer, depth: Expr): Expr[][] {
+  private multiply(
+    { starts, offsetOf }: Rows,
+    panel: Pointer,
+    depth: Expr,
+    vectors: number,
+  ): Expr[][] {
     const { code, shape, width } = this;
-    const { lanes, vectors } = shape;
+    const { lanes } = shape;
     const sums = starts.map(() => allAxes(vectors).map(() => code.mutable(code.literal(0, shape))));
     const multiplyLevel = (level: Expr) => {
       const offset = offsetOf(level);
@@ -148,47 +153,72 @@ class MatmulCode {
     return sums;
   }
 
-  private writeBack(sums: Expr[][], target: Target): void {
+  /** A narrow last panel is quicker a vector at a time. Sums at any edge go through `spill`. */
+  private multiplyPanel(sources: Rows, panel: Pointer, depth: Expr, target: Target): void {
     const { code, width, spill } = this;
-    const { lanes, registerRows } = this.shape;
-    const { c, stride, rows, columns, accumulate, epilogue, isLast } = target;
-    const storeAll = (to: Pointer, toStride: Expr, add: boolean) => {
-      for (const [row, vectors] of sums.entries()) {
-        for (const [vector, sum] of vectors.entries()) {
-          const earlier = add && c.load(stride.mul(row).add(vector * lanes), lanes);
-          to.store(toStride.mul(row).add(vector * lanes), earlier ? earlier.add(sum) : sum);
-        }
-      }
+    const { lanes, vectors, registerRows } = this.shape;
+    const isWhole = target.rows.eq(registerRows).and(target.columns.ge(width));
+    const atOnce = () => {
+      const sums = this.multiply(sources, panel, depth, vectors);
+      code.if(
+        isWhole,
+        () => this.writeWhole(sums, target),
+        () => this.store(sums, spill, code.index(width)),
+      );
     };
+    const byVectors = () =>
+      code.for(0, target.columns, lanes, (left) => {
+        const sums = this.multiply(sources, panel.plus(left), depth, 1);
+        this.store(sums, spill.plus(left), code.index(width));
+      });
+    const narrow = Math.ceil((vectors * registerRows) / leastSums) - 1;
+    if (narrow > 0) code.if(target.columns.le(narrow * lanes), byVectors, atOnce);
+    else atOnce();
+    code.if(isWhole.not(), () => this.writeEdge(target));
+  }
+
+  /** With `earlier`, it adds what C holds. */
+  private store(sums: Expr[][], to: Pointer, stride: Expr, earlier?: Target): void {
+    const { lanes } = this.shape;
+    for (const [row, vectors] of sums.entries()) {
+      for (const [vector, sum] of vectors.entries()) {
+        const held = earlier?.c.load(earlier.stride.mul(row).add(vector * lanes), lanes);
+        to.store(stride.mul(row).add(vector * lanes), held ? held.add(sum) : sum);
+      }
+    }
+  }
+
+  private writeWhole(sums: Expr[][], target: Target): void {
+    const { code, width, spill, shape } = this;
+    const { c, stride, accumulate, epilogue, isLast } = target;
     const storeSums = (to: Pointer, toStride: Expr) =>
       code.if(
         accumulate,
-        () => storeAll(to, toStride, true),
-        () => storeAll(to, toStride, false),
+        () => this.store(sums, to, toStride, target),
+        () => this.store(sums, to, toStride),
       );
-    const writeWhole = () => {
-      if (!epilogue) return storeSums(c, stride);
-      const finish = () => {
-        storeSums(spill, code.index(width));
-        epilogue.applyToRows(code, spill, { ...this.shape, rows: registerRows });
-      };
-      code.if(isLast, finish, () => storeSums(c, stride));
+    const finish = () => {
+      storeSums(spill, code.index(width));
+      epilogue?.applyToRows(code, spill, { ...shape, rows: shape.registerRows });
     };
-    const writeEdge = () => {
-      storeAll(spill, code.index(width), false);
-      code.for(0, rows, 1, (row) => {
-        code.for(0, columns.min(width), lanes, (left) => {
-          const [at, which] = [row.mul(stride).add(left), { count: columns.sub(left) }];
-          const sum = code.mutable(spill.load(row.mul(width).add(left), lanes));
-          code.if(accumulate, () => sum.set(c.load(at, lanes, which).add(sum)));
-          const store = () => c.store(at, sum, which);
-          if (epilogue)
-            code.if(isLast, () => epilogue.movedBy(row, left).apply(sum, which.count), store);
-          else store();
-        });
+    if (epilogue) code.if(isLast, finish, () => storeSums(c, stride));
+    else storeSums(c, stride);
+  }
+
+  private writeEdge({ c, stride, rows, columns, accumulate, epilogue, isLast }: Target): void {
+    const { code, width, spill } = this;
+    const { lanes } = this.shape;
+    code.for(0, rows, 1, (row) => {
+      code.for(0, columns.min(width), lanes, (left) => {
+        const [at, which] = [row.mul(stride).add(left), { count: columns.sub(left) }];
+        const sum = code.mutable(spill.load(row.mul(width).add(left), lanes));
+        code.if(accumulate, () => sum.set(c.load(at, lanes, which).add(sum)));
+        const store = () => c.store(at, sum, which);
+        if (epilogue)
+          code.if(isLast, () => epilogue.movedBy(row, left).apply(sum, which.count), store);
+        else store();
       });
-    };
-    code.if(rows.eq(registerRows).and(columns.ge(width)), writeWhole, writeEdge);
+    });
   }
 }
 

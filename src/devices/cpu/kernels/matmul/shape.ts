@@ -12,6 +12,9 @@ export const tallestTile = 1032;
 /** Rows of a transposed A that are packed together, so that whole cache lines are used. */
 export const stripRows = 48;
 
+/** With fewer sums than this, each multiply-add waits for the one before. */
+export const leastSums = 10;
+
 /** Blocks are equal, and follow from `k` alone, since they decide the order of each sum. */
 export const blockDepthOf = (k: number): number => Math.ceil(k / Math.ceil(k / deepestBlock));
 

@@ -11,18 +11,34 @@ import { lanesFor } from "../fused.ts";
 import { type Step, type StepContext, tiled } from "../step.ts";
 import { matmulSource } from "./code.ts";
 import { accessesOf, epilogueTemplate } from "./epilogue.ts";
-import { blockDepthOf, matmulLayout, type Shape, stripRows, tallestTile } from "./shape.ts";
+import {
+  blockDepthOf,
+  leastSums,
+  matmulLayout,
+  type Shape,
+  stripRows,
+  tallestTile,
+} from "./shape.ts";
 
 /** About half of a small L2 cache. */
 const packedBytes = 256 << 10;
 const tilesPerThread = 2;
+/** Tiles are cut further until a whole number of them is this near to a thread's share. */
+const unevenness = 1.06;
 /** A tile cannot be interrupted, and this takes about 25 ms. */
 const mostMultipliesInTile = 2 ** 30;
 
-/** With fewer sums than this, each multiply-add waits for the one before. */
-const leastSums = 10;
 /** A change of panel is another kernel to compile, so it must save this share of the work. */
 const leastSaving = 0.08;
+
+type Panel = Pick<Shape, "lanes" | "vectors" | "registerRows">;
+
+/** In multiply-adds of a vector, for one level. A narrow last panel goes a vector at a time. */
+function costOfRow(columns: number, { lanes, vectors, registerRows }: Panel): number {
+  const [count, least] = [Math.ceil(columns / lanes), leastSums / registerRows];
+  const whole = Math.max(vectors, least);
+  return Math.floor(count / vectors) * whole + Math.min(whole, (count % vectors) * least);
+}
 
 /** Three quarters of the registers hold sums, in the block that wastes least on padding. */
 function panelFor(dtype: DType, columns: number, target: CpuTarget) {
@@ -30,14 +46,13 @@ function panelFor(dtype: DType, columns: number, target: CpuTarget) {
   const mostSums = (3 * target.vectorRegisters) / 4;
   const [usual, ...others] = [mostSums / 6, 3, 2, 1].map((vectors) => {
     const registerRows = Math.min(6, mostSums / vectors);
-    const panels = Math.ceil(columns / (lanes * vectors));
-    return { vectors, registerRows, cost: panels * Math.max(vectors, leastSums / registerRows) };
+    const panel = { dtype, lanes, vectors, registerRows };
+    return { panel, cost: costOfRow(columns, panel) };
   });
-  const { vectors, registerRows } = others.reduce(
+  return others.reduce(
     (best, other) => (other.cost < (1 - leastSaving) * best.cost ? other : best),
     usual,
-  );
-  return { dtype, lanes, vectors, registerRows };
+  ).panel;
 }
 
 function leftOf({ rows, depth }: Product): Shape["left"] {
@@ -86,7 +101,14 @@ export function matmulStep(
   // often and narrower ones fetch A more often, so halve whichever side adds less work.
   const [aCost, bCost] = [shape.left === "strided" ? 4 : 1, bColumn === 1 ? 4 : 6];
   const tiles = () => elementCount(batch) * Math.ceil(m / tileRows) * Math.ceil(n / tileColumns);
-  const areTooFew = () => context.threads > 1 && tiles() < tilesPerThread * context.threads;
+  const { threads } = context;
+  const work = elementCount(batch) * m * costOfRow(n, shape);
+  const isUneven = () => {
+    const tile = Math.min(m, tileRows) * costOfRow(Math.min(n, tileColumns), shape);
+    const share = work / threads;
+    return roundUp(share / unevenness, tile) > share * unevenness;
+  };
+  const areTooFew = () => threads > 1 && (tiles() < tilesPerThread * threads || isUneven());
   const areTooLong = () => tileRows * tileColumns * k > mostMultipliesInTile;
   while ((areTooFew() || areTooLong()) && (tileRows > stripRows || tileColumns > width)) {
     const shorten =
