@@ -98,7 +98,13 @@ export class CpuDevice implements Device {
     return buffer;
   }
 
-  async load(plan: Plan, onCompile?: () => void): Promise<Executable> {
+  load(plan: Plan, onCompile?: () => void): Promise<Executable> {
+    const loading = this.executableOf(plan, onCompile);
+    if (!plan.fused) this.library.giveWayTo(loading);
+    return loading;
+  }
+
+  private async executableOf(plan: Plan, onCompile?: () => void): Promise<Executable> {
     const timeSlice = new TimeSlice();
     const kernels = await timeSlice.finish(this.stepsOfAll(plan));
     const launchCounts = new Int32Array(kernels.length);

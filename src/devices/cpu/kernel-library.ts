@@ -73,6 +73,7 @@ export class KernelLibrary {
   private readonly libraries: LibraryHandle[] = [];
   /** Generic kernels have a queue of their own, since somebody is always waiting for them. */
   private readonly queues = { generic: Promise.resolve(), fused: Promise.resolve() };
+  private awaited = Promise.resolve();
 
   constructor(
     private readonly toolchain: Toolchain,
@@ -97,6 +98,11 @@ export class KernelLibrary {
     return done;
   }
 
+  /** Holds fused kernels back while a plan that somebody waits for is loaded. */
+  giveWayTo(loading: Promise<unknown>): void {
+    this.awaited = Promise.allSettled([this.awaited, loading]).then(() => {});
+  }
+
   private needsOf(uses: readonly Use[], queue: "generic" | "fused"): Need[] {
     const totals = new Map<string, Use>();
     for (const { source, nanoseconds } of uses) {
@@ -115,7 +121,7 @@ export class KernelLibrary {
     await this.queues[queue];
     if (queue === "generic") return;
     await setImmediate();
-    await this.queues.generic;
+    await this.awaited;
     await setImmediate();
     await Promise.race([this.pool.whenIdle(), setTimeout(longestCourtesyMs, null, { ref: false })]);
   }

@@ -14,6 +14,9 @@ export interface CpuTarget extends VectorTarget {
 /** Both give the same bits. With gcc, "quick" compiles in a third of the time. */
 const optimization = { quick: "-Og", full: "-O2" };
 
+/** gcc then gives out registers for a whole kernel at once, which saves a fifth of a quick compile. */
+const oneRegion = "-fira-region=one";
+
 export type Effort = keyof typeof optimization;
 
 export const efforts = Object.keys(optimization) as Effort[];
@@ -158,13 +161,15 @@ export class Toolchain {
       process.platform,
       process.arch,
       optimization,
+      oneRegion,
       libraryFlags,
       this.kernelFlags,
     ]);
   }
 
   compileKernels(source: string, output: string, effort: Effort): Promise<void> {
-    return this.compile(source, output, this.kernelFlags, effort);
+    const hurry = effort === "quick" && !Number.isNaN(this.gcc) ? [oneRegion] : [];
+    return this.compile(source, output, [...this.kernelFlags, ...hurry], effort);
   }
 
   async compile(
