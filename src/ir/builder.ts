@@ -76,6 +76,8 @@ export interface Abilities {
   readonly halfMatmul?: boolean;
   /** It has the routine `depthwise`, which `convolution.ts` describes. */
   readonly depthwise?: boolean;
+  /** It has the routines `sort`, of `ordering.ts`, and `truePositions`, of `scan.ts`. */
+  readonly sorting?: boolean;
 }
 
 const hasParts = (x: Term): boolean => x instanceof ComplexValue || x instanceof Complex;

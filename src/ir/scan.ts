@@ -2,7 +2,7 @@
 
 import { isComplex, isInteger } from "../core/dtype.ts";
 import type { PrimitiveBuilder } from "./builder.ts";
-import { flatten } from "./movement.ts";
+import { flatten, positionsIn } from "./movement.ts";
 import type { Scanner } from "./primitives.ts";
 import type { Value } from "./value.ts";
 import { denseView, sliceView } from "./view.ts";
@@ -66,4 +66,12 @@ export function packer(p: PrimitiveBuilder, mask: Value, size: number): (x: Valu
     const elements = flatten(x.broadcastTo(mask.shape));
     return p.scatterSet(p.full([size + 1], 0, x.dtype), elements, checked, 0).slice(0, 0, size);
   };
+}
+
+/** The row-major positions at which `mask` is true, cut or zero-padded to `size`. */
+export function truePositions(p: PrimitiveBuilder, mask: Value, size: number): Value {
+  if (mask.size === 0 || size === 0) return p.full([size], 0, "int64");
+  if (!p.abilities.sorting) return packer(p, mask, size)(positionsIn(p, mask.dims));
+  const primitive = { kind: "claimed", routine: "truePositions", options: {} } as const;
+  return p.routine(primitive, [flatten(mask.dense())], { dtype: "int64", shape: [size] });
 }

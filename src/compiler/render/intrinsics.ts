@@ -1,6 +1,6 @@
 /** The few operations that portable vector C cannot ask for, by instruction set. */
 
-import { bytesOf, isFloat } from "../../core/dtype.ts";
+import { bytesOf, type DType } from "../../core/dtype.ts";
 import type { Type } from "../loop/ir.ts";
 
 export type Instructions = "avx512" | "avx2" | "portable";
@@ -64,8 +64,15 @@ function x86Sqrt(widest: number): Intrinsics["sqrt"] {
 /** These instructions give their second operand in a tie or for NaN, just as the IR does. */
 function x86Extreme(widest: number): Intrinsics["extreme"] {
   return (which, type, name, a, b) => {
-    if (!isFloat(type.dtype) || sizeOf(type) < 16 || sizeOf(type) > widest) return null;
-    const instruction = `v${which === "least" ? "min" : "max"}p${type.dtype === "float32" ? "s" : "d"} %2, %1, %0`;
+    const stem = which === "least" ? "min" : "max";
+    const mnemonics: Partial<Record<DType, string>> = {
+      float32: `v${stem}ps`,
+      float64: `v${stem}pd`,
+      int32: `vp${stem}sd`,
+      int64: widest === 64 ? `vp${stem}sq` : undefined,
+    };
+    if (!mnemonics[type.dtype] || sizeOf(type) < 16 || sizeOf(type) > widest) return null;
+    const instruction = `${mnemonics[type.dtype]} %2, %1, %0`;
     return `({ ${name(type)} best; __asm__("${instruction}" : "=v"(best) : "v"(${a}), "v"(${b})); best; })`;
   };
 }

@@ -229,7 +229,10 @@ export class VectorC implements Dialect {
 
   private splat(scalar: string, type: Type): string {
     const vector = this.type(type);
-    const element = type.dtype === "bool" ? "int" : this.type({ ...type, lanes: 1 });
+    // A mask shares its helper with integers of its width, so the helper must take all their bits.
+    const { dtype } =
+      type.dtype === "bool" ? this.mask(this.target.vectorBytes / type.lanes, 1) : type;
+    const element = this.type({ dtype, lanes: 1 });
     const name = this.helper(`splat_${vector}`, vector, `${element} x`, [
       `return (${vector}){${eachLane(type.lanes, () => "x")}};`,
     ]);

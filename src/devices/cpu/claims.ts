@@ -2,6 +2,9 @@
 
 import type { Claim, Claims } from "../../compiler/claims.ts";
 import { isFloat } from "../../core/dtype.ts";
+import { normalizeAxis } from "../../core/shape.ts";
+import { distinct } from "../../ir/distinct.ts";
+import { sorted } from "../../ir/ordering.ts";
 import { product } from "../../ir/sizes/arithmetic.ts";
 import type { Dim } from "../../ir/sizes/expression.ts";
 import { broadcastDims, isAtMost, numberOf, tie } from "../../ir/sizes/guards.ts";
@@ -42,7 +45,18 @@ const attention: Claim = (p, inputs, { causal, scale }) => {
 };
 
 export const cpuClaims: Claims = {
-  ops: { scaled_dot_product_attention: attention },
+  ops: {
+    scaled_dot_product_attention: attention,
+    sort: (p, [x], { axis, descending }) => [
+      sorted(p, x, normalizeAxis(axis as number, x.rank), descending as boolean),
+    ],
+    unique_values: (p, [x], { size }) => [distinct(p, x, size as number).values],
+    unique_counts(p, [x], { size }) {
+      const { values, counts } = distinct(p, x, size as number);
+      return [values, counts];
+    },
+  },
   halfMatmul: true,
   depthwise: true,
+  sorting: true,
 };

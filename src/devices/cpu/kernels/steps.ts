@@ -4,6 +4,7 @@ import type { Kernel, RoutineKernel } from "../../../compiler/kernel.ts";
 import { partsOf } from "../../../compiler/kernel-text.ts";
 import { bytesOf } from "../../../core/dtype.ts";
 import type { DepthwiseOptions } from "../../../ir/convolution.ts";
+import type { SortOptions } from "../../../ir/ordering.ts";
 import { isThin, productOf } from "../../../ir/product.ts";
 import { attentionStep } from "./attention/tiling.ts";
 import { depthwiseStep } from "./depthwise.ts";
@@ -14,7 +15,10 @@ import { thinStep } from "./matmul/thin-tiling.ts";
 import { matmulStep } from "./matmul/tiling.ts";
 import { scanStep } from "./scan.ts";
 import { compensatedSteps, mayDrift } from "./scatter-sum.ts";
-import { floatKeyStep, mergeRunsStep, searchStep, sortRunsStep } from "./sorting.ts";
+import { floatKeyStep, mergeRunsStep, sortRunsStep } from "./sorting/plain.ts";
+import { truePositionsSteps } from "./sorting/positions.ts";
+import { searchStep } from "./sorting/search.ts";
+import { sortSteps } from "./sorting/tiling.ts";
 import { ownSlots, type Step, type StepContext } from "./step.ts";
 import { threefryStep } from "./threefry.ts";
 
@@ -51,6 +55,9 @@ function routineStep({ node, epilogue }: RoutineKernel, context: StepContext): S
     case "search":
       return searchStep(node, primitive.afterTies, context);
     case "claimed":
+      if (primitive.routine === "sort")
+        return sortSteps(node, primitive.options as SortOptions, context);
+      if (primitive.routine === "truePositions") return truePositionsSteps(node, context);
       return primitive.routine === "depthwise"
         ? depthwiseStep(node, primitive.options as DepthwiseOptions, context)
         : attentionStep(node, primitive.options.causal === true, context);

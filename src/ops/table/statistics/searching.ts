@@ -4,8 +4,8 @@ import { ordered, promote, requireDType } from "../../../core/dtype.ts";
 import { allAxes, maxRank, requireRank } from "../../../core/shape.ts";
 import { invalid } from "../../../core/status.ts";
 import { flatten, pick } from "../../../ir/movement.ts";
-import { search, sortOrder } from "../../../ir/ordering.ts";
-import { packer } from "../../../ir/scan.ts";
+import { search, sorted } from "../../../ir/ordering.ts";
+import { packer, truePositions } from "../../../ir/scan.ts";
 import * as attr from "../../attrs.ts";
 import { defineMultiOp, defineOp } from "../../define.ts";
 import { notDifferentiable } from "../../registry.ts";
@@ -39,7 +39,9 @@ export const nonzero = defineMultiOp({
   },
   measure: ({ x }) => countNonzero(x),
   lower({ p, x, outputs }) {
-    const pack = packer(p, x.cast("bool"), outputs[0].shape[0]);
+    const [mask, [size]] = [x.cast("bool"), outputs[0].shape];
+    if (x.rank === 1) return [truePositions(p, mask, size)];
+    const pack = packer(p, mask, size);
     return allAxes(x.rank).map((axis) => pack(p.iota(x.shape, axis)));
   },
   gradient: notDifferentiable,
@@ -78,9 +80,9 @@ export const isin = defineOp({
     if (x2.count === 0) return p.full(x1.shape, invert, "bool");
     const dtype = promote(x1.storedDType, x2.storedDType);
     const [queries, members] = [x1.cast(dtype), flatten(x2).cast(dtype)];
-    const sorted = pick(p, members, sortOrder(p, members, 0), 0);
-    const places = search(p, sorted, queries, { afterTies: false });
-    const nearest = pick(p, sorted, p.map("minimum", places, x2.count - 1), 0);
+    const ascending = sorted(p, members, 0);
+    const places = search(p, ascending, queries, { afterTies: false });
+    const nearest = pick(p, ascending, p.map("minimum", places, x2.count - 1), 0);
     const found = p.map("equal", nearest, queries);
     return invert ? p.map("not", found) : found;
   },

@@ -9,8 +9,8 @@ import {
   requireRank,
 } from "../../../core/shape.ts";
 import { invalid } from "../../../core/status.ts";
-import { pickAlong, reverse } from "../../../ir/movement.ts";
-import { sortOrder } from "../../../ir/ordering.ts";
+import { pickAlong } from "../../../ir/movement.ts";
+import { sortOrder, topOrder } from "../../../ir/ordering.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineMultiOp, defineOp } from "../../define.ts";
@@ -67,6 +67,7 @@ export const argsort = defineOp({
 
 export const sort = defineOp({
   name: "sort",
+  claimable: true,
   exact: true,
   doc: "Sorts along an axis. NaNs come last in either direction.",
   inputs: ["x"],
@@ -101,9 +102,7 @@ export const topK = defineMultiOp({
   },
   lower({ p, x, k, axis }) {
     const at = normalizeAxis(axis, x.rank);
-    // An ascending sort read backwards puts NaN first. Reversing its input keeps ties in order.
-    const fromEnd = reverse(sortOrder(p, reverse(x, at), at), at).slice(at, 0, k);
-    const indices = p.map("subtract", x.shape[at] - 1, fromEnd);
+    const indices = topOrder(p, x, at, k);
     return [pickAlong(p, x, indices, at), indices];
   },
   gradient: {

@@ -1,10 +1,9 @@
 /** The distinct elements of a tensor. They ascend, and each NaN is distinct and comes last. */
 
-import type { PrimitiveBuilder } from "../../../ir/builder.ts";
-import { flatten, join, pick } from "../../../ir/movement.ts";
-import { sortOrder } from "../../../ir/ordering.ts";
+import { runStarts } from "../../../ir/distinct.ts";
+import { flatten, pick } from "../../../ir/movement.ts";
+import { sorted, sortOrder } from "../../../ir/ordering.ts";
 import { packer, scan } from "../../../ir/scan.ts";
-import type { Value } from "../../../ir/value.ts";
 import type { Tensor } from "../../context.ts";
 import { defineMultiOp, defineOp } from "../../define.ts";
 import { notDifferentiable } from "../../registry.ts";
@@ -13,23 +12,16 @@ import { reshape, reshapeLike, shapeOnly } from "../arrays/structure.ts";
 import { greater, where } from "../elementwise/logic.ts";
 import { measuredSize } from "./searching.ts";
 
-/** The sorted elements, where they came from, and which of them differ from the one before. */
-function runsOf(p: PrimitiveBuilder, x: Value): { order: Value; sorted: Value; starts: Value } {
-  const order = sortOrder(p, flatten(x), 0);
-  const sorted = pick(p, flatten(x), order, 0);
-  const pairs = Math.max(0, x.count - 1);
-  const repeats = p.map("equal", sorted.slice(0, 1, pairs), sorted.slice(0, 0, pairs));
-  const starts = join(p, [p.full([x.count - pairs], true, "bool"), p.map("not", repeats)], 0);
-  return { order, sorted, starts };
-}
-
 const countUnique = defineOp({
   name: "count_unique",
   namespace: "raw",
   doc: "How many distinct elements there are.",
   inputs: ["x"],
   infer: () => ({ dtype: "int64", shape: [] }),
-  lower: ({ p, x }) => p.reduce("add", runsOf(p, x).starts.cast("int64"), [0]).reshape([]),
+  lower({ p, x }) {
+    const starts = runStarts(p, sorted(p, flatten(x), 0));
+    return p.reduce("add", starts.cast("int64"), [0]).reshape([]);
+  },
   gradient: notDifferentiable,
 });
 
@@ -53,14 +45,16 @@ export const uniqueAll = defineMultiOp({
   ],
   lower({ p, x, outputs }) {
     const [size] = outputs[0].shape;
-    const { order, sorted, starts } = runsOf(p, x);
+    const order = sortOrder(p, flatten(x), 0);
+    const ascending = pick(p, flatten(x), order, 0);
+    const starts = runStarts(p, ascending);
     const pack = packer(p, starts, size + 1);
     const groups = p.map("subtract", scan(p, "add", starts.cast("int64"), 0), 1);
     const origins = p.checkIndex(order, x.count, { wrap: false });
     // Counting from the end makes the zeros after the last run mark where it stops.
     const remaining = pack(p.map("subtract", x.count, p.iota([x.count], 0)));
     return [
-      pack(sorted).slice(0, 0, size),
+      pack(ascending).slice(0, 0, size),
       pack(order).slice(0, 0, size),
       p.scatterAdd([x.count], groups, origins, 0).reshape(x.shape),
       p.map("subtract", remaining.slice(0, 0, size), remaining.slice(0, 1, size)),
@@ -78,6 +72,7 @@ export const uniqueAll = defineMultiOp({
 export const uniqueValues = defineOp({
   ...measured,
   name: "unique_values",
+  claimable: true,
   doc: "The distinct elements in ascending order. Each NaN is distinct, and they come last.",
   compose: ({ x, size }) => uniqueAll(x, { size })[0],
 });
@@ -85,6 +80,7 @@ export const uniqueValues = defineOp({
 export const uniqueCounts = defineMultiOp({
   ...measured,
   name: "unique_counts",
+  claimable: true,
   doc: "The distinct elements in ascending order, and how often each occurs.",
   outputs: ["values", "counts"],
   compose({ x, size }) {

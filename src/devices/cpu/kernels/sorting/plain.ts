@@ -1,35 +1,17 @@
 /**
- * A stable merge sort and a binary search, on int64 keys alone. A sort moves entries of two words:
- * a key, and its first position in its row.
+ * The sorting primitives that every device has, on int64 keys alone. Tests hold the vector sort to
+ * this one. It moves entries of two words: a key, and its first position in its row.
  */
 
-import type { Expr, LoopBuilder, Pointer } from "../../../compiler/loop/builder.ts";
-import type { PrimitiveNode } from "../../../ir/primitives.ts";
-import { Layout, placesOf, routine, type Step, type StepContext, tiled } from "./step.ts";
+import type { Expr, LoopBuilder, Pointer } from "../../../../compiler/loop/builder.ts";
+import type { PrimitiveNode } from "../../../../ir/primitives.ts";
+import { Layout, placesOf, routine, type Step, type StepContext, tiled } from "../step.ts";
+import { bisect } from "./merge.ts";
 
 const tileElements = 8192;
 
 /** Enough halvings to narrow `count` candidates to none. */
 const halvings = (count: number): number => Math.ceil(Math.log2(count + 1));
-
-/** The first index from `from` up to `to` at which `isBefore` is false. */
-function bisect(
-  code: LoopBuilder,
-  [from, to]: readonly [Expr, Expr],
-  steps: Expr,
-  isBefore: (at: Expr) => Expr,
-): Expr {
-  const [low, high] = [code.mutable(from), code.mutable(to)];
-  code.for(0, steps, 1, () => {
-    code.if(low.lt(high), () => {
-      const middle = low.add(high).shr(1);
-      const before = isBefore(middle);
-      low.set(before.select(middle.add(1), low));
-      high.set(before.select(high, middle));
-    });
-  });
-  return low;
-}
 
 const keyLayout = new Layout({ sizes: ["count"], buffers: ["floats", "keys"], cursors: ["first"] });
 
@@ -141,7 +123,7 @@ export function sortRunsStep(node: PrimitiveNode, run: number, context: StepCont
 }
 
 const mergeLayout = new Layout({
-  sizes: ["length", "run", "tile", "steps"],
+  sizes: ["length", "run", "tile"],
   buffers: ["given", "result"],
   cursors: ["rowOffset", "first"],
 });
@@ -154,7 +136,7 @@ const mergeLayout = new Layout({
  *       result[i] = given[right].key < given[left].key ? given[right++] : given[left++];
  */
 const mergeRunsSource = routine("mergeRuns", (code) => {
-  const { length, run, tile, steps } = mergeLayout.sizes(code);
+  const { length, run, tile } = mergeLayout.sizes(code);
   const { given, result } = mergeLayout.pointers(code, { given: "int64", result: "int64" });
   mergeLayout.forEachTile(code, ({ rowOffset, first }) => {
     const [from, to] = [given.plus(rowOffset), result.plus(rowOffset)];
@@ -162,8 +144,7 @@ const mergeRunsSource = routine("mergeRuns", (code) => {
     const leftEnd = start.add(run).min(length);
     const rightEnd = leftEnd.add(run).min(length);
     const rightFor = (left: Expr) => leftEnd.add(first).sub(left);
-    const candidates = [start.max(rightFor(rightEnd)), first.min(leftEnd)] as const;
-    const left = bisect(code, candidates, steps, (at) =>
+    const left = bisect(code, start.max(rightFor(rightEnd)), first.min(leftEnd), (at) =>
       keyAt(from, at).le(keyAt(from, rightFor(at).sub(1))),
     );
     const runs = { left, leftEnd, right: rightFor(left), rightEnd };
@@ -176,7 +157,7 @@ export function mergeRunsStep(node: PrimitiveNode, run: number, context: StepCon
   const tile = Math.min(run, tileElements);
   const [given, result] = placesOf(node, context);
   const launch = mergeLayout.write({
-    sizes: { length, run, tile, steps: halvings(run) },
+    sizes: { length, run, tile },
     places: { given, result },
     grid: [
       tiled({ extent: length, size: tile, strides: { first: 1 } }),
@@ -184,44 +165,4 @@ export function mergeRunsStep(node: PrimitiveNode, run: number, context: StepCon
     ],
   });
   return { ...launch, source: mergeRunsSource, nanoseconds: 5 * rows * length };
-}
-
-const searchLayout = new Layout({
-  sizes: ["length", "count", "steps", "afterTies"],
-  buffers: ["keys", "queries", "result"],
-  cursors: ["first"],
-});
-const tileQueries = 512;
-
-/** `for (i) result[i] = afterTies ? upper_bound(keys, queries[i]) : lower_bound(keys, queries[i]);` */
-const searchSource = routine("search", (code) => {
-  const { length, count, steps, afterTies } = searchLayout.sizes(code);
-  const { keys, queries, result } = searchLayout.pointers(code, {
-    keys: "int64",
-    queries: "int64",
-    result: "int64",
-  });
-  searchLayout.forEachTile(code, ({ first }) => {
-    code.for(first, first.add(tileQueries).min(count), 1, (at) => {
-      const query = queries.load(at);
-      const found = bisect(code, [code.index(0), length], steps, (middle) => {
-        const key = keys.load(middle);
-        return key.lt(query).or(key.eq(query).and(afterTies.ne(0)));
-      });
-      result.store(at, found);
-    });
-  });
-});
-
-export function searchStep(node: PrimitiveNode, afterTies: boolean, context: StepContext): Step {
-  const { count } = node;
-  const [length] = node.operands[0].view.shape;
-  const steps = halvings(length);
-  const [keys, queries, result] = placesOf(node, context);
-  const launch = searchLayout.write({
-    sizes: { length, count, steps, afterTies: Number(afterTies) },
-    places: { keys, queries, result },
-    grid: [tiled({ extent: count, size: tileQueries, strides: { first: 1 } })],
-  });
-  return { ...launch, source: searchSource, nanoseconds: 4 * count * steps };
 }
