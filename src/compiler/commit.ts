@@ -46,6 +46,13 @@ function addOwnProducers(kernels: readonly Kernel<Dim>[], late: Set<Kernel<Dim>>
   }
 }
 
+/** Of several assignments to slices, the first. Each later one takes over the buffer of the one before. */
+function firstUpdate(fresh: Node, old: Node): Node {
+  for (let node = fresh; node.primitive.kind === "scatterSet"; node = node.operands[2].node)
+    if (node.operands[2].node === old) return node;
+  return fresh;
+}
+
 export function phasesOf(
   kernels: readonly Kernel<Dim>[],
   { nodes, outputs, checks }: PrimitiveGraph<Dim>,
@@ -60,7 +67,8 @@ export function phasesOf(
     if (!isUpdate(kernel)) for (const x of writesOf(kernel)) barred.add(x);
   const results = new Set(outputs);
   for (const [parameter, output] of assignments) {
-    const [old, fresh] = [parameters[parameter], outputs[output]];
+    const old = parameters[parameter];
+    const fresh = firstUpdate(outputs[output], old);
     const fits = nodeBytes(old) === nodeBytes(fresh) && !results.has(old);
     if (fits && !isGiven(fresh) && !barred.has(fresh)) replaced.set(fresh, old);
   }

@@ -186,3 +186,23 @@ def test_masks_must_pick_equally_many():
 
 def test_an_assigned_list_keeps_its_precision():
     assert_equal(assigned(tw.asarray(X), 0, [0.1, 0.2]), assigned(X, 0, [0.1, 0.2]))
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tw.function], ids=["eager", "traced"])
+def test_assigning_a_few_elements_along_several_axes(wrap):
+    random, array = np.random.default_rng(0), np.arange(3 * 5 * 9 * 8.0).reshape(3, 5, 9, 8)
+    items = [0, -2, slice(None), slice(1, 2), slice(None, None, -4), slice(2, 2), None]
+    for _ in range(25):
+        key = tuple(items[at] for at in random.integers(0, len(items), random.integers(2, 5)))
+        value = random.standard_normal(array[key].shape)
+
+        def assigned(x, value, key=key):
+            x = tw.asarray(x, copy=True)
+            x[key] = value
+            return x
+
+        expected = array.copy()
+        expected[key] = value
+        np.testing.assert_array_equal(wrap(assigned)(array, value), expected, str(key))
+        gradient = tw.grad(lambda value, f=assigned: tw.sum(f(array, value) * array))(value)
+        np.testing.assert_array_equal(gradient, array[key], str(key))

@@ -7,8 +7,8 @@ import { invalid, quote, StatusError } from "../../../core/status.ts";
 import * as attr from "../../attrs.ts";
 
 /** `operand` is a position among the tensors that the key's question marks stand for. */
-type Slice = { kind: "slice"; start: number | null; stop: number | null; step: number };
-type Window = { kind: "window"; operand: number; length: number; step: number };
+export type Slice = { kind: "slice"; start: number | null; stop: number | null; step: number };
+export type Window = { kind: "window"; operand: number; length: number; step: number };
 type Literal = { kind: "literal"; index: number };
 /** With `bounded`, the next two operands are its least and greatest entries. */
 type Indices = { kind: "indices"; operand: number; rank: number; bounded: boolean };

@@ -14,7 +14,16 @@ import type { ScalarRange } from "../../registry.ts";
 import { equal, where } from "../elementwise/logic.ts";
 import { sum } from "../statistics/reduction.ts";
 import { countNonzero, nonzero } from "../statistics/searching.ts";
-import { type Item, isArray, isSlice, type Mask, outOfRange, parseKey } from "./index-key.ts";
+import {
+  type Item,
+  isArray,
+  isSlice,
+  type Mask,
+  outOfRange,
+  parseKey,
+  type Slice,
+  type Window,
+} from "./index-key.ts";
 import { slice, sliceAt, take } from "./indexing.ts";
 import { permuteDims } from "./manipulation.ts";
 import { positions } from "./positions.ts";
@@ -53,7 +62,9 @@ const taken = (x: Tensor, axis: number, indices: Operand): Step => ({
   putBack: (part) => scatter(x, indices, part, { axis }),
 });
 
-const sliced = (x: Tensor, axis: number, cut: (x: Tensor, axis: number) => Tensor): Step => ({
+type Cut = (x: Tensor, axis: number) => Tensor;
+
+const sliced = (x: Tensor, axis: number, cut: Cut): Step => ({
   part: cut(x, axis),
   putBack: (part) => scatter(x, cut(positions(x, { axis }), 0), part, { axis }),
 });
@@ -97,6 +108,47 @@ function pickedBy({ operand, count }: Mask, subscript: Subscript<Tensor>): Tenso
   return where(equal(countNonzero(mask), 1n), sum(picked), picked);
 }
 
+const isWhole = (item: Item): boolean =>
+  item.kind === "slice" && item.start === null && item.stop === null && item.step === 1;
+
+function cutFor(item: Slice | Window, indices: readonly Tensor[]): Cut {
+  if (item.kind === "window") {
+    const { operand, length, step } = item;
+    return (x, axis) => sliceAt(x, indices[operand], { axis, length, step });
+  }
+  const bounds = { starts: [item.start], stops: [item.stop], steps: [item.step] };
+  return (x, axis) => slice(x, { axes: [axis], ...bounds });
+}
+
+/** An int64 index for each element pays only if the later axes keep no more than this share. */
+const mostKeptShare = 1 / 4;
+
+/**
+ * Axis by axis, `cache[layer, :, position] = row` would copy the whole layer out and back. These
+ * steps reach only its elements, by flat indices. Null if the key has arrays, or little is gained.
+ */
+function stepsToElements(
+  x: Tensor,
+  items: readonly Item[],
+  indices: readonly Tensor[],
+): Step[] | null {
+  const axis = items.findIndex((item) => !isWhole(item));
+  const spanned = items.slice(axis, items.findLastIndex((item) => !isWhole(item)) + 1);
+  if (spanned.length < 2 || items.some(isArray)) return null;
+  let [vectorsAfter, share] = [spanned.filter(isSlice).length, 1];
+  const picks = spanned.map((item, at): Operand => {
+    if (at > 0) share /= x.shape?.[axis + at] ?? Number.NaN;
+    if (item.kind === "literal") return BigInt(item.index);
+    if (item.kind !== "slice" && item.kind !== "window") return indices[item.operand];
+    const picked = cutFor(item, indices)(positions(x, { axis: axis + at }), 0);
+    if (at > 0) share *= picked.shape?.[0] ?? Number.NaN;
+    return expandDims(picked, { axis: allAxes(--vectorsAfter).map((later) => later + 1) });
+  });
+  if (!(share <= mostKeptShare)) return null;
+  const merged = mergeAxes(x, { axis, count: picks.length });
+  return [reshaped(x, merged), taken(merged, axis, ravelIndex(x, picks, { axis }))];
+}
+
 function stepsOf(subscript: Subscript<Tensor>): Step[] {
   let { x, indices } = subscript;
   const { items, newAxes, order } = parseKey(subscript.key, x.shape, indices);
@@ -110,20 +162,15 @@ function stepsOf(subscript: Subscript<Tensor>): Step[] {
   };
   if (newAxes.length > 0) advance(reshaped(x, expandDims(x, { axis: newAxes })));
   if (order) advance(permuted(x, order));
+  const direct = subscript.value && stepsToElements(x, items, indices);
+  if (direct) return [...steps, ...direct];
   // Index arrays wait here, on the axes from `axis` on, to be applied together.
   const waiting: Tensor[] = [];
   let axis = 0;
   for (const item of items) {
-    if (item.kind === "slice") {
-      const bounds = { starts: [item.start], stops: [item.stop], steps: [item.step] };
-      if (item.start !== null || item.stop !== null || item.step !== 1)
-        advance(sliced(x, axis, (whole, along) => slice(whole, { axes: [along], ...bounds })));
+    if (item.kind === "slice" || item.kind === "window") {
+      if (!isWhole(item)) advance(sliced(x, axis, cutFor(item, indices)));
       axis++;
-    } else if (item.kind === "window") {
-      const { operand, length, step } = item;
-      const cut = (whole: Tensor, along: number) =>
-        sliceAt(whole, indices[operand], { axis: along, length, step });
-      advance(sliced(x, axis++, cut));
     } else if (item.kind === "literal") {
       advance(taken(x, axis + waiting.length, BigInt(item.index)));
     } else if (item.kind === "indices" && item.rank === 0) {
