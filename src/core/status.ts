@@ -44,6 +44,7 @@ export class StatusError extends Error {
 
   /** The same error, attributed to an op or an argument. */
   within(subject: string): StatusError {
+    if (this.message.startsWith(`${subject}: `)) return this;
     return new StatusError(this.code, `${subject}: ${this.message}`, this.reason);
   }
 

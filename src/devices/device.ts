@@ -25,10 +25,12 @@ export interface Launch {
   /** Stops the run between tiles, which then rejects with the signal's reason. */
   readonly signal: AbortSignal;
   readonly timer?: KernelTimer;
+  /** Asked at the commit, if checks have failed. */
+  spoilsVariables?(failures: readonly CheckFailure[]): boolean;
   /**
    * Gives the variables that the plan overwrites copies of their values, if there is room. A device
-   * asks at the commit, if a check has failed or the rest is too long to run through a cancel. If a
-   * check has failed and there is no room, it runs no further.
+   * asks at the commit, if a new value is spoiled or the rest is too long to run through a cancel. If
+   * one is spoiled and there is no room, it runs no further.
    */
   keepVariables?(): Promise<boolean>;
 }

@@ -65,6 +65,6 @@ export function sizesIn(tensor: Tensor): Formulas {
 
 export const unknownOption = () =>
   invalid(
-    "an option must be known while tracing, unless it is a size, but got a traced tensor or a float argument; pass an int, or let the function close over the value",
+    "this option must be known while tracing, but got a traced tensor or a float argument; pass an int, or let the function close over the value",
     "dtype",
   );

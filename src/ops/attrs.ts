@@ -162,9 +162,18 @@ export const knownSizes = (sizes: readonly Size[]): Size[] =>
  * and its lowering an expression.
  */
 export function sized<A extends Attr<unknown>>(attr: A): A & { readonly holdsSizes: true } {
+  const hinted = (value: unknown): unknown => {
+    try {
+      return attr.parse(value);
+    } catch (error) {
+      const hint = "if it is a size that a trace does not know, take it from tw.shape(x)";
+      throw invalid(`${(error as Error).message}; ${hint}`);
+    }
+  };
   const parse = (value: unknown): unknown => {
     const items = asList(value);
-    if (!items.includes(unknownSize)) return attr.parse(value);
+    if (!items.includes(unknownSize))
+      return items.includes(null) ? hinted(value) : attr.parse(value);
     const standIns = items.map((item) => (item === unknownSize ? 1 : item));
     const checked = attr.parse(Array.isArray(value) ? standIns : 1);
     return Array.isArray(checked) ? items : value;

@@ -42,7 +42,8 @@ export function prepare(
   operands: readonly OperandSpec[],
   defaultFloat: DType,
 ): Signature {
-  return attributed(op.name, () => {
+  // A wrapper is no op that the user wrote.
+  return attributed(op.wraps ? `${givenAttrs.op}` : op.name, () => {
     const attrs = parseAttrs(op, givenAttrs);
     requireArity(op, operands.length);
     const inputs = resolveScalars(op, attrs, operands, defaultFloat);

@@ -48,13 +48,20 @@ export function elementwiseRule(fn: Arithmetic): SizeRule<unknown> {
     (a.length === 1 ? b : a).map((_, at) => combined(fn, a[at] ?? a[0], b[at] ?? b[0]));
 }
 
+/** NaN unless it is exact. A huge constant, such as the greatest int64, can only serve as a bound. */
+function exactly(fn: Arithmetic, a: number, b: number): number {
+  const value = arithmetic[fn](a, b);
+  const checked = fn === "minimum" || fn === "maximum" ? [value] : [value, a, b];
+  return checked.every(Number.isSafeInteger) ? value + 0 : Number.NaN;
+}
+
 export function combined<Source>(
   fn: Arithmetic,
   a: Formula<Source>,
   b: Formula<Source>,
 ): Formula<Source> {
-  const value = typeof a === "number" && typeof b === "number" ? arithmetic[fn](a, b) : Number.NaN;
-  return Number.isSafeInteger(value) ? value + 0 : [fn, a, b];
+  const value = typeof a === "number" && typeof b === "number" ? exactly(fn, a, b) : Number.NaN;
+  return Number.isNaN(value) ? [fn, a, b] : value;
 }
 
 export function mapLeaves<From, To>(
@@ -76,10 +83,11 @@ export function evaluate<Source>(
   const [fn, ...operands] = formula;
   const [a, b] = operands.map((operand) => evaluate(operand, known));
   if (a === null || b === null) return null;
-  const value = arithmetic[fn](a, b);
-  if (Number.isSafeInteger(value)) return value + 0;
-  const problem = Number.isFinite(value) ? "overflows" : "has no value";
-  throw invalid(`a size ${problem}: it is ${fn} of ${a} and ${b}`, "overflow");
+  const value = exactly(fn, a, b);
+  if (!Number.isNaN(value)) return value;
+  const fact = `it is ${fn} of ${a} and ${b}`;
+  if (!Number.isFinite(arithmetic[fn](a, b))) throw invalid(`a size has no value: ${fact}`);
+  throw invalid(`a size overflows: ${fact}`, "overflow");
 }
 
 /** From JSON that a stored function or a client gave. Its leaves number `sources` tensors. */
@@ -87,7 +95,7 @@ export function parseFormula(given: unknown, sources: number): Formula<number> {
   let terms = 0;
   const parse = (part: unknown): Formula<number> => {
     if (++terms > mostTerms) throw invalid(`a size's formula can have at most ${mostTerms} terms`);
-    if (Number.isSafeInteger(part)) return part as number;
+    if (Number.isInteger(part)) return part as number;
     if (Array.isArray(part) && Object.hasOwn(arithmetic, part[0]))
       return [part[0], parse(part[1]), parse(part[2])];
     const { of, axis, entry } = Object(part) as Record<string, number>;

@@ -73,7 +73,7 @@ export class DeviceSet {
   }
 
   private get localDevices(): LocalDevice[] {
-    return [...this.opened.values()].filter((place) => place instanceof LocalDevice);
+    return [...this.opened.values()].filter((device) => device instanceof LocalDevice);
   }
 
   /** Registers a custom device. */
@@ -86,8 +86,8 @@ export class DeviceSet {
 
   /** For a full name that `resolve` has given. */
   get(name: string): LogicalDevice {
-    const place = this.find(name);
-    if (place) return place;
+    const device = this.find(name);
+    if (device) return device;
     throw new StatusError("NOT_FOUND", `${quote(name)} is not the full name of an open device`);
   }
 
@@ -100,7 +100,7 @@ export class DeviceSet {
     if (exact) return exact;
     for (const directory of this.directories) {
       const finding = directory.resolve(given.trim());
-      if (finding) return finding.then((place) => this.noteUse(place));
+      if (finding) return finding.then((device) => this.noteUse(device));
     }
     const [task = ownTask(), rest] = splitTask(given.trim());
     if (task !== ownTask())
@@ -130,20 +130,20 @@ export class DeviceSet {
 
   /** The tensor memory in use on a device of this task that has memory of its own. */
   bytesInUse(name: string): number {
-    const place = this.opened.get(name);
-    return place instanceof LocalDevice ? (place.memory?.used ?? 0) : 0;
+    const device = this.opened.get(name);
+    return device instanceof LocalDevice ? (device.memory?.used ?? 0) : 0;
   }
 
   find(name: string): LogicalDevice | undefined {
-    let place = this.opened.get(name);
+    let device = this.opened.get(name);
     if (this.hasUsedDirectory)
-      for (const directory of this.directories) place ??= directory.get(name);
-    return place;
+      for (const directory of this.directories) device ??= directory.get(name);
+    return device;
   }
 
-  private noteUse(place: LogicalDevice): LogicalDevice {
+  private noteUse(device: LogicalDevice): LogicalDevice {
     this.hasUsedDirectory = true;
-    return place;
+    return device;
   }
 
   private async search(type: string, index: number): Promise<LocalDevice> {

@@ -16,7 +16,7 @@ import { variation } from "../ops/variation.ts";
 import type { Computed } from "./delegate.ts";
 import type { DeviceSet } from "./device-set.ts";
 import type { FaultLog } from "./fault-log.ts";
-import { EagerVariable, Handle, type HandleOwner } from "./handle.ts";
+import { EagerVariable, Handle, type HandleOwner, type Transaction } from "./handle.ts";
 import type { MemoryAccount } from "./memory-account.ts";
 import { homeAt, type PlacedOp, type Placer } from "./placement/placer.ts";
 import type { RunContext } from "./run-context.ts";
@@ -32,6 +32,8 @@ export class EagerContext implements Context, HandleOwner {
   readonly faults: FaultLog;
   readonly queue: WorkQueue;
   liveTensors = 0;
+  /** The ops that are queued while it is set belong to it. */
+  transaction: Transaction | undefined;
 
   constructor(
     readonly placer: Placer,
@@ -81,6 +83,7 @@ export class EagerContext implements Context, HandleOwner {
     const outputs = signature.outputs.map((spec, at) => {
       const output = new Handle(spec as KnownSpec, this, homeAt(op, at));
       output.isConstant = isConstant;
+      output.transaction = this.transaction;
       if (variations) output.variation = variations[at];
       return output;
     });

@@ -16,6 +16,11 @@ export interface HandleOwner {
   liveTensors: number;
 }
 
+/** The ops of one function call. Even if they are queued one by one, it assigns all or nothing. */
+export interface Transaction {
+  fault?: StatusError;
+}
+
 export class Handle extends Tensor implements KnownSpec {
   /** On a parallel device, a size in which the components differ is null. */
   declare readonly shape: Shape;
@@ -31,6 +36,7 @@ export class Handle extends Tensor implements KnownSpec {
   isConstant = false;
   /** Followed only once the server has several devices. */
   variation: Variation = 0;
+  transaction: Transaction | undefined;
 
   /** Takes over a reference to `contents`. They lie off `device` if the CPU had to stand in for it. */
   constructor(
@@ -50,6 +56,7 @@ export class Handle extends Tensor implements KnownSpec {
 
   /** Shares `contents`, unless the tensor was released while its op ran. */
   fill(contents: Contents): void {
+    if (this.transaction && contents instanceof StatusError) this.transaction.fault ??= contents;
     if (this.references > 0)
       this.contents = contents instanceof Payload ? contents.retain() : contents;
   }
@@ -60,6 +67,11 @@ export class Handle extends Tensor implements KnownSpec {
 
   get fault(): StatusError | undefined {
     return this.contents instanceof StatusError ? this.contents : undefined;
+  }
+
+  /** Why no variable may take this value: its own fault, or one elsewhere in its call. */
+  get failure(): StatusError | undefined {
+    return this.fault ?? this.transaction?.fault;
   }
 
   protected override dispose(): void {
@@ -91,7 +103,7 @@ export class EagerVariable extends Variable {
   /** Called for each assigned value, in order, once it has been computed or has failed. */
   settle(value: Handle): void {
     this.unsettled--;
-    if (value.fault) return;
+    if (value.failure) return;
     const previous = this.value;
     this.value = value.retain();
     previous.release();

@@ -5,13 +5,14 @@ import { graphOfOp, type Signature } from "../ir/graph.ts";
 import type { Tensor, Variable } from "../ops/context.ts";
 import { isDynamic } from "../ops/dynamic.ts";
 import type { EagerContext } from "./eager-context.ts";
+import { requesterFor } from "./launch.ts";
 import { Profile, type ProfileReport } from "./profile.ts";
 
 const refused = (message: string) => new StatusError("FAILED_PRECONDITION", message);
 
 /** The code of the kernels that an op compiles to. */
 export function sourceOf(
-  { placer, devices, runner, signal }: EagerContext,
+  { placer, devices, runContext }: EagerContext,
   signature: Signature,
   inputs: readonly (Tensor | Variable)[] = [],
 ): Promise<string> {
@@ -23,7 +24,7 @@ export function sourceOf(
   if (home.kind !== "local")
     throw refused(`a ${home.kind} device has no source here; ask on one of this server's own`);
   const { plans } = home.lackFor(signature) ? devices.host : home;
-  return plans.source(graphOfOp(signature), runner.requester(signal));
+  return plans.source(graphOfOp(signature), requesterFor(runContext));
 }
 
 /** Waits for queued work, so that the profile holds only what follows. */

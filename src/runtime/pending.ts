@@ -5,7 +5,7 @@ import { byteSize, type KnownSpec, sameSpec } from "../core/spec.ts";
 import { Graph, type GraphNode, type Signature } from "../ir/graph.ts";
 import { findOp } from "../ops/registry.ts";
 import { prepare } from "../ops/signature.ts";
-import type { LogicalDevice } from "./delegate.ts";
+import type { Data, LogicalDevice } from "./delegate.ts";
 import { Growable } from "./growable.ts";
 import type { EagerVariable, Handle } from "./handle.ts";
 import { Payload, Storage } from "./memory-account.ts";
@@ -26,8 +26,15 @@ export interface PendingOp {
 /** The values that a step's variables will have if nothing fails. */
 export type NewValues = ReadonlyMap<EagerVariable, Handle>;
 
+export const isSound = (newValues: NewValues | undefined): boolean =>
+  ![...(newValues?.values() ?? [])].some(({ failure }) => failure);
+
 export interface PendingGraph extends KeyedGraph {
   readonly parameters: readonly Handle[];
+  /** Of each parameter. */
+  readonly contents: readonly Data[];
+  /** Given if the plan may write them over the variables' old ones. */
+  readonly newValues: NewValues | undefined;
   /** The outputs that something other than these ops still refers to. The rest are never stored. */
   readonly live: readonly Handle[];
   /** By parameter, the variables whose buffers the plan may write their new values to. */
@@ -151,6 +158,10 @@ export function pendingGraph(ops: readonly PendingOp[], allowances: Allowances):
   return {
     key: `${assignments};${appends};${rooms};${numbers}`,
     parameters,
+    contents: parameters.map(
+      ({ contents }, at) => growables.get(at)?.storage ?? (contents as Data),
+    ),
+    newValues,
     aliasing: { donated, assignments, appends },
     variables,
     growables,

@@ -24,14 +24,14 @@ type Work = (context: EagerContext, held: Tensor[]) => Promise<readonly Tensor[]
 
 async function runOn(
   devices: DeviceSet,
-  place: LogicalDevice,
+  target: LogicalDevice,
   inputs: readonly Computed[],
   runContext: RunContext,
   work: Work,
 ): Promise<Outcome> {
-  const placer = new Placer(devices, runContext.caller, place);
+  const placer = new Placer(devices, runContext.caller, target);
   const context = createEager(devices, { ...runContext, placer });
-  const held: Tensor[] = inputs.map((input) => context.alias(input, place.name));
+  const held: Tensor[] = inputs.map((input) => context.alias(input, target.name));
   let results: Tensor[];
   try {
     results = (await work(context, held)).map((result) => result.retain());
@@ -50,12 +50,12 @@ const isSettled = ({ inputs, outputs }: Signature): boolean =>
 
 export function runGraph(
   devices: DeviceSet,
-  place: LogicalDevice,
+  target: LogicalDevice,
   graph: Graph,
   inputs: readonly Computed[],
   runContext: RunContext,
 ): Promise<Outcome> {
-  return runOn(devices, place, inputs, runContext, async (context, edges) => {
+  return runOn(devices, target, inputs, runContext, async (context, edges) => {
     for (const { signature, inputs: taken, origin } of graph.nodes) {
       const { op, attrs, defaultFloat } = signature;
       const operands = taken.map((edge) => edges[edge]);

@@ -145,10 +145,10 @@ export class WorkQueue {
     const isPlain = newValues.size === assignments.length && newValues.size > 0;
     await this.runner.run(ops, signal, isPlain ? newValues : undefined);
     // A cancel can fall anywhere, so a step that it cut short assigns nothing at all.
-    const isCutShort = signal.aborted && assignments.some(([, { fault }]) => fault);
+    const isCutShort = signal.aborted && assignments.some(([, { failure }]) => failure);
     for (const [variable, value] of assignments) {
       variable.settle(isCutShort ? variable.value : value);
-      if (value.fault) this.runner.faults.addFailedStep(value.fault);
+      if (value.failure) this.runner.faults.addFailedStep(value.failure);
       releaseAll([variable, value]);
     }
   }

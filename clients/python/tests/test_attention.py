@@ -104,3 +104,8 @@ def test_the_same_bits_on_any_threads_cold_or_hot(start_server, tmp_path):
         cold = results()
     with tw.connect(start_server("--threads", "7").url), tw.profile():
         assert results() == cold
+
+
+def test_no_keys_give_zeros():
+    heard = tw.nn.scaled_dot_product_attention(tw.ones((2, 3)), tw.ones((0, 3)), tw.ones((0, 4)))
+    np.testing.assert_array_equal(heard, np.zeros((2, 4), "float32"), strict=True)

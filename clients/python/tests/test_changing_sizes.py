@@ -154,3 +154,16 @@ def test_any_of_a_function_s_sizes_may_change_between_calls():
         arrays = [random.standard_normal(size) for size in sizes]
         for ours, numpys in zip(traced(*arrays), f(np, *arrays), strict=True):
             np.testing.assert_allclose(ours, numpys, atol=1e-12, strict=True)
+
+
+def test_roll_and_take_along_axis_need_few_plans(start_server):
+    server = start_server()
+    with tw.connect(server.url):
+        for length in range(6, 26):
+            x, order = np.arange(3 * length).reshape(3, -1), np.arange(length)[None, ::-1]
+            ours, numpys = (
+                xp.take_along_axis(xp.roll(xp.asarray(x), (-4, 3), axis=(0, 1)), order, axis=1)
+                for xp in (tw, np)
+            )
+            np.testing.assert_array_equal(ours, numpys)
+    assert plans_made(server) <= 3

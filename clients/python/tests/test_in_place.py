@@ -133,3 +133,62 @@ def test_earlier_reads_and_other_variables_keep_a_variable_s_old_value():
     np.testing.assert_allclose(
         [v, w, twin, earlier], [array + 4, 2 * array + 4, array, 2 * array], atol=1e-5
     )
+
+
+def test_several_slices_of_a_variable_are_assigned_with_no_room_for_a_copy(start_server):
+    array = fresh()[0].reshape(2, 256, 256)
+    with limited(start_server, 1.2 * array.nbytes):
+        cache = tw.Variable(array)
+
+        def write(cache, at):
+            cache[0, at] = 1.0
+            cache[1, at] = 2.0
+            cache[1, at + 2, 4:8] = 3.0
+            cache[0, :, at] = 4.0
+
+        step = tw.function(lambda at: write(cache, at))
+        for at in (3, 200, 7):
+            step(tw.asarray(at))
+            write(array, at)
+        step(tw.asarray(254))
+        with pytest.raises(IndexError, match="left as they were"):
+            cache.numpy()
+        np.testing.assert_array_equal(cache, array)
+
+
+def test_a_fault_that_no_variable_follows_from_needs_no_copy_of_one(start_server):
+    array = fresh()[0]
+    with limited(start_server, 1.2 * array.nbytes):
+        v, small = tw.Variable(array), tw.asarray([1.0, 2.0])
+        for _ in range(2):
+            good, bad = small * 2, tw.take(small, tw.asarray([99]))
+            v.assign_add(1.0)
+            np.testing.assert_array_equal(good, [2, 4])
+            with pytest.raises(IndexError, match="99 is out of range"):
+                bad.numpy()
+        np.testing.assert_array_equal(v, array + np.float32(1) + np.float32(1))
+
+
+@pytest.mark.parametrize("how", ["under a tape", "on two devices", "with an open result"])
+def test_a_call_that_runs_in_parts_assigns_all_or_nothing(start_server, how):
+    array = fresh()[0]
+    with tw.connect(start_server("--cpu-devices", "2").url):
+        count, large, table = tw.Variable(0.0), tw.Variable(array), tw.Variable([1.0, 2.0])
+
+        @tw.function
+        def step(at):
+            count.assign_add(1.0)
+            large.assign(-large)
+            kept = table[table > 1] if how == "with an open result" else None
+            with tw.device("CPU:1" if how == "on two devices" else "CPU:0"):
+                return table[at], kept
+
+        def call(at):
+            with tw.GradientTape() if how == "under a tape" else contextlib.nullcontext():
+                return step(tw.asarray(at))[0].item()
+
+        for _ in range(2):
+            with pytest.raises(IndexError, match="left as they were"):
+                call(9)
+        assert (call(1), count.item()) == (2, 1)
+        np.testing.assert_array_equal(large, -array)

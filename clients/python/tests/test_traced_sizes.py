@@ -124,10 +124,10 @@ def test_a_size_reaches_into_a_loop_and_a_branch():
 @pytest.mark.parametrize(
     ("use", "message"),
     [
-        (lambda x, n: tw.sum(x, axis=n), "axis: an option must be known while tracing"),
+        (lambda x, n: tw.sum(x, axis=n), "axis: this option must be known while tracing"),
         (lambda x, n: x[::n], "step must be known"),
         (lambda x, n: x[: tw.shape(x)], "bound must have rank 0"),
-        (lambda x, n: tw.zeros(n / 2), "shape: an option must be known while tracing"),
+        (lambda x, n: tw.zeros(n / 2), "shape: this option must be known while tracing"),
         (lambda x, n: tw.zeros(n - 9), "non-negative"),
         (lambda x, n: tw.zeros(n // (n - 5)), "has no value: it is floor_divide of 5 and 0"),
         (lambda x, n: tw.arange(n * 2**40 * 2**20 // 2**50), "a size overflows"),
@@ -219,3 +219,30 @@ def test_a_size_that_grows_is_not_read_as_its_first():
         return tw.while_loop(lambda grown, _: tw.shape(grown)[0] < 8, turn, (x, x))
 
     assert [each.shape for each in tw.function(f)(tw.ones(2))] == [(8,), (4,)]
+
+
+def test_branches_may_differ_in_a_size_that_the_trace_left_open():
+    def fitted(x):
+        length = tw.shape(x)[0]
+        return tw.cond(length > 5, lambda: x[:5], lambda: tw.pad(x, (0, 5 - length))[:length])
+
+    f = tw.function(fitted, [tw.TensorSpec([None])])
+    for length in (3, 5, 8):
+        x = np.arange(1, length + 1, dtype="float32")
+        np.testing.assert_array_equal(f(x), x[:5], strict=True)
+        np.testing.assert_array_equal(tw.grad(lambda x: tw.sum(f(x)))(x), x <= 5)
+
+
+def test_a_huge_constant_bounds_a_size_but_never_wraps_one():
+    def zeros(size):
+        return tw.function(lambda x: tw.zeros(size(tw.shape(x)[0])), [ROWS])(np.ones((4, 1)))
+
+    assert zeros(lambda n: tw.minimum(n, 2**63 - 1)).shape == (4,)
+    with pytest.raises(OverflowError, match=r"is 1: zeros: a size overflows"):
+        zeros(lambda n: n * 2**62 + 2)
+
+
+def test_an_unknown_size_in_an_option_points_to_tw_shape():
+    for use in (tw.arange, tw.zeros, lambda n: tw.ones((n, 2))):
+        with pytest.raises(tw.InvalidArgumentError, match=r"tw\.shape\(x\)"):
+            tw.function(lambda x, use=use: use(x.shape[0]), [ROWS])(np.ones((4, 1)))

@@ -96,9 +96,9 @@ export class CpuExecutable implements Executable {
       return view.getUint8(at) ? [{ check, index: view.getBigInt64(at + word, true) }] : [];
     });
     if (this.commitStep < this.stepCount) {
-      const areKept =
-        (failures.length > 0 || this.isCommitLong) && (await launch.keepVariables?.());
-      if (failures.length > 0 && !areKept) return failures;
+      const isSpoiled = failures.length > 0 && launch.spoilsVariables?.(failures);
+      const areKept = (isSpoiled || this.isCommitLong) && (await launch.keepVariables?.());
+      if (isSpoiled && !areKept) return failures;
       signal.throwIfAborted();
       setWord(halves, 2, stepAt(this.stepCount));
       await this.pool.run(run, late, areKept ? signal : unstoppable, signal);

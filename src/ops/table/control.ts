@@ -2,7 +2,7 @@
 
 import { releaseAll } from "../../core/counted.ts";
 import { booleans, type DType, isDifferentiable, requireDType } from "../../core/dtype.ts";
-import { allAxes, commonShape, isKnown, requireRank } from "../../core/shape.ts";
+import { allAxes, commonShape, isKnown, mergeShapes, requireRank } from "../../core/shape.ts";
 import { sameSpec, type TensorSpec } from "../../core/spec.ts";
 import { invalid, quote, StatusError } from "../../core/status.ts";
 import { type Graph, graphOfOp, graphsOf, remembered } from "../../ir/graph.ts";
@@ -84,7 +84,7 @@ export const byRunningAgain: GradientRule = ({ signature, inputs, upstreams, wan
 export const cond = defineMultiOp({
   name: "cond",
   namespace: "raw",
-  doc: "Calls one of two functions, whose results must have the same dtypes and shapes.",
+  doc: "Calls one of two functions, whose results must have the same dtypes, and the same sizes where those are known.",
   inputs: ["predicate", "...args"],
   standalone: ["predicate", "args"],
   attrs: {
@@ -106,9 +106,16 @@ export const cond = defineMultiOp({
         throw error;
       }
     });
-    const merged = agreed("the false branch's result", taken, otherwise);
-    if (!args.every(({ shape }) => isKnown(shape))) return merged;
-    // What is still unknown depends on values, and the other branch says nothing of it.
+    const noun = "the false branch's result";
+    const declared = agreed(noun, if_true.outputSpecs(), if_false.outputSpecs());
+    agreed("the true branch's result", declared, taken);
+    agreed(noun, declared, otherwise);
+    if (!args.every(({ shape }) => isKnown(shape)))
+      return declared.map((spec, at) => ({
+        dtype: spec.dtype,
+        shape: mergeShapes(spec.shape, commonShape(taken[at].shape, otherwise[at].shape)),
+      }));
+    // A size that the trace left open may differ between the branches, and so depends on values.
     return taken.map(({ dtype, shape }, at) => ({
       dtype,
       shape: commonShape(shape, otherwise[at].shape),

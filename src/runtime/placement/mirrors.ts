@@ -13,8 +13,8 @@ import type { RunContext } from "../run-context.ts";
 
 const chunkBytes = 16 << 20;
 
-export const isElsewhere = (contents: unknown, place: LogicalDevice): boolean =>
-  contents instanceof Payload && !place.holds(contents);
+export const isElsewhere = (contents: unknown, target: LogicalDevice): boolean =>
+  contents instanceof Payload && !target.holds(contents);
 
 export function contentsOn(
   target: LocalDevice,
@@ -22,31 +22,31 @@ export function contentsOn(
   runContext: RunContext,
 ): Promise<Storage | Scalar>;
 export function contentsOn(
-  place: LogicalDevice,
+  target: LogicalDevice,
   value: Computed,
   runContext: RunContext,
 ): Promise<Data>;
-/** The value's contents as `place` can read them. They last as long as the value. */
+/** The value's contents as `target` can read them. They last as long as the value. */
 export async function contentsOn(
-  place: LogicalDevice,
+  target: LogicalDevice,
   value: Computed,
   runContext: RunContext,
 ): Promise<Data> {
   const source = value.contents as Storage | Resident;
-  if (!isElsewhere(source, place)) return source;
+  if (!isElsewhere(source, target)) return source;
   // Of a dtype that it lacks, a device takes only single numbers, and those by value.
   const lacksDType =
-    place instanceof LocalDevice && place.device.gaps?.dtypes.includes(value.dtype);
+    target instanceof LocalDevice && target.device.gaps?.dtypes.includes(value.dtype);
   if (lacksDType && elementCount(value.shape) === 1)
     return (await valuesOf(value, runContext)).values()[0];
-  const find = () => source.mirrors?.find((mirror) => place.holds(mirror)) as Data | undefined;
+  const find = () => source.mirrors?.find((mirror) => target.holds(mirror)) as Data | undefined;
   const known = find();
   if (known) return known;
 
   const startMs = performance.now();
-  const mirror = await (place instanceof LocalDevice
-    ? copyTo(place, value, runContext)
-    : place.copyIn(value, runContext));
+  const mirror = await (target instanceof LocalDevice
+    ? copyTo(target, value, runContext)
+    : target.copyIn(value, runContext));
   // Components of a parallel device may have made the same copy at once.
   const rival = find();
   if (rival) {
@@ -57,7 +57,7 @@ export async function contentsOn(
   const from = source instanceof Storage ? source.device.description.name : source.device;
   const name = `transfer from ${shortName(from)}`;
   const summary = { name, ops: [], operations: 0, bytes: byteSize(value) };
-  runContext.profile?.add(summary, place.name, startMs, performance.now() - startMs);
+  runContext.profile?.add(summary, target.name, startMs, performance.now() - startMs);
   return mirror;
 }
 

@@ -149,11 +149,11 @@ export class Placer {
     let custom: Delegate | undefined;
     for (const input of inputs) {
       if (input.device === undefined) continue;
-      const place = devices.get(input.device);
-      if (place.kind === "custom") {
-        if (custom && custom !== place) throw onTwoCustomDevices(op, custom, place);
-        custom = place;
-      } else if (!home || home === devices.host || place.kind === "parallel") home = place;
+      const own = devices.get(input.device);
+      if (own.kind === "custom") {
+        if (custom && custom !== own) throw onTwoCustomDevices(op, custom, own);
+        custom = own;
+      } else if (!home || home === devices.host || own.kind === "parallel") home = own;
     }
     if (custom && draws(custom, op, device, inputs)) return custom;
     return device === undefined ? (home ?? devices.preferred) : devices.get(device);

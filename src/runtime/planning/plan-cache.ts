@@ -107,7 +107,9 @@ export class PlanCache implements Loader {
     );
     const { digest, sizes } = form;
     const store = this.isPortable(form) ? this.options.store : undefined;
-    const family = this.families.get(digest) ?? new Family(await store?.load(digest));
+    const stored = this.families.has(digest) ? [] : await store?.load(digest);
+    const family = this.families.get(digest) ?? new Family(stored);
+    this.families.set(digest, family);
     let found = family.find(sizes);
     if (!found) {
       const symbols = this.hasPlugin ? undefined : family.guessSymbols(sizes);
@@ -118,8 +120,8 @@ export class PlanCache implements Loader {
       found = [program, bindingFor(program, sizes) as Binding];
       // So that it is weighed again.
       this.families.delete(digest);
+      this.families.set(digest, family);
     }
-    this.families.set(digest, family);
     const compiled = new CompiledGraph(...found, this);
     this.graphs.set(key, compiled);
     return compiled;

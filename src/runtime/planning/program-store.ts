@@ -14,7 +14,16 @@ const mostStored = 4;
 /** A stored program is good only for the very code that made it, whatever its version says. */
 async function compilerIdentity(): Promise<string> {
   const [root, hash] = [fileURLToPath(new URL("../..", import.meta.url)), createHash("sha256")];
-  for (const folder of ["core", "ir", "ops", "graph", "autodiff", "compiler", "devices"]) {
+  for (const folder of [
+    "core",
+    "ir",
+    "ops",
+    "graph",
+    "autodiff",
+    "compiler",
+    "devices",
+    "runtime",
+  ]) {
     const names = await readdir(join(root, folder), { recursive: true });
     const code = names.filter((name) => /(?<!\.d)\.[jt]s$/.test(name)).sort();
     for (const text of await Promise.all(code.map((name) => readFile(join(root, folder, name)))))
@@ -25,29 +34,30 @@ async function compilerIdentity(): Promise<string> {
 
 export class ProgramStore {
   private readonly disk: DiskCache;
-  private identity: Promise<string> | undefined;
+  /** Taken at the start, while the files are those that were loaded. Without it, nothing is kept. */
+  private readonly identity = compilerIdentity().catch(() => undefined);
 
   constructor(cacheDirectory: string) {
     this.disk = new DiskCache(cacheDirectory, { folder: "plans", extension: "plan" });
   }
 
-  /** A file that is damaged counts as absent. */
+  /** A file that is damaged, or is another's, counts as absent. */
   async load(key: string): Promise<Program[]> {
-    const bytes = await this.disk.read(await this.nameOf(key));
-    return bytes ? deserialize(bytes) : [];
+    const name = await this.nameOf(key);
+    const bytes = name && (await this.disk.read(name));
+    const [storedAs, programs] = bytes ? deserialize(bytes) : [];
+    return bytes && storedAs === name ? programs : [];
   }
 
   /** A failure, as on a full disk, costs only planning again. */
   async save(key: string, programs: readonly Program[]): Promise<void> {
-    const write = (path: string) => writeFile(path, serialize(programs.slice(-mostStored)));
-    await this.disk.store([await this.nameOf(key)], write, () => {}).catch(() => {});
+    const name = await this.nameOf(key);
+    const write = (path: string) => writeFile(path, serialize([name, programs.slice(-mostStored)]));
+    if (name) await this.disk.store([name], write, () => {}).catch(() => {});
   }
 
-  private async nameOf(key: string): Promise<string> {
-    this.identity ??= compilerIdentity();
-    return createHash("sha256")
-      .update(await this.identity)
-      .update(key)
-      .digest("hex");
+  private async nameOf(key: string): Promise<string | undefined> {
+    const identity = await this.identity;
+    return identity && createHash("sha256").update(identity).update(key).digest("hex");
   }
 }

@@ -96,7 +96,7 @@ function placedOp(
   const isParticular =
     markedIds(attrs).length > 0 ||
     (device !== undefined && prepared.tensors(values).some(isOnOtherCustomDevice));
-  const results = prepared.run(contexts.current, values, 0, origin);
+  const results = prepared.run(eager, contexts.current, values, 0, origin);
   return answer(results, !isParticular && !prepared.dependsOnValues);
 }
 

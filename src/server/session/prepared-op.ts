@@ -173,8 +173,10 @@ export class PreparedOp {
           signature.attrs,
         );
       };
+      eager.transaction = environment ? {} : undefined;
       return await (environment?.aroundWaiting(context, execute) ?? execute([]));
     } finally {
+      eager.transaction = undefined;
       releaseAll(made);
     }
   }
@@ -200,6 +202,7 @@ export class PreparedOp {
 
   /** The operands are `values` from `first` on, which spares a copy on the hottest path. */
   run(
+    eager: EagerContext,
     context: Context,
     values: readonly unknown[],
     first: number,
@@ -214,7 +217,7 @@ export class PreparedOp {
     const inputs = this.takesOnlyTensors && this.plainInputs(values, first);
     return inputs
       ? context.execute(signature, inputs, origin)
-      : this.convertAndRun(context, values, first, origin);
+      : this.convertAndRun(eager, context, values, first, origin);
   }
 
   /** The operands, if each is a tensor that the op can take as it is. */
@@ -230,6 +233,7 @@ export class PreparedOp {
   }
 
   private convertAndRun(
+    eager: EagerContext,
     context: Context,
     values: readonly unknown[],
     first: number,
@@ -245,10 +249,12 @@ export class PreparedOp {
       if (this.hasLostItsFunction) {
         throw new StatusError("NOT_FOUND", `${signature.op}: its function has been freed`);
       }
+      eager.transaction = {};
       return environment.around(context, (extras) =>
         executeOn(context, signature, this.joined(operands, extras), origin),
       );
     } finally {
+      eager.transaction = undefined;
       releaseAll(made);
     }
   }

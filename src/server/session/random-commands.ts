@@ -19,7 +19,7 @@ export async function drawSeed(session: SessionState): Promise<bigint> {
   const { eager } = session;
   const bounds = [{ int: 0n }, { int: 2n ** 53n }];
   const [draw, values] = PreparedOp.check(session, eager, "random_integers", { shape: [] }, bounds);
-  const [drawn] = draw.run(eager, values, 0, undefined);
+  const [drawn] = draw.run(eager, eager, values, 0, undefined);
   const host = await download(eager, drawn).finally(() => drawn.release());
   return host.values()[0] as bigint;
 }

@@ -152,7 +152,7 @@ export class Session {
       state.admit(op.size);
       state.objects.bind(
         command[1],
-        op.run(state.contexts.current, command, 2, state.takeOrigin()),
+        op.run(state.eager, state.contexts.current, command, 2, state.takeOrigin()),
       );
     } catch (error) {
       this.spoil(command[1], made, error);

@@ -12,7 +12,9 @@ import {
 } from "../../../core/shape.ts";
 import { invalid } from "../../../core/status.ts";
 import { flatten, join, reverse } from "../../../ir/movement.ts";
-import { broadcastDims } from "../../../ir/sizes/guards.ts";
+import { minus } from "../../../ir/sizes/arithmetic.ts";
+import type { Dim } from "../../../ir/sizes/expression.ts";
+import { broadcastDims, isLess, numberOf } from "../../../ir/sizes/guards.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineMultiOp, defineOp } from "../../define.ts";
@@ -123,6 +125,12 @@ export const moveaxis = defineOp({
   },
 });
 
+/** How many elements move on, and how many fall off the end. A short shift leaves the size open. */
+function rollParts(shift: number, size: Dim): [Dim, Dim] {
+  const by = isLess(Math.abs(shift), size) ? shift : shift % numberOf(size);
+  return by < 0 ? [-by, minus(size, -by)] : [minus(size, by + 0), by + 0];
+}
+
 export const roll = defineOp({
   name: "roll",
   doc: "Shifts elements along some axes. Those that fall off the end come back at the start.",
@@ -140,15 +148,15 @@ export const roll = defineOp({
     return x;
   },
   lower({ p, x, shift, axis }) {
-    if (x.count === 0) return x;
+    if (x.size === 0) return x;
     let rolled = axis === null ? flatten(x) : x;
     for (const [index, given] of (axis ?? [0]).entries()) {
       const at = normalizeAxis(given, rolled.rank);
-      const size = rolled.shape[at];
-      const by = (((shift[index] ?? shift[0]) % size) + size) % size;
-      rolled = join(p, [rolled.slice(at, size - by, by), rolled.slice(at, 0, size - by)], at);
+      const size = rolled.dims[at];
+      const [front, back] = rollParts(shift[index] ?? shift[0], size);
+      rolled = join(p, [rolled.slice(at, front, back), rolled.slice(at, 0, front)], at);
     }
-    return rolled.reshape(x.shape);
+    return rolled.reshape(x.dims);
   },
   gradient: {
     x: ({ upstream, shift, axis }): Tensor =>

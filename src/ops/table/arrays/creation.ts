@@ -18,10 +18,7 @@ export const constant = defineOp({
   attrs: { value: attr.sized(attr.tensor("The values.")) },
   infer: ({ value }) => value,
   staticValue: ({ value }) => value as HostTensor,
-  sizes(_, { value }) {
-    const numbers = value.values().map(Number);
-    return numbers.every(Number.isSafeInteger) ? numbers : null;
-  },
+  sizes: (_, { value }) => value.values().map(Number),
   lower: ({ p, value, output }) =>
     value instanceof SizeExpr ? p.full([], value, output.dtype) : p.constant(value),
   gradient: notDifferentiable,

@@ -114,6 +114,7 @@ export const scaledDotProductAttention = defineOp({
     const raw = multiply(matmul(query, matrixTranspose(key)), factor);
     const masked = withMask(raw, mask);
     const scores = causal ? where(causalMask(shapeOnly(masked)), masked, -Infinity) : masked;
+    if (scores.shape?.at(-1) === 0) return matmul(scores, value);
     const blind = equal(max(scores, { axis: [-1], keepdims: true }), -Infinity);
     return matmul(where(blind, 0, softmax(where(blind, 0, scores))), value);
   },

@@ -38,7 +38,7 @@ export const takeAlongAxis = defineOp({
   },
   lower({ p, x, indices, axis }) {
     const at = normalizeAxis(axis, x.rank);
-    return pickAlong(p, x, p.checkIndex(indices, x.shape[at], { wrap: true }), at);
+    return pickAlong(p, x, p.checkIndex(indices, x.dims[at], { wrap: true }), at);
   },
   gradient: {
     x: ({ upstream, x, indices, axis }): Tensor =>
