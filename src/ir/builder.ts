@@ -30,7 +30,7 @@ import {
   type ScalarFunction,
   scalarFunctions,
 } from "./primitives.ts";
-import { ceilDivide, plus, product, times } from "./sizes/arithmetic.ts";
+import { ceilDivide, plus, product, sameDims, times } from "./sizes/arithmetic.ts";
 import { type Dim, SizeExpr } from "./sizes/expression.ts";
 import { broadcastDims, isLess, least, tie } from "./sizes/guards.ts";
 import { ComplexValue, Value } from "./value.ts";
@@ -78,6 +78,8 @@ export interface Abilities {
   readonly depthwise?: boolean;
   /** It has the routines `sort`, of `ordering.ts`, and `truePositions`, of `scan.ts`. */
   readonly sorting?: boolean;
+  /** It has the routines of `fourier/passes.ts`. */
+  readonly fourier?: boolean;
 }
 
 const hasParts = (x: Term): boolean => x instanceof ComplexValue || x instanceof Complex;
@@ -129,6 +131,29 @@ export class PrimitiveBuilder {
     const shape = broadcastDims(real.dims, imag.dims);
     const spread = (part: Value) => this.unpack(part).broadcastTo(shape);
     return new ComplexValue(this, [spread(real), spread(imag)]);
+  }
+
+  /** The complex value whose parts lie along the last axis. */
+  fromPairs(pairs: Value): Value {
+    const part = (at: number) =>
+      pairs.slice(pairs.rank - 1, at, 1).reshape(pairs.dims.slice(0, -1));
+    return this.complex(part(0), part(1));
+  }
+
+  /** The parts along a new last axis, densely. They are not copied if they lie so already. */
+  interleave({ real, imag, dims: shape, rank }: Value): Value {
+    const { strides, offset } = real.layout;
+    const asGiven = { shape: [...shape, 2], strides: [...strides, 1], offset };
+    const areAdjacent =
+      real.node === imag.node &&
+      sameDims([...strides, plus(offset, 1)], [...imag.layout.strides, imag.layout.offset]);
+    if (areAdjacent && isDense(asGiven)) return real.through(asGiven);
+    const pairs = denseView([...shape, 2]);
+    const parts = [real, imag].map((part, at) => ({
+      value: part.reshape([...shape, 1]),
+      place: sliceView(pairs, rank, at, 1),
+    }));
+    return this.assemble({ dtype: real.dtype, shape: pairs.shape }, parts);
   }
 
   conjugate(x: Value): Value {
@@ -332,18 +357,9 @@ export class PrimitiveBuilder {
     if (isHalf(dtype))
       return this.add(primitive, [], { dtype: "uint16", shape }, key).packedAs(dtype);
     if (!isComplex(dtype)) return this.add(primitive, [], { dtype, shape }, key);
-    const pairs = this.add(primitive, [], { dtype: realOf(dtype), shape: [...shape, 2] }, key);
-    const part = (at: number) => pairs.slice(shape.length, at, 1).reshape(shape);
-    return this.complex(part(0), part(1));
-  }
-
-  private interleave({ real, imag, dims: shape, rank }: Value): Value {
-    const pairs = denseView([...shape, 2]);
-    const parts = [real, imag].map((part, at) => ({
-      value: part.reshape([...shape, 1]),
-      place: sliceView(pairs, rank, at, 1),
-    }));
-    return this.assemble({ dtype: real.dtype, shape: pairs.shape }, parts);
+    return this.fromPairs(
+      this.add(primitive, [], { dtype: realOf(dtype), shape: [...shape, 2] }, key),
+    );
   }
 
   private assembleParts({ dtype, shape }: OpenSpec, parts: readonly Placed[]): Value {

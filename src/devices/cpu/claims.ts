@@ -59,4 +59,5 @@ export const cpuClaims: Claims = {
   halfMatmul: true,
   depthwise: true,
   sorting: true,
+  fourier: true,
 };

@@ -13,7 +13,6 @@ import {
 } from "../../core/dtype.ts";
 import {
   allAxes,
-  elementCount,
   formatShape,
   mergeShapes,
   normalizeAxes,
@@ -22,8 +21,8 @@ import {
 } from "../../core/shape.ts";
 import type { TensorSpec } from "../../core/spec.ts";
 import { invalid } from "../../core/status.ts";
-import type { PrimitiveBuilder } from "../../ir/builder.ts";
-import { type Sign, transformColumns } from "../../ir/fourier.ts";
+import { halfOf, type Sign } from "../../ir/fourier/dft.ts";
+import { mirrored, transformed } from "../../ir/fourier/transform.ts";
 import { resized } from "../../ir/resize.ts";
 import type { Value } from "../../ir/value.ts";
 import { denseView, sliceView } from "../../ir/view.ts";
@@ -64,8 +63,6 @@ interface Transform {
   readonly norm: (typeof norms)[number];
 }
 
-const halfOf = (length: number): number => Math.floor(length / 2) + 1;
-
 function lengthOf({ kind, n }: Transform, size: Size): Size {
   const length = n ?? (size !== null && kinds[kind].half === "input" ? 2 * (size - 1) : size);
   if (length !== null && length < 1) throw invalid(`needs a length of 1 or more, got ${length}`);
@@ -86,28 +83,14 @@ function transformedSpec(x: TensorSpec, transform: Transform, defaultFloat: DTyp
   };
 }
 
-/** Applies `change` to the matrix whose columns run along `axis`. */
-function alongAxis(x: Value, axis: number, change: (columns: Value) => Value): Value {
-  const others = allAxes(x.rank).filter((other) => other !== axis);
-  const [order, rest] = [[axis, ...others], others.map((other) => x.shape[other])];
-  const changed = change(x.permute(order).reshape([x.shape[axis], elementCount(rest)]));
-  const back = allAxes(x.rank).map((at) => order.indexOf(at));
-  return changed.reshape([changed.shape[0], ...rest]).permute(back);
+function divisorOf({ kind, norm }: Transform, length: number): number {
+  if (norm === (kinds[kind].sign < 0 ? "backward" : "forward")) return 1;
+  return norm === "ortho" ? Math.sqrt(length) : length;
 }
 
-/** Each entry of half a spectrum stands for its mirror image too, unless it is its own. */
-function mirrored(p: PrimitiveBuilder, columns: Value, length: number): Value {
-  const half = resized(p, columns, 0, halfOf(length));
-  const twice = p.map("multiply", p.iota(half.shape, 0), 2);
-  const isAlone = p.map("or", p.map("equal", twice, 0), p.map("equal", twice, length));
-  return p.map("select", isAlone, half.real.cast(half.dtype), p.map("add", half, half));
-}
-
-function normalized(p: PrimitiveBuilder, x: Value, { kind, norm }: Transform, length: number) {
-  if (norm === (kinds[kind].sign < 0 ? "backward" : "forward")) return x;
-  const divisor = norm === "ortho" ? Math.sqrt(length) : length;
-  return p.eachPart(x, (part) => p.map("divide", part, divisor));
-}
+/** A real signal stays real, which halves the work. */
+const inPrecisionOf = (x: Value, dtype: DType): Value =>
+  x.cast(isComplex(x.dtype) ? complexOf(dtype) : realOf(dtype));
 
 function transformOp(kind: Kind) {
   const { sign, half, doc } = kinds[kind];
@@ -122,12 +105,9 @@ function transformOp(kind: Kind) {
       const axis = normalizeAxis(given.axis, x.rank);
       const transform = { kind, n, axis, norm };
       const length = lengthOf(transform, x.shape[axis]) as number;
-      return alongAxis(x.cast(complexOf(output.dtype)), axis, (columns) => {
-        const signal = half === "input" ? mirrored(p, columns, length) : columns;
-        const result = transformColumns(p, resized(p, signal, 0, length), sign);
-        const wanted = result.slice(0, 0, output.shape[axis]).cast(output.dtype);
-        return normalized(p, wanted, transform, length);
-      });
+      const [kept, divisor] = [output.shape[axis], divisorOf(transform, length)];
+      const dft = { axis, length, sign, kept, divisor, isHalf: half === "input" };
+      return transformed(p, inPrecisionOf(x, output.dtype), dft);
     },
     gradient: {
       x: ({ upstream, x, n, axis, norm }): Tensor =>
@@ -155,11 +135,11 @@ const fftAdjoint = defineOp({
     const { sign, half } = kinds[transform.kind];
     const axis = normalizeAxis(transform.axis, x.rank);
     const length = lengthOf(transform, like.shape[axis]) as number;
-    return alongAxis(x.cast(complexOf(output.dtype)), axis, (columns) => {
-      const result = transformColumns(p, resized(p, columns, 0, length), -sign as Sign);
-      const signal = (half === "input" ? mirrored(p, result, length) : result).cast(output.dtype);
-      return resized(p, normalized(p, signal, transform, length), 0, like.shape[axis]);
-    });
+    const divisor = divisorOf(transform, length);
+    const dft = { axis, length, sign: -sign as Sign, kept: length, divisor, isHalf: false };
+    const result = transformed(p, inPrecisionOf(x, output.dtype), dft);
+    const signal = half === "input" ? mirrored(p, result, axis, length) : result;
+    return resized(p, signal.cast(output.dtype), axis, like.shape[axis]);
   },
   gradient: {
     x: ({ upstream, x, kind, n, axis, norm }): Tensor =>

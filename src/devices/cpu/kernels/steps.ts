@@ -4,10 +4,13 @@ import type { Kernel, RoutineKernel } from "../../../compiler/kernel.ts";
 import { partsOf } from "../../../compiler/kernel-text.ts";
 import { bytesOf } from "../../../core/dtype.ts";
 import type { DepthwiseOptions } from "../../../ir/convolution.ts";
+import type { ChirpOptions, PassOptions } from "../../../ir/fourier/passes.ts";
 import type { SortOptions } from "../../../ir/ordering.ts";
 import { isThin, productOf } from "../../../ir/product.ts";
 import { attentionStep } from "./attention/tiling.ts";
 import { depthwiseStep } from "./depthwise.ts";
+import { chirpStep, modulateStep } from "./fft/chirp.ts";
+import { passStep } from "./fft/pass.ts";
 import { fusedStep } from "./fused.ts";
 import { checkIndexStep, iotaStep, moveStep } from "./indexing.ts";
 import { factorizeSteps } from "./linalg/factorize.ts";
@@ -55,6 +58,11 @@ function routineStep({ node, epilogue }: RoutineKernel, context: StepContext): S
     case "search":
       return searchStep(node, primitive.afterTies, context);
     case "claimed":
+      if (primitive.routine === "fourierPass")
+        return passStep(node, primitive.options as PassOptions, context);
+      if (primitive.routine === "chirp")
+        return chirpStep(node, primitive.options as ChirpOptions, context);
+      if (primitive.routine === "modulate") return modulateStep(node, context);
       if (primitive.routine === "sort")
         return sortSteps(node, primitive.options as SortOptions, context);
       if (primitive.routine === "truePositions") return truePositionsSteps(node, context);

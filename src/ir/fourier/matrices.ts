@@ -3,21 +3,19 @@
  * matmul by a small transform's matrix, and one map that applies the twiddle factors and transposes.
  */
 
-import { complexOf, type DType } from "../core/dtype.ts";
-import { allAxes } from "../core/shape.ts";
-import type { PrimitiveBuilder } from "./builder.ts";
-import { resized } from "./resize.ts";
-import type { Value } from "./value.ts";
-import { denseView, sliceView } from "./view.ts";
-
-/** The sign of the exponent: -1 is the forward transform. */
-export type Sign = 1 | -1;
+import { complexOf, type DType } from "../../core/dtype.ts";
+import { allAxes } from "../../core/shape.ts";
+import type { PrimitiveBuilder } from "../builder.ts";
+import { resized } from "../resize.ts";
+import type { Value } from "../value.ts";
+import { denseView, sliceView } from "../view.ts";
+import type { Sign } from "./dft.ts";
 
 /** A larger radix makes fewer passes over memory, but more products and more rounding. */
 const bestRadix = 32;
 
 /** Up to here, a prime's own matrix is cheaper than a convolution. */
-const largestPrimeRadix = 127;
+export const largestPrimeRadix = 127;
 
 /** Transforms the columns of a matrix, without scaling. */
 export function transformColumns(p: PrimitiveBuilder, x: Value, sign: Sign): Value {
@@ -99,11 +97,16 @@ function inPasses(p: PrimitiveBuilder, x: Value, radices: readonly number[], sig
   return p.complex(real.reshape(x.shape), imag.reshape(x.shape));
 }
 
+/** Long enough that a circular convolution does not wrap, and a power of two times at most 8. */
+export function convolutionLength(length: number): number {
+  const step = 2 ** Math.floor(Math.log2(length / 2));
+  return step * Math.ceil((2 * length - 1) / step);
+}
+
 /** Bluestein's algorithm: a convolution with a chirp, done by transforms of a convenient length. */
 function byConvolution(p: PrimitiveBuilder, x: Value, sign: Sign): Value {
   const [length] = x.shape;
-  const step = 2 ** Math.floor(Math.log2(length / 2));
-  const padded = step * Math.ceil((2 * length - 1) / step);
+  const padded = convolutionLength(length);
   const position = p.iota([padded, 1], 0);
   const distance = p.map("minimum", position, p.map("subtract", padded, position));
   const chirps = roots(p, p.map("multiply", distance, distance), 2 * length, sign, x.real.dtype);
