@@ -55,3 +55,8 @@ export function scratchFolder(t) {
   t.after(() => rmSync(path, { recursive: true, force: true }));
   return path;
 }
+
+/** Runs compositions and plain primitives, where the CPU would use a kernel of its own. */
+export function unclaimed() {
+  return createEager(new DeviceSet(new PlanCache(device, { fusion: "never", claiming: false })));
+}

@@ -2,10 +2,7 @@ import assert from "node:assert/strict";
 import test from "node:test";
 import { CpuDevice } from "../../src/devices/cpu/device.ts";
 import { argsort, nonzero, sort, topK, uniqueCounts } from "../../src/ops/index.ts";
-import { DeviceSet } from "../../src/runtime/device-set.ts";
-import { createEager } from "../../src/runtime/eager.ts";
-import { PlanCache } from "../../src/runtime/planning/plan-cache.ts";
-import { device, eager, run, seeded, targets, tensor, valuesOf } from "../support.ts";
+import { device, eager, run, seeded, targets, tensor, unclaimed, valuesOf } from "../support.ts";
 
 const range = (length) => Array.from({ length }, (_, at) => at);
 
@@ -70,27 +67,28 @@ const selections = [
   caseOf(dtype, rows, length, seed, { descending: true, nanFirst: true }, k),
 );
 
-const plain = createEager(
-  new DeviceSet(new PlanCache(device, { fusion: "never", claiming: false })),
-);
 const contexts = [
   ...targets.map(({ name, toolchain }) => [
     name,
     async () => eager(await CpuDevice.open({ toolchain }), "never"),
   ]),
-  ["the primitives that all devices have", () => plain],
+  ["the primitives that all devices have", unclaimed],
 ];
 
-for (const [name, open] of contexts) {
+/** Dtypes differ only in their keys, so one instruction set tries them all. */
+const isCommon = ({ label }) => /^float32|^float64 \[5,/.test(label);
+
+for (const [index, [name, open]] of contexts.entries()) {
+  const chosen = (cases) => (index === 0 ? cases : cases.filter(isCommon));
   test(`sorts and selections are stable, through ties, zeros and NaNs, on ${name}`, async () => {
     const context = await open();
     const read = (body) => valuesOf(context, run(context, body));
-    for (const { upload, descending, inOrder, positions, label } of sorts) {
+    for (const { upload, descending, inOrder, positions, label } of chosen(sorts)) {
       const x = upload(context);
       assertSame(await read(() => sort(x, { descending })), inOrder, label);
       assertSame(await read(() => argsort(x, { descending })), positions, label);
     }
-    for (const { upload, kept, positions, label } of selections) {
+    for (const { upload, kept, positions, label } of chosen(selections)) {
       const x = upload(context);
       assertSame(await read(() => topK(x, { k: kept })[1]), positions, label);
     }

@@ -35,12 +35,37 @@ export function joined([re, im]: readonly Expr[]): Expr[] {
   return [picks.slice(0, lanes), picks.slice(lanes)].map((half) => re.shuffle(half, im));
 }
 
+/** A CPU foresees neither long strides nor so many streams. */
+const [rowsAhead, realsAhead] = [12, 32];
+
+function forEachRow(code: LoopBuilder, memory: Memory, body: (at: Expr, row: Pointer) => void) {
+  const { start, stride, length, parts, lanes } = memory;
+  code.for(0, length, 1, (at) => {
+    const row = start.plus(at.mul(stride));
+    for (const part of allAxes(parts)) row.prefetch(stride.mul(rowsAhead).add(part * lanes));
+    body(at, row);
+  });
+}
+
+/** A square is a vector of each signal. `count` is how many reals are left in each. */
+function forEachSquare(
+  code: LoopBuilder,
+  memory: Memory,
+  body: (first: Expr, corner: Pointer, count: Expr) => void,
+) {
+  const { start, stride, length, parts, lanes } = memory;
+  code.for(0, length, lanes / parts, (first) => {
+    const corner = start.plus(first.mul(parts));
+    for (const lane of allAxes(lanes)) corner.prefetch(stride.mul(lane).add(realsAhead));
+    body(first, corner, length.sub(first).mul(parts));
+  });
+}
+
 /** Gives `take` each element's parts. After a row it may give zeros, up to a whole vector. */
 export function read(code: LoopBuilder, memory: Memory, take: (at: Expr, parts: Expr[]) => void) {
-  const { start, stride, length, parts, lanes, signals } = memory;
+  const { stride, parts, lanes, signals } = memory;
   if (!memory.isRows) {
-    code.for(0, length, 1, (at) => {
-      const row = start.plus(at.mul(stride));
+    forEachRow(code, memory, (at, row) => {
       const vectors = allAxes(parts).map((part) =>
         row.load(part * lanes, lanes, { count: signals.mul(parts).sub(part * lanes) }),
       );
@@ -48,8 +73,7 @@ export function read(code: LoopBuilder, memory: Memory, take: (at: Expr, parts: 
     });
     return;
   }
-  code.for(0, length, lanes / parts, (first) => {
-    const [corner, count] = [start.plus(first.mul(parts)), length.sub(first).mul(parts)];
+  forEachSquare(code, memory, (first, corner, count) => {
     const square = transposed(
       allAxes(lanes).map((lane) =>
         corner.load(signals.sub(1).min(lane).mul(stride), lanes, { count }),
@@ -62,17 +86,15 @@ export function read(code: LoopBuilder, memory: Memory, take: (at: Expr, parts: 
 
 /** Asks `give` for each element's parts. */
 export function write(code: LoopBuilder, memory: Memory, give: (at: Expr) => Expr[]): void {
-  const { start, stride, length, parts, lanes, signals } = memory;
+  const { stride, length, parts, lanes, signals } = memory;
   if (!memory.isRows) {
-    code.for(0, length, 1, (at) => {
-      const row = start.plus(at.mul(stride));
+    forEachRow(code, memory, (at, row) => {
       for (const [part, vector] of joined(give(at)).entries())
         row.store(part * lanes, vector, { count: signals.mul(parts).sub(part * lanes) });
     });
     return;
   }
-  code.for(0, length, lanes / parts, (first) => {
-    const [corner, count] = [start.plus(first.mul(parts)), length.sub(first).mul(parts)];
+  forEachSquare(code, memory, (first, corner, count) => {
     const square = allAxes(lanes / parts).flatMap((at) => give(first.add(at).min(length.sub(1))));
     for (const [lane, row] of transposed(square).entries())
       code.if(signals.gt(lane), () => corner.store(stride.mul(lane), row, { count }));

@@ -7,6 +7,7 @@ import type { Expr, ExprLike, LoopBuilder, Pointer } from "../../../../compiler/
 import { bytesOf, type DType, integerRange } from "../../../../core/dtype.ts";
 import { allAxes } from "../../../../core/shape.ts";
 import type { CpuTarget } from "../../toolchain.ts";
+import { cacheLine } from "../step.ts";
 
 /** Signed words, the most significant first. They may be vectors. */
 export type Entry = readonly Expr[];
@@ -23,11 +24,22 @@ export interface Format {
   readonly vectors: number;
 }
 
-export function formatOf(dtype: DType, positions: boolean, target: CpuTarget): Format {
+/** A row of up to this many vectors would be mostly padding in a large block. */
+const shortRow = 6;
+
+interface Rows {
+  readonly dtype: DType;
+  readonly positions: boolean;
+  readonly length: number;
+}
+
+export function formatOf({ dtype, positions, length }: Rows, target: CpuTarget): Format {
   const isWide = bytesOf(dtype) === 8;
   const word = isWide || positions ? "int64" : "int32";
-  const words = isWide && positions ? 2 : 1;
-  return { word, words, lanes: target.vectorBytes / bytesOf(word), vectors: 4 / words };
+  const [words, lanes] = [isWide && positions ? 2 : 1, target.vectorBytes / bytesOf(word)];
+  // A merge holds two blocks, which leaves half of the registers for its shuffles.
+  const vectors = length <= shortRow * lanes ? 2 : target.vectorRegisters / 4 / words;
+  return { word, words, lanes, vectors };
 }
 
 export const blockLength = ({ lanes, vectors }: Format): number => lanes * vectors;
@@ -77,6 +89,12 @@ export class Entries {
   loadBlock(at: Expr): Block {
     const { lanes, vectors } = this.format;
     return allAxes(vectors).map((vector) => this.load(at.add(vector * lanes), lanes));
+  }
+
+  prefetchBlock(at: Expr): void {
+    const line = cacheLine / bytesOf(this.format.word);
+    for (let offset = 0; offset < blockLength(this.format); offset += line)
+      for (const plane of this.planes) plane.prefetch(at.add(offset));
   }
 
   storeBlock(at: Expr, block: Block): void {

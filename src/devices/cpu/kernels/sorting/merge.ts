@@ -8,6 +8,9 @@ import { mergedBlocks } from "./network.ts";
 /** More than any length needs. */
 const mostHalvings = 64;
 
+/** A CPU does not foresee loads that hop between two runs, and each choice waits for one. */
+const blocksAhead = 4;
+
 /** The first index from `from` up to `to` at which `goesBefore` is false. */
 export function bisect(code: LoopBuilder, from: Expr, to: Expr, goesBefore: (at: Expr) => Expr) {
   const [low, high] = [code.mutable(from), code.mutable(to)];
@@ -47,7 +50,9 @@ function merge(code: LoopBuilder, job: Merge): void {
   const take = () => {
     const isLess = isBefore(from.load(right.min(last)), from.load(left.min(last)));
     const fromRight = left.ge(leftEnd).or(right.le(last).and(isLess)).to("int64").neg();
-    const taken = from.loadBlock(left.xor(left.xor(right).and(fromRight)));
+    const at = left.xor(left.xor(right).and(fromRight));
+    const taken = from.loadBlock(at);
+    from.prefetchBlock(at.add(blocksAhead * block));
     left.set(left.add(fromRight.not().and(block)));
     right.set(right.add(fromRight.and(block)));
     return taken;

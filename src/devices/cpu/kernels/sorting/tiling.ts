@@ -20,7 +20,7 @@ export function sortSteps(node: PrimitiveNode, options: SortOptions, context: St
   const [{ node: operand, view }] = node.operands;
   const [rows, length] = view.shape;
   const kept = node.count / rows;
-  const format = formatOf(operand.dtype, positions, context.target);
+  const format = formatOf({ dtype: operand.dtype, positions, length }, context.target);
   const sorting = { dtype: operand.dtype, positions, format };
   const block = blockLength(format);
 
