@@ -106,3 +106,29 @@ test("an open product keeps its epilogue right when it has few rows", async () =
     assert.deepEqual(await layer(shared, rows), await layer(eager(device, "never"), rows));
   assert.equal(plans.made, 2);
 });
+
+test("one plan sorts and selects at any length and batch", async () => {
+  const sample = (context, rows, length) => {
+    const { uniform } = seeded(length);
+    const x = tensor(context, [rows, length], Array.from({ length: rows * length }, uniform));
+    const outputs = runIn(context, undefined, () => [
+      ops.sort(x),
+      ops.argsort(x, { descending: true }),
+      ...ops.topK(x, { k: 5 }),
+    ]);
+    return Promise.all(outputs.map((output) => valuesOf(context, output)));
+  };
+  const plans = new PlanCache(device, { fusion: "never" });
+  const shared = createEager(new DeviceSet(plans));
+  for (const [rows, length] of [
+    [3, 100],
+    [4, 150],
+    [7, 9],
+    [2, 17_000],
+  ])
+    assert.deepEqual(
+      await sample(shared, rows, length),
+      await sample(eager(device, "never"), rows, length),
+    );
+  assert.equal(plans.made, 2);
+});
