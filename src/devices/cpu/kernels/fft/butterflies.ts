@@ -98,8 +98,6 @@ function ofOddLength([first, ...others]: readonly Complex[]): Complex[] {
   ];
 }
 
-export const butterflyRadices = [8, 4, 5, 3, 2, 7];
-
 export function butterfly(inputs: readonly Complex[]): Complex[] {
   return inputs.length % 2 === 0 ? ofEvenLength(inputs) : ofOddLength(inputs);
 }

@@ -16,7 +16,6 @@ import { fineBits, laneRootCount, radicesOf } from "../../../../ir/fourier/table
 import type { PrimitiveNode } from "../../../../ir/primitives.ts";
 import { lanesFor } from "../fused.ts";
 import {
-  type BufferRef,
   Layout,
   placesOf,
   routine,
@@ -26,7 +25,7 @@ import {
 } from "../step.ts";
 import { Complex, splitRoot } from "./butterflies.ts";
 import { type Memory, read, write } from "./lanes.ts";
-import { Signals, Stages } from "./stages.ts";
+import { radixSetFor, Signals, Stages } from "./stages.ts";
 
 const firstCacheBytes = 24 << 10;
 
@@ -52,6 +51,7 @@ interface Shape extends Pick<PassOptions, "paired" | "isHalf"> {
   /** The axis whose transforms share a vector. */
   readonly across: "batch" | "rest" | "inner";
   readonly twiddles: boolean;
+  readonly radixSet: readonly number[] | null;
 }
 
 class PassCode {
@@ -74,9 +74,9 @@ class PassCode {
 
   write(): void {
     const { code, args, pointers, signals } = this;
-    const { lanes, across, givenParts, isHalf } = this.shape;
+    const { lanes, across, givenParts, isHalf, radixSet } = this.shape;
     const spare = signals.plus(longestPass + lanes);
-    const work = { ...args, ...pointers, signals, spare, length: args.staged };
+    const work = { ...args, ...pointers, radixSet, signals, spare, length: args.staged };
     layout.forEachTile(code, ({ firstSignal, restIndex, givenAt, resultAt }) => {
       const end = firstSignal.add(args.tileSignals).min(args.signals);
       code.for(firstSignal, end, lanes, (signal) => {
@@ -170,10 +170,11 @@ export function passStep(node: PrimitiveNode, options: PassOptions, context: Ste
   const [batch, givenLength, rest, inner, givenParts] = node.operands[0].view.shape;
   const lanes = lanesFor([dtype], context.target);
   const across = inner > 1 ? "inner" : rest > 1 ? "rest" : "batch";
-  const shape: Shape = { dtype, lanes, givenParts, across, twiddles: rest > 1, paired, isHalf };
-
   const staged = paired ? length / 2 : length;
   const radices = radicesOf(staged);
+  const [twiddles, radixSet] = [rest > 1, radixSetFor(radices)];
+  const shape: Shape = { dtype, lanes, givenParts, across, twiddles, radixSet, paired, isHalf };
+
   const fits = (elements: number) => elements * 2 * lanes * bytesOf(dtype) <= firstCacheBytes;
   const chunk = radices.reduce((block, radix) => (fits(block) ? block : block / radix), staged);
 
@@ -182,7 +183,7 @@ export function passStep(node: PrimitiveNode, options: PassOptions, context: Ste
   const signals = { batch, rest, inner }[across];
   const vectors = (batch * rest * inner * Math.ceil(signals / lanes)) / signals;
   const tileSignals = lanes * Math.min(4, Math.ceil(vectors / (8 * context.threads)));
-  const places = placesOf(node, context);
+  const [given, scale, roots, stages, places, splitRoots, laneRoots, result] = placesOf(node, context);
   const launch = layout.write({
     sizes: {
       ...{ givenLength, staged, kept, chunk, signals, tileSignals },
@@ -192,10 +193,7 @@ export function passStep(node: PrimitiveNode, options: PassOptions, context: Ste
       givenStride: across === "batch" ? givenSlab : rest * givenColumns,
       resultStride: across === "inner" ? resultColumns : kept * resultColumns,
     },
-    places: Object.fromEntries(buffers.map((name, at) => [name, places[at]])) as Record<
-      (typeof buffers)[number],
-      BufferRef
-    >,
+    places: { given, scale, roots, stages, places, splitRoots, laneRoots, result },
     grid: [
       tiled({ extent: signals, size: tileSignals, strides: { firstSignal: 1 } }),
       tiled({

@@ -9,7 +9,17 @@
 import type { Expr, ExprLike, LoopBuilder, Pointer } from "../../../../compiler/loop/builder.ts";
 import { allAxes } from "../../../../core/shape.ts";
 import { stageFields } from "../../../../ir/fourier/tables.ts";
-import { butterfly, butterflyRadices, Complex } from "./butterflies.ts";
+import { butterfly, Complex } from "./butterflies.ts";
+
+/** Each has a butterfly in registers. A larger prime is done by loops. */
+const unrolledRadices = [2, 4, 8, 3, 5, 7];
+
+/** A kernel has the radices of one of these sets, since the rare ones are slow to compile. */
+const radixSets = [unrolledRadices.slice(0, 3), unrolledRadices.slice(0, 5)];
+
+/** Null stands for every radix. */
+export const radixSetFor = (radices: readonly number[]): readonly number[] | null =>
+  radixSets.find((set) => radices.every((radix) => set.includes(radix))) ?? null;
 
 /** Each element is a vector of real parts, and then one of imaginary parts. */
 export class Signals {
@@ -44,6 +54,7 @@ export class Signals {
 type Stage = Record<(typeof stageFields)[number], Expr>;
 
 interface Work {
+  readonly radixSet: readonly number[] | null;
   readonly signals: Signals;
   /** Room for the elements of one butterfly. */
   readonly spare: Signals;
@@ -80,12 +91,13 @@ export class Stages {
       code.for(first, first.add(span), stage.radix.mul(stage.part), (block) =>
         code.for(0, stage.part, 1, (j) => body(this.work.signals.plus(block.add(j)), j)),
       );
-    for (const radix of butterflyRadices) {
+    for (const radix of this.work.radixSet ?? unrolledRadices) {
       code.if(stage.radix.eq(radix), () =>
         forEachButterfly((elements, j) => this.inRegisters(radix, stage, elements, j)),
       );
     }
-    code.if(stage.radix.gt(Math.max(...butterflyRadices)), () =>
+    if (this.work.radixSet) return;
+    code.if(stage.radix.gt(Math.max(...unrolledRadices)), () =>
       forEachButterfly((elements, j) => this.ofPrime(stage, elements, j)),
     );
   }

@@ -3,7 +3,7 @@
 import type { Expr, LoopBuilder } from "../../../../compiler/loop/builder.ts";
 import { Layout, routine } from "../step.ts";
 import { blockLength, Entries, type Format, isBefore } from "./entries.ts";
-import { mergedBlocks } from "./network.ts";
+import { mergedBlocks, sortedBlock } from "./network.ts";
 
 /** More than any length needs. */
 const mostHalvings = 64;
@@ -91,8 +91,15 @@ export class ScratchRun {
     return this.halves.plus(this.offset);
   }
 
-  /** Sorts the first `count` entries, whose blocks are each sorted. */
-  mergeBlocks(count: Expr): void {
+  /** Pads the first `count` entries to `padded`, a whole number of blocks, and sorts them. */
+  sort(count: Expr, padded: Expr): void {
+    const { code, entries } = this;
+    entries.pad(count, padded);
+    code.for(0, padded, blockLength(entries.format), (at) => entries.storeBlock(at, sortedBlock(entries.loadBlock(at))));
+    this.mergeBlocks(padded);
+  }
+
+  private mergeBlocks(count: Expr): void {
     const { code, offset } = this;
     code.for(0, mostHalvings, 1, (pass) => {
       const run = code.index(blockLength(this.halves.format)).shl(pass);

@@ -5,12 +5,10 @@
 
 import type { Expr, LoopBuilder, Pointer } from "../../../../compiler/loop/builder.ts";
 import { type DType, isFloat } from "../../../../core/dtype.ts";
-import { allAxes } from "../../../../core/shape.ts";
 import { forEachVector, Layout, routine } from "../step.ts";
-import { blockLength, Entries, type Entry, type Format, greatestOf } from "./entries.ts";
+import { blockLength, Entries, type Format } from "./entries.ts";
 import { bitsOf, Keys } from "./keys.ts";
 import { bisect, ScratchRun } from "./merge.ts";
-import { sortedBlock } from "./network.ts";
 
 export interface Sorting {
   readonly dtype: DType;
@@ -65,35 +63,22 @@ class RunsCode {
     this.block = blockLength(this.format);
   }
 
-  /**
-   *     for (each block of the part) scratch[block] = sorted(entries of given[block]);
-   *     merge the blocks;
-   */
+  /** `for (i) scratch[i] = entry of given[i]; sort(scratch);` */
   sort(part: Part): void {
-    const { code, keys, block } = this;
-    const { lanes, vectors, word } = this.format;
+    const { code, keys } = this;
+    const { lanes, word } = this.format;
     const scratch = new ScratchRun(code, this.format);
     const lost = code.mutable(code.literal(false, { dtype: "bool", lanes }));
     const lane = code.laneIndex({ dtype: word, lanes });
-    const entryAt = (at: Expr, count?: Expr): Entry => {
+    const { entries } = scratch;
+    forEachVector(code, part.count, lanes, (at, count) => {
       const bits = part.given.load(at, lanes, { count }).to(word);
       if (losesTies(this.sorting)) lost.set(lost.or(keys.isLost(bits)));
-      const key = keys.of(bits);
-      return this.sorting.positions ? keys.withPosition(key, lane.add(part.start.add(at))) : [key];
-    };
-    const paddedAt = (at: Expr): Entry => {
-      const count = part.count.sub(at);
-      const isInside = lane.lt(count.to(word));
-      return entryAt(at, count).map((each) => isInside.select(each, greatestOf(word)));
-    };
-    forEachVector(code, part.count, block, (at, rest) => {
-      const entries = allAxes(vectors).map((vector) =>
-        (rest ? paddedAt : entryAt)(at.add(vector * lanes)),
-      );
-      scratch.entries.storeBlock(at, sortedBlock(entries));
+      const [key, position] = [keys.of(bits), lane.add(part.start.add(at).to(word))];
+      entries.store(at, this.sorting.positions ? keys.withPosition(key, position) : [key]);
     });
     const padded = this.inBlocks(part.count);
-    scratch.mergeBlocks(padded);
+    scratch.sort(part.count, padded);
     const sorted = scratch.entries;
     this.deliver(part, sorted, padded);
     if (losesTies(this.sorting)) this.tally(part, sorted, lost.anyLane());
@@ -108,7 +93,7 @@ class RunsCode {
    *     }
    */
   select(part: Part): void {
-    const { code, keys, block } = this;
+    const { code, keys } = this;
     const { kept, run } = this.args;
     const bits = bitsOf(this.sorting.dtype);
     const lanes = bits === "int32" ? 2 * this.format.lanes : this.format.lanes;
@@ -132,12 +117,7 @@ class RunsCode {
           count.set(count.add(key.le(bound).to("int64")));
         });
         code.if(count.ge(run.shl(1)).or(isLast), () => {
-          const padded = this.inBlocks(count.max(run));
-          held.pad(count, padded);
-          code.for(0, padded, block, (each) =>
-            held.storeBlock(each, sortedBlock(held.loadBlock(each))),
-          );
-          scratch.mergeBlocks(padded);
+          scratch.sort(count, this.inBlocks(count.max(run)));
           count.set(kept);
           // If this wraps, every element passes, which is only slower.
           const { key } = keys.partsOf(scratch.entries.load(kept.sub(1)));
