@@ -6,6 +6,7 @@ import { bytesOf } from "../../../core/dtype.ts";
 import type { DepthwiseOptions } from "../../../ir/convolution.ts";
 import type { ChirpOptions, PassOptions } from "../../../ir/fourier/passes.ts";
 import type { SortOptions } from "../../../ir/ordering.ts";
+import type { Primitive, PrimitiveNode } from "../../../ir/primitives.ts";
 import { isThin, productOf } from "../../../ir/product.ts";
 import { attentionStep } from "./attention/tiling.ts";
 import { depthwiseStep } from "./depthwise.ts";
@@ -24,6 +25,29 @@ import { searchStep } from "./sorting/search.ts";
 import { sortSteps } from "./sorting/tiling.ts";
 import { ownSlots, type Step, type StepContext } from "./step.ts";
 import { threefryStep } from "./threefry.ts";
+
+type Claimed = Extract<Primitive, { kind: "claimed" }>;
+
+function claimedStep(node: PrimitiveNode, { routine, options }: Claimed, context: StepContext) {
+  switch (routine) {
+    case "attention":
+      return attentionStep(node, options.causal === true, context);
+    case "depthwise":
+      return depthwiseStep(node, options as DepthwiseOptions, context);
+    case "sort":
+      return sortSteps(node, options as SortOptions, context);
+    case "truePositions":
+      return truePositionsSteps(node, context);
+    case "fourierPass":
+      return passStep(node, options as PassOptions, context);
+    case "chirp":
+      return chirpStep(node, options as ChirpOptions, context);
+    case "modulate":
+      return modulateStep(node, context);
+    default:
+      throw new Error(`the CPU has no routine ${routine}`);
+  }
+}
 
 function routineStep({ node, epilogue }: RoutineKernel, context: StepContext): Step | Step[] {
   const { primitive } = node;
@@ -58,17 +82,7 @@ function routineStep({ node, epilogue }: RoutineKernel, context: StepContext): S
     case "search":
       return searchStep(node, primitive.afterTies, context);
     case "claimed":
-      if (primitive.routine === "fourierPass")
-        return passStep(node, primitive.options as PassOptions, context);
-      if (primitive.routine === "chirp")
-        return chirpStep(node, primitive.options as ChirpOptions, context);
-      if (primitive.routine === "modulate") return modulateStep(node, context);
-      if (primitive.routine === "sort")
-        return sortSteps(node, primitive.options as SortOptions, context);
-      if (primitive.routine === "truePositions") return truePositionsSteps(node, context);
-      return primitive.routine === "depthwise"
-        ? depthwiseStep(node, primitive.options as DepthwiseOptions, context)
-        : attentionStep(node, primitive.options.causal === true, context);
+      return claimedStep(node, primitive, context);
     case "stored":
     case "parameter":
     case "constant":

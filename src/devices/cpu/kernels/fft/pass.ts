@@ -15,14 +15,7 @@ import { longestPass, type PassOptions } from "../../../../ir/fourier/passes.ts"
 import { fineBits, laneRootCount, radicesOf } from "../../../../ir/fourier/tables.ts";
 import type { PrimitiveNode } from "../../../../ir/primitives.ts";
 import { lanesFor } from "../fused.ts";
-import {
-  Layout,
-  placesOf,
-  routine,
-  type Step,
-  type StepContext,
-  tiled,
-} from "../step.ts";
+import { Layout, placesOf, routine, type Step, type StepContext, tiled } from "../step.ts";
 import { Complex, splitRoot } from "./butterflies.ts";
 import { type Memory, read, write } from "./lanes.ts";
 import { radixSetFor, Signals, Stages } from "./stages.ts";
@@ -183,7 +176,10 @@ export function passStep(node: PrimitiveNode, options: PassOptions, context: Ste
   const signals = { batch, rest, inner }[across];
   const vectors = (batch * rest * inner * Math.ceil(signals / lanes)) / signals;
   const tileSignals = lanes * Math.min(4, Math.ceil(vectors / (8 * context.threads)));
-  const [given, scale, roots, stages, places, splitRoots, laneRoots, result] = placesOf(node, context);
+  const [given, scale, roots, stages, places, splitRoots, laneRoots, result] = placesOf(
+    node,
+    context,
+  );
   const launch = layout.write({
     sizes: {
       ...{ givenLength, staged, kept, chunk, signals, tileSignals },

@@ -95,7 +95,9 @@ export class ScratchRun {
   sort(count: Expr, padded: Expr): void {
     const { code, entries } = this;
     entries.pad(count, padded);
-    code.for(0, padded, blockLength(entries.format), (at) => entries.storeBlock(at, sortedBlock(entries.loadBlock(at))));
+    code.for(0, padded, blockLength(entries.format), (at) =>
+      entries.storeBlock(at, sortedBlock(entries.loadBlock(at))),
+    );
     this.mergeBlocks(padded);
   }
 

@@ -6,7 +6,7 @@
 import type { Expr, LoopBuilder, Pointer } from "../../../../compiler/loop/builder.ts";
 import { type DType, isFloat } from "../../../../core/dtype.ts";
 import { forEachVector, Layout, routine } from "../step.ts";
-import { blockLength, Entries, type Format } from "./entries.ts";
+import { blockLength, Entries, type Format, greatestOf } from "./entries.ts";
 import { bitsOf, Keys } from "./keys.ts";
 import { bisect, ScratchRun } from "./merge.ts";
 
@@ -75,10 +75,16 @@ class RunsCode {
       const bits = part.given.load(at, lanes, { count }).to(word);
       if (losesTies(this.sorting)) lost.set(lost.or(keys.isLost(bits)));
       const [key, position] = [keys.of(bits), lane.add(part.start.add(at).to(word))];
-      entries.store(at, this.sorting.positions ? keys.withPosition(key, position) : [key]);
+      const entry = this.sorting.positions ? keys.withPosition(key, position) : [key];
+      // A load would stall on a vector that was stored in two pieces.
+      const isInside = count && lane.lt(count.to(word));
+      entries.store(
+        at,
+        entry.map((each) => isInside?.select(each, greatestOf(word)) ?? each),
+      );
     });
     const padded = this.inBlocks(part.count);
-    scratch.sort(part.count, padded);
+    scratch.sort(part.count.add(lanes - 1).and(-lanes), padded);
     const sorted = scratch.entries;
     this.deliver(part, sorted, padded);
     if (losesTies(this.sorting)) this.tally(part, sorted, lost.anyLane());
