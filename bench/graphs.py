@@ -35,20 +35,21 @@ def chain(ops: int) -> Callable[[], object]:
 
 
 def probe(url: str, pipe: Connection) -> None:
-    """A delay counts from when the probe was due, so a stall counts for all that it holds up."""
+    """Times each probe from when it was sent, and from when it was due, which counts the backlog."""
     link, delays = http.client.HTTPConnection(urlsplit(url).netloc), []
     pipe.send(None)
     due = time.perf_counter()
     while not pipe.poll(max(0, due - time.perf_counter())):
+        sent = time.perf_counter()
         link.request("GET", "/healthz")
         link.getresponse().read()
-        delays.append(time.perf_counter() - due)
+        delays.append([time.perf_counter() - start for start in (sent, due)])
         due += PROBE_SECONDS
     pipe.send(delays)
 
 
-def health_while_planning(ops: int) -> float:
-    """The 99th percentile, in milliseconds."""
+def health_while_planning(ops: int) -> list[float]:
+    """The 99th percentile of each kind of delay, in milliseconds."""
     with tempfile.TemporaryDirectory() as cache, new_server("--cache-dir", cache):
         chain(16)()
         call, (ours, theirs) = chain(ops), multiprocessing.Pipe()
@@ -56,7 +57,7 @@ def health_while_planning(ops: int) -> float:
         ours.recv()
         call()
         ours.send(None)
-        return 1e3 * float(np.percentile(ours.recv(), 99))
+        return list(1e3 * np.percentile(ours.recv(), 99, axis=0))
 
 
 def first_and_later(ops: int) -> tuple[float, float]:
@@ -75,6 +76,6 @@ if __name__ == "__main__":
     for ops in map(int, sys.argv[1:] or (33_000, 50_000, 250_000, 1_000_000)):
         first, later = first_and_later(ops)
         print(f"{ops:,} ops: first call {first:.1f} s, later ones {1e3 * later:.2f} ms", flush=True)
-    report(
-        "/healthz while 50,000 ops are planned, p99 in ms", lambda _: health_while_planning(50_000)
-    )
+    sent, due = zip(*(health_while_planning(50_000) for _ in range(ROUNDS)), strict=True)
+    report("/healthz while 50,000 ops are planned, p99 in ms", sent.__getitem__)
+    report("the same, from when each probe was due", due.__getitem__)

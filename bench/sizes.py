@@ -93,7 +93,7 @@ def adam_peak(traced: bool) -> float:
 
         def steps(shape: tuple[int, int]) -> None:
             params = [tw.Variable(tw.ones(shape)) for _ in range(count)]
-            gradients = [tw.random.normal(shape) for _ in params]
+            gradients = [tw.full(shape, 0.5 + at) for at in range(count)]
             step = tw.optim.Adam(params).step
             step = tw.function(step) if traced else step
             for _ in range(4):

@@ -26,4 +26,6 @@ if node --import tsx test/devices/overrun.ts 2>/dev/null || ! grep -q 'WRITE of 
   exit 1
 fi
 rm "$shims"/report.*
-.venv/bin/pytest -x -n 2 "$@" clients/python/tests/test_ops.py clients/python/tests/test_in_place.py
+# Gradients are made of the same ops, so their tests would add time but no kind of kernel.
+.venv/bin/pytest -x -n 2 --dist worksteal -m 'not slow' "$@" \
+  clients/python/tests/test_ops.py clients/python/tests/test_in_place.py clients/python/tests/test_appending.py
