@@ -35,7 +35,7 @@ def chain(ops: int) -> Callable[[], object]:
 
 
 def probe(url: str, pipe: Connection) -> None:
-    """Times each probe from when it was sent, and from when it was due, which counts the backlog."""
+    """Times each probe from when it was sent and from when it was due, which counts a backlog."""
     link, delays = http.client.HTTPConnection(urlsplit(url).netloc), []
     pipe.send(None)
     due = time.perf_counter()
