@@ -42,8 +42,7 @@ export function prepare(
   operands: readonly OperandSpec[],
   defaultFloat: DType,
 ): Signature {
-  // A wrapper is no op that the user wrote.
-  return attributed(op.wraps ? `${givenAttrs.op}` : op.name, () => {
+  return attributed(op.name, () => {
     const attrs = parseAttrs(op, givenAttrs);
     requireArity(op, operands.length);
     const inputs = resolveScalars(op, attrs, operands, defaultFloat);

@@ -238,7 +238,7 @@ def test_a_huge_constant_bounds_a_size_but_never_wraps_one():
         return tw.function(lambda x: tw.zeros(size(tw.shape(x)[0])), [ROWS])(np.ones((4, 1)))
 
     assert zeros(lambda n: tw.minimum(n, 2**63 - 1)).shape == (4,)
-    with pytest.raises(OverflowError, match=r"is 1: zeros: a size overflows"):
+    with pytest.raises(OverflowError, match="zeros: a size overflows"):
         zeros(lambda n: n * 2**62 + 2)
 
 

@@ -6,7 +6,7 @@
 import { type DType, integers, requireDType } from "../../core/dtype.ts";
 import { normalizeAxis } from "../../core/shape.ts";
 import type { TensorSpec } from "../../core/spec.ts";
-import { invalid } from "../../core/status.ts";
+import { attributed, invalid } from "../../core/status.ts";
 import type { Attrs, Signature } from "../../ir/graph.ts";
 import { apply } from "../apply.ts";
 import { mapAttrs, readAttrs, writeAttrs } from "../attr-text.ts";
@@ -76,8 +76,10 @@ function unwrapped<T extends TensorSpec>(
     if ("entry" in leaf) return values.get(source)?.[leaf.entry] ?? null;
     return source.shape?.[normalizeAxis(leaf.axis, source.shape.length)] ?? null;
   };
-  const sizes = formulasOf(wrapped).map((formula) => evaluate(formula, known));
   const op = innerOp(wrapped.op);
+  const sizes = formulasOf(wrapped).map((formula) =>
+    attributed(op.name, () => evaluate(formula, known)),
+  );
   return [op, operands, filledIn(op, readAttrs(Object(parsed(wrapped.attrs))), sizes)];
 }
 
