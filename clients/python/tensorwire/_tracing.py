@@ -52,7 +52,8 @@ class Trace(Remote):
             self._constants = [_TENSOR if isinstance(leaf, Tensor) else leaf for leaf in leaves]
             self.result_count = len(results)
             self.layout = (self._structure, self._constants)
-            channel.ask("end_trace", self.id, [result._id for result in results])
+            send = channel.post if session.deferred else channel.ask
+            send("end_trace", self.id, [result._id for result in results])
         finally:
             # Python takes Ctrl-C at calls, so none comes before the trace has been ended.
             del lane.traces[depth:], lane.trace_starts[depth:]
