@@ -48,6 +48,7 @@ def test_an_append_costs_what_is_appended(traced):
         ((3, 20, 32), 1, "complex64"),
     ],
 )
+@pytest.mark.slow
 def test_whatever_else_holds_the_tensor_keeps_its_values(traced, shape, axis, dtype):
     random = np.random.default_rng(1)
     expected = draw(random, shape, dtype)

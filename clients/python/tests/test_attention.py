@@ -94,6 +94,7 @@ def test_half_floats_are_computed_in_float32(queries):
     np.testing.assert_allclose(got, expected, rtol=2**-11, atol=3e-6)
 
 
+@pytest.mark.slow
 def test_the_same_bits_on_any_threads_cold_or_hot(start_server, tmp_path):
     def results():
         k, v = tw.asarray(normal(1, 500, 40)), tw.asarray(normal(1, 500, 24))

@@ -166,6 +166,7 @@ PROGRAMS = [ops, gradients, traces, indexing, optimizers, scopes, profiles, impl
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.slow
 def test_ctrl_c_may_land_anywhere(session, program):
     x, weight = tw.ones(4), tw.Variable(1.0)
     program(x, weight)

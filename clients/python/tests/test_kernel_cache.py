@@ -33,6 +33,7 @@ def cache(tmp_path, start_server):
     [lambda data: data[: len(data) // 2], lambda data: data[:900] + bytes(200) + data[1100:]],
     ids=["truncated", "overwritten"],
 )
+@pytest.mark.slow
 def test_a_corrupt_cache_is_rebuilt(cache, start_server, damage):
     for path in (cache / "kernels").iterdir():
         data = path.read_bytes()
@@ -42,6 +43,7 @@ def test_a_corrupt_cache_is_rebuilt(cache, start_server, damage):
     assert compute(start_server("--cache-dir", cache).url) == 0
 
 
+@pytest.mark.slow
 def test_a_read_only_cache_is_read_and_not_written(cache):
     before = set((cache / "kernels").iterdir())
     (cache / "kernels").chmod(0o500)
@@ -57,6 +59,7 @@ def test_a_read_only_cache_is_read_and_not_written(cache):
     assert set((cache / "kernels").iterdir()) == before
 
 
+@pytest.mark.slow
 def test_a_cache_may_go_bad_under_a_server(cache, start_server):
     url = start_server("--cache-dir", cache).url
     shutil.rmtree(cache / "kernels")
@@ -66,6 +69,7 @@ def test_a_cache_may_go_bad_under_a_server(cache, start_server):
     assert compute(url, "exp") > 1
 
 
+@pytest.mark.slow
 def test_two_servers_share_one_cache(tmp_path, start_server):
     names = ["tanh", "exp", "sin", "abs"]
     urls = [start_server("--cache-dir", tmp_path).url for _ in range(2)]

@@ -36,6 +36,7 @@ def fill(total, each):
     return tensors
 
 
+@pytest.mark.slow
 def test_idle_buffers_count_and_go_back_with_the_session(server):
     with tw.connect(server.url):
         for each in 24_000, 100_000, 108_000, 400_000, 4_000_000:
@@ -44,6 +45,7 @@ def test_idle_buffers_count_and_go_back_with_the_session(server):
     eventually(lambda: resident(server) < REST, seconds=2)
 
 
+@pytest.mark.slow
 def test_the_gaps_between_tensors_are_given_back(server):
     with tw.connect(server.url):
         survivors = fill(480 * MB, 48_000)[::16]
