@@ -66,7 +66,7 @@ EXCEPTIONS = [
 # These may give NaN or infinity there, but no wrong number: a product or partial sum overflows.
 MAY_OVERFLOW = [
     ("scaled_dot_product_attention", ["huge", "greatest"]),
-    (f"all_reduce reduce_scatter pinv qr {TRANSFORMS}", ["greatest"]),
+    (f"all_reduce reduce_scatter pinv qr trace {TRANSFORMS}", ["greatest"]),
 ]
 
 # These run functions of other ops, each of which rounds. `test_half_floats.py` tries them.
