@@ -74,10 +74,13 @@ def test_a_variable_s_slice_is_assigned_with_no_room_for_a_copy(start_server, tr
     with limited(start_server, 1.2 * array.nbytes):
         v = tw.Variable(array)
         # A first call waits for its spec, and a slow wait parts the update from its assignment.
-        for update in [*UPDATES.values(), lambda v: v.__setitem__((0, 0), v[0, 0] + 0)]:
+        for update in map(traced, UPDATES.values()):
             with contextlib.suppress(tw.ResourceExhaustedError):
-                traced(update)(v)
+                update(v)
                 v.numpy()
+        with contextlib.suppress(tw.ResourceExhaustedError):
+            v[0, 0] += 0
+            v.numpy()
         for update in UPDATES.values():
             traced(update)(v)
             update(array)
