@@ -1101,13 +1101,16 @@ func (s *Scope) Rsqrt(x Operand) *Tensor {
 	return s.run("rsqrt", 1, []Operand{x}, nil)[0]
 }
 
-// ScaledDotProductAttention: softmax(query @ key.mT * scale) @ value on [..., length, depth]. A
-// bool mask is true, and an integer one 1, where a query may look; a float one is added to the
-// scores. A query that may look nowhere gives zeros.
+// ScaledDotProductAttention: softmax(query @ key.mT * scale) @ value on [..., heads, length,
+// depth]. Adjacent query heads may share a key head. A bool mask is true, and an integer one 1,
+// where a query may look; a float one is added to the scores. A query that may look nowhere
+// gives zeros.
 //   - mask: If nil, true.
 //   - [WithCausal]: Hide later keys. The last query lines up with the last key, as a cache of
 //     keys needs. Default: false.
 //   - [WithScale]: By default, 1 / sqrt(depth).
+//   - [WithDropout]: The chance that a weight is dropped, in steps of 2^-16. The rest are scaled
+//     to keep the mean. Default: 0.
 func (s *Scope) ScaledDotProductAttention(query Operand, key Operand, value Operand, mask Operand, options ...Attr) *Tensor {
 	return s.run("scaled_dot_product_attention", 1, []Operand{query, key, value, orDefault(mask, true)}, options)[0]
 }

@@ -67,6 +67,11 @@ func WithDilations(values ...int) Attr {
 	return Attr{"dilations", loneOrList(values)}
 }
 
+// WithDropout sets the option dropout of an op.
+func WithDropout(value float64) Attr {
+	return Attr{"dropout", value}
+}
+
 // WithDType sets the option dtype of an op.
 func WithDType(value DType) Attr {
 	return Attr{"dtype", value}

@@ -166,11 +166,11 @@ export type Primitive<D extends Dim = number> =
    */
   | { readonly kind: "matmul"; readonly rowAxes: number; readonly half?: HalfDType }
   | { readonly kind: "factorize"; readonly job: Factorization }
-  /** A routine of the device that claimed an op. Its options are flags and small whole numbers. */
+  /** A routine of the device that claimed an op. Its options are flags, names and small whole numbers. */
   | {
       readonly kind: "claimed";
       readonly routine: string;
-      readonly options: Readonly<Record<string, boolean | number>>;
+      readonly options: Readonly<Record<string, boolean | number | string>>;
     }
   /** Copies each operand, in order, to its view of the result. Together they cover it. */
   | { readonly kind: "assemble"; readonly places: readonly View<D>[] }

@@ -24,6 +24,7 @@ export * from "./table/elementwise/trigonometric.ts";
 export * from "./table/linalg/einsum.ts";
 export * from "./table/linalg/matmul.ts";
 export * from "./table/nn/activations.ts";
+export * from "./table/nn/attention/scaled-dot-product.ts";
 export * from "./table/nn/basic.ts";
 export * from "./table/nn/convolution.ts";
 export * from "./table/nn/layers.ts";

@@ -120,6 +120,8 @@ export interface OpRecord {
   homes?(attrs: Attrs): readonly string[];
   /** Its first input is a random state. It gives its values, and then the advanced state. */
   readonly draws?: true;
+  /** If these attrs call for random numbers, the op that a session runs in its place, which `draws`. */
+  drawsAs?(attrs: Attrs): string | undefined;
   /** How each output varies between a parallel device's components, if not as all the inputs do. */
   variation?(signature: Signature, inputs: readonly Varying[]): Variation[];
   /** It gives every component the values that a replicated variable would keep. */

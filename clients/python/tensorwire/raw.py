@@ -15,6 +15,9 @@ __all__ = [
     "all_reduce",
     "arange",
     "astype",
+    "attention",
+    "attention_dropout",
+    "attention_gradients",
     "binade",
     "broadcast",
     "broadcast_arrays",
@@ -40,6 +43,7 @@ __all__ = [
     "identity_n",
     "index",
     "index_put",
+    "join_heads",
     "label_mask",
     "linear_scan",
     "max_of_taps",
@@ -53,6 +57,7 @@ __all__ = [
     "positions",
     "pow",
     "pow_by",
+    "random_attention",
     "random_bits",
     "random_categorical",
     "random_dropout",
@@ -77,6 +82,7 @@ __all__ = [
     "sigmoid_slope",
     "slice",
     "slice_at",
+    "split_heads",
     "split_like",
     "standardize",
     "steps_from",
@@ -198,6 +204,91 @@ def astype(x: TensorLike, dtype: DTypeLike) -> Tensor:
         dtype: The dtype of the result.
     """
     return _run("astype", (x,), (("dtype", dtype),))
+
+
+class AttentionResult(NamedTuple):
+    output: Tensor
+    peak: Tensor
+    share: Tensor
+
+
+def attention(
+    query: TensorLike,
+    key: TensorLike,
+    value: TensorLike,
+    mask: TensorLike,
+    seed: TensorLike,
+    *,
+    causal: bool = False,
+    scale: float | None = None,
+    dropout: float = 0,
+) -> AttentionResult:
+    """Attention, in float32 for half floats. Also each query's greatest score and greatest
+    weight, which pass no gradient.
+
+    Args:
+        causal: Hide later keys. The last query lines up with the last key, as a cache of keys
+            needs.
+        scale: By default, 1 / sqrt(depth).
+        dropout: The chance that a weight is dropped, in steps of 2^-16. The rest are scaled to
+            keep the mean.
+    """
+    return AttentionResult(
+        *_run_many(
+            "attention",
+            (query, key, value, mask, seed),
+            (("causal", causal), ("scale", scale), ("dropout", dropout)),
+            3,
+        )
+    )
+
+
+def attention_dropout(weights: TensorLike, seed: TensorLike, rate: float) -> Tensor:
+    """What dropout multiplies attention's `weights` by. It follows from their shape and the
+    uint64 scalar `seed`.
+
+    Args:
+        rate: The chance that a weight is dropped, in steps of 2^-16. The rest are scaled to keep
+            the mean.
+    """
+    return _run("attention_dropout", (weights, seed), (("rate", rate),))
+
+
+def attention_gradients(
+    query: TensorLike,
+    key: TensorLike,
+    value: TensorLike,
+    mask: TensorLike,
+    seed: TensorLike,
+    output: TensorLike,
+    peak: TensorLike,
+    share: TensorLike,
+    upstream: TensorLike,
+    of: Literal["query", "key", "value", "mask"]
+    | Sequence[Literal["query", "key", "value", "mask"]],
+    *,
+    causal: bool = False,
+    scale: float | None = None,
+    dropout: float = 0,
+) -> tuple[Tensor, ...]:
+    """The gradients of `attention`, whose three results must be given too.
+
+    Args:
+        of: The inputs whose gradients it gives.
+        causal: Hide later keys. The last query lines up with the last key, as a cache of keys
+            needs.
+        scale: By default, 1 / sqrt(depth).
+        dropout: The chance that a weight is dropped, in steps of 2^-16. The rest are scaled to
+            keep the mean.
+    """
+    return tuple(
+        _run_many(
+            "attention_gradients",
+            (query, key, value, mask, seed, output, peak, share, upstream),
+            (("of", of), ("causal", causal), ("scale", scale), ("dropout", dropout)),
+            None,
+        )
+    )
 
 
 def binade(x: TensorLike) -> Tensor:
@@ -526,6 +617,11 @@ def index_put(
     return _run("index_put", (x, value, *indices), (("key", key), ("size", size)))
 
 
+def join_heads(x: TensorLike) -> Tensor:
+    """Joins axes -4 and -3, if there are such, which undoes `split_heads`."""
+    return _run("join_heads", (x,), ())
+
+
 def label_mask(logits: TensorLike, labels: TensorLike) -> Tensor:
     """A tensor like `logits` that is 1 at each row's label and 0 elsewhere."""
     return _run("label_mask", (logits, labels), ())
@@ -673,6 +769,41 @@ def pow_by(x: TensorLike, exponent: float, *, kind: Literal["int", "float"] = "f
         kind: Its kind, for promotion.
     """
     return _run("pow_by", (x,), (("exponent", exponent), ("kind", kind)))
+
+
+class RandomAttentionResult(NamedTuple):
+    values: Tensor
+    state: Tensor
+
+
+def random_attention(
+    state: TensorLike,
+    query: TensorLike,
+    key: TensorLike,
+    value: TensorLike,
+    mask: TensorLike,
+    *,
+    causal: bool = False,
+    scale: float | None = None,
+    dropout: float = 0,
+) -> RandomAttentionResult:
+    """`scaled_dot_product_attention` with dropout, for which it draws one seed.
+
+    Args:
+        causal: Hide later keys. The last query lines up with the last key, as a cache of keys
+            needs.
+        scale: By default, 1 / sqrt(depth).
+        dropout: The chance that a weight is dropped, in steps of 2^-16. The rest are scaled to
+            keep the mean.
+    """
+    return RandomAttentionResult(
+        *_run_many(
+            "random_attention",
+            (state, query, key, value, mask),
+            (("causal", causal), ("scale", scale), ("dropout", dropout)),
+            2,
+        )
+    )
 
 
 class RandomBitsResult(NamedTuple):
@@ -1002,6 +1133,12 @@ def slice_at(x: TensorLike, start: TensorLike, axis: int, length: int, *, step: 
         step: The step between them.
     """
     return _run("slice_at", (x, start), (("axis", axis), ("length", length), ("step", step)))
+
+
+def split_heads(x: TensorLike, key: TensorLike) -> Tensor:
+    """Splits axis -3 of `x`, if it has one, into a group for each head of `key`. A single head
+    stays single."""
+    return _run("split_heads", (x, key), ())
 
 
 def split_like(x: TensorLike, likes: Sequence[TensorLike], axis: int) -> tuple[Tensor, ...]:

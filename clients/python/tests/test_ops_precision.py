@@ -40,6 +40,7 @@ EDGE_INPUTS = {
     "tied": lambda x: np.full_like(x, -1e9 / 3),
 }
 
+ATTENTION = "attention attention_gradients random_attention scaled_dot_product_attention"
 TRANSFORMS = "fft fft_adjoint fftn hfft ifft ifftn ihfft irfft irfftn rfft rfftn"
 
 # The ops, the inputs on which they need not agree, and why.
@@ -59,13 +60,13 @@ EXCEPTIONS = [
     ("eig eigh eigvals qr svd", ["tied"], "the matrix is singular, and its vectors are arbitrary"),
     ("atan2 div_no_nan divide", ["close"], "the two terms of the tangent cancel"),
     ("clip_to_norm", ["greatest"], "the tangent of the factor underflows"),
-    ("pow scaled_dot_product_attention softmax_cross_entropy", ["tied"], "terms cancel"),
-    ("scaled_dot_product_attention", ["saturating"], "the terms of softmax's gradient cancel"),
+    (f"pow softmax_cross_entropy {ATTENTION}", ["tied"], "terms cancel"),
+    (ATTENTION, ["saturating"], "the terms of softmax's gradient cancel"),
+    (ATTENTION, ["huge", "greatest"], "a score that overflows to -inf hides its key"),
 ]
 
 # These may give NaN or infinity there, but no wrong number: a product or partial sum overflows.
 MAY_OVERFLOW = [
-    ("scaled_dot_product_attention", ["huge", "greatest"]),
     (f"all_reduce reduce_scatter pinv qr trace {TRANSFORMS}", ["greatest"]),
 ]
 

@@ -92,7 +92,7 @@ function drawBits(
 
 const drawn = { namespace: "raw", outputs: ["values", "state"], draws: true } as const;
 
-const randomBits = defineMultiOp({
+export const randomBits = defineMultiOp({
   ...drawn,
   name: "random_bits",
   doc: "Random uint64 values with the shape of `like`. Element `i` is Threefry-2x32 of the counter plus `i`.",

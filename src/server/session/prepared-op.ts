@@ -85,7 +85,7 @@ export class PreparedOp {
     device?: string,
   ): [PreparedOp, unknown[]] {
     const { objects } = session;
-    const op = findOp(name);
+    const op = findOp(findOp(name).drawsAs?.(Object(attrs)) ?? name);
     const operands = attributed(name, () => tagged.map(untag));
     let specs = operands.map(
       ([kind, id]): OperandSpec => kind ?? objects.tensorOrVariable(id, name),

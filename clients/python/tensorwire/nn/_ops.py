@@ -382,20 +382,23 @@ def scaled_dot_product_attention(
     mask: TensorLike | None = None,
     causal: bool = False,
     scale: float | None = None,
+    dropout: float = 0,
 ) -> Tensor:
-    """`softmax(query @ key.mT * scale) @ value` on `[..., length, depth]`. A bool `mask` is
-    true, and an integer one 1, where a query may look; a float one is added to the scores. A
-    query that may look nowhere gives zeros.
+    """`softmax(query @ key.mT * scale) @ value` on `[..., heads, length, depth]`. Adjacent query
+    heads may share a key head. A bool `mask` is true, and an integer one 1, where a query may
+    look; a float one is added to the scores. A query that may look nowhere gives zeros.
 
     Args:
         causal: Hide later keys. The last query lines up with the last key, as a cache of keys
             needs.
         scale: By default, 1 / sqrt(depth).
+        dropout: The chance that a weight is dropped, in steps of 2^-16. The rest are scaled to
+            keep the mean.
     """
     return _run(
         "scaled_dot_product_attention",
         (query, key, value, True if mask is None else mask),
-        (("causal", causal), ("scale", scale)),
+        (("causal", causal), ("scale", scale), ("dropout", dropout)),
     )
 
 

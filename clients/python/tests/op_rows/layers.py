@@ -29,18 +29,6 @@ def layer_norm(x, scale=1, offset=0, axis=-1):
     return batch_norm(x, x.mean(axis, keepdims=True), x.var(axis, keepdims=True), scale, offset)
 
 
-def attention(q, k, v, mask=True, causal=False):
-    scores = q @ k.mT / np.sqrt(q.shape[-1])
-    scores = np.where(mask, scores, -np.inf) if np.asarray(mask).dtype == bool else scores + mask
-    if causal:
-        queries, keys = scores.shape[-2:]
-        scores = np.where(np.tri(queries, keys, keys - queries, dtype=bool), scores, -np.inf)
-    return np.nan_to_num(special.softmax(scores, -1)) @ v
-
-
-QKV = (values(2, 3, 4), values(2, 5, 4), values(2, 5, 2))
-BLIND_ROW = np.array([[True] * 5, [False] * 5, [True, False] * 2 + [True]])
-
 row(
     "layer_norm",
     layer_norm,
@@ -68,15 +56,6 @@ row(
     lambda table, ids: table[ids],
     Sample(values(4, 3), np.array([[1, 1], [3, 0]])),
     Sample(values(4, 3), np.array([4])).refused("index 4 is out of range"),
-)
-row("causal_mask", lambda _: np.tri(2, 4, 2, dtype=bool), Sample(values(3, 2, 4)))
-row(
-    "scaled_dot_product_attention",
-    attention,
-    Sample(*QKV),
-    Sample(*QKV, BLIND_ROW),
-    Sample(*QKV, values(3, 5), causal=True),
-    slack=16,
 )
 row(
     "softmax_cross_entropy",

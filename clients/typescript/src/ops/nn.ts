@@ -288,7 +288,7 @@ export function rmsNorm(
   return run("rms_norm", [x, scale], options);
 }
 
-/** `softmax(query @ key.mT * scale) @ value` on `[..., length, depth]`. A bool `mask` is true, and an integer one 1, where a query may look; a float one is added to the scores. A query that may look nowhere gives zeros. */
+/** `softmax(query @ key.mT * scale) @ value` on `[..., heads, length, depth]`. Adjacent query heads may share a key head. A bool `mask` is true, and an integer one 1, where a query may look; a float one is added to the scores. A query that may look nowhere gives zeros. */
 export function scaledDotProductAttention(
   query: TensorLike,
   key: TensorLike,
@@ -299,6 +299,8 @@ export function scaledDotProductAttention(
     causal?: boolean;
     /** By default, 1 / sqrt(depth). */
     scale?: number | null;
+    /** The chance that a weight is dropped, in steps of 2^-16. The rest are scaled to keep the mean. Default: 0. */
+    dropout?: number;
   },
 ): Tensor {
   return run("scaled_dot_product_attention", [query, key, value, mask], options);

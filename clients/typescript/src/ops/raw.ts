@@ -80,6 +80,69 @@ export function astype(x: TensorLike, dtype: DType): Tensor {
   return run("astype", [x], { dtype });
 }
 
+/** Attention, in float32 for half floats. Also each query's greatest score and greatest weight, which pass no gradient. */
+export function attention(
+  query: TensorLike,
+  key: TensorLike,
+  value: TensorLike,
+  mask: TensorLike,
+  seed: TensorLike,
+  options?: {
+    /** Hide later keys. The last query lines up with the last key, as a cache of keys needs. Default: false. */
+    causal?: boolean;
+    /** By default, 1 / sqrt(depth). */
+    scale?: number | null;
+    /** The chance that a weight is dropped, in steps of 2^-16. The rest are scaled to keep the mean. Default: 0. */
+    dropout?: number;
+  },
+): Record<"output" | "peak" | "share", Tensor> {
+  return runNamed(
+    ["output", "peak", "share"],
+    "attention",
+    [query, key, value, mask, seed],
+    options,
+  );
+}
+
+/**
+ * What dropout multiplies attention's `weights` by. It follows from their shape and the uint64 scalar `seed`.
+ * @param rate The chance that a weight is dropped, in steps of 2^-16. The rest are scaled to keep the mean.
+ */
+export function attentionDropout(weights: TensorLike, seed: TensorLike, rate: number): Tensor {
+  return run("attention_dropout", [weights, seed], { rate });
+}
+
+/**
+ * The gradients of `attention`, whose three results must be given too.
+ * @param of The inputs whose gradients it gives.
+ */
+export function attentionGradients(
+  query: TensorLike,
+  key: TensorLike,
+  value: TensorLike,
+  mask: TensorLike,
+  seed: TensorLike,
+  output: TensorLike,
+  peak: TensorLike,
+  share: TensorLike,
+  upstream: TensorLike,
+  of: "query" | "key" | "value" | "mask" | readonly ("query" | "key" | "value" | "mask")[],
+  options?: {
+    /** Hide later keys. The last query lines up with the last key, as a cache of keys needs. Default: false. */
+    causal?: boolean;
+    /** By default, 1 / sqrt(depth). */
+    scale?: number | null;
+    /** The chance that a weight is dropped, in steps of 2^-16. The rest are scaled to keep the mean. Default: 0. */
+    dropout?: number;
+  },
+): Promise<Tensor[]> {
+  return runList(
+    "attention_gradients",
+    [query, key, value, mask, seed, output, peak, share, upstream],
+    { of, ...optionsOf("attention_gradients", options) },
+  );
+}
+
 /** The power of two at or below each magnitude, kept to where its reciprocal is a normal number. */
 export function binade(x: TensorLike): Tensor {
   return run("binade", [x]);
@@ -360,6 +423,11 @@ export function indexPut(
   return run("index_put", [x, value, ...indices], { key, ...optionsOf("index_put", options) });
 }
 
+/** Joins axes -4 and -3, if there are such, which undoes `splitHeads`. */
+export function joinHeads(x: TensorLike): Tensor {
+  return run("join_heads", [x]);
+}
+
 /** A tensor like `logits` that is 1 at each row's label and 0 elsewhere. */
 export function labelMask(logits: TensorLike, labels: TensorLike): Tensor {
   return run("label_mask", [logits, labels]);
@@ -516,6 +584,30 @@ export function powBy(
   },
 ): Tensor {
   return run("pow_by", [x], { exponent, ...optionsOf("pow_by", options) });
+}
+
+/** `scaledDotProductAttention` with dropout, for which it draws one seed. */
+export function randomAttention(
+  state: TensorLike,
+  query: TensorLike,
+  key: TensorLike,
+  value: TensorLike,
+  mask: TensorLike,
+  options?: {
+    /** Hide later keys. The last query lines up with the last key, as a cache of keys needs. Default: false. */
+    causal?: boolean;
+    /** By default, 1 / sqrt(depth). */
+    scale?: number | null;
+    /** The chance that a weight is dropped, in steps of 2^-16. The rest are scaled to keep the mean. Default: 0. */
+    dropout?: number;
+  },
+): Record<"values" | "state", Tensor> {
+  return runNamed(
+    ["values", "state"],
+    "random_attention",
+    [state, query, key, value, mask],
+    options,
+  );
 }
 
 /** Random uint64 values with the shape of `like`. Element `i` is Threefry-2x32 of the counter plus `i`. */
@@ -802,6 +894,11 @@ export function sliceAt(
   },
 ): Tensor {
   return run("slice_at", [x, start], { axis, length, ...optionsOf("slice_at", options) });
+}
+
+/** Splits axis -3 of `x`, if it has one, into a group for each head of `key`. A single head stays single. */
+export function splitHeads(x: TensorLike, key: TensorLike): Tensor {
+  return run("split_heads", [x, key]);
 }
 
 /**

@@ -8,7 +8,8 @@ import type { ChirpOptions, PassOptions } from "../../../ir/fourier/passes.ts";
 import type { SortOptions } from "../../../ir/ordering.ts";
 import type { Primitive, PrimitiveNode } from "../../../ir/primitives.ts";
 import { isThin, productOf } from "../../../ir/product.ts";
-import { attentionStep } from "./attention/tiling.ts";
+import type { AttentionOptions, GradientOptions } from "./attention/shape.ts";
+import { backwardSteps, thinSteps, wideStep } from "./attention/tiling.ts";
 import { depthwiseStep } from "./depthwise.ts";
 import { chirpStep, modulateStep } from "./fft/chirp.ts";
 import { passStep } from "./fft/pass.ts";
@@ -31,7 +32,11 @@ type Claimed = Extract<Primitive, { kind: "claimed" }>;
 function claimedStep(node: PrimitiveNode, { routine, options }: Claimed, context: StepContext) {
   switch (routine) {
     case "attention":
-      return attentionStep(node, options.causal === true, context);
+      return wideStep(node, options as AttentionOptions, context);
+    case "thinAttention":
+      return thinSteps(node, options as AttentionOptions, context);
+    case "attentionGradients":
+      return backwardSteps(node, options as GradientOptions, context);
     case "depthwise":
       return depthwiseStep(node, options as DepthwiseOptions, context);
     case "sort":

@@ -48,10 +48,14 @@ export function transpose(code: LoopBuilder, from: Rows, to: Rows, extent: Exten
   );
 }
 
+/** How far apart `staged` puts rows of so many columns. A whole vector follows the last that it fills. */
+export const stagedStride = (columns: Expr): Expr =>
+  columns.add(2 * rowPadding - 1).and(-rowPadding);
+
 /** A copy in `spare`. It reads only the extent, and fills each row's last vector with zeros. */
 export function staged(code: LoopBuilder, from: Matrix, spare: Pointer, extent: Extent): Rows {
   const { rows, columns, lanes } = extent;
-  const to = { start: spare, row: columns.add(2 * rowPadding - 1).and(-rowPadding) };
+  const to = { start: spare, row: stagedStride(columns) };
   const [high, wide] = [from.row.eq(1).select(rows.and(-lanes), 0), columns.and(-lanes)];
   transpose(code, { start: from.start, row: from.column }, to, {
     rows: wide,

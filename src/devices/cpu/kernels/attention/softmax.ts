@@ -24,6 +24,9 @@ export interface Scores {
 export const masked = (score: Expr, mask: Expr): Expr =>
   mask.dtype === "bool" ? mask.select(score, -Infinity) : score.add(mask);
 
+/** What is taken from scores before `exp`. A query that sees nothing must not get NaN. */
+export const shiftFor = (peak: Expr): Expr => peak.eq(-Infinity).select(0, peak);
+
 export class OnlineSoftmax {
   constructor(
     private readonly code: LoopBuilder,
@@ -69,7 +72,7 @@ export class OnlineSoftmax {
     const shifts = each((vector) => {
       const peak = across(highest[vector], (a, b) => a.max(b));
       peaks.store(stateOf(vector), peak);
-      return peak.eq(-Infinity).select(0, peak);
+      return shiftFor(peak);
     });
 
     const sums = each(() => code.mutable(this.filled(0)));
