@@ -62,6 +62,7 @@ EXCEPTIONS = [
     ("clip_to_norm", ["greatest"], "the tangent of the factor underflows"),
     (f"pow softmax_cross_entropy {ATTENTION}", ["tied"], "terms cancel"),
     (ATTENTION, ["saturating"], "the terms of softmax's gradient cancel"),
+    ("random_attention", ["close"], "they cancel too, once dropout's factor has rounded them"),
     (ATTENTION, ["huge", "greatest"], "a score that overflows to -inf hides its key"),
 ]
 

@@ -9,7 +9,7 @@ import type { SortOptions } from "../../../ir/ordering.ts";
 import type { Primitive, PrimitiveNode } from "../../../ir/primitives.ts";
 import { isThin, productOf } from "../../../ir/product.ts";
 import type { AttentionOptions, GradientOptions } from "./attention/shape.ts";
-import { backwardSteps, thinSteps, wideStep } from "./attention/tiling.ts";
+import { attentionSteps, backwardSteps } from "./attention/tiling.ts";
 import { depthwiseStep } from "./depthwise.ts";
 import { chirpStep, modulateStep } from "./fft/chirp.ts";
 import { passStep } from "./fft/pass.ts";
@@ -32,9 +32,7 @@ type Claimed = Extract<Primitive, { kind: "claimed" }>;
 function claimedStep(node: PrimitiveNode, { routine, options }: Claimed, context: StepContext) {
   switch (routine) {
     case "attention":
-      return wideStep(node, options as AttentionOptions, context);
-    case "thinAttention":
-      return thinSteps(node, options as AttentionOptions, context);
+      return attentionSteps(node, options as AttentionOptions, context);
     case "attentionGradients":
       return backwardSteps(node, options as GradientOptions, context);
     case "depthwise":

@@ -17,9 +17,6 @@ import { type AttentionOptions, deepestHead, type GradientOptions } from "./shap
 
 type Dims = readonly Dim[];
 
-/** Up to here, a panel of the wide kernel would be half empty. */
-const mostThinQueries = 8;
-
 interface Call {
   readonly batch: Dims;
   readonly operands: readonly Value[];
@@ -69,28 +66,23 @@ function run(
   return shapes.map((shape, at) => all.slice(0, starts[at], product(shape)).reshape(shape));
 }
 
-const hasDenseRows = ({ layout }: Value): boolean => layout.strides.at(-1) === 1;
-
-/** Keys and values as their bits, if they are half floats that can be widened as they are read. */
+/** Keys and values as their bits, if they are half floats, which the kernels widen as they read. */
 function inHalves(call: Call): Call {
   const [query, key, value, ...rest] = call.operands;
   const half = key.packed;
-  if (!half || value.packed !== half || ![key, value].every(hasDenseRows)) return call;
+  if (!half || value.packed !== half) return call;
   const operands = [query, key.packedAs(null), value.packedAs(null), ...rest];
   return { ...call, operands, options: { ...call.options, half } };
 }
 
+/** The routine gives the output, then each query's peak, then each query's share. */
 export const attention: Claim = (p, inputs, attrs) => {
   const call = callOf(p, inputs, attrs);
   if (!call) return null;
   const [query, , value] = call.operands;
   const rows = query.dims.slice(0, -1);
-  const shape = [...rows, ...value.dims.slice(-1)];
-  const [output, ...statistics] = run(p, "attention", call, [shape, [...rows, 1], [...rows, 1]]);
-  if (call.options.threshold > 0 || !isAtMost(rows[rows.length - 1], mostThinQueries))
-    return [output, ...statistics];
-  // The gradient needs the peaks of scores that are summed as its own are. Unread, they cost nothing.
-  return [...run(p, "thinAttention", inHalves(call), [shape]), ...statistics];
+  const shapes = [value.dims[value.rank - 1], 1, 1].map((columns) => [...rows, columns]);
+  return run(p, "attention", inHalves(call), shapes);
 };
 
 /** Undoes the broadcasting of `like`. */

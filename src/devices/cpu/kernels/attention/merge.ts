@@ -10,7 +10,7 @@ import { normalExp } from "../../../../compiler/maths/exponential.ts";
 import type { KernelSource } from "../../kernel-library.ts";
 import { forEachVector, Layout, routine } from "../step.ts";
 import { zerosOf } from "./shape.ts";
-import { shiftFor } from "./softmax.ts";
+import { shareOf, shiftFor } from "./softmax.ts";
 
 /** An entry is a mean of values, a peak and a total. They lie as `[query][part]`. */
 export const entryLength = (valueDepth: number): number => valueDepth + 2;
@@ -31,7 +31,7 @@ export function entryAt(
 }
 
 export const mergeLayout = new Layout({
-  sizes: ["parts", "valueDepth"],
+  sizes: ["parts", "valueDepth", "allRows"],
   buffers: ["entries", "result"],
   cursors: ["row"],
 });
@@ -51,9 +51,11 @@ function write(code: LoopBuilder, lanes: number): void {
       total.store(0, weight);
       sum.set(sum.add(weight));
     });
-    // A query that has seen nothing has a sum of 0, and any other has at least 1.
-    const divisor = sum.like(1).max(sum);
-    eachPart(({ total }) => total.store(0, total.load(0).div(divisor)));
+    const share = shareOf(sum);
+    const peak = result.plus(args.allRows.mul(args.valueDepth).add(row));
+    peak.store(0, highest);
+    peak.store(args.allRows, share);
+    eachPart(({ total }) => total.store(0, total.load(0).mul(share)));
     forEachVector(code, args.valueDepth, lanes, (at, count) => {
       const merged = code.mutable(zerosOf(code, lanes));
       eachPart(({ mean, total }) =>

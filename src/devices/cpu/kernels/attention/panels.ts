@@ -132,7 +132,7 @@ export class Panels {
     spare: Record<"keys" | "values", Pointer>,
   ): Block {
     const { code, args } = this;
-    const extent = (columns: Expr) => ({ rows, columns, lanes: this.shape.lanes });
+    const extent = (columns: Expr) => ({ ...this.shape, rows, columns });
     return {
       firstKey,
       keys: staged(code, corner.keysFrom(firstKey), spare.keys, extent(args.depth)),

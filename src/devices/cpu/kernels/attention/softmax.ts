@@ -27,6 +27,9 @@ export const masked = (score: Expr, mask: Expr): Expr =>
 /** What is taken from scores before `exp`. A query that sees nothing must not get NaN. */
 export const shiftFor = (peak: Expr): Expr => peak.eq(-Infinity).select(0, peak);
 
+/** The weight of the key that has the peak. */
+export const shareOf = (total: Expr): Expr => total.eq(0).select(0, total.like(1).div(total));
+
 export class OnlineSoftmax {
   constructor(
     private readonly code: LoopBuilder,

@@ -11,14 +11,13 @@
  */
 
 import type { Expr, LoopBuilder, Pointer } from "../../../../compiler/loop/builder.ts";
-import { fromBfloat16, fromFloat16 } from "../../../../compiler/maths/half.ts";
 import { allAxes } from "../../../../core/shape.ts";
 import type { KernelSource } from "../../kernel-library.ts";
 import { swappedBlocks } from "../matmul/panels.ts";
 import type { Matrix } from "../matmul/shape.ts";
 import { forEachVector, Layout, routine } from "../step.ts";
 import { entryAt } from "./merge.ts";
-import { type Rows, scratchArrays, staged, stagedRow } from "./scratch.ts";
+import { type Rows, scratchArrays, staged, stagedRow, widened } from "./scratch.ts";
 import {
   Corner,
   type Shape,
@@ -133,10 +132,10 @@ class ThinCode {
 
   private partAt(corner: Corner, firstKey: Expr): Part {
     const { code, args, scratch } = this;
-    const { lanes, dense } = this.shape;
+    const { lanes, dense, half } = this.shape;
     const count = args.keys.sub(firstKey).min(partKeys);
     const inRows = (matrix: Matrix, columns: Expr, spare: Pointer): Rows =>
-      dense ? matrix : staged(code, matrix, spare, { rows: count, columns, lanes });
+      dense ? matrix : staged(code, matrix, spare, { rows: count, columns, lanes, half });
     return {
       firstKey,
       count,
@@ -147,9 +146,8 @@ class ThinCode {
 
   /** A vector of a key or a value. */
   private read(row: Pointer, at: Expr, count?: Expr): Expr {
-    const { lanes, half } = this.shape;
-    const stored = row.load(at, lanes, { count });
-    return half ? (half === "bfloat16" ? fromBfloat16 : fromFloat16)(stored) : stored;
+    const { lanes, dense, half } = this.shape;
+    return widened(row.load(at, lanes, { count }), dense ? half : undefined);
   }
 
   private sums(count: number) {

@@ -5,7 +5,7 @@ import { keysPerCounter } from "../../../../ir/attention-dropout.ts";
 import type { PrimitiveNode } from "../../../../ir/primitives.ts";
 import { denseView } from "../../../../ir/view.ts";
 import { lanesFor } from "../fused.ts";
-import { placesOf, type Step, type StepContext, tiled } from "../step.ts";
+import { type BufferRef, placesOf, type Step, type StepContext, tiled } from "../step.ts";
 import { backwardLayout, backwardSource } from "./backward.ts";
 import { entryLength, mergeLayout, mergeSource } from "./merge.ts";
 import { type PanelShape, panelVectors } from "./panels.ts";
@@ -19,6 +19,8 @@ import {
 import { partKeys, sumsAtOnce, thinLayout, thinSource } from "./thin.ts";
 import { wideLayout, wideSource } from "./wide.ts";
 
+/** Up to here, a panel of the wide kernel would be half empty. */
+const mostThinQueries = 8;
 const tilesPerThread = 4;
 /** A tile cannot be interrupted, and this takes about 25 ms. */
 const mostMultipliesInTile = 2 ** 30;
@@ -27,7 +29,7 @@ const [enoughTiles, leastPart, widestPanel] = [32, 256, 32];
 
 const roundUp = (value: number, multiple: number): number => Math.ceil(value / multiple) * multiple;
 
-/** What all three routines make of their operands. */
+/** What all the kernels make of their operands. */
 function launchOf(
   node: PrimitiveNode,
   { causal, threshold, half }: AttentionOptions,
@@ -55,7 +57,9 @@ function launchOf(
   const lanes = lanesFor([node.dtype], context.target);
   const shape: Shape = { lanes, mask: node.operands[3].node.dtype as Shape["mask"], half };
   return {
+    context,
     batch,
+    stored: [key, value],
     sizes,
     shape,
     places: { query: q, key: k, value: v, mask: m, scale, seed },
@@ -88,26 +92,20 @@ function launchOf(
   };
 }
 
-const panelShape = (
-  shape: Shape,
-  { threshold }: AttentionOptions,
-  { target }: StepContext,
-): PanelShape => ({
+type Launch = ReturnType<typeof launchOf>;
+
+/** The two kernels sum in different orders, so this must follow from the sizes alone. */
+const isThin = ({ sizes }: Launch): boolean =>
+  sizes.queries <= mostThinQueries && sizes.threshold === 0;
+
+const panelShape = ({ shape, sizes, context }: Launch): PanelShape => ({
   ...shape,
-  registerRows: target.vectorRegisters > 16 ? 8 : 6,
-  drops: threshold > 0,
+  registerRows: context.target.vectorRegisters > 16 ? 8 : 6,
+  drops: sizes.threshold > 0,
 });
 
-export function wideStep(
-  node: PrimitiveNode,
-  options: AttentionOptions,
-  context: StepContext,
-): Step {
-  const { batch, sizes, shape, places, otherPlaces, nanoseconds, batchGrid } = launchOf(
-    node,
-    options,
-    context,
-  );
+function wideStep(launch: Launch, result: BufferRef): Step {
+  const { batch, sizes, shape, places, nanoseconds, batchGrid, context } = launch;
   const { queries, keys, depth, valueDepth } = sizes;
   const { threads } = context;
   let tileRows = mostTileRows;
@@ -118,26 +116,17 @@ export function wideStep(
   return {
     ...wideLayout.write({
       sizes: { ...sizes, tileRows },
-      places: { ...places, result: otherPlaces[0] },
+      places: { ...places, result },
       grid: [tiled({ extent: queries, size: tileRows, strides: { firstRow: 1 } }), ...batchGrid(1)],
     }),
-    source: wideSource(panelShape(shape, options, context)),
+    source: wideSource(panelShape(launch)),
     nanoseconds,
   };
 }
 
-export function thinSteps(
-  node: PrimitiveNode,
-  options: AttentionOptions,
-  context: StepContext,
-): Step[] {
-  const { sizes, shape, places, otherPlaces, nanoseconds, batchGrid } = launchOf(
-    node,
-    options,
-    context,
-  );
+function thinSteps(launch: Launch, result: BufferRef): Step[] {
+  const { sizes, shape, places, nanoseconds, batchGrid, context, stored } = launch;
   const { heads, queries, keys, valueDepth, allRows } = sizes;
-  const stored = node.operands.slice(1, 3).map(({ view }) => view);
   const sharesKeys = stored.every(({ strides }) => strides.at(-3) === 0);
   const tileHeads = sharesKeys ? Math.min(heads, Math.floor(mostTileRows / queries)) : 1;
   const rows = tileHeads * queries;
@@ -158,8 +147,8 @@ export function thinSteps(
   };
   const merge = {
     ...mergeLayout.write({
-      sizes: { parts, valueDepth },
-      places: { entries, result: otherPlaces[0] },
+      sizes: { parts, valueDepth, allRows },
+      places: { entries, result },
       grid: [tiled({ extent: allRows, strides: { row: 1 } })],
     }),
     source: mergeSource(shape.lanes),
@@ -168,16 +157,22 @@ export function thinSteps(
   return [attend, merge];
 }
 
+export function attentionSteps(
+  node: PrimitiveNode,
+  options: AttentionOptions,
+  context: StepContext,
+): Step[] {
+  const [launch, result] = [launchOf(node, options, context), context.place(node)];
+  return isThin(launch) ? thinSteps(launch, result) : [wideStep(launch, result)];
+}
+
 export function backwardSteps(
   node: PrimitiveNode,
   options: GradientOptions,
   context: StepContext,
 ): Step[] {
-  const { batch, sizes, shape, places, otherPlaces, nanoseconds, batchGrid } = launchOf(
-    node,
-    options,
-    context,
-  );
+  const launch = launchOf(node, options, context);
+  const { batch, sizes, places, otherPlaces, nanoseconds, batchGrid } = launch;
   const { heads, queries, keys, depth, valueDepth, allRows } = sizes;
   const tileHeads = options.sharesKeys ? heads : 1;
   const keyHeads = elementCount(batch) / tileHeads;
@@ -192,7 +187,15 @@ export function backwardSteps(
     partRows: roundUp(queries / parts, widestPanel),
     partKeys: roundUp(keys / parts, keysPerCounter),
   };
-  const [output, peak, share, upstream] = otherPlaces;
+  // Peaks must come from scores that are summed as the gradient's are, which the thin kernel's are not.
+  const [slot, start] = context.workspace;
+  const past = (columns: number): BufferRef => [slot, start + 4 * allRows * columns];
+  const again = isThin(launch)
+    ? [{ ...wideStep(launch, past(0)), workspaceBytes: 4 * allRows * (valueDepth + 2) }]
+    : [];
+  const [output, peak, share] =
+    again.length > 0 ? [0, valueDepth, valueDepth + 1].map(past) : otherPlaces;
+  const upstream = otherPlaces[3];
   const keysAt = ofQuery * allRows * depth;
   const gradients = {
     ofQuery: context.place(node),
@@ -200,7 +203,7 @@ export function backwardSteps(
     ofValue: context.place(node, keysAt + ofKey * keyHeads * keys * depth),
   };
   const keyStrides = denseView([...(options.sharesKeys ? batch.with(-1, 1) : batch), keys]).strides;
-  return allAxes(parts).map((wave) => ({
+  const waves = allAxes(parts).map((wave) => ({
     ...backwardLayout.write({
       sizes: { ...sizes, ...own, wave },
       places: { ...places, ...gradients, output, peak, share, upstream },
@@ -209,7 +212,8 @@ export function backwardSteps(
         ...batchGrid(tileHeads, (axis) => ({ keyNumber: keyStrides[axis] })),
       ],
     }),
-    source: backwardSource(panelShape(shape, options, context)),
+    source: backwardSource(panelShape(launch)),
     nanoseconds: (2.5 * nanoseconds) / parts,
   }));
+  return [...again, ...waves];
 }

@@ -23,7 +23,7 @@ import {
   Panels,
   panelVectors,
 } from "./panels.ts";
-import { scratchArrays, stagedRow } from "./scratch.ts";
+import { scratchArrays, stagedRow, widened } from "./scratch.ts";
 import {
   Corner,
   deepestHead,
@@ -34,9 +34,8 @@ import {
   sharedDTypes,
   sharedSizes,
 } from "./shape.ts";
-import { OnlineSoftmax } from "./softmax.ts";
+import { OnlineSoftmax, shareOf } from "./softmax.ts";
 
-/** The result is the output, then each query's peak, then each query's share. */
 export const wideLayout = new Layout({
   sizes: [...sharedSizes, "tileRows"],
   buffers: [...sharedBuffers, "result"],
@@ -150,7 +149,7 @@ class WideCode {
    */
   private writeOutput({ rows, lastTop, result, cornerAt }: Tile): void {
     const { code, panels } = this;
-    const { lanes } = this.shape;
+    const { lanes, half } = this.shape;
     const { keys, valueDepth } = this.args;
     const { spare, means, taint } = this.scratch;
     const untainted = code.mutable(keys);
@@ -163,7 +162,7 @@ class WideCode {
         const { start, column: stride } = corner.valuesFrom(key);
         code.for(0, valueDepth, lanes, (at) => {
           const value = start.load(at.mul(stride), lanes, { stride, count: valueDepth.sub(at) });
-          taint.store(at, value.mulAdd(0, taint.load(at, lanes)));
+          taint.store(at, widened(value, half).mulAdd(0, taint.load(at, lanes)));
         });
       });
       untainted.set(seen);
@@ -181,7 +180,7 @@ class WideCode {
     code.for(0, rows, lanes, (at) => {
       const [total, which] = [scratch.totals.load(at, lanes), { count: rows.sub(at) }];
       peaks.store(at, scratch.peaks.load(at, lanes), which);
-      peaks.store(at.add(allRows), total.eq(0).select(0, total.like(1).div(total)), which);
+      peaks.store(at.add(allRows), shareOf(total), which);
     });
   }
 }
