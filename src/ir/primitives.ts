@@ -87,7 +87,7 @@ const functions = {
   /** Division rounds down, as in Python. By zero, integers give 0. */
   floorDivide: { arity: 2, dtypes: numbers, cost: 100 },
   remainder: { arity: 2, dtypes: numbers, cost: 100 },
-  pow: { arity: 2, dtypes: numbers, cost: 100 },
+  pow: { arity: 2, dtypes: numbers, cost: 70 },
   /** A count outside the width shifts every bit out. */
   shiftLeft: { arity: 2, dtypes: integers },
   shiftRight: { arity: 2, dtypes: integers },

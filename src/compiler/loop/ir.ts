@@ -64,6 +64,9 @@ export type Operator =
   | "sqrt"
   | "convert"
   | "reinterpret"
+  /** Between float32 and the bits of float16, where the target `convertsFloat16`. */
+  | "packFloat16"
+  | "unpackFloat16"
   | "splat"
   /** Of an unsigned integer, as int32. Only `soft-float.ts` uses it. */
   | "leadingZeros"

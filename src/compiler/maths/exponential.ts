@@ -6,6 +6,7 @@
 import type { Expr, ExprLike } from "../loop/builder.ts";
 import {
   bitsOf,
+  byHalves,
   factorial,
   formatOf,
   isSingle,
@@ -175,16 +176,8 @@ export function plainLogAddExp(a: Expr, b: Expr): Expr {
   return a.max(b).add(log1p(exp(gap.neg())));
 }
 
-/** Float32 works in float64, half of its lanes at a time so that each half fits a register. */
+/** Float32 works in float64. */
 export function logAddExp(a: Expr, b: Expr): Expr {
   const wide = (x: Expr, y: Expr) => plainLogAddExp(x.to("float64"), y.to("float64")).to(a.dtype);
-  if (!isSingle(a) || a.lanes < 4) return wide(a, b);
-  const [low, high] = [0, a.lanes / 2].map((first) => {
-    const picks = series(a.lanes / 2, (lane) => first + lane);
-    return wide(a.shuffle(picks), b.shuffle(picks));
-  });
-  return low.shuffle(
-    series(a.lanes, (lane) => lane),
-    high,
-  );
+  return isSingle(a) ? byHalves([a, b], wide) : wide(a, b);
 }

@@ -51,6 +51,20 @@ export function viaLibrary(fn: LibraryFunction, ...operands: Expr[]): Expr {
     .to(dtype);
 }
 
+/** For 32-bit operands that `wide` takes to 64 bits: each half of their lanes then fits a register. */
+export function byHalves(operands: readonly Expr[], wide: (...operands: Expr[]) => Expr): Expr {
+  const [{ lanes }] = operands;
+  if (lanes < 4) return wide(...operands);
+  const [low, high] = [0, lanes / 2].map((first) => {
+    const picks = series(lanes / 2, (lane) => first + lane);
+    return wide(...operands.map((x) => x.shuffle(picks)));
+  });
+  return low.shuffle(
+    series(lanes, (lane) => lane),
+    high,
+  );
+}
+
 /** `coefficients[0] + coefficients[1] * x + ...`, by Horner's rule. */
 export function polynomial(x: Expr, coefficients: readonly number[]): Expr {
   const terms = coefficients.map((coefficient) => x.like(coefficient));

@@ -53,3 +53,9 @@ export function toFloat16(given: Expr): Expr {
   const unsigned = x.eq(x).select(size.lt(2 ** 16).select(finite, 0x7c00), 0x7e00);
   return unsigned.or(bitsOf(x).shr(16).and(0x8000)).to("uint16");
 }
+
+/** The same two conversions, for a target that has instructions for them. */
+export const nativeFloat16 = {
+  toFloat16: ([x]: Expr[]): Expr => x.code.compute("packFloat16", [roundToOdd(x)], "uint16"),
+  fromFloat16: ([bits]: Expr[]): Expr => bits.code.compute("unpackFloat16", [bits], "float32"),
+};

@@ -3,7 +3,17 @@
 import { bytesOf, isFloat, kindOf } from "../../core/dtype.ts";
 import type { Expr } from "../loop/builder.ts";
 import { splitExponent } from "./exponential.ts";
-import { factorial, isNegative, isSingle, magnitude, series, viaLibrary } from "./float-format.ts";
+import {
+  bitsOf,
+  byHalves,
+  factorial,
+  isNegative,
+  isSingle,
+  magnitude,
+  polynomial,
+  series,
+  viaLibrary,
+} from "./float-format.ts";
 import { round } from "./rounding.ts";
 
 export function hypot(a: Expr, b: Expr): Expr {
@@ -18,11 +28,21 @@ export function pow(x: Expr, y: Expr, positive = positivePow): Expr {
   if (!isFloat(x.dtype)) return integerPow(x, y);
   if (!isSingle(x)) return viaLibrary("pow", x, y);
   const size = magnitude(x);
+  const plain = positive(size, y);
+  if (x.lanes === 1) return withSpecialCases(x, y, plain);
+  const result = x.code.mutable(plain);
+  const isPlain = x.gt(0).and(size.add(magnitude(y)).lt(Infinity));
+  x.code.if(isPlain.not().anyLane(), () => result.set(withSpecialCases(x, y, plain)));
+  return result;
+}
+
+function withSpecialCases(x: Expr, y: Expr, plain: Expr): Expr {
+  const size = magnitude(x);
   const whole = round(y).eq(y);
   const odd = whole.and(round(y.mul(0.5)).ne(y.mul(0.5)));
   const inRange = size.gt(0).and(size.lt(Infinity));
   const limit = size.gt(1).eq(y.gt(0)).select(x.like(Infinity), 0);
-  const unsigned = inRange.and(magnitude(y).lt(Infinity)).select(positive(size, y), limit);
+  const unsigned = inRange.and(magnitude(y).lt(Infinity)).select(plain, limit);
   const signed = odd.and(isNegative(x)).select(unsigned.neg(), unsigned);
   const undefinedHere = x.ne(x).or(y.ne(y)).or(x.lt(0).and(inRange).and(whole.not()));
   const isOne = y
@@ -32,45 +52,34 @@ export function pow(x: Expr, y: Expr, positive = positivePow): Expr {
   return isOne.select(1, undefinedHere.select(Number.NaN, signed));
 }
 
-/** Vectors of float64 span two registers here, where a fused multiply-add goes lane by lane. */
-function horner(x: Expr, coefficients: readonly number[]): Expr {
-  return coefficients.map((c) => x.like(c)).reduceRight((sum, c) => sum.mul(x).add(c));
-}
-
 /** Past this, a power of 2 times a number near 1 is outside float32. */
-const widestExponent = 160;
+export const widestExponent = 160;
+
+/** Adding this leaves the nearest integer in the low bits of a float64. */
+const rounder = 1.5 * 2 ** 52;
 
 function positivePow(x: Expr, y: Expr): Expr {
   const { exponent, offset } = splitExponent(x);
-  const ratio = offset.to("float64").div(offset.to("float64").add(2));
-  const tail = horner(
-    ratio.mul(ratio),
-    series(7, (n) => (2 * Math.LOG2E) / (2 * n + 1)),
-  );
-  const log2 = ratio.mul(tail).add(exponent.to("float64")).mul(y.to("float64"));
-  const rough = log2.to("float32");
-  const whole = wholeExponent(rough);
-  const rest = log2.sub(whole.to("float64"));
-  const near1 = horner(
-    rest,
-    series(9, (n) => Math.LN2 ** n / factorial(n)),
-  ).to("float32");
-  return scaledBy(near1, whole, rough);
-}
-
-export const wholeExponent = (rough: Expr): Expr =>
-  round(rough.max(-widestExponent).min(widestExponent));
-
-/** `near1 * 2^whole`. `near1` is ignored where `wholeExponent` had to clamp `rough`. */
-export function scaledBy(near1: Expr, whole: Expr, rough: Expr): Expr {
-  const biased = whole.to("int32").add(2 * 127);
-  const power = (field: Expr): Expr => field.shl(23).bitsAs("float32");
-  const half = biased.shr(1);
-  return magnitude(rough)
-    .lt(widestExponent)
-    .select(near1, 1)
-    .mul(power(half))
-    .mul(power(biased.sub(half)));
+  return byHalves([exponent, offset, y], (...narrow) => {
+    const [wideExponent, wideOffset, wideY] = narrow.map((each) => each.to("float64"));
+    // log(1 + f) = 2 atanh(s), where s = f / (2 + f).
+    const ratio = wideOffset.div(wideOffset.add(2));
+    const tail = polynomial(
+      ratio.mul(ratio),
+      series(7, (n) => (2 * Math.LOG2E) / (2 * n + 1)),
+    );
+    const log2 = ratio
+      .mulAdd(tail, wideExponent)
+      .mul(wideY)
+      .max(-widestExponent)
+      .min(widestExponent);
+    const shifted = log2.add(rounder);
+    const near1 = polynomial(
+      log2.sub(shifted.sub(rounder)),
+      series(9, (n) => Math.LN2 ** n / factorial(n)),
+    );
+    return bitsOf(near1).add(bitsOf(shifted).shl(52)).bitsAs("float64").to("float32");
+  });
 }
 
 /** Wraps on overflow. A negative exponent gives the true power, truncated. */

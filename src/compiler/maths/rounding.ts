@@ -1,8 +1,8 @@
 /** Rounding to integers, division that rounds down, and steps between floats. */
 
-import { isFloat, kindOf } from "../../core/dtype.ts";
+import { bytesOf, isFloat, kindOf } from "../../core/dtype.ts";
 import type { Expr } from "../loop/builder.ts";
-import { bitsOf, formatOf, magnitude, viaLibrary, withSignOf } from "./float-format.ts";
+import { bitsOf, byHalves, formatOf, magnitude, viaLibrary, withSignOf } from "./float-format.ts";
 
 /** Ties go to even. */
 export function round(x: Expr): Expr {
@@ -40,11 +40,34 @@ function downward({ quotient, remainder }: Division, b: Expr): Division {
   };
 }
 
+/**
+ * No CPU divides vectors of integers. A float with a few more bits than they have never rounds
+ * their quotient up to the next integer, so it can stand in.
+ */
+function truncatedQuotient(a: Expr, b: Expr): Expr {
+  const { code, dtype, lanes } = a;
+  if (lanes === 1) return a.div(b);
+  if (bytesOf(dtype) < 4) {
+    const [x, y] = [a, b].map((each) => each.to("int32").to("float32"));
+    return x.div(y).to("int32").to(dtype);
+  }
+  const inDoubles = (x: Expr, y: Expr) => x.to("float64").div(y.to("float64")).to(dtype);
+  if (bytesOf(dtype) === 4) return byHalves([a, b], inDoubles);
+  const shifted = (x: Expr) => x.add(kindOf(dtype) === "signed" ? 2 ** 50 : 0).bitsAs("uint64");
+  const quotient = code.mutable(a);
+  code.if(
+    shifted(a).or(shifted(b)).shr(51).ne(0).anyLane(),
+    () => quotient.set(a.div(b)),
+    () => quotient.set(inDoubles(a, b)),
+  );
+  return quotient;
+}
+
 /** The CPU traps on a divisor of 0, and on -1 under the least integer, so it sees neither. */
 function divideIntegers(a: Expr, b: Expr): Division {
   const traps = kindOf(a.dtype) === "signed" ? b.eq(0).or(b.eq(-1)) : b.eq(0);
   const divisor = traps.select(1, b);
-  const truncated = a.div(divisor);
+  const truncated = truncatedQuotient(a, divisor);
   const remainder = a.sub(truncated.mul(divisor));
   return downward({ quotient: traps.select(a.mul(b), truncated), remainder }, b);
 }

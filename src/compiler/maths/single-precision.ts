@@ -14,8 +14,8 @@ import {
   withSignOf,
 } from "./float-format.ts";
 import { interpolant } from "./interpolant.ts";
-import { pow, scaledBy, wholeExponent } from "./power.ts";
-import { divideDown } from "./rounding.ts";
+import { pow, widestExponent } from "./power.ts";
+import { divideDown, round } from "./rounding.ts";
 import { cosineOf, type Reduced, reducedTo, sineOf, tangentOf } from "./trigonometric.ts";
 
 /** The first 12 bits, so that the product of two such is exact. */
@@ -61,6 +61,20 @@ function longLog2(x: Expr): [high: Expr, low: Expr] {
   const small = ratioRest.add(tail).mulAdd(factor, ratioHead.mul(factor - factorHead));
   const high = head(large.add(small).add(exponent));
   return [high, small.sub(high.sub(exponent).sub(large))];
+}
+
+const wholeExponent = (rough: Expr): Expr => round(rough.max(-widestExponent).min(widestExponent));
+
+/** `near1 * 2^whole`. `near1` is ignored where `wholeExponent` had to clamp `rough`. */
+function scaledBy(near1: Expr, whole: Expr, rough: Expr): Expr {
+  const biased = whole.to("int32").add(2 * 127);
+  const power = (field: Expr): Expr => field.shl(23).bitsAs("float32");
+  const half = biased.shr(1);
+  return magnitude(rough)
+    .lt(widestExponent)
+    .select(near1, 1)
+    .mul(power(half))
+    .mul(power(biased.sub(half)));
 }
 
 function positivePow(x: Expr, y: Expr): Expr {

@@ -85,6 +85,16 @@ function x86Widen(bytes: number): Intrinsics["convert"] {
   };
 }
 
+/** Every CPU with AVX2 has F16C. Narrower vectors of halves are too small for its registers. */
+export const convertsFloat16 = (instructions: Instructions, lanes: number): boolean =>
+  instructions !== "portable" && lanes >= 8;
+
+/** The 0 rounds to nearest, ties to even. */
+export function x86Float16(way: "packFloat16" | "unpackFloat16", type: string, a: string): string {
+  const instruction = way === "packFloat16" ? "vcvtps2ph $0, %1, %0" : "vcvtph2ps %1, %0";
+  return `({ ${type} converted; __asm__("${instruction}" : "=v"(converted) : "v"(${a})); converted; })`;
+}
+
 /** Masked moves work on 4-byte words, which also serves 8-byte elements. */
 function byWords(bytes: number, move: (words: string, floats: string, name: TypeName) => string) {
   return (type: Type, name: TypeName): string | null => {

@@ -8,7 +8,7 @@ import { HostTensor } from "../../core/host-tensor.ts";
 import type { Scalar } from "../../core/scalar.ts";
 import type { Access, LibraryFunction, Operator, Program, Source, Type } from "../loop/ir.ts";
 import { type Dialect, registerName, renderBlock } from "./c-family.ts";
-import { type Instructions, type Intrinsics, intrinsics } from "./intrinsics.ts";
+import { type Instructions, type Intrinsics, intrinsics, x86Float16 } from "./intrinsics.ts";
 
 export interface VectorTarget {
   readonly instructions: Instructions;
@@ -146,6 +146,9 @@ export class VectorC implements Dialect {
       case "reinterpret":
         if (!scalar) return `(${type})${a}`;
         return `(union { ${this.type(operands[0])} from; ${type} to; }){${a}}.to`;
+      case "packFloat16":
+      case "unpackFloat16":
+        return x86Float16(operator, type, a);
       case "splat":
         return this.splat(a, result);
       default:

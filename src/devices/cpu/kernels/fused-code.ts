@@ -18,19 +18,27 @@ import {
   type Expr,
   type Lanes,
   LoopBuilder,
+  type Mutable,
   type Pointer,
 } from "../../../compiler/loop/builder.ts";
 import type { Program } from "../../../compiler/loop/ir.ts";
+import { nativeFloat16 } from "../../../compiler/maths/half.ts";
 import { scalarCode } from "../../../compiler/maths/scalar-functions.ts";
-import { bytesOf } from "../../../core/dtype.ts";
+import { convertsFloat16 } from "../../../compiler/render/intrinsics.ts";
+import { bytesOf, type DType, isInteger } from "../../../core/dtype.ts";
 import { allAxes } from "../../../core/shape.ts";
 import { identityOf } from "../../../ir/builder.ts";
 import { scalarFunctions } from "../../../ir/primitives.ts";
+import type { CpuTarget } from "../toolchain.ts";
+import { transposedBytes, transposeTile } from "./fused-transpose.ts";
 import { RowAccumulator } from "./row-accumulator.ts";
 import { cacheLine, Layout } from "./step.ts";
 
-/** How an access moves: not at all, with the row only, by one element a column, or by any stride. */
-export type Pattern = "uniform" | "row" | "unit" | "strided";
+/**
+ * How an access moves: not at all, with the row only, by one element a column, or by any stride.
+ * A transposed one moves by one element a row.
+ */
+export type Pattern = "uniform" | "row" | "unit" | "strided" | "transposed";
 
 /** All that the code depends on. */
 export interface Template {
@@ -44,7 +52,22 @@ export interface Template {
   readonly width: number | null;
   /** One loop body for whole and partial vectors: slower to run, quicker to compile. */
   readonly compact: boolean;
+  /** See `fused-transpose.ts`. */
+  readonly squareRows?: number;
 }
+
+/** Roughly how many additions a term's arithmetic takes. */
+export function costOf(term: Term): number {
+  if (term.kind !== "map") return 0;
+  const divides = term.fn === "floorDivide" || term.fn === "remainder";
+  return divides && isInteger(term.dtype) ? 20 : (scalarFunctions[term.fn].cost ?? 1);
+}
+
+/** How far ahead a load is fetched. Arithmetic leaves a CPU room to wait for too few lines. */
+const bytesAhead = 2048;
+
+/** A row of so few vectors needs no loop. */
+const mostUnrolledVectors = 4;
 
 /** Passes of such a cost have chains long enough to stall on, and are not yet slow to compile. */
 const [cheapestInterleaved, costliestInterleaved] = [12, 100];
@@ -72,11 +95,14 @@ export function fusedLayout(accesses: number): Layout<string, never, FusedCursor
   return layouts[accesses];
 }
 
-export function fusedProgram(template: Template): Program {
-  return LoopBuilder.build((code) => new FusedCode(code, template).write());
+export function fusedProgram(template: Template, { instructions }: CpuTarget): Program {
+  const vectorCode = convertsFloat16(instructions, template.lanes)
+    ? { ...scalarCode, ...nativeFloat16 }
+    : scalarCode;
+  return LoopBuilder.build((code) => new FusedCode(code, template, vectorCode).write());
 }
 
-const levels = { uniform: 0, row: 1, unit: 2, strided: 2 };
+const levels = { uniform: 0, row: 1, unit: 2, strided: 2, transposed: 2 };
 const [once, perRow, perVector] = [levels.uniform, levels.row, levels.unit];
 
 interface Schedule {
@@ -85,7 +111,7 @@ interface Schedule {
   readonly pass: number;
 }
 
-function scheduleTerms({ terms, patterns }: Template): Schedule[] {
+function scheduleTerms({ terms, patterns }: Pick<Template, "terms" | "patterns">): Schedule[] {
   const passes = passesOf(terms);
   const schedules: Schedule[] = [];
   const levelOf = (term: Term): number => {
@@ -98,10 +124,39 @@ function scheduleTerms({ terms, patterns }: Template): Schedule[] {
   return schedules;
 }
 
+/** What a kernel keeps in vectors. A wide value that it computes once a row costs it no lanes. */
+export function vectorDTypes(template: Pick<Template, "terms" | "patterns">): DType[] {
+  const { terms } = template;
+  const schedules = scheduleTerms(template);
+  return terms.flatMap((term, at) => {
+    if (term.kind !== "reduce" && schedules[at].level !== perVector) return [];
+    const operands = term.kind === "load" ? [] : term.operands;
+    return [at, ...operands].map((each) => terms[each].dtype);
+  });
+}
+
 interface Column {
   readonly at: Expr;
   readonly count?: Expr;
+  /** Which vector of the row it is, if the row is unrolled. */
+  readonly vector?: number;
 }
+
+/** A running total for each column. In memory, each row waits for the store of the row before. */
+interface Totals {
+  get(column: Column): Expr;
+  set(column: Column, total: Expr): void;
+}
+
+const inRegisters = (totals: readonly Mutable[]): Totals => ({
+  get: ({ vector = 0 }) => totals[vector],
+  set: ({ vector = 0 }, total) => totals[vector].set(total),
+});
+
+const inMemory = (totals: Pointer, lanes: number): Totals => ({
+  get: ({ at }) => totals.load(at, lanes),
+  set: ({ at }, total) => totals.store(at, total),
+});
 
 type Reduce = Term & { kind: "reduce" };
 
@@ -118,6 +173,7 @@ class FusedCode {
   constructor(
     private readonly code: LoopBuilder,
     private readonly template: Template,
+    private readonly vectorCode: typeof scalarCode,
   ) {
     const { terms, patterns, storedTerms } = template;
     this.schedules = scheduleTerms(template);
@@ -141,7 +197,11 @@ class FusedCode {
       if (this.needsScratch(index)) {
         this.scratchRows.set(
           index,
-          code.scratch(this.scratchRows.size * (scratchColumns * 8 + 64), term.dtype),
+          // A mask is slow to narrow to bytes.
+          code.scratch(
+            this.scratchRows.size * (scratchColumns * 8 + 64),
+            term.dtype === "bool" ? "int32" : term.dtype,
+          ),
         );
       }
     });
@@ -154,17 +214,29 @@ class FusedCode {
         const corners = starts.map((start, access) =>
           start.plus(offsets[access].add(plane.mul(args[`planeStride${access}`]))),
         );
+        const matrices = corners.map((corner, access) =>
+          this.inRows(access, corner, rows, columns),
+        );
         const forEachRow = (body: () => void) =>
           code.for(0, rows, 1, (row) => {
-            this.pointers = corners.map((start, access) =>
-              start.plus(row.mul(args[`rowStride${access}`])),
-            );
+            this.pointers = matrices.map(([start, rowStride]) => start.plus(row.mul(rowStride)));
             body();
           });
         if (template.reduction === "acrossRows") this.writeAcrossRows(corners, columns, forEachRow);
         else forEachRow(() => this.writePasses(columns));
       });
     });
+  }
+
+  /** Where the rows of an access start, and their stride. A transposed one is copied first. */
+  private inRows(access: number, corner: Pointer, rows: Expr, columns: Expr): [Pointer, Expr] {
+    const { code, args } = this;
+    const { patterns, lanes, squareRows = lanes } = this.template;
+    if (patterns[access] !== "transposed") return [corner, args[`rowStride${access}`]];
+    const earlier = patterns.slice(0, access).filter((pattern) => pattern === "transposed");
+    const copy = code.scratch(earlier.length * transposedBytes, corner.dtype);
+    const operand = { corner, columnStride: args[`columnStride${access}`] };
+    return [copy, transposeTile(code, { rows, columns, lanes, squareRows }, operand, copy)];
   }
 
   private writePasses(columns: Expr): void {
@@ -202,34 +274,33 @@ class FusedCode {
   ): void {
     const { code, template } = this;
     const { lanes } = template;
-    const folds = this.reductions().map(([index, term]) => ({
-      index,
-      term,
-      sums: this.scratchRows.get(index) as Pointer,
-    }));
-    code.for(0, columns, lanes, (at) => {
-      for (const { term, sums } of folds) {
-        sums.store(at, code.literal(identityOf(term.fn, term.dtype), { dtype: term.dtype, lanes }));
-      }
+    const unrolled = this.unrolledColumns();
+    const forEachVector = (body: (column: Column) => void) => {
+      if (unrolled) unrolled.forEach(body);
+      else code.for(0, columns, lanes, (at) => body({ at, count: columns.sub(at) }));
+    };
+    const folds = this.reductions().map(([index, term]) => {
+      const identity = code.literal(identityOf(term.fn, term.dtype), { dtype: term.dtype, lanes });
+      const sums = unrolled
+        ? inRegisters(unrolled.map(() => code.mutable(identity)))
+        : inMemory(this.scratchRows.get(index) as Pointer, lanes);
+      forEachVector((column) => sums.set(column, identity));
+      return { index, term, sums };
     });
     forEachRow(() => {
       this.computeScalars(perRow, 0);
       this.forEachColumn(columns, 0, (vector, column) => {
         for (const { term, sums } of folds) {
-          sums.store(
-            column.at,
-            scalarCode[term.fn](
-              [sums.load(column.at, lanes), vector(term.operands[0])],
-              term.dtype,
-            ),
-          );
+          // An extreme tests its first operand for NaN, which the total should not wait for.
+          const operands = [vector(term.operands[0]), sums.get(column)];
+          sums.set(column, scalarCode[term.fn](operands, term.dtype));
         }
       });
     });
-    code.for(0, columns, lanes, (at) => {
+    forEachVector((column) => {
       for (const { index, sums } of folds) {
         const result = tile[this.firstStore + template.storedTerms.indexOf(index)];
-        result.store(at, sums.load(at, lanes), { count: columns.sub(at) });
+        result.store(column.at, sums.get(column), { count: column.count });
       }
     });
   }
@@ -249,11 +320,16 @@ class FusedCode {
       });
       for (const { vector, column } of computed) fold(vector, column);
     };
+    const unrolled = this.unrolledColumns();
+    if (unrolled) {
+      visit(unrolled.length, (index) => unrolled[index]);
+      return;
+    }
     const together = width === null ? this.vectorsAtOnce(pass) : 1;
     const whole = compact ? code.index(0) : columns.and(-together * lanes);
     if (!compact) {
       code.for(0, whole, together * lanes, (at) => {
-        if (pass === this.longestPass()) this.prefetchNextRow(at, together * lanes);
+        if (pass === this.longestPass()) this.prefetch(at, together * lanes);
         visit(together, (index) => ({ at: at.add(index * lanes) }));
       });
     }
@@ -261,11 +337,24 @@ class FusedCode {
       code.for(whole, columns, lanes, (at) => visit(1, () => ({ at, count: columns.sub(at) })));
   }
 
+  private unrolledColumns(): Column[] | null {
+    const { code } = this;
+    const { width, lanes } = this.template;
+    if (width === null) return null;
+    const vectors = Math.ceil(width / lanes);
+    const copiedCost = (vectors - 1) * this.costOf(this.longestPass());
+    if (vectors > mostUnrolledVectors || copiedCost > costliestInterleaved) return null;
+    return allAxes(vectors).map((vector) => {
+      const left = width - vector * lanes;
+      const count = left < lanes ? code.index(left) : undefined;
+      return { vector, at: code.index(vector * lanes), count };
+    });
+  }
+
   private costOf(pass: number): number {
     return this.template.terms.reduce((sum, term, at) => {
       const schedule = this.schedules[at];
-      const counts = term.kind === "map" && schedule.pass === pass && schedule.level === perVector;
-      return counts ? sum + (scalarFunctions[term.fn].cost ?? 1) : sum;
+      return schedule.pass === pass && schedule.level === perVector ? sum + costOf(term) : sum;
     }, 0);
   }
 
@@ -279,14 +368,15 @@ class FusedCode {
     return cost > costliestInterleaved ? 1 : cost >= cheapestInterleaved ? 4 : 2;
   }
 
-  /** A later pass works from cache, which leaves memory idle unless it fetches ahead. */
-  private prefetchNextRow(at: Expr, elements: number): void {
-    const { patterns, reduction } = this.template;
-    if (reduction !== "alongRows" || this.longestPass() === 0) return;
+  /** A later pass works from cache, which leaves memory idle unless it fetches the next row. */
+  private prefetch(at: Expr, elements: number): void {
+    const isLater = this.longestPass() > 0;
     this.pointers.forEach((pointer, access) => {
-      if (patterns[access] !== "unit") return;
-      const next = at.add(this.args[`rowStride${access}`]);
-      for (let line = 0; line < elements; line += cacheLine / bytesOf(pointer.dtype))
+      if (this.template.patterns[access] !== "unit") return;
+      if (!isLater && access >= this.firstStore) return;
+      const bytes = bytesOf(pointer.dtype);
+      const next = at.add(isLater ? this.args[`rowStride${access}`] : bytesAhead / bytes);
+      for (let line = 0; line < elements; line += cacheLine / bytes)
         pointer.prefetch(next.add(line));
     });
   }
@@ -319,8 +409,8 @@ class FusedCode {
         return this.pointers[term.load].load(at, lanes, which);
       }
       const kept = this.scratchRows.get(index);
-      if (kept && schedule.pass < pass) return kept.load(column.at, lanes);
-      const value = scalarCode[term.fn](term.operands.map(vector), term.dtype);
+      if (kept && schedule.pass < pass) return kept.load(column.at, lanes).to(term.dtype);
+      const value = this.vectorCode[term.fn](term.operands.map(vector), term.dtype);
       kept?.store(column.at, value);
       return value;
     };
@@ -344,7 +434,9 @@ class FusedCode {
   }
 
   private reach(access: number, { at, count }: Column): [index: Expr, which: Lanes] {
-    if (this.template.patterns[access] === "unit") return [at, { count }];
+    const pattern = this.template.patterns[access];
+    if (pattern === "transposed") return [at, {}];
+    if (pattern === "unit") return [at, { count }];
     const stride = this.args[`columnStride${access}`];
     return [at.mul(stride), { stride, count }];
   }

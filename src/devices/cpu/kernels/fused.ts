@@ -3,25 +3,28 @@
 import type { FusedKernel, Term } from "../../../compiler/kernel.ts";
 import { bytesOf, type DType } from "../../../core/dtype.ts";
 import { allAxes, elementCount, padShape } from "../../../core/shape.ts";
-import { scalarFunctions } from "../../../ir/primitives.ts";
 import type { KernelSource } from "../kernel-library.ts";
 import type { CpuTarget } from "../toolchain.ts";
 import {
+  costOf,
   type FusedCursor,
   fusedLayout,
   fusedProgram,
   type Pattern,
   type Template,
+  vectorDTypes,
 } from "./fused-code.ts";
+import { mostTransposedLoads, transposedTileShape } from "./fused-transpose.ts";
 import { accumulatorLanes } from "./row-accumulator.ts";
 import { type GridAxis, type Step, type StepContext, tiled } from "./step.ts";
 
 const tileElements = 8192;
 /** A strided access touches a cache line per column, and finds them again on the next rows. */
 const stridedColumns = 64;
+/** Fewer elements do not pay for setting up a tile. */
+const shortestRun = 256;
 const widestFixedWidth = 16;
-/** Up to this width, scalar code beats a masked vector. */
-const widestScalarWidth = 4;
+const narrowestVector = 4;
 
 export function lanesFor(dtypes: readonly DType[], { vectorBytes }: CpuTarget): number {
   return Math.min(accumulatorLanes, vectorBytes / Math.max(4, ...dtypes.map(bytesOf)));
@@ -63,38 +66,58 @@ function withSeparateLoads(kernel: FusedKernel): FusedKernel {
   return { ...kernel, terms, loads, stores: [{ ...kernel.stores[0], term: loads.length }] };
 }
 
-function sourceOf(template: Template): KernelSource {
-  return { key: JSON.stringify(template), build: () => fusedProgram(template) };
+function sourceOf(template: Template, target: CpuTarget): KernelSource {
+  return { key: JSON.stringify(template), build: () => fusedProgram(template, target) };
 }
+
+/** A row of a fixed width is better served by a vector that it fills, or by none, than by a mask. */
+function lanesAlong(width: number | null, way: Template["reduction"], widest: number): number {
+  if (width === null) return widest;
+  if (width >= narrowestVector && Number.isInteger(Math.log2(width)))
+    return Math.min(width, widest);
+  return width < narrowestVector && way !== "alongRows" ? 1 : widest;
+}
+
+/** Whether a load is dense down this loop, and scattered along the columns. */
+const isTransposed = (strides: readonly number[], loop: number): boolean =>
+  strides[loop] === 1 && strides[strides.length - 1] > 1;
 
 function fusedTemplate(
   kernel: FusedKernel,
   reduction: Template["reduction"],
+  row: number,
   target: CpuTarget,
 ): Template {
   const { terms, loads, stores, extents } = kernel;
   const columns = extents[extents.length - 1];
   const width = extents.length > 1 && columns <= widestFixedWidth ? columns : null;
-  const scalar = width !== null && width <= widestScalarWidth && reduction !== "alongRows";
+  const accesses = [...loads, ...stores];
+  const patterns = accesses.map(({ view }) => patternOf(view.strides));
+  const spread = stores.filter(({ view }) => view.strides.at(-1) !== 0 && reduction === null);
+  const dtypes = [...vectorDTypes({ terms, patterns }), ...spread.map(({ node }) => node.dtype)];
+  const lanes = lanesAlong(width, reduction, lanesFor(dtypes, target));
+  const transposed = loads
+    .filter(({ node, view }) => node.dtype !== "bool" && isTransposed(view.strides, row))
+    .slice(0, reduction === null && lanes > 1 ? mostTransposedLoads : 0);
+  const squareRows = Math.min(lanes, 2 ** Math.ceil(Math.log2(extents[row])));
   return {
     terms,
-    patterns: [...loads, ...stores].map(({ view }) => patternOf(view.strides)),
+    patterns: accesses.map((access, at) =>
+      transposed.includes(access) ? "transposed" : patterns[at],
+    ),
     storedTerms: stores.map(({ term }) => term),
     reduction,
-    lanes: scalar
-      ? 1
-      : lanesFor(
-          terms.map(({ dtype }) => dtype),
-          target,
-        ),
+    lanes,
     width,
     compact: false,
+    squareRows: transposed.length > 0 ? squareRows : undefined,
   };
 }
 
 function tileShape(
   kernel: FusedKernel,
-  way: Template["reduction"],
+  { reduction: way, patterns }: Template,
+  rows: number,
   threads: number,
 ): [rows: number, columns: number] {
   const { extents, reduction, loads, stores } = kernel;
@@ -103,6 +126,7 @@ function tileShape(
     const share = Math.ceil(elementCount(extents) / reduction.block / (2 * threads) / 64) * 64;
     return [reduction.block, Math.min(share, 1024)];
   }
+  if (patterns.includes("transposed")) return transposedTileShape(rows, columns);
   const strided = [...loads, ...stores].some(({ view }) => patternOf(view.strides) === "strided");
   const widest =
     reduction?.block ?? (strided && extents.length > 1 ? stridedColumns : tileElements);
@@ -110,16 +134,20 @@ function tileShape(
   return [Math.ceil(tileElements / tileColumns), tileColumns];
 }
 
-/** The next loop out, unless another gives much longer runs between tile set-ups. */
-function rowLoop(extents: readonly number[]): number {
+/** The next loop out, unless another is transposed, or gives much longer runs between tile set-ups. */
+function rowLoop(extents: readonly number[], loads: FusedKernel["loads"]): number {
   const next = extents.length - 2;
-  if (elementCount(extents.slice(-3)) >= 256) return next;
+  const dense = allAxes(next).findLast((loop) =>
+    loads.some(({ view }) => isTransposed(view.strides, loop)),
+  );
+  if (dense !== undefined && extents[dense] * extents[next + 1] >= shortestRun) return dense;
+  if (elementCount(extents.slice(-3)) >= shortestRun) return next;
   const outer = extents.slice(0, -1);
   return outer.lastIndexOf(Math.max(...outer));
 }
 
 function nanosecondsPerElement({ terms, stores }: FusedKernel): number {
-  const weight = (term: Term) => (term.kind === "map" ? (scalarFunctions[term.fn].cost ?? 1) : 2);
+  const weight = (term: Term) => (term.kind === "map" ? costOf(term) : 2);
   return 0.05 * terms.reduce((sum, term) => sum + weight(term), 2 * stores.length);
 }
 
@@ -132,8 +160,11 @@ export function fusedStep(given: FusedKernel, context: StepContext): Step {
   const reduced = reduction ? reduction.loop + added : null;
   const column = extents.length - 1;
   const way = reduced === null ? null : reduced === column ? "alongRows" : "acrossRows";
-  const row = way === "acrossRows" ? (reduced as number) : rowLoop(extents);
-  const [tileRows, tileColumns] = tileShape(kernel, way, threads);
+  const row = way === "acrossRows" ? (reduced as number) : rowLoop(extents, way ? [] : loads);
+  const template = generic
+    ? genericTemplate(terms, way, target)
+    : fusedTemplate(kernel, way, row - added, target);
+  const [tileRows, tileColumns] = tileShape(kernel, template, extents[row], threads);
 
   const plane = row - 1;
   const planeElements = Math.min(tileRows, extents[row]) * tileColumns;
@@ -184,9 +215,7 @@ export function fusedStep(given: FusedKernel, context: StepContext): Step {
       extraPlaces: accesses.map(({ node, view }) => context.place(node, view.offset)),
       grid: allAxes(extents.length).reverse().map(axis),
     }),
-    source: sourceOf(
-      generic ? genericTemplate(terms, way, target) : fusedTemplate(kernel, way, target),
-    ),
+    source: sourceOf(template, target),
     nanoseconds: elementCount(extents) * (nanosecondsPerElement(kernel) + 5 / extents[column]) + 20,
   };
 }

@@ -1,7 +1,7 @@
 /** The routines that work with indices. Only `checkIndex` sees indices that may be out of range. */
 
 import type { Expr, LoopBuilder, Pointer } from "../../../compiler/loop/builder.ts";
-import type { DType } from "../../../core/dtype.ts";
+import { bytesOf, type DType } from "../../../core/dtype.ts";
 import { sameShape } from "../../../core/shape.ts";
 import type { PrimitiveNode } from "../../../ir/primitives.ts";
 import type { KernelSource } from "../kernel-library.ts";
@@ -22,7 +22,7 @@ const tileElements = 8192;
 const iotaLayout = new Layout({ sizes: ["count"], buffers: ["result"], cursors: ["first"] });
 
 /** `for (i = 0; i < count; i++) result[i] = i;` */
-export const iotaSource = routine("iota", (code) => {
+const iotaSource = routine("iota", (code) => {
   const { count } = iotaLayout.sizes(code);
   const { result } = iotaLayout.pointers(code, { result: "int64" });
   iotaLayout.forEachTile(code, ({ first }) => {
@@ -53,28 +53,42 @@ const checkLayout = new Layout({
  *       if (!in_range(index) && !record.failed) record = {true, indices[i]};
  *     }
  */
-export const checkIndexSource = routine("checkIndex", (code) => {
-  const { count, size, wrapBy } = checkLayout.sizes(code);
-  const { indices, result, record } = checkLayout.pointers(code, {
-    indices: "int64",
-    result: "int64",
-    record: "int64",
-  });
-  checkLayout.forEachTile(code, ({ first }) => {
-    code.for(first, first.add(tileElements).min(count), 1, (at) => {
-      const given = indices.load(at);
+function checkIndexSource(lanes: number): KernelSource {
+  return routine("checkIndex", (code) => {
+    const { count, size, wrapBy } = checkLayout.sizes(code);
+    const { indices, result, record } = checkLayout.pointers(code, {
+      indices: "int64",
+      result: "int64",
+      record: "int64",
+    });
+    const checked = (given: Expr) => {
       const index = given.lt(0).select(given.add(wrapBy), given);
-      const inRange = index.ge(0).and(index.lt(size));
-      result.store(at, inRange.select(index, 0));
-      code.if(inRange.not(), () => {
-        code.if(record.load(0).eq(0), () => {
-          record.store(1, given);
-          record.store(0, code.index(1));
+      return { index, inRange: index.ge(0).and(index.lt(size)) };
+    };
+    checkLayout.forEachTile(code, ({ first }) => {
+      const end = first.add(tileElements).min(count);
+      // Vectors go as far as all is well, which leaves the rest to be looked at one by one.
+      const done = code.mutable(first);
+      code.for(first, end.sub(lanes - 1), lanes, (at) => {
+        const { index, inRange } = checked(indices.load(at, lanes));
+        code.if(inRange.not().anyLane(), () => code.break());
+        result.store(at, index);
+        done.set(at.add(lanes));
+      });
+      code.for(done, end, 1, (at) => {
+        const given = indices.load(at);
+        const { index, inRange } = checked(given);
+        result.store(at, inRange.select(index, 0));
+        code.if(inRange.not(), () => {
+          code.if(record.load(0).eq(0), () => {
+            record.store(1, given);
+            record.store(0, code.index(1));
+          });
         });
       });
     });
   });
-});
+}
 
 export function checkIndexStep(
   node: PrimitiveNode,
@@ -89,7 +103,8 @@ export function checkIndexStep(
     places: { indices, result, record: context.checkRecord(node) },
     grid: [tiled({ extent: count, size: tileElements, strides: { first: 1 } })],
   });
-  return { ...launch, source: checkIndexSource, nanoseconds: count };
+  const source = checkIndexSource(lanesFor(["int64"], context.target));
+  return { ...launch, source, nanoseconds: count };
 }
 
 /**
@@ -111,22 +126,40 @@ interface Rows {
   readonly baseRows: Expr;
   readonly size: Expr;
   readonly inner: Expr;
-  /** Calls `body` with each pair of offsets: into the table, and into the list. */
-  forEachPair(body: (inTable: Expr, inList: Expr) => void): void;
+  /** Calls `body` with each pair of offsets, and with one into the table that will come soon. */
+  forEachPair(body: (inTable: Expr, inList: Expr, later: Expr) => void): void;
   /** Calls `body` for each vector of this tile's columns. */
   forEachColumn(body: (at: Expr, lanes: number, count?: Expr) => void): void;
 }
 
+/** A CPU cannot foresee which rows the indices will name. */
+const entriesAhead = { single: 32, narrow: 16, wide: 8 };
+
+export interface RowFormat {
+  readonly dtype: DType;
+  readonly width: keyof typeof entriesAhead;
+  readonly lanes: number;
+}
+
+/** A row that is shorter than a vector goes an element at a time, unless a mask can serve it. */
+export function rowFormat(dtype: DType, inner: number, target: CpuTarget): RowFormat {
+  const lanes = lanesFor([dtype], target);
+  const hasMasks = target.instructions !== "portable" && bytesOf(dtype) >= 4;
+  if (inner === 1) return { dtype, width: "single", lanes: 1 };
+  return inner < lanes && !hasMasks
+    ? { dtype, width: "narrow", lanes: 1 }
+    : { dtype, width: "wide", lanes };
+}
+
 function moveRows(
   name: string,
-  dtype: DType,
-  target: CpuTarget,
+  { dtype, width, lanes }: RowFormat,
   move: (code: LoopBuilder, rows: Rows) => void,
 ) {
-  const lanes = lanesFor([dtype], target);
-  return routine(`${name} ${dtype}`, (code) => {
-    const { outer, size, count, inner, tileOuter, tileCount, tileColumns, baseRows } =
-      moveLayout.sizes(code);
+  return routine(`${name} ${dtype} ${width}`, (code) => {
+    const sizes = moveLayout.sizes(code);
+    const { outer, size, count, tileOuter, tileCount, tileColumns, baseRows } = sizes;
+    const inner = width === "single" ? code.index(1) : sizes.inner;
     const { table, indices, list, base } = moveLayout.pointers(code, {
       table: dtype,
       indices: "int64",
@@ -136,56 +169,53 @@ function moveRows(
     moveLayout.forEachTile(code, ({ firstOuter, firstEntry, firstColumn }) => {
       const columns = inner.sub(firstColumn).min(tileColumns);
       const endEntry = firstEntry.add(tileCount).min(count);
-      const moveAll = (forEachColumn: Rows["forEachColumn"]) =>
-        code.for(firstOuter, firstOuter.add(tileOuter).min(outer), 1, (slab) => {
-          const inTable = slab.mul(size).mul(inner).add(firstColumn);
-          move(code, {
-            table: table.plus(inTable),
-            base: base.plus(inTable),
-            baseRows,
-            list: list.plus(slab.mul(count).mul(inner).add(firstColumn)),
-            size,
-            inner,
-            forEachPair: (body) =>
-              code.for(firstEntry, endEntry, 1, (entry) =>
-                body(indices.load(entry).mul(inner), entry.mul(inner)),
-              ),
-            forEachColumn,
-          });
+      const lastEntry = count.sub(1);
+      const forEachColumn: Rows["forEachColumn"] = (body) => {
+        if (width === "single") body(code.index(0), 1);
+        else forEachVector(code, columns, lanes, (at, rest) => body(at, lanes, rest));
+      };
+      code.for(firstOuter, firstOuter.add(tileOuter).min(outer), 1, (slab) => {
+        const inTable = slab.mul(size).mul(inner).add(firstColumn);
+        move(code, {
+          table: table.plus(inTable),
+          base: base.plus(inTable),
+          baseRows,
+          list: list.plus(slab.mul(count).mul(inner).add(firstColumn)),
+          size,
+          inner,
+          forEachPair: (body) =>
+            code.for(firstEntry, endEntry, 1, (entry) => {
+              const later = indices.load(entry.add(entriesAhead[width]).min(lastEntry));
+              body(indices.load(entry).mul(inner), entry.mul(inner), later.mul(inner));
+            }),
+          forEachColumn,
         });
-      code.if(
-        inner.lt(lanes),
-        () => moveAll((body) => code.for(0, columns, 1, (at) => body(at, 1))),
-        () =>
-          moveAll((body) =>
-            forEachVector(code, columns, lanes, (at, rest) => body(at, lanes, rest)),
-          ),
-      );
+      });
     });
   });
 }
 
 /** `for (o, i, c) list[o][i][c] = table[o][indices[i]][c];` */
-export function gatherSource(dtype: DType, target: CpuTarget): KernelSource {
-  return moveRows("gather", dtype, target, (_, { table, list, forEachPair, forEachColumn }) => {
-    forEachPair((inTable, inList) => {
-      forEachColumn((at, lanes, count) =>
-        list.store(inList.add(at), table.load(inTable.add(at), lanes, { count }), { count }),
-      );
+function gatherSource(format: RowFormat): KernelSource {
+  return moveRows("gather", format, (_, { table, list, forEachPair, forEachColumn }) => {
+    forEachPair((inTable, inList, later) => {
+      forEachColumn((at, lanes, count) => {
+        table.prefetch(later.add(at));
+        list.store(inList.add(at), table.load(inTable.add(at), lanes, { count }), { count });
+      });
     });
   });
 }
 
 /** `table = 0; for (o, i, c) table[o][indices[i]][c] += list[o][i][c];` */
-export function scatterAddSource(dtype: DType, target: CpuTarget): KernelSource {
+function scatterAddSource(format: RowFormat): KernelSource {
   return moveRows(
     "scatterAdd",
-    dtype,
-    target,
+    format,
     (code, { table, list, size, inner, forEachPair, forEachColumn }) => {
       code.for(0, size.mul(inner), inner, (row) => {
         forEachColumn((at, lanes, count) =>
-          table.store(row.add(at), code.literal(0, { dtype, lanes }), { count }),
+          table.store(row.add(at), code.literal(0, { ...format, lanes }), { count }),
         );
       });
       forEachPair((inTable, inList) => {
@@ -201,8 +231,8 @@ export function scatterAddSource(dtype: DType, target: CpuTarget): KernelSource 
 }
 
 /** `table = base; for (o, i, c) table[o][indices[i]][c] = list[o][i][c];` */
-function scatterSetSource(dtype: DType, target: CpuTarget): KernelSource {
-  return moveRows("scatterSet", dtype, target, (code, rows) => {
+function scatterSetSource(format: RowFormat): KernelSource {
+  return moveRows("scatterSet", format, (code, rows) => {
     const { table, list, base, baseRows, inner } = rows;
     const copyRow = (from: Pointer, to: Pointer) =>
       rows.forEachColumn((at, lanes, count) =>
@@ -244,7 +274,7 @@ export function moveStep(node: PrimitiveNode, context: StepContext): Step {
         tiled({ extent: outer, size: tileOuter, strides: { firstOuter: 1 } }),
       ],
     }),
-    source: (scatters ? scatterSource : gatherSource)(dtype, context.target),
+    source: (scatters ? scatterSource : gatherSource)(rowFormat(dtype, inner, context.target)),
     nanoseconds: outer * (count + baseRows) * (2 + inner / 4),
   };
 }

@@ -13,9 +13,9 @@
 import type { Expr, Pointer } from "../../../compiler/loop/builder.ts";
 import { compensatedAdd } from "../../../compiler/maths/summation.ts";
 import { aligned } from "../../../compiler/memory.ts";
-import { bytesOf, type DType, isFloat } from "../../../core/dtype.ts";
+import { bytesOf, isFloat } from "../../../core/dtype.ts";
 import type { PrimitiveNode } from "../../../ir/primitives.ts";
-import { lanesFor } from "./fused.ts";
+import { type RowFormat, rowFormat } from "./indexing.ts";
 import {
   type BufferRef,
   forEachVector,
@@ -64,9 +64,11 @@ const layout = new Layout({
   cursors: ["firstOuter", "firstColumn"],
 });
 
-function sumSource(dtype: DType, lanes: number) {
-  return routine(`scatterSum ${dtype} ${lanes}`, (code) => {
-    const { outer, size, count, kept, inner, tileOuter } = layout.sizes(code);
+function sumSource({ dtype, width, lanes }: RowFormat) {
+  return routine(`scatterSum ${dtype} ${width}`, (code) => {
+    const sizes = layout.sizes(code);
+    const { outer, size, count, kept, tileOuter } = sizes;
+    const inner = width === "single" ? code.index(1) : sizes.inner;
     const { lists, indices, tables, hits, losses } = layout.pointers(code, {
       lists: dtype,
       indices: "int64",
@@ -76,7 +78,9 @@ function sumSource(dtype: DType, lanes: number) {
     });
     layout.forEachTile(code, ({ firstOuter, firstColumn }) => {
       const forEachColumn = (body: (at: Expr, count?: Expr) => void) =>
-        forEachVector(code, inner.sub(firstColumn).min(tileColumns), lanes, body);
+        width === "single"
+          ? body(code.index(0))
+          : forEachVector(code, inner.sub(firstColumn).min(tileColumns), lanes, body);
       code.for(firstOuter, firstOuter.add(tileOuter).min(outer), 1, (slab) => {
         const start = (rows: Expr) => slab.mul(rows).mul(inner).add(firstColumn);
         const list = lists.plus(start(count));
@@ -116,10 +120,7 @@ function sumSource(dtype: DType, lanes: number) {
 export function compensatedSteps(node: PrimitiveNode, size: number, context: StepContext): Step[] {
   const { dtype } = node;
   const [outer, count, inner] = node.operands[0].view.shape;
-  const [kept, widest] = [
-    Math.min(size, Math.floor(count / mostPlainTerms)),
-    lanesFor([dtype], context.target),
-  ];
+  const kept = Math.min(size, Math.floor(count / mostPlainTerms));
   const hitBytes = aligned(size * bytesOf("int64"));
   const hits = context.workspace;
   const losses: BufferRef = [hits[0], hits[1] + hitBytes];
@@ -140,7 +141,7 @@ export function compensatedSteps(node: PrimitiveNode, size: number, context: Ste
           tiled({ extent: outer, size: tileOuter, strides: { firstOuter: 1 } }),
         ],
       }),
-      source: sumSource(dtype, inner < widest ? 1 : widest),
+      source: sumSource(rowFormat(dtype, inner, context.target)),
       nanoseconds: outer * (count + size) * (2 + inner / 4),
       workspaceBytes: hitBytes + aligned(outer * kept * inner * bytesOf(dtype)),
     },

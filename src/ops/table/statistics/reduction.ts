@@ -9,9 +9,16 @@ import {
   promote,
   requireDType,
 } from "../../../core/dtype.ts";
-import { formatShape, isKnown, normalizeAxes, type PartialShape } from "../../../core/shape.ts";
+import {
+  formatShape,
+  isKnown,
+  normalizeAxes,
+  normalizeAxis,
+  type PartialShape,
+} from "../../../core/shape.ts";
 import { invalid } from "../../../core/status.ts";
 import type { PrimitiveBuilder } from "../../../ir/builder.ts";
+import { bestPosition } from "../../../ir/extremes.ts";
 import { flatten } from "../../../ir/movement.ts";
 import type { Reducer } from "../../../ir/primitives.ts";
 import { meanOf } from "../../../ir/scaling.ts";
@@ -241,12 +248,8 @@ function position(name: string, fn: Reducer, word: string) {
     },
     lower({ p, x, axis, keepdims }) {
       const rows = axis === null ? flatten(x) : x;
-      const axes = normalizeAxes([axis ?? 0], rows.rank);
-      const isBest = p.map("equal", rows, p.reduce(fn, rows, axes));
-      const wins = p.map("or", isBest, p.map("not", p.map("equal", rows, rows)));
-      const indices = p.map("select", wins, p.iota(rows.dims, axes[0]), rows.dims[axes[0]]);
       const shape = reducedDims(x.dims, { axis: axis === null ? null : [axis], keepdims });
-      return p.reduce("minimum", indices, axes).reshape(shape);
+      return bestPosition(p, fn, rows, normalizeAxis(axis ?? 0, rows.rank)).reshape(shape);
     },
     gradient: notDifferentiable,
   });
