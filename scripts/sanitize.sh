@@ -1,4 +1,4 @@
-#!/bin/sh
+#!/usr/bin/env bash
 # Runs the op table with the generated C under AddressSanitizer and UBSan. Needs gcc.
 set -eu
 cd "$(dirname "$0")/.."
@@ -28,4 +28,4 @@ fi
 rm "$shims"/report.*
 # Gradients are made of the same ops, so their tests would add time but no kind of kernel.
 .venv/bin/pytest -x -n 2 --dist worksteal -m 'not slow' "$@" \
-  clients/python/tests/test_ops.py clients/python/tests/test_in_place.py clients/python/tests/test_appending.py
+  clients/python/tests/test_{ops,in_place,appending,quantize,packing}.py

@@ -748,8 +748,9 @@ func (s *Scope) Logsumexp(x Operand, options ...Attr) *Tensor {
 
 // Matmul: The matrix product. Leading axes are a batch and broadcast; a vector is a row on the
 // left and a column on the right.
-func (s *Scope) Matmul(x1 Operand, x2 Operand) *Tensor {
-	return s.run("matmul", 1, []Operand{x1, x2}, nil)[0]
+//   - [WithDType]: The result's, if it is to be wider than the inputs', as int32 is for int8.
+func (s *Scope) Matmul(x1 Operand, x2 Operand, options ...Attr) *Tensor {
+	return s.run("matmul", 1, []Operand{x1, x2}, options)[0]
 }
 
 // MatrixNorm: A norm of each matrix: Frobenius, nuclear, or the greatest or least column sum
@@ -951,6 +952,17 @@ func (s *Scope) Prod(x Operand, options ...Attr) *Tensor {
 func (s *Scope) Qr(x Operand, options ...Attr) (q, r *Tensor) {
 	results := s.run("qr", 2, []Operand{x}, options)
 	return results[0], results[1]
+}
+
+// Quantize: The matrix w, rounded to take 8 or 4 bits an element and a 16-bit scale a block. It
+// works wherever w does, and products and lookups read it as it lies. A float64 one becomes
+// float32.
+//   - [WithBits]: 8 or 4. Default: 8.
+//   - [WithBlock]: How many elements share a scale: a multiple of 16. Default: 32.
+//   - [WithAxis]: The axis that products will sum over: 0 for x @ w, and 1 for x @ w.T. Default:
+//     0.
+func (s *Scope) Quantize(w Operand, options ...Attr) *Tensor {
+	return s.run("quantize", 1, []Operand{w}, options)[0]
 }
 
 // RandomCategorical: For each row of logits, an index drawn with the probabilities that softmax

@@ -32,6 +32,16 @@ func WithBeta2(value float64) Attr {
 	return Attr{"beta2", value}
 }
 
+// WithBits sets the option bits of an op.
+func WithBits(value int) Attr {
+	return Attr{"bits", value}
+}
+
+// WithBlock sets the option block of an op.
+func WithBlock(value int) Attr {
+	return Attr{"block", value}
+}
+
 // WithCausal sets the option causal of an op.
 func WithCausal(value bool) Attr {
 	return Attr{"causal", value}

@@ -1,20 +1,23 @@
 /** Turns a graph of ops into primitives, writing out calls and compositions. */
 
-import { widened } from "../core/dtype.ts";
+import { type DType, widened } from "../core/dtype.ts";
+import { bufferSpec, type Encoding } from "../core/encoding.ts";
 import type { Shape } from "../core/shape.ts";
 import { formatSpec, type KnownSpec, sameSpec, type TensorSpec } from "../core/spec.ts";
 import { StatusError } from "../core/status.ts";
 import { openAttrs, SizeReader } from "../graph/form.ts";
 import { PrimitiveBuilder } from "../ir/builder.ts";
+import { decoded } from "../ir/encoded/decode.ts";
 import type { Graph, Signature } from "../ir/graph.ts";
 import type { PrimitiveGraph } from "../ir/primitives.ts";
 import { type Dim, hintOf } from "../ir/sizes/expression.ts";
 import { numbersOf } from "../ir/sizes/guards.ts";
-import type { Value } from "../ir/value.ts";
+import { EncodedValue, type Value } from "../ir/value.ts";
 import { expansionOf } from "../ops/expansion.ts";
 import { findOp } from "../ops/registry.ts";
 import { append } from "./appending.ts";
 import type { Claims } from "./claims.ts";
+import { type WeightUse, weightUseOf } from "./weights.ts";
 
 /** Its shape is that of the example, so reading it fixes the sizes that it follows from. */
 function outputSpec({ dtype, shape }: TensorSpec, sources: () => readonly Dim[]): KnownSpec {
@@ -74,18 +77,44 @@ export interface LoweringOptions {
   readonly claims?: Claims;
   /** The parameters that an output may be appended to in place. */
   readonly growing?: readonly number[];
+  /** Those of the parameters that are not dense. If this is given, outputs may be encoded too. */
+  readonly encodings?: Encodings;
 }
+
+export type Encodings = readonly (readonly [index: number, encoding: Encoding])[];
 
 export interface Lowered extends PrimitiveGraph<Dim> {
   /** Each of these outputs is a whole buffer, whose start along the axis is the tensor. */
   readonly rooms: readonly (readonly [output: number, axis: number, capacity: Dim])[];
+  /** Each of these outputs is the buffer of an encoded matrix. */
+  readonly encodings: Encodings;
+  readonly weights: WeightUse;
 }
+
+export function parameterOf(
+  builder: PrimitiveBuilder,
+  index: number,
+  { dtype, shape }: { dtype: DType; shape: readonly Dim[] },
+  encoding: Encoding | undefined,
+): Value {
+  if (!encoding) return builder.parameter(index, { dtype, shape });
+  const spec = { dtype, shape: numbersOf(shape) };
+  return decoded(builder, builder.parameter(index, bufferSpec(spec, encoding)), spec, encoding);
+}
+
+/** With dense outputs. */
+export const finished = (builder: PrimitiveBuilder, outputs: readonly Value[]): Lowered => ({
+  ...builder.finish(outputs),
+  rooms: [],
+  encodings: [],
+  weights: { packable: [], unpacked: [] },
+});
 
 export function lower(graph: Graph, options: LoweringOptions = {}): Lowered {
   const { shapes, claims = {}, growing = [] } = options;
-  const builder = new PrimitiveBuilder(claims);
-  const parameters = graph.parameters.map(({ dtype, shape }, index) =>
-    builder.parameter(index, { dtype, shape: shapes?.[index] ?? (shape as Shape) }),
+  const [builder, given] = [new PrimitiveBuilder(claims), new Map(options.encodings)];
+  const parameters = graph.parameters.map(({ dtype, shape }, at) =>
+    parameterOf(builder, at, { dtype, shape: shapes?.[at] ?? (shape as Shape) }, given.get(at)),
   );
   const growable = new Map(growing.map((index) => [parameters[index].node, parameters[index]]));
   const [fetched, roomy] = [new Set(graph.outputs), new Map<Value, [Value, axis: number]>()];
@@ -104,5 +133,14 @@ export function lower(graph: Graph, options: LoweringOptions = {}): Lowered {
     const [buffer, axis] = roomy.get(output) ?? [];
     return buffer ? [[at, axis as number, buffer.dims[axis as number]] as const] : [];
   });
-  return { ...builder.finish(outputs.map((each) => roomy.get(each)?.[0] ?? each)), rooms };
+  const encodings: [number, Encoding][] = [];
+  const buffers = outputs.map((output, at) => {
+    if (!options.encodings || !(output instanceof EncodedValue))
+      return roomy.get(output)?.[0] ?? output;
+    encodings.push([at, { axis: output.axis, quantization: output.source.quantization }]);
+    return output.source.buffer;
+  });
+  const lowered = finished(builder, buffers);
+  if (!claims.narrowProducts) return { ...lowered, rooms, encodings };
+  return { ...lowered, rooms, encodings, weights: weightUseOf(lowered, parameters) };
 }

@@ -4,6 +4,7 @@
  */
 
 import type { DType } from "../core/dtype.ts";
+import type { Encoding } from "../core/encoding.ts";
 import type { PrimitiveNode } from "../ir/primitives.ts";
 import type { Kernel } from "./kernel.ts";
 import { readKernel } from "./kernel-text.ts";
@@ -51,6 +52,8 @@ export interface Plan {
   readonly outputs: readonly Output[];
   /** The outputs whose buffers have room to grow along an axis; see `appending.ts`. */
   readonly rooms: readonly (readonly [output: number, axis: number, capacity: number])[];
+  /** The outputs whose buffers hold encoded matrices. */
+  readonly encodings: readonly (readonly [output: number, encoding: Encoding])[];
   /** The first launch that may write over a variable. Every check comes before it. */
   readonly commitAt: number;
   /** The parameters that hold those variables. */

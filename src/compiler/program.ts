@@ -21,6 +21,7 @@ import type { Claims } from "./claims.ts";
 import { type Lowered, lower } from "./lower.ts";
 import type { Aliasing } from "./schedule.ts";
 import { makeTemplate, type Template } from "./template.ts";
+import type { WeightUse } from "./weights.ts";
 
 export type Variant = "generic" | "fused";
 
@@ -36,6 +37,7 @@ export interface Program {
   readonly faultSites: string;
   /** How many it computes, at the sizes that it was made for. */
   readonly elements: number;
+  readonly weights: WeightUse;
 }
 
 export interface StoredSite extends Omit<FaultSite, "fault"> {
@@ -62,7 +64,8 @@ async function lowerAsOpenAsItGoes(
   const hints: number[] = [];
   for (const [at, symbol] of guessed?.entries() ?? []) if (symbol >= 0) hints[symbol] = sizes[at];
   const symbols = new Symbols(hints);
-  const options = { claims, growing: aliasing.appends ? aliasing.donated : [] };
+  const { appends, donated, encodings = [] } = aliasing;
+  const options = { claims, growing: appends ? donated : [], encodings };
   let dims = Array.from(guessed ?? [], (each, at) => (each < 0 ? sizes[at] : symbols.symbol(each)));
   while (!dims.every(isNumber)) {
     const graph = await optimize(dims);
@@ -105,6 +108,7 @@ export async function makeProgram(
     templates: Object.fromEntries(templates),
     faultSites: JSON.stringify([...lowered.checks.values()].map((sites) => sites.map(storedSite))),
     elements: lowered.nodes.reduce((sum, { count }) => sum + hintOf(count), 0),
+    weights: lowered.weights,
   };
 }
 

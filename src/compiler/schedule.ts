@@ -7,11 +7,12 @@ import { withEpilogues } from "./epilogues.ts";
 import { groupNodes, isGiven } from "./fusion.ts";
 import { isIdle, shareBuffers } from "./in-place.ts";
 import { type Kernel, kernelsOf, readsOf } from "./kernel.ts";
+import type { Encodings } from "./lower.ts";
 import { withRecomputing } from "./recompute.ts";
 
 type Node = PrimitiveNode<Dim>;
 
-/** Which parameters' buffers a plan may write. */
+/** How the parameters lie, and which of their buffers a plan may write. */
 export interface Aliasing {
   /** Those that nothing else will read again. */
   readonly donated?: readonly number[];
@@ -19,6 +20,7 @@ export interface Aliasing {
   readonly assignments?: readonly Assignment[];
   /** An output that extends a donated parameter may be given room to grow. */
   readonly appends?: boolean;
+  readonly encodings?: Encodings;
 }
 
 export interface Schedule {

@@ -114,6 +114,7 @@ export function makeTemplate(graph: Lowered, aliasing: Aliasing, fuse: boolean):
       return { space: spaces[table.spaces[buffer]], index: positions[buffer] } as Output;
     }),
     rooms: graph.rooms.map(([output, axis, capacity]) => [output, axis, refOf(capacity)]),
+    encodings: graph.encodings,
     commitAt,
     overwritten,
     checks: checks.map(({ primitive }) =>

@@ -19,8 +19,8 @@ import {
 import { HostTensor } from "../core/host-tensor.ts";
 import { Complex, type Scalar } from "../core/scalar.ts";
 import { StatusError } from "../core/status.ts";
-import { bilinear, complexMap, complexProduct } from "./complex.ts";
-import { inParts } from "./deep-product.ts";
+import { complexMap, complexProduct } from "./complex.ts";
+import { matmul, matmulPrimitive } from "./matmul.ts";
 import {
   type FaultSite,
   type Primitive,
@@ -32,8 +32,8 @@ import {
 } from "./primitives.ts";
 import { ceilDivide, plus, product, sameDims, times } from "./sizes/arithmetic.ts";
 import { type Dim, SizeExpr } from "./sizes/expression.ts";
-import { broadcastDims, isLess, least, tie } from "./sizes/guards.ts";
-import { ComplexValue, Value } from "./value.ts";
+import { broadcastDims, isLess, least } from "./sizes/guards.ts";
+import { ComplexValue, EncodedValue, Value } from "./value.ts";
 import { denseView, isDense, isWhole, sliceView, type View } from "./view.ts";
 
 /** Long sums go block by block, which bounds their rounding error and lets threads share them. */
@@ -42,8 +42,6 @@ const columnBlock = 256;
 
 /** Shorter rows are joined before they are reduced, since they would leave vector lanes idle. */
 const shortRow = 64;
-
-const shortResult = 16;
 
 /** Larger constants are not worth comparing in search of a twin. */
 const largestSharedConstant = 64;
@@ -72,8 +70,8 @@ interface Placed {
 
 /** What a device's kernels can do beyond the plain primitives. */
 export interface Abilities {
-  /** Its matmul widens half floats as it reads its right operand. */
-  readonly halfMatmul?: boolean;
+  /** Its matmul knows all of `Factors`, and it has the routines of `quantized-product.ts`. */
+  readonly narrowProducts?: boolean;
   /** It has the routine `depthwise`, which `convolution.ts` describes. */
   readonly depthwise?: boolean;
   /** It has the routines `sort`, of `ordering.ts`, and `truePositions`, of `scan.ts`. */
@@ -223,43 +221,14 @@ export class PrimitiveBuilder {
     return result.reshape(shape);
   }
 
-  /** Both operands have rank 2 or more; their batch axes broadcast. */
-  matmul(a: Value, b: Value): Value {
-    if (hasParts(a) || hasParts(b)) return bilinear(this, a, b, (x, y) => this.matmul(x, y));
-    const [m, k] = a.dims.slice(-2);
-    const n = b.dims[b.rank - 1];
-    const batch = broadcastDims(a.dims.slice(0, -2), b.dims.slice(0, -2));
-    const shape = [...batch, m, n];
-    tie(k, b.dims[b.rank - 2]);
-    if (k === 0) return this.full(shape, 0, a.dtype);
-    // A sum starts from 0, so that even one product of -0 gives 0.
-    if (k === 1) return this.map("add", this.map("multiply", a, b), 0);
-    // A reduction fills its vectors however few the results, and widens half floats as it reads.
-    const needsWidening = !this.abilities.halfMatmul && (a.packed || b.packed);
-    if ((n === 1 || m === 1) && (needsWidening || isLess(times(m, n), shortResult))) {
-      const [row, column] = n === 1 ? [a, b.swapAxes(-1, -2)] : [a.swapAxes(-1, -2), b];
-      const axis = shape.length - (n === 1 ? 1 : 2);
-      return this.reduce("add", this.map("multiply", row, column), [axis]).reshape(shape);
-    }
-    if (b.rank === 2 && a.rank > 2) {
-      return this.matmul(a.reshape([times(product(batch), m), k]), b).reshape(shape);
-    }
-    if (n === 1) return this.matmul(b.swapAxes(-1, -2), a.swapAxes(-1, -2)).reshape(shape);
-    return this.product(a.broadcastTo([...batch, m, k]), 1, b.broadcastTo([...batch, k, n]));
+  /** Both operands have rank 2 or more; their batch axes broadcast. It sums in `dtype`. */
+  matmul(a: Value, b: Value, dtype?: DType): Value {
+    return matmul(this, a, b, dtype);
   }
 
   /** The `matmul` primitive. Its result has one axis for the rows, and `k` is at least 1. */
-  product(a: Value, rowAxes: number, b: Value): Value {
-    if (hasParts(a) || hasParts(b))
-      return bilinear(this, a, b, (x, y) => this.product(x, rowAxes, y));
-    return inParts(this, a, rowAxes, b, (left, right) => {
-      const batch = right.dims.slice(0, -2);
-      const m = product(left.dims.slice(batch.length, batch.length + rowAxes));
-      const shape = [...batch, m, ...right.dims.slice(-1)];
-      const half = (this.abilities.halfMatmul && right.packed) || undefined;
-      const operands = [left, half ? right.packedAs(null) : right];
-      return this.add({ kind: "matmul", rowAxes, half }, operands, { dtype: a.dtype, shape });
-    });
+  product(a: Value, rowAxes: number, b: Value, dtype?: DType): Value {
+    return matmulPrimitive(this, a, rowAxes, b, dtype);
   }
 
   /** Zeros of `spec`, with each part copied to its place. Only the first place may overlap others. */
@@ -301,6 +270,8 @@ export class PrimitiveBuilder {
   gather(x: Value, indices: Value, axis: number): Value {
     const shape = x.dims.toSpliced(axis, 1, ...indices.dims);
     if (x.size === 0 || indices.size === 0) return this.full(shape, 0, x.dtype);
+    const taken = x instanceof EncodedValue && x.take(this.checked(indices, x.dims[axis]), axis);
+    if (taken) return taken.reshape(shape);
     return this.move(x, (raw) => {
       const operands = [raw.dense().around(axis), this.checked(indices, x.dims[axis])];
       return this.add({ kind: "gather" }, operands, { dtype: raw.dtype, shape });

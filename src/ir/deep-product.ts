@@ -41,7 +41,8 @@ export function inParts(
   const parts = Math.min(Math.max(forThreads, Math.ceil(k / mostPartDepth)), length);
   if (parts < 2 || results === 0) return multiply(a, b);
 
-  const each = Math.floor(length / parts);
+  // No part ends within a word of packed half floats.
+  const each = length < 2 * parts ? 1 : 2 * Math.floor(length / parts / 2);
   const inner = product(depthAxes.slice(first + 1));
   const split = (x: Value, along: number, size: number) => {
     const { shape, strides, offset } = x.layout;
@@ -53,7 +54,7 @@ export function inParts(
   };
   const partial = multiply(split(a, axis, each), split(b, batchAxes, each * inner));
   const sum = p.reduce("add", partial, [0]).reshape(partial.dims.slice(1));
-  const [done, left] = [parts * each, length % parts];
+  const [done, left] = [parts * each, length - parts * each];
   if (left === 0) return sum;
   const rest = multiply(a.slice(axis, done, left), b.slice(batchAxes, done * inner, left * inner));
   return p.map("add", sum, rest);

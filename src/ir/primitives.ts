@@ -62,6 +62,8 @@ const functions = {
   toBfloat16: { arity: 1, dtypes: floats, result: "uint16", cost: 6 },
   fromFloat16: { arity: 1, dtypes: integers, result: "float32", cost: 10 },
   fromBfloat16: { arity: 1, dtypes: integers, result: "float32" },
+  /** The float whose bits a uint32 holds. */
+  fromFloat32: { arity: 1, dtypes: integers, result: "float32" },
   select: { arity: 3, dtypes: anyDType },
   negate: { arity: 1, dtypes: numbers },
   abs: { arity: 1, dtypes: numbers },
@@ -141,6 +143,16 @@ export interface Reduction<D extends Dim = number> {
   readonly block: D;
 }
 
+/** What is special about a product's operands. If they are 8-bit and it is not, it sums in int32. */
+export interface Factors {
+  /** B holds the bits of such floats. */
+  readonly half?: HalfDType;
+  /** A was widened from bfloat16, which B is too. */
+  readonly isBfloat16?: true;
+  /** B is packed. Its view holds only at the start of a word and of a panel. */
+  readonly inPanels?: true;
+}
+
 export type Primitive<D extends Dim = number> =
   /** `dtype` is the tensor's, which differs from the node's if it is half or complex. */
   | { readonly kind: "parameter"; readonly index: number; readonly dtype: DType }
@@ -162,9 +174,9 @@ export type Primitive<D extends Dim = number> =
   /**
    * `[...batch, ...rows, ...depth]` times `[...batch, k, n]`, where `rows` has `rowAxes` axes and
    * `depth` has `k` elements. Several axes let a convolution read its windows where they lie.
-   * With `half`, B holds the bits of such floats. `product.ts` takes it apart.
+   * `product.ts` takes it apart.
    */
-  | { readonly kind: "matmul"; readonly rowAxes: number; readonly half?: HalfDType }
+  | ({ readonly kind: "matmul"; readonly rowAxes: number } & Factors)
   | { readonly kind: "factorize"; readonly job: Factorization }
   /** A routine of the device that claimed an op. Its options are flags, names and small whole numbers. */
   | {

@@ -1,7 +1,6 @@
 /** Reads a matmul node as `[...batch, m, k]` times `[...batch, k, n]`. */
 
-import type { HalfDType } from "../core/dtype.ts";
-import type { Primitive, PrimitiveNode } from "./primitives.ts";
+import type { Factors, Primitive, PrimitiveNode } from "./primitives.ts";
 import { mayReach, product } from "./sizes/arithmetic.ts";
 import type { Dim } from "./sizes/expression.ts";
 import { collapseView, type View } from "./view.ts";
@@ -9,7 +8,7 @@ import { collapseView, type View } from "./view.ts";
 /** The most axes that A's rows, or its depth, are spread over. */
 export const mostWalkedAxes = 3;
 
-export interface Product<D extends Dim = number> {
+export interface Product<D extends Dim = number> extends Factors {
   readonly batch: readonly (D | number)[];
   readonly m: D | number;
   readonly n: D | number;
@@ -17,8 +16,6 @@ export interface Product<D extends Dim = number> {
   /** Element `[i, l]` of A lies at the sum of the `i`th place of `rows` and the `l`th of `depth`. */
   readonly rows: View<D>;
   readonly depth: View<D>;
-  /** Set if B holds the bits of half floats. */
-  readonly half?: HalfDType;
 }
 
 /** The walk along some adjacent axes. It has at least one axis, and starts at 0. */
@@ -31,12 +28,15 @@ function walkOf<D extends Dim>({ shape, strides }: View<D>, from: number, to: nu
 
 export function productOf<D extends Dim>({ primitive, operands }: PrimitiveNode<D>): Product<D> {
   const [a, b] = operands;
-  const { rowAxes, half } = primitive as Extract<Primitive, { kind: "matmul" }>;
+  const { rowAxes, half, isBfloat16, inPanels } = primitive as Extract<
+    Primitive,
+    { kind: "matmul" }
+  >;
   const batch = b.view.shape.slice(0, -2);
   const [k, n] = b.view.shape.slice(-2);
   const rows = walkOf(a.view, batch.length, batch.length + rowAxes);
   const depth = walkOf(a.view, batch.length + rowAxes, a.view.shape.length);
-  return { batch, m: product(rows.shape), n, k, rows, depth, half };
+  return { batch, m: product(rows.shape), n, k, rows, depth, half, isBfloat16, inPanels };
 }
 
 export const thinRows = 8;

@@ -10,6 +10,7 @@
  */
 
 import { complexOf, type DType, type HalfDType } from "../core/dtype.ts";
+import type { Encoding, Quantization } from "../core/encoding.ts";
 import type { Scalar } from "../core/scalar.ts";
 import { allAxes, type Shape } from "../core/shape.ts";
 import type { PrimitiveNode } from "./primitives.ts";
@@ -167,5 +168,39 @@ export class ComplexValue extends Value {
     const [real, imag] = this.aligned;
     const offset = plus(view.offset, minus(imag.layout.offset, real.layout.offset));
     return new ComplexValue(this.builder, [real.through(view), imag.through({ ...view, offset })]);
+  }
+}
+
+/** The buffer of an encoded matrix, and the ways to read a part of it. */
+export interface EncodedSource {
+  readonly buffer: Value;
+  readonly quantization: Quantization | undefined;
+  /** For checked `[count]` indices, these give `[depth, count]` and `[count, columns]`. */
+  columns(indices: Value): Value;
+  readonly levels: ((indices: Value) => Value) | undefined;
+}
+
+/** A dense matrix that remembers its encoded source, until it is more than transposed. */
+export class EncodedValue extends Value {
+  constructor(
+    builder: Maker,
+    dense: Value,
+    readonly axis: Encoding["axis"],
+    readonly source: EncodedSource,
+  ) {
+    super(builder, dense.node, dense.layout, dense.packed);
+  }
+
+  override through(view: View<Dim>): Value {
+    const [own, plain] = [sizesIn(this.layout), super.through(view)];
+    if (sameDims(sizesIn(view), own)) return this;
+    if (view.shape.length !== 2 || !sameDims(sizesIn(permuteView(view, [1, 0])), own)) return plain;
+    return new EncodedValue(this.builder, plain, this.axis === 0 ? 1 : 0, this.source);
+  }
+
+  /** The rows or columns at checked indices, or null if that needs the dense matrix. */
+  take(indices: Value, axis: number): Value | null {
+    const taken = axis === this.axis ? this.source.levels?.(indices) : this.source.columns(indices);
+    return (this.axis === 0 ? taken : taken?.swapAxes(0, 1)) ?? null;
   }
 }

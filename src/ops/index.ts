@@ -31,6 +31,7 @@ export * from "./table/nn/layers.ts";
 export * from "./table/nn/normalization.ts";
 export * from "./table/nn/optimizers.ts";
 export * from "./table/nn/pooling.ts";
+export * from "./table/quantization.ts";
 export * from "./table/random.ts";
 export * from "./table/statistics/cumulative.ts";
 export * from "./table/statistics/reduction.ts";

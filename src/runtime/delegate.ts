@@ -38,6 +38,23 @@ export abstract class Resident extends Payload {
   summary?(): Promise<string | undefined>;
 }
 
+/**
+ * A tensor that lies in a buffer of a local device, but not densely. Plans on that device read it
+ * where it lies, and all else gets a dense copy.
+ */
+export abstract class Arranged extends Resident {
+  readonly device: string;
+
+  constructor(readonly storage: Storage) {
+    super();
+    this.device = storage.retain().device.description.name;
+  }
+
+  protected override free(): void {
+    this.storage.release();
+  }
+}
+
 export interface Outcome {
   /** The caller owns them. A spoiled one holds its error. */
   readonly outputs: readonly Computed<Data | StatusError>[];

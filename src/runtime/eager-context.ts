@@ -99,7 +99,8 @@ export class EagerContext implements Context, HandleOwner {
   alias(computed: Computed, device: string | undefined): Handle {
     const alias = new Handle(computed, this, device);
     alias.fill(computed.contents);
-    alias.isConstant = computed instanceof Handle && computed.isConstant;
+    if (computed instanceof Handle)
+      [alias.source, alias.isConstant] = [computed, computed.isConstant];
     alias.variation = computed.variation ?? 0;
     return alias;
   }

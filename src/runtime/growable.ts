@@ -4,21 +4,17 @@ import { bytesOf } from "../core/dtype.ts";
 import { elementCount } from "../core/shape.ts";
 import { byteSize } from "../core/spec.ts";
 import { TimeSlice } from "../core/time-slice.ts";
-import { type Computed, Resident } from "./delegate.ts";
+import { Arranged, type Computed } from "./delegate.ts";
 import { Storage } from "./memory-account.ts";
 import type { RunContext } from "./run-context.ts";
 
-/** Plans on its own device read it where it lies. All else gets a copy without the gaps. */
-export class Growable extends Resident {
-  readonly device: string;
-
+export class Growable extends Arranged {
   constructor(
-    readonly storage: Storage,
+    storage: Storage,
     readonly axis: number,
     readonly capacity: number,
   ) {
-    super();
-    this.device = storage.retain().device.description.name;
+    super(storage);
   }
 
   async copyOut(value: Computed, { host, account }: RunContext): Promise<Storage> {
@@ -31,9 +27,5 @@ export class Growable extends Resident {
       await timeSlice.yieldIfDue();
     }
     return copy;
-  }
-
-  protected override free(): void {
-    this.storage.release();
   }
 }

@@ -37,6 +37,8 @@ export class Handle extends Tensor implements KnownSpec {
   /** Followed only once the server has several devices. */
   variation: Variation = 0;
   transaction: Transaction | undefined;
+  /** The tensor that it took its contents from, such as a variable's value. It holds no reference. */
+  source: Handle | undefined;
 
   /** Takes over a reference to `contents`. They lie off `device` if the CPU had to stand in for it. */
   constructor(
@@ -76,7 +78,7 @@ export class Handle extends Tensor implements KnownSpec {
 
   protected override dispose(): void {
     if (this.contents instanceof Payload) this.contents.release();
-    this.contents = undefined;
+    this.contents = this.source = undefined;
     this.owner.liveTensors--;
   }
 }
@@ -98,6 +100,11 @@ export class EagerVariable extends Variable {
     ({ dtype: this.dtype, shape: this.shape } = initial);
     this.value = initial.retain();
     this.variation = initial.variation;
+  }
+
+  readInto(tensor: Handle): void {
+    tensor.fill(this.value.contents as Contents);
+    if (tensor.references > 0) tensor.source = this.value;
   }
 
   /** Called for each assigned value, in order, once it has been computed or has failed. */

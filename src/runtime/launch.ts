@@ -6,12 +6,14 @@ import { byteSize } from "../core/spec.ts";
 import { asStatus, StatusError } from "../core/status.ts";
 import { unlessAborted } from "../core/waiting.ts";
 import type { CheckFailure, Executable } from "../devices/device.ts";
-import type { Data } from "./delegate.ts";
+import type { Arranged, Data } from "./delegate.ts";
+import { Encoded } from "./encoded.ts";
 import type { FaultLog } from "./fault-log.ts";
 import { Growable } from "./growable.ts";
 import type { EagerVariable } from "./handle.ts";
 import type { LocalDevice } from "./local-device.ts";
 import { type MemoryAccount, Storage } from "./memory-account.ts";
+import { repack } from "./packing.ts";
 import { isSound, type PendingGraph, type PendingOp } from "./pending.ts";
 import type { CompiledGraph } from "./planning/compiled-graph.ts";
 import { evaluate } from "./planning/evaluate.ts";
@@ -20,28 +22,33 @@ import type { RunContext } from "./run-context.ts";
 
 /** Memory that planning needs for constants is charged to the session. */
 export function requesterFor({ host, account, signal }: RunContext): Requester {
-  return { runOnHost: (plan) => evaluate(plan, host.device, account, signal), signal };
+  return { runOnHost: (plan) => evaluate(plan, { device: host.device, account, signal }), signal };
 }
 
-/** A failed check spoils what depends on it. It rejects only if nothing has run, or on a cancel. */
+/**
+ * A failed check spoils what depends on it. It rejects only if nothing has run, or on a cancel. It
+ * gives false, and runs nothing, if it has changed how some parameters lie.
+ */
 export async function launch(
   ops: readonly PendingOp[],
   graph: PendingGraph,
   runContext: RunContext,
   faults: FaultLog,
-): Promise<void> {
+): Promise<boolean> {
   const { signal, profile, compiles } = runContext;
   const { plans, memory, name } = ops[0].target as LocalDevice;
   const account = runContext.account.on(memory);
   const compiled = plans.find(graph.key) ?? (await plans.add(graph, requesterFor(runContext)));
+  const repacking = repack(ops, graph.parameters, compiled.program.weights, signal);
+  if (repacking && (await repacking)) return false;
   // A compile cannot be stopped, and others may want it, but a cancelled session need not wait.
   if (profile) await unlessAborted(compiled.whenFused(compiles), signal);
   const executable =
     compiled.fused ??
     (await unlessAborted(compiled.executable(account.available, compiles), signal));
-  const { resultBytes, arenaBytes, outputs, rooms, overwritten } = executable.plan;
+  const { resultBytes, arenaBytes, outputs, rooms, encodings, overwritten } = executable.plan;
   const given = graph.contents as readonly (Storage | Scalar)[];
-  const [allocated, growables] = [[] as Storage[], [] as Growable[]];
+  const [allocated, arranged] = [[] as Storage[], [] as Arranged[]];
   let firstFault: StatusError | undefined;
   const spoil = (failures: readonly CheckFailure[]): void => {
     firstFault ??= spread(ops, blame(ops, graph, compiled, executable, failures), faults);
@@ -73,21 +80,26 @@ export async function launch(
     if (failures.length > 0) spoil(failures);
     if (firstFault && !areKept && !isSound(graph.newValues)) {
       for (const handle of graph.live) if (!handle.fault) handle.fill(firstFault);
-      return;
+      return true;
     }
     const contents: Data[] = outputs.map(
       ({ space, index }) => (space === "result" ? allocated : given)[index],
     );
+    const arrange = (at: number, made: Arranged): void => {
+      arranged.push(made);
+      contents[at] = made;
+    };
     for (const [at, axis, capacity] of rooms) {
       if (graph.live[at].shape[axis] === capacity) continue;
-      const growable = new Growable(contents[at] as Storage, axis, capacity);
-      growables.push(growable);
-      contents[at] = growable;
+      arrange(at, new Growable(contents[at] as Storage, axis, capacity));
     }
+    for (const [at, encoding] of encodings)
+      arrange(at, new Encoded(contents[at] as Storage, encoding));
     for (const [at, handle] of graph.live.entries()) if (!handle.fault) handle.fill(contents[at]);
+    return true;
   } finally {
     releaseAll(allocated);
-    releaseAll(growables);
+    releaseAll(arranged);
   }
 }
 

@@ -75,8 +75,8 @@ export class Storage extends Payload {
     readonly device: Device,
     readonly buffer: DeviceBuffer,
     private readonly afterFree: () => void,
-    /** False for memory that belongs to someone else. */
-    readonly writable = true,
+    /** Absent for memory that belongs to someone else, which is never written. */
+    readonly account?: MemoryAccount,
   ) {
     super();
   }
@@ -84,7 +84,7 @@ export class Storage extends Payload {
   static allocate(device: Device, account: MemoryAccount, bytes: number): Storage {
     account.charge(bytes);
     try {
-      return new Storage(device, device.allocate(bytes), () => account.refund(bytes));
+      return new Storage(device, device.allocate(bytes), () => account.refund(bytes), account);
     } catch (error) {
       account.refund(bytes);
       throw error;

@@ -1,11 +1,13 @@
 /** Eager ops that have been checked but not run, and their form as a graph. */
 
 import type { Assignment } from "../compiler/commit.ts";
+import type { Encoding } from "../core/encoding.ts";
 import { byteSize, type KnownSpec, sameSpec } from "../core/spec.ts";
 import { Graph, type GraphNode, type Signature } from "../ir/graph.ts";
 import { findOp } from "../ops/registry.ts";
 import { prepare } from "../ops/signature.ts";
 import type { Data, LogicalDevice } from "./delegate.ts";
+import { Encoded } from "./encoded.ts";
 import { Growable } from "./growable.ts";
 import type { EagerVariable, Handle } from "./handle.ts";
 import { Payload, Storage } from "./memory-account.ts";
@@ -59,7 +61,7 @@ function isWritable(
   const storage = contents instanceof Growable ? contents.storage : contents;
   if (!(storage instanceof Storage) || target.kind !== "local") return false;
   const isOwn = storage === contents || storage.references === 1;
-  return isOwn && target.holds(storage) && storage.writable && elementCount >= inPlaceFromElements;
+  return isOwn && target.holds(storage) && !!storage.account && elementCount >= inPlaceFromElements;
 }
 
 const isUsedUp = ({ references, uses }: Handle): boolean => references === uses;
@@ -118,9 +120,18 @@ export function pendingGraph(ops: readonly PendingOp[], allowances: Allowances):
   const donatedBytes = donated.reduce((sum, at) => sum + byteSize(parameters[at]), 0);
   const appends = donated.length > 0 && spareBytes > 2 * donatedBytes;
   const growables = new Map<number, Growable>();
-  for (const [at, { contents }] of parameters.entries())
-    if (contents instanceof Growable && target.holds(contents.storage)) growables.set(at, contents);
-  const rooms = Array.from(growables, ([at, { axis, capacity }]) => [at, axis, capacity]);
+  const encodings: [number, Encoding][] = [];
+  let layouts = "";
+  const buffers = parameters.map(({ contents }, at): Data => {
+    if (contents instanceof Growable && target.holds(contents.storage)) {
+      growables.set(at, contents);
+      layouts += `${at} ${contents.axis} ${contents.capacity},`;
+    } else if (contents instanceof Encoded && target.holds(contents.storage)) {
+      encodings.push([at, contents.encoding]);
+      layouts += `${at}:${contents.key},`;
+    } else return contents as Data;
+    return contents.storage;
+  });
 
   const [assignments, variables] = [[] as Assignment[], new Map<number, EagerVariable>()];
   const outputOf = newValues && new Map(live.map((handle, at) => [handle, at]));
@@ -156,13 +167,11 @@ export function pendingGraph(ops: readonly PendingOp[], allowances: Allowances):
   };
   const numbers = Buffer.from(new Int32Array(structure).buffer).toString("latin1");
   return {
-    key: `${assignments};${appends};${rooms};${numbers}`,
+    key: `${assignments};${appends};${layouts};${numbers}`,
     parameters,
-    contents: parameters.map(
-      ({ contents }, at) => growables.get(at)?.storage ?? (contents as Data),
-    ),
+    contents: buffers,
     newValues,
-    aliasing: { donated, assignments, appends },
+    aliasing: { donated, assignments, appends, encodings },
     variables,
     growables,
     live,

@@ -72,8 +72,9 @@ export class Runner {
     if (graph.parameters.some(({ fault }) => fault)) return this.runPlanned(this.dropSpoiled(ops));
     try {
       this.runContext.signal.throwIfAborted();
-      if (target.kind === "local") await launch(ops, graph, this.runContext, this.faults);
-      else await this.delegate(target, graph);
+      if (target.kind !== "local") await this.delegate(target, graph);
+      else if (!(await launch(ops, graph, this.runContext, this.faults)))
+        return this.runPlanned(ops, newValues);
     } catch (thrown) {
       const error = asStatus(thrown);
       // Halving finds the op that does not fit, and frees what the ops before it no longer need.

@@ -1,5 +1,6 @@
 /** Brings bytes into an eager context as tensors, and takes them out again. */
 
+import { bufferSpec, type Encoding } from "../core/encoding.ts";
 import { HostTensor } from "../core/host-tensor.ts";
 import type { Scalar } from "../core/scalar.ts";
 import { formatShape, isKnown } from "../core/shape.ts";
@@ -9,10 +10,11 @@ import type { Tensor } from "../ops/context.ts";
 import { requireAddressable } from "../ops/signature.ts";
 import { type LogicalDevice, Resident } from "./delegate.ts";
 import type { EagerContext } from "./eager-context.ts";
+import { Encoded } from "./encoded.ts";
 import { Handle } from "./handle.ts";
 import type { LocalDevice } from "./local-device.ts";
 import { Storage } from "./memory-account.ts";
-import { contentsOn } from "./placement/mirrors.ts";
+import { contentsOn, stored } from "./placement/mirrors.ts";
 
 /** Where the bytes of a tensor for `home` are first written. */
 function stagingFor(
@@ -24,24 +26,35 @@ function stagingFor(
   return isDirect ? home : devices.host;
 }
 
+/** A tensor whose bytes are its encoded buffer's, if it has an encoding. */
+export interface Layout extends KnownSpec {
+  readonly encoding?: Encoding;
+}
+
+export const bufferBytes = (layout: Layout): number =>
+  byteSize(bufferSpec(layout, layout.encoding));
+
 /** If not, queued work may be holding the last references to memory that a flush would free. */
-export function hasRoomFor(eager: EagerContext, spec: KnownSpec, home?: LogicalDevice): boolean {
-  return byteSize(spec) <= eager.account.on(stagingFor(eager, spec, home).memory).available;
+export function hasRoomFor(eager: EagerContext, spec: Layout, home?: LogicalDevice): boolean {
+  return bufferBytes(spec) <= eager.account.on(stagingFor(eager, spec, home).memory).available;
 }
 
 /** A tensor whose bytes the caller must write before anything uses it, and then `deliver`. */
 export function allocate(
   eager: EagerContext,
-  spec: KnownSpec,
+  spec: Layout,
   home = eager.devices.preferred,
 ): [tensor: Handle, storage: Storage] {
   requireAddressable(spec);
-  const [bytes, { device, memory }] = [byteSize(spec), stagingFor(eager, spec, home)];
+  const [bytes, { device, memory }] = [bufferBytes(spec), stagingFor(eager, spec, home)];
   const storage = attributed(formatSpec(spec), () =>
     Storage.allocate(device, eager.account.on(memory), bytes),
   );
   eager.queue.noteUpload(bytes);
-  return [new Handle(spec, eager, home.name, storage), storage];
+  if (!spec.encoding) return [new Handle(spec, eager, home.name, storage), storage];
+  const tensor = new Handle(spec, eager, home.name, new Encoded(storage, spec.encoding));
+  storage.release();
+  return [tensor, storage];
 }
 
 /** A new reference to a written tensor. One that was staged here is sent on to its device. */
@@ -75,13 +88,13 @@ export function adopt(
   const { preferred, host } = eager.devices;
   const { device, name } = preferred.kind === "local" ? preferred : host;
   const buffer = device.adopt(values.bytes);
-  if (buffer) return new Handle(spec, eager, name, new Storage(device, buffer, release, false));
+  if (buffer) return new Handle(spec, eager, name, new Storage(device, buffer, release));
   const copy = upload(eager, values);
   release();
   return copy;
 }
 
-/** Waits for the tensor. Its contents are good for as long as the caller holds a reference. */
+/** Waits for the tensor, and gives its dense contents. The caller releases a buffer. */
 export async function contentsOf(eager: EagerContext, tensor: Tensor): Promise<Storage | Scalar> {
   tensor.retain();
   try {
@@ -91,8 +104,14 @@ export async function contentsOf(eager: EagerContext, tensor: Tensor): Promise<S
         "UNIMPLEMENTED",
         `a parallel tensor of shape ${formatShape(value.shape)} has no one value; unpack it`,
       );
-    if (!(value.contents instanceof Resident)) return value.contents;
-    return await contentsOn(eager.devices.host, value, eager.runContext);
+    const { contents } = value;
+    // A dense copy that was kept would take more memory than the encoding saves.
+    if (contents instanceof Encoded) return await stored(value, eager.runContext);
+    const dense =
+      contents instanceof Resident
+        ? await contentsOn(eager.devices.host, value, eager.runContext)
+        : contents;
+    return dense instanceof Storage ? dense.retain() : dense;
   } finally {
     tensor.release();
   }
@@ -100,13 +119,12 @@ export async function contentsOf(eager: EagerContext, tensor: Tensor): Promise<S
 
 /** A copy of the tensor's values. */
 export async function download(eager: EagerContext, tensor: Tensor): Promise<HostTensor> {
-  const spec = tensor.retain() as KnownSpec;
+  const [spec, contents] = [tensor as KnownSpec, await contentsOf(eager, tensor)];
+  if (!(contents instanceof Storage)) return HostTensor.of(spec.dtype, spec.shape, [contents]);
   try {
-    const contents = await contentsOf(eager, tensor);
-    if (!(contents instanceof Storage)) return HostTensor.of(spec.dtype, spec.shape, [contents]);
     const bytes = await contents.buffer.read(0, byteSize(spec));
     return new HostTensor(spec.dtype, spec.shape, Buffer.from(bytes));
   } finally {
-    tensor.release();
+    contents.release();
   }
 }

@@ -4,11 +4,12 @@
  */
 
 import { releaseAll } from "../core/counted.ts";
+import { byteSize } from "../core/spec.ts";
 import type { StatusError } from "../core/status.ts";
 import { TimeSlice } from "../core/time-slice.ts";
 import { sharedAborter } from "../core/waiting.ts";
 import { opsBeforeCutting, stableCut } from "./cuts.ts";
-import type { Contents, EagerVariable, Handle } from "./handle.ts";
+import type { EagerVariable, Handle } from "./handle.ts";
 import type { PendingOp } from "./pending.ts";
 import type { Runner } from "./runner.ts";
 
@@ -75,7 +76,7 @@ export class WorkQueue {
   /** Fills `into`, now or later, with the value that the variable has at this point. */
   read(variable: EagerVariable, into: Handle): void {
     if (this.open.assigned.has(variable)) void this.flush();
-    if (variable.unsettled === 0) into.fill(variable.value.contents as Contents);
+    if (variable.unsettled === 0) variable.readInto(into);
     else this.open.reads.push([variable.retain(), into]);
   }
 
@@ -96,7 +97,8 @@ export class WorkQueue {
     if (size - ops.length >= fullAtAccesses || uploadedBytes >= fullAtUploadedBytes)
       void this.flush();
     else if (size > 0)
-      this.idleTimer = this.idleTimer?.refresh() ?? setTimeout(() => this.flush(), idleMs).unref();
+      this.idleTimer =
+        this.idleTimer?.refresh() ?? setTimeout(() => this.startEarly(), idleMs).unref();
     const earlier = this.runningAtLastPace;
     this.runningAtLastPace = this.running;
     return earlier === this.running ? undefined : earlier;
@@ -124,6 +126,18 @@ export class WorkQueue {
     return this.flush();
   }
 
+  /**
+   * A head start must not be what makes an op fail. With no room for a result, the step's rest may
+   * yet save it, by assigning it in place or by letting go of a tensor.
+   */
+  private startEarly(): void {
+    const { available } = this.runner.runContext.account;
+    const assigned = new Set(this.open.assignments.map(([, value]) => value));
+    const lacksRoom = ({ outputs, target }: PendingOp) =>
+      target.kind === "local" && outputs.some((x) => !assigned.has(x) && byteSize(x) > available);
+    if (!this.open.ops.some(lacksRoom)) void this.flush();
+  }
+
   private start(step: Step): Promise<void> {
     const { signal } = this;
     const followsAnother = this.stepsInFlight++ > 0;
@@ -137,7 +151,7 @@ export class WorkQueue {
 
   private async run({ reads, ops, assignments }: Step, signal: AbortSignal): Promise<void> {
     for (const [variable, into] of reads) {
-      into.fill(variable.value.contents as Contents);
+      variable.readInto(into);
       variable.release();
     }
     const newValues = new Map(assignments);

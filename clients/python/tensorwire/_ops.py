@@ -100,6 +100,7 @@ __all__ = [
     "positive",
     "pow",
     "prod",
+    "quantize",
     "real",
     "reciprocal",
     "remainder",
@@ -670,10 +671,14 @@ def logical_xor(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return _run("logical_xor", (x1, x2), ())
 
 
-def matmul(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+def matmul(x1: TensorLike, x2: TensorLike, /, *, dtype: DTypeLike | None = None) -> Tensor:
     """The matrix product. Leading axes are a batch and broadcast; a vector is a row on the left
-    and a column on the right."""
-    return _run("matmul", (x1, x2), ())
+    and a column on the right.
+
+    Args:
+        dtype: The result's, if it is to be wider than the inputs', as int32 is for int8.
+    """
+    return _run("matmul", (x1, x2), (("dtype", dtype),))
 
 
 def matrix_transpose(x: TensorLike, /) -> Tensor:
@@ -883,6 +888,19 @@ def prod(
         keepdims: Keep the reduced axes, with size 1.
     """
     return _run("prod", (x,), (("axis", axis), ("dtype", dtype), ("keepdims", keepdims)))
+
+
+def quantize(w: TensorLike, /, bits: int = 8, block: int = 32, *, axis: int = 0) -> Tensor:
+    """The matrix `w`, rounded to take 8 or 4 bits an element and a 16-bit scale a block. It
+    works wherever `w` does, and products and lookups read it as it lies. A float64 one becomes
+    float32.
+
+    Args:
+        bits: 8 or 4.
+        block: How many elements share a scale: a multiple of 16.
+        axis: The axis that products will sum over: 0 for `x @ w`, and 1 for `x @ w.T`.
+    """
+    return _run("quantize", (w,), (("bits", bits), ("block", block), ("axis", axis)))
 
 
 def real(x: TensorLike, /) -> Tensor:

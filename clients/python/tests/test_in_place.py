@@ -1,6 +1,7 @@
 """Buffers that nothing else refers to are updated in place, and no other is."""
 
 import contextlib
+import time
 
 import numpy as np
 import pytest
@@ -62,7 +63,6 @@ def test_a_tape_keeps_the_values_that_it_saw():
 
 
 def limited(start_server, bytes):
-    """Nothing waits between an update and its assignment, so they always run together."""
     server = start_server("--session-memory-limit", str(int(bytes)))
     return tw.connect(server.url, check="deferred")
 
@@ -73,14 +73,6 @@ def test_a_variable_s_slice_is_assigned_with_no_room_for_a_copy(start_server, tr
     array = fresh()[0].astype(dtype.dtype)
     with limited(start_server, 1.2 * array.nbytes):
         v = tw.Variable(array)
-        # A first call waits for its spec, and a slow wait parts the update from its assignment.
-        for update in map(traced, UPDATES.values()):
-            with contextlib.suppress(tw.ResourceExhaustedError):
-                update(v)
-                v.numpy()
-        with contextlib.suppress(tw.ResourceExhaustedError):
-            v[0, 0] += 0
-            v.numpy()
         for update in UPDATES.values():
             traced(update)(v)
             update(array)
@@ -91,6 +83,18 @@ def test_a_variable_s_slice_is_assigned_with_no_room_for_a_copy(start_server, tr
         with pytest.raises(IndexError, match="left as they were"):
             v.numpy()
         np.testing.assert_array_equal(v, array)
+
+
+def test_a_pause_before_the_assignment_does_not_cost_a_copy(start_server):
+    array = fresh()[0]
+    with limited(start_server, 1.2 * array.nbytes):
+        v = tw.Variable(array)
+        doubled = v * 2
+        assert doubled.shape == SHAPE
+        # Longer than the silence after which the server starts what is queued.
+        time.sleep(0.2)
+        v.assign(doubled)
+        np.testing.assert_array_equal(v, 2 * array)
 
 
 @pytest.mark.parametrize("traced", [lambda f: f, tw.function], ids=["eager", "traced"])

@@ -59,3 +59,16 @@ def test_depthwise_convolution_and_its_gradient(image, taps, options):
     gradient = tw.grad(lambda x: tw.sum(convolve(x, w, **options) * upstream))(tw.asarray(x))
     slope = np.sum(conv(direction.astype("float64"), w, **options) * upstream)
     assert np.sum(gradient.numpy() * direction, dtype="float64") == pytest.approx(slope, abs=1e-3)
+
+
+@pytest.mark.parametrize(("left", "right"), [("int8", "int8"), ("uint8", "int8")])
+def test_bytes_are_summed_in_int32(left, right):
+    random = np.random.default_rng(0)
+    a = random.integers(0, 256, (2, 11, 700), "uint8").view(left)
+    b = random.integers(0, 256, (2, 700, 19), "uint8").view(right)
+    np.testing.assert_array_equal(
+        tw.matmul(a, b, dtype=tw.int32), np.matmul(a, b, dtype="int32"), strict=True
+    )
+    np.testing.assert_array_equal(tw.matmul(a, b), a @ b, strict=True)
+    with pytest.raises(TypeError, match="dtype must hold float32, which x1 and x2 have, got int32"):
+        tw.matmul(a, b.astype("float32"), dtype=tw.int32)

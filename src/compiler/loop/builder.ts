@@ -1,12 +1,13 @@
 /** Writes loop IR as ordinary TypeScript. Each call appends one instruction to the open block. */
 
-import type { DType } from "../../core/dtype.ts";
+import { bytesOf, type DType } from "../../core/dtype.ts";
 import type { Scalar } from "../../core/scalar.ts";
 import type {
   Access,
   Block,
   Instruction,
   LibraryFunction,
+  MachineInstruction,
   Operator,
   Program,
   Register,
@@ -134,6 +135,17 @@ export class Expr implements Type {
     return dtype === this.dtype ? this : this.with("reinterpret", [], dtype);
   }
 
+  /** The same vector, cut into lanes of another size. */
+  regrouped(dtype: DType): Expr {
+    const lanes = (this.lanes * bytesOf(this.dtype)) / bytesOf(dtype);
+    return this.code.define({ dtype, lanes }, (result) => ({
+      kind: "compute",
+      result,
+      operator: "reinterpret",
+      operands: [this.source],
+    }));
+  }
+
   /** `this ? taken : otherwise`, where at least one choice is an expression. */
   select(taken: ExprLike, otherwise: ExprLike): Expr {
     const model = (taken instanceof Expr ? taken : otherwise) as Expr;
@@ -204,7 +216,7 @@ const storedAs = (dtype: DType): DType => (dtype === "bool" ? "uint8" : dtype);
 export class Pointer {
   constructor(
     private readonly code: LoopBuilder,
-    private readonly register: Register,
+    readonly register: Register,
     readonly dtype: DType,
   ) {}
 
@@ -366,6 +378,26 @@ export class LoopBuilder {
   call(fn: LibraryFunction, operands: readonly Expr[]): Expr {
     const sources = operands.map(({ source }) => source);
     return this.define(operands[0], (result) => ({ kind: "call", result, fn, operands: sources }));
+  }
+
+  /** The result has the type of the first operand. */
+  machine(name: MachineInstruction, operands: readonly Expr[]): Expr {
+    const step = {
+      kind: "machine",
+      name,
+      tiles: [],
+      operands: operands.map((x) => x.source),
+    } as const;
+    return this.define(operands[0], (result) => ({ ...step, result }));
+  }
+
+  tile(
+    name: MachineInstruction,
+    tiles: readonly number[],
+    given: readonly (Pointer | Expr)[] = [],
+  ): void {
+    const operands = given.map((each) => (each instanceof Pointer ? each.register : each.source));
+    this.emit({ kind: "machine", name, tiles, operands });
   }
 
   define(type: Type, instruction: (result: Register) => Instruction): Expr {

@@ -73,6 +73,20 @@ export type Operator =
   /** 0, 1, 2, ... across the lanes. */
   | "laneIndex";
 
+/** What only some CPUs have. All lanes are 32 bits, and hold several narrower numbers. */
+export type MachineInstruction =
+  /** These add to their first operand the dot product in each lane. x86's bytes are unsigned, then signed. */
+  | "dotBytes"
+  | "dotSignedBytes"
+  | "dotBfloat16"
+  /** The dot product of each two int16, and that of each two bytes, which saturates in an int16. */
+  | "dotShortPairs"
+  | "dotBytePairs"
+  /** Each byte of the first operand, times the sign of the second's. */
+  | "withSignsOf"
+  | `tile${"Configure" | "Release" | "Zero" | "Load" | "Store"}`
+  | `tileDot${"Bfloat16" | "UnsignedSigned" | "SignedUnsigned"}`;
+
 /** Which elements a load or store touches. */
 export interface Access {
   readonly pointer: Register;
@@ -110,6 +124,14 @@ export type Instruction =
       readonly kind: "call";
       readonly result: Register;
       readonly fn: LibraryFunction;
+      readonly operands: readonly Source[];
+    }
+  | {
+      readonly kind: "machine";
+      readonly result?: Register;
+      readonly name: MachineInstruction;
+      /** The numbers of AMX's registers. */
+      readonly tiles: readonly number[];
       readonly operands: readonly Source[];
     }
   | {

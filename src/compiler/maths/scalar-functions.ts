@@ -42,6 +42,7 @@ export const scalarCode: Record<ScalarFunction, (operands: Expr[], dtype: DType)
   toBfloat16: ([x]) => toBfloat16(x),
   fromFloat16: ([x]) => fromFloat16(x),
   fromBfloat16: ([x]) => fromBfloat16(x),
+  fromFloat32: ([x]) => x.to("uint32").bitsAs("float32"),
   select: ([condition, a, b]) => condition.select(a, b),
   negate: ([x]) => x.neg(),
   abs: ([x]) => (isFloat(x.dtype) ? magnitude(x) : x.lt(0).select(x.neg(), x)),

@@ -24,6 +24,8 @@ export interface Dialect {
   store(access: Access, value: Source): string;
   prefetch(access: Access): string;
   unroll(times: number): string;
+  /** Only a CPU's dialect has these. */
+  machine?(step: Extract<Instruction, { kind: "machine" }>): string;
   /** A whole statement. Only a GPU's dialect has these. */
   workgroup?(step: WorkgroupInstruction): string;
 }
@@ -46,6 +48,11 @@ function renderInstruction(step: Instruction, dialect: Dialect): string[] {
       return define(step.result, dialect.compute(step.operator, step.operands, step.result));
     case "call":
       return define(step.result, dialect.call(step.fn, step.operands, step.result));
+    case "machine":
+      if (!dialect.machine) throw new Error(`${step.name} needs a CPU`);
+      return step.result
+        ? define(step.result, dialect.machine(step))
+        : [`${dialect.machine(step)};`];
     case "shuffle":
       return define(step.result, dialect.shuffle(step.vectors, step.picks, step.result));
     case "declare":

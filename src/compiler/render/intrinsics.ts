@@ -3,7 +3,7 @@
 import { bytesOf, type DType } from "../../core/dtype.ts";
 import type { Type } from "../loop/ir.ts";
 
-export type Instructions = "avx512" | "avx2" | "portable";
+export type Instructions = "avx512" | "avx2" | "neon" | "portable";
 
 type TypeName = (type: Type) => string;
 
@@ -143,6 +143,14 @@ export const intrinsics: Record<Instructions, Intrinsics> = {
       (words, floats, name) =>
         `__builtin_ia32_maskstoreps256((void *)at, ${avx2Mask(words, name)}, (${floats})x)`,
     ),
+  },
+  neon: {
+    multiplyAdd(type, a, b, c) {
+      if (sizeOf(type) !== 16) return null;
+      const lanes = type.dtype === "float32" ? "4s" : "2d";
+      const instruction = `fmla %0.${lanes}, %1.${lanes}, %2.${lanes}`;
+      return `({ __auto_type sum = ${c}; __asm__("${instruction}" : "+w"(sum) : "w"(${a}), "w"(${b})); sum; })`;
+    },
   },
   portable: {},
 };

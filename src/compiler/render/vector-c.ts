@@ -6,9 +6,18 @@
 import { bytesOf, type DType, dtypeOfSize, isFloat, kindOf } from "../../core/dtype.ts";
 import { HostTensor } from "../../core/host-tensor.ts";
 import type { Scalar } from "../../core/scalar.ts";
-import type { Access, LibraryFunction, Operator, Program, Source, Type } from "../loop/ir.ts";
+import type {
+  Access,
+  Instruction,
+  LibraryFunction,
+  Operator,
+  Program,
+  Source,
+  Type,
+} from "../loop/ir.ts";
 import { type Dialect, registerName, renderBlock } from "./c-family.ts";
 import { type Instructions, type Intrinsics, intrinsics, x86Float16 } from "./intrinsics.ts";
+import { machineText, tilePrelude } from "./machine.ts";
 
 export interface VectorTarget {
   readonly instructions: Instructions;
@@ -175,6 +184,15 @@ export class VectorC implements Dialect {
     const parameters = names.map((name) => `${type} ${name}`).join(", ");
     const helper = this.helper(`${fn}_${type}`, type, parameters, body, "noinline");
     return `${helper}(${operands.map((operand) => this.source(operand)).join(", ")})`;
+  }
+
+  machine({ name, tiles, operands, result }: Extract<Instruction, { kind: "machine" }>): string {
+    if (!result) this.declare("tiles", () => tilePrelude);
+    return machineText[name]({
+      type: result ? this.type(result) : "void",
+      bytes: this.target.vectorBytes,
+      operands: [...tiles.map(String), ...operands.map((operand) => this.source(operand))],
+    });
   }
 
   shuffle(vectors: readonly Source[], picks: readonly number[], result: Type): string {

@@ -139,6 +139,7 @@ class WgslModule {
         ];
       }
       case "call":
+      case "machine":
       case "shuffle":
       case "advance":
       case "prefetch":

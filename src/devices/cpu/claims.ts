@@ -19,7 +19,7 @@ export const cpuClaims: Claims = {
       return [values, counts];
     },
   },
-  halfMatmul: true,
+  narrowProducts: true,
   depthwise: true,
   sorting: true,
   fourier: true,

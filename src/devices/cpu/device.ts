@@ -1,14 +1,12 @@
 /** The CPU: generated C on a resident thread pool. */
 
 import { availableParallelism } from "node:os";
-import { LRUCache } from "lru-cache";
-import { isUpdate } from "../../compiler/commit.ts";
 import { readKernel } from "../../compiler/kernel-text.ts";
 import { alignment } from "../../compiler/memory.ts";
 import type { Plan } from "../../compiler/plan.ts";
 import { VectorC } from "../../compiler/render/vector-c.ts";
 import { summarize } from "../../compiler/summary.ts";
-import { TimeSlice } from "../../core/time-slice.ts";
+import { finishAtOnce, TimeSlice } from "../../core/time-slice.ts";
 import { deviceName } from "../backend.ts";
 import type { Device, DeviceBuffer, DeviceDescription, Executable } from "../device.ts";
 import { DiskCache, defaultCacheDirectory } from "../disk-cache.ts";
@@ -16,10 +14,11 @@ import { Allocator, addressOf, CpuBuffer } from "./allocator.ts";
 import { CpuExecutable } from "./executable.ts";
 import { KernelLibrary } from "./kernel-library.ts";
 import type { Step } from "./kernels/step.ts";
-import { stepsOf } from "./kernels/steps.ts";
 import { NativePool } from "./native/pool.ts";
-import { KernelSteps, writeStepTable } from "./step-table.ts";
-import { Toolchain } from "./toolchain.ts";
+import { probePlan, resultsOf } from "./self-check.ts";
+import { StepCache } from "./step-cache.ts";
+import { type KernelSteps, writeStepTable } from "./step-table.ts";
+import { type Extension, Toolchain } from "./toolchain.ts";
 
 export interface CpuOptions {
   /** The `n` of `CPU:n`. */
@@ -29,20 +28,13 @@ export interface CpuOptions {
   readonly toolchain?: Toolchain;
 }
 
-/** By a kernel's text. When a size changes, most kernels stay as they were. */
-const stepCache = () =>
-  new LRUCache<string, KernelSteps>({
-    maxSize: 4 << 20,
-    sizeCalculation: (_, text) => text.length,
-  });
-
 export class CpuDevice implements Device {
   readonly description: DeviceDescription;
   readonly commits = true;
   private readonly allocator: Allocator;
   private readonly library: KernelLibrary;
-  private readonly genericSteps = stepCache();
-  private readonly fusedSteps = stepCache();
+  private steps: StepCache;
+  private selfCheck: Promise<void> | undefined;
   /** Keeps adopted memory from being collected while kernels may read it. */
   private readonly adopted = new Map<DeviceBuffer, Uint8Array>();
 
@@ -54,12 +46,14 @@ export class CpuDevice implements Device {
   ) {
     this.allocator = Allocator.of(pool);
     this.library = new KernelLibrary(toolchain, disk, pool);
+    this.steps = new StepCache(toolchain.target, pool.threads);
     this.description = {
       name: deviceName("CPU", index),
       type: "CPU",
       details: {
         compiler: `${toolchain.command} ${toolchain.version}`,
         instructions: toolchain.target.instructions,
+        dot_products: toolchain.target.extensions.join(" ") || "none",
         vector_bits: toolchain.target.vectorBytes * 8,
         threads: pool.threads,
       },
@@ -99,14 +93,42 @@ export class CpuDevice implements Device {
   }
 
   load(plan: Plan, onCompile?: () => void): Promise<Executable> {
-    const loading = this.executableOf(plan, onCompile);
+    const loading = this.provenSteps(plan).then((steps) =>
+      this.executableOf(plan, steps, onCompile),
+    );
     if (!plan.fused) this.library.giveWayTo(loading);
     return loading;
   }
 
-  private async executableOf(plan: Plan, onCompile?: () => void): Promise<Executable> {
-    const timeSlice = new TimeSlice();
-    const kernels = await timeSlice.finish(this.stepsOfAll(plan));
+  private async provenSteps(plan: Plan): Promise<KernelSteps[]> {
+    const cache = this.steps;
+    const kernels = await new TimeSlice().finish(cache.ofPlan(plan));
+    if (!kernels.some(({ steps }) => steps.some((step) => step.isUnproven))) return kernels;
+    this.selfCheck ??= this.standDownIfWrong();
+    await this.selfCheck;
+    return cache === this.steps ? kernels : this.provenSteps(plan);
+  }
+
+  private async standDownIfWrong(): Promise<void> {
+    const [plan, { target }] = [probePlan(), this.steps];
+    const keeping = (extensions: readonly Extension[]) =>
+      new StepCache({ ...target, extensions }, this.pool.threads);
+    const run = async (cache: StepCache) =>
+      resultsOf(await this.executableOf(plan, finishAtOnce(cache.ofPlan(plan))), this);
+    const proven = keeping(
+      target.extensions.filter((name) => name !== "amx" && name !== "dotprod"),
+    );
+    const isAllowed = !target.extensions.includes("amx") || this.pool.permitTiles();
+    // An assembler that is older than its compiler may not know the instructions.
+    const got = isAllowed ? await run(this.steps).catch(() => null) : null;
+    if (!got?.equals(await run(keeping([])).catch(() => Buffer.of()))) this.steps = proven;
+  }
+
+  private async executableOf(
+    plan: Plan,
+    kernels: KernelSteps[],
+    onCompile?: () => void,
+  ): Promise<Executable> {
     const launchCounts = new Int32Array(kernels.length);
     for (const kernel of plan.launches.kernels) launchCounts[kernel]++;
     const uses = kernels.flatMap(({ steps }, at) =>
@@ -119,7 +141,7 @@ export class CpuDevice implements Device {
     if (compiling) onCompile?.();
     await compiling;
     const codeOf = ({ source }: Step) => Number(this.library.addressOf(source));
-    const table = await timeSlice.finish(writeStepTable(plan, kernels, codeOf));
+    const table = await new TimeSlice().finish(writeStepTable(plan, kernels, codeOf));
     return new CpuExecutable(plan, kernels, table, this.pool);
   }
 
@@ -128,29 +150,12 @@ export class CpuDevice implements Device {
     const written = new Set<string>();
     for (const text of plan.kernels) {
       const { name, ops } = summarize(readKernel(text));
-      for (const { source } of this.stepsOf(text, plan.fused).steps) {
+      for (const { source } of this.steps.of(text, plan.fused).steps) {
         if (written.has(source.key)) continue;
         written.add(source.key);
         file.addKernel(`kernel_${written.size}`, source.build(), `${name}: ${ops.join(" ")}`);
       }
     }
     return file.text();
-  }
-
-  private *stepsOfAll({ kernels, fused }: Plan): Generator<void, KernelSteps[]> {
-    const all: KernelSteps[] = [];
-    for (const text of kernels) if (all.push(this.stepsOf(text, fused)) % 16 === 0) yield;
-    return all;
-  }
-
-  private stepsOf(text: string, fused: boolean): KernelSteps {
-    const cache = fused ? this.fusedSteps : this.genericSteps;
-    const known = cache.get(text);
-    if (known) return known;
-    const kernel = readKernel(text);
-    const settings = { target: this.toolchain.target, threads: this.pool.threads, generic: !fused };
-    const made = new KernelSteps(stepsOf(kernel, settings), isUpdate(kernel));
-    cache.set(text, made);
-    return made;
   }
 }

@@ -7,8 +7,20 @@ import type { Instructions } from "../../compiler/render/intrinsics.ts";
 import type { VectorTarget } from "../../compiler/render/vector-c.ts";
 import { StatusError } from "../../core/status.ts";
 
+/** Dot products of narrow numbers, with the instruction set that each adds to and the macros that show it. */
+const dotExtensions = {
+  avx512vnni: ["avx512", "__AVX512VNNI__"],
+  avx512bf16: ["avx512", "__AVX512BF16__"],
+  amx: ["avx512", "__AMX_BF16__", "__AMX_INT8__", "__AVX512BF16__", "__AVX512VNNI__"],
+  avxvnni: ["avx2", "__AVXVNNI__"],
+  dotprod: ["neon", "__ARM_FEATURE_DOTPROD"],
+} as const;
+
+export type Extension = keyof typeof dotExtensions;
+
 export interface CpuTarget extends VectorTarget {
   readonly vectorRegisters: number;
+  readonly extensions: readonly Extension[];
 }
 
 /** Both give the same bits. With gcc, "quick" compiles in a third of the time. */
@@ -44,7 +56,9 @@ const kernelFlags = [
 interface Profile {
   /** Named one by one, since `-march=x86-64-v3` needs gcc 11 or clang 12. */
   readonly extensions: readonly string[];
-  readonly target: Omit<CpuTarget, "instructions">;
+  /** What shows the architecture, if the extensions do not. */
+  readonly macro?: string;
+  readonly target: Omit<CpuTarget, "instructions" | "extensions">;
 }
 
 const avx2 = ["avx2", "fma", "bmi", "bmi2"];
@@ -59,6 +73,7 @@ const profiles: Record<Instructions, Profile> = {
     extensions: avx2,
     target: { vectorBytes: 32, vectorRegisters: 16 },
   },
+  neon: { extensions: [], macro: "__aarch64__", target: { vectorBytes: 16, vectorRegisters: 32 } },
   portable: { extensions: [], target: { vectorBytes: 16, vectorRegisters: 16 } },
 };
 
@@ -73,7 +88,7 @@ export function wordsOf(command: string): string[] {
 
 /** `gcc` is its major version, or NaN for clang. */
 function tuningFor(instructions: Instructions, gcc: number): string[] {
-  if (instructions === "portable") return [];
+  if (instructions === "portable" || instructions === "neon") return [];
   // Before 11, gcc tunes for CPUs on which an unaligned vector is best moved in halves.
   const whole = ["-mno-avx256-split-unaligned-load", "-mno-avx256-split-unaligned-store"];
   // gcc 7 lacks this flag, and always does as it asks.
@@ -111,21 +126,27 @@ export class Toolchain {
     private readonly gcc: number,
     /** The instruction sets that this CPU runs. */
     readonly supported: readonly Instructions[],
+    private readonly dots: readonly Extension[],
     readonly target: CpuTarget,
     readonly kernelFlags: readonly string[],
   ) {}
 
   static async detect(command = process.env.CC?.trim() || "cc"): Promise<Toolchain> {
-    const native = process.arch === "x64" ? ["-march=native"] : [];
+    // Apple's compiler assumes its own CPUs, and some versions refuse to be asked.
+    const isArmLinux = process.arch === "arm64" && process.platform === "linux";
+    const native = process.arch === "x64" ? ["-march=native"] : isArmLinux ? ["-mcpu=native"] : [];
     const macros = await runCompiler(command, [...native, "-dM", "-E", "-x", "c", "-"], "").catch(
       (cause) => {
         throw compilerError(command, cause);
       },
     );
-    const supported = instructionSets.filter((name) =>
-      profiles[name].extensions.every((each) =>
-        macros.includes(`#define __${each.toUpperCase()}__ `),
-      ),
+    const has = (macro: string) => macros.includes(`#define ${macro} `);
+    const supported = instructionSets.filter((name) => {
+      const { extensions, macro } = profiles[name];
+      return (!macro || has(macro)) && extensions.every((each) => has(`__${each.toUpperCase()}__`));
+    });
+    const dots = (Object.keys(dotExtensions) as Extension[]).filter((name) =>
+      dotExtensions[name].slice(1).every(has),
     );
     const version = /#define __VERSION__ "(.*)"/.exec(macros)?.[1] ?? "unknown";
     const gcc = macros.includes("__clang__")
@@ -136,7 +157,8 @@ export class Toolchain {
       version,
       gcc,
       supported,
-      { ...profiles.portable.target, instructions: "portable" },
+      dots,
+      { ...profiles.portable.target, instructions: "portable", extensions: [] },
       [],
     );
     return base.retarget(supported[0]);
@@ -145,11 +167,15 @@ export class Toolchain {
   /** Narrower instructions, or portable code at another width, run anywhere that wider ones do. */
   retarget(instructions: Instructions, layout: Partial<CpuTarget> = {}): Toolchain {
     const { extensions, target } = profiles[instructions];
-    const { command, version, gcc, supported } = this;
-    return new Toolchain(command, version, gcc, supported, { ...target, ...layout, instructions }, [
+    const { command, version, gcc, supported, dots } = this;
+    const own = dots.filter((name) => dotExtensions[name][0] === instructions);
+    const chosen = { ...target, extensions: own, ...layout, instructions };
+    return new Toolchain(command, version, gcc, supported, dots, chosen, [
       ...kernelFlags,
       ...extensions.map((name) => `-m${name}`),
       ...tuningFor(instructions, gcc),
+      // Unlike x86's, this assembler takes only what it has been told of.
+      ...(chosen.extensions.includes("dotprod") ? ["-march=armv8.2-a+dotprod"] : []),
     ]);
   }
 

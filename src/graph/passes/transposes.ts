@@ -35,7 +35,7 @@ export function foldTransposes(graph: EditableGraph): void {
     if (inner) return permuteDims(source, { axes });
     if (uses.get(x) !== 1 || !isPlainProduct(x) || !sameShape(axes, lastTwoSwapped(axes.length)))
       return;
-    const [a, b] = (x.node as Node).inputs;
-    return matmul(matrixTranspose(b), matrixTranspose(a));
+    const { inputs, attrs } = x.node as Node;
+    return matmul(matrixTranspose(inputs[1]), matrixTranspose(inputs[0]), attrs);
   });
 }

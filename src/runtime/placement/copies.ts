@@ -4,17 +4,19 @@
  */
 
 import { releaseAll } from "../../core/counted.ts";
+import { bufferSpec } from "../../core/encoding.ts";
 import { asStatus } from "../../core/status.ts";
-import type { Computed, LogicalDevice } from "../delegate.ts";
+import { Arranged, type Computed, type LogicalDevice } from "../delegate.ts";
+import { Encoded } from "../encoded.ts";
 import type { FaultLog } from "../fault-log.ts";
-import { Growable } from "../growable.ts";
 import { Handle } from "../handle.ts";
+import type { Storage } from "../memory-account.ts";
 import type { PendingOp } from "../pending.ts";
 import type { RunContext } from "../run-context.ts";
 import { contentsOn, isElsewhere } from "./mirrors.ts";
 
 const needsCopy = ({ contents }: Handle, target: LogicalDevice): boolean =>
-  isElsewhere(contents instanceof Growable ? contents.storage : contents, target);
+  isElsewhere(contents instanceof Arranged ? contents.storage : contents, target);
 
 /** For each input that needs a copy, the first op that reads it. */
 function firstReaders(ops: readonly PendingOp[]): Map<Handle, number> {
@@ -23,6 +25,23 @@ function firstReaders(ops: readonly PendingOp[]): Map<Handle, number> {
     for (const input of ops[at].inputs)
       if (needsCopy(input, ops[at].target) && !readers.has(input)) readers.set(input, at);
   return readers;
+}
+
+/** A quantised matrix goes to a local device as it lies. */
+async function fillCopy(
+  copy: Handle,
+  source: Computed,
+  target: LogicalDevice,
+  runContext: RunContext,
+): Promise<void> {
+  const { contents } = source;
+  if (!(contents instanceof Encoded) || !contents.encoding.quantization || target.kind !== "local")
+    return copy.fill(await contentsOn(target, source, runContext));
+  const words = { ...bufferSpec(source, contents.encoding), contents: contents.storage };
+  copy.contents = new Encoded(
+    (await contentsOn(target, words, runContext)) as Storage,
+    contents.encoding,
+  );
 }
 
 /** Takes over the op's references. */
@@ -51,7 +70,7 @@ export async function insertCopies(
     copies.set(source, copy);
     try {
       runContext.signal.throwIfAborted();
-      copy.fill(await contentsOn(target, source as Computed, runContext));
+      await fillCopy(copy, source as Computed, target, runContext);
     } catch (thrown) {
       const { signature, origin } = ops[reader];
       const fault = asStatus(thrown).within(signature.op).at(origin);

@@ -122,11 +122,10 @@ export function tensorByteRoutes(app: App, sessions: Sessions): void {
   app.get(path, { schema: get }, (request, reply) =>
     sessions.use(request, async ({ state }) => {
       const tensor = state.currentValue(Number(request.params.id));
-      // The socket reads straight from the buffer, so the tensor must outlive the response.
+      // The socket reads straight from the buffer, so that must outlive the response.
       const sent = new Promise((resolve) => reply.raw.once("close", resolve));
-      const computed = contentsOf(state.eager, tensor);
-      void Promise.allSettled([sent, computed]).then(() => tensor.release());
-      const contents = await computed;
+      const contents = await contentsOf(state.eager, tensor).finally(() => tensor.release());
+      if (contents instanceof Storage) void sent.then(() => contents.release());
       const bytes = byteSize(tensor as KnownSpec);
       reply.type(bytesType).header("content-length", bytes);
       if (contents instanceof Storage)

@@ -8,6 +8,7 @@ import { Tensor, Variable } from "../../ops/context.ts";
 import { TracedFunction } from "../../ops/function.ts";
 import { opNamed } from "../../ops/registry.ts";
 import { type LogicalDevice, Resident } from "../../runtime/delegate.ts";
+import { Encoded } from "../../runtime/encoded.ts";
 import type { Handle } from "../../runtime/handle.ts";
 import { sourceOf } from "../../runtime/inspection.ts";
 import { hasRoomFor, upload } from "../../runtime/transfer.ts";
@@ -117,6 +118,15 @@ function endTrace(session: SessionState, [id, resultIds]: readonly unknown[]): v
   }
 }
 
+function encodingOf(contents: unknown): object {
+  const { axis, quantization: format } =
+    contents instanceof Encoded ? contents.encoding : { axis: 0 };
+  return {
+    packed: contents instanceof Encoded,
+    quantization: format ? { bits: format.bits, block: format.block, axis } : null,
+  };
+}
+
 async function describe(session: SessionState, [id]: readonly unknown[]): Promise<object> {
   const tensor = session.eagerTensor(id) as Handle;
   try {
@@ -128,6 +138,7 @@ async function describe(session: SessionState, [id]: readonly unknown[]): Promis
       size: isKnown(shape) ? tensor.elementCount : null,
       device: tensor.device,
       layout: (await resident?.layout?.()) ?? shape,
+      ...encodingOf(contents),
       components: resident?.components?.map((component) => component.shape),
     };
   } finally {

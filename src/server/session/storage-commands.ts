@@ -7,6 +7,7 @@ import { byteSize } from "../../core/spec.ts";
 import { attributed, invalid, quote, StatusError } from "../../core/status.ts";
 import * as attr from "../../ops/attrs.ts";
 import { Tensor } from "../../ops/context.ts";
+import type { Reader } from "../../runtime/reader.ts";
 import {
   blaming,
   formats,
@@ -93,7 +94,7 @@ export function saving<T>(
 ): Promise<T> {
   const { eager, transfers } = session;
   return transfers.run(async (job) => {
-    const values = new Map<string, Tensor | StringsToSave>();
+    const [values, readers] = [new Map<string, Tensor | StringsToSave>(), [] as Reader[]];
     try {
       for (const pair of decodeList(pairs, "tensors")) {
         const [given, value] = decodeList(pair, "a name with its tensor");
@@ -115,13 +116,16 @@ export function saving<T>(
       await transfers.close();
       const tensors: TensorToSave[] = [];
       for (const [name, value] of values) {
-        const tensor = value instanceof Tensor ? await toSave(eager, name, value) : value;
+        const [tensor, reader] =
+          value instanceof Tensor ? await toSave(eager, name, value) : [value];
+        if (reader) readers.push(reader);
         if (tensor.dtype !== "string") job.total += byteSize(tensor);
         tensors.push(tensor);
       }
       return await save(tensors, job);
     } finally {
       job.end();
+      for (const reader of readers) reader.release();
       releaseAll([...values.values()].filter((value) => value instanceof Tensor));
     }
   });

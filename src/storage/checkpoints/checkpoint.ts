@@ -1,15 +1,18 @@
 /** What every format of named tensors gives and takes. The formats know nothing of devices. */
 
 import { distance } from "fastest-levenshtein";
+import type { Encoding } from "../../core/encoding.ts";
 import { elementCount, formatShape, maxRank, type Shape } from "../../core/shape.ts";
 import type { KnownSpec } from "../../core/spec.ts";
 import { StatusError } from "../../core/status.ts";
+import type { Quantized } from "../../runtime/reader.ts";
 import { damaged } from "../damage.ts";
 import type { Job } from "./job.ts";
 
 export const formats = ["tensorflow", "safetensors", "npz", "npy"] as const;
 
-export type Format = (typeof formats)[number];
+/** GGUF is only read. */
+export type Format = (typeof formats)[number] | "gguf";
 
 export const mostTensors = 250_000;
 export const mostShards = 4096;
@@ -26,6 +29,8 @@ export interface StoredTensor {
   /** One of ours, `string`, or the format's name for one that we lack. */
   readonly dtype: string;
   readonly shape: Shape;
+  /** If it is quantised. `fill` then writes the encoded buffer. */
+  readonly encoding?: Encoding;
   /** The file to name in errors. */
   readonly uri: string;
   /** Shows that the files can hold what is claimed. Call it before any memory is taken. */
@@ -36,7 +41,7 @@ export interface StoredTensor {
   strings?(mostBytes: number): Promise<Uint8Array[]>;
 }
 
-/** The `__metadata__` of safetensors. */
+/** The `__metadata__` of safetensors, or a GGUF file's, where all but text is JSON. */
 export type Metadata = Readonly<Record<string, string>>;
 
 export interface Contents {
@@ -55,6 +60,8 @@ export interface NumbersToSave extends KnownSpec {
   readonly name: string;
   /** The bytes may be the tensor's own, and so are good only until the save ends. */
   read(offset: number, length: number): Promise<Uint8Array>;
+  /** For a format that can keep it so. */
+  readonly quantized?: Quantized;
 }
 
 export interface StringsToSave {

@@ -17,6 +17,7 @@ import {
   suggesting,
 } from "./checkpoint.ts";
 import { FileSet, nullIfMissing, splitUri } from "./file-set.ts";
+import { ggufMagic, readGguf } from "./gguf/reader.ts";
 import type { Job } from "./job.ts";
 import { npyMagic, readNpy, unnamed } from "./npy.ts";
 import { readNpz, zipMagic } from "./npz.ts";
@@ -47,6 +48,7 @@ async function readFile(file: OpenFile, files: FileSet, job: Job): Promise<Found
   const extension = /\.(\w+)$/.exec(uri)?.[1].toLowerCase();
   if (startsWith(Buffer.from("version https://git-lfs")))
     throw damaged("it is a Git LFS pointer and not the file itself; run `git lfs pull`");
+  if (startsWith(ggufMagic)) return ["gguf", uri, await readGguf(file, job)];
   // Contents count for more than a name, and any two bytes can start a safetensors file.
   if (start.toString("latin1", 5, 9) === "\0\0\0{")
     return ["safetensors", uri, await readSafetensors(file)];
@@ -56,9 +58,12 @@ async function readFile(file: OpenFile, files: FileSet, job: Job): Promise<Found
   if (startsWith(npyMagic) || extension === "npy")
     return ["npy", uri, { tensors: [await readNpy(file).catch(blaming(uri, unnamed))] }];
   if (extension === "npz") return ["npz", uri, { tensors: await readNpz(file, job) }];
+  if (extension === "gguf") return ["gguf", uri, await readGguf(file, job)];
   if (extension === "json") return ["safetensors", uri, await readShards(file, files, job)];
   if (extension === "safetensors") return ["safetensors", uri, await readSafetensors(file)];
-  throw damaged("it is not a safetensors, .npy or .npz file, or part of a TensorFlow checkpoint");
+  throw damaged(
+    "it is not a safetensors, GGUF, .npy or .npz file, or part of a TensorFlow checkpoint",
+  );
 }
 
 async function notFound(volume: Volume, uri: string): Promise<StatusError> {

@@ -24,6 +24,7 @@ import {
 import { fillRun, sourceAt } from "./filling.ts";
 import { float8Values, widening } from "./float8.ts";
 import type { Job } from "./job.ts";
+import { asStored, withNotes, withoutNotes } from "./quantized.ts";
 import { writeNumbers } from "./writing.ts";
 
 /** Widest first, which is the order that leaves every tensor aligned. */
@@ -113,15 +114,20 @@ export async function readSafetensors(file: OpenFile): Promise<Contents> {
     end += entry.length;
   }
   if (end !== file.size) throw damaged(`its last ${file.size - end} bytes belong to no tensor`);
-  return { tensors: entries.map(({ tensor }) => tensor), metadata: metadataIn(header) };
+  return withoutNotes(
+    entries.map(({ tensor }) => tensor),
+    metadataIn(header),
+  );
 }
 
 export async function writeSafetensors(
-  tensors: readonly NumbersToSave[],
+  given: readonly NumbersToSave[],
   write: Write,
   job: Job,
-  metadata?: Metadata,
+  notes?: Metadata,
 ) {
+  const [tensors, metadata] = [given.map(asStored), withNotes(given, notes)];
+  for (const [at, tensor] of tensors.entries()) job.total -= byteSize(given[at]) - byteSize(tensor);
   if (tensors.some(({ name }) => name === metadataKey))
     throw invalid(`safetensors keeps the name "${metadataKey}" for itself`);
   const inFile = [...codes.keys()].flatMap((dtype) => tensors.filter((x) => x.dtype === dtype));

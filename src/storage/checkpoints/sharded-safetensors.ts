@@ -21,6 +21,7 @@ import {
 } from "./checkpoint.ts";
 import { type FileSet, removeWhere, splitUri } from "./file-set.ts";
 import type { Job } from "./job.ts";
+import { asStored } from "./quantized.ts";
 import { jsonObject, readSafetensors, writeSafetensors } from "./safetensors.ts";
 
 export const indexSuffix = ".safetensors.index.json";
@@ -76,12 +77,12 @@ function intoShards(tensors: readonly NumbersToSave[], mostBytes: number): Numbe
   const shards: NumbersToSave[][] = [];
   let room = -1;
   for (const tensor of tensors) {
-    if (byteSize(tensor) > room) {
+    if (byteSize(asStored(tensor)) > room) {
       shards.push([]);
       room = mostBytes;
     }
     shards[shards.length - 1].push(tensor);
-    room -= byteSize(tensor);
+    room -= byteSize(asStored(tensor));
   }
   return shards;
 }
@@ -118,7 +119,9 @@ export function writeShards(
     const taken = await namesInUse();
     const names = namesWith(namesWith("").some((name) => taken.has(name)) ? ".b" : "");
     const weights = shards.flatMap((shard, at) => shard.map(({ name }) => [name, names[at]]));
-    const sizes = { total_size: tensors.reduce((sum, tensor) => sum + byteSize(tensor), 0) };
+    const sizes = {
+      total_size: tensors.reduce((sum, tensor) => sum + byteSize(asStored(tensor)), 0),
+    };
     const index = Buffer.from(
       `${JSON.stringify({ metadata: sizes, weight_map: Object.fromEntries(weights) }, null, 2)}\n`,
     );

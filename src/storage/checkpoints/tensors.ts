@@ -2,8 +2,7 @@
 
 import { releaseAll } from "../../core/counted.ts";
 import { isDType } from "../../core/dtype.ts";
-import { HostTensor } from "../../core/host-tensor.ts";
-import { byteSize, type KnownSpec } from "../../core/spec.ts";
+import type { KnownSpec } from "../../core/spec.ts";
 import { asStatus, invalid, quote, StatusError } from "../../core/status.ts";
 import { CpuBuffer, SharedWindows } from "../../devices/cpu/allocator.ts";
 import type { DeviceBuffer } from "../../devices/device.ts";
@@ -11,16 +10,16 @@ import type { Tensor } from "../../ops/context.ts";
 import type { LogicalDevice } from "../../runtime/delegate.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import type { Handle } from "../../runtime/handle.ts";
-import { Storage } from "../../runtime/memory-account.ts";
-import { allocate, contentsOf, deliver, hasRoomFor } from "../../runtime/transfer.ts";
+import { Reader } from "../../runtime/reader.ts";
+import { allocate, bufferBytes, deliver, hasRoomFor, type Layout } from "../../runtime/transfer.ts";
 import { blamed, blaming, type NumbersToSave, type StoredTensor } from "./checkpoint.ts";
 import { chunksIn, type Job } from "./job.ts";
 
 /** One is checked while the next are read. */
 const tensorsAtOnce = 3;
 
-function specOf({ dtype, shape }: StoredTensor): KnownSpec {
-  if (isDType(dtype)) return { dtype, shape };
+function specOf({ dtype, shape, encoding }: StoredTensor): Layout {
+  if (isDType(dtype)) return { dtype, shape, encoding };
   const advice = "exclude it, or load the others by name";
   if (dtype === "string")
     throw invalid(
@@ -42,7 +41,7 @@ async function fillByHost(
   const [staged, storage] = allocate(eager, spec, eager.devices.host);
   try {
     await stored.fill(storage.buffer as CpuBuffer, job);
-    for (const [offset, length] of chunksIn(byteSize(spec))) {
+    for (const [offset, length] of chunksIn(bufferBytes(spec))) {
       buffer.write(offset, await storage.buffer.read(offset, length));
       await job.step();
     }
@@ -60,7 +59,7 @@ export async function loadTensors(
 ): Promise<Handle[]> {
   for (const tensor of stored) {
     await tensor.check?.(job).catch(blaming(tensor.uri, tensor.name));
-    job.total += byteSize(blamed(tensor.uri, tensor.name, () => specOf(tensor)));
+    job.total += bufferBytes(blamed(tensor.uri, tensor.name, () => specOf(tensor)));
   }
   const [handles, buffers]: [Handle[], DeviceBuffer[]] = [[], []];
   try {
@@ -87,21 +86,17 @@ export async function loadTensors(
   }
 }
 
-/** Waits for the tensor, which the caller must hold until the save has ended. */
+/** Waits for the tensor. The caller releases the reader when the save has ended. */
 export async function toSave(
   eager: EagerContext,
   name: string,
   tensor: Tensor,
-): Promise<NumbersToSave> {
-  const contents = await contentsOf(eager, tensor).catch((thrown) => {
+): Promise<[NumbersToSave, Reader]> {
+  const reader = await Reader.of(eager, tensor).catch((thrown) => {
     // A parallel tensor whose components differ has no line of its own to be known by.
     const error = asStatus(thrown);
     throw error.code === "UNIMPLEMENTED" ? error.within(`tensor ${quote(name)}`) : error;
   });
-  const { dtype, shape } = tensor as KnownSpec;
-  const read = async (offset: number, length: number) =>
-    contents instanceof Storage
-      ? contents.buffer.read(offset, length)
-      : HostTensor.of(dtype, [], [contents]).bytes;
-  return { name, dtype, shape, read };
+  const [{ dtype, shape }, { quantized }] = [tensor as KnownSpec, reader];
+  return [{ name, dtype, shape, read: reader.read.bind(reader), quantized }, reader];
 }

@@ -66,10 +66,10 @@ async function windowsOf(
 ): Promise<Uint8Array[]> {
   const contents = await contentsOf(eager, tensor);
   if (!(contents instanceof Storage)) return [(await download(eager, tensor)).bytes];
+  // The reference also keeps later ops from writing over the buffer in place.
+  held.push(contents);
   const size = byteSize(tensor as KnownSpec);
   if (contents.device !== eager.devices.host.device) allowance.charge(size);
-  // The reference also keeps later ops from writing over the buffer in place.
-  held.push(contents.retain());
   const windows = [];
   for (let at = 0; at < size; at += windowBytes) {
     const bytes = await contents.buffer.read(at, Math.min(windowBytes, size - at));

@@ -3,17 +3,19 @@
  *
  *     "TWFN", the format's version and the header's length, as little-endian u32
  *     the header, in JSON
- *     each weight's bytes
+ *     each weight's bytes; those of its encoded buffer, if it is quantised
  */
 
 import { createHash } from "node:crypto";
 import { formatByteSize } from "../../core/byte-size.ts";
+import { type Encoding, parseQuantized } from "../../core/encoding.ts";
 import { isKnown } from "../../core/shape.ts";
-import { byteSize, type KnownSpec } from "../../core/spec.ts";
+import type { KnownSpec } from "../../core/spec.ts";
 import { asStatus, invalid, StatusError } from "../../core/status.ts";
 import type { DeviceBuffer } from "../../devices/device.ts";
 import type { Graph } from "../../ir/graph.ts";
 import * as attr from "../../ops/attrs.ts";
+import { bufferBytes, type Layout } from "../../runtime/transfer.ts";
 import type { OpenFile } from "../files/file.ts";
 import type { Write } from "../files/volume.ts";
 import { readGraphs, type StoredGraph, writeGraphs } from "./graph-text.ts";
@@ -32,6 +34,8 @@ export interface Definition {
   readonly nesting: Nesting;
   /** Whether other tenants may call it. */
   readonly shared: boolean;
+  /** By weight, for those that are quantised. */
+  readonly encodings?: readonly (Encoding | undefined)[];
 }
 
 export interface Header {
@@ -40,12 +44,17 @@ export interface Header {
   readonly inputs: unknown;
   readonly outputs: unknown;
   readonly shared: unknown;
+  readonly encodings?: unknown;
   /** Where the weights begin. */
   readonly end: number;
 }
 
-export const weightSpecs = ({ graph, inputNames }: Definition): KnownSpec[] =>
-  graph.parameters.slice(inputNames.length) as KnownSpec[];
+export const weightSpecs = ({ graph, inputNames, encodings }: Definition): Layout[] =>
+  (graph.parameters.slice(inputNames.length) as KnownSpec[]).map(({ dtype, shape }, at) => ({
+    dtype,
+    shape,
+    encoding: encodings?.[at],
+  }));
 
 export function define(
   graph: Graph,
@@ -76,9 +85,9 @@ export async function writeFunction(
   definition: Definition,
   weights: readonly Pick<DeviceBuffer, "read">[],
 ): Promise<void> {
-  const { graph, inputNames: inputs, nesting: outputs, shared } = definition;
+  const { graph, inputNames: inputs, nesting: outputs, shared, encodings } = definition;
   const header = Buffer.from(
-    JSON.stringify({ inputs, outputs, shared, graphs: writeGraphs(graph) }),
+    JSON.stringify({ inputs, outputs, shared, encodings, graphs: writeGraphs(graph) }),
   );
   if (header.length > mostHeaderBytes)
     throw new StatusError(
@@ -90,7 +99,7 @@ export async function writeFunction(
   preamble.writeUInt32LE(header.length, 8);
   await write(Buffer.concat([preamble, header, digestOf(preamble, header)]));
   for (const [at, spec] of weightSpecs(definition).entries()) {
-    const [hash, size] = [createHash("sha256"), byteSize(spec)];
+    const [hash, size] = [createHash("sha256"), bufferBytes(spec)];
     for (let offset = 0; offset < size; offset += chunkBytes) {
       const chunk = await weights[at].read(offset, Math.min(chunkBytes, size - offset));
       hash.update(chunk);
@@ -135,13 +144,18 @@ export async function readDefinition(
   try {
     const graph = await readGraphs(header.graphs, check, (...op) => migrated(header.version, op));
     definition = define(graph, header.inputs, header.outputs, header.shared === true);
+    const given: unknown[] = Array.isArray(header.encodings) ? header.encodings : [];
+    const encodings = weightSpecs(definition).map((spec, at) =>
+      given[at] ? parseQuantized(given[at], spec) : undefined,
+    );
+    definition = { ...definition, encodings };
   } catch (thrown) {
     const error = asStatus(thrown);
     if (error.code === "RESOURCE_EXHAUSTED") throw error.within(file.uri);
     throw damaged(file, `its graph is not valid: ${error.message}`);
   }
   const size = weightSpecs(definition).reduce(
-    (sum, spec) => sum + byteSize(spec) + digestBytes,
+    (sum, spec) => sum + bufferBytes(spec) + digestBytes,
     header.end,
   );
   if (size !== file.size)
@@ -153,12 +167,12 @@ export async function readWeights(
   file: OpenFile,
   { end }: Header,
   definition: Definition,
-  allocate: (spec: KnownSpec) => DeviceBuffer,
+  allocate: (spec: Layout) => DeviceBuffer,
 ): Promise<void> {
   const chunk = new Uint8Array(Math.min(chunkBytes, file.size));
   let start = end;
   for (const [at, spec] of weightSpecs(definition).entries()) {
-    const [buffer, hash, size] = [allocate(spec), createHash("sha256"), byteSize(spec)];
+    const [buffer, hash, size] = [allocate(spec), createHash("sha256"), bufferBytes(spec)];
     for (let offset = 0; offset < size; offset += chunkBytes) {
       const part = chunk.subarray(0, size - offset);
       await file.readInto(start + offset, part);

@@ -1,13 +1,11 @@
 /** One tenant's published functions: a folder for each name, with a file for each version. */
 
 import { LRUCache } from "lru-cache";
-import { HostTensor } from "../../core/host-tensor.ts";
 import { invalid, quote, StatusError } from "../../core/status.ts";
 import { Tensor } from "../../ops/context.ts";
 import type { TracedFunction } from "../../ops/function.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
-import { Storage } from "../../runtime/memory-account.ts";
-import { contentsOf } from "../../runtime/transfer.ts";
+import { Reader } from "../../runtime/reader.ts";
 import { suggesting } from "../checkpoints/checkpoint.ts";
 import type { Volume } from "../files/volume.ts";
 import { define, writeFunction } from "./format.ts";
@@ -129,14 +127,12 @@ export class FunctionStore {
     const held = environment.members.map((member) =>
       member instanceof Tensor ? member.retain() : eager.read(member),
     );
+    const readers: Reader[] = [];
     try {
       await eager.sync();
-      const contents = await Promise.all(held.map((weight) => contentsOf(eager, weight)));
-      const weights = contents.map((each, at) =>
-        each instanceof Storage
-          ? each.buffer
-          : { read: async () => HostTensor.of(held[at].dtype, [], [each]).bytes },
-      );
+      for (const weight of held) readers.push(await Reader.of(eager, weight));
+      const encodings = readers.map(({ quantized }) => quantized?.encoding);
+      const weights = readers.map((reader) => reader.quantized ?? reader);
       return await this.changing(name, eager.signal, async (volume, files) => {
         if (numbersIn(files, versionFile).length > 0 && !how.overwrite)
           throw new StatusError(
@@ -147,14 +143,14 @@ export class FunctionStore {
         if (version > lastVersion)
           throw new StatusError("RESOURCE_EXHAUSTED", `${quote(name)} has used its last version`);
         await volume.writing(fileOf(name, version), (write) =>
-          writeFunction(write, definition, weights),
+          writeFunction(write, { ...definition, encodings }, weights),
         );
         // In case the file is removed by hand. It is published even if this fails.
         await mark(volume, name, files, version).catch(() => {});
         return version;
       });
     } finally {
-      for (const weight of held) weight.release();
+      for (const each of [...readers, ...held]) each.release();
     }
   }
 

@@ -505,8 +505,15 @@ export function logicalXor(x1: TensorLike, x2: TensorLike): Tensor {
 }
 
 /** The matrix product. Leading axes are a batch and broadcast; a vector is a row on the left and a column on the right. */
-export function matmul(x1: TensorLike, x2: TensorLike): Tensor {
-  return run("matmul", [x1, x2]);
+export function matmul(
+  x1: TensorLike,
+  x2: TensorLike,
+  options?: {
+    /** The result's, if it is to be wider than the inputs', as int32 is for int8. */
+    dtype?: DType | null;
+  },
+): Tensor {
+  return run("matmul", [x1, x2], options);
 }
 
 /** Swaps the last two axes. */
@@ -709,6 +716,21 @@ export function prod(
   },
 ): Tensor {
   return run("prod", [x], options);
+}
+
+/** The matrix `w`, rounded to take 8 or 4 bits an element and a 16-bit scale a block. It works wherever `w` does, and products and lookups read it as it lies. A float64 one becomes float32. */
+export function quantize(
+  w: TensorLike,
+  options?: {
+    /** 8 or 4. Default: 8. */
+    bits?: number;
+    /** How many elements share a scale: a multiple of 16. Default: 32. */
+    block?: number;
+    /** The axis that products will sum over: 0 for `x @ w`, and 1 for `x @ w.T`. Default: 0. */
+    axis?: number;
+  },
+): Tensor {
+  return run("quantize", [w], options);
 }
 
 /** The real part of each element. */

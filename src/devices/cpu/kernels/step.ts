@@ -27,6 +27,8 @@ export interface Step {
   readonly nanoseconds: number;
   /** How much of the context's `workspace` it uses. */
   readonly workspaceBytes?: number;
+  /** It uses instructions that `self-check.ts` must try first. */
+  readonly isUnproven?: boolean;
 }
 
 /** Slots that stand for no buffer of the launch. */

@@ -1,6 +1,6 @@
 /** Chooses the code and the arguments for a kernel. */
 
-import type { Kernel, RoutineKernel } from "../../../compiler/kernel.ts";
+import type { FusedKernel, Kernel, RoutineKernel } from "../../../compiler/kernel.ts";
 import { partsOf } from "../../../compiler/kernel-text.ts";
 import { bytesOf } from "../../../core/dtype.ts";
 import type { DepthwiseOptions } from "../../../ir/convolution.ts";
@@ -8,14 +8,20 @@ import type { ChirpOptions, PassOptions } from "../../../ir/fourier/passes.ts";
 import type { SortOptions } from "../../../ir/ordering.ts";
 import type { Primitive, PrimitiveNode } from "../../../ir/primitives.ts";
 import { isThin, productOf } from "../../../ir/product.ts";
+import type { ProductOptions, RoundingOptions } from "../../../ir/quantized-product.ts";
 import type { AttentionOptions, GradientOptions } from "./attention/shape.ts";
 import { attentionSteps, backwardSteps } from "./attention/tiling.ts";
+
 import { depthwiseStep } from "./depthwise.ts";
+import { isNarrow, narrowSteps } from "./dot/narrow.ts";
+import { quantizedStep } from "./dot/quantized.ts";
+import { roundRowsStep } from "./dot/rounding.ts";
 import { chirpStep, modulateStep } from "./fft/chirp.ts";
 import { passStep } from "./fft/pass.ts";
 import { fusedStep } from "./fused.ts";
 import { checkIndexStep, iotaStep, moveStep } from "./indexing.ts";
 import { factorizeSteps } from "./linalg/factorize.ts";
+import { thinPackedStep } from "./matmul/thin-packed.ts";
 import { thinStep } from "./matmul/thin-tiling.ts";
 import { matmulStep } from "./matmul/tiling.ts";
 import { scanStep } from "./scan.ts";
@@ -35,6 +41,10 @@ function claimedStep(node: PrimitiveNode, { routine, options }: Claimed, context
       return attentionSteps(node, options as AttentionOptions, context);
     case "attentionGradients":
       return backwardSteps(node, options as GradientOptions, context);
+    case "roundRows":
+      return roundRowsStep(node, options as RoundingOptions, context);
+    case "quantizedProduct":
+      return quantizedStep(node, options as ProductOptions, context);
     case "depthwise":
       return depthwiseStep(node, options as DepthwiseOptions, context);
     case "sort":
@@ -52,13 +62,22 @@ function claimedStep(node: PrimitiveNode, { routine, options }: Claimed, context
   }
 }
 
+function productSteps(
+  node: PrimitiveNode,
+  epilogue: FusedKernel | undefined,
+  context: StepContext,
+) {
+  if (isNarrow(node, context.target)) return narrowSteps(node, epilogue, context);
+  const product = productOf(node);
+  if (!isThin(product)) return matmulStep(node, epilogue, context);
+  return (product.inPanels ? thinPackedStep : thinStep)(node, context);
+}
+
 function routineStep({ node, epilogue }: RoutineKernel, context: StepContext): Step | Step[] {
   const { primitive } = node;
   switch (primitive.kind) {
     case "matmul":
-      return isThin(productOf(node))
-        ? thinStep(node, context)
-        : matmulStep(node, epilogue, context);
+      return productSteps(node, epilogue, context);
     case "factorize":
       return factorizeSteps(node, primitive.job, context);
     case "threefry":

@@ -113,6 +113,16 @@ void pool_trim_heap(void) {
 
 int pool_page_bytes(void) { return sysconf(_SC_PAGESIZE); }
 
+// Linux ends a process that uses AMX's registers without having asked.
+int pool_permit_tiles(void) {
+#if defined __linux__ && defined __x86_64__
+  enum { ARCH_PRCTL = 158, REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+  return syscall(ARCH_PRCTL, REQUEST_PERMISSION, TILE_DATA) == 0;
+#else
+  return 0;
+#endif
+}
+
 static int64_t now(void) {
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);

@@ -44,6 +44,8 @@ export class NativePool {
   /** Gives back what `malloc` keeps of Node's freed buffers, such as the chunks of an upload. */
   readonly trimHeap: () => void;
   readonly pageBytes: number;
+  /** Asks the system for AMX's registers, and gives 1 if it may use them. */
+  readonly permitTiles: () => number;
   /** Set when built with AddressSanitizer: leaves only `bytes` of a block, from `offset`, usable. */
   readonly fence?: (block: number, size: number, offset: number, bytes: number) => void;
   private readonly runAlone: (run: number) => void;
@@ -61,6 +63,7 @@ export class NativePool {
     this.free = library.func("void pool_free(uintptr_t, size_t)");
     this.discard = library.func("void pool_discard(uintptr_t, size_t)");
     this.trimHeap = library.func("void pool_trim_heap(void)");
+    this.permitTiles = library.func("int pool_permit_tiles(void)");
     this.pageBytes = library.func("int pool_page_bytes(void)")();
     if (library.func("int pool_is_sanitized(void)")())
       this.fence = library.func("void pool_fence(uintptr_t, size_t, size_t, size_t)");

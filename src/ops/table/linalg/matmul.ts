@@ -1,6 +1,6 @@
 /** Matrix products. */
 
-import { numbers, promote, requireDType } from "../../../core/dtype.ts";
+import { type DType, numbers, promote, requireDType } from "../../../core/dtype.ts";
 import {
   broadcastShapes,
   elementCount,
@@ -12,6 +12,7 @@ import {
   sizesAgree,
 } from "../../../core/shape.ts";
 import { invalid } from "../../../core/status.ts";
+import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
 import { matrixTranspose } from "../arrays/manipulation.ts";
@@ -30,18 +31,29 @@ function productShape(a: PartialShape, b: PartialShape): PartialShape {
   return [...batch, ...a.slice(-2, -1), ...(b.length > 1 ? b.slice(-1) : [])];
 }
 
+export const sumsAttr = attr.optional(
+  attr.dtype("The result's, if it is to be wider than the inputs', as int32 is for int8."),
+);
+
+export function sumsDType(subject: string, promoted: DType, wanted: DType | null): DType {
+  requireDType(subject, promoted, numbers);
+  if (wanted === null || promote(promoted, wanted) === wanted) return wanted ?? promoted;
+  throw invalid(`dtype must hold ${promoted}, which ${subject} have, got ${wanted}`, "dtype");
+}
+
 export const matmul = defineOp({
   name: "matmul",
   doc: "The matrix product. Leading axes are a batch and broadcast; a vector is a row on the left and a column on the right.",
   inputs: ["x1", "x2"],
-  infer: ({ x1, x2 }) => ({
-    dtype: requireDType("x1 and x2", promote(x1.dtype, x2.dtype), numbers),
+  attrs: { dtype: sumsAttr },
+  infer: ({ x1, x2, dtype }) => ({
+    dtype: sumsDType("x1 and x2", promote(x1.dtype, x2.dtype), dtype),
     shape: productShape(x1.shape, x2.shape),
   }),
   lower({ p, x1, x2, output: { dtype } }) {
     const a = x1.rank === 1 ? x1.reshape([1, x1.size]) : x1;
     const b = x2.rank === 1 ? x2.reshape([x2.size, 1]) : x2;
-    const result = p.matmul(a.cast(dtype), b.cast(dtype));
+    const result = p.matmul(a, b, dtype);
     const [rows, columns] = result.dims.slice(-2);
     const kept = [...(a === x1 ? [rows] : []), ...(b === x2 ? [columns] : [])];
     return result.reshape([...result.dims.slice(0, -2), ...kept]);

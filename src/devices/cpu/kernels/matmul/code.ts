@@ -21,8 +21,8 @@ import type { KernelSource } from "../../kernel-library.ts";
 import { cacheLine } from "../step.ts";
 import { Epilogue } from "./epilogue.ts";
 import { leftTiles, type Rows } from "./left.ts";
-import { Panels } from "./panels.ts";
 import { storedDType } from "./right.ts";
+import { type Levels, type Right, rightOf } from "./right-blocks.ts";
 import { leastSums, matmulLayout, type Shape, scratchAt, stripRows } from "./shape.ts";
 
 /** Where one call of the micro-kernel puts its sums. */
@@ -40,7 +40,6 @@ interface Target {
 
 class MatmulCode {
   private readonly width: number;
-  private readonly panels: Panels;
   private readonly spill: Pointer;
 
   constructor(
@@ -48,12 +47,11 @@ class MatmulCode {
     private readonly shape: Shape,
   ) {
     this.width = shape.lanes * shape.vectors;
-    this.panels = new Panels(code, shape);
     this.spill = code.scratch(scratchAt.spill, shape.dtype);
   }
 
   write(): void {
-    const { code, shape, panels, width } = this;
+    const { code, shape, width } = this;
     const { registerRows } = shape;
     const extraDTypes = shape.epilogue?.accesses.map(({ dtype }) => dtype) ?? [];
     const layout = matmulLayout(extraDTypes.length);
@@ -75,14 +73,9 @@ class MatmulCode {
         const depth = k.sub(level).min(blockDepth);
         const isLast = level.add(depth).ge(k);
         const block = { start: b.plus(bOffset.add(level.mul(bRow))), row: bRow, column: bColumn };
-        panels.pack(block, depth, columns);
         // After the last block comes, most likely, the tile to the right.
         const ahead = isLast.select(columns.mul(bColumn).sub(level.mul(bRow)), depth.mul(bRow));
-        const fetchNextBlock = panels.prefetcher(
-          { ...block, start: block.start.plus(ahead) },
-          depth,
-          rows,
-        );
+        const right = rightOf(code, shape, { b: block, firstColumn, columns, depth, rows, ahead });
         const stripAt = blockAt(level, depth);
         code.for(0, rows, stripRows, (stripTop) => {
           const height = rows.sub(stripTop).min(stripRows);
@@ -102,8 +95,8 @@ class MatmulCode {
               };
               this.prefetchResults(target);
               sources.prefetch?.(left.div(width), panelCount);
-              fetchNextBlock(row, left);
-              this.multiplyPanel(sources, panels.at(left, depth), depth, target);
+              right.prefetch(row, left);
+              this.multiplyPanel(sources, right, left, depth, target);
             });
           });
         });
@@ -132,18 +125,16 @@ class MatmulCode {
   /** The micro-kernel. */
   private multiply(
     { starts, offsetOf }: Rows,
-    panel: Pointer,
+    levels: Levels,
     depth: Expr,
     vectors: number,
   ): Expr[][] {
-    const { code, shape, width } = this;
+    const { code, shape } = this;
     const { lanes } = shape;
     const sums = starts.map(() => allAxes(vectors).map(() => code.mutable(code.literal(0, shape))));
     const multiplyLevel = (level: Expr) => {
       const offset = offsetOf(level);
-      const bs = allAxes(vectors).map((vector) =>
-        panel.load(level.mul(width).add(vector * lanes), lanes),
-      );
+      const bs = levels(level);
       for (const [row, start] of starts.entries()) {
         const element = start.load(offset).widen(lanes);
         for (const [vector, sum] of sums[row].entries()) sum.set(element.mulAdd(bs[vector], sum));
@@ -154,12 +145,23 @@ class MatmulCode {
   }
 
   /** A narrow last panel is quicker a vector at a time. Sums at any edge go through `spill`. */
-  private multiplyPanel(sources: Rows, panel: Pointer, depth: Expr, target: Target): void {
+  private multiplyPanel(
+    sources: Rows,
+    right: Right,
+    panel: Expr,
+    depth: Expr,
+    target: Target,
+  ): void {
     const { code, width, spill } = this;
     const { lanes, vectors, registerRows } = this.shape;
     const isWhole = target.rows.eq(registerRows).and(target.columns.ge(width));
     const atOnce = () => {
-      const sums = this.multiply(sources, panel, depth, vectors);
+      const sums = this.multiply(
+        sources,
+        right.vectorsAt(panel, code.index(0), vectors),
+        depth,
+        vectors,
+      );
       code.if(
         isWhole,
         () => this.writeWhole(sums, target),
@@ -168,7 +170,7 @@ class MatmulCode {
     };
     const byVectors = () =>
       code.for(0, target.columns, lanes, (left) => {
-        const sums = this.multiply(sources, panel.plus(left), depth, 1);
+        const sums = this.multiply(sources, right.vectorsAt(panel, left, 1), depth, 1);
         this.store(sums, spill.plus(left), code.index(width));
       });
     const narrow = Math.ceil((vectors * registerRows) / leastSums) - 1;

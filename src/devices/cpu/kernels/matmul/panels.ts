@@ -7,8 +7,6 @@ import { cacheLine } from "../step.ts";
 import { storedDType, widened } from "./right.ts";
 import { type Matrix, type Shape, scratchAt } from "./shape.ts";
 
-/** More would stall the micro-kernel behind them. */
-const mostPrefetchesAtOnce = 24;
 const rowsAhead = 8;
 
 /** Swaps the odd blocks of `a` with the even ones of `b`, where a block is `size` lanes. */
@@ -29,8 +27,8 @@ export function transposed(vectors: readonly Expr[]): Expr[] {
 
 export class Panels {
   private readonly start: Pointer;
-  private readonly width: number;
-  private readonly lineElements: number;
+  readonly width: number;
+  readonly lineElements: number;
 
   constructor(
     private readonly code: LoopBuilder,
@@ -64,24 +62,10 @@ export class Panels {
     });
   }
 
-  /** Spreads the fetching of a block of B over the micro-kernel calls that come before its turn. */
-  prefetcher(b: Matrix, depth: Expr, rows: Expr): (row: Expr, left: Expr) => void {
-    const { code, width, lineElements, shape } = this;
-    const { registerRows } = shape;
-    const linesAcross = Math.ceil(width / lineElements);
-    const lines = depth.mul(linesAcross);
-    const groups = rows.add(registerRows - 1).div(registerRows);
-    const share = lines.div(groups).add(1).min(mostPrefetchesAtOnce);
-    const [across, stride] = shape.transposed ? [width, b.column] : [linesAcross, b.row];
-    return (row, left) => {
-      const first = row.div(registerRows).mul(share);
-      const panel = b.start.plus(left.mul(b.column));
-      code.for(first, first.add(share).min(lines), 1, (line) => {
-        const [slow, fast] = [line.div(across), line.rem(across)];
-        const [far, near] = shape.transposed ? [fast, slow] : [slow, fast];
-        panel.prefetch(far.mul(stride).add(near.mul(lineElements)));
-      });
-    };
+  vectorsAt(left: Expr, lane: Expr, count: number, depth: Expr): (level: Expr) => Expr[] {
+    const [panel, { lanes }] = [this.at(left, depth).plus(lane), this.shape];
+    return (level) =>
+      allAxes(count).map((vector) => panel.load(level.mul(this.width).add(vector * lanes), lanes));
   }
 
   private packRows(b: Matrix, depth: Expr, columns: Expr): void {

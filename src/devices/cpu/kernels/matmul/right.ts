@@ -1,8 +1,9 @@
 /** How the elements of B are read. Half floats lie as their bits, and are widened in registers. */
 
-import type { Expr } from "../../../../compiler/loop/builder.ts";
+import type { Expr, Pointer } from "../../../../compiler/loop/builder.ts";
 import { fromBfloat16, fromFloat16 } from "../../../../compiler/maths/half.ts";
 import type { DType, HalfDType } from "../../../../core/dtype.ts";
+import { panelColumns } from "../../../../core/encoding.ts";
 
 export interface Elements {
   readonly dtype: DType;
@@ -17,12 +18,20 @@ export function widened(stored: Expr, { half }: Elements): Expr {
   return half === "bfloat16" ? fromBfloat16(stored) : fromFloat16(stored);
 }
 
-/** The same bits, with two half floats in each lane. */
-export function inPairs({ code, source, lanes }: Expr): Expr {
-  return code.define({ dtype: "uint32", lanes: lanes / 2 }, (result) => ({
-    kind: "compute",
-    result,
-    operator: "reinterpret",
-    operands: [source],
-  }));
+export const levelsInWord = ({ half }: Elements): number => (half ? 2 : 1);
+
+/** The levels that one word of a packed vector of columns holds, from `level` on. */
+export function packedLevels(
+  start: Pointer,
+  level: Expr,
+  shape: Elements & { lanes: number },
+): Expr[] {
+  const stored = start.load(level.mul(panelColumns), shape.lanes * levelsInWord(shape));
+  if (!shape.half) return [stored];
+  const words = stored.regrouped("uint32");
+  const upper =
+    shape.half === "bfloat16"
+      ? words.and(0xffff0000).bitsAs("float32")
+      : fromFloat16(words.shr(16));
+  return [widened(words, shape), upper];
 }

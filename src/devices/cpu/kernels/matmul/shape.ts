@@ -2,7 +2,7 @@
 
 import type { Expr, Pointer } from "../../../../compiler/loop/builder.ts";
 import { allAxes } from "../../../../core/shape.ts";
-import { mostWalkedAxes } from "../../../../ir/product.ts";
+import { mostWalkedAxes, thinRows } from "../../../../ir/product.ts";
 import { Layout } from "../step.ts";
 import type { EpilogueTemplate } from "./epilogue.ts";
 import type { Elements } from "./right.ts";
@@ -15,8 +15,13 @@ export const stripRows = 48;
 /** With fewer sums than this, each multiply-add waits for the one before. */
 export const leastSums = 10;
 
-/** Blocks are equal, and follow from `k` alone, since they decide the order of each sum. */
-export const blockDepthOf = (k: number): number => Math.ceil(k / Math.ceil(k / deepestBlock));
+/** Blocks follow from `k` alone, since they decide the order of each sum. Each is whole words of half floats. */
+export const blockDepthOf = (k: number): number =>
+  2 * Math.ceil(k / Math.ceil(k / deepestBlock) / 2);
+
+/** How many rows the kernel for a thin product holds. */
+export const thinRowsFor = (m: number): number =>
+  [1, thinRows / 2].find((count) => m <= count) ?? thinRows;
 
 export interface Shape extends Elements {
   readonly lanes: number;
@@ -28,6 +33,7 @@ export interface Shape extends Elements {
   readonly left: "rows" | "strided" | "windows";
   /** Whether B lies in dense columns. */
   readonly transposed: boolean;
+  readonly inPanels?: boolean;
   readonly epilogue?: EpilogueTemplate;
 }
 

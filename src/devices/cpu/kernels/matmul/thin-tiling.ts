@@ -3,13 +3,11 @@
 import { bytesOf } from "../../../../core/dtype.ts";
 import { elementCount } from "../../../../core/shape.ts";
 import type { PrimitiveNode } from "../../../../ir/primitives.ts";
-import { productOf, thinRows } from "../../../../ir/product.ts";
+import { productOf } from "../../../../ir/product.ts";
 import { lanesFor } from "../fused.ts";
 import { placesOf, type Step, type StepContext, tiled } from "../step.ts";
-import { blockDepthOf } from "./shape.ts";
+import { blockDepthOf, thinRowsFor } from "./shape.ts";
 import { type ThinShape, thinLayout, thinSource, widestTileBytes } from "./thin.ts";
-
-const rowCounts = [1, thinRows / 2, thinRows];
 
 /** No two tiles share a cache line of B, if its rows start on a line. */
 const columnUnit = 32;
@@ -24,7 +22,7 @@ export function thinStep(node: PrimitiveNode, context: StepContext): Step {
     dtype,
     half,
     lanes: lanesFor([dtype], context.target),
-    rows: rowCounts.find((count) => m <= count) as number,
+    rows: thinRowsFor(m),
     transposed: bRow === 1 && bColumn !== 1,
   };
   // A deep product comes cut into parts, which are best read together if they share dense columns.

@@ -16,7 +16,7 @@ import { allAxes } from "../../../../core/shape.ts";
 import type { KernelSource } from "../../kernel-library.ts";
 import { cacheLine, Layout } from "../step.ts";
 import { transposed } from "./panels.ts";
-import { type Elements, inPairs, storedDType, widened } from "./right.ts";
+import { type Elements, storedDType, widened } from "./right.ts";
 import { deepestBlock } from "./shape.ts";
 
 /** Of one row of a tile's sums, so that they stay in the L1 cache. */
@@ -226,7 +226,7 @@ class ThinCode {
     visit: (vector: Expr, step: number) => void,
   ): void {
     const { shape } = this;
-    const vectors = transposed(shape.half ? lines.map(inPairs) : lines);
+    const vectors = transposed(shape.half ? lines.map((line) => line.regrouped("uint32")) : lines);
     for (const step of allAxes(this.squareDepth)) {
       const vector = vectors[shape.half ? step >> 1 : step];
       if ((step * shape.lanes) % this.lineElements === 0) ahead.prefetch(step * shape.lanes);

@@ -88,6 +88,7 @@ export function matmulStep(
     ...panelFor(node.dtype, n, context.target),
     half: product.half,
     left: leftOf(product),
+    inPanels: product.inPanels,
     transposed: bRow === 1 && bColumn !== 1,
   };
   const { registerRows } = shape;
@@ -99,7 +100,10 @@ export function matmulStep(
   let tileColumns = evenPart(n, Math.ceil(n / widest), width);
   // Several tiles a thread even out cores that run at different speeds. Shorter tiles pack B more
   // often and narrower ones fetch A more often, so halve whichever side adds less work.
-  const [aCost, bCost] = [shape.left === "strided" ? 4 : 1, bColumn === 1 ? 4 : 6];
+  const [aCost, bCost] = [
+    shape.left === "strided" ? 4 : 1,
+    shape.inPanels ? 2 : bColumn === 1 ? 4 : 6,
+  ];
   const tiles = () => elementCount(batch) * Math.ceil(m / tileRows) * Math.ceil(n / tileColumns);
   const { threads } = context;
   const work = elementCount(batch) * m * costOfRow(n, shape);
@@ -154,7 +158,7 @@ export function matmulStep(
         tiled({
           extent: n,
           size: tileColumns,
-          strides: { firstColumn: 1, bOffset: bColumn, cOffset: 1 },
+          strides: { firstColumn: 1, cOffset: 1 },
           extraStrides: alongExtras(-1),
         }),
         tiled({
