@@ -1,20 +1,23 @@
 /** What a factorisation routine is asked for, and where it leaves each part of its answer. */
 
 /**
- * The operands are the real and, if there is one, the imaginary plane of a dense float64
- * `[batch, rows, columns]`. Each matrix is copied to `work` and factored there.
+ * A matrix is given as its `planes`: the real and, if there is one, the imaginary part. Each is a
+ * float32 or float64 operand of `[batch, rows, columns]`, at any strides. Results are float64.
  *
- * - `eliminate` takes `[A | B]`, and leaves the solution in place of `B`. It fills `summary`.
- * - `cholesky` leaves the lower factor, and `summary.failed`.
+ * - `solve` takes A and perhaps B, whose columns count together. It leaves `summary.failed`, and
+ *   the solution in B's columns of `work`.
+ * - `determinant` does the same, and fills `summary`.
+ * - `cholesky` leaves the factor in the lower triangle of `work`, and `summary.failed`.
  *
  * The others take and give transposes, so that the columns that they work on are consecutive:
  *
- * - `qr` leaves R, with Q in `basis`.
+ * - `qr` leaves R in `work`, with Q in `basis`.
  * - `eigh` and `eig` leave `values`, with the eigenvectors in `basis`.
  * - `svd` needs `rows <= columns`. It leaves `values`, with U in `basis` and V in `cobasis`.
  */
 export interface Factorization {
-  readonly method: "eliminate" | "cholesky" | "qr" | "eigh" | "eig" | "svd";
+  readonly method: "solve" | "determinant" | "cholesky" | "qr" | "eigh" | "eig" | "svd";
+  readonly planes: number;
   readonly rows: number;
   readonly columns: number;
   /** How many rows of `basis` to compute. */
@@ -31,33 +34,38 @@ export const summary = {
   imaginary: 5,
 };
 
-function regionSizes({ method, rows, columns, vectors }: Factorization) {
-  const only = (size: number, ...methods: Factorization["method"][]) =>
-    methods.includes(method) ? size : 0;
+/** The float64 numbers in a cache line. */
+export const lineWords = 8;
+
+const mostUnpadded = 32;
+
+/** Long rows take an odd number of cache lines, which spreads a column over all the cache's sets. */
+export const paddedStride = (columns: number): number =>
+  columns <= mostUnpadded ? columns : (Math.ceil(columns / lineWords) | 1) * lineWords;
+
+function regionShapes({ method, rows, columns, vectors }: Factorization) {
+  const hasValues = ["eigh", "eig", "svd"].includes(method);
   return {
-    work: rows * columns,
-    basis: vectors * columns,
-    cobasis: only(vectors > 0 ? rows * rows : 0, "svd"),
-    values: only(Math.min(rows, columns), "qr", "eigh", "eig", "svd"),
-    summary: Object.keys(summary).length,
-    // The rest is working space, which may be more than a thread's scratch holds.
-    offDiagonal: only(rows, "eigh", "svd"),
-    balance: only(rows, "eig"),
-    taus: only(Math.min(rows, columns), "qr", "eigh", "eig", "svd"),
-    cotaus: only(rows, "svd"),
-    reflectors: only(rows * rows, "eig", "svd"),
-    spare: only(columns, "eigh", "eig", "svd"),
+    work: [hasValues ? 0 : rows, columns],
+    basis: [vectors, columns],
+    cobasis: [method === "svd" && vectors > 0 ? rows : 0, rows],
+    values: [1, hasValues ? rows : 0],
+    summary: [1, Object.keys(summary).length],
   };
 }
 
-export type Region = keyof ReturnType<typeof regionSizes>;
+export type Region = keyof ReturnType<typeof regionShapes>;
 
-/** The result is `[batch, planes, words]`, and each region starts at its offset in every plane. */
-export function regionsOf(job: Factorization): Record<Region | "words", number> {
+type Place = Readonly<Record<"start" | "rows" | "columns" | "rowStride", number>>;
+
+/** The result is `[batch, planes, words]`, and each region has its place in every plane. */
+export function layoutOf(job: Factorization): { words: number; regions: Record<Region, Place> } {
+  const unit = job.columns <= mostUnpadded ? 1 : lineWords;
   let words = 0;
-  const offsets = Object.entries(regionSizes(job)).map(([name, size]) => {
-    words += size;
-    return [name, words - size];
+  const places = Object.entries(regionShapes(job)).map(([name, [rows, columns]]) => {
+    const place: Place = { start: words, rows, columns, rowStride: paddedStride(columns) };
+    words += Math.ceil((rows * place.rowStride) / unit) * unit;
+    return [name, place];
   });
-  return { ...Object.fromEntries(offsets), words };
+  return { words, regions: Object.fromEntries(places) };
 }

@@ -37,8 +37,8 @@ function eigenSpecs(method: Method, x: TensorSpec, defaultFloat: DType): TensorS
 function eigenParts(p: PrimitiveBuilder, method: Method, x: Value, outputs: readonly KnownSpec[]) {
   const size = x.shape[x.rank - 1];
   const vectors = outputs.length > 1 ? size : 0;
-  const factored = new Factored(p, method, x.swapAxes(-1, -2), vectors);
-  const parts = [factored.read("values", [size]), factored.basis(vectors, size)];
+  const factored = new Factored(p, method, x.swapAxes(-1, -2), { vectors });
+  const parts = [factored.values, factored.basis];
   return outputs.map(({ dtype }, at) => parts[at].cast(dtype));
 }
 

@@ -64,12 +64,11 @@ export const qr = defineMultiOp({
     return [each(rows, inner), each(inner, columns)].map((shape) => ({ dtype, shape }));
   },
   lower({ p, x, outputs: [q, r] }) {
-    const [rows, inner] = q.shape.slice(-2);
-    const columns = x.shape[x.rank - 1];
-    const factored = new Factored(p, "qr", x.swapAxes(-1, -2), inner);
-    const triangle = factored.read("work", [columns, rows]).swapAxes(-1, -2);
+    const inner = q.shape[x.rank - 1];
+    const factored = new Factored(p, "qr", x.swapAxes(-1, -2), { vectors: inner });
+    const triangle = factored.read("work").swapAxes(-1, -2);
     return [
-      (x.count === 0 ? identities(p, q.shape) : factored.basis(inner, rows)).cast(q.dtype),
+      (x.count === 0 ? identities(p, q.shape) : factored.basis).cast(q.dtype),
       triangle.slice(x.rank - 2, 0, inner).cast(r.dtype),
     ];
   },
@@ -98,14 +97,14 @@ function singularParts(p: PrimitiveBuilder, x: Value, vectors: "none" | "reduced
   const [rows, columns] = x.shape.slice(-2);
   const [least, most, isTall] = [Math.min(rows, columns), Math.max(rows, columns), rows >= columns];
   const count = { none: 0, reduced: least, full: most }[vectors];
-  const factored = new Factored(p, "svd", isTall ? x.swapAxes(-1, -2) : x, count);
+  const factored = new Factored(p, "svd", isTall ? x.swapAxes(-1, -2) : x, { vectors: count });
   const long = () =>
     x.count === 0
       ? identities(p, [...x.shape.slice(0, -2), most, count]).cast("float64")
-      : factored.basis(count, most);
-  const short = () => p.conjugate(factored.read("cobasis", [least, least]));
+      : factored.basis;
+  const short = () => p.conjugate(factored.read("cobasis"));
   return {
-    values: factored.read("values", [least]).real,
+    values: factored.values.real,
     u: () => (isTall ? long() : short().swapAxes(-1, -2)),
     vh: () => (isTall ? short() : long().swapAxes(-1, -2)),
   };

@@ -20,7 +20,6 @@ import type { TensorSpec } from "../../../core/spec.ts";
 import { invalid } from "../../../core/status.ts";
 import type { PrimitiveBuilder } from "../../../ir/builder.ts";
 import type { Value } from "../../../ir/value.ts";
-import { denseView, sliceView } from "../../../ir/view.ts";
 import * as attr from "../../attrs.ts";
 import { currentScope, type Tensor } from "../../context.ts";
 import { defineMultiOp, defineOp } from "../../define.ts";
@@ -29,7 +28,7 @@ import { squeeze } from "../arrays/structure.ts";
 import { multiply, negative, subtract } from "../elementwise/arithmetic.ts";
 import { complex, conjugate, imag } from "../elementwise/complex.ts";
 import { sum } from "../statistics/reduction.ts";
-import { Factored, identities } from "./factored.ts";
+import { Factored, identities, lowerTriangle } from "./factored.ts";
 import { matmul, rankOf } from "./matmul.ts";
 import {
   adjoint,
@@ -45,19 +44,17 @@ import {
 } from "./matrices.ts";
 
 /** Solves `a x = b` for stacks of matrices. */
-function eliminated(p: PrimitiveBuilder, a: Value, b: Value): { x: Value; factored: Factored } {
+function eliminated(p: PrimitiveBuilder, method: "solve" | "determinant", a: Value, b: Value) {
   const [size, count] = b.shape.slice(-2);
   const batch = broadcastShapes(a.shape.slice(0, -2), b.shape.slice(0, -2));
-  const whole = denseView([...batch, size, size + count]);
-  const parts = [a, b].map((part, index) => {
-    const place = sliceView(whole, batch.length + 1, index * size, index ? count : size);
-    return { value: part.broadcastTo(place.shape), place };
-  });
-  const dtype = isComplex(promote(a.dtype, b.dtype)) ? "complex128" : "float64";
-  const factored = new Factored(p, "eliminate", p.assemble({ dtype, shape: whole.shape }, parts));
-  const x = factored.read("work", [size, size + count]).slice(batch.length + 1, size, count);
-  return { x, factored };
+  const [matrices, rightSides] = [a, b].map((x) => x.broadcastTo([...batch, ...x.shape.slice(-2)]));
+  const factored = new Factored(p, method, matrices, { rightSides });
+  return { x: factored.read("work").slice(batch.length + 1, size, count), factored };
 }
+
+/** The identity of a square matrix's size, in the narrower dtype that the routine reads. */
+const identityFor = (p: PrimitiveBuilder, x: Value): Value =>
+  identities(p, x.shape.slice(-2)).cast("float32");
 
 /** One matrix with a stack of right-hand sides is factored once, with them all as columns. */
 function solution(p: PrimitiveBuilder, a: Value, b: Value): Value {
@@ -71,7 +68,7 @@ function solution(p: PrimitiveBuilder, a: Value, b: Value): Value {
       .reshape([...batch, count, size])
       .swapAxes(-1, -2);
   }
-  const { x, factored } = eliminated(p, a, b);
+  const { x, factored } = eliminated(p, "solve", a, b);
   p.refuse(factored.failed, invalid("the matrix is singular", "linalg"));
   return x;
 }
@@ -124,9 +121,7 @@ export const inv = defineOp({
   checksValues: true,
   infer: ({ x, defaultFloat }) => squareSpec(x, defaultFloat),
   lower: ({ p, x, output }) =>
-    solution(p, x, identities(p, x.shape.slice(-2)))
-      .reshape(output.shape)
-      .cast(output.dtype),
+    solution(p, x, identityFor(p, x)).reshape(output.shape).cast(output.dtype),
   gradient: {
     x: ({ upstream, output }) =>
       negative(tripleProduct(adjoint(output), upstream, adjoint(output))),
@@ -140,7 +135,7 @@ const adjugate = defineOp({
   inputs: ["x"],
   infer: ({ x, defaultFloat }) => squareSpec(x, defaultFloat),
   lower({ p, x, output }) {
-    const { x: inverse, factored } = eliminated(p, x, identities(p, x.shape.slice(-2)));
+    const { x: inverse, factored } = eliminated(p, "determinant", x, identityFor(p, x));
     const [determinant, sign, logarithm] = (["determinant", "sign", "logMagnitude"] as const).map(
       (entry) => factored.summary(entry).reshape([...x.shape.slice(0, -2), 1, 1]),
     );
@@ -171,7 +166,7 @@ function determinantPart(
 ): Value {
   const [ofSingular, ofEmpty] = entry === "logMagnitude" ? [-Infinity, 0] : [0, 1];
   if (x.count === 0) return p.full(x.shape.slice(0, -2), ofEmpty, "float64");
-  const factored = new Factored(p, "eliminate", x);
+  const factored = new Factored(p, "determinant", x);
   const logarithm = factored.summary("logMagnitude").real;
   const isSingular = p.map("and", factored.failed, p.map("equal", logarithm, logarithm));
   return p.map("select", isSingular, ofSingular, factored.summary(entry));
@@ -228,7 +223,7 @@ export const cholesky = defineOp({
     const oriented = (matrix: Value) => (upper ? matrix.swapAxes(-1, -2) : matrix);
     const factored = new Factored(p, "cholesky", oriented(x));
     p.refuse(factored.failed, invalid("the matrix is not positive definite", "linalg"));
-    return oriented(factored.read("work", x.shape.slice(-2))).cast(output.dtype);
+    return oriented(lowerTriangle(p, factored.read("work"))).cast(output.dtype);
   },
   gradient: {
     x({ upstream, output, upper }): Tensor {

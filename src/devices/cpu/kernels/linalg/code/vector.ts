@@ -1,7 +1,7 @@
 /** Runs of elements in memory, and the vectorised loops that factorisations spend their time in. */
 
-import type { Expr, ExprLike, LoopBuilder, Pointer } from "../../../../compiler/loop/builder.ts";
-import { allAxes } from "../../../../core/shape.ts";
+import type { Expr, ExprLike, LoopBuilder, Pointer } from "../../../../../compiler/loop/builder.ts";
+import { allAxes } from "../../../../../core/shape.ts";
 import { Element, largest, powerOfTwoNear, type Rotation, rotated } from "./element.ts";
 
 export const float = (code: LoopBuilder, value: number, lanes = 1): Expr =>
@@ -47,10 +47,6 @@ export class Vector {
     return this.span(0, length);
   }
 
-  row(index: Expr, width: Expr): Vector {
-    return this.span(index.mul(width), width);
-  }
-
   get(at: ExprLike, lanes = 1): Element {
     const [re, im] = this.planes.map((plane) => plane.load(at, lanes));
     return new Element(re, im);
@@ -74,6 +70,12 @@ export class Vector {
 
   update(change: (element: Element) => Element): void {
     this.inVectors((at, lanes) => this.set(at, change(this.get(at, lanes)), lanes));
+  }
+
+  add(other: Vector): void {
+    this.inVectors((at, lanes) =>
+      this.set(at, this.get(at, lanes).add(other.get(at, lanes)), lanes),
+    );
   }
 
   addMultiple(factor: Element, other: Vector): void {

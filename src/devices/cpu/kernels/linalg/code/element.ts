@@ -1,7 +1,8 @@
 /** Real or complex float64 numbers in loop IR, so that each algorithm is written once for both. */
 
-import type { Expr } from "../../../../compiler/loop/builder.ts";
-import { bitsOf, magnitude } from "../../../../compiler/maths/float-format.ts";
+import type { Expr, Mutable } from "../../../../../compiler/loop/builder.ts";
+import { bitsOf, magnitude } from "../../../../../compiler/maths/float-format.ts";
+import { allAxes } from "../../../../../core/shape.ts";
 
 export const epsilon = 2 ** -52;
 
@@ -38,6 +39,15 @@ export class Element {
     return new Element(
       this.re.mul(other.re).sub(this.im.mul(other.im)),
       this.re.mul(other.im).add(this.im.mul(other.re)),
+    );
+  }
+
+  /** `this * factor + addend`, fused where the CPU can. All three are real, or all complex. */
+  mulAdd(factor: Element, addend: Element): Element {
+    if (!this.im || !factor.im || !addend.im) return real(this.re.mulAdd(factor.re, addend.re));
+    return new Element(
+      this.im.neg().mulAdd(factor.im, this.re.mulAdd(factor.re, addend.re)),
+      this.im.mulAdd(factor.re, this.re.mulAdd(factor.im, addend.im)),
     );
   }
 
@@ -87,6 +97,23 @@ export class Element {
   }
 }
 
+/** An element in registers that can be assigned. */
+export class Accumulator extends Element {
+  constructor({ re, im }: Element) {
+    super(re.code.mutable(re), im?.code.mutable(im));
+  }
+
+  set({ parts }: Element): void {
+    for (const [index, part] of this.parts.entries()) (part as Mutable).set(parts[index]);
+  }
+
+  addProduct(a: Element, b: Element): void {
+    this.set(a.mulAdd(b, this));
+  }
+}
+
+export const elementOf = ([re, im]: readonly Expr[]): Element => new Element(re, im);
+
 export const real = (value: Expr): Element => new Element(value);
 
 /** The greatest magnitude, or NaN if there is one. */
@@ -114,16 +141,32 @@ export interface Rotation {
   readonly sin: Element;
 }
 
-/** The rotation that takes `(a, b)` to `(length, 0)`. */
+/** A sum of squares between these has neither overflowed nor lost digits. */
+const [leastSafeSquare, greatestSafeSquare] = [2 ** -900, 2 ** 900];
+
+/** The rotation that takes `(a, b)` to `(length, 0)`. A sweep waits for each, so scaling is a branch. */
 export function givens(a: Element, b: Element): Rotation & { length: Expr } {
-  const unit = powerOfTwoNear(largest([...a.parts, ...b.parts]));
-  const [x, y] = [a.over(unit), b.over(unit)];
-  const length = x.squaredMagnitude().add(y.squaredMagnitude()).sqrt();
-  return {
-    cos: x.over(length).unless(length.eq(0), 1),
-    sin: y.over(length).unless(length.eq(0), 0),
-    length: length.mul(unit),
-  };
+  const { code } = a.re;
+  const squares = a.squaredMagnitude().add(b.squaredMagnitude());
+  const length = code.mutable(squares.sqrt());
+  const [cos, sin] = [a, b].map((side) => new Accumulator(side.over(length)));
+  code.if(squares.gt(leastSafeSquare).and(squares.lt(greatestSafeSquare)).not(), () => {
+    const unit = powerOfTwoNear(largest([...a.parts, ...b.parts]));
+    const [x, y] = [a.over(unit), b.over(unit)];
+    const scaled = x.squaredMagnitude().add(y.squaredMagnitude()).sqrt();
+    cos.set(x.over(scaled).unless(scaled.eq(0), 1));
+    sin.set(y.over(scaled).unless(scaled.eq(0), 0));
+    length.set(scaled.mul(unit));
+  });
+  return { cos, sin, length };
+}
+
+/** Adds the lanes in pairs. */
+export function sumOfLanes(x: Expr): Expr {
+  let sums = x;
+  for (let half = x.lanes / 2; half >= 1; half /= 2)
+    sums = sums.add(sums.shuffle(allAxes(x.lanes).map((lane) => lane ^ half)));
+  return sums.shuffle([0]);
 }
 
 export function rotated({ cos, sin }: Rotation, x: Element, y: Element): [Element, Element] {

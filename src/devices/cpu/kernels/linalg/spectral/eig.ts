@@ -3,14 +3,18 @@
  * QR sweeps to Schur form, and back substitution for the vectors.
  */
 
-import type { Expr } from "../../../../compiler/loop/builder.ts";
-import { magnitude } from "../../../../compiler/maths/float-format.ts";
-import { summary as entries } from "../../../../ir/factorization.ts";
-import { Element, epsilon, givens, powerOfTwoNear, real, rotated } from "./element.ts";
-import { makeReflector, reflect, reflectBack, reflectColumns } from "./householder.ts";
-import { deflate, whileScaled } from "./iteration.ts";
-import { eachRow, eachVector, type Job, once, type Stage } from "./stage.ts";
-import { float, forDown } from "./vector.ts";
+import type { Expr } from "../../../../../compiler/loop/builder.ts";
+import { magnitude } from "../../../../../compiler/maths/float-format.ts";
+import { summary as entries } from "../../../../../ir/factorization.ts";
+import { copy, zeros } from "../blas/copy.ts";
+import { Reflections } from "../blas/reflections.ts";
+import { Element, epsilon, givens, powerOfTwoNear, real, rotated } from "../code/element.ts";
+import { makeReflector, reflect, reflectBack, reflectColumns } from "../code/householder.ts";
+import { float, forDown } from "../code/vector.ts";
+import { type Job as JobOf, Kernel } from "../steps/kernel.ts";
+import type { Method } from "../steps/method.ts";
+import { type Chain, deflate } from "./deflation.ts";
+import { whileScaled } from "./scaling.ts";
 
 const mostBalancingPasses = 32;
 
@@ -21,46 +25,80 @@ const exceptionalPeriod = 10;
 const leastGap = 1e-150;
 const largestEntry = 1e100;
 
-const entry = ({ work, rows }: Job, row: Expr, column: Expr): Element =>
-  work.row(column, rows).get(row);
+const parameters = {
+  ...({ work: "matrix", basis: "matrix", reflectors: "matrix", rows: "integer" } as const),
+  ...({ values: "vector", summary: "vector", taus: "vector" } as const),
+  ...({ scales: "vector", spare: "vector" } as const),
+};
 
-export const eig: Stage[] = whileScaled(
-  once((job) => {
-    const { work, summary } = job;
-    summary.set(entries.imaginary, work.im.largestPart());
-    balance(job);
-    summary.set(entries.unit, summary.get(entries.unit).scale(work.rescale()));
-  }),
-  { rounds: ({ rows }) => rows.sub(1), run: reduceToHessenberg },
-  deflate({
-    diagonal: (job, at) => entry(job, at, at).largestPart(),
-    coupling: ({ work, rows }, at) => work.row(at, rows).span(at.add(1), 1),
-    sweep: (job, low, high, attempt) => sweep(job, low, high, shiftFor(job, high, attempt)),
-  }),
-  eachRow((job, k) => job.values.set(k, entry(job, k, k))),
-  eachVector((job, round) => findEigenvector(job, job.rows.sub(1).sub(round))),
-  once((job) =>
-    job.code.if(job.summary.get(entries.imaginary).re.eq(0), () => restoreConjugates(job)),
-  ),
+type Job = JobOf<typeof parameters>;
+
+const entry = ({ work }: Job, row: Expr, column: Expr): Element => work.row(column).get(row);
+
+const balancing = new Kernel("eig balance", parameters, (job) => {
+  const { work, summary } = job;
+  summary.set(entries.imaginary, work.memory.im.largestPart());
+  balance(job);
+  summary.set(entries.unit, summary.get(entries.unit).scale(work.memory.rescale()));
+});
+
+const reducing = new Kernel("eig Hessenberg", parameters, reduceToHessenberg);
+
+const sweeping = new Kernel("eig sweeps", parameters, (job, round) => {
+  const chain: Chain = {
+    diagonal: (at) => entry(job, at, at).largestPart(),
+    coupling: (at) => job.work.row(at).span(at.add(1), 1),
+  };
+  const high = job.rows.sub(1).sub(round);
+  deflate(chain, job.summary, high, (low, attempt) =>
+    sweep(job, low, high, shiftFor(job, high, attempt)),
+  );
+  job.values.set(high, entry(job, high, high));
+});
+
+const substituting = new Kernel("eig vectors", parameters, (job, round) =>
+  findEigenvector(job, job.rows.sub(1).sub(round)),
 );
 
+const pairing = new Kernel("eig pairs", parameters, (job) =>
+  job.code.if(job.summary.get(entries.imaginary).re.eq(0), () => restoreConjugates(job)),
+);
+
+export const eig: Method = (schedule, [matrix], results) => {
+  const [{ rows, count }] = matrix;
+  const work = zeros(schedule, rows, rows);
+  copy(schedule, work, matrix);
+  whileScaled(schedule, work, results, () => {
+    const { vectors: reflectors, taus } = new Reflections(schedule, rows, rows);
+    const [scales, spare] = [0, 1].map(() => schedule.temporary(1, rows));
+    const given = { ...results, work, reflectors, taus, scales, spare, rows };
+    const run = (kernel: typeof reducing, rounds: number, elementNanoseconds: number) =>
+      schedule.inOrder(kernel, given, { rounds, nanoseconds: rounds * count * elementNanoseconds });
+    run(balancing, 1, 5);
+    run(reducing, rows - 1, 1);
+    run(sweeping, rows, 20);
+    run(substituting, results.basis.rows, 1);
+    run(pairing, 1, 1);
+  });
+};
+
 /** Scales each row against its column, which keeps the eigenvalues and shrinks the norm. */
-function balance({ code, rows, work, balance: scales }: Job): void {
-  scales.first(rows).fill(1);
+function balance({ code, rows, work, scales }: Job): void {
+  scales.fill(1);
   code.for(0, mostBalancingPasses, 1, () => {
     const changes = code.mutable(code.index(0));
     code.for(0, rows, 1, (i) => {
-      const column = work.row(i, rows);
+      const column = work.row(i);
       const [down, across] = [0, 0].map((zero) => code.mutable(float(code, zero)));
       code.for(0, rows, 1, (j) => {
         down.set(down.add(column.get(j).largestPart()));
-        across.set(across.add(work.row(j, rows).get(i).largestPart()));
+        across.set(across.add(work.row(j).get(i).largestPart()));
       });
       const factor = powerOfTwoNear(across.div(down).mul(2).sqrt());
       const shrinks = down.mul(factor).add(across.div(factor)).lt(down.add(across).mul(0.95));
       code.if(shrinks.and(down.min(across).gt(0)), () => {
         column.update((element) => element.scale(factor));
-        code.for(i, work.length, rows, (at) => work.set(at, work.get(at).over(factor)));
+        code.for(0, rows, 1, (j) => work.row(j).set(i, work.row(j).get(i).over(factor)));
         scales.set(i, scales.get(i).scale(factor));
         changes.set(1);
       });
@@ -71,14 +109,14 @@ function balance({ code, rows, work, balance: scales }: Job): void {
 
 function reduceToHessenberg({ code, rows, work, reflectors, taus, spare }: Job, k: Expr): void {
   const next = k.add(1);
-  const [below, v] = [work, reflectors].map((matrix) => matrix.row(k, rows).from(next));
+  const [below, v] = [work.row(k).from(next), reflectors.row(next).from(next)];
   v.copy(below);
   const { tau, beta } = makeReflector(v);
-  taus.set(k, tau);
+  taus.set(next, tau);
   below.fill(0);
   below.set(0, beta);
-  code.for(next, rows, 1, (j) => reflect(work.row(j, rows).from(next), v, tau.conj()));
-  reflectColumns((j) => work.row(next.add(j), rows), v, tau, spare.first(rows));
+  code.for(next, rows, 1, (j) => reflect(work.row(j).from(next), v, tau.conj()));
+  reflectColumns((j) => work.row(next.add(j)), v, tau, spare);
 }
 
 /** The eigenvalue of the last 2 x 2 block that is nearer its corner. */
@@ -96,23 +134,24 @@ function shiftFor(job: Job, high: Expr, attempt: Expr): Element {
 }
 
 function sweep(job: Job, low: Expr, high: Expr, shift: Element): void {
-  const { code, rows, vectors, work, basis } = job;
+  const { code, rows, work, basis } = job;
+  const hasVectors = basis.rows.gt(0);
   // Eigenvalues alone need nothing outside the block.
-  const [top, end] = [vectors.gt(0).select(0, low), vectors.gt(0).select(rows, high.add(1))];
+  const [top, end] = [hasVectors.select(0, low), hasVectors.select(rows, high.add(1))];
   code.for(low, high, 1, (k) => {
     const [next, source] = [k.add(1), k.sub(1).max(low)];
     const lead = entry(job, k, source);
     const rotation = givens(lead.unless(k.eq(low), lead.sub(shift)), entry(job, next, source));
     const adjoint = { cos: rotation.cos.conj(), sin: rotation.sin.conj() };
     code.for(source, end, 1, (j) => {
-      const column = work.row(j, rows);
+      const column = work.row(j);
       const [upper, lower] = rotated(adjoint, column.get(k), column.get(next));
       column.set(k, upper);
       column.set(next, lower.unless(j.lt(k), 0));
     });
     const height = k.add(2).min(high).add(1).sub(top);
-    work.row(k, rows).span(top, height).rotate(work.row(next, rows).from(top), rotation);
-    code.if(vectors.gt(0), () => basis.row(k, rows).rotate(basis.row(next, rows), rotation));
+    work.row(k).span(top, height).rotate(work.row(next).from(top), rotation);
+    code.if(hasVectors, () => basis.row(k).rotate(basis.row(next), rotation));
   });
 }
 
@@ -122,19 +161,19 @@ function findEigenvector(job: Job, k: Expr): void {
   const value = values.get(k);
   const least = value.largestPart().mul(epsilon).max(leastGap);
   const x = spare.first(k.add(1));
-  x.copy(work.row(k, rows));
+  x.copy(work.row(k));
   x.set(k, 1);
   forDown(code, 0, k, (i) => {
     const gap = value.sub(values.get(i));
     x.set(i, x.get(i).div(gap.unless(gap.largestPart().lt(least), real(least))));
     code.if(x.get(i).largestPart().gt(largestEntry), () => x.rescale());
-    x.first(i).addMultiple(x.get(i), work.row(i, rows));
+    x.first(i).addMultiple(x.get(i), work.row(i));
   });
-  const vector = basis.row(k, rows);
+  const vector = basis.row(k);
   vector.update((element) => element.scale(x.get(k).re));
-  code.for(0, k, 1, (i) => vector.addMultiple(x.get(i), basis.row(i, rows)));
-  reflectBack(vector, job.reflectors, job.taus, rows.sub(1), 1);
-  code.for(0, rows, 1, (i) => vector.set(i, vector.get(i).scale(job.balance.get(i).re)));
+  code.for(0, k, 1, (i) => vector.addMultiple(x.get(i), basis.row(i)));
+  reflectBack(vector, job.reflectors, job.taus, rows);
+  code.for(0, rows, 1, (i) => vector.set(i, vector.get(i).scale(job.scales.get(i).re)));
 
   vector.rescale();
   const peak = code.mutable(code.index(0));
