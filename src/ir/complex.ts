@@ -6,7 +6,7 @@ import { StatusError } from "../core/status.ts";
 import type { ScalarFunction } from "./primitives.ts";
 import type { Value } from "./value.ts";
 
-interface Mapper {
+export interface Mapper {
   map(fn: Exclude<ScalarFunction, "cast">, ...operands: (Value | Scalar)[]): Value;
   complex(real: Value, imag: Value): Value;
 }

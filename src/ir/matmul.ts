@@ -4,6 +4,7 @@ import { bytesOf, type DType, isComplex, isInteger } from "../core/dtype.ts";
 import { panelColumns } from "../core/encoding.ts";
 import type { Scalar } from "../core/scalar.ts";
 import { bilinear } from "./complex.ts";
+import { complexMatmul } from "./complex-matmul.ts";
 import { inParts } from "./deep-product.ts";
 import type { Factors, ScalarFunction } from "./primitives.ts";
 import { quantizedProduct, type Router } from "./quantized-product.ts";
@@ -37,7 +38,7 @@ export function matmul(p: Builder, x: Value, y: Value, given?: DType): Value {
   const dtype = given ?? x.dtype;
   const [a, b] = given && !sumsBytes(p, x, y, given) ? [x.cast(given), y.cast(given)] : [x, y];
   if (isComplex(a.dtype) || isComplex(b.dtype))
-    return bilinear(p, a, b, (left, right) => matmul(p, left, right));
+    return complexMatmul(p, a, b);
   const [m, k] = a.dims.slice(-2);
   const n = b.dims[b.rank - 1];
   const batch = broadcastDims(a.dims.slice(0, -2), b.dims.slice(0, -2));

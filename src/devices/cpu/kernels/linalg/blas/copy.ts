@@ -9,10 +9,20 @@ const elementNanoseconds = 0.4;
 /** A round's rows. A transposed source is read a few cache lines at a time. */
 const bandRows = 32;
 
-const copyBand = new Kernel("copy", { to: "matrix", from: "matrix" }, ({ to, from }, band) => {
+/** Shorter rows would be mostly a partial vector, which is slow for float32. */
+const shortRow = 16;
+
+const parameters = { to: "matrix", from: "matrix" } as const;
+
+const copyBand = new Kernel("copy", parameters, ({ code, ...whole }, band) => {
   const first = band.mul(bandRows);
-  const rows = to.rows.sub(first).min(bandRows);
-  to.part(first, 0, rows, to.columns).copy(from.part(first, 0, rows, to.columns));
+  const [rows, { columns }] = [whole.to.rows.sub(first).min(bandRows), whole.to];
+  const [to, from] = [whole.to, whole.from].map((matrix) => matrix.part(first, 0, rows, columns));
+  code.if(
+    columns.lt(shortRow),
+    () => code.for(0, rows, 1, (i) => code.for(0, columns, 1, (j) => to.set(i, j, from.get(i, j)))),
+    () => to.copy(from),
+  );
 });
 
 /** From one block for each plane, which may be float32. */
