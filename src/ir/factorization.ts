@@ -11,12 +11,21 @@
  *
  * The others take and give transposes, so that the columns that they work on are consecutive:
  *
- * - `qr` leaves R in `work`, with Q in `basis`.
+ * - `qr` leaves R in `work`, and Q as `reflections`.
+ * - `reflectedBasis` takes those where they lie, and leaves Q in `basis`. It runs only if Q is used.
  * - `eigh` and `eig` leave `values`, with the eigenvectors in `basis`.
  * - `svd` needs `rows <= columns`. It leaves `values`, with U in `basis` and V in `cobasis`.
  */
 export interface Factorization {
-  readonly method: "solve" | "determinant" | "cholesky" | "qr" | "eigh" | "eig" | "svd";
+  readonly method:
+    | "solve"
+    | "determinant"
+    | "cholesky"
+    | "qr"
+    | "reflectedBasis"
+    | "eigh"
+    | "eig"
+    | "svd";
   readonly planes: number;
   readonly rows: number;
   readonly columns: number;
@@ -46,7 +55,8 @@ export const paddedStride = (columns: number): number =>
 function regionShapes({ method, rows, columns, vectors }: Factorization) {
   const hasValues = ["eigh", "eig", "svd"].includes(method);
   return {
-    work: [hasValues ? 0 : rows, columns],
+    work: [hasValues || method === "reflectedBasis" ? 0 : rows, columns],
+    reflections: [method === "qr" ? Math.min(rows, columns) + 1 : 0, columns],
     basis: [vectors, columns],
     cobasis: [method === "svd" && vectors > 0 ? rows : 0, rows],
     values: [1, hasValues ? rows : 0],

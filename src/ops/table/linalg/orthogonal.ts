@@ -65,10 +65,12 @@ export const qr = defineMultiOp({
   },
   lower({ p, x, outputs: [q, r] }) {
     const inner = q.shape[x.rank - 1];
-    const factored = new Factored(p, "qr", x.swapAxes(-1, -2), { vectors: inner });
+    const factored = new Factored(p, "qr", x.swapAxes(-1, -2));
+    const basis = () =>
+      new Factored(p, "reflectedBasis", factored.read("reflections"), { vectors: inner }).basis;
     const triangle = factored.read("work").swapAxes(-1, -2);
     return [
-      (x.count === 0 ? identities(p, q.shape) : factored.basis).cast(q.dtype),
+      (x.count === 0 ? identities(p, q.shape) : basis()).cast(q.dtype),
       triangle.slice(x.rank - 2, 0, inner).cast(r.dtype),
     ];
   },

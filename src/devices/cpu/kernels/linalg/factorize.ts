@@ -6,7 +6,7 @@ import type { Step, StepContext } from "../step.ts";
 import { cholesky } from "./cholesky.ts";
 import { determinant } from "./determinant.ts";
 import { solve } from "./lu.ts";
-import { qr } from "./qr.ts";
+import { qr, reflectedBasis } from "./qr.ts";
 import { eig } from "./spectral/eig.ts";
 import { eigh } from "./spectral/eigh.ts";
 import { svd } from "./spectral/svd.ts";
@@ -15,7 +15,7 @@ import type { Method, Results } from "./steps/method.ts";
 import { Schedule } from "./steps/schedule.ts";
 
 const methods: Record<Factorization["method"], Method> = {
-  ...{ solve, determinant, cholesky, qr },
+  ...{ solve, determinant, cholesky, qr, reflectedBasis },
   ...{ eigh, svd, eig },
 };
 

@@ -1,22 +1,29 @@
 /** The QR factorisation, by blocks of Householder reflections. Rows here are the matrix's columns. */
 
-import { copy, setIdentity } from "./blas/copy.ts";
+import { clear, copy, setIdentity } from "./blas/copy.ts";
 import { Reflections } from "./blas/reflections.ts";
 import { leafSize } from "./blas/substitution.ts";
 import { makeReflector, reflect } from "./code/householder.ts";
-import type { Block } from "./steps/block.ts";
+import { Block } from "./steps/block.ts";
 import { Kernel } from "./steps/kernel.ts";
 import type { Method } from "./steps/method.ts";
 import type { Schedule } from "./steps/schedule.ts";
 
-export const qr: Method = (schedule, [matrix], { work, basis }) => {
+export const qr: Method = (schedule, [matrix], { work, reflections }) => {
   copy(schedule, work, matrix);
-  triangularize(schedule, work).apply(setIdentity(schedule, basis), { isIdentity: true });
+  triangularize(schedule, work, new Reflections(schedule, clear(schedule, reflections)));
 };
 
-/** Leaves R in `work`, and gives Q. */
-export function triangularize(schedule: Schedule, work: Block): Reflections {
-  const q = new Reflections(schedule, Math.min(work.rows, work.columns), work.columns);
+export const reflectedBasis: Method = (schedule, [planes], { basis }) => {
+  const stored = new Block(
+    planes.flatMap((plane) => plane.planes),
+    planes[0].geometry,
+  );
+  new Reflections(schedule, stored).apply(setIdentity(schedule, basis), { isIdentity: true });
+};
+
+/** Leaves R in `work`, and Q in `q`, which starts as the identity. */
+export function triangularize(schedule: Schedule, work: Block, q: Reflections): void {
   const { vectors, taus, count, blockSize } = q;
   for (let block = 0; block < count; block += blockSize) {
     const blockEnd = Math.min(block + blockSize, count);
@@ -31,22 +38,22 @@ export function triangularize(schedule: Schedule, work: Block): Reflections {
         { rounds, nanoseconds },
         first,
       );
-      if (end === work.rows) return q;
+      if (end === work.rows) return;
       q.applyBlock(work.rowRange(end, blockEnd), first, end, "adjoint");
     }
     q.applyBlock(work.rowRange(blockEnd), block, blockEnd, "adjoint");
   }
-  return q;
 }
 
 /** Applies its panel's earlier reflections to column `j`, and then finds the column's own. */
 const reduceColumn = new Kernel(
   "qrColumn",
   { work: "matrix", vectors: "matrix", taus: "vector", first: "integer" },
-  ({ code, work, vectors, taus, first }, j) => {
+  ({ code, lanes, work, vectors, taus, first }, j) => {
     const column = work.row(j);
     code.for(first, j.min(vectors.rows), 1, (k) => {
-      reflect(column.from(k), vectors.row(k).from(k), taus.get(k).conj());
+      const aligned = k.and(-lanes);
+      reflect(column.from(aligned), vectors.row(k).from(aligned), taus.get(k).conj());
     });
     code.if(j.lt(vectors.rows), () => {
       const v = vectors.row(j).from(j);

@@ -116,7 +116,7 @@ function normalized([c, a, b]: Operands): Operands {
 function product(schedule: Schedule, given: Operands, options: Options & { subtracts: boolean }) {
   const [c, a, b] = normalized(given);
   if (c.isEmpty) return;
-  const { target, planes, threads } = schedule;
+  const [{ target, threads }, planes] = [schedule, c.planes.length];
   const width = lanesOf(target) * panelVectors(target.vectorRegisters, planes);
   const across = Math.ceil((c.columns * planes) / widestTile);
   const tileColumns = roundUp(c.columns / across, width);

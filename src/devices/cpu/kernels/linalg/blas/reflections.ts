@@ -32,19 +32,25 @@ export class Reflections {
   /** Row `k` has zeros, and then a vector that starts at `[k, k]`. */
   readonly vectors: Block;
   readonly taus: Block;
+  readonly count: number;
   readonly blockSize: number;
   private spare?: Record<"overlaps" | "weights", Block>;
 
-  /** All start as the identity. */
+  /** `stored` holds the vectors, and then a row of the taus. */
   constructor(
     private readonly schedule: Schedule,
-    readonly count: number,
-    length: number,
+    stored: Block,
   ) {
-    const both = zeros(schedule, count + 1, length);
-    this.vectors = both.rowRange(0, count);
-    this.taus = both.rowRange(count).columnRange(0, count);
+    const count = stored.rows - 1;
+    this.count = count;
+    this.vectors = stored.rowRange(0, count);
+    this.taus = stored.rowRange(count).columnRange(0, count);
     this.blockSize = count < manyReflections ? leafSize : 2 * leafSize;
+  }
+
+  /** Each starts as the identity. */
+  static temporary(schedule: Schedule, count: number, length: number): Reflections {
+    return new Reflections(schedule, zeros(schedule, count + 1, length));
   }
 
   /** Multiplies by the whole product. Rows of the identity are not moved by later reflections. */

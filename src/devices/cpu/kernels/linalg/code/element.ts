@@ -161,13 +161,15 @@ export function givens(a: Element, b: Element): Rotation & { length: Expr } {
   return { cos, sin, length };
 }
 
-/** Adds the lanes in pairs. */
-export function sumOfLanes(x: Expr): Expr {
-  let sums = x;
+/** Joins the lanes in pairs. */
+export function foldLanes(x: Expr, join: (a: Expr, b: Expr) => Expr): Expr {
+  let folded = x;
   for (let half = x.lanes / 2; half >= 1; half /= 2)
-    sums = sums.add(sums.shuffle(allAxes(x.lanes).map((lane) => lane ^ half)));
-  return sums.shuffle([0]);
+    folded = join(folded, folded.shuffle(allAxes(x.lanes).map((lane) => lane ^ half)));
+  return folded.shuffle([0]);
 }
+
+export const sumOfLanes = (x: Expr): Expr => foldLanes(x, (a, b) => a.add(b));
 
 export function rotated({ cos, sin }: Rotation, x: Element, y: Element): [Element, Element] {
   return [cos.mul(x).add(sin.mul(y)), cos.conj().mul(y).sub(sin.conj().mul(x))];

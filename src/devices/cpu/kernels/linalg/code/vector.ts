@@ -1,8 +1,16 @@
 /** Runs of elements in memory, and the vectorised loops that factorisations spend their time in. */
 
 import type { Expr, ExprLike, LoopBuilder, Pointer } from "../../../../../compiler/loop/builder.ts";
+import { magnitude } from "../../../../../compiler/maths/float-format.ts";
 import { allAxes } from "../../../../../core/shape.ts";
-import { Element, largest, powerOfTwoNear, type Rotation, rotated } from "./element.ts";
+import {
+  Element,
+  elementOf,
+  foldLanes,
+  powerOfTwoNear,
+  type Rotation,
+  rotated,
+} from "./element.ts";
 
 export const float = (code: LoopBuilder, value: number, lanes = 1): Expr =>
   code.literal(value, { dtype: "float64", lanes });
@@ -11,6 +19,8 @@ export const float = (code: LoopBuilder, value: number, lanes = 1): Expr =>
 export function forDown(code: LoopBuilder, first: ExprLike, end: Expr, body: (at: Expr) => void) {
   code.for(first, end, 1, (step) => body(end.sub(1).sub(step).add(first)));
 }
+
+type Terms = (at: Expr, lanes: number) => Expr[];
 
 /** Where two vectors meet, the length is that of the one whose method is called. */
 export class Vector {
@@ -45,6 +55,11 @@ export class Vector {
 
   first(length: ExprLike): Vector {
     return this.span(0, length);
+  }
+
+  /** A real vector at the start of the thread's scratch. */
+  inScratch(length: Expr): Vector {
+    return new Vector(this.code, [this.code.scratch(0, "float64")], length, this.lanes);
   }
 
   get(at: ExprLike, lanes = 1): Element {
@@ -99,21 +114,30 @@ export class Vector {
 
   /** Conjugates this vector's elements. */
   dot(other: Vector): Element {
-    const [re, im] = this.fold(
-      this.planes.length,
-      (a, b) => a.add(b),
-      (at, lanes) => this.get(at, lanes).conj().mul(other.get(at, lanes)).parts,
-    );
-    return new Element(re, im);
+    const terms: Terms = (at, lanes) => this.get(at, lanes).conj().mul(other.get(at, lanes)).parts;
+    return elementOf(this.sums(this.planes.length, terms));
   }
 
-  /** NaN if any element is. */
+  /** Adds up `count` series, which have a term for each element. */
+  sums(count: number, terms: Terms): Expr[] {
+    const zeros = allAxes(count).map(() => float(this.code, 0));
+    return this.fold(zeros, (a, b) => a.add(b), terms);
+  }
+
+  product(factor: (at: Expr, lanes: number) => Expr): Expr {
+    const terms: Terms = (at, lanes) => [factor(at, lanes)];
+    return this.fold([float(this.code, 1)], (a, b) => a.mul(b), terms)[0];
+  }
+
+  /** NaN if any element is, since the bits of a NaN are the greatest. */
   largestPart(): Expr {
-    return this.fold(
-      1,
-      (a, b) => largest([a, b]),
-      (at, lanes) => [this.get(at, lanes).largestPart()],
-    )[0];
+    const greater = (a: Expr, b: Expr) => a.max(b);
+    const terms: Terms = (at, lanes) => [
+      this.get(at, lanes)
+        .parts.map((part) => magnitude(part).bitsAs("int64"))
+        .reduce(greater),
+    ];
+    return this.fold([this.code.index(0)], greater, terms)[0].bitsAs("float64");
   }
 
   /** Divides by a power of two, which it returns, so that squares neither overflow nor vanish. */
@@ -124,21 +148,23 @@ export class Vector {
     return unit;
   }
 
-  private inVectors(body: (at: Expr, lanes: number) => void): void {
+  /** Runs `body` on whole vectors, and then on each element that is left. */
+  inVectors(body: (at: Expr, lanes: number) => void): void {
     const whole = this.length.and(-this.lanes);
     this.code.for(0, whole, this.lanes, (at) => body(at, this.lanes));
     this.code.for(whole, this.length, 1, (at) => body(at, 1));
   }
 
-  /** Folds `count` series of terms at once, each from zero. */
+  /** Folds a series of terms from each of the `identities`, all at once. */
   private fold(
-    count: number,
+    identities: readonly Expr[],
     join: (a: Expr, b: Expr) => Expr,
-    terms: (at: Expr, lanes: number) => Expr[],
+    terms: Terms,
   ): Expr[] {
     const { code } = this;
-    const zeros = (lanes: number) => allAxes(count).map(() => code.mutable(float(code, 0, lanes)));
-    const [wide, narrow] = [zeros(this.lanes), zeros(1)];
+    const [wide, narrow] = [this.lanes, 1].map((lanes) =>
+      identities.map((identity) => code.mutable(identity.widen(lanes))),
+    );
     this.inVectors((at, lanes) => {
       const totals = lanes > 1 ? wide : narrow;
       for (const [index, term] of terms(at, lanes).entries()) {
@@ -146,10 +172,8 @@ export class Vector {
       }
     });
     code.if(this.length.ge(this.lanes), () => {
-      for (const [index, total] of narrow.entries()) {
-        const lanes = allAxes(this.lanes).map((lane) => wide[index].shuffle([lane]));
-        total.set(lanes.reduce((a, b) => join(a, b), total));
-      }
+      for (const [index, total] of narrow.entries())
+        total.set(join(total, foldLanes(wide[index], join)));
     });
     return narrow;
   }

@@ -20,7 +20,7 @@ export interface Chain {
 }
 
 /** Where the coupled block that ends at `high` starts. The coupling before it becomes zero. */
-export function blockStart(chain: Chain, high: Expr, attempt = high.like(0)): Expr {
+function blockStart(chain: Chain, high: Expr, attempt: Expr): Expr {
   const { code } = high;
   const floor = attempt.lt(patientSweeps).select(float(code, epsilon ** 2), epsilon);
   const low = code.mutable(high);

@@ -69,7 +69,7 @@ export const eig: Method = (schedule, [matrix], results) => {
   const work = zeros(schedule, rows, rows);
   copy(schedule, work, matrix);
   whileScaled(schedule, work, results, () => {
-    const { vectors: reflectors, taus } = new Reflections(schedule, rows, rows);
+    const { vectors: reflectors, taus } = Reflections.temporary(schedule, rows, rows);
     const [scales, spare] = [0, 1].map(() => schedule.temporary(1, rows));
     const given = { ...results, work, reflectors, taus, scales, spare, rows };
     const run = (kernel: typeof reducing, rounds: number, elementNanoseconds: number) =>

@@ -18,7 +18,11 @@ import type { Block } from "../steps/block.ts";
 import { type Arguments, type Job, Kernel, type Parameters } from "../steps/kernel.ts";
 import { roundUp, type Schedule } from "../steps/schedule.ts";
 
-const [rowsPerStrip, mostStrips] = [128, 16];
+/** Powers of two, which most counts of threads divide. */
+const stripCounts = [1, 2, 4, 8, 16];
+
+/** With fewer, moving the vectors between cores takes as long as sharing saves. */
+const leastStripRows = 192;
 
 const mostGroupRows = 4;
 
@@ -43,10 +47,14 @@ export const paddedZeros = (schedule: Schedule, rows: number, columns: number): 
   zeros(schedule, roundUp(rows, mostGroupRows), columns).rowRange(0, rows);
 
 const stripsFor = (rows: number): number =>
-  Math.max(1, Math.min(Math.floor(rows / rowsPerStrip), mostStrips));
+  stripCounts.findLast((count) => rows >= count * leastStripRows) ?? 1;
 
-const stripsAt = (work: Matrix, k: Expr): Expr =>
-  work.rows.sub(k).div(rowsPerStrip).min(mostStrips).max(1);
+function stripsAt(work: Matrix, k: Expr): Expr {
+  const rows = work.rows.sub(k);
+  const orMore = (fewer: Expr, count: number) =>
+    rows.ge(count * leastStripRows).select(count, fewer);
+  return stripCounts.reduce(orMore, k.like(1));
+}
 
 function turn<P extends Parameters>(kind: Kind<P>, job: ReductionJob<P>, k: Expr): void {
   const { code, work, sums, pending } = job;

@@ -41,11 +41,8 @@ export function whileScaled(
 ): void {
   const { values, summary, basis, cobasis } = results;
   for (const block of [values, summary]) clear(schedule, block);
-  for (const block of [basis, cobasis]) setIdentity(schedule, withPadding(block));
+  for (const block of [basis, cobasis]) setIdentity(schedule, block);
   schedule.inOrder(scaleDown, { work, summary }, { nanoseconds: work.count });
   decompose();
   schedule.inOrder(scaleBack, results, { nanoseconds: values.count });
 }
-
-/** Rotations run on to whole vectors. */
-const withPadding = (block: Block): Block => block.columnRange(0, block.geometry.rowStride);
