@@ -22,7 +22,6 @@ SQUARE = {
     "one": normal(1, 1),
     "random": normal(70, 70),
     "complex": normal(37, 37) + 1j * normal(37, 37),
-    # Large enough to be factored in parts.
     "large": normal(230, 230),
     "zeros": np.zeros((5, 5)),
     "ones": np.ones((40, 40)),
@@ -38,7 +37,28 @@ SQUARE = {
     "huge": 1e300 * normal(6, 6),
     "tiny": 1e-300 * normal(6, 6),
 }
-ANY = {**SQUARE, "tall": normal(90, 11), "wide": normal(5, 33) + 1j * normal(5, 33)}
+
+# These are large enough for blocks, and for divide and conquer.
+ANY_SQUARE = {
+    **SQUARE,
+    "large complex": normal(75, 75) + 1j * normal(75, 75),
+    "large zeros": np.zeros((70, 70)),
+    "large diagonal": np.diag(np.arange(-40.0, 40) // 3),
+    "large jordan": np.eye(67, k=1),
+    "large wilkinson": np.diag(np.abs(np.arange(-50.0, 51))) + np.eye(101, k=1),
+    "large graded": normal(140, 140) * np.outer(*[10.0 ** -np.arange(140)] * 2),
+    "large clustered": with_spectrum(1 + 1e-14 * normal(90)),
+    "large of rank 3": normal(135, 3) @ normal(3, 135),
+    "large and huge": 1e300 * normal(50, 50),
+    "large and tiny": 1e-300 * normal(50, 50),
+}
+ANY = {
+    **ANY_SQUARE,
+    "tall": normal(90, 11),
+    "wide": normal(5, 33) + 1j * normal(5, 33),
+    "large and tall": normal(170, 66),
+    "large and wide": normal(50, 130) + 1j * normal(50, 130),
+}
 
 
 def host(results):
@@ -77,9 +97,9 @@ def test_svd(name):
     assert_close(tw.linalg.svdvals(a).numpy(), np.linalg.svdvals(a), a)
 
 
-@pytest.mark.parametrize("name", SQUARE)
+@pytest.mark.parametrize("name", ANY_SQUARE)
 def test_eigh_reads_the_lower_triangle(name):
-    a = SQUARE[name] + SQUARE[name].conj().T
+    a = ANY[name] + ANY[name].conj().T
     w, v = host(tw.linalg.eigh(np.where(np.tri(len(a), dtype=bool), a, np.nan)))
     assert_orthonormal(v)
     assert_close(a @ v, v * w, a)
@@ -116,9 +136,67 @@ def test_solve(name):
     np.testing.assert_allclose(host(tw.linalg.slogdet(a)), np.linalg.slogdet(a), atol=1e-11)
 
 
-def test_cholesky():
-    a = SQUARE["complex"] @ SQUARE["complex"].conj().T
-    assert_close(tw.linalg.cholesky(np.tril(a)).numpy(), np.linalg.cholesky(a), a)
+@pytest.mark.parametrize("name", ["complex", "large"])
+def test_cholesky_reads_the_lower_triangle(name):
+    a = SQUARE[name] @ SQUARE[name].conj().T + np.eye(len(SQUARE[name]))
+    got = tw.linalg.cholesky(np.where(np.tri(len(a), dtype=bool), a, np.nan)).numpy()
+    assert_close(got, np.linalg.cholesky(a), a)
+    a[-1, -1] = 0
+    with pytest.raises(np.linalg.LinAlgError, match="not positive definite"):
+        tw.linalg.cholesky(a).numpy()
+
+
+@pytest.mark.parametrize("size", [6, 40])
+def test_each_matrix_of_a_stack_has_its_own_pivots(size):
+    a, b = normal(19, size, size), normal(19, size, 2)
+    np.testing.assert_allclose(tw.linalg.solve(a, b).numpy(), np.linalg.solve(a, b), rtol=1e-8)
+    np.testing.assert_allclose(tw.linalg.det(a).numpy(), np.linalg.det(a), rtol=1e-10)
+
+
+@pytest.mark.parametrize("size", [3, 20, 150])
+def test_equal_rows_are_singular_whichever_blocks_they_are_in(size):
+    a = normal(size, size)
+    a[-1] = a[1]
+    assert tw.linalg.det(a).numpy() == 0
+
+
+@pytest.mark.parametrize("count", [1, 100])
+def test_a_third_of_a_row_is_singular(count):
+    with pytest.raises(np.linalg.LinAlgError):
+        tw.linalg.solve(np.array([[1.0, 2], [3, 6]]), np.ones((2, count))).numpy()
+
+
+def test_zeros_on_a_large_diagonal_stay_zeros():
+    values = np.where(np.arange(80) % 3, 0, 1 + np.arange(80.0))
+    np.testing.assert_array_equal(tw.linalg.svd(np.diag(values)).S.numpy(), np.sort(values)[::-1])
+
+
+@pytest.mark.slow
+def test_the_same_bits_on_any_threads(start_server):
+    a = normal(400, 400)
+    positive = a @ a.T + np.eye(400)
+
+    def results():
+        inverse, factor = tw.linalg.inv(a), tw.linalg.cholesky(positive)
+        return host([inverse, factor, *tw.linalg.qr(a), *tw.linalg.eigh(a), *tw.linalg.svd(a)])
+
+    with tw.connect(start_server("--threads", "1").url):
+        alone = results()
+    with tw.connect(start_server("--threads", "5").url):
+        shared = results()
+    for one, other in zip(alone, shared, strict=True):
+        np.testing.assert_array_equal(one, other)
+    assert_close(shared[4], np.linalg.eigvalsh(a), a)
+    assert_close(shared[7], np.linalg.svdvals(a), a)
+
+
+@pytest.mark.parametrize(
+    "shapes", [((7, 5), (5, 3)), ((3, 5), (2, 5, 7)), ((2, 1, 4, 9), (3, 9, 1))]
+)
+def test_a_complex_product_with_either_operand_larger(shapes):
+    a, b = (normal(*shape) + 1j * normal(*shape) for shape in shapes)
+    for x, y in [(a, b), (a.real, b), (a, b.real)]:
+        np.testing.assert_allclose(tw.matmul(x, y).numpy(), x @ y, atol=1e-13)
 
 
 def test_a_tall_matrix_needs_no_square_of_its_height():
@@ -137,9 +215,10 @@ def test_a_tall_matrix_needs_no_square_of_its_height():
 @pytest.mark.parametrize(
     "name", ["cholesky", "inv", "det", "slogdet", "qr", "svd", "eigh", "eig", "pinv"]
 )
-def test_nan_stays_in_its_own_matrix(name):
-    good = np.eye(3) + 0.1
-    bad = np.where(np.eye(3, k=-1), np.nan, good)
+@pytest.mark.parametrize("size", [3, 50])
+def test_nan_stays_in_its_own_matrix(name, size):
+    good = np.eye(size) + 0.1
+    bad = np.where(np.eye(size, k=-1), np.nan, good)
     together, alone = (getattr(tw.linalg, name)(x) for x in (np.stack([bad, good]), good))
     if not isinstance(alone, tuple):
         together, alone = [together], [alone]
