@@ -8,7 +8,7 @@ import { isLess } from "./sizes/guards.ts";
 import type { Value } from "./value.ts";
 import { denseView, sliceView, type View } from "./view.ts";
 
-interface Builder extends Mapper {
+export interface ComplexBuilder extends Mapper {
   matmul(a: Value, b: Value): Value;
   interleave(x: Value): Value;
   fromPairs(pairs: Value): Value;
@@ -24,11 +24,11 @@ function regrouped(x: Value, axis: number, removed: number, ...sizes: Dim[]): Va
 }
 
 /** Twice as many columns, which are real and imaginary in turn. */
-const withPairedColumns = (p: Builder, x: Value): Value =>
+const withPairedColumns = (p: ComplexBuilder, x: Value): Value =>
   regrouped(p.interleave(x), -2, 2, times(x.dims[x.rank - 1], 2));
 
 /** Twice as many rows, which come from each matrix in turn. */
-function withPairedRows(p: Builder, even: Value, odd: Value): Value {
+function withPairedRows(p: ComplexBuilder, even: Value, odd: Value): Value {
   const [rows, columns] = even.dims.slice(-2);
   const whole = denseView([...even.dims.slice(0, -1), 2, columns]);
   const parts = [even, odd].map((matrix, at) => ({
@@ -40,7 +40,7 @@ function withPairedRows(p: Builder, even: Value, odd: Value): Value {
 }
 
 /** At least one operand is complex. */
-export function complexMatmul(p: Builder, a: Value, b: Value): Value {
+export function complexMatmul(p: ComplexBuilder, a: Value, b: Value): Value {
   const [m, n] = [a.dims[a.rank - 2], b.dims[b.rank - 1]];
   const fromPairedColumns = (product: Value) => p.fromPairs(regrouped(product, -1, 1, n, 2));
   if (!isComplex(b.dtype))

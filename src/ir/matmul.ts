@@ -4,7 +4,7 @@ import { bytesOf, type DType, isComplex, isInteger } from "../core/dtype.ts";
 import { panelColumns } from "../core/encoding.ts";
 import type { Scalar } from "../core/scalar.ts";
 import { bilinear } from "./complex.ts";
-import { complexMatmul } from "./complex-matmul.ts";
+import { type ComplexBuilder, complexMatmul } from "./complex-matmul.ts";
 import { inParts } from "./deep-product.ts";
 import type { Factors, ScalarFunction } from "./primitives.ts";
 import { quantizedProduct, type Router } from "./quantized-product.ts";
@@ -13,11 +13,10 @@ import type { Dim } from "./sizes/expression.ts";
 import { broadcastDims, isLess, tie } from "./sizes/guards.ts";
 import { EncodedValue, type Value } from "./value.ts";
 
-interface Builder extends Router {
+interface Builder extends Router, ComplexBuilder {
   readonly abilities: { readonly narrowProducts?: boolean };
   full(shape: readonly Dim[], value: Scalar, dtype: DType): Value;
   map(fn: Exclude<ScalarFunction, "cast">, ...operands: (Value | Scalar)[]): Value;
-  complex(real: Value, imag: Value): Value;
   reduce(fn: "add", x: Value, axes: readonly number[]): Value;
 }
 
@@ -37,8 +36,7 @@ const sumsBytes = (p: Builder, a: Value, b: Value, dtype: DType): boolean =>
 export function matmul(p: Builder, x: Value, y: Value, given?: DType): Value {
   const dtype = given ?? x.dtype;
   const [a, b] = given && !sumsBytes(p, x, y, given) ? [x.cast(given), y.cast(given)] : [x, y];
-  if (isComplex(a.dtype) || isComplex(b.dtype))
-    return complexMatmul(p, a, b);
+  if (isComplex(a.dtype) || isComplex(b.dtype)) return complexMatmul(p, a, b);
   const [m, k] = a.dims.slice(-2);
   const n = b.dims[b.rank - 1];
   const batch = broadcastDims(a.dims.slice(0, -2), b.dims.slice(0, -2));
