@@ -121,14 +121,19 @@ def _tensorflow(traced: bool) -> Engine:
     )
 
 
-def _torch(traced: bool) -> Engine:
-    import torch
-    from torch.nn import functional
-
-    if on_gpu():
-        torch.set_default_device(torch.accelerator.current_accelerator())
+def imported(library: str) -> Any:
+    """PyTorch then runs on the GPU if tensorwire does."""
+    module = importlib.import_module(library)
+    if library == "torch" and on_gpu():
+        module.set_default_device(module.accelerator.current_accelerator())
         # Its convolutions would otherwise round their operands to TF32, which ours do not.
-        torch.backends.cudnn.allow_tf32 = False
+        module.backends.cudnn.allow_tf32 = False
+    return module
+
+
+def _torch(traced: bool) -> Engine:
+    torch = imported("torch")
+    functional = torch.nn.functional
 
     def conv2d(x: Any, filters: Any, stride: int) -> Any:
         x, filters, spare = (
@@ -165,6 +170,7 @@ def _torch(traced: bool) -> Engine:
 
 
 LIBRARIES = {"tensorwire": _tensorwire, "jax": _jax, "tensorflow": _tensorflow, "torch": _torch}
+NAMES = tuple(f"{library}-{mode}" for library in LIBRARIES for mode in ("traced", "eager"))
 
 
 def _is_usable(library: str) -> bool:
@@ -176,8 +182,8 @@ def _is_usable(library: str) -> bool:
 
 
 def installed() -> list[str]:
-    libraries = filter(_is_usable, LIBRARIES)
-    return [f"{library}-{mode}" for library in libraries for mode in ("traced", "eager")]
+    names = [name for name in NAMES if _is_usable(name.split("-")[0])]
+    return names if on_gpu() else [*names, "numpy-eager"]
 
 
 def load(name: str) -> Engine:

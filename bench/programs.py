@@ -9,7 +9,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from engines import Engine
+from engines import Engine, load
+from timing import Timings, median_ms
+
+WARM_UP_SECONDS, TIMED_SECONDS = 1.5, 1.0
 
 Shape = tuple[int, ...]
 Program = tuple[Any, Callable[[Any], tuple[Any, Any]]]
@@ -133,3 +136,21 @@ PROGRAMS = {
     program.__name__: program
     for program in (matmul, rows, perceptron, convolution, transformer, dispatch)
 }
+
+
+def _time(engine: Engine, program: Callable[[Engine], Program]) -> tuple[float, float]:
+    state, plain = program(engine)
+    compiled, scalars = engine.compile(plain), []
+
+    def step() -> None:
+        nonlocal state
+        state, scalar = compiled(state)
+        scalars.append(float(scalar))
+
+    median_ms(step, WARM_UP_SECONDS)
+    return median_ms(step, TIMED_SECONDS), scalars[0]
+
+
+def time_engine(name: str) -> Timings:
+    engine = load(name)
+    return {title: _time(engine, program) for title, program in PROGRAMS.items()}

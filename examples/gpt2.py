@@ -18,7 +18,7 @@ Cache = list[tuple[tw.Tensor, tw.Tensor]]
 
 
 class GPT2:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, bits: int | None = None) -> None:
         def file(part: str) -> str:
             return str(Path(name, part)) if Path(name).is_dir() else hf_hub_download(name, part)
 
@@ -28,23 +28,38 @@ class GPT2:
         self.weights = {
             key.removeprefix("transformer."): tw.asarray(array) for key, array in stored.items()
         }
+        for key, weight in self.weights.items():
+            if bits and key.endswith(("c_attn.weight", "c_proj.weight", "c_fc.weight")):
+                self.weights[key] = tw.quantize(weight, bits)
+        if bits:
+            # The table is also the head, which sums along its rows and suffers most from 4 bits.
+            self.weights["wte.weight"] = tw.quantize(self.weights["wte.weight"], 8, axis=1)
         self.heads: int = self.config["n_head"]
         self.depth: int = self.config["n_embd"] // self.heads
         past = tw.TensorSpec([self.heads, None, self.depth])
         signature = [tw.TensorSpec([None], tw.int64), [(past, past)] * self.config["n_layer"]]
         self.predict = tw.function(self._predict, signature)
 
-    def generate(self, prompt: list[int], count: int) -> list[int]:
+    def empty_cache(self) -> Cache:
         empty = tw.zeros((self.heads, 0, self.depth))
-        cache: Cache = [(empty, empty)] * self.config["n_layer"]
-        tokens, generated = tw.asarray(prompt), []
+        return [(empty, empty) for _ in range(self.config["n_layer"])]
+
+    def generate(self, prompt: list[int], count: int) -> list[int]:
+        tokens, cache, generated = tw.asarray(prompt), self.empty_cache(), []
         for _ in range(count):
             tokens, cache = self.predict(tokens, cache)
             generated.append(int(tokens[0]))
         return generated
 
     def _predict(self, tokens: tw.Tensor, cache: Cache) -> tuple[tw.Tensor, Cache]:
-        """The likeliest next token, and the cache with `tokens` added."""
+        states, grown = self.states(tokens, cache)
+        return tw.argmax(self.logits(states[-1]), keepdims=True), grown
+
+    def logits(self, states: tw.Tensor) -> tw.Tensor:
+        return self._norm(states, "ln_f") @ self.weights["wte.weight"].T
+
+    def states(self, tokens: tw.Tensor, cache: Cache) -> tuple[tw.Tensor, Cache]:
+        """Those of the last layer, and the cache with `tokens` added."""
         positions = tw.shape(cache[0][0])[1] + tw.arange(tw.shape(tokens)[0])
         x = self.weights["wte.weight"][tokens] + self.weights["wpe.weight"][positions]
         grown = []
@@ -59,8 +74,7 @@ class GPT2:
             x = x + self._linear(joined, f"h.{layer}.attn.c_proj")
             hidden = self._linear(self._norm(x, f"h.{layer}.ln_2"), f"h.{layer}.mlp.c_fc")
             x = x + self._linear(tw.nn.gelu(hidden, approximate=True), f"h.{layer}.mlp.c_proj")
-        logits = self.weights["wte.weight"] @ self._norm(x[-1], "ln_f")
-        return tw.argmax(logits, keepdims=True), grown
+        return x, grown
 
     def _linear(self, x: tw.Tensor, name: str) -> tw.Tensor:
         return x @ self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]
@@ -77,8 +91,9 @@ def main() -> None:
     parser.add_argument(
         "--model", default="distilbert/distilgpt2", help="a name on the hub, or a folder"
     )
+    parser.add_argument("--bits", type=int, choices=[8, 4], help="quantise the weights")
     options = parser.parse_args()
-    model = GPT2(options.model)
+    model = GPT2(options.model, options.bits)
     prompt = model.tokenizer.encode(options.prompt).ids or [model.config["bos_token_id"]]
     print(options.prompt + model.tokenizer.decode(model.generate(prompt, options.tokens)))
 
