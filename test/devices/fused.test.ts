@@ -33,13 +33,13 @@ function onEachTarget(title, cases, common, check) {
 
 const permutations = [
   ["float32", [2, 300, 131], [0, 2, 1]],
-  ["float32", [21, 3, 17], [2, 1, 0]],
   ["float32", [2, 1031, 3], [0, 2, 1]],
-  ["uint8", [2, 1031, 3], [0, 2, 1]],
+  ["float32", [21, 3, 17], [2, 1, 0]],
+  ["uint8", [2, 1031, 7], [0, 2, 1]],
   ["float64", [3, 8, 37], [0, 2, 1]],
 ];
 
-onEachTarget("axes are permuted", permutations, 1, async ([dtype, shape, axes], make, read) => {
+onEachTarget("axes are permuted", permutations, 2, async ([dtype, shape, axes], make, read) => {
   const values = range(elementCount(shape)).map((at) => (dtype === "uint8" ? at % 251 : at));
   const strides = shape.map((_, axis) => elementCount(shape.slice(axis + 1)));
   const places = axes.reduce(

@@ -30,7 +30,7 @@ import { allAxes } from "../../../core/shape.ts";
 import { identityOf } from "../../../ir/builder.ts";
 import { scalarFunctions } from "../../../ir/primitives.ts";
 import type { CpuTarget } from "../toolchain.ts";
-import { transposedBytes, transposeTile } from "./fused-transpose.ts";
+import { type Transposition, transposedBytes, transposeTile } from "./fused-transpose.ts";
 import { RowAccumulator } from "./row-accumulator.ts";
 import { cacheLine, Layout } from "./step.ts";
 
@@ -52,8 +52,8 @@ export interface Template {
   readonly width: number | null;
   /** One loop body for whole and partial vectors: slower to run, quicker to compile. */
   readonly compact: boolean;
-  /** See `fused-transpose.ts`. */
-  readonly squareRows?: number;
+  /** Present if some pattern is "transposed". */
+  readonly transposition?: Transposition;
 }
 
 /** Roughly how many additions a term's arithmetic takes. */
@@ -231,12 +231,13 @@ class FusedCode {
   /** Where the rows of an access start, and their stride. A transposed one is copied first. */
   private inRows(access: number, corner: Pointer, rows: Expr, columns: Expr): [Pointer, Expr] {
     const { code, args } = this;
-    const { patterns, lanes, squareRows = lanes } = this.template;
-    if (patterns[access] !== "transposed") return [corner, args[`rowStride${access}`]];
+    const { patterns, lanes, transposition } = this.template;
+    if (!transposition || patterns[access] !== "transposed")
+      return [corner, args[`rowStride${access}`]];
     const earlier = patterns.slice(0, access).filter((pattern) => pattern === "transposed");
     const copy = code.scratch(earlier.length * transposedBytes, corner.dtype);
-    const operand = { corner, columnStride: args[`columnStride${access}`] };
-    return [copy, transposeTile(code, { rows, columns, lanes, squareRows }, operand, copy)];
+    const tile = { corner, rows, columns, columnStride: args[`columnStride${access}`], lanes };
+    return [copy, transposeTile(code, tile, transposition, copy)];
   }
 
   private writePasses(columns: Expr): void {

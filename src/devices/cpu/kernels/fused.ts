@@ -14,7 +14,7 @@ import {
   type Template,
   vectorDTypes,
 } from "./fused-code.ts";
-import { mostTransposedLoads, transposedTileShape } from "./fused-transpose.ts";
+import { mostTransposedLoads, transposedTileShape, transpositionOf } from "./fused-transpose.ts";
 import { accumulatorLanes } from "./row-accumulator.ts";
 import { type GridAxis, type Step, type StepContext, tiled } from "./step.ts";
 
@@ -99,7 +99,7 @@ function fusedTemplate(
   const transposed = loads
     .filter(({ node, view }) => node.dtype !== "bool" && isTransposed(view.strides, row))
     .slice(0, reduction === null && lanes > 1 ? mostTransposedLoads : 0);
-  const squareRows = Math.min(lanes, 2 ** Math.ceil(Math.log2(extents[row])));
+  const columnStrides = transposed.map(({ view }) => view.strides[extents.length - 1]);
   return {
     terms,
     patterns: accesses.map((access, at) =>
@@ -110,7 +110,8 @@ function fusedTemplate(
     lanes,
     width,
     compact: false,
-    squareRows: transposed.length > 0 ? squareRows : undefined,
+    transposition:
+      transposed.length > 0 ? transpositionOf(extents[row], columnStrides, lanes) : undefined,
   };
 }
 
