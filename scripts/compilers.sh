@@ -8,5 +8,5 @@ trap 'rm -rf "$cache"' EXIT
 for compiler in "$@"; do
   echo "Kernels with $compiler"
   RANDOM_GRAPHS=20 CC=$compiler XDG_CACHE_HOME=$cache node --import tsx --test --test-concurrency=2 --test-reporter=dot \
-    test/devices/{compilers,fused,matmul,dots,attention,depthwise,sorting,fft}.test.ts test/compiler/maths.test.ts
+    test/devices/{compilers,fused,matmul,dots,attention,windows,sorting,fft}.test.ts test/compiler/maths.test.ts
 done

@@ -21,6 +21,7 @@ import { Complex, type Scalar } from "../core/scalar.ts";
 import { StatusError } from "../core/status.ts";
 import { complexMap, complexProduct } from "./complex.ts";
 import { matmul, matmulPrimitive } from "./matmul.ts";
+import { inMemoryOrder } from "./memory-order.ts";
 import {
   type FaultSite,
   type Primitive,
@@ -72,8 +73,8 @@ interface Placed {
 export interface Abilities {
   /** Its matmul knows all of `Factors`, and it has the routines of `quantized-product.ts`. */
   readonly narrowProducts?: boolean;
-  /** It has the routine `depthwise`, which `convolution.ts` describes. */
-  readonly depthwise?: boolean;
+  /** It has the routines of `window-routines.ts`. */
+  readonly windows?: boolean;
   /** It has the routines `sort`, of `ordering.ts`, and `truePositions`, of `scan.ts`. */
   readonly sorting?: boolean;
   /** It has the routines of `fourier/passes.ts`. */
@@ -371,7 +372,9 @@ export class PrimitiveBuilder {
       size !== 0 && spread.every((x) => x.layout.strides[axis] === 0) ? 1 : size,
     );
     const narrowed = spread.map((x) => x.through({ ...x.layout, shape: distinct }));
-    return this.add({ kind: "map", fn }, narrowed, { dtype, shape: distinct }).broadcastTo(shape);
+    return inMemoryOrder(narrowed, (all) =>
+      this.add({ kind: "map", fn }, all, { dtype, shape: all[0].dims }),
+    ).broadcastTo(shape);
   }
 
   private reduceBlocks(fn: Reducer, x: Value, axis: number): Value {

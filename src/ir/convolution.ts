@@ -3,15 +3,21 @@
  * `[batch, ...spatial, channels]` and filters `[...taps, in / groups, out]`.
  */
 
-import { isFloat } from "../core/dtype.ts";
 import { allAxes, elementCount, type Shape } from "../core/shape.ts";
 import type { PrimitiveBuilder } from "./builder.ts";
 import type { Value } from "./value.ts";
 import { denseView, sliceView } from "./view.ts";
-import { foldTaps, type Slide, spread, windowsOf } from "./windows.ts";
+import { convolveByRoutine, goesByRows, toFiltersByRoutine } from "./window-routines.ts";
+import { foldTaps, paddedFor, type Slide, spread, windowsOf } from "./windows.ts";
 
 /** The windows with their channels split by group, and the numbers of their axes. */
-function groupedWindows(p: PrimitiveBuilder, x: Value, slides: readonly Slide[], groups: number) {
+function groupedWindows(
+  p: PrimitiveBuilder,
+  x: Value,
+  slides: readonly Slide[],
+  groups: number,
+  outputs: number,
+) {
   const windows = windowsOf(p, x, slides);
   const group = windows.rank - 1;
   const channels = windows.shape[group] / groups;
@@ -20,54 +26,53 @@ function groupedWindows(p: PrimitiveBuilder, x: Value, slides: readonly Slide[],
     positions: [0, ...slides.map((_, at) => 2 * at + 1)],
     taps: slides.map((_, at) => 2 * at + 2),
     group,
-    /** With one channel a group, vectors must run across groups, which a matmul's do not. */
-    isDepthwise: groups > 1 && channels === 1,
+    /** With one channel a group, vectors must run across groups or positions, which a matmul's do not. */
+    isDepthwise: channels === 1 && (groups > 1 || outputs === 1),
   };
 }
 
-/** The fields of a `Slide` along each axis. */
-export type DepthwiseOptions = Readonly<
-  Record<`${"row" | "column"}${"First" | "Count" | "Stride" | "Dilation"}`, number>
->;
+/** A copy of `[..., position, tap, group, output]` in which each tap's positions are adjacent. */
+const alongRows = (weights: Value): Value => weights.swapAxes(-4, -3).dense().swapAxes(-4, -3);
 
-/** Fewer channels would leave most lanes idle, and a sum of more taps must go in blocks. */
-const [leastDepthwiseChannels, mostDepthwiseTaps] = [8, 256];
+/** So few would leave most of a matmul's lanes idle. */
+const fewOutputs = 4;
 
 /**
- * One filter for each channel, by a device's own routine. That takes a dense image
- * `[batch, height, width, channels]` and dense filters `[rows, columns, channels]`.
+ * Multiplies each cell by the filters of all taps at once, with cells in the product's lanes. Each
+ * position then adds up what its taps got.
  */
-function byDepthwiseRoutine(
+function convolveByCells(
   p: PrimitiveBuilder,
   x: Value,
   filters: Value,
   slides: readonly Slide[],
-): Value | null {
-  const [batch, channels] = [x.shape[0], x.shape[x.rank - 1]];
+): Value {
   const [inputs, outputs] = filters.shape.slice(-2);
-  if (!p.abilities.depthwise || !isFloat(x.dtype) || x.count === 0 || slides.length > 2)
-    return null;
-  if (inputs > 1 || outputs !== channels) return null;
-  if (channels < leastDepthwiseChannels || filters.count / channels > mostDepthwiseTaps)
-    return null;
-  const still = { first: 0, count: 1, stride: 1, taps: 1, dilation: 1 };
-  const [row, column] = [still, ...slides].slice(-2);
-  const options: DepthwiseOptions = {
-    rowFirst: row.first,
-    rowCount: row.count,
-    rowStride: row.stride,
-    rowDilation: row.dilation,
-    columnFirst: column.first,
-    columnCount: column.count,
-    columnStride: column.stride,
-    columnDilation: column.dilation,
-  };
-  const operands = [
-    x.reshape([batch, ...[1, ...x.shape.slice(1)].slice(-3)]),
-    filters.reshape([row.taps, column.taps, channels]),
-  ].map((each) => p.storedAs(each, x.dtype).dense());
-  const result = { dtype: x.dtype, shape: [batch, row.count, column.count, channels] };
-  return p.routine({ kind: "claimed", routine: "depthwise", options }, operands, result);
+  const cells = paddedFor(p, x, slides, 0);
+  const byTap = filters.swapAxes(-1, -2).reshape([filters.count / inputs, inputs]);
+  const planes = p
+    .product(byTap, 1, cells.reshape([cells.count / inputs, inputs]).swapAxes(0, 1))
+    .reshape([...filters.shape.slice(0, -2), outputs, ...cells.shape.slice(0, -1)]);
+  const rank = slides.length;
+  const { strides, offset } = planes.view;
+  const [output, item, ...spatial] = strides.slice(rank);
+  const reaching = planes.through({
+    shape: [
+      ...slides.map(({ taps }) => taps),
+      outputs,
+      x.shape[0],
+      ...slides.map(({ count }) => count),
+    ],
+    strides: [
+      ...slides.map(({ dilation }, at) => strides[at] + dilation * spatial[at]),
+      output,
+      item,
+      ...spatial,
+    ],
+    offset,
+  });
+  const sums = foldTaps(p, "add", [reaching], allAxes(rank));
+  return sums.reshape(sums.shape.slice(rank)).permute([...allAxes(rank + 2).slice(1), 0]);
 }
 
 export function convolve(
@@ -80,9 +85,25 @@ export function convolve(
   const outputs = filters.shape[filters.rank - 1];
   const shape = [x.shape[0], ...slides.map(({ count }) => count), outputs];
   if (filters.count === 0 || elementCount(shape) === 0) return p.full(shape, 0, x.dtype);
-  const claimed = byDepthwiseRoutine(p, x, filters, slides);
-  if (claimed) return claimed.reshape(shape);
-  const { windows, positions, taps, group, isDepthwise } = groupedWindows(p, x, slides, groups);
+  const claimed = convolveByRoutine(p, x, filters, slides, groups);
+  if (claimed) return claimed;
+  // The products by cell must not take much more room than the image.
+  const inputs = filters.shape[filters.rank - 2];
+  const isNarrow = groups === 1 && outputs <= fewOutputs && filters.count / inputs <= 2 * inputs;
+  if (
+    isNarrow &&
+    x.count > 0 &&
+    slides.every(({ stride }) => stride === 1) &&
+    slides.some(({ taps }) => taps > 1)
+  )
+    return convolveByCells(p, x, filters, slides);
+  const { windows, positions, taps, group, isDepthwise } = groupedWindows(
+    p,
+    x,
+    slides,
+    groups,
+    outputs,
+  );
   if (isDepthwise) {
     const weights = filters.reshape([
       ...slides.flatMap(({ taps }) => [1, taps]),
@@ -90,7 +111,11 @@ export function convolve(
       outputs / groups,
     ]);
     const all = windows.shape.with(-1, outputs / groups);
-    const operands = [windows.broadcastTo(all), weights.broadcastTo(all)];
+    const row = weights.shape.with(-4, all[all.length - 4]);
+    const repeated = goesByRows(filters.shape, groups, slides)
+      ? alongRows(weights.broadcastTo(row))
+      : weights;
+    const operands = [windows.broadcastTo(all), repeated.broadcastTo(all)];
     return foldTaps(p, "add", operands, taps, (a, b) => p.map("multiply", a, b)).reshape(shape);
   }
   const rows = windows.permute([group, ...positions, ...taps, group + 1]);
@@ -108,8 +133,16 @@ export function convolveToFilters(
   groups: number,
 ): Value {
   if (y.count === 0 || elementCount(shape) === 0) return p.full(shape, 0, x.dtype);
+  const claimed = toFiltersByRoutine(p, x, y, shape, slides, groups);
+  if (claimed) return claimed;
   const outputs = shape[shape.length - 1];
-  const { windows, positions, taps, group, isDepthwise } = groupedWindows(p, x, slides, groups);
+  const { windows, positions, taps, group, isDepthwise } = groupedWindows(
+    p,
+    x,
+    slides,
+    groups,
+    outputs,
+  );
   if (isDepthwise) {
     const spaced = y.reshape([
       y.shape[0],
@@ -117,9 +150,15 @@ export function convolveToFilters(
       groups,
       outputs / groups,
     ]);
-    // The innermost axis alone is summed first, which fuses with the product.
-    const partial = p.reduce("add", p.map("multiply", windows, spaced), positions.slice(-1));
-    return p.reduce("add", partial, positions).reshape(shape);
+    // One axis alone is summed first, which fuses with the product. Whole rows stay, for the lanes.
+    const byTap = (each: Value) => each.permute([...taps, ...positions, group, group + 1]);
+    const summed = positions.map((_, at) => taps.length + at);
+    const partial = p.reduce(
+      "add",
+      p.map("multiply", byTap(windows), byTap(spaced)),
+      summed.slice(-2, -1),
+    );
+    return p.reduce("add", partial, summed).reshape(shape);
   }
   const rows = windows.permute([group, ...taps, group + 1, ...positions]);
   const columns = y.reshape([y.count / outputs, groups, outputs / groups]).swapAxes(0, 1);

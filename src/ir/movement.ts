@@ -1,6 +1,7 @@
 /** Ways to move elements that several ops share. Axes are non-negative here. */
 
 import type { PrimitiveBuilder } from "./builder.ts";
+import { inMemoryOrder } from "./memory-order.ts";
 import { minus, plus, product } from "./sizes/arithmetic.ts";
 import type { Dim } from "./sizes/expression.ts";
 import { tie } from "./sizes/guards.ts";
@@ -17,7 +18,10 @@ export const positionsIn = (p: PrimitiveBuilder, shape: readonly Dim[]): Value =
   p.iota([product(shape)], 0).reshape(shape);
 
 /** The parts have one dtype. */
-export function join(p: PrimitiveBuilder, parts: readonly Value[], axis: number): Value {
+export const join = (p: PrimitiveBuilder, parts: readonly Value[], axis: number): Value =>
+  inMemoryOrder(parts, (ordered, order) => joinDensely(p, ordered, order?.indexOf(axis) ?? axis));
+
+function joinDensely(p: PrimitiveBuilder, parts: readonly Value[], axis: number): Value {
   const length = parts.reduce<Dim>((sum, { dims }) => plus(sum, dims[axis]), 0);
   const whole = denseView(parts[0].dims.with(axis, length));
   let end: Dim = 0;

@@ -33,6 +33,11 @@ export function region(
   fill: Scalar,
 ): Value {
   const shape = ranges.reduce((sizes, { axis, size }) => sizes.with(axis, size), x.shape);
+  // An axis that only repeats is padded once.
+  const repeats = (axis: number) =>
+    x.view.strides[axis] === 0 && ranges.every((range) => range.axis !== axis);
+  const repeated = x.shape.findIndex((size, axis) => size > 1 && repeats(axis));
+  if (repeated >= 0) return region(p, x.slice(repeated, 0, 1), ranges, fill).broadcastTo(shape);
   const parts = [];
   let [value, place] = [x, denseView(shape)];
   for (const { axis, first, size } of ranges) {
@@ -50,6 +55,21 @@ export function region(
   return p.assemble({ dtype: x.dtype, shape }, [...parts, { value, place }]);
 }
 
+/** The cells that the windows cover. */
+export function paddedFor(
+  p: PrimitiveBuilder,
+  x: Value,
+  slides: readonly Slide[],
+  fill: Scalar,
+): Value {
+  const ranges = slides.map(({ first, count, stride, taps, dilation }, at) => ({
+    axis: at + 1,
+    first,
+    size: (count - 1) * stride + (taps - 1) * dilation + 1,
+  }));
+  return region(p, x, ranges, fill);
+}
+
 /**
  * `[batch, position, tap, position, tap, ..., channels]`. In this order, windows that tile `x` are a
  * mere reshape of it.
@@ -63,12 +83,7 @@ export function windowsOf(
   const inner = slides.flatMap(({ count, taps }) => [count, taps]);
   const shape = [x.shape[0], ...inner, ...x.shape.slice(-1)];
   if (elementCount(shape) === 0) return p.full(shape, fill, x.dtype);
-  const ranges = slides.map(({ first, count, stride, taps, dilation }, at) => ({
-    axis: at + 1,
-    first,
-    size: (count - 1) * stride + (taps - 1) * dilation + 1,
-  }));
-  const padded = region(p, x, ranges, fill);
+  const padded = paddedFor(p, x, slides, fill);
   const { strides, offset } = padded.view;
   const steps = slides.flatMap(({ stride, dilation }, at) =>
     [stride, dilation].map((step) => step * strides[at + 1]),

@@ -47,6 +47,8 @@ __all__ = [
     "label_mask",
     "linear_scan",
     "max_of_taps",
+    "max_of_windows",
+    "max_of_windows_gradient",
     "merge_axes",
     "meshgrid",
     "other_factors",
@@ -645,6 +647,47 @@ def max_of_taps(x: TensorLike, rank: int) -> Tensor:
         rank: The number of spatial axes.
     """
     return _run("max_of_taps", (x,), (("rank", rank),))
+
+
+def max_of_windows(
+    x: TensorLike,
+    window: int | Sequence[int],
+    strides: int | Sequence[int],
+    padding: str | int | Sequence[int | Sequence[int]],
+) -> Tensor:
+    """Max pooling over any number of axes.
+
+    Args:
+        window: The window's size along each spatial axis.
+        strides: The step between windows.
+        padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
+            a pair (before, after).
+    """
+    return _run(
+        "max_of_windows", (x,), (("window", window), ("strides", strides), ("padding", padding))
+    )
+
+
+def max_of_windows_gradient(
+    x: TensorLike,
+    upstream: TensorLike,
+    window: int | Sequence[int],
+    strides: int | Sequence[int],
+    padding: str | int | Sequence[int | Sequence[int]],
+) -> Tensor:
+    """Zeros like `x`, plus each element of `upstream` at the first greatest cell of its window.
+
+    Args:
+        window: The window's size along each spatial axis.
+        strides: The step between windows.
+        padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
+            a pair (before, after).
+    """
+    return _run(
+        "max_of_windows_gradient",
+        (x, upstream),
+        (("window", window), ("strides", strides), ("padding", padding)),
+    )
 
 
 def merge_axes(x: TensorLike, axis: int, count: int) -> Tensor:

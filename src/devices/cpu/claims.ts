@@ -5,11 +5,14 @@ import { normalizeAxis } from "../../core/shape.ts";
 import { distinct } from "../../ir/distinct.ts";
 import { sorted } from "../../ir/ordering.ts";
 import { attention, attentionGradients } from "./kernels/attention/claims.ts";
+import { maxPool, maxPoolGradient } from "./kernels/windows/claims.ts";
 
 export const cpuClaims: Claims = {
   ops: {
     attention,
     attention_gradients: attentionGradients,
+    max_of_windows: maxPool,
+    max_of_windows_gradient: maxPoolGradient,
     sort: (p, [x], { axis, descending }) => [
       sorted(p, x, normalizeAxis(axis as number, x.rank), descending as boolean),
     ],
@@ -20,7 +23,7 @@ export const cpuClaims: Claims = {
     },
   },
   narrowProducts: true,
-  depthwise: true,
+  windows: true,
   sorting: true,
   fourier: true,
 };

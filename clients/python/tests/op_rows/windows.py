@@ -177,3 +177,18 @@ for name, reduce in [("max", np.nanmax), ("avg", np.nanmean)]:
     row(f"{name}_pool1d", pooled(reduce), Sample(values(2, 7, 2), 3, 2, "SAME"), slack=4)
     samples = [Sample(values(2, 5, 4, 3), 2), Sample(values(1, 6, 5, 2), (3, 2), 2, "SAME")]
     row(f"{name}_pool2d", pooled(reduce), *samples, slack=4)
+
+
+def unpooled(x, upstream, *options):
+    taps = patches(x, *options[:2], 1, options[2], -np.inf)
+    is_first = np.arange(taps.shape[-2])[:, None] == taps.argmax(-2, keepdims=True)
+    return unpatch(is_first * upstream[..., None, :], x, *options[:2], 1, options[2])
+
+
+row("max_of_windows", pooled(np.nanmax), Sample(values(2, 7, 3), (3,), 2, "SAME"))
+row(
+    "max_of_windows_gradient",
+    unpooled,
+    *(Sample(values(2, 7, n), values(2, 4, n), (3,), 2, "SAME") for n in (2, 5)),
+    slack=2,
+)

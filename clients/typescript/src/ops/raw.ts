@@ -458,6 +458,37 @@ export function maxOfTaps(x: TensorLike, rank: number): Tensor {
 }
 
 /**
+ * Max pooling over any number of axes.
+ * @param window The window's size along each spatial axis.
+ * @param strides The step between windows.
+ * @param padding "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after).
+ */
+export function maxOfWindows(
+  x: TensorLike,
+  window: number | readonly number[],
+  strides: number | readonly number[],
+  padding: "SAME" | "VALID" | number | readonly (number | readonly number[])[],
+): Tensor {
+  return run("max_of_windows", [x], { window, strides, padding });
+}
+
+/**
+ * Zeros like `x`, plus each element of `upstream` at the first greatest cell of its window.
+ * @param window The window's size along each spatial axis.
+ * @param strides The step between windows.
+ * @param padding "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after).
+ */
+export function maxOfWindowsGradient(
+  x: TensorLike,
+  upstream: TensorLike,
+  window: number | readonly number[],
+  strides: number | readonly number[],
+  padding: "SAME" | "VALID" | number | readonly (number | readonly number[])[],
+): Tensor {
+  return run("max_of_windows_gradient", [x, upstream], { window, strides, padding });
+}
+
+/**
  * Flattens some neighbouring axes into one.
  * @param axis The first of the axes.
  * @param count How many there are.

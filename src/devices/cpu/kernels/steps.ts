@@ -3,16 +3,14 @@
 import type { FusedKernel, Kernel, RoutineKernel } from "../../../compiler/kernel.ts";
 import { partsOf } from "../../../compiler/kernel-text.ts";
 import { bytesOf } from "../../../core/dtype.ts";
-import type { DepthwiseOptions } from "../../../ir/convolution.ts";
 import type { ChirpOptions, PassOptions } from "../../../ir/fourier/passes.ts";
 import type { SortOptions } from "../../../ir/ordering.ts";
 import type { Primitive, PrimitiveNode } from "../../../ir/primitives.ts";
 import { isThin, productOf } from "../../../ir/product.ts";
 import type { ProductOptions, RoundingOptions } from "../../../ir/quantized-product.ts";
+import type { WindowOptions } from "../../../ir/window-routines.ts";
 import type { AttentionOptions, GradientOptions } from "./attention/shape.ts";
 import { attentionSteps, backwardSteps } from "./attention/tiling.ts";
-
-import { depthwiseStep } from "./depthwise.ts";
 import { isNarrow, narrowSteps } from "./dot/narrow.ts";
 import { quantizedStep } from "./dot/quantized.ts";
 import { roundRowsStep } from "./dot/rounding.ts";
@@ -32,6 +30,10 @@ import { searchStep } from "./sorting/search.ts";
 import { sortSteps } from "./sorting/tiling.ts";
 import { ownSlots, type Step, type StepContext } from "./step.ts";
 import { threefryStep } from "./threefry.ts";
+import { groupedStep } from "./windows/grouped.ts";
+import { groupedFiltersStep } from "./windows/grouped-filters.ts";
+import { maxPoolStep } from "./windows/max-pool.ts";
+import { unpoolStep } from "./windows/unpool.ts";
 
 type Claimed = Extract<Primitive, { kind: "claimed" }>;
 
@@ -45,8 +47,14 @@ function claimedStep(node: PrimitiveNode, { routine, options }: Claimed, context
       return roundRowsStep(node, options as RoundingOptions, context);
     case "quantizedProduct":
       return quantizedStep(node, options as ProductOptions, context);
-    case "depthwise":
-      return depthwiseStep(node, options as DepthwiseOptions, context);
+    case "grouped":
+      return groupedStep(node, options as WindowOptions, context);
+    case "groupedFilters":
+      return groupedFiltersStep(node, options as WindowOptions, context);
+    case "maxPool":
+      return maxPoolStep(node, options as WindowOptions, context);
+    case "unpool":
+      return unpoolStep(node, options as WindowOptions, context);
     case "sort":
       return sortSteps(node, options as SortOptions, context);
     case "truePositions":

@@ -14,6 +14,7 @@ import {
 import type { TensorSpec } from "../../../core/spec.ts";
 import { invalid } from "../../../core/status.ts";
 import { convolve, convolveToFilters, convolveToImage } from "../../../ir/convolution.ts";
+import { asImage } from "../../../ir/memory-order.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
@@ -108,7 +109,9 @@ const toImage = defineOp({
   },
   lower({ p, y, filters, output: { dtype, shape }, ...how }) {
     const slides = slidesOf(shape, filters.shape.slice(0, -2), how);
-    return convolveToImage(p, y.cast(dtype), filters.cast(dtype), shape, slides, how.groups);
+    return asImage(
+      convolveToImage(p, y.cast(dtype), filters.cast(dtype), shape, slides, how.groups),
+    );
   },
   gradient: {
     y: ({ upstream, filters, ...how }): Tensor => forward(upstream, conjugate(filters), how),
@@ -152,7 +155,7 @@ function convolution(rank: number, layout: string) {
     }),
     lower({ p, x, filters, output: { dtype }, ...how }) {
       const slides = slidesOf(x.shape, filters.shape.slice(0, rank), how);
-      return convolve(p, x.cast(dtype), filters.cast(dtype), slides, how.groups);
+      return asImage(convolve(p, x.cast(dtype), filters.cast(dtype), slides, how.groups));
     },
     gradient: {
       x: ({ upstream, x, filters, ...how }): Tensor =>
@@ -191,7 +194,7 @@ function transposedConvolution(rank: number, layout: string) {
     },
     lower({ p, x, filters, output: { dtype, shape }, ...sliding }) {
       const slides = slidesOf(shape, filters.shape.slice(0, rank), sliding);
-      return convolveToImage(p, x.cast(dtype), filters.cast(dtype), shape, slides, 1);
+      return asImage(convolveToImage(p, x.cast(dtype), filters.cast(dtype), shape, slides, 1));
     },
     gradient: {
       x: ({ upstream, filters, ...sliding }): Tensor =>

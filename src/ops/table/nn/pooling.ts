@@ -9,6 +9,7 @@ import {
   requireRank,
 } from "../../../core/shape.ts";
 import { identityOf } from "../../../ir/builder.ts";
+import { asImage } from "../../../ir/memory-order.ts";
 import { shrinkFor } from "../../../ir/scaling.ts";
 import { foldTaps, sumWindows, windowsOf } from "../../../ir/windows.ts";
 import * as attr from "../../attrs.ts";
@@ -82,7 +83,7 @@ const unpatch = defineOp({
     return { dtype: requireDType("x", x.dtype, numbers), shape: like.shape };
   },
   lower: ({ p, x, like, ...windows }) =>
-    sumWindows(p, x, like.shape, slidesOf(like.shape, windows.window, windows)),
+    asImage(sumWindows(p, x, like.shape, slidesOf(like.shape, windows.window, windows))),
   gradient: { x: ({ upstream, ...windows }): Tensor => patches(upstream, attrsOf(windows)) },
 });
 
@@ -122,6 +123,9 @@ const firstGreatest = defineOp({
   gradient: notDifferentiable,
 });
 
+const atFirstGreatest = (taps: Tensor, values: Tensor, rank: number): Tensor =>
+  where(firstGreatest(taps, { rank }), expandDims(values, { axis: tapAxes(rank) }), 0);
+
 const maxOfTaps = defineOp({
   name: "max_of_taps",
   namespace: "raw",
@@ -133,10 +137,9 @@ const maxOfTaps = defineOp({
     shape: foldedShape(x.shape, rank),
   }),
   lower: ({ p, x, rank, output }) =>
-    foldTaps(p, "maximum", [x], tapAxes(rank)).reshape(output.shape),
+    asImage(foldTaps(p, "maximum", [x], tapAxes(rank)).reshape(output.shape)),
   gradient: {
-    x: ({ upstream, x, rank }) =>
-      where(firstGreatest(x, { rank }), expandDims(upstream, { axis: tapAxes(rank) }), 0),
+    x: ({ upstream, x, rank }) => atFirstGreatest(x, upstream, rank),
   },
 });
 
@@ -151,8 +154,10 @@ const sumOfTaps = defineOp({
     shape: foldedShape(x.shape, rank),
   }),
   lower: ({ p, x, rank, factor, output }) =>
-    foldTaps(p, "add", [x], tapAxes(rank), (tap) => p.map("multiply", tap, factor)).reshape(
-      output.shape,
+    asImage(
+      foldTaps(p, "add", [x], tapAxes(rank), (tap) => p.map("multiply", tap, factor)).reshape(
+        output.shape,
+      ),
     ),
   gradient: {
     x: ({ upstream, x, rank, factor }) =>
@@ -182,9 +187,34 @@ function pooling(
   });
 }
 
-function greatest(x: Tensor, windows: Windows): Tensor {
-  return maxOfTaps(patches(x, { ...windows, lowest: true }), { rank: windows.window.length });
-}
+const lowPatches = (x: Tensor, windows: Windows): Tensor =>
+  patches(x, { ...attrsOf(windows), lowest: true });
+
+const claimable = { namespace: "raw", attrs: windowAttrs, exact: true, claimable: true } as const;
+
+const maxOfWindowsGradient = defineOp({
+  ...claimable,
+  name: "max_of_windows_gradient",
+  doc: "Zeros like `x`, plus each element of `upstream` at the first greatest cell of its window.",
+  inputs: ["x", "upstream"],
+  compose({ x, upstream, ...windows }) {
+    const [taps, rank] = [lowPatches(x, windows), windows.window.length];
+    mergeShapes(upstream.shape, foldedShape(taps.shape, rank));
+    return unpatch(atFirstGreatest(taps, upstream, rank), shapeOnly(x), attrsOf(windows));
+  },
+});
+
+const maxOfWindows = defineOp({
+  ...claimable,
+  name: "max_of_windows",
+  doc: "Max pooling over any number of axes.",
+  inputs: ["x"],
+  compose: ({ x, ...windows }) =>
+    maxOfTaps(lowPatches(x, windows), { rank: windows.window.length }),
+  gradient: {
+    x: ({ upstream, x, ...windows }) => maxOfWindowsGradient(x, upstream, attrsOf(windows)),
+  },
+});
 
 function average(x: Tensor, windows: Windows): Tensor {
   requireDType("x", x.dtype, floats);
@@ -201,7 +231,7 @@ function average(x: Tensor, windows: Windows): Tensor {
 const maxDoc = "The greatest element of each window. In a tie the gradient goes to the first.";
 const averageDoc = "The mean of each window, not counting padding.";
 
-export const maxPool1d = pooling("max", 1, maxDoc, greatest);
-export const maxPool2d = pooling("max", 2, maxDoc, greatest);
+export const maxPool1d = pooling("max", 1, maxDoc, maxOfWindows);
+export const maxPool2d = pooling("max", 2, maxDoc, maxOfWindows);
 export const avgPool1d = pooling("avg", 1, averageDoc, average);
 export const avgPool2d = pooling("avg", 2, averageDoc, average);
