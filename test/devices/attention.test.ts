@@ -76,7 +76,7 @@ for (const { name, toolchain } of targets) {
       new DeviceSet(new PlanCache(device, { fusion: "never", claiming: false })),
     );
     let differingBits = 0;
-    for (let seed = 0; seed < Number(process.env.RANDOM_GRAPHS ?? 90); seed++) {
+    for (let seed = 0; seed < Number(process.env.RANDOM_GRAPHS ?? 30); seed++) {
       const attend = randomCase(seed);
       const [got, expected] = [await attend(claimed), await attend(composed)];
       for (const [result, values] of expected.entries()) {

@@ -177,6 +177,7 @@ def test_dropping_everything_gives_zeros():
     assert not np.any([each.numpy() for each in differentiate(x, x, x, True, dropout=1)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("traced", [False, True])
 def test_training_at_length_8192_takes_under_three_times_its_inputs_and_outputs(
     start_server, traced

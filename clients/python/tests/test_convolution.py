@@ -24,7 +24,7 @@ def integers(*shape):
         (1, 2, 17, {"padding": "VALID"}),
     ],
 )
-@pytest.mark.parametrize("rank", [1, 2])
+@pytest.mark.parametrize("rank", [pytest.param(1, marks=pytest.mark.slow), 2])
 def test_values_and_gradients(groups, inputs, outputs, options, rank):
     options = {k: v[-rank:] if isinstance(v, tuple) else v for k, v in options.items()}
     x = integers(2, *(7, 11)[-rank:], groups * inputs)
