@@ -12,7 +12,7 @@ import { clear, copy } from "./blas/copy.ts";
 import { subtractProduct } from "./blas/product.ts";
 import { firstHalfOf, leafSize, substitute } from "./blas/substitution.ts";
 import { Accumulator, real } from "./code/element.ts";
-import { type Interleaved, whileInterleaved } from "./code/interleaved.ts";
+import { Interleaved } from "./code/interleaved.ts";
 import { float, forDown, type Vector } from "./code/vector.ts";
 import type { Block } from "./steps/block.ts";
 import { type Job, Kernel } from "./steps/kernel.ts";
@@ -28,7 +28,6 @@ const [mostSmallRows, mostSmallColumns] = [16, 48];
 export const solve: Method = (schedule, [matrix, rightSides], { work, summary }) => {
   const size = work.rows;
   const [a, b] = [work.columnRange(0, size), work.columnRange(size)];
-  clear(schedule, summary);
   copy(schedule, a, matrix);
   if (rightSides) copy(schedule, b, rightSides);
   if (size <= mostSmallRows && work.columns <= mostSmallColumns) {
@@ -36,6 +35,7 @@ export const solve: Method = (schedule, [matrix, rightSides], { work, summary })
     schedule.acrossLanes(solveSmall, { work, summary }, { nanoseconds });
     return;
   }
+  clear(schedule, summary);
   const spare = schedule.temporary(Math.min(size, leafSize), size);
   factorColumns(schedule, { work, summary, spare }, 0, size);
   substitute(schedule, { entries: a, side: "lower", scaling: "none" }, b);
@@ -111,33 +111,33 @@ function placeOfLargest(x: Vector): Expr {
 
 const smallParameters = { work: "matrix", summary: "matrix" } as const;
 
+/** It leaves the pivots and the solutions. */
 const solveSmall = new Kernel("solveSmall", smallParameters, (job) => {
   const { code, lanes, items, work, summary } = job;
   const { rows, columns } = work;
   const failed = code.mutable(float(code, 0, lanes));
-  const eliminate = (a: Interleaved) => {
-    code.for(0, rows, 1, (k) => {
-      pivotInLanes(job, a, k);
-      const isZero = a.get(k, k).largestPart().eq(0);
-      const pivot = a.get(k, k).unless(isZero, tinyPivot);
-      failed.set(isZero.select(1, failed));
-      a.set(k, k, pivot);
-      code.for(k.add(1), rows, 1, (i) => {
-        const factor = a.get(i, k).div(pivot);
-        code.for(k.add(1), columns, 1, (j) =>
-          a.set(i, j, a.get(i, j).sub(a.get(k, j).mul(factor))),
-        );
-      });
+  const a = new Interleaved(job, work);
+  code.for(0, rows, 1, (i) => code.for(0, columns, 1, (j) => a.load(i, j)));
+  code.for(0, rows, 1, (k) => {
+    pivotInLanes(job, a, k);
+    const isZero = a.get(k, k).largestPart().eq(0);
+    const pivot = a.get(k, k).unless(isZero, tinyPivot);
+    failed.set(isZero.select(1, failed));
+    a.set(k, k, pivot);
+    a.store(k, k);
+    code.for(k.add(1), rows, 1, (i) => {
+      const factor = a.get(i, k).div(pivot);
+      code.for(k.add(1), columns, 1, (j) => a.set(i, j, a.get(i, j).sub(a.get(k, j).mul(factor))));
     });
-    forDown(code, 0, rows, (i) =>
-      code.for(rows, columns, 1, (j) => {
-        const rest = new Accumulator(a.get(i, j));
-        code.for(i.add(1), rows, 1, (k) => rest.set(rest.sub(a.get(k, j).mul(a.get(i, k)))));
-        a.set(i, j, rest.div(a.get(i, i)));
-      }),
-    );
-  };
-  whileInterleaved(job, work, () => columns, eliminate);
+  });
+  forDown(code, 0, rows, (i) =>
+    code.for(rows, columns, 1, (j) => {
+      const rest = new Accumulator(a.get(i, j));
+      code.for(i.add(1), rows, 1, (k) => rest.set(rest.sub(a.get(k, j).mul(a.get(i, k)))));
+      a.set(i, j, rest.div(a.get(i, i)));
+      a.store(i, j);
+    }),
+  );
   summary.set(0, entries.failed, real(failed), summary.acrossBatch(items));
 });
 

@@ -1,32 +1,38 @@
-/** Small matrices of a batch in a thread's scratch, one in each lane. Their rows are too short for vectors. */
+/**
+ * Small matrices of a batch in a thread's scratch, one in each lane, since their rows are too short
+ * for vectors. Elements move in and out one by one, so that a kernel moves only those that it needs.
+ */
 
-import type { Expr, ExprLike } from "../../../../../compiler/loop/builder.ts";
+import type { Expr } from "../../../../../compiler/loop/builder.ts";
 import type { Common } from "../steps/kernel.ts";
 import type { Element } from "./element.ts";
 import type { Matrix } from "./matrix.ts";
 
-export interface Interleaved {
-  get(row: ExprLike, column: ExprLike): Element;
-  set(row: ExprLike, column: ExprLike, value: Element): void;
-}
+export class Interleaved {
+  private readonly elements: Matrix;
 
-/** Runs `change` on a copy of the matrices, and copies them back. `widthOf` a row is what it uses. */
-export function whileInterleaved(
-  { code, lanes, items }: Common,
-  matrix: Matrix,
-  widthOf: (row: Expr) => Expr,
-  change: (matrices: Interleaved) => void,
-): void {
-  const { rows, columns } = matrix;
-  const elements = matrix.inScratch(0, rows.mul(columns), lanes);
-  const copies: Interleaved = {
-    get: (row, column) => elements.get(columns.mul(row).add(column), 0, lanes),
-    set: (row, column, value) => elements.set(columns.mul(row).add(column), 0, value),
-  };
-  const across = matrix.acrossBatch(items);
-  const forEachElement = (body: (row: Expr, column: Expr) => void) =>
-    code.for(0, rows, 1, (row) => code.for(0, widthOf(row), 1, (column) => body(row, column)));
-  forEachElement((i, j) => copies.set(i, j, matrix.get(i, j, lanes, across)));
-  change(copies);
-  forEachElement((i, j) => matrix.set(i, j, copies.get(i, j), across));
+  constructor(
+    private readonly job: Common,
+    private readonly matrix: Matrix,
+  ) {
+    this.elements = matrix.inScratch(0, matrix.rows.mul(matrix.columns), job.lanes);
+  }
+
+  get(row: Expr, column: Expr): Element {
+    return this.elements.get(this.matrix.columns.mul(row).add(column), 0, this.job.lanes);
+  }
+
+  set(row: Expr, column: Expr, value: Element): void {
+    this.elements.set(this.matrix.columns.mul(row).add(column), 0, value);
+  }
+
+  load(row: Expr, column: Expr): void {
+    const { matrix, job } = this;
+    this.set(row, column, matrix.get(row, column, job.lanes, matrix.acrossBatch(job.items)));
+  }
+
+  store(row: Expr, column: Expr): void {
+    const { matrix, job } = this;
+    matrix.set(row, column, this.get(row, column), matrix.acrossBatch(job.items));
+  }
 }
