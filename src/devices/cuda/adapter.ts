@@ -8,6 +8,8 @@ import { type Driver, int, textOf, word } from "./native/library.ts";
 
 export interface Adapter {
   readonly driver: Driver;
+  /** The newest major version of CUDA that the driver serves. */
+  readonly driverMajor: number;
   /** A `CUdevice`. */
   readonly handle: number;
   /** As in `9.0`. */
@@ -51,6 +53,7 @@ export function findAdapters(driver: Driver): Adapter[] {
     };
     const needs = `it needs compute capability ${oldest.capability}.0, and memory pools`;
     const problem = major >= oldest.capability && pools ? undefined : needs;
-    return { driver, handle, capability, problem, description };
+    const driverMajor = Math.floor(version / 1000);
+    return { driver, driverMajor, handle, capability, problem, description };
   });
 }

@@ -11,23 +11,19 @@ import { CudaExecutable, type Gpu } from "./executable.ts";
 import { cudaGaps } from "./gaps.ts";
 import { Memory } from "./memory.ts";
 import { Modules } from "./modules.ts";
-import { cublasBindings } from "./native/bindings.ts";
-import { load, loadDriver } from "./native/library.ts";
-import { type Compiler, openNvrtc } from "./native/nvrtc.ts";
+import { driverBindings } from "./native/bindings.ts";
+import { loadDriver } from "./native/library.ts";
 import { isLaunch, sourceOf, stepsOf } from "./steps.ts";
 import { Stream } from "./stream.ts";
+import { openToolkit } from "./toolkit.ts";
 
 export const cudaPrecisions = ["float32", "tf32"] as const;
 
 export interface CudaOptions {
   /** For float32 products by cuBLAS. TF32 rounds their operands to 10 bits of fraction. */
   readonly cudaPrecision?: (typeof cudaPrecisions)[number];
-  /** In place of those that the system's loader finds. */
-  readonly cudaTools?: {
-    readonly driver?: string;
-    readonly cublas?: string;
-    readonly compiler?: Compiler;
-  };
+  /** Gives the path of a library, in place of the one that the system's loader finds. */
+  readonly locateCuda?: (file: string) => string;
 }
 
 class CudaDevice implements Device {
@@ -67,11 +63,10 @@ class CudaDevice implements Device {
 async function open(
   adapter: Adapter,
   disk: DiskCache,
-  { cudaPrecision, cudaTools }: CudaOptions,
+  { cudaPrecision, locateCuda }: CudaOptions,
 ): Promise<Device> {
   if (adapter.problem) throw new StatusError("UNAVAILABLE", adapter.problem);
-  const compiler = cudaTools?.compiler ?? (await openNvrtc(adapter.capability));
-  const cublas = load(cublasBindings, cudaTools?.cublas);
+  const { compiler, cublas } = await openToolkit(adapter, locateCuda);
   const stream = new Stream(adapter);
   const memory = new Memory(stream);
   const blas = new Blas(cublas, stream, memory, cudaPrecision === "tf32");
@@ -80,10 +75,11 @@ async function open(
 }
 
 export function cudaBackend(disk: DiskCache, options: CudaOptions = {}): Backend {
+  const driverFile = options.locateCuda?.(driverBindings.file) ?? driverBindings.file;
   return {
     type: "CUDA",
     find: async () =>
-      findAdapters(loadDriver(options.cudaTools?.driver)).map((adapter) => ({
+      findAdapters(loadDriver(driverFile)).map((adapter) => ({
         description: adapter.description,
         open: () => open(adapter, disk, options),
       })),

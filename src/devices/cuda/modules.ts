@@ -11,7 +11,7 @@ import type { Compiler } from "./native/nvrtc.ts";
 import type { KernelLaunch } from "./steps.ts";
 import type { Stream } from "./stream.ts";
 
-/** Starting NVRTC takes as long as compiling several kernels. */
+/** Each batch is a module to load, and may need a process of its own. */
 const leastInBatch = 6;
 
 interface Source {

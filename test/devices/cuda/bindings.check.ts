@@ -1,7 +1,9 @@
 /** Our bindings against NVIDIA's own headers and libraries. */
 
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
+import { ChildProcess } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import test from "node:test";
 import { cudaBackend } from "../../../src/devices/cuda/device.ts";
@@ -14,8 +16,10 @@ import {
 } from "../../../src/devices/cuda/native/bindings.ts";
 import { load } from "../../../src/devices/cuda/native/library.ts";
 import { openNvrtc } from "../../../src/devices/cuda/native/nvrtc.ts";
+import { NvrtcPool } from "../../../src/devices/cuda/native/nvrtc-pool.ts";
+import { openToolkit } from "../../../src/devices/cuda/toolkit.ts";
 import { device, scratchFolder } from "../../support.ts";
-import { cxx, inKit } from "./kit.ts";
+import { cuda12, cuda13 } from "./kit.ts";
 
 const head = `#include <cstdint>
 #include <string_view>
@@ -41,21 +45,54 @@ const ofFunction = (status, [name, parameters]) => `
   extern "C" ${status} ${name}(${parameters});
   static_assert(EXPANDED(${name.replace(/_v\d$/, "")}) == "${name}");`;
 
-function compile(t, lines) {
+function compile(t, kit, lines) {
   const path = join(scratchFolder(t), "assertions.cc");
   writeFileSync(path, head + lines.join("\n"));
-  return cxx("-fsyntax-only", path);
+  return kit.cxx("-fsyntax-only", path);
 }
 
-test("every type, constant and signature is as the headers have it", async (t) => {
-  await compile(t, [
-    ...Object.entries(types).map(ofType),
-    ...Object.entries(constants).map(ofConstant),
-    ...[driverBindings, nvrtcBindings, cublasBindings].flatMap(({ status, functions }) =>
-      Object.entries(functions).map((entry) => ofFunction(status, entry)),
-    ),
-  ]);
-});
+const kernel = 'extern "C" __global__ void kernel(int *x) { *x = 1; }';
+
+for (const kit of [cuda12, cuda13]) {
+  test(`every type, constant and signature is as CUDA ${kit.major}'s headers have it`, async (t) => {
+    const ofLibrary = ({ status, functions, successors }) =>
+      Object.entries(functions).map(([name, parameters]) =>
+        ofFunction(status, [(kit === cuda13 && successors?.[name]) || name, parameters]),
+      );
+    await compile(t, kit, [
+      ...Object.entries(types).map(ofType),
+      ...Object.entries(constants).map(ofConstant),
+      ...[driverBindings, nvrtcBindings, cublasBindings].flatMap(ofLibrary),
+    ]);
+  });
+
+  test(`CUDA ${kit.major} exports every function, and its driver's stub is no GPU`, async () => {
+    load(cublasBindings, kit.path("lib/stubs/libcublas.so"));
+    const backend = cudaBackend(device.disk, {
+      locateCuda: () => kit.path("lib/stubs/libcuda.so"),
+    });
+    await assert.rejects(
+      backend.find(),
+      /cuInit failed with (CUDA_ERROR_STUB_LIBRARY|CUresult 34)/,
+    );
+  });
+
+  test(`NVRTC ${kit.major} compiles without loading the driver`, async (t) => {
+    const folder = scratchFolder(t);
+    const [source, mark] = [join(folder, "driver.cc"), join(folder, "loaded")];
+    writeFileSync(source, `#include <cstdio>\nauto mark = fopen(${JSON.stringify(mark)}, "w");`);
+    await kit.cxx("-shared", "-fPIC", source, "-o", join(folder, "libcuda.so.1"));
+    const { env } = process;
+    process.env = { ...env, LD_LIBRARY_PATH: folder };
+    t.after(() => Object.assign(process, { env }));
+    const path = join(folder, "out");
+    await (await openNvrtc("9.0", kit.nvrtc)).compile(kernel, path);
+    assert.ok(!existsSync(mark));
+    // Left to itself, it does.
+    await new NvrtcPool(kit.nvrtc).run({ source: kernel, options: ["-arch=sm_90"], path });
+    assert.ok(existsSync(mark));
+  });
+}
 
 test("a wrong type, constant, signature or version is caught", async (t) => {
   const wrong = [
@@ -64,22 +101,42 @@ test("a wrong type, constant, signature or version is caught", async (t) => {
     ofFunction("CUresult", ["cuMemAllocAsync", "CUdeviceptr *, int, CUstream"]),
     ofFunction("CUresult", ["cuEventDestroy", "CUevent"]),
   ];
-  for (const line of wrong) await assert.rejects(compile(t, [line]), /static.(assert|cast)/);
+  for (const line of wrong)
+    await assert.rejects(compile(t, cuda13, [line]), /static.(assert|cast)/);
 });
 
-test("the libraries export every function, and the driver's stub is no GPU", async () => {
-  load(cublasBindings, inKit("lib/stubs/libcublas.so"));
-  const backend = cudaBackend(device.disk, {
-    cudaTools: { driver: inKit("lib/stubs/libcuda.so") },
+test("the newest toolkit that suits the GPU and its driver is chosen", async () => {
+  const choose = async (capability, driverMajor, ...installed) => {
+    const { compiler } = await openToolkit({ capability, driverMajor }, (file) => {
+      const kit = installed.find(({ major }) => file.endsWith(`.${major}`));
+      if (!kit) return `/absent/${file}`;
+      return file.includes("nvrtc") ? kit.nvrtc : kit.path("lib/stubs/libcublas.so");
+    });
+    return compiler.identity;
+  };
+  assert.match(await choose("9.0", 13, cuda12, cuda13), /NVRTC 13.*sm_90/);
+  assert.match(await choose("9.0", 12, cuda12, cuda13), /NVRTC 12/);
+  assert.match(await choose("7.0", 13, cuda12, cuda13), /NVRTC 12.*sm_70/);
+  await assert.rejects(choose("7.0", 13, cuda13), {
+    code: "UNAVAILABLE",
+    message:
+      /NVRTC 13.0 compiles for .* 7.5, 8.0.* has 7.0: it needs an older.*cannot load .*nvrtc.so.12/,
   });
-  await assert.rejects(backend.find(), /cuInit failed with (CUDA_ERROR_STUB_LIBRARY|CUresult 34)/);
+  await assert.rejects(choose("19.0", 13, cuda13), /has 19.0: it needs a newer NVRTC/);
 });
 
-test("NVRTC's complaint, or its absence, is reported", async (t) => {
-  const nvrtc = await openNvrtc("9.0", inKit("lib/libnvrtc.so.12"));
-  await assert.rejects(
-    nvrtc.compile("int x = y;", join(scratchFolder(t), "out")),
-    /"y" is undefined/,
-  );
-  await assert.rejects(openNvrtc("9.0", inKit("absent.so")), /cannot load .*absent\.so/);
+test("one process serves batch after batch, and NVRTC's complaint is reported", async (t) => {
+  const [nvrtc, path] = [await openNvrtc("9.0", cuda13.nvrtc), join(scratchFolder(t), "out")];
+  const spawn = t.mock.method(ChildProcess.prototype, "spawn");
+  for (let batch = 0; batch < 3; batch++) await nvrtc.compile(kernel, path);
+  assert.equal(spawn.mock.callCount(), 0);
+  await assert.rejects(nvrtc.compile("int x = y;", path), /"y" is undefined/);
+  await nvrtc.compile(kernel, path);
+  assert.equal(spawn.mock.callCount(), 1);
+
+  const [{ this: child }] = spawn.mock.calls;
+  t.after(() => child.kill("SIGKILL"));
+  child.ref();
+  child.kill();
+  await once(child, "exit", { signal: AbortSignal.timeout(30_000) });
 });

@@ -19,16 +19,19 @@ import { download, upload } from "../../../src/runtime/transfer.ts";
 import { eager, run, tensor, valuesOf } from "../../support.ts";
 import { programs } from "../gpu/kernels.ts";
 import { assertLikeCpu, results } from "../gpu/support.ts";
-import { hostTools } from "./host/tools.ts";
+import { buildStandIns } from "./host/tools.ts";
+import { cuda12 } from "./kit.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "tensorwire-test-"));
 after(() => rmSync(folder, { recursive: true, force: true }));
-const cudaTools = await hostTools(folder);
-const driver = koffi.load(cudaTools.driver);
+// The bundle's rehearsal has CUDA 13.
+await buildStandIns(cuda12, folder);
+const locateCuda = (file) => join(folder, file);
+const driver = koffi.load(locateCuda("libcuda.so.1"));
 const counter = (name) => koffi.decode(driver.symbol(name), "int");
 
 async function open(options = {}) {
-  const [offer] = await cudaBackend(new DiskCache(folder), { cudaTools, ...options }).find();
+  const [offer] = await cudaBackend(new DiskCache(folder), { locateCuda, ...options }).find();
   return offer.open();
 }
 

@@ -16,7 +16,7 @@ import { isLaunch, stepsOf } from "../../../src/devices/cuda/steps.ts";
 import { PlanCache } from "../../../src/runtime/planning/plan-cache.ts";
 import { buildApp } from "../../../src/server/app.ts";
 import { device, scratchFolder } from "../../support.ts";
-import { inKit } from "./kit.ts";
+import { cuda12, cuda13 } from "./kit.ts";
 
 const app = await buildApp(device, { fusion: "never" });
 const url = await app.listen({ host: "127.0.0.1", port: 0 });
@@ -43,14 +43,11 @@ async function plansOf(t, programs) {
   return [plans, [...new Set(graphs.flatMap(lacking).map(({ op }) => op))].sort()];
 }
 
-async function compileAll(t, plans, capability, index) {
+async function compileAll(t, plans, kit, capability, index) {
   const steps = plans.map((plan) => stepsOf(plan, capability, index));
   const launches = steps.flatMap(({ byKernel }) => byKernel.flat().filter(isLaunch));
   const kernels = [...new Map(launches.map((launch) => [launch.symbol, launch])).values()];
-  const [nvrtc, folder] = [
-    await openNvrtc(capability, inKit("lib/libnvrtc.so.12")),
-    scratchFolder(t),
-  ];
+  const [nvrtc, folder] = [await openNvrtc(capability, kit.nvrtc), scratchFolder(t)];
   const count = kernels.length;
   async function compileSome(_, worker) {
     while (kernels.length > 0) {
@@ -73,12 +70,12 @@ test("the kernels of every op row, but for those that the manual leaves to the C
   const manual = readFileSync("docs/gpu.md", "utf8");
   const [, section] = manual.match(/### What CUDA leaves to the CPU([^#]*)/);
   assert.deepEqual(section.match(/(?<=`)\w+(?=`)/g).sort(), leftToCpu);
-  assert.ok((await compileAll(t, plans, "9.0")) > 500);
+  assert.ok((await compileAll(t, plans, cuda13, "9.0")) > 500);
 });
 
 test("the kernels of every benchmark, and with the offsets of huge tensors", async (t) => {
   const [plans, leftToCpu] = await plansOf(t, "benchmarks");
   assert.deepEqual(leftToCpu, []);
-  assert.ok((await compileAll(t, plans, "9.0")) > 30);
-  await compileAll(t, plans, "7.0", "int64");
+  assert.ok((await compileAll(t, plans, cuda13, "9.0")) > 30);
+  await compileAll(t, plans, cuda12, "7.0", "int64");
 });

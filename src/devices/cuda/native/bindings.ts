@@ -1,7 +1,10 @@
 /**
- * All that we use of NVIDIA's libraries, spelled as CUDA 12's headers spell it. `npm run cuda-check`
- * has a C++ compiler compare each line with those headers.
+ * All that we use of NVIDIA's libraries, spelled as their headers spell it. `npm run cuda-check` has
+ * a C++ compiler compare each line with the headers of each major version.
  */
+
+/** Of CUDA, in the order in which they are tried. */
+export const majorVersions = [13, 12];
 
 /** What each of NVIDIA's types is to the calling convention. */
 export const types = {
@@ -57,12 +60,15 @@ export const constants = {
 } as const;
 
 export interface Bindings<Name extends string = string> {
+  /** The toolkit's libraries have the major version after this. */
   readonly file: string;
   /** The type that every function returns, in which 0 is success. */
   readonly status: keyof typeof types;
   readonly outOfMemory?: number;
   /** The types of each function's parameters. */
   readonly functions: Readonly<Record<Name, string>>;
+  /** What the newest headers call in place of these, with the same parameters. Old drivers lack it. */
+  readonly successors?: Readonly<Partial<Record<Name, string>>>;
 }
 
 export const driverBindings = {
@@ -105,13 +111,16 @@ export const driverBindings = {
     cuGraphLaunch: "CUgraphExec, CUstream",
     cuGraphExecDestroy: "CUgraphExec",
   },
+  successors: { cuEventElapsedTime: "cuEventElapsedTime_v2" },
 } as const satisfies Bindings;
 
 export const nvrtcBindings = {
-  file: "libnvrtc.so.12",
+  file: "libnvrtc.so",
   status: "nvrtcResult",
   functions: {
     nvrtcVersion: "int *, int *",
+    nvrtcGetNumSupportedArchs: "int *",
+    nvrtcGetSupportedArchs: "int *",
     nvrtcCreateProgram:
       "nvrtcProgram *, const char *, const char *, int, const char *const *, const char *const *",
     nvrtcCompileProgram: "nvrtcProgram, int, const char *const *",
@@ -124,7 +133,7 @@ export const nvrtcBindings = {
 } as const satisfies Bindings;
 
 export const cublasBindings = {
-  file: "libcublas.so.12",
+  file: "libcublas.so",
   status: "cublasStatus_t",
   outOfMemory: constants.CUBLAS_STATUS_ALLOC_FAILED,
   functions: {

@@ -31,9 +31,18 @@ function koffiType(spelled: string): string {
   return types[spelled as keyof typeof types] ?? spelled;
 }
 
+function hasSymbol(library: LibraryHandle, symbol: string): boolean {
+  try {
+    library.symbol(symbol);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 export function load<B extends Bindings>(
   bindings: B,
-  file = bindings.file,
+  file: string,
   nameOf = (status: number) => `${bindings.status} ${status}`,
 ): Library<B> {
   let library: LibraryHandle;
@@ -43,7 +52,9 @@ export function load<B extends Bindings>(
     throw new StatusError("UNAVAILABLE", `cannot load ${file} (${(error as Error).message})`);
   }
   const bound = Object.entries(bindings.functions).map(([name, parameters]) => {
-    const fn = library.func(name, "int", parameters.split(/,\s*/).map(koffiType));
+    const successor = bindings.successors?.[name];
+    const symbol = successor && hasSymbol(library, successor) ? successor : name;
+    const fn = library.func(symbol, "int", parameters.split(/,\s*/).map(koffiType));
     const checked = (...args: Argument[]) => {
       const status: number = fn(...args);
       if (status !== 0)
@@ -71,7 +82,7 @@ export const textOf = (bytes: Buffer): string => bytes.toString().split("\0")[0]
 
 export type Driver = Library<typeof driverBindings>;
 
-export function loadDriver(file?: string): Driver {
+export function loadDriver(file: string): Driver {
   const { cuGetErrorName } = driverBindings.functions;
   const names = load({ ...driverBindings, functions: { cuGetErrorName } }, file);
   return load(driverBindings, file, (status) => {

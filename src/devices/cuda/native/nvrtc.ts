@@ -1,9 +1,7 @@
-/** Compiles CUDA C to a GPU's machine code, which any driver for CUDA 12 or later can load. */
+/** Compiles CUDA C to a GPU's machine code, which any driver of NVRTC's major version or later loads. */
 
-import { fork } from "node:child_process";
-import { extname } from "node:path";
 import { StatusError } from "../../../core/status.ts";
-import type { Job, Outcome } from "./nvrtc-process.ts";
+import { NvrtcPool } from "./nvrtc-pool.ts";
 
 export interface Compiler {
   /** Differs whenever its output might. */
@@ -11,31 +9,29 @@ export interface Compiler {
   compile(source: string, path: string): Promise<void>;
 }
 
-const script = new URL(`nvrtc-process${extname(import.meta.url)}`, import.meta.url);
-
-/** Gives NVRTC's version. */
-function inProcess(job: Job): Promise<string> {
-  return new Promise((resolve, reject) => {
-    const fail = (message: string) => reject(new StatusError("INTERNAL", message));
-    fork(script, { stdio: ["ignore", "ignore", "inherit", "ipc"] })
-      .once("message", (got: Outcome) => ("error" in got ? fail(got.error) : resolve(got.version)))
-      .on("error", reject)
-      .once("close", (code, signal) => fail(`NVRTC ended with ${signal ?? code}`))
-      .send(job);
-  });
-}
-
 /** `capability` is as in `9.0`. */
-export async function openNvrtc(capability: string, library?: string): Promise<Compiler> {
+export async function openNvrtc(capability: string, file: string): Promise<Compiler> {
+  const pool = new NvrtcPool(file);
+  const { major, minor, architectures } = await pool.run();
+  const [name, architecture] = [`NVRTC ${major}.${minor}`, Number(capability.replace(".", ""))];
+  if (!architectures.includes(architecture)) {
+    const known = architectures.map((each) => (each / 10).toFixed(1)).join(", ");
+    const age = architecture < architectures[0] ? "an older" : "a newer";
+    throw new StatusError(
+      "UNAVAILABLE",
+      `${name} compiles for compute capabilities ${known}, and this GPU has ${capability}: it needs ${age} NVRTC`,
+    );
+  }
   const options = [
-    `--gpu-architecture=sm_${capability.replace(".", "")}`,
+    `--gpu-architecture=sm_${architecture}`,
     // The maths functions count on each rounding, and ask for a fused multiply-add by name.
     "--fmad=false",
     "--disable-warnings",
+    // From 12.9 on, NVRTC would start the driver to use its cache. We have our own.
+    ...(major > 12 || minor >= 9 ? ["--no-cache"] : []),
   ];
   return {
-    identity: `NVRTC ${await inProcess({ library })} ${options.join(" ")}`,
-    compile: async (source, path) =>
-      void (await inProcess({ library, compile: { source, options, path } })),
+    identity: `${name} ${options.join(" ")}`,
+    compile: async (source, path) => void (await pool.run({ source, options, path })),
   };
 }

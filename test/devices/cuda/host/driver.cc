@@ -76,7 +76,9 @@ CUresult cuDeviceGetCount(int *out) { return give(out, 1); }
 CUresult cuDeviceGet(CUdevice *out, int) { return give(out, 0); }
 CUresult cuDeviceGetName(char *out, int, CUdevice) { return strcpy(out, "host"), CUDA_SUCCESS; }
 CUresult cuDeviceTotalMem(size_t *out, CUdevice) { return give(out, 1ul << 32); }
-CUresult cuDeviceGetAttribute(int *out, CUdevice_attribute, CUdevice) { return give(out, 9); }
+CUresult cuDeviceGetAttribute(int *out, CUdevice_attribute which, CUdevice) {
+  return give(out, which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? 0 : 9);
+}
 CUresult cuDevicePrimaryCtxRetain(CUcontext *out, CUdevice) { return start_fibers(), give(out, 1); }
 CUresult cuCtxSetCurrent(CUcontext) { return CUDA_SUCCESS; }
 CUresult cuStreamCreate(CUstream *out, unsigned) { return give(out, 8); }

@@ -1,34 +1,30 @@
-/** Builds the stand-in for the driver, and a compiler that makes CUDA C into host code for it. */
+/** Builds stand-ins for the driver, cuBLAS and NVRTC, under the names that the real ones have. */
 
-import { randomUUID } from "node:crypto";
-import { writeFileSync } from "node:fs";
+import { copyFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { cxx } from "../kit.ts";
 
 const beside = (name) => fileURLToPath(new URL(name, import.meta.url));
-const shared = ["-shared", "-fPIC", "-O1", "-ffp-contract=off", "-w"];
+const compiling = ["-std=c++17", "-fPIC", "-O1", "-ffp-contract=off", "-w"];
 /** NVRTC takes signed overflow to be impossible, so a kernel that has any must not pass. */
 const trapping = ["-fsanitize=signed-integer-overflow", "-fsanitize-undefined-trap-on-error"];
 
-export async function hostTools(folder) {
-  const driver = join(folder, "driver.so");
-  await cxx(...shared, beside("driver.cc"), "-o", driver);
-  async function compile(source, path) {
-    const stem = join(folder, randomUUID());
-    const entries = source.match(/kernel_\w+/g).map((name) => `ENTRY(${name})\n`);
-    writeFileSync(`${stem}.cc`, source + entries.join(""));
-    await cxx(
-      ...shared,
-      ...trapping,
-      "-include",
-      beside("kernel.h"),
-      `${stem}.cc`,
-      driver,
-      "-o",
-      `${stem}.so`,
-    );
-    writeFileSync(path, `${stem}.so\0`);
-  }
-  return { driver, cublas: driver, compiler: { identity: folder, compile } };
+export async function buildStandIns({ major, cxx }, folder) {
+  const [driver, header] = [join(folder, "libcuda.so.1"), join(folder, "kernel.h")];
+  const library = (source, path, ...flags) =>
+    cxx(...compiling, ...flags, "-shared", beside(source), "-o", path);
+  const kernelFlags = [...compiling, ...trapping];
+  copyFileSync(beside("kernel.h"), header);
+  symlinkSync(driver, join(folder, `libcublas.so.${major}`));
+  await Promise.all([
+    library("driver.cc", driver),
+    library(
+      "nvrtc.cc",
+      join(folder, `libnvrtc.so.${major}`),
+      `-DFOLDER=${JSON.stringify(folder)}`,
+      `-DKERNEL_FLAGS="-shared ${kernelFlags.join(" ")}"`,
+    ),
+    // Reading the header would otherwise take most of each kernel's compile.
+    cxx(...kernelFlags, "-x", "c++-header", header),
+  ]);
 }
