@@ -3,6 +3,7 @@
 Samples in float64 are narrowed to float32, so that every row's awkward shapes are tried.
 """
 
+import contextlib
 import copy
 import os
 import re
@@ -35,7 +36,8 @@ EXACT_IN_FLOAT32 = {"nextafter", "remainder", "untake"}
 
 
 @pytest.fixture(scope="module")
-def server():
+def working_server():
+    """A fault loses the GPU until the server restarts, which must not fail the tests after it."""
     with running_server() as probe, tw.connect(probe.url):
         try:
             tw.zeros(1, device=DEVICE)
@@ -43,8 +45,30 @@ def server():
             if os.environ.get("CI"):
                 raise
             pytest.skip(str(error))
-    with running_server("--device", DEVICE, "--fallback", "refuse") as process:
-        yield process
+
+    def servers():
+        while True:
+            with running_server("--device", DEVICE, "--fallback", "refuse") as process:
+                yield process
+                while has_its_device(process):
+                    yield process
+
+    with contextlib.closing(servers()) as each:
+        yield each
+
+
+def has_its_device(process):
+    try:
+        with tw.connect(process.url):
+            tw.asarray(np.float32([1])).numpy()
+    except tw.UnavailableError:
+        return False
+    return True
+
+
+@pytest.fixture
+def server(working_server):
+    return next(working_server)
 
 
 def listed(results):
