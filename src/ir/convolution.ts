@@ -1,23 +1,19 @@
 /**
- * Convolution and its two transposes, as matmuls that read their windows in place. Images are
+ * Convolution and its two transposes, mostly as matmuls that read their windows in place. Images are
  * `[batch, ...spatial, channels]` and filters `[...taps, in / groups, out]`.
  */
 
 import { allAxes, elementCount, type Shape } from "../core/shape.ts";
 import type { PrimitiveBuilder } from "./builder.ts";
+import { reverse } from "./movement.ts";
+import { convolveByCells, isNarrow } from "./narrow-convolution.ts";
 import type { Value } from "./value.ts";
 import { denseView, sliceView } from "./view.ts";
 import { convolveByRoutine, goesByRows, toFiltersByRoutine } from "./window-routines.ts";
-import { foldTaps, paddedFor, type Slide, spread, windowsOf } from "./windows.ts";
+import { foldTaps, type Slide, spread, windowsOf } from "./windows.ts";
 
 /** The windows with their channels split by group, and the numbers of their axes. */
-function groupedWindows(
-  p: PrimitiveBuilder,
-  x: Value,
-  slides: readonly Slide[],
-  groups: number,
-  outputs: number,
-) {
+function groupedWindows(p: PrimitiveBuilder, x: Value, slides: readonly Slide[], groups: number) {
   const windows = windowsOf(p, x, slides);
   const group = windows.rank - 1;
   const channels = windows.shape[group] / groups;
@@ -26,53 +22,58 @@ function groupedWindows(
     positions: [0, ...slides.map((_, at) => 2 * at + 1)],
     taps: slides.map((_, at) => 2 * at + 2),
     group,
-    /** With one channel a group, vectors must run across groups or positions, which a matmul's do not. */
-    isDepthwise: channels === 1 && (groups > 1 || outputs === 1),
   };
 }
 
-/** A copy of `[..., position, tap, group, output]` in which each tap's positions are adjacent. */
-const alongRows = (weights: Value): Value => weights.swapAxes(-4, -3).dense().swapAxes(-4, -3);
+type GroupedWindows = ReturnType<typeof groupedWindows>;
 
-/** So few would leave most of a matmul's lanes idle. */
-const fewOutputs = 4;
+/** With one channel a group, vectors must run across groups or positions, which a matmul's do not. */
+const isDepthwise = (filters: Shape, groups: number): boolean =>
+  filters.at(-2) === 1 && (groups > 1 || filters.at(-1) === 1);
 
-/**
- * Multiplies each cell by the filters of all taps at once, with cells in the product's lanes. Each
- * position then adds up what its taps got.
- */
-function convolveByCells(
+function convolveByMaps(
   p: PrimitiveBuilder,
-  x: Value,
+  { windows, taps }: GroupedWindows,
   filters: Value,
   slides: readonly Slide[],
+  groups: number,
 ): Value {
-  const [inputs, outputs] = filters.shape.slice(-2);
-  const cells = paddedFor(p, x, slides, 0);
-  const byTap = filters.swapAxes(-1, -2).reshape([filters.count / inputs, inputs]);
-  const planes = p
-    .product(byTap, 1, cells.reshape([cells.count / inputs, inputs]).swapAxes(0, 1))
-    .reshape([...filters.shape.slice(0, -2), outputs, ...cells.shape.slice(0, -1)]);
-  const rank = slides.length;
-  const { strides, offset } = planes.view;
-  const [output, item, ...spatial] = strides.slice(rank);
-  const reaching = planes.through({
-    shape: [
-      ...slides.map(({ taps }) => taps),
-      outputs,
-      x.shape[0],
-      ...slides.map(({ count }) => count),
-    ],
-    strides: [
-      ...slides.map(({ dilation }, at) => strides[at] + dilation * spatial[at]),
-      output,
-      item,
-      ...spatial,
-    ],
-    offset,
-  });
-  const sums = foldTaps(p, "add", [reaching], allAxes(rank));
-  return sums.reshape(sums.shape.slice(rank)).permute([...allAxes(rank + 2).slice(1), 0]);
+  const weights = filters.reshape([
+    ...slides.flatMap(({ taps }) => [1, taps]),
+    groups,
+    filters.shape[filters.rank - 1] / groups,
+  ]);
+  const all = windows.shape.with(-1, weights.shape[weights.rank - 1]);
+  // A copy for each position of a row, so that the row is one run of memory for each tap.
+  const alongRows = () =>
+    weights
+      .broadcastTo(weights.shape.with(-4, all[all.length - 4]))
+      .swapAxes(-4, -3)
+      .dense()
+      .swapAxes(-4, -3);
+  const repeated = goesByRows(filters.shape, groups, slides) ? alongRows() : weights;
+  const operands = [windows.broadcastTo(all), repeated.broadcastTo(all)];
+  return foldTaps(p, "add", operands, taps, (a, b) => p.map("multiply", a, b));
+}
+
+function toFiltersByMaps(
+  p: PrimitiveBuilder,
+  { windows, positions, taps, group }: GroupedWindows,
+  y: Value,
+): Value {
+  const groups = windows.shape[group];
+  const [batch, ...counts] = y.shape.slice(0, -1);
+  const spaced = y.reshape([
+    batch,
+    ...counts.flatMap((count) => [count, 1]),
+    groups,
+    y.shape[y.rank - 1] / groups,
+  ]);
+  const byTap = (each: Value) => each.permute([...taps, ...positions, group, group + 1]);
+  const summed = positions.map((_, at) => taps.length + at);
+  // One axis alone is summed first, which fuses with the product. Whole rows stay, for the lanes.
+  const partial = p.reduce("add", p.map("multiply", byTap(windows), byTap(spaced)), [summed[1]]);
+  return p.reduce("add", partial, summed);
 }
 
 export function convolve(
@@ -87,37 +88,11 @@ export function convolve(
   if (filters.count === 0 || elementCount(shape) === 0) return p.full(shape, 0, x.dtype);
   const claimed = convolveByRoutine(p, x, filters, slides, groups);
   if (claimed) return claimed;
-  // The products by cell must not take much more room than the image.
-  const inputs = filters.shape[filters.rank - 2];
-  const isNarrow = groups === 1 && outputs <= fewOutputs && filters.count / inputs <= 2 * inputs;
-  if (
-    isNarrow &&
-    x.count > 0 &&
-    slides.every(({ stride }) => stride === 1) &&
-    slides.some(({ taps }) => taps > 1)
-  )
-    return convolveByCells(p, x, filters, slides);
-  const { windows, positions, taps, group, isDepthwise } = groupedWindows(
-    p,
-    x,
-    slides,
-    groups,
-    outputs,
-  );
-  if (isDepthwise) {
-    const weights = filters.reshape([
-      ...slides.flatMap(({ taps }) => [1, taps]),
-      groups,
-      outputs / groups,
-    ]);
-    const all = windows.shape.with(-1, outputs / groups);
-    const row = weights.shape.with(-4, all[all.length - 4]);
-    const repeated = goesByRows(filters.shape, groups, slides)
-      ? alongRows(weights.broadcastTo(row))
-      : weights;
-    const operands = [windows.broadcastTo(all), repeated.broadcastTo(all)];
-    return foldTaps(p, "add", operands, taps, (a, b) => p.map("multiply", a, b)).reshape(shape);
-  }
+  if (isNarrow(x, filters.shape, slides, groups)) return convolveByCells(p, x, filters, slides);
+  const grouped = groupedWindows(p, x, slides, groups);
+  if (isDepthwise(filters.shape, groups))
+    return convolveByMaps(p, grouped, filters, slides, groups).reshape(shape);
+  const { windows, positions, taps, group } = grouped;
   const rows = windows.permute([group, ...positions, ...taps, group + 1]);
   const weights = filters.reshape([filters.count / outputs, groups, outputs / groups]);
   return p.product(rows, positions.length, weights.swapAxes(0, 1)).swapAxes(0, 1).reshape(shape);
@@ -135,37 +110,35 @@ export function convolveToFilters(
   if (y.count === 0 || elementCount(shape) === 0) return p.full(shape, 0, x.dtype);
   const claimed = toFiltersByRoutine(p, x, y, shape, slides, groups);
   if (claimed) return claimed;
+  if (isNarrow(x, shape, slides, groups)) return toFiltersBackwards(p, x, y, shape, slides);
   const outputs = shape[shape.length - 1];
-  const { windows, positions, taps, group, isDepthwise } = groupedWindows(
-    p,
-    x,
-    slides,
-    groups,
-    outputs,
-  );
-  if (isDepthwise) {
-    const spaced = y.reshape([
-      y.shape[0],
-      ...slides.flatMap(({ count }) => [count, 1]),
-      groups,
-      outputs / groups,
-    ]);
-    // One axis alone is summed first, which fuses with the product. Whole rows stay, for the lanes.
-    const byTap = (each: Value) => each.permute([...taps, ...positions, group, group + 1]);
-    const summed = positions.map((_, at) => taps.length + at);
-    const partial = p.reduce(
-      "add",
-      p.map("multiply", byTap(windows), byTap(spaced)),
-      summed.slice(-2, -1),
-    );
-    return p.reduce("add", partial, summed).reshape(shape);
-  }
+  const grouped = groupedWindows(p, x, slides, groups);
+  if (isDepthwise(shape, groups)) return toFiltersByMaps(p, grouped, y).reshape(shape);
+  const { windows, positions, taps, group } = grouped;
   const rows = windows.permute([group, ...taps, group + 1, ...positions]);
   const columns = y.reshape([y.count / outputs, groups, outputs / groups]).swapAxes(0, 1);
   return p
     .product(rows, taps.length + 1, columns)
     .swapAxes(0, 1)
     .reshape(shape);
+}
+
+/** With strides of 1, the windows may as well slide the other way, over `y`. */
+function toFiltersBackwards(
+  p: PrimitiveBuilder,
+  x: Value,
+  y: Value,
+  shape: Shape,
+  slides: readonly Slide[],
+): Value {
+  const backwards = slides.map((slide, at) => ({
+    ...slide,
+    first: -slide.first - (slide.taps - 1) * slide.dilation,
+    count: x.shape[at + 1],
+  }));
+  const swapped = [...shape.slice(0, -2), ...shape.slice(-2).reverse()];
+  const flipped = convolveToFilters(p, y, x, swapped, backwards, 1).swapAxes(-1, -2);
+  return slides.reduce((filters, _, axis) => reverse(filters, axis), flipped);
 }
 
 /** `y` with `stride - 1` zeros between its positions. */

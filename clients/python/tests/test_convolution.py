@@ -21,6 +21,7 @@ def integers(*shape):
         (1, 3, 5, {"strides": (1, 2)}),
         (5, 4, 4, {"strides": 2, "padding": "VALID"}),
         (1, 17, 2, {"dilations": (2, 1)}),
+        (1, 17, 3, {"padding": ((3, 0), (0, 4))}),
         (1, 2, 17, {"padding": "VALID"}),
     ],
 )
