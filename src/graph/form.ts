@@ -13,15 +13,14 @@ import { type Dim, isNumber } from "../ir/sizes/expression.ts";
 import { attrKey } from "../ops/attrs.ts";
 import { expansionOf } from "../ops/expansion.ts";
 import { findOp } from "../ops/registry.ts";
+import { standInFor } from "../ops/signature.ts";
 
-export interface Form<Sizes = Float64Array> {
+export interface Form {
   readonly digest: string;
-  readonly sizes: Sizes;
+  readonly sizes: Float64Array;
   /** How many it has, with calls and compositions written out. */
   readonly ops: number;
 }
-
-type OpForm = Form<readonly number[]>;
 
 /** Work that pauses now and then, since a graph may have a million ops. */
 type Pausing<T> = Generator<void, T>;
@@ -66,16 +65,19 @@ export function openAttrs(signature: Signature, dims: readonly Dim[]): Attrs {
   return mapSizes(signature, (_, given) => (isNumber(dims[next++]) ? given : dims[next - 1]));
 }
 
-const forms = new WeakMap<Signature, OpForm>();
+const noSizes = new Float64Array();
+
+const forms = new WeakMap<Signature, Form>();
 
 /** `starts` is filled with where each node's sizes begin. */
 function* formOfNodes(
   graph: Graph,
   head: string,
-  sizes: number[],
-  starts?: number[],
-): Pausing<OpForm> {
-  let ops = 0;
+  leading: readonly number[],
+  starts: number[] = [],
+): Pausing<Form> {
+  let [ops, count] = [0, leading.length];
+  const parts: Float64Array[] = [];
   const [kinds, numbers, hash] = [new Map<string, number>(), [] as number[], createHash("sha256")];
   const numbered = (kind: string) => kinds.get(kind) ?? kinds.set(kind, kinds.size).size - 1;
   for (let at = 0; at < graph.nodes.length; at++) {
@@ -85,14 +87,18 @@ function* formOfNodes(
     numbers.push(numbered(form.digest), origin === undefined ? -1 : numbered(origin));
     ops += form.ops;
     for (const edge of inputs) numbers.push(edge);
-    starts?.push(sizes.length);
-    for (const size of form.sizes) sizes.push(size);
+    starts.push(count);
+    count += parts[parts.push(form.sizes) - 1].length;
     if ((at + 1) % nodesBetweenPauses > 0) continue;
     hash.update(new Int32Array(numbers.splice(0)));
     yield;
   }
   hash.update(new Int32Array(numbers));
   hash.update(JSON.stringify([head, [...kinds.keys()], graph.outputs]));
+  const sizes = new Float64Array(count);
+  sizes.set(leading);
+  for (let at = 0; at < parts.length; at++)
+    if (parts[at].length > 0) sizes.set(parts[at], starts[at]);
   return { digest: hash.digest("base64"), sizes, ops };
 }
 
@@ -100,26 +106,25 @@ interface Call {
   readonly head: string;
   readonly nodes: readonly GraphNode[];
   readonly starts: readonly number[];
-  readonly form: OpForm;
+  readonly form: Form;
 }
 
 /** By the function. */
 const latestCalls = new WeakMap<Graph, Call>();
 
 /** The earlier call's form with other sizes, unless a node that changed has another form. */
-function resized(earlier: Call, nodes: readonly GraphNode[]): OpForm | undefined {
+function resized(earlier: Call, nodes: readonly GraphNode[]): Form | undefined {
   const sizes = earlier.form.sizes.slice();
   for (let at = 0; at < nodes.length; at++) {
     if (nodes[at] === earlier.nodes[at]) continue;
     const form = formOfOp(nodes[at].signature);
     if (form.digest !== formOfOp(earlier.nodes[at].signature).digest) return undefined;
-    for (let size = 0; size < form.sizes.length; size++)
-      sizes[earlier.starts[at] + size] = form.sizes[size];
+    sizes.set(form.sizes, earlier.starts[at]);
   }
   return { ...earlier.form, sizes };
 }
 
-function* formOfCall(signature: Signature, head: string): Pausing<OpForm> {
+function* formOfCall(signature: Signature, head: string): Pausing<Form> {
   const [called, body] = [signature.attrs.function as Graph, expansionOf(signature)];
   const [earlier, { nodes }] = [latestCalls.get(called), body];
   const known = earlier?.head === head && resized(earlier, nodes);
@@ -129,27 +134,30 @@ function* formOfCall(signature: Signature, head: string): Pausing<OpForm> {
   return form;
 }
 
-function formOfPrimitive(signature: Signature, head: string): OpForm {
+function formOfPrimitive(signature: Signature, head: string): Form {
   const sizes: number[] = [];
   const attrs = mapSizes(signature, (size) => sizes.push(size) && "size");
-  return { digest: `${head} ${Object.values(attrs).map(attrKey).join(" ")}`, sizes, ops: 1 };
+  const digest = `${head} ${Object.values(attrs).map(attrKey).join(" ")}`;
+  return { digest, sizes: sizes.length > 0 ? Float64Array.from(sizes) : noSizes, ops: 1 };
 }
 
-function* deriveForm(signature: Signature): Pausing<OpForm> {
+function* deriveForm(signature: Signature): Pausing<Form> {
   const { op, inputs, outputs, defaultFloat } = signature;
   const { lower, claimable, inlined } = findOp(op);
   // A claim reads the attrs as they are, where a composition might make open sizes of them.
   const fixed = claimable ? Object.values(signature.attrs).map(attrKey) : [];
   const head = `${op} ${defaultFloat} ${inputs.length} ${outputs.map(({ dtype }) => dtype)} ${fixed}`;
-  let form: OpForm;
-  if (lower) form = formOfPrimitive(signature, head);
+  const standIn = standInFor(signature);
+  let form: Form;
+  if (standIn) form = formOfOp(standIn);
+  else if (lower) form = formOfPrimitive(signature, head);
   else if (inlined) form = yield* formOfCall(signature, head);
   else form = yield* formOfNodes(expansionOf(signature), head, []);
   forms.set(signature, form);
   return form;
 }
 
-const formOfOp = (signature: Signature): OpForm =>
+const formOfOp = (signature: Signature): Form =>
   forms.get(signature) ?? finishAtOnce(deriveForm(signature));
 
 /** Its sizes begin with the shapes of its parameters. */
@@ -158,8 +166,7 @@ export function* formOf(graph: Graph, settings = ""): Pausing<Form> {
   const head = `${settings} ${parameters.map(({ dtype, shape }) => `${dtype}:${shape?.length}`)}`;
   const shapes: number[] = [];
   for (const { shape } of parameters) shapes.push(...(shape as Shape));
-  const form = yield* formOfNodes(graph, head, shapes);
-  return { ...form, sizes: new Float64Array(form.sizes) };
+  return yield* formOfNodes(graph, head, shapes);
 }
 
 /** Hands out the sizes of a form, in its order. */

@@ -186,7 +186,10 @@ export function attrKey(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(attrKey)}]`;
   if (value instanceof Graph) return `#${value.id}`;
   if (value instanceof HostTensor) {
-    return formatSpec(value) + createHash("sha256").update(value.bytes).digest("base64");
+    const { bytes, shape } = value;
+    const text =
+      shape.length === 0 ? bytes.join() : createHash("sha256").update(bytes).digest("base64");
+    return formatSpec(value) + text;
   }
   if (typeof value === "string") return JSON.stringify(value);
   return Object.is(value, -0) ? "-0" : String(value);

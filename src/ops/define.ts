@@ -75,6 +75,7 @@ interface Description<I extends Names, S extends Schema> {
   readonly marksArgument?: true;
   /** `OpRecord` describes these. */
   readonly claimable?: true;
+  readonly standIns?: OpRecord["standIns"];
   readonly drawsAs?: OpRecord["drawsAs"];
   readonly sizes?: SizeRule<Parsed<S>>;
   readonly joinsAlong?: OpRecord["joinsAlong"];

@@ -144,6 +144,11 @@ export interface OpRecord {
   compose?(inputs: readonly Tensor[], attrs: Attrs): readonly Tensor[];
   /** A device may run a routine of its own in place of `compose`; see `compiler/claims.ts`. */
   readonly claimable?: true;
+  /**
+   * Gives other inputs, for which its outputs and its composition's form are the same, or null.
+   * What is known for those then serves many sizes, with no run of the composition.
+   */
+  standIns?(inputs: readonly TensorSpec[]): readonly TensorSpec[] | null;
   /** It marks where an argument enters a function that has a custom gradient. */
   readonly marksArgument?: true;
   /** For a custom gradient: its inputs begin with so many results, and then so many sources. */

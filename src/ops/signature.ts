@@ -9,7 +9,7 @@ import type { TensorSpec } from "../core/spec.ts";
 import { attributed, invalid, quote, StatusError } from "../core/status.ts";
 import { type Attrs, Graph, type Signature } from "../ir/graph.ts";
 import { attrKey, knownSizes } from "./attrs.ts";
-import { inputAt, type OpRecord } from "./registry.ts";
+import { findOp, inputAt, type OpRecord } from "./registry.ts";
 
 export type OperandSpec = TensorSpec | ScalarKind;
 
@@ -52,16 +52,35 @@ export function prepare(
     let signature = checked.get(key);
     if (!signature) {
       Object.assign(attrs, op.settle?.(inputs, attrs));
-      const outputs = op
-        .infer(inputs, attrs, defaultFloat)
-        .map(({ dtype, shape }) =>
-          requireAddressable({ dtype, shape: shape && knownSizes(shape) }),
-        );
+      const outputs =
+        standInFor({ op: op.name, attrs, inputs, defaultFloat })?.outputs ??
+        op
+          .infer(inputs, attrs, defaultFloat)
+          .map(({ dtype, shape }) =>
+            requireAddressable({ dtype, shape: shape && knownSizes(shape) }),
+          );
       signature = { id: signaturesMade++, op: op.name, attrs, inputs, outputs, defaultFloat };
       checked.set(key, signature);
     }
     return signature;
   });
+}
+
+/** See `OpRecord.standIns`. Null too if they are refused, since an error must give the true sizes. */
+export function standInFor({
+  op: name,
+  attrs,
+  inputs,
+  defaultFloat,
+}: Omit<Signature, "id" | "outputs">): Signature | null {
+  const op = findOp(name);
+  const standIns = op.standIns?.(inputs);
+  try {
+    return standIns ? prepare(op, attrs, standIns, defaultFloat) : null;
+  } catch (error) {
+    if (error instanceof StatusError) return null;
+    throw error;
+  }
 }
 
 export function parseAttrs(op: OpRecord, given: Attrs): Attrs {

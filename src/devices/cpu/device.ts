@@ -17,7 +17,7 @@ import type { Step } from "./kernels/step.ts";
 import { NativePool } from "./native/pool.ts";
 import { probePlan, resultsOf } from "./self-check.ts";
 import { StepCache } from "./step-cache.ts";
-import { type KernelSteps, writeStepTable } from "./step-table.ts";
+import { type Bases, type KernelSteps, writeStepTable } from "./step-table.ts";
 import { type Extension, Toolchain } from "./toolchain.ts";
 
 export interface CpuOptions {
@@ -33,6 +33,7 @@ export class CpuDevice implements Device {
   readonly commits = true;
   private readonly allocator: Allocator;
   private readonly library: KernelLibrary;
+  private readonly bases: Bases = new WeakMap();
   private steps: StepCache;
   private selfCheck: Promise<void> | undefined;
   /** Keeps adopted memory from being collected while kernels may read it. */
@@ -141,8 +142,8 @@ export class CpuDevice implements Device {
     if (compiling) onCompile?.();
     await compiling;
     const codeOf = ({ source }: Step) => Number(this.library.addressOf(source));
-    const table = await new TimeSlice().finish(writeStepTable(plan, kernels, codeOf));
-    return new CpuExecutable(plan, kernels, table, this.pool);
+    const table = await new TimeSlice().finish(writeStepTable(plan, kernels, codeOf, this.bases));
+    return new CpuExecutable(table, this.pool);
   }
 
   source(plan: Plan): string {

@@ -8,14 +8,7 @@ import type { CheckFailure, Executable, KernelTimer, Launch } from "../device.ts
 import { addressOf, type CpuBuffer } from "./allocator.ts";
 import { checkRecordWords, fixedSlots } from "./kernels/step.ts";
 import type { NativePool } from "./native/pool.ts";
-import {
-  type KernelSteps,
-  nativeWords,
-  type StepTable,
-  setWord,
-  stepWords,
-  word,
-} from "./step-table.ts";
+import { nativeWords, type StepTable, setWord, stepWords, word } from "./step-table.ts";
 
 /** A commit runs through a cancel, unless it is followed by this much arithmetic. */
 const longestUnstoppableNs = 50e6;
@@ -37,14 +30,11 @@ export class CpuExecutable implements Executable {
   private readonly isCommitLong: boolean;
 
   constructor(
-    plan: Plan,
-    kernels: readonly KernelSteps[],
     private readonly table: StepTable,
     private readonly pool: NativePool,
   ) {
-    const workspace = kernels
-      .flatMap(({ steps }) => steps)
-      .reduce((most, step) => Math.max(most, step.workspaceBytes ?? 0), 0);
+    const { plan, kernels } = table;
+    const workspace = kernels.reduce((most, kernel) => Math.max(most, kernel.workspaceBytes), 0);
     this.plan = { ...plan, arenaBytes: plan.arenaBytes + workspace };
     this.constants = plan.constants.length > 0 ? addressOf(plan.constants) : 0;
     const launched = plan.launches.kernels;

@@ -38,6 +38,7 @@ export class StepCache {
     const made = new KernelSteps(
       stepsOf(kernel, { target, threads, generic: !fused }),
       isUpdate(kernel),
+      threads,
     );
     known.set(text, made);
     return made;

@@ -50,7 +50,7 @@ export interface Kind<Size extends string> {
   readonly block: Block;
   /** The arguments that only this kind takes. */
   readonly sizes: Record<Size, number>;
-  begin(code: LoopBuilder, sizes: Record<Size | "rowWords", Expr>): Summation;
+  begin(code: LoopBuilder, sizes: Record<Size | "rowWords" | "columnWords", Expr>): Summation;
 }
 
 /** Strides are in words. */

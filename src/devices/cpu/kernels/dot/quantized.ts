@@ -14,7 +14,7 @@ import {
   wordsInSpan,
 } from "../../../../ir/quantized-product.ts";
 import { lanesFor } from "../fused.ts";
-import { bytesAhead, firstInPanels } from "../matmul/packed.ts";
+import { prefetchPanels } from "../matmul/packed.ts";
 import { widened } from "../matmul/right.ts";
 import { placesOf, type Step, type StepContext } from "../step.ts";
 import {
@@ -33,7 +33,7 @@ interface Shape extends Omit<Quantization, "block"> {
   readonly method: ByteMethod;
 }
 
-type Sizes = Record<"blocks" | "spansInBlock" | "offsetsAt" | "codesAt", Expr>;
+type Sizes = Record<"blocks" | "spansInBlock" | "offsetsAt" | "codesAt" | "columnWords", Expr>;
 
 class QuantizedSums implements Summation {
   /** The codes less their zero are multiplied, so no correction is added. */
@@ -56,6 +56,8 @@ class QuantizedSums implements Summation {
       code.for(at.mul(spansInBlock), at.add(1).mul(spansInBlock), 1, (span) => {
         const records = rows.map((row) => row.plus(span.mul(wordsInSpan(shape.span))));
         const word = codesAt.add(span.mul((shape.span * shape.bits) / 32));
+        // With more rows, the arithmetic hides the memory.
+        if (block.rows < 4) this.prefetch(vectors, span);
         const dots = this.dots(records, vectors, word);
         const scales = vectors.map((start) => this.scale(start, at));
         const offsets =
@@ -73,9 +75,18 @@ class QuantizedSums implements Summation {
     return sums;
   }
 
+  /** A span's share of its panels, scales and all. */
+  private prefetch(vectors: readonly Pointer[], span: Expr): void {
+    const [{ shape, sizes }, { columnWords: columnLength }] = [this, this.sizes];
+    const length = columnLength.mul(panelColumns);
+    const position = span.mul(length.div(sizes.blocks.mul(sizes.spansInBlock)));
+    const lines = (shape.span * shape.bits) / 32 + (shape.hasOffsets ? 2 : 1);
+    prefetchPanels(vectors, this.block.lanes, { position, length, columnLength }, lines);
+  }
+
   private dots(records: readonly Pointer[], vectors: readonly Pointer[], first: Expr): Expr[][] {
     const { code, shape, isCentred } = this;
-    const { lanes, rows } = this.block;
+    const { lanes } = this.block;
     const start = (record: Pointer) =>
       isCentred || shape.hasOffsets
         ? code.literal(0, { dtype: "int32", lanes })
@@ -84,10 +95,6 @@ class QuantizedSums implements Summation {
     const codes = vectors.map((vector) => vector.plus(first.mul(panelColumns)));
     const quadsInWord = 8 / shape.bits;
     for (const word of allAxes(shape.span / 4 / quadsInWord)) {
-      // With more rows, the arithmetic hides the memory.
-      if (rows < 4)
-        for (const each of firstInPanels(codes, lanes))
-          each.prefetch(word * panelColumns + bytesAhead / 4);
       const words = codes.map((each) => each.load(word * panelColumns, lanes));
       for (const quad of allAxes(quadsInWord)) {
         const weights = words.map((each) => this.quad(each, quad));
@@ -141,7 +148,7 @@ export function quantizedStep(
   const vectors = rows === 1 ? Math.min(4, (2 * panelColumns) / lanes) : 2;
   const block = { dtype: "float32", lanes, rows, vectors } as const;
   const [a, b] = placesOf(node, context).map((place) => ({ place, strides: [] }));
-  const nanoseconds = depth * Math.max(0.03 / m, 0.06 / lanes);
+  const nanoseconds = depth * Math.max((0.005 * (format.bits + 1)) / m, 0.06 / lanes);
   const step = dotStep(
     node,
     undefined,

@@ -4,6 +4,7 @@ import type { Expr, Pointer } from "../../../../compiler/loop/builder.ts";
 import { bytesOf } from "../../../../core/dtype.ts";
 import { panelColumns } from "../../../../core/encoding.ts";
 import { allAxes } from "../../../../core/shape.ts";
+import { cacheLine } from "../step.ts";
 
 export interface PackedMatrix {
   /** The first word to read, of the first column. */
@@ -14,7 +15,7 @@ export interface PackedMatrix {
 }
 
 /** How far ahead of its reads a kernel that is bound by memory fetches each panel. */
-export const bytesAhead = 2048;
+const bytesAhead = 2048;
 
 /** Where each of some vectors of columns begins. Those past the end repeat the last. */
 export function vectorStarts(
@@ -30,6 +31,21 @@ export function vectorStarts(
   });
 }
 
-/** One vector of each panel, which is enough to fetch its lines by. */
-export const firstInPanels = (starts: readonly Pointer[], lanes: number): Pointer[] =>
-  starts.filter((_, vector) => (vector * lanes) % panelColumns === 0);
+/**
+ * Fetches lines of each panel of a strip, some way past `position`. `length` is how much of a panel
+ * is read, after which come the panels of the next strip. All count in elements.
+ */
+export function prefetchPanels(
+  starts: readonly Pointer[],
+  lanes: number,
+  { position, length, columnLength }: Record<"position" | "length" | "columnLength", Expr>,
+  lines = 1,
+): void {
+  const panels = starts.filter((_, vector) => (vector * lanes) % panelColumns === 0);
+  const elementBytes = bytesOf(panels[0].dtype);
+  const ahead = position.add(bytesAhead / elementBytes);
+  const toNextStrip = columnLength.mul(panels.length * panelColumns).sub(length);
+  const first = ahead.add(ahead.ge(length).select(toNextStrip, 0));
+  for (const panel of panels)
+    for (const line of allAxes(lines)) panel.prefetch(first.add((line * cacheLine) / elementBytes));
+}

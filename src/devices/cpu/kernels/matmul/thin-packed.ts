@@ -4,14 +4,13 @@
  */
 
 import type { Expr, LoopBuilder, Pointer } from "../../../../compiler/loop/builder.ts";
-import { bytesOf } from "../../../../core/dtype.ts";
 import { panelColumns } from "../../../../core/encoding.ts";
 import { allAxes, elementCount } from "../../../../core/shape.ts";
 import type { PrimitiveNode } from "../../../../ir/primitives.ts";
 import { productOf } from "../../../../ir/product.ts";
 import { lanesFor } from "../fused.ts";
 import { Layout, placesOf, routine, type Step, type StepContext, tiled } from "../step.ts";
-import { bytesAhead, firstInPanels, vectorStarts } from "./packed.ts";
+import { prefetchPanels, vectorStarts } from "./packed.ts";
 import { type Elements, levelsInWord, packedLevels, storedDType } from "./right.ts";
 import { blockDepthOf, thinRowsFor } from "./shape.ts";
 
@@ -38,8 +37,8 @@ function write(code: LoopBuilder, shape: Shape): void {
   const sumsOf = (rows: Pointer[], starts: Pointer[], from: Expr): Expr[][] => {
     const sums = rows.map(() => starts.map(() => code.mutable(code.literal(0, shape))));
     const addWord = (level: Expr) => {
-      for (const start of firstInPanels(starts, lanes))
-        start.prefetch(level.mul(panelColumns).add(bytesAhead / bytesOf(start.dtype)));
+      const [position, length] = [level, k].map((each) => each.mul(panelColumns));
+      prefetchPanels(starts, lanes, { position, length, columnLength });
       const words = starts.map((start) => packedLevels(start, level, shape));
       for (const step of allAxes(levelsInWord(shape))) {
         const at = level.add(step).mul(aColumn);
@@ -116,6 +115,6 @@ export function thinPackedStep(node: PrimitiveNode, context: StepContext): Step 
       ],
     }),
     source: routine(`thin packed matmul ${JSON.stringify(shape)}`, (code) => write(code, shape)),
-    nanoseconds: elementCount(batch) * (n * k * (half ? 0.06 : 0.12) + 30),
+    nanoseconds: elementCount(batch) * (n * k * (half ? 0.08 : 0.16) + 30),
   };
 }

@@ -4,6 +4,7 @@
  */
 
 import { widened } from "../../../../core/dtype.ts";
+import type { TensorSpec } from "../../../../core/spec.ts";
 import { invalid } from "../../../../core/status.ts";
 import * as attr from "../../../attrs.ts";
 import type { Tensor } from "../../../context.ts";
@@ -72,6 +73,20 @@ const gradient: GradientRule = ({ signature, inputs, outputs, upstreams: [upstre
   return wanted.map((isWanted) => (isWanted ? (parts.shift() as Tensor) : null));
 };
 
+/** A decoder meets a new count of keys at every token, and nothing follows from it. */
+function withFewKeys([query, key, value, mask, ...rest]: readonly TensorSpec[]):
+  | TensorSpec[]
+  | null {
+  const [keys, few] = [key.shape?.at(-2) ?? 0, 2];
+  const ofMask = mask.shape?.length === 0 ? 1 : mask.shape?.at(-1);
+  if (keys <= few || value.shape?.at(-2) !== keys || (ofMask !== 1 && ofMask !== keys)) return null;
+  const cut = ({ dtype, shape }: TensorSpec, axis: number) => ({
+    dtype,
+    shape: shape?.with(axis, few) ?? null,
+  });
+  return [query, cut(key, -2), cut(value, -2), ofMask === 1 ? mask : cut(mask, -1), ...rest];
+}
+
 const widen = (x: Tensor): Tensor => castTo(x, widened(x.dtype));
 
 /**
@@ -87,6 +102,7 @@ export const attention = defineMultiOp({
   outputs: ["output", "peak", "share"],
   exact: true,
   claimable: true,
+  standIns: withFewKeys,
   attrs: attentionAttrs,
   compose({ query, key, value, ...rest }) {
     const { peak, weights, dropped } = weigh({ ...rest, query: widen(query), key: widen(key) });

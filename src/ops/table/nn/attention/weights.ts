@@ -11,7 +11,7 @@ import type { Tensor } from "../../../context.ts";
 import { defineOp } from "../../../define.ts";
 import { notDifferentiable } from "../../../registry.ts";
 import { matrixTranspose } from "../../arrays/manipulation.ts";
-import { castTo, shapeOnly } from "../../arrays/structure.ts";
+import { castTo } from "../../arrays/structure.ts";
 import { add, divide, multiply } from "../../elementwise/arithmetic.ts";
 import { sqrt } from "../../elementwise/exponential.ts";
 import { equal, where } from "../../elementwise/logic.ts";
@@ -109,11 +109,11 @@ export function weigh({ query, key, mask, seed, causal, scale, dropout }: Weighi
   const factor = scale ?? scaleFor(query);
   const raw = multiply(matmul(query, matrixTranspose(key)), factor);
   const masked = withMask(raw, mask);
-  const scores = causal ? where(causalMask(shapeOnly(masked)), masked, -Infinity) : masked;
+  const scores = causal ? where(causalMask(masked), masked, -Infinity) : masked;
   const peak = greatestOf(scores);
   const blind = equal(peak, -Infinity);
   const weights = where(blind, 0, softmax(where(blind, 0, scores)));
   const dropped = (x: Tensor): Tensor =>
-    dropout > 0 ? multiply(x, attentionDropout(shapeOnly(weights), seed, { rate: dropout })) : x;
+    dropout > 0 ? multiply(x, attentionDropout(weights, seed, { rate: dropout })) : x;
   return { factor, raw, peak, weights, dropped };
 }
