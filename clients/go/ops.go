@@ -238,6 +238,7 @@ func (s *Scope) Conj(x Operand) *Tensor {
 //     count or a pair (before, after). Default: "SAME".
 //   - [WithDilations]: The step within a window. Default: [1].
 //   - [WithGroups]: Splits the channels into groups that do not mix. Default: 1.
+//   - [WithDType]: The result's, if it is to be wider than the inputs', as int32 is for int8.
 func (s *Scope) Conv1d(x Operand, filters Operand, options ...Attr) *Tensor {
 	return s.run("conv1d", 1, []Operand{x, filters}, options)[0]
 }
@@ -259,6 +260,7 @@ func (s *Scope) Conv1dTranspose(x Operand, filters Operand, options ...Attr) *Te
 //     count or a pair (before, after). Default: "SAME".
 //   - [WithDilations]: The step within a window. Default: [1].
 //   - [WithGroups]: Splits the channels into groups that do not mix. Default: 1.
+//   - [WithDType]: The result's, if it is to be wider than the inputs', as int32 is for int8.
 func (s *Scope) Conv2d(x Operand, filters Operand, options ...Attr) *Tensor {
 	return s.run("conv2d", 1, []Operand{x, filters}, options)[0]
 }

@@ -4,6 +4,7 @@ import { bytesOf } from "../core/dtype.ts";
 import { elementCount } from "../core/shape.ts";
 import type { Operand } from "../ir/primitives.ts";
 import { productOf } from "../ir/product.ts";
+import { sizesOfQuantized } from "../ir/quantized-product.ts";
 import type { FusedKernel, Kernel } from "./kernel.ts";
 import { readKernel } from "./kernel-text.ts";
 import type { Plan } from "./plan.ts";
@@ -55,6 +56,10 @@ export function summarize(kernel: Kernel): KernelSummary {
   const bytes = bytesMoved([...node.operands, ...others]) + written;
   const { primitive } = node;
   const routine = primitive.kind === "claimed" ? primitive.routine : primitive.kind;
+  if (routine === "quantizedProduct") {
+    const [m, n, k] = sizesOfQuantized(node);
+    return { name: `quantized matmul ${m}x${n}x${k}`, ops, operations: 2 * m * n * k, bytes };
+  }
   if (primitive.kind !== "matmul")
     return { name: `${routine} ${node.count}`, ops, operations: 0, bytes };
   const { batch, m, n, k } = productOf(node);

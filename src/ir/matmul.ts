@@ -30,7 +30,7 @@ const quantizationOf = (x: Value, axis: number) =>
 const isByte = ({ dtype }: Value): boolean => isInteger(dtype) && bytesOf(dtype) === 1;
 
 /** A sum that wraps in int32 is right for any narrower integer too. */
-const sumsBytes = (p: Builder, a: Value, b: Value, dtype: DType): boolean =>
+export const sumsBytes = (p: Builder, a: Value, b: Value, dtype: DType): boolean =>
   !!p.abilities.narrowProducts && isByte(a) && isByte(b) && isInteger(dtype) && bytesOf(dtype) <= 4;
 
 export function matmul(p: Builder, x: Value, y: Value, given?: DType): Value {

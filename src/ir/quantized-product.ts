@@ -5,7 +5,7 @@
 
 import type { DType } from "../core/dtype.ts";
 import { leastBlock, type Quantization, zeroOf } from "../core/encoding.ts";
-import type { Primitive } from "./primitives.ts";
+import type { Primitive, PrimitiveNode } from "./primitives.ts";
 import { product } from "./sizes/arithmetic.ts";
 import type { Dim } from "./sizes/expression.ts";
 import type { EncodedValue, Value } from "./value.ts";
@@ -21,7 +21,7 @@ export interface Router {
 
 export type RoundingOptions = Readonly<{ span: number; zero: number }>;
 
-export type ProductOptions = Readonly<Pick<Quantization, keyof Quantization> & { columns: number }>;
+export type ProductOptions = Pick<Quantization, keyof Quantization>;
 
 /** Longer spans would let one large element coarsen more of its neighbours. */
 export const spanOf = ({ block }: Quantization): number => (block % 32 === 0 ? 32 : leastBlock);
@@ -48,10 +48,18 @@ export function quantizedProduct(
     [p.storedAs(a.reshape([rows, depth]), "float32").dense()],
     { dtype: "uint32", shape: [rows, depth / span, wordsInSpan(span)] },
   );
-  const options = { ...format, columns };
   return p.routine(
-    { kind: "claimed", routine: "quantizedProduct", options },
+    { kind: "claimed", routine: "quantizedProduct", options: { ...format } },
     [rounded, b.source.buffer],
     { dtype: "float32", shape: a.dims.with(-1, columns) },
   );
+}
+
+/** Of a `quantizedProduct`. */
+export function sizesOfQuantized({
+  count,
+  operands,
+}: PrimitiveNode): [m: number, n: number, k: number] {
+  const [m, spans, words] = operands[0].view.shape;
+  return [m, count / m, spans * 4 * (words - spanWords.codes)];
 }

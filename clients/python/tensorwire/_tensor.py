@@ -121,7 +121,7 @@ class Tensor(Operators["Tensor"]):
         return self.numpy().tolist()
 
     def debug_info(self) -> dict[str, Any]:
-        """The server's view: dtype, shape, size, device, and the `layout` of the sizes on it."""
+        """The server's view: dtype, shape, size, device, `layout`, `packed` and `quantization`."""
         return dict(self._spec.session.channel.ask("describe", self._id))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:

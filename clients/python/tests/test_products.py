@@ -72,3 +72,13 @@ def test_bytes_are_summed_in_int32(left, right):
     np.testing.assert_array_equal(tw.matmul(a, b), a @ b, strict=True)
     with pytest.raises(TypeError, match="dtype must hold float32, which x1 and x2 have, got int32"):
         tw.matmul(a, b.astype("float32"), dtype=tw.int32)
+
+
+@pytest.mark.parametrize("groups", [1, 3])
+def test_a_convolution_of_bytes_is_summed_in_int32(groups):
+    random = np.random.default_rng(0)
+    x = random.integers(0, 256, (2, 7, 9, 6), "uint8")
+    filters = random.integers(-128, 128, (3, 2, 6 // groups, 21), "int8")
+    expected = conv(x.astype("int32"), filters.astype("int32"), strides=2, groups=groups)
+    got = tw.nn.conv2d(x, filters, strides=2, groups=groups, dtype=tw.int32)
+    np.testing.assert_array_equal(got, expected.astype("int32"), strict=True)

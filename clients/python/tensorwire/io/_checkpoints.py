@@ -24,8 +24,8 @@ class CheckpointReader:
 
     Attributes:
         uri: What was opened, in full. For a folder, that is its latest checkpoint.
-        format: "tensorflow", "safetensors", "npz" or "npy".
-        metadata: The `__metadata__` of safetensors. Other formats have none.
+        format: "tensorflow", "safetensors", "gguf", "npz" or "npy".
+        metadata: The `__metadata__` of safetensors, or GGUF's, in which all but text is JSON.
     """
 
     def __init__(

@@ -6,6 +6,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tensorwire._dtypes import DTypeLike
 from tensorwire._tensor import Tensor, TensorLike, run as _run, run_many as _run_many
 
 __all__ = [
@@ -109,6 +110,7 @@ def conv1d(
     padding: str | int | Sequence[int | Sequence[int]] = "SAME",
     dilations: int | Sequence[int] = 1,
     groups: int = 1,
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
     """Correlates `[batch, width, in]` with filters `[width, in / groups, out]`.
 
@@ -118,11 +120,18 @@ def conv1d(
             a pair (before, after).
         dilations: The step within a window.
         groups: Splits the channels into groups that do not mix.
+        dtype: The result's, if it is to be wider than the inputs', as int32 is for int8.
     """
     return _run(
         "conv1d",
         (x, filters),
-        (("strides", strides), ("padding", padding), ("dilations", dilations), ("groups", groups)),
+        (
+            ("strides", strides),
+            ("padding", padding),
+            ("dilations", dilations),
+            ("groups", groups),
+            ("dtype", dtype),
+        ),
     )
 
 
@@ -162,6 +171,7 @@ def conv2d(
     padding: str | int | Sequence[int | Sequence[int]] = "SAME",
     dilations: int | Sequence[int] = 1,
     groups: int = 1,
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
     """Correlates `[batch, height, width, in]` with filters `[height, width, in / groups, out]`.
 
@@ -171,11 +181,18 @@ def conv2d(
             a pair (before, after).
         dilations: The step within a window.
         groups: Splits the channels into groups that do not mix.
+        dtype: The result's, if it is to be wider than the inputs', as int32 is for int8.
     """
     return _run(
         "conv2d",
         (x, filters),
-        (("strides", strides), ("padding", padding), ("dilations", dilations), ("groups", groups)),
+        (
+            ("strides", strides),
+            ("padding", padding),
+            ("dilations", dilations),
+            ("groups", groups),
+            ("dtype", dtype),
+        ),
     )
 
 

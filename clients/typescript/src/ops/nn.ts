@@ -2,6 +2,7 @@
 
 import { run, runNamed } from "../dispatch.ts";
 import { optionsOf } from "../options.ts";
+import type { DType } from "../spec.ts";
 import type { Tensor, TensorLike } from "../tensor.ts";
 
 /**
@@ -66,6 +67,8 @@ export function conv1d(
     dilations?: number | readonly number[];
     /** Splits the channels into groups that do not mix. Default: 1. */
     groups?: number;
+    /** The result's, if it is to be wider than the inputs', as int32 is for int8. */
+    dtype?: DType | null;
   },
 ): Tensor {
   return run("conv1d", [x, filters], options);
@@ -102,6 +105,8 @@ export function conv2d(
     dilations?: number | readonly number[];
     /** Splits the channels into groups that do not mix. Default: 1. */
     groups?: number;
+    /** The result's, if it is to be wider than the inputs', as int32 is for int8. */
+    dtype?: DType | null;
   },
 ): Tensor {
   return run("conv2d", [x, filters], options);

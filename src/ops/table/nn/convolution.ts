@@ -13,6 +13,7 @@ import {
 } from "../../../core/shape.ts";
 import type { TensorSpec } from "../../../core/spec.ts";
 import { invalid } from "../../../core/status.ts";
+import { convolveBytes } from "../../../ir/byte-convolution.ts";
 import { convolve, convolveToFilters, convolveToImage } from "../../../ir/convolution.ts";
 import { asImage } from "../../../ir/memory-order.ts";
 import * as attr from "../../attrs.ts";
@@ -20,6 +21,7 @@ import type { Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
 import { shapeOnly } from "../arrays/structure.ts";
 import { conjugate } from "../elementwise/complex.ts";
+import { sumsAttr, sumsDType } from "../linalg/matmul.ts";
 import {
   countsOf,
   paddingAttr,
@@ -148,14 +150,17 @@ function convolution(rank: number, layout: string) {
     namespace: "nn",
     doc: `Correlates \`[batch, ${layout}, in]\` with filters \`[${layout}, in / groups, out]\`.`,
     inputs: ["x", "filters"],
-    attrs: groupedAttrs,
-    infer: ({ x, filters, ...how }) => ({
-      dtype: productDType(x, filters),
+    attrs: { ...groupedAttrs, dtype: sumsAttr },
+    infer: ({ x, filters, dtype, ...how }) => ({
+      dtype: sumsDType("x and filters", productDType(x, filters), dtype),
       shape: convolvedShape(x.shape, filters.shape, { ...how, rank }),
     }),
     lower({ p, x, filters, output: { dtype }, ...how }) {
       const slides = slidesOf(x.shape, filters.shape.slice(0, rank), how);
-      return asImage(convolve(p, x.cast(dtype), filters.cast(dtype), slides, how.groups));
+      const ofBytes = how.groups === 1 && convolveBytes(p, x, filters, slides, dtype);
+      return asImage(
+        ofBytes || convolve(p, x.cast(dtype), filters.cast(dtype), slides, how.groups),
+      );
     },
     gradient: {
       x: ({ upstream, x, filters, ...how }): Tensor =>

@@ -9,6 +9,7 @@ import { allAxes } from "../../../../core/shape.ts";
 import type { PrimitiveNode } from "../../../../ir/primitives.ts";
 import {
   type ProductOptions,
+  sizesOfQuantized,
   spanOf,
   spanWords,
   wordsInSpan,
@@ -133,14 +134,14 @@ class QuantizedSums implements Summation {
 
 export function quantizedStep(
   node: PrimitiveNode,
-  { columns: n, ...format }: ProductOptions,
+  format: ProductOptions,
   context: StepContext,
 ): Step {
   const { target } = context;
-  const [m, spans, recordWords] = node.operands[0].view.shape;
+  const [m, n, depth] = sizesOfQuantized(node);
   const { block: blockLength, ...rest } = format;
   const shape = { ...rest, span: spanOf(format), method: byteMethodOf(target) };
-  const depth = spans * shape.span;
+  const rowWords = (depth / shape.span) * wordsInSpan(shape.span);
   const { offsets, codes, end } = sectionsOf(depth, format);
   // Each sum has an integer and a float in registers.
   const [lanes, mostRows] = [lanesFor(["float32"], target), (3 * target.vectorRegisters) / 16];
@@ -152,7 +153,7 @@ export function quantizedStep(
   const step = dotStep(
     node,
     undefined,
-    { batch: [], m, n, rowWords: spans * recordWords, columnWords: end, a, b, nanoseconds },
+    { batch: [], m, n, rowWords, columnWords: end, a, b, nanoseconds },
     {
       key: `quantized ${JSON.stringify(shape)}`,
       block,
