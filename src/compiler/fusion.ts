@@ -3,7 +3,12 @@
  * it can. Every edge between groups then points to a greater depth, so groups cannot form a cycle.
  */
 
-import type { Operand, PrimitiveGraph, PrimitiveNode } from "../ir/primitives.ts";
+import {
+  decodingOp,
+  type Operand,
+  type PrimitiveGraph,
+  type PrimitiveNode,
+} from "../ir/primitives.ts";
 import { type Dim, hintOf } from "../ir/sizes/expression.ts";
 import { collapseView, isWhole } from "../ir/view.ts";
 import { type Domain, domainOf, foldsWholeRows, perRow, unify } from "./domain.ts";
@@ -127,7 +132,19 @@ function inRunningOrder(groupOf: ReadonlyMap<PrimitiveNode<Dim>, Group>): Group[
     for (const source of sources) users.get(source)?.push(group);
     waitingFor.set(group, sources.size);
   }
-  const ready = groups.filter((group) => waitingFor.get(group) === 0);
+  // Decoding waits for its first reader, or all of a model's weights would be dense at once.
+  const turnOf = (group: Group): number =>
+    group.nodes[group.nodes.length - 1].op === decodingOp
+      ? (users.get(group) ?? []).reduce(
+          (first, user) => Math.min(first, turnOf(user)),
+          Number.MAX_VALUE,
+        )
+      : lastId(group);
+  const ready = groups
+    .filter((group) => waitingFor.get(group) === 0)
+    .map((group) => ({ group, turn: turnOf(group) }))
+    .sort((a, b) => b.turn - a.turn)
+    .map(({ group }) => group);
   const order: Group[] = [];
   for (let group = ready.pop(); group; group = ready.pop()) {
     order.push(group);

@@ -224,6 +224,9 @@ export interface PrimitiveNode<D extends Dim = number> {
   readonly op: string;
 }
 
+/** The `op` of the nodes that make an encoded matrix dense. */
+export const decodingOp = "decode";
+
 /** An op of the source graph that is to blame when a check fails. */
 export interface FaultSite {
   /** The index of the graph's node. */

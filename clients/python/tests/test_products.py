@@ -82,3 +82,18 @@ def test_a_convolution_of_bytes_is_summed_in_int32(groups):
     expected = conv(x.astype("int32"), filters.astype("int32"), strides=2, groups=groups)
     got = tw.nn.conv2d(x, filters, strides=2, groups=groups, dtype=tw.int32)
     np.testing.assert_array_equal(got, expected.astype("int32"), strict=True)
+
+
+def test_many_small_products_have_the_bits_of_each_alone():
+    a, b = normal(2, 70, 7, 9), normal(70, 9, 4)
+    got = tw.matmul(a, b).numpy()
+    np.testing.assert_allclose(got, a @ b, atol=1e-5)
+    np.testing.assert_array_equal(got[1, 69], tw.matmul(a[1, 69], b[69]))
+
+
+def test_an_epilogue_follows_a_product_of_bfloat16():
+    a, b = (tw.asarray(normal(*shape), dtype=tw.bfloat16) for shape in [(2, 131, 70), (2, 70, 150)])
+    bias, scales = normal(150), normal(131, 1)
+    with tw.profile():
+        got = (tw.tanh(tw.matmul(a, b, dtype=tw.float32) + bias) * scales).numpy()
+    np.testing.assert_allclose(got, np.tanh(a.numpy() @ b.numpy() + bias) * scales, atol=1e-4)

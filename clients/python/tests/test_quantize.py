@@ -1,5 +1,6 @@
 """Quantised weights, against NumPy on the values that they stand for."""
 
+import functools
 import json
 
 import numpy as np
@@ -116,6 +117,15 @@ def test_gradients_reach_x_and_pass_through_the_rounding():
     np.testing.assert_allclose(to_x, weights @ q.numpy().T, atol=1e-5)
     to_w = tw.grad(lambda w: tw.sum((x @ tw.quantize(w)) * weights))(tw.asarray(w))
     np.testing.assert_allclose(to_w, x.T @ weights, atol=1e-5)
+
+
+def test_a_gradient_decodes_one_layer_at_a_time(start_server):
+    with tw.connect(start_server("--session-memory-limit", "3M").url):
+        layers = [tw.quantize(normal(256, 256, seed=at) / 16, 4) for at in range(24)]
+        values, x = [layer.numpy() for layer in layers], tw.asarray(normal(2, 256))
+        gradient = tw.function(tw.grad(lambda x: tw.sum(functools.reduce(tw.matmul, layers, x))))
+        expected = functools.reduce(np.matmul, values).sum(1)
+        np.testing.assert_allclose(gradient(x)[0], expected, atol=1e-4)
 
 
 def test_rows_that_are_not_finite_zero_or_extreme_stay_apart():

@@ -13,6 +13,7 @@ import {
 import { HostTensor } from "../../core/host-tensor.ts";
 import type { KnownSpec } from "../../core/spec.ts";
 import type { PrimitiveBuilder } from "../builder.ts";
+import { decodingOp } from "../primitives.ts";
 import { times } from "../sizes/arithmetic.ts";
 import { numberOf } from "../sizes/guards.ts";
 import { EncodedValue, type Value } from "../value.ts";
@@ -132,7 +133,11 @@ export function decoded(
 ): EncodedValue {
   const { axis, quantization } = encoding;
   const [matrix, [, columns]] = [new Matrix(p, spec, encoding), sidesOf(spec.shape, encoding)];
-  return new EncodedValue(p, matrix.whole(buffer).slice(1 - axis, 0, columns), axis, {
+  const { site } = p;
+  p.site = { ...site, op: decodingOp };
+  const dense = matrix.whole(buffer).slice(1 - axis, 0, columns);
+  p.site = site;
+  return new EncodedValue(p, dense, axis, {
     buffer,
     quantization,
     columns(indices) {

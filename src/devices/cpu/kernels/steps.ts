@@ -19,6 +19,7 @@ import { passStep } from "./fft/pass.ts";
 import { fusedStep } from "./fused.ts";
 import { checkIndexStep, iotaStep, moveStep } from "./indexing.ts";
 import { factorizeSteps } from "./linalg/factorize.ts";
+import { isSmall, smallStep } from "./matmul/small.ts";
 import { thinPackedStep } from "./matmul/thin-packed.ts";
 import { thinStep } from "./matmul/thin-tiling.ts";
 import { matmulStep } from "./matmul/tiling.ts";
@@ -78,6 +79,7 @@ function productSteps(
   if (isNarrow(node, context.target)) return narrowSteps(node, epilogue, context);
   const product = productOf(node);
   if (!isThin(product)) return matmulStep(node, epilogue, context);
+  if (isSmall(node, context.target)) return smallStep(node, context);
   return (product.inPanels ? thinPackedStep : thinStep)(node, context);
 }
 

@@ -110,7 +110,7 @@ function write<Size extends string>(
       firstColumn.add(tileColumns).min(n),
     ];
     const rowAt = (row: Expr) => a.plus(aOffset.add(row.mul(rowWords)), { pinned: true });
-    const writeOut = (top: Expr, left: Expr) =>
+    const writeVectors = (top: Expr, left: Expr) =>
       code.for(top, top.add(block.rows).min(m), 1, (row) =>
         code.for(left, left.add(width).min(n), lanes, (column) => {
           const sums = spill.load(row.sub(top).mul(width).add(column.sub(left)), lanes);
@@ -119,6 +119,14 @@ function write<Size extends string>(
           else c.store(cOffset.add(row.mul(n)).add(column), sums, { count });
         }),
       );
+    const writeOut = (top: Expr, left: Expr) => {
+      if (!epilogue) return writeVectors(top, left);
+      code.if(
+        top.add(block.rows).le(m).and(left.add(width).le(n)),
+        () => epilogue.movedBy(top, left).applyToRows(code, spill, block),
+        () => writeVectors(top, left),
+      );
+    };
     const matrix = { start: b.plus(bOffset), columns: n, columnLength: columnWords };
     code.for(firstColumn, endColumn, width, (left) => {
       const vectors = vectorStarts(matrix, left, block);
