@@ -115,8 +115,8 @@ const firstGreatest = defineOp({
     const greatest = foldTaps(p, "maximum", [x], axes);
     const operands = [x, greatest.broadcastTo(x.shape), numbered.broadcastTo(x.shape)];
     const first = foldTaps(p, "minimum", operands, axes, (tap, best, number) => {
-      const loses = p.map("and", p.map("equal", tap, tap), p.map("not", p.map("equal", tap, best)));
-      return p.map("select", loses, taps, number);
+      const ifNaN = p.map("select", p.map("equal", tap, tap), taps, number);
+      return p.map("select", p.map("equal", tap, best), number, ifNaN);
     });
     return p.map("equal", first, numbered);
   },
