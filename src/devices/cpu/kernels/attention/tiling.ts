@@ -6,7 +6,8 @@ import type { PrimitiveNode } from "../../../../ir/primitives.ts";
 import { denseView } from "../../../../ir/view.ts";
 import { lanesFor } from "../fused.ts";
 import { type BufferRef, placesOf, type Step, type StepContext, tiled } from "../step.ts";
-import { backwardLayout, backwardSource } from "./backward.ts";
+import { backwardSource } from "./backward/tiles.ts";
+import { backwardLayout } from "./backward/work.ts";
 import { entryLength, mergeLayout, mergeSource } from "./merge.ts";
 import { type PanelShape, panelVectors } from "./panels.ts";
 import {
