@@ -6,7 +6,8 @@
  *
  * - `solve` takes A and perhaps B, whose columns count together. It leaves `summary.failed`, and
  *   the solution in B's columns of `work`.
- * - `determinant` does the same, and fills `summary`.
+ * - `inverse` does the same for the identity, which it is not given.
+ * - `determinant` does as `solve` does, and fills `summary`.
  * - `cholesky` leaves the factor in the lower triangle of `work`, and `summary.failed`.
  *
  * The others take and give transposes, so that the columns that they work on are consecutive:
@@ -19,6 +20,7 @@
 export interface Factorization {
   readonly method:
     | "solve"
+    | "inverse"
     | "determinant"
     | "cholesky"
     | "qr"

@@ -136,6 +136,15 @@ def test_solve(name):
     np.testing.assert_allclose(host(tw.linalg.slogdet(a)), np.linalg.slogdet(a), atol=1e-11)
 
 
+@pytest.mark.parametrize("imaginary", [0, 1j])
+def test_the_inverse_of_a_large_matrix_undoes_its_swaps(imaginary):
+    a = normal(2, 165, 165) + imaginary * normal(2, 165, 165)
+    np.testing.assert_allclose(tw.linalg.inv(a).numpy(), np.linalg.inv(a), atol=1e-9)
+    a[1, 150] = a[1, 3] = 0
+    with pytest.raises(np.linalg.LinAlgError, match="singular"):
+        tw.linalg.inv(a).numpy()
+
+
 @pytest.mark.parametrize("name", ["complex", "large"])
 def test_cholesky_reads_the_lower_triangle(name):
     a = SQUARE[name] @ SQUARE[name].conj().T + np.eye(len(SQUARE[name]))

@@ -27,7 +27,7 @@ export class Factored {
     const inputs = rightSides?.count ? [x, rightSides] : [x];
     const hasParts = method === "eig" || inputs.some(({ dtype }) => isComplex(dtype));
     const [rows, own] = x.shape.slice(-2);
-    const columns = own + (rightSides?.shape.at(-1) ?? 0);
+    const columns = own + (method === "inverse" ? own : (rightSides?.shape.at(-1) ?? 0));
     const job = { method, planes: hasParts ? 2 : 1, rows, columns, vectors };
     const { words, regions } = layoutOf(job);
     this.batch = x.shape.slice(0, -2);

@@ -52,9 +52,9 @@ function eliminated(p: PrimitiveBuilder, method: "solve" | "determinant", a: Val
   return { x: factored.read("work").slice(batch.length + 1, size, count), factored };
 }
 
-/** The identity of a square matrix's size, in the narrower dtype that the routine reads. */
-const identityFor = (p: PrimitiveBuilder, x: Value): Value =>
-  identities(p, x.shape.slice(-2)).cast("float32");
+function refuseSingular(p: PrimitiveBuilder, { failed }: Factored): void {
+  p.refuse(failed, invalid("the matrix is singular", "linalg"));
+}
 
 /** One matrix with a stack of right-hand sides is factored once, with them all as columns. */
 function solution(p: PrimitiveBuilder, a: Value, b: Value): Value {
@@ -69,7 +69,7 @@ function solution(p: PrimitiveBuilder, a: Value, b: Value): Value {
       .swapAxes(-1, -2);
   }
   const { x, factored } = eliminated(p, "solve", a, b);
-  p.refuse(factored.failed, invalid("the matrix is singular", "linalg"));
+  refuseSingular(p, factored);
   return x;
 }
 
@@ -120,8 +120,14 @@ export const inv = defineOp({
   inputs: ["x"],
   checksValues: true,
   infer: ({ x, defaultFloat }) => squareSpec(x, defaultFloat),
-  lower: ({ p, x, output }) =>
-    solution(p, x, identityFor(p, x)).reshape(output.shape).cast(output.dtype),
+  lower({ p, x, output }) {
+    const [factored, size] = [new Factored(p, "inverse", x), x.shape[x.rank - 1]];
+    refuseSingular(p, factored);
+    return factored
+      .read("work")
+      .slice(x.rank - 1, size, size)
+      .cast(output.dtype);
+  },
   gradient: {
     x: ({ upstream, output }) =>
       negative(tripleProduct(adjoint(output), upstream, adjoint(output))),
@@ -135,7 +141,8 @@ const adjugate = defineOp({
   inputs: ["x"],
   infer: ({ x, defaultFloat }) => squareSpec(x, defaultFloat),
   lower({ p, x, output }) {
-    const { x: inverse, factored } = eliminated(p, "determinant", x, identityFor(p, x));
+    const identity = identities(p, x.shape.slice(-2));
+    const { x: inverse, factored } = eliminated(p, "determinant", x, identity);
     const [determinant, sign, logarithm] = (["determinant", "sign", "logMagnitude"] as const).map(
       (entry) => factored.summary(entry).reshape([...x.shape.slice(0, -2), 1, 1]),
     );

@@ -5,6 +5,7 @@ import type { Operand, PrimitiveNode } from "../../../../ir/primitives.ts";
 import type { Step, StepContext } from "../step.ts";
 import { cholesky } from "./cholesky.ts";
 import { determinant } from "./determinant.ts";
+import { inverse } from "./inverse.ts";
 import { solve } from "./lu.ts";
 import { qr, reflectedBasis } from "./qr.ts";
 import { eig } from "./spectral/eig.ts";
@@ -15,7 +16,7 @@ import type { Method, Results } from "./steps/method.ts";
 import { Schedule } from "./steps/schedule.ts";
 
 const methods: Record<Factorization["method"], Method> = {
-  ...{ solve, determinant, cholesky, qr, reflectedBasis },
+  ...{ solve, inverse, determinant, cholesky, qr, reflectedBasis },
   ...{ eigh, svd, eig },
 };
 

@@ -26,21 +26,30 @@ const tinyPivot = 2 ** -400;
 const [mostSmallRows, mostSmallColumns] = [16, 48];
 
 export const solve: Method = (schedule, [matrix, rightSides], { work, summary }) => {
+  copy(schedule, work.columnRange(0, work.rows), matrix);
+  if (rightSides) copy(schedule, work.columnRange(work.rows), rightSides);
+  solveInPlace(schedule, work, summary);
+};
+
+/** `work` is `[A | B]`. */
+export function solveInPlace(schedule: Schedule, work: Block, summary: Block): void {
   const size = work.rows;
-  const [a, b] = [work.columnRange(0, size), work.columnRange(size)];
-  copy(schedule, a, matrix);
-  if (rightSides) copy(schedule, b, rightSides);
   if (size <= mostSmallRows && work.columns <= mostSmallColumns) {
     const nanoseconds = work.count * (size + 10);
     schedule.acrossLanes(solveSmall, { work, summary }, { nanoseconds });
     return;
   }
-  clear(schedule, summary);
-  const spare = schedule.temporary(Math.min(size, leafSize), size);
-  factorColumns(schedule, { work, summary, spare }, 0, size);
+  const [a, b] = [work.columnRange(0, size), work.columnRange(size)];
+  factor(schedule, work, summary);
   substitute(schedule, { entries: a, side: "lower", scaling: "none" }, b);
   substitute(schedule, { entries: a, side: "upper", scaling: "divide" }, b);
-};
+}
+
+/** Leaves L and U in the first square of `work`. Its other columns only follow the swaps. */
+export function factor(schedule: Schedule, work: Block, summary: Block): void {
+  const spare = schedule.temporary(Math.min(work.rows, leafSize), work.rows);
+  factorColumns(schedule, { work, summary: clear(schedule, summary), spare }, 0, work.rows);
+}
 
 function factorColumns(
   schedule: Schedule,
@@ -126,8 +135,10 @@ const solveSmall = new Kernel("solveSmall", smallParameters, (job) => {
     a.set(k, k, pivot);
     a.store(k, k);
     code.for(k.add(1), rows, 1, (i) => {
-      const factor = a.get(i, k).div(pivot);
-      code.for(k.add(1), columns, 1, (j) => a.set(i, j, a.get(i, j).sub(a.get(k, j).mul(factor))));
+      const multiple = a.get(i, k).div(pivot);
+      code.for(k.add(1), columns, 1, (j) =>
+        a.set(i, j, a.get(i, j).sub(a.get(k, j).mul(multiple))),
+      );
     });
   });
   forDown(code, 0, rows, (i) =>
