@@ -15,6 +15,8 @@ ROOT = Path(__file__).resolve().parents[1]
 # A bundle's own programs and packages. Each folder of SPARE serves only a host that lacks it.
 BIN, PACKAGES, SPARE = (ROOT / "carried" / name for name in ("bin", "packages", "spare"))
 
+OWN_MODULES = ["clients/python", "clients/python/tests", "bench", "gpu-check"]
+
 SPARE_NOTES = {
     "msgpack": "msgpack is missing. Its pure-Python form serves, which slows the eager benchmarks.",
     "scipy": "SciPy is missing. The few functions that the suite needs are written in NumPy.",
@@ -65,7 +67,7 @@ class Host:
 
         spare = [SPARE / name for name in SPARE_NOTES if _lacks(name)]
         self.notes += [SPARE_NOTES[folder.name] for folder in spare]
-        own = [ROOT / folder for folder in ("clients/python", "clients/python/tests", "bench")]
+        own = [ROOT / folder for folder in OWN_MODULES]
         # PyTorch keeps the libraries that it would find by itself.
         self.peer_environment = {
             name: value for name, value in os.environ.items() if not name.startswith("TENSORWIRE_")

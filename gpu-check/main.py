@@ -13,6 +13,8 @@ from host import ROOT, Host
 from stages import Runner, Stage
 from summary import Summary
 
+OP_TABLE = "clients/python/tests/on_device/check_table.py"
+
 DOCTOR_SECONDS = 60
 BENCHMARK_SECONDS = 75
 # Of the time that is left after the doctor. The benchmarks get the rest.
@@ -37,7 +39,7 @@ def device_suite(host: Host, only: str | None) -> list[Stage]:
     # Each worker has a server, and so a context on the GPU.
     workers = max(1, min(12, len(os.sched_getaffinity(0)) - 2))
     ops = [sys.executable, "-m", "pytest", "-p", "xdist", "-n", str(workers), "--dist=worksteal"]
-    ops += ["-vv", "--tb=short", "-rfE", "clients/python/tests/on_device/check_table.py"]
+    ops += ["-p", "instant_failures", "-vv", "--tb=short", "--no-summary", OP_TABLE]
     if only:
         kernels.append(f"--test-name-pattern={only}")
         ops += ["-k", only]

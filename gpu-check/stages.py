@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from host import ROOT
 
-# After an interrupt, pytest reports on what it has run.
-GRACE_SECONDS = 8
+# After an interrupt, Python says where it was.
+GRACE_SECONDS = 2
 
 
 class Stage(NamedTuple):
