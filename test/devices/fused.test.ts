@@ -1,4 +1,4 @@
-/** The special forms of fused kernels, against plain JavaScript. */
+/** The special forms of fused and indexing kernels, against plain JavaScript. */
 
 import assert from "node:assert/strict";
 import test from "node:test";
@@ -64,6 +64,27 @@ onEachTarget("narrow rows are summed in order", [13, 3, 8], 1, async (width, mak
   );
   assertSame(await read(() => ops.sum(x, { axis: [0] })), sums, `width ${width}`);
 });
+
+onEachTarget(
+  "long lists of indices are checked and followed",
+  [1, 3],
+  1,
+  async (width, make, read) => {
+    const { below } = seeded(width);
+    const table = make([50, width], range(50 * width));
+    const indices = range(8192 + 21).map(() => below(100) - 50);
+    const taken = (list) => {
+      const given = make([list.length], list.map(BigInt), "int64");
+      return read(() => ops.take(table, given, { axis: 0 }));
+    };
+    const rows = indices.flatMap((at) => range(width).map((i) => ((at + 50) % 50) * width + i));
+    assertSame(await taken(indices), rows, `width ${width}`);
+    await assert.rejects(
+      taken(indices.with(4003, -51).with(4004, 50)),
+      /index -51 is out of range/,
+    );
+  },
+);
 
 const integers = ["int32", "int64", "uint32", "uint64", "int16"];
 

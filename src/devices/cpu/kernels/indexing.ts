@@ -2,12 +2,13 @@
 
 import type { Expr, LoopBuilder, Pointer } from "../../../compiler/loop/builder.ts";
 import { bytesOf, type DType } from "../../../core/dtype.ts";
-import { sameShape } from "../../../core/shape.ts";
+import { allAxes, sameShape } from "../../../core/shape.ts";
 import type { PrimitiveNode } from "../../../ir/primitives.ts";
 import type { KernelSource } from "../kernel-library.ts";
 import type { CpuTarget } from "../toolchain.ts";
 import { lanesFor } from "./fused.ts";
 import {
+  cacheLine,
   forEachVector,
   Layout,
   placesOf,
@@ -18,6 +19,7 @@ import {
 } from "./step.ts";
 
 const tileElements = 8192;
+const indicesAhead = 256;
 
 const iotaLayout = new Layout({ sizes: ["count"], buffers: ["result"], cursors: ["first"] });
 
@@ -70,6 +72,7 @@ function checkIndexSource(lanes: number): KernelSource {
       // Vectors go as far as all is well, which leaves the rest to be looked at one by one.
       const done = code.mutable(first);
       code.for(first, end.sub(lanes - 1), lanes, (at) => {
+        indices.prefetch(at.add(indicesAhead));
         const { index, inRange } = checked(indices.load(at, lanes));
         code.if(inRange.not().anyLane(), () => code.break());
         result.store(at, index);
@@ -127,17 +130,17 @@ interface Rows {
   readonly size: Expr;
   readonly inner: Expr;
   /** Calls `body` with each pair of offsets, and with one into the table that will come soon. */
-  forEachPair(body: (inTable: Expr, inList: Expr, later: Expr) => void): void;
+  forEachPair(body: (inTable: Expr, inList: Expr, later?: Expr) => void): void;
   /** Calls `body` for each vector of this tile's columns. */
   forEachColumn(body: (at: Expr, lanes: number, count?: Expr) => void): void;
 }
 
 /** A CPU cannot foresee which rows the indices will name. */
-const entriesAhead = { single: 32, narrow: 16, wide: 8 };
+const rowsAhead = 8;
 
 export interface RowFormat {
   readonly dtype: DType;
-  readonly width: keyof typeof entriesAhead;
+  readonly width: "single" | "narrow" | "wide";
   readonly lanes: number;
 }
 
@@ -149,6 +152,24 @@ export function rowFormat(dtype: DType, inner: number, target: CpuTarget): RowFo
   return inner < lanes && !hasMasks
     ? { dtype, width: "narrow", lanes: 1 }
     : { dtype, width: "wide", lanes };
+}
+
+/** A cache line of indices at a time, so that a CPU has many of their elements on the way at once. */
+function forEachIndex(
+  code: LoopBuilder,
+  indices: Pointer,
+  [first, end]: [Expr, Expr],
+  body: (index: Expr, entry: Expr) => void,
+): void {
+  const together = cacheLine / bytesOf(indices.dtype);
+  const whole = first.add(end.sub(first).and(-together));
+  code.for(first, whole, together, (start) => {
+    indices.prefetch(start.add(indicesAhead));
+    const entries = allAxes(together).map((at) => start.add(at));
+    const loaded = entries.map((entry) => indices.load(entry));
+    for (const [at, entry] of entries.entries()) body(loaded[at], entry);
+  });
+  code.for(whole, end, 1, (entry) => body(indices.load(entry), entry));
 }
 
 function moveRows(
@@ -169,7 +190,16 @@ function moveRows(
     moveLayout.forEachTile(code, ({ firstOuter, firstEntry, firstColumn }) => {
       const columns = inner.sub(firstColumn).min(tileColumns);
       const endEntry = firstEntry.add(tileCount).min(count);
-      const lastEntry = count.sub(1);
+      const forEachPair: Rows["forEachPair"] = (body) => {
+        if (width === "single") {
+          forEachIndex(code, indices, [firstEntry, endEntry], body);
+          return;
+        }
+        code.for(firstEntry, endEntry, 1, (entry) => {
+          const later = indices.load(entry.add(rowsAhead).min(count.sub(1)));
+          body(indices.load(entry).mul(inner), entry.mul(inner), later.mul(inner));
+        });
+      };
       const forEachColumn: Rows["forEachColumn"] = (body) => {
         if (width === "single") body(code.index(0), 1);
         else forEachVector(code, columns, lanes, (at, rest) => body(at, lanes, rest));
@@ -183,11 +213,7 @@ function moveRows(
           list: list.plus(slab.mul(count).mul(inner).add(firstColumn)),
           size,
           inner,
-          forEachPair: (body) =>
-            code.for(firstEntry, endEntry, 1, (entry) => {
-              const later = indices.load(entry.add(entriesAhead[width]).min(lastEntry));
-              body(indices.load(entry).mul(inner), entry.mul(inner), later.mul(inner));
-            }),
+          forEachPair,
           forEachColumn,
         });
       });
@@ -200,7 +226,7 @@ function gatherSource(format: RowFormat): KernelSource {
   return moveRows("gather", format, (_, { table, list, forEachPair, forEachColumn }) => {
     forEachPair((inTable, inList, later) => {
       forEachColumn((at, lanes, count) => {
-        table.prefetch(later.add(at));
+        if (later) table.prefetch(later.add(at));
         list.store(inList.add(at), table.load(inTable.add(at), lanes, { count }), { count });
       });
     });
