@@ -1,4 +1,4 @@
-"""A plugin for pytest that prints each failure at once, since a run may be stopped before its end."""
+"""A pytest plugin that prints each failure at once, since a run may be stopped before its end."""
 
 import pytest
 
