@@ -27,8 +27,8 @@ interface History {
   patience: number;
 }
 
-/** By the first tensor to hold the values, so an assignment starts a variable afresh. */
-const histories = new WeakMap<Handle, History>();
+/** By a tensor's contents, or by a variable's value, so that an assignment starts it afresh. */
+const histories = new WeakMap<object, History>();
 
 /** The tensor, and those that it was read from while they hold the same contents. */
 const lineOf = (handle: Handle): Handle[] =>
@@ -38,10 +38,11 @@ const lineOf = (handle: Handle): Handle[] =>
 
 function historyOf(handle: Handle): History {
   const line = lineOf(handle);
-  const first = line[line.length - 1];
-  const patience = firstPatience[line.some(({ isRead }) => isRead) ? "variable" : "tensor"];
-  const history = histories.get(first) ?? { uses: 0, patience };
-  histories.set(first, history);
+  const isVariable = line.some(({ isRead }) => isRead);
+  const key = isVariable ? line[line.length - 1] : (handle.contents as object);
+  const patience = firstPatience[isVariable ? "variable" : "tensor"];
+  const history = histories.get(key) ?? { uses: 0, patience };
+  histories.set(key, history);
   return history;
 }
 
@@ -89,6 +90,7 @@ async function convert(
   }
   const made = to ? new Encoded(storage, to) : storage.retain();
   storage.release();
+  histories.set(made, history);
   for (const holder of holders) {
     if (holder.contents !== old) continue;
     holder.contents = made.retain();
