@@ -142,5 +142,5 @@ export function lower(graph: Graph, options: LoweringOptions = {}): Lowered {
   });
   const lowered = finished(builder, buffers);
   if (!claims.narrowProducts) return { ...lowered, rooms, encodings };
-  return { ...lowered, rooms, encodings, weights: weightUseOf(lowered, parameters) };
+  return { ...lowered, rooms, encodings, weights: weightUseOf(lowered, parameters, given) };
 }

@@ -8,7 +8,7 @@
  */
 
 import { bytesOf, isFloat } from "./dtype.ts";
-import type { Shape } from "./shape.ts";
+import { elementCount, type Shape } from "./shape.ts";
 import { formatSpec, type KnownSpec } from "./spec.ts";
 import { invalid, quote } from "./status.ts";
 
@@ -29,7 +29,7 @@ export interface Quantization {
 }
 
 export interface Encoding {
-  /** The axis that columns run along. */
+  /** The axis that columns run along. A convolution's packed filters have 0, for all but their last. */
   readonly axis: 0 | 1;
   /** Absent if the matrix is only packed. */
   readonly quantization?: Quantization;
@@ -48,10 +48,8 @@ export function sectionsOf(depth: number, { bits, block, scale, hasOffsets }: Qu
   return { offsets, codes, end: codes + (depth * bits) / 32 };
 }
 
-export const sidesOf = (shape: Shape, { axis }: Encoding): [depth: number, columns: number] => [
-  shape[axis],
-  shape[1 - axis],
-];
+export const sidesOf = (shape: Shape, { axis }: Encoding): [depth: number, columns: number] =>
+  axis === 0 ? [elementCount(shape.slice(0, -1)), shape[shape.length - 1]] : [shape[1], shape[0]];
 
 /** As `[panels, words, 16, elements in a word]`. Without an encoding, it is the tensor's own. */
 export function bufferSpec(spec: KnownSpec, encoding: Encoding | undefined): KnownSpec {

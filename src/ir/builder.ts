@@ -95,6 +95,9 @@ export class PrimitiveBuilder {
   /** The op being lowered. */
   site: FaultSite = { node: 0, op: "" };
 
+  /** Packed matrices, by the nodes that make them dense. */
+  readonly packed = new Map<PrimitiveNode<Dim>, EncodedValue>();
+
   private readonly nodes: PrimitiveNode<Dim>[] = [];
   private readonly shared = new Map<string, PrimitiveNode<Dim>>();
   private readonly checks = new Map<PrimitiveNode<Dim>, FaultSite[]>();

@@ -6,14 +6,16 @@ import type { Scalar } from "../core/scalar.ts";
 import { bilinear } from "./complex.ts";
 import { type ComplexBuilder, complexMatmul } from "./complex-matmul.ts";
 import { inParts } from "./deep-product.ts";
-import type { Factors, ScalarFunction } from "./primitives.ts";
+import type { Factors, PrimitiveNode, ScalarFunction } from "./primitives.ts";
 import { quantizedProduct, type Router } from "./quantized-product.ts";
-import { product, times } from "./sizes/arithmetic.ts";
+import { product, sameDims, times } from "./sizes/arithmetic.ts";
 import type { Dim } from "./sizes/expression.ts";
 import { broadcastDims, isLess, tie } from "./sizes/guards.ts";
 import { EncodedValue, type Value } from "./value.ts";
+import { sizesIn } from "./view.ts";
 
 interface Builder extends Router, ComplexBuilder {
+  readonly packed: ReadonlyMap<PrimitiveNode<Dim>, EncodedValue>;
   readonly abilities: { readonly narrowProducts?: boolean };
   full(shape: readonly Dim[], value: Scalar, dtype: DType): Value;
   map(fn: Exclude<ScalarFunction, "cast">, ...operands: (Value | Scalar)[]): Value;
@@ -65,9 +67,15 @@ export function matmul(p: Builder, x: Value, y: Value, given?: DType): Value {
 }
 
 /** A packed matrix as `Factors.inPanels` has it, or null for any other. */
-function panelsOf(b: Value): Value | null {
-  if (!(b instanceof EncodedValue) || b.axis !== 0 || b.source.quantization) return null;
-  return b.source.buffer.through({ shape: b.dims, strides: [panelColumns, b.dims[0]], offset: 0 });
+function panelsOf(p: Builder, b: Value): Value | null {
+  const [packed, batch] = [p.packed.get(b.node), b.dims.slice(0, -2)];
+  if (!packed || product(batch) !== 1) return null;
+  const matrix = packed.axis === 0 ? packed : transposed(packed);
+  const { shape, strides, offset } = b.layout;
+  if (!sameDims([...shape.slice(-2), ...strides.slice(-2), offset], sizesIn(matrix.layout)))
+    return null;
+  const inPanels = [...batch.map(() => 0), panelColumns, matrix.dims[0]];
+  return packed.source.buffer.through({ shape, strides: inPanels, offset: 0 });
 }
 
 export function matmulPrimitive(
@@ -88,9 +96,10 @@ export function matmulPrimitive(
     return p.routine({ kind: "matmul", rowAxes: 1 }, operands, result).cast(dtype);
   }
   const { narrowProducts } = p.abilities;
-  const panels = narrowProducts && panelsOf(b);
-  const half = (narrowProducts && b.packed) || undefined;
   const isMatrix = a.rank === b.rank;
+  // Windows may be cut where a word of half floats does not end.
+  const panels = narrowProducts && (isMatrix || !b.packed) && panelsOf(p, b);
+  const half = (narrowProducts && b.packed) || undefined;
   const factors: Factors = {
     half,
     isBfloat16: (isMatrix && half === "bfloat16" && a.packed === half) || undefined,

@@ -5,7 +5,7 @@
 
 import type { WeightUse } from "../compiler/weights.ts";
 import { bytesOf, widened } from "../core/dtype.ts";
-import type { Encoding } from "../core/encoding.ts";
+import { type Encoding, sidesOf } from "../core/encoding.ts";
 import { sameSpec } from "../core/spec.ts";
 import { asStatus } from "../core/status.ts";
 import { Encoded, recoded } from "./encoded.ts";
@@ -48,11 +48,12 @@ function historyOf(handle: Handle): History {
 
 function isDue(handle: Handle, axis: Encoding["axis"]): boolean {
   const { contents, dtype, shape, elementCount } = handle;
-  const fits =
-    widened(dtype) === "float32" &&
-    (shape[axis] * bytesOf(dtype)) % 4 === 0 &&
-    elementCount >= leastElements &&
-    shape[1 - axis] >= leastColumns;
+  const [depth, columns] = sidesOf(shape, { axis });
+  const hasWords =
+    shape.length === 2
+      ? widened(dtype) === "float32" && (depth * bytesOf(dtype)) % 4 === 0
+      : dtype === "float32" && axis === 0;
+  const fits = hasWords && elementCount >= leastElements && columns >= leastColumns;
   if (!fits || !(contents instanceof Storage) || !contents.account || contents.mirrors)
     return false;
   const history = historyOf(handle);

@@ -22,7 +22,7 @@ const spec = { dtype: "float32", shape: [3, 3] };
 const awkward = [0, -0, Number.NaN, Infinity, -Infinity, 1e-45, 3e38, -1.1, 7];
 const account = new MemoryAccount("the limit", Infinity);
 const evaluator = evaluatorFor((plan) =>
-  evaluate(plan, device, account, new AbortController().signal),
+  evaluate(plan, { device: device, account: account, signal: new AbortController().signal }),
 );
 
 /** The last op keeps the others from being fetches. */

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from op_rows.windows import conv
 from test_quantize import normal
 
 import tensorwire as tw
@@ -35,6 +36,18 @@ def test_packing_changes_no_bit_and_keeps_no_second_copy(session, rows, depth, d
         is_packed(w)
         and session.stats().bytes_in_use == (96 + rows) * depth * tw.finfo(w.dtype).bits // 8
     )
+
+
+@pytest.mark.parametrize(("inputs", "groups"), [(40, 1), (300, 1), (40, 2)])
+def test_filters_are_packed_unless_they_are_in_groups(inputs, groups):
+    array, x = normal(3, 3, inputs, 70), normal(1, 5, 4, inputs * groups, seed=1)
+    filters = tw.asarray(array)
+    first, *later = [tw.nn.conv2d(x, filters, groups=groups).numpy() for _ in range(3)]
+    assert is_packed(filters) == (groups == 1)
+    np.testing.assert_allclose(first, conv(x, array, groups=groups), atol=1e-3)
+    np.testing.assert_array_equal(later, [first, first])
+    np.testing.assert_array_equal(filters, array)
+    np.testing.assert_array_equal(filters[1] + 1, array[1] + 1)
 
 
 def test_a_table_that_is_also_the_head_is_packed_until_something_else_reads_it():

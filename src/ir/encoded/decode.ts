@@ -130,14 +130,14 @@ export function decoded(
   buffer: Value,
   spec: KnownSpec,
   encoding: Encoding,
-): EncodedValue {
+): Value {
   const { axis, quantization } = encoding;
   const [matrix, [, columns]] = [new Matrix(p, spec, encoding), sidesOf(spec.shape, encoding)];
   const { site } = p;
   p.site = { ...site, op: decodingOp };
   const dense = matrix.whole(buffer).slice(1 - axis, 0, columns);
   p.site = site;
-  return new EncodedValue(p, dense, axis, {
+  const value = new EncodedValue(p, dense, axis, {
     buffer,
     quantization,
     columns(indices) {
@@ -148,4 +148,6 @@ export function decoded(
       quantization &&
       ((indices) => matrix.levels(buffer, indices, quantization).slice(1, 0, columns)),
   });
+  if (!quantization) p.packed.set(value.node, value);
+  return value.reshape(spec.shape);
 }

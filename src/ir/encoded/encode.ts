@@ -6,6 +6,7 @@ import {
   type Encoding,
   panelColumns,
   type Quantization,
+  sidesOf,
   zeroOf,
 } from "../../core/encoding.ts";
 import { formatSpec } from "../../core/spec.ts";
@@ -93,7 +94,7 @@ function quantized(p: PrimitiveBuilder, x: Value, format: Quantization, name: st
 export function encoded(p: PrimitiveBuilder, x: Value, encoding: Encoding): Value {
   const spec = { dtype: x.storedDType, shape: x.shape };
   const { shape } = bufferSpec(spec, encoding);
-  const matrix = encoding.axis === 0 ? x : x.swapAxes(0, 1);
+  const matrix = encoding.axis === 0 ? x.reshape(sidesOf(x.shape, encoding)) : x.swapAxes(0, 1);
   if (encoding.quantization)
     return inPanels(p, quantized(p, matrix, encoding.quantization, formatSpec(spec)), shape);
   const words = matrix.packedAs(null).reshape([shape[1], shape[3], matrix.shape[1]]);
