@@ -74,11 +74,14 @@ def main() -> None:
     options = parser.parse_args()
     if options.temperature < 0 or options.top_k < 1 or options.top_p <= 0:
         parser.error("--top-k and --top-p must be positive, and --temperature not negative")
-    config, weights, text = load(options.model)
+    try:
+        config, weights, text = load(options.model)
+    except (OSError, ValueError, tw.Error) as error:
+        sys.exit(f"Cannot load {options.model}: {error}")
     sampling = Sampling(options.temperature, options.top_k, options.top_p)
     chat = Chat(Llama(config, weights, sampling, options.bits), text)
     del weights
-    for question in [options.question] if options.question else questions():
+    for question in [options.question] if options.question else filter(str.strip, questions()):
         for piece in chat.reply(question, options.tokens):
             print(piece, end="", flush=True)
         print()

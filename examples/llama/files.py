@@ -1,7 +1,9 @@
 """Reads a model from a GGUF file, or from a folder as Hugging Face lays it out."""
 
+import contextlib
 import json
 import sys
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +37,7 @@ def load(model: str) -> Loaded:
     path = Path(model).expanduser()
     if path.is_file() or path.suffix == ".gguf":
         return _from_gguf(path)
-    if not path.is_dir():
+    if not path.is_dir() and not model.startswith((".", "/", "~")):
         # A private server reads the working directory, so from there nothing is uploaded.
         path = Path("models", model)
         wanted = ["*.json", "*.jinja", "model*.safetensors"]
@@ -49,15 +51,15 @@ def gguf_name(name: str) -> str:
     return name
 
 
-def _on_server(file: Path) -> str:
-    """The file itself if the server can read it, or else a copy that is uploaded once."""
-    facts, here = file.stat(), str(file.absolute())
-    copy = f"models/{facts.st_size}-{facts.st_mtime_ns}/{file.name}"
-    if tw.io.exists([here])[0]:
-        return here
-    if not tw.io.exists([copy])[0]:
-        tw.io.upload(file, copy)
-    return copy
+def _read(file: Path) -> tuple[dict[str, str], dict[str, tw.Tensor]]:
+    """Its metadata and tensors. A server that cannot reach the file gets a copy for as long."""
+    uri = str(file.resolve(strict=True))
+    with contextlib.ExitStack() as cleanup:
+        if not tw.io.exists([uri])[0]:
+            uri = f"{uuid.uuid4().hex[:8]}-{file.name}"
+            tw.io.upload(file, uri)
+            cleanup.callback(tw.io.delete, uri)
+        return tw.io.CheckpointReader(uri).metadata, tw.io.load(uri)
 
 
 def _require(subject: str, found: object, *known: object) -> None:
@@ -98,7 +100,7 @@ def _from_folder(folder: Path) -> Loaded:
         frequencies=_stretched(_frequencies(base, depth), rope),
         adjacent_pairs=False,
     )
-    shards = [tw.io.load(_on_server(file)) for file in sorted(folder.glob("model*.safetensors"))]
+    shards = [_read(file)[1] for file in sorted(folder.glob("model*.safetensors"))]
     if not shards:
         sys.exit(f"{folder} has no model.safetensors.")
     weights = {gguf_name(name): weight for shard in shards for name, weight in shard.items()}
@@ -106,8 +108,7 @@ def _from_folder(folder: Path) -> Loaded:
 
 
 def _from_gguf(file: Path) -> Loaded:
-    uri = _on_server(file)
-    metadata, weights = tw.io.CheckpointReader(uri).metadata, tw.io.load(uri)
+    metadata, weights = _read(file)
     _require("architecture", metadata.get("general.architecture"), "llama")
     _require("kind of rotary positions", metadata.get("llama.rope.scaling.type"), None, "none")
     _require("count of experts", metadata.get("llama.expert_count"), None, "0")

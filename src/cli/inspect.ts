@@ -5,8 +5,8 @@ import { Command } from "commander";
 import { formatByteSize } from "../core/byte-size.ts";
 import { isDType } from "../core/dtype.ts";
 import { elementCount, formatShape } from "../core/shape.ts";
-import { byteSize } from "../core/spec.ts";
 import { MemoryAccount } from "../runtime/memory-account.ts";
+import { bufferBytes } from "../runtime/transfer.ts";
 import { blaming, type Checkpoint } from "../storage/checkpoints/checkpoint.ts";
 import { Job } from "../storage/checkpoints/job.ts";
 import { openCheckpoint } from "../storage/checkpoints/open.ts";
@@ -18,10 +18,11 @@ const printable = (name: string): string =>
 
 function tableOf({ uri, format, tensors }: Checkpoint): string {
   let [values, bytes] = [0, 0];
-  const rows = [...tensors.values()].map(({ name, dtype, shape }) => {
-    const size = isDType(dtype) ? byteSize({ dtype, shape }) : null;
+  const rows = [...tensors.values()].map(({ name, dtype, shape, encoding }) => {
+    const size = isDType(dtype) ? bufferBytes({ dtype, shape, encoding }) : null;
+    const kind = encoding?.quantization ? `${dtype} in ${encoding.quantization.bits} bits` : dtype;
     [values, bytes] = [values + elementCount(shape), bytes + (size ?? 0)];
-    return [printable(name), dtype, formatShape(shape), size === null ? "" : formatByteSize(size)];
+    return [printable(name), kind, formatShape(shape), size === null ? "" : formatByteSize(size)];
   });
   const widths = [0, 1, 2, 3].map((at) => rows.reduce((x, row) => Math.max(x, row[at].length), 0));
   const lines = rows.map((row) =>

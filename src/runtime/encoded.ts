@@ -66,7 +66,9 @@ export async function recoded(
   try {
     const [{ device, buffer }, account] = [storage, storage.account as MemoryAccount];
     const executable = await recoder(device, spec, isEncoded ? contents.encoding : undefined, to);
-    const [result] = await runOnce(executable, [buffer], { device, account, signal });
+    // Nobody asked for packing, so it must not be why there is no room.
+    const mayOverdraw = isEncoded && !contents.encoding.quantization;
+    const [result] = await runOnce(executable, [buffer], { device, account, signal, mayOverdraw });
     return result;
   } finally {
     storage.release();

@@ -6,6 +6,8 @@ import { Counted, releaseAll } from "../core/counted.ts";
 import { StatusError } from "../core/status.ts";
 import type { Device, DeviceBuffer } from "../devices/device.ts";
 
+const overdraftShare = 1 / 16;
+
 export class MemoryAccount {
   /** `name` is how errors refer to the limit. */
   constructor(
@@ -25,6 +27,17 @@ export class MemoryAccount {
     // The device takes the place of the last account, which is the machine's.
     const parent = this.parent?.parent ? this.parent.on(device) : device;
     return new MemoryAccount(this.name, this.limit, parent, this.tally);
+  }
+
+  /** How far an `overdrawn` account may pass the limits. */
+  get overdraft(): number {
+    return Math.min(this.limit * overdraftShare, this.parent?.overdraft ?? Infinity);
+  }
+
+  /** The same account, for a copy that only the server's own choices have made necessary. */
+  overdrawn(): MemoryAccount {
+    const limit = Math.floor(this.limit * (1 + overdraftShare));
+    return new MemoryAccount(this.name, limit, this.parent?.overdrawn(), this.tally);
   }
 
   get available(): number {
@@ -81,8 +94,13 @@ export class Storage extends Payload {
     super();
   }
 
-  static allocate(device: Device, account: MemoryAccount, bytes: number): Storage {
-    account.charge(bytes);
+  static allocate(
+    device: Device,
+    account: MemoryAccount,
+    bytes: number,
+    mayOverdraw = false,
+  ): Storage {
+    (mayOverdraw ? account.overdrawn() : account).charge(bytes);
     try {
       return new Storage(device, device.allocate(bytes), () => account.refund(bytes), account);
     } catch (error) {

@@ -5,16 +5,19 @@
 
 import type { WeightUse } from "../compiler/weights.ts";
 import { bytesOf, widened } from "../core/dtype.ts";
-import { type Encoding, sidesOf } from "../core/encoding.ts";
-import { sameSpec } from "../core/spec.ts";
+import { bufferSpec, type Encoding, sidesOf } from "../core/encoding.ts";
+import { byteSize, sameSpec } from "../core/spec.ts";
 import { asStatus } from "../core/status.ts";
 import { Encoded, recoded } from "./encoded.ts";
 import type { Handle } from "./handle.ts";
 import { Storage } from "./memory-account.ts";
 import type { PendingOp } from "./pending.ts";
 
-/** A smaller matrix stays in the caches, and a narrower one would be mostly padding. */
+/** A smaller matrix stays in the caches. */
 const [leastElements, leastColumns] = [1 << 14, 64];
+
+/** Of a matrix's own size. */
+const mostPadding = 1 / 12;
 
 /** In plans that read it unchanged. A variable is likelier to change soon. */
 const firstPatience = { tensor: 2, variable: 8 };
@@ -53,8 +56,11 @@ function isDue(handle: Handle, axis: Encoding["axis"]): boolean {
     shape.length === 2
       ? widened(dtype) === "float32" && (depth * bytesOf(dtype)) % 4 === 0
       : dtype === "float32" && axis === 0;
-  const fits = hasWords && elementCount >= leastElements && columns >= leastColumns;
-  if (!fits || !(contents instanceof Storage) || !contents.account || contents.mirrors)
+  if (!hasWords || elementCount < leastElements || columns < leastColumns) return false;
+  if (!(contents instanceof Storage) || contents.mirrors) return false;
+  const bytes = byteSize(bufferSpec(handle, { axis }));
+  // It must always be possible to unpack it.
+  if (bytes > Math.min(byteSize(handle) * (1 + mostPadding), contents.account?.overdraft ?? 0))
     return false;
   const history = historyOf(handle);
   return ++history.uses >= history.patience;

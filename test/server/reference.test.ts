@@ -32,8 +32,10 @@ test("each op that needs no session is listed, with an example that runs", async
     if (reply.statusCode !== 200) failures.push(`${JSON.stringify(body)}: ${reply.body}`);
   }
   assert.deepEqual(failures, []);
-  const underived = "conv_to_filters conv_to_image pack unpack unpatch with_read_sizes with_sizes";
-  assert.equal(lacking.join(" "), underived);
+  assert.deepEqual(lacking, [
+    ...["attention_dropout", "attention_gradients", "conv_to_filters", "conv_to_image"],
+    ...["max_of_windows_gradient", "pack", "unpack", "unpatch", "with_read_sizes", "with_sizes"],
+  ]);
 });
 
 test("an optional input may be left out", async () => {

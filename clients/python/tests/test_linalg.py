@@ -115,6 +115,17 @@ def test_eig(name):
     np.testing.assert_allclose(np.linalg.norm(v, axis=0), 1)
 
 
+@pytest.mark.parametrize("size", [8, 24])
+def test_repeated_values_are_found(size):
+    half = np.linalg.qr(np.random.default_rng(0).standard_normal((100, size, size // 2)))[0]
+    matrices = np.eye(size) + 2 * half @ half.mT
+    expected = np.broadcast_to(np.repeat([3.0, 1.0], size // 2), (100, size))
+    np.testing.assert_allclose(tw.linalg.svdvals(matrices), expected, rtol=1e-13)
+    np.testing.assert_allclose(tw.linalg.svd(matrices)[1], expected, rtol=1e-13)
+    np.testing.assert_allclose(tw.linalg.eigh(matrices)[0], expected[:, ::-1], rtol=1e-13)
+    np.testing.assert_allclose(tw.linalg.svdvals(np.fft.fft(np.eye(size))), size**0.5, rtol=1e-13)
+
+
 def test_a_real_matrix_has_real_eigenvalues_and_exact_pairs():
     a = SQUARE["random"]
     got, expected = tw.linalg.eigvals(a).numpy(), np.linalg.eigvals(a)

@@ -40,7 +40,7 @@ def test_packing_changes_no_bit_and_keeps_no_second_copy(session, rows, depth, d
 
 @pytest.mark.parametrize(("inputs", "groups"), [(40, 1), (300, 1), (40, 2)])
 def test_filters_are_packed_unless_they_are_in_groups(inputs, groups):
-    array, x = normal(3, 3, inputs, 70), normal(1, 5, 4, inputs * groups, seed=1)
+    array, x = normal(3, 3, inputs, 76), normal(1, 5, 4, inputs * groups, seed=1)
     filters = tw.asarray(array)
     first, *later = [tw.nn.conv2d(x, filters, groups=groups).numpy() for _ in range(3)]
     assert is_packed(filters) == (groups == 1)
@@ -72,6 +72,21 @@ def test_a_packed_variable_is_assigned_and_trained_as_any_other():
     v[3] = array[3] = 0
     v -= tw.grad(lambda v: tw.sum(x @ v))(v)
     np.testing.assert_allclose(x @ v, x @ (array - x.sum(0)[:, None]), rtol=1e-4, atol=1e-3)
+
+
+def test_a_full_session_can_still_use_its_packed_weights(start_server):
+    array, x = normal(256, 256), normal(1, 256)
+    with tw.connect(start_server("--session-memory-limit", "4M", "--storage", "mem://files").url):
+        w = tw.asarray(array)
+        for _ in range(3):
+            (x @ w).numpy()
+        assert is_packed(w)
+        filling = tw.asarray(np.zeros(4 * 2**20 - array.nbytes - 4096, "uint8"))
+        tw.io.save("w.safetensors", {"w": w})
+        np.testing.assert_array_equal(w, array)
+        np.testing.assert_array_equal(w[:2], array[:2])
+        del filling
+        np.testing.assert_array_equal(tw.io.load("w.safetensors")["w"], array)
 
 
 def test_weights_stay_dense_if_they_are_shared_or_there_is_no_room(start_server):

@@ -59,6 +59,12 @@ def test_it_takes_its_bits_and_a_scale_even_after_it_was_read(session, bits):
     assert session.stats().bytes_in_use == 512 * 256 * (bits + 0.5) / 8
 
 
+@pytest.mark.parametrize(("bits", "dtype"), [(8, "float16"), (4, "float16"), (4, "float32")])
+def test_the_greatest_floats_stay_finite(bits, dtype):
+    w = np.full((32, 2), np.finfo(dtype).max, dtype) * np.array([1, -1], dtype)
+    np.testing.assert_allclose(tw.quantize(w, bits), w, rtol=2 ** (1.1 - bits))
+
+
 def test_products_in_every_form_have_the_same_bits():
     x, w = normal(2, 9, 64, seed=1), normal(64, 40)
     unread = (x @ tw.quantize(w, 4)).numpy()
@@ -182,6 +188,16 @@ def test_safetensors_keeps_it_quantised(tmp_path, name):
     for key, q in saved.items():
         assert (loaded[key].dtype, loaded[key].debug_info()) == (q.dtype, q.debug_info())
         np.testing.assert_array_equal(loaded[key], q)
+
+
+def test_a_resumed_run_has_it_quantised(tmp_path):
+    x, v = normal(2, 64), tw.Variable(tw.quantize(normal(64, 40), 4))
+    before, manager = (x @ v).numpy(), tw.io.CheckpointManager(tmp_path, {"frozen": v})
+    manager.save(1)
+    v.assign(tw.zeros((64, 40)))
+    manager.restore()
+    np.testing.assert_array_equal(x @ v, before)
+    assert tw.io.load(tmp_path)["frozen"].debug_info()["quantization"]["bits"] == 4
 
 
 def test_other_formats_get_its_values(tmp_path):

@@ -1,5 +1,6 @@
 /** Packs or quantises a matrix with plain primitives. `core/encoding.ts` has the layout. */
 
+import type { HalfDType } from "../../core/dtype.ts";
 import {
   bufferSpec,
   codeShifts,
@@ -9,6 +10,7 @@ import {
   sidesOf,
   zeroOf,
 } from "../../core/encoding.ts";
+import { halfFormats } from "../../core/half.ts";
 import { formatSpec } from "../../core/spec.ts";
 import { invalid } from "../../core/status.ts";
 import type { PrimitiveBuilder } from "../builder.ts";
@@ -67,6 +69,11 @@ function scalesFor(p: PrimitiveBuilder, least: Value, greatest: Value, bits: num
   return p.map("divide", p.map("select", p.map("less", greatest, size), least, greatest), -8);
 }
 
+function greatestOf(half: HalfDType | null): number {
+  const { fractionBits, bias } = half ? halfFormats[half] : { fractionBits: 23, bias: 127 };
+  return (2 - 2 ** -fractionBits) * 2 ** bias;
+}
+
 function quantized(p: PrimitiveBuilder, x: Value, format: Quantization, name: string): Value[] {
   const [depth, columns] = x.shape;
   const blocks = p.storedAs(x, "float32").reshape([depth / format.block, format.block, columns]);
@@ -81,7 +88,14 @@ function quantized(p: PrimitiveBuilder, x: Value, format: Quantization, name: st
   // Codes follow from the scale as it is stored.
   const scale = exact.cast(format.scale);
   const ratio = p.map("divide", blocks, p.map("select", p.map("equal", scale, 0), 1, scale));
-  const shifted = p.map("add", p.map("round", ratio), zeroOf(format));
+  // A scale that was rounded up must not take a value past the greatest float.
+  const most = p.map("floor", p.map("divide", greatestOf(x.packed), p.map("abs", scale)));
+  const steps = p.map(
+    "maximum",
+    p.map("minimum", p.map("round", ratio), most),
+    p.map("negate", most),
+  );
+  const shifted = p.map("add", steps, zeroOf(format));
   const codes = p.map("minimum", p.map("maximum", shifted, 0), 2 ** format.bits - 1);
   const asWords = (fields: Value, rows: number) => fields.cast("uint32").reshape([rows, columns]);
   return [

@@ -9,18 +9,19 @@ interface Setting {
   readonly device: Device;
   readonly account: MemoryAccount;
   readonly signal: AbortSignal;
+  readonly mayOverdraw?: boolean;
 }
 
 /** Gives the plan's results, which the caller owns. */
 export async function runOnce(
   executable: Executable,
   parameters: readonly DeviceBuffer[],
-  { device, account, signal }: Setting,
+  { device, account, signal, mayOverdraw }: Setting,
 ): Promise<Storage[]> {
   const allocated: Storage[] = [];
   try {
     for (const bytes of [executable.plan.arenaBytes, ...executable.plan.resultBytes])
-      allocated.push(Storage.allocate(device, account, bytes));
+      allocated.push(Storage.allocate(device, account, bytes, mayOverdraw));
     const [arena, ...results] = allocated.map(({ buffer }) => buffer);
     await executable.run({ parameters, results, arena, signal });
     return allocated.splice(1);

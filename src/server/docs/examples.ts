@@ -55,6 +55,7 @@ const byName: Readonly<Record<string, readonly unknown[]>> = {
   condition: [[true, true]],
   num: [5],
   size: [1],
+  w: [Array.from({ length: 32 }, (_, row) => [row / 4])],
 };
 
 function attrValues({ kind, choices }: AttrType): readonly unknown[] {

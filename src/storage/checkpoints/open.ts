@@ -21,6 +21,7 @@ import { ggufMagic, readGguf } from "./gguf/reader.ts";
 import type { Job } from "./job.ts";
 import { npyMagic, readNpy, unnamed } from "./npy.ts";
 import { readNpz, zipMagic } from "./npz.ts";
+import { withoutStringNotes } from "./quantized.ts";
 import { readSafetensors } from "./safetensors.ts";
 import { readShards } from "./sharded-safetensors.ts";
 
@@ -85,7 +86,7 @@ async function find(uri: string, files: FileSet, job: Job): Promise<Found> {
   const bundleAt = async (prefix: string): Promise<Found> => [
     "tensorflow",
     prefix,
-    { tensors: await readBundle(prefix, files, job) },
+    await withoutStringNotes(await readBundle(prefix, files, job), job),
   ];
   const isThere = async (other: string) =>
     (await volume.probe(other).catch(nullIfBlocked)) !== null;

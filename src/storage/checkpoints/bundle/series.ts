@@ -7,6 +7,7 @@ import type { Volume } from "../../files/volume.ts";
 import { blaming, mostIndexBytes, type TensorToSave } from "../checkpoint.ts";
 import { nullIfMissing } from "../file-set.ts";
 import type { Job } from "../job.ts";
+import { withStringNotes } from "../quantized.ts";
 import { indexSuffix } from "./entries.ts";
 import { removeBundle, writeBundle } from "./writer.ts";
 
@@ -137,7 +138,7 @@ export async function addToSeries(
     for (const path of await pathsIn(volume, folder, true))
       earlier.set(await prefixOf(volume, folder, path), path);
     earlier.delete(prefix);
-    await writeBundle(volume, prefix, tensors, job);
+    await writeBundle(volume, prefix, withStringNotes(tensors), job);
     const kept = [...earlier, [prefix, name]];
     const dropped = kept.splice(0, Math.max(0, kept.length - keep));
     const lines = [

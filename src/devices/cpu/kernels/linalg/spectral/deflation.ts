@@ -8,7 +8,10 @@ import { float, forDown, type Vector } from "../code/vector.ts";
 /** Two or three sweeps for each value are usual. */
 const mostSweeps = 300;
 
-/** After this many, accuracy relative to the whole matrix is enough. */
+/**
+ * After this many, accuracy relative to the whole matrix is enough. So is that of a few roundings,
+ * which is all that sweeps over equal values reach.
+ */
 const patientSweeps = 30;
 
 /** A matrix that has been reduced until one line of entries couples its diagonal. */
@@ -23,10 +26,11 @@ export interface Chain {
 function blockStart(chain: Chain, high: Expr, attempt: Expr): Expr {
   const { code } = high;
   const floor = attempt.lt(patientSweeps).select(float(code, epsilon ** 2), epsilon);
+  const tolerance = attempt.lt(patientSweeps).select(float(code, epsilon / 2), 8 * epsilon);
   const low = code.mutable(high);
   forDown(code, 0, high, (at) => {
     const neighbours = chain.diagonal(at).add(chain.diagonal(at.add(1)));
-    const [coupling, negligible] = [chain.coupling(at), neighbours.mul(epsilon / 2).max(floor)];
+    const [coupling, negligible] = [chain.coupling(at), neighbours.mul(tolerance).max(floor)];
     code.if(coupling.get(0).largestPart().le(negligible), () => {
       coupling.set(0, 0);
       code.break();
