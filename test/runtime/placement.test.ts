@@ -180,7 +180,7 @@ test("/v1/devices gives each device's memory and use, and why a back end is abse
   const open = async () => Object.assign(Object.create(second), { description });
   const backends = [
     { type: "CPU", find: async () => [{ description, open }] },
-    cudaBackend(device.disk, { cudaTools: { driver: "libabsent.so" } }),
+    cudaBackend(device.disk, { locateCuda: () => "libabsent.so" }),
   ];
   const app = await buildApp(device, { backends, device: "cpu:1" });
   t.after(() => app.close());
