@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from check_table import DEVICE, server  # noqa: F401
+from check_table import DEVICE, server, working_server  # noqa: F401
 
 import tensorwire as tw
 
