@@ -121,7 +121,8 @@ def test_new_batch_sizes_compile_few_kernels(start_server, tmp_path_factory, siz
                 assert np.isfinite(float(loss)) and len(gradients) == 3
             return session.stats().kernels_compiled
 
-        first = run(32)
+        # The second call packs a weight, which takes two kernels whatever sizes follow.
+        _, first = run(32), run(32)
         assert first > 0
         assert [run(batch) for batch in range(2, 202)][-1] - first <= 10
 
