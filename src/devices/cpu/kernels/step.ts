@@ -17,6 +17,8 @@ export const checkRecordWords = 2;
 
 export const cacheLine = 64;
 
+export const roundUp = (count: number, unit: number): number => Math.ceil(count / unit) * unit;
+
 export interface Step {
   readonly source: KernelSource;
   readonly args: readonly number[];

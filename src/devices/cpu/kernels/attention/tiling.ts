@@ -5,7 +5,7 @@ import { keysPerCounter } from "../../../../ir/attention-dropout.ts";
 import type { PrimitiveNode } from "../../../../ir/primitives.ts";
 import { denseView } from "../../../../ir/view.ts";
 import { lanesFor } from "../fused.ts";
-import { type BufferRef, placesOf, type Step, type StepContext, tiled } from "../step.ts";
+import { type BufferRef, placesOf, roundUp, type Step, type StepContext, tiled } from "../step.ts";
 import { backwardSource } from "./backward/tiles.ts";
 import { backwardLayout } from "./backward/work.ts";
 import { entryLength, mergeLayout, mergeSource } from "./merge.ts";
@@ -27,8 +27,6 @@ const tilesPerThread = 4;
 const mostMultipliesInTile = 2 ** 30;
 /** The gradient's tiles decide the order of its sums, so they must not follow from the threads. */
 const [enoughTiles, leastPart, widestPanel] = [32, 256, 32];
-
-const roundUp = (value: number, multiple: number): number => Math.ceil(value / multiple) * multiple;
 
 /** What all the kernels make of their operands. */
 function launchOf(

@@ -11,6 +11,7 @@ import { productOf, thinRows } from "../../../../ir/product.ts";
 import type { CpuTarget } from "../../toolchain.ts";
 import { lanesFor } from "../fused.ts";
 import type { Step, StepContext } from "../step.ts";
+import { roundUp } from "../step.ts";
 import { type ByteMethod, byteMethodOf, dotBytes } from "./bytes.ts";
 import { type Block, dotStep, type Summation } from "./frame.ts";
 import { groupSide, Tiles, tileSide } from "./tiles.ts";
@@ -71,8 +72,6 @@ export function isNarrow(node: PrimitiveNode, { extensions }: CpuTarget): boolea
   const { m, n, isBfloat16 } = productOf(node);
   return !!isBfloat16 && extensions.includes("avx512bf16") && Math.min(m, n) > thinRows;
 }
-
-const roundUp = (value: number, multiple: number): number => Math.ceil(value / multiple) * multiple;
 
 function blockFor({ left, method, hasTiles }: Shape, m: number, target: CpuTarget): Block {
   const dtype = left === "bfloat16" ? "float32" : "int32";

@@ -8,7 +8,7 @@ import { mostWalkedAxes, type Product, productOf } from "../../../../ir/product.
 import { denseView, type View } from "../../../../ir/view.ts";
 import type { CpuTarget } from "../../toolchain.ts";
 import { lanesFor } from "../fused.ts";
-import { type Step, type StepContext, tiled } from "../step.ts";
+import { roundUp, type Step, type StepContext, tiled } from "../step.ts";
 import { matmulSource } from "./code.ts";
 import { accessesOf, epilogueTemplate } from "./epilogue.ts";
 import {
@@ -68,8 +68,6 @@ function walkValues(name: string, { shape, strides }: View): Record<string, numb
     ]),
   );
 }
-
-const roundUp = (value: number, multiple: number): number => Math.ceil(value / multiple) * multiple;
 
 /** The size of each of `parts` equal parts, as a multiple of `unit`. */
 const evenPart = (extent: number, parts: number, unit: number): number =>

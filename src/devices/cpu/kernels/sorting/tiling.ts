@@ -3,7 +3,7 @@
 import { bytesOf } from "../../../../core/dtype.ts";
 import type { SortOptions } from "../../../../ir/ordering.ts";
 import type { PrimitiveNode } from "../../../../ir/primitives.ts";
-import { type BufferRef, placesOf, type Step, type StepContext, tiled } from "../step.ts";
+import { type BufferRef, placesOf, roundUp, type Step, type StepContext, tiled } from "../step.ts";
 import { blockLength, formatOf } from "./entries.ts";
 import { longestRun, mergeLayout, mergeSource } from "./merge.ts";
 import { losesTies, runsLayout, runsSource, type Stage, tallyNames } from "./runs.ts";
@@ -12,8 +12,6 @@ import { losesTies, runsLayout, runsSource, type Stage, tallyNames } from "./run
 const sparseness = 8;
 const longestSelection = 1 << 18;
 const tileElements = 8192;
-
-const roundUp = (count: number, unit: number): number => Math.ceil(count / unit) * unit;
 
 export function sortSteps(node: PrimitiveNode, options: SortOptions, context: StepContext): Step[] {
   const { positions, descending, nanFirst } = options;

@@ -11,11 +11,12 @@
 
 import type { Expr } from "../../../../../compiler/loop/builder.ts";
 import { allAxes } from "../../../../../core/shape.ts";
+import { roundUp } from "../../step.ts";
 import { Accumulator } from "../code/element.ts";
 import type { Matrix } from "../code/matrix.ts";
 import type { Block } from "../steps/block.ts";
 import { type Job, Kernel, lanesOf } from "../steps/kernel.ts";
-import { roundUp, type Schedule } from "../steps/schedule.ts";
+import type { Schedule } from "../steps/schedule.ts";
 
 const registerRows = 6;
 

@@ -1,10 +1,11 @@
 /** Triangular systems. Halving them leaves all but the smallest triangles to matrix products. */
 
 import { allAxes } from "../../../../../core/shape.ts";
+import { roundUp } from "../../step.ts";
 import { Accumulator, type Element } from "../code/element.ts";
 import type { Block } from "../steps/block.ts";
 import { Kernel, lanesOf } from "../steps/kernel.ts";
-import { roundUp, type Schedule } from "../steps/schedule.ts";
+import type { Schedule } from "../steps/schedule.ts";
 import { panelVectors, subtractProduct } from "./product.ts";
 
 /** Recursion stops at this size, which is a whole number of the product's panels. */

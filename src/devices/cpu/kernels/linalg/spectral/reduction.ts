@@ -11,12 +11,13 @@
 import type { Expr } from "../../../../../compiler/loop/builder.ts";
 import { allAxes } from "../../../../../core/shape.ts";
 import { lineWords } from "../../../../../ir/factorization.ts";
+import { roundUp } from "../../step.ts";
 import { zeros } from "../blas/copy.ts";
 import type { Matrix } from "../code/matrix.ts";
 import type { Vector } from "../code/vector.ts";
 import type { Block } from "../steps/block.ts";
 import { type Arguments, type Job, Kernel, type Parameters } from "../steps/kernel.ts";
-import { roundUp, type Schedule } from "../steps/schedule.ts";
+import type { Schedule } from "../steps/schedule.ts";
 
 /** Powers of two, which most counts of threads divide. */
 const stripCounts = [1, 2, 4, 8, 16];

@@ -2,6 +2,7 @@
 
 import { lineWords, paddedStride } from "../../../../../ir/factorization.ts";
 import type { BufferRef, Step, StepContext } from "../../step.ts";
+import { roundUp } from "../../step.ts";
 import { Block } from "./block.ts";
 import { type Arguments, type Kernel, lanesOf, type Parameters, type Share } from "./kernel.ts";
 
@@ -15,8 +16,6 @@ interface Work {
 const [partNanoseconds, mostParts] = [2e6, 1024];
 
 const [tileOverheadNanoseconds, leastTileNanoseconds] = [20, 2000];
-
-export const roundUp = (count: number, unit: number): number => Math.ceil(count / unit) * unit;
 
 export class Schedule {
   private readonly steps: Step[] = [];
