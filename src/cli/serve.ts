@@ -11,6 +11,7 @@ import { defaultMemoryLimit } from "../runtime/memory-account.ts";
 import { ProgramStore } from "../runtime/planning/program-store.ts";
 import { WorkerPool } from "../runtime/planning/worker-pool.ts";
 import { copyPolicies, fallbackPolicies, type Policies } from "../runtime/run-context.ts";
+import { defaultQueueDelay } from "../runtime/work-queue.ts";
 import { buildApp } from "../server/app.ts";
 import { type Limits, limitsFrom } from "../server/limits.ts";
 import { Plugins } from "../server/plugins/plugins.ts";
@@ -42,6 +43,7 @@ interface ServeFlags extends DeviceFlags, Policies, TlsFlags, Partial<Limits> {
   readonly corsOrigin?: string[];
   readonly tokensFile?: string;
   readonly drainTimeout: number;
+  readonly queueDelay: number;
   readonly storage?: string[];
   readonly storageCache?: number;
   readonly storageStaleness?: number;
@@ -146,6 +148,9 @@ export function serveCommand(): Command {
     flag("--drain-timeout <seconds>", "how long busy sessions may go on after SIGTERM")
       .default(20)
       .argParser(wholeNumber(0, 86_400)),
+    flag("--queue-delay <ms>", "the silence after which a session's queued work starts unasked")
+      .default(defaultQueueDelay)
+      .argParser(wholeNumber(1, 3_600_000)),
     flag("--storage <uri>", "a folder or URI that clients may use; repeatable").argParser(
       commaList,
     ),

@@ -41,10 +41,11 @@ export class EagerContext implements Context, HandleOwner {
     public defaultFloat: DType,
     /** That of the context which this one works for, if any. */
     outerSignal?: AbortSignal,
+    queueDelay?: number,
   ) {
     this.account = runner.runContext.account;
     this.faults = runner.faults;
-    this.queue = new WorkQueue(runner, outerSignal);
+    this.queue = new WorkQueue(runner, outerSignal, queueDelay);
   }
 
   get devices(): DeviceSet {

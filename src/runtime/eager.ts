@@ -25,6 +25,7 @@ export interface EagerOptions extends Partial<RunContext> {
   readonly defaultFloat?: DType;
   /** By default, a new one with the caller's policies. */
   readonly placer?: Placer;
+  readonly queueDelay?: number;
 }
 
 export function createEager(devices: DeviceSet, options: EagerOptions = {}): EagerContext {
@@ -50,7 +51,8 @@ export function createEager(devices: DeviceSet, options: EagerOptions = {}): Eag
         : interpret(placer, op, runContext),
   };
   const runContext = { caller, replica, host, account, compiles, signal, profile };
-  return new EagerContext(placer, new Runner(runContext, supervisor), defaultFloat, options.signal);
+  const runner = new Runner(runContext, supervisor);
+  return new EagerContext(placer, runner, defaultFloat, options.signal, options.queueDelay);
 }
 
 /** The op's parts get a queue of their own, since later ops are already waiting in its own. */

@@ -18,7 +18,7 @@ const fullAtAccesses = 4096;
 /** Queued ops keep their inputs alive, so a loop that uploads and never reads must not outrun them. */
 const fullAtUploadedBytes = 256 << 20;
 /** Long enough for a client to send the rest of a step, so that loops are cut at the same places. */
-const idleMs = 50;
+export const defaultQueueDelay = 50;
 
 type Access = readonly [variable: EagerVariable, value: Handle];
 
@@ -58,6 +58,8 @@ export class WorkQueue {
   constructor(
     private readonly runner: Runner,
     private readonly outerSignal?: AbortSignal,
+    /** Milliseconds of silence after which queued work starts unasked. */
+    private readonly delay = defaultQueueDelay,
   ) {}
 
   /** Stops the work that has been queued so far. */
@@ -98,7 +100,7 @@ export class WorkQueue {
       void this.flush();
     else if (size > 0)
       this.idleTimer =
-        this.idleTimer?.refresh() ?? setTimeout(() => this.startEarly(), idleMs).unref();
+        this.idleTimer?.refresh() ?? setTimeout(() => this.startEarly(), this.delay).unref();
     const earlier = this.runningAtLastPace;
     this.runningAtLastPace = this.running;
     return earlier === this.running ? undefined : earlier;

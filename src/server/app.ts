@@ -19,7 +19,7 @@ import { Optimizer, type PassName } from "../graph/optimizer.ts";
 import { DeviceSet } from "../runtime/device-set.ts";
 import type { Fusion } from "../runtime/planning/compiled-graph.ts";
 import { PlanCache, type PlanCacheOptions } from "../runtime/planning/plan-cache.ts";
-import type { Caller, Policies } from "../runtime/run-context.ts";
+import type { Caller } from "../runtime/run-context.ts";
 import { StorageRoots } from "../storage/files/roots.ts";
 import { storageOf } from "../storage/tenant-storage.ts";
 import { allowOrigins } from "./cors.ts";
@@ -41,7 +41,7 @@ import { serviceRoutes } from "./routes/service.ts";
 import { sessionRoutes } from "./routes/sessions.ts";
 import { tensorByteRoutes } from "./routes/tensor-bytes.ts";
 import { PublishedFunctions } from "./serving/published.ts";
-import { Sessions } from "./session/sessions.ts";
+import { type SessionDefaults, Sessions } from "./session/sessions.ts";
 import { type GateOptions, installGate } from "./tenants/gate.ts";
 import { Tenants } from "./tenants/tenant.ts";
 import { Tokens } from "./tenants/tokens.ts";
@@ -60,7 +60,7 @@ export interface Certificate {
   readonly key: Buffer;
 }
 
-export interface AppOptions extends Policies, GateOptions, Partial<Limits> {
+export interface AppOptions extends SessionDefaults, GateOptions, Partial<Limits> {
   readonly backends?: readonly Backend[];
   /** The name of the default device. */
   readonly device?: string;

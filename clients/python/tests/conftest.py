@@ -10,6 +10,9 @@ import tensorwire as tw
 ROOT = Path(__file__).parents[3]
 SERVER = ROOT / "dist" / "cli" / "main.js"
 
+# For tests that count plans or kernels: a pause on a busy machine must not cut a step in two.
+WHOLE_STEPS = ("--queue-delay", "60000")
+
 
 @contextlib.contextmanager
 def running_server(*flags):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import running_server
+from conftest import WHOLE_STEPS, running_server
 from probes import metric
 from test_ops import ROWS, bind
 
@@ -45,7 +45,7 @@ def encoder(xp, asarray):
 @pytest.mark.parametrize("traced", [lambda f: f, tw.function], ids=["eager", "traced"])
 @pytest.mark.slow
 def test_200_lengths_need_few_plans(start_server, traced):
-    server, random = start_server(), np.random.default_rng(1)
+    server, random = start_server(*WHOLE_STEPS), np.random.default_rng(1)
     with tw.connect(server.url):
         ours, numpys = traced(encoder(tw, tw.asarray)), encoder(np, np.asarray)
         for length in random.permutation(np.arange(3, 203)):
@@ -55,7 +55,10 @@ def test_200_lengths_need_few_plans(start_server, traced):
 
 
 def test_a_growing_cache_needs_few_plans(start_server):
-    server, rows = start_server(), np.random.default_rng(0).standard_normal((60, 2, 1, 8))
+    server, rows = (
+        start_server(*WHOLE_STEPS),
+        np.random.default_rng(0).standard_normal((60, 2, 1, 8)),
+    )
     spec = tw.TensorSpec([2, None, 8], tw.float64)
 
     @tw.function(input_signature=[spec, spec])
@@ -75,7 +78,7 @@ def test_a_growing_cache_needs_few_plans(start_server):
 
 @pytest.mark.slow
 def test_training_on_changing_batches_needs_few_plans(start_server):
-    server, random = start_server(), np.random.default_rng(0)
+    server, random = start_server(*WHOLE_STEPS), np.random.default_rng(0)
     with tw.connect(server.url):
         weights = random.standard_normal((8, 5))
         for rows in range(20, 60):
@@ -157,7 +160,7 @@ def test_any_of_a_function_s_sizes_may_change_between_calls():
 
 
 def test_roll_and_take_along_axis_need_few_plans(start_server):
-    server = start_server()
+    server = start_server(*WHOLE_STEPS)
     with tw.connect(server.url):
         for length in range(6, 26):
             x, order = np.arange(3 * length).reshape(3, -1), np.arange(length)[None, ::-1]

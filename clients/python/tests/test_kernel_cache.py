@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
-from conftest import SERVER
+from conftest import SERVER, WHOLE_STEPS
 
 import tensorwire as tw
 
@@ -24,7 +24,7 @@ def compute(url, op="tanh"):
 
 @pytest.fixture
 def cache(tmp_path, start_server):
-    assert compute(start_server("--cache-dir", tmp_path).url) > 0
+    assert compute(start_server("--cache-dir", tmp_path, *WHOLE_STEPS).url) > 0
     return tmp_path
 
 
@@ -39,8 +39,8 @@ def test_a_corrupt_cache_is_rebuilt(cache, start_server, damage):
         data = path.read_bytes()
         path.unlink()
         path.write_bytes(damage(data))
-    assert compute(start_server("--cache-dir", cache).url) > 0
-    assert compute(start_server("--cache-dir", cache).url) == 0
+    assert compute(start_server("--cache-dir", cache, *WHOLE_STEPS).url) > 0
+    assert compute(start_server("--cache-dir", cache, *WHOLE_STEPS).url) == 0
 
 
 @pytest.mark.slow
@@ -61,7 +61,7 @@ def test_a_read_only_cache_is_read_and_not_written(cache):
 
 @pytest.mark.slow
 def test_a_cache_may_go_bad_under_a_server(cache, start_server):
-    url = start_server("--cache-dir", cache).url
+    url = start_server("--cache-dir", cache, *WHOLE_STEPS).url
     shutil.rmtree(cache / "kernels")
     assert compute(url) > 0
     shutil.rmtree(cache / "kernels")
@@ -72,8 +72,8 @@ def test_a_cache_may_go_bad_under_a_server(cache, start_server):
 @pytest.mark.slow
 def test_two_servers_share_one_cache(tmp_path, start_server):
     names = ["tanh", "exp", "sin", "abs"]
-    urls = [start_server("--cache-dir", tmp_path).url for _ in range(2)]
+    urls = [start_server("--cache-dir", tmp_path, *WHOLE_STEPS).url for _ in range(2)]
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         assert sum(pool.map(compute, urls * len(names), np.repeat(names, 2).tolist())) > 0
-    third = start_server("--cache-dir", tmp_path).url
+    third = start_server("--cache-dir", tmp_path, *WHOLE_STEPS).url
     assert [compute(third, name) for name in names] == [0] * len(names)

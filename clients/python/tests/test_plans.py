@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from conftest import running_server
+from conftest import WHOLE_STEPS, running_server
 from probes import eventually, metric
 
 import tensorwire as tw
@@ -21,7 +21,10 @@ def chain(xp, x, steps=50):
 @pytest.mark.slow
 def test_a_restarted_server_reuses_its_plans_and_remakes_a_damaged_one(tmp_path):
     def plans_made():
-        with running_server("--cache-dir", str(tmp_path)) as server, tw.connect(server.url):
+        with (
+            running_server("--cache-dir", tmp_path, *WHOLE_STEPS) as server,
+            tw.connect(server.url),
+        ):
             step = tw.function(lambda x: chain(tw, x), [tw.TensorSpec([None], tw.int64)])
             np.testing.assert_array_equal(step(np.arange(5)), chain(np, np.arange(5)))
             eventually(lambda: [path.name[:4] != "new-" for path in stored()] == [True])
@@ -44,7 +47,7 @@ def test_a_restarted_server_reuses_its_plans_and_remakes_a_damaged_one(tmp_path)
 
 
 def test_closing_a_session_ends_the_thread_that_plans_for_it(start_server):
-    server = start_server()
+    server = start_server(*WHOLE_STEPS)
 
     def threads():
         return len(os.listdir(f"/proc/{server.pid}/task"))

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
+from conftest import WHOLE_STEPS
 
 import tensorwire as tw
 
@@ -109,7 +110,7 @@ def test_a_deferred_decode_step_takes_one_round_trip(link):
 @pytest.mark.slow
 def test_new_batch_sizes_compile_few_kernels(start_server, tmp_path_factory, size):
     cache = tmp_path_factory.mktemp("kernels")
-    with tw.connect(start_server("--cache-dir", cache).url) as session:
+    with tw.connect(start_server("--cache-dir", cache, *WHOLE_STEPS).url) as session:
         weights = [tw.asarray(normal(*shape)) for shape in [(100, 256), (256,), (256, 10)]]
         specs = None if size else [tw.TensorSpec([None, 100]), tw.TensorSpec([None], tw.int64)]
         step = tw.function(lambda x, y: tw.value_and_grad(classifier_loss)(weights, x, y), specs)

@@ -19,6 +19,11 @@ import { Session } from "./session.ts";
 import { SessionIds } from "./session-ids.ts";
 import { SessionState } from "./state.ts";
 
+/** What the server's flags set for every session. */
+export interface SessionDefaults extends Policies {
+  readonly queueDelay?: number;
+}
+
 export interface SessionSettings extends Policies {
   readonly defaultFloat: DType;
   readonly leaseSeconds: number;
@@ -65,7 +70,7 @@ export class Sessions {
     readonly collectives: Collectives,
     readonly activity: Activity,
     private readonly limits: Limits,
-    private readonly policies: Policies,
+    private readonly defaults: SessionDefaults,
     private readonly log: FastifyBaseLogger,
   ) {}
 
@@ -156,9 +161,10 @@ export class Sessions {
     chosen: Policies = {},
     session?: string,
   ): EagerContext {
-    const { copies = this.policies.copies, fallback = this.policies.fallback } = chosen;
+    const { copies = this.defaults.copies, fallback = this.defaults.fallback } = chosen;
     const caller = { tenant: tenant.name, session, copies, fallback };
-    return createEager(this.devices, { ...tenant.allowance(), defaultFloat, caller });
+    const { queueDelay } = this.defaults;
+    return createEager(this.devices, { ...tenant.allowance(), defaultFloat, caller, queueDelay });
   }
 
   /** What other tasks know a session by. Names sort by age, which ranks the members of a group. */
