@@ -67,7 +67,9 @@ export const deviceFlags = (): Option[] => [
   flag("--cuda-precision <type>", "for float32 matmuls on CUDA")
     .default("float32")
     .choices(cudaPrecisions),
-  flag("--cache-dir <path>", "where compiled kernels are kept").default(defaultCacheDirectory()),
+  flag("--cache-dir <path>", "where compiled kernels and hf:// files are kept").default(
+    defaultCacheDirectory(),
+  ),
 ];
 
 export const cpuOptions = ({ threads, cacheDir }: DeviceFlags): CpuOptions => ({

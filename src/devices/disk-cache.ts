@@ -54,7 +54,7 @@ export function defaultCacheDirectory(): string {
   return join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "tensorwire");
 }
 
-function requirePrivate(path: string): void {
+export function requirePrivate(path: string): void {
   mkdirSync(path, { recursive: true, mode: 0o700 });
   const { uid, mode } = statSync(path);
   if (uid !== process.getuid?.() || mode & 0o022)

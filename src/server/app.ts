@@ -70,6 +70,7 @@ export interface AppOptions extends SessionDefaults, GateOptions, Partial<Limits
   /** If set, each tenant has a folder of its own in each storage root. */
   readonly tokensFile?: string;
   readonly storage?: readonly string[];
+  readonly cacheDir?: string;
   readonly storageCache?: number;
   readonly storageStaleness?: number;
   readonly certificate?: Certificate;
@@ -122,6 +123,7 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
   const roots = new StorageRoots(options.storage ?? [], {
     schemes: options.plugins?.schemes,
     cache: { mostBytes: options.storageCache, staleSeconds: options.storageStaleness },
+    cacheDirectory: options.cacheDir,
   });
   const folderOf = (tenant: string) => (options.tokensFile === undefined ? null : tenant);
   const tenants = new Tenants(limits, (name, account) => storageOf(roots, folderOf(name), account));

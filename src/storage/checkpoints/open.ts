@@ -89,7 +89,7 @@ async function find(uri: string, files: FileSet, job: Job): Promise<Found> {
     await withoutStringNotes(await readBundle(prefix, files, job), job),
   ];
   const isThere = async (other: string) =>
-    (await volume.probe(other).catch(nullIfBlocked)) !== null;
+    (await volume.probe(other).catch(nullIfBlocked))?.kind === "file";
   const facts = await volume.probe(uri);
   const [parent, name] = splitUri(uri);
   if (facts?.kind === "file" && anySuffix.test(uri)) return bundleAt(uri.replace(anySuffix, ""));

@@ -4,10 +4,12 @@ import { existsSync, realpathSync, type Stats, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { invalid, quote, StatusError } from "../../core/status.ts";
+import { defaultCacheDirectory } from "../../devices/disk-cache.ts";
 import type { MemoryAccount } from "../../runtime/memory-account.ts";
 import { BlockCache, type BlockCacheOptions } from "./block-cache.ts";
 import type { FileSystem, Root } from "./file-system.ts";
 import { HttpsFileSystem } from "./https.ts";
+import { cacheLimitOf } from "./hub-cache.ts";
 import { LocalFileSystem } from "./local.ts";
 import { MemoryFileSystem } from "./memory.ts";
 import { formatAddress, joinPaths, parseAddress, pathWithin } from "./uri.ts";
@@ -17,19 +19,22 @@ import { webOptions } from "./web-client.ts";
 /** `account` is that of the tenant who will use it. */
 export type Scheme = (root: Root, account: MemoryAccount) => FileSystem | Promise<FileSystem>;
 
-const builtIn: Readonly<Record<string, Scheme>> = {
+const builtIn = (cacheDirectory: string): Readonly<Record<string, Scheme>> => ({
   file: ({ path }) => new LocalFileSystem(`/${path}`),
   mem: (_, account) => new MemoryFileSystem(account),
   https: (root) => new HttpsFileSystem(root),
   // The SDK takes longer to load than the rest of the server.
   s3: async (root) => new (await import("./s3.ts")).S3FileSystem(root),
-};
+  hf: async (root) => new (await import("./hub.ts")).HubFileSystem(root, cacheDirectory),
+});
 
-export const builtInSchemes = Object.keys(builtIn);
+export const builtInSchemes = Object.keys(builtIn(""));
 
 export interface StorageOptions {
   readonly schemes?: Readonly<Record<string, Scheme>>;
   readonly cache?: Partial<BlockCacheOptions>;
+  /** Where the files of `hf://` are kept. */
+  readonly cacheDirectory?: string;
 }
 
 const isShared = ({ options }: Root): boolean => "shared" in options;
@@ -37,6 +42,7 @@ const isShared = ({ options }: Root): boolean => "shared" in options;
 const ownOptions: Readonly<Record<string, readonly string[]>> = {
   s3: ["endpoint", "region"],
   https: ["token_env", "redirects"],
+  hf: ["cache"],
 };
 
 /** A slip here would open a root more widely than was meant. A plugin's options are its own. */
@@ -79,6 +85,7 @@ function parseRoot(text: string): Root {
   requireKnownOptions(root, uri);
   requirePlace(root, text);
   if (root.scheme === "https") webOptions(root);
+  if (root.scheme === "hf") cacheLimitOf(root);
   return root;
 }
 
@@ -104,9 +111,9 @@ export class StorageRoots {
   private readonly schemes: Readonly<Record<string, Scheme>>;
   private readonly cache: BlockCache;
 
-  constructor(uris: readonly string[], { schemes, cache }: StorageOptions = {}) {
+  constructor(uris: readonly string[], { schemes, cache, cacheDirectory }: StorageOptions = {}) {
     this.roots = uris.map(parseRoot);
-    this.schemes = { ...schemes, ...builtIn };
+    this.schemes = { ...schemes, ...builtIn(cacheDirectory ?? defaultCacheDirectory()) };
     this.cache = new BlockCache({
       blockBytes: 1 << 20,
       ...cache,
@@ -137,7 +144,7 @@ export class StorageRoots {
 
   /** On the first root whose files can be written and outlast the server, or else the user's data folder. */
   lastingVolumeOf(tenant: string | null, account: MemoryAccount): Volume {
-    const lasts = (root: Root) => !isShared(root) && !["mem", "https"].includes(root.scheme);
+    const lasts = (root: Root) => !isShared(root) && !["mem", "https", "hf"].includes(root.scheme);
     const root = this.roots.find(lasts) ?? dataFolder();
     const own = below(root, tenant ?? "");
     const around = this.roots.find((other) => isShared(other) && liesInside(own, other));

@@ -26,6 +26,13 @@ function unescaped(path: string): string {
 export const joinPaths = (...parts: string[]): string =>
   posix.join("/", ...parts).replace(/^\/|\/$/g, "");
 
+/**
+ * An owner is a folder, and so is a revision: `owner/name@v1/file` is `owner/name/@v1/file`. So one
+ * root can hold all the owners, or all the revisions of a repository.
+ */
+const hubPath = (written: string): string =>
+  joinPaths(joinPaths(written).replace(/^([^/]+\/[^/@]+)@/, "$1/@"));
+
 /** A relative path starts at `base`. */
 export function parseAddress(uri: string, base: Address): Address {
   if (uri.length > longestUri) throw invalid(`a URI can have at most ${longestUri} characters`);
@@ -38,6 +45,7 @@ export function parseAddress(uri: string, base: Address): Address {
     throw invalid(
       `${quote(uri)} names a host; an absolute path has three slashes, as in file:///data`,
     );
+  if (scheme === "hf") return { scheme, authority: "", path: hubPath(host + path) };
   if (scheme !== undefined)
     return {
       scheme,
@@ -55,6 +63,7 @@ export function parseAddress(uri: string, base: Address): Address {
 
 /** What `parseAddress` reads back as the same address. */
 export function formatAddress({ scheme, authority, path }: Address): string {
+  if (scheme === "hf") return `hf://${path.replace(/^([^/]+\/[^/]+)\/@/, "$1@")}`;
   const escaped = escapingSchemes.includes(scheme) ? path.replaceAll("%", "%25") : path;
   return `${scheme}://${authority}/${escaped}`;
 }
