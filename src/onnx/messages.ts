@@ -179,8 +179,14 @@ export const decodeModel = (bytes: Uint8Array): ModelProto =>
       modelType.toObject(modelType.decode(bytes), { longs: BigInt, defaults: true }) as ModelProto,
   );
 
-export const encodeModel = (model: Written<ModelProto>): Uint8Array =>
-  modelType.encode(modelType.fromObject(model)).finish();
+function encoder<Message>(name: string): (message: Written<Message> & object) => Uint8Array {
+  const type = root.lookupType(name);
+  return (message) => type.encode(type.fromObject(message)).finish();
+}
+
+export const encodeModel = encoder<ModelProto>("ModelProto");
+export const encodeGraph = encoder<GraphProto>("GraphProto");
+export const encodeTensor = encoder<TensorProto>("TensorProto");
 
 /** By number. Those that are not among our dtypes have the standard's own names. */
 const dataTypes = `undefined float32 uint8 int8 uint16 int16 int32 int64 string bool float16 float64

@@ -9,6 +9,7 @@ from . import (
     io as io,
     linalg as linalg,
     nn as nn,
+    onnx as onnx,
     optim as optim,
     random as random,
     raw as raw,

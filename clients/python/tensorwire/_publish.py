@@ -33,21 +33,27 @@ def publish(
         overwrite: Add a version if the name is taken. Callers switch to it all at once.
         shared: Let other tenants call it, as `TENANT:NAME`.
     """
+    session = default_session()
+    trace, names = traced_with_names("publish", f, specs)
+    options = {**names, "overwrite": bool(overwrite), "shared": bool(shared)}
+    session.sync()
+    return int(session.channel.ask("publish", trace.id, name, options))
+
+
+def traced_with_names(
+    verb: str, f: Callable[..., Any], specs: tuple[Any, ...]
+) -> tuple[Trace, dict[str, Any]]:
+    """The trace of `f`, and the options that name its inputs and outputs."""
     signature = f._signature if isinstance(f, Function) and not specs else None
     leaves, structure = signature or _nest.flatten(specs)
     if not all(isinstance(spec, TensorSpec) for spec in leaves):
-        raise _errors.DTypeError("publish: needs a tw.TensorSpec for each argument")
-    session = default_session()
-    trace = Trace(session, leaves, lambda traced: f(*_nest.unflatten(structure, traced)))
+        raise _errors.DTypeError(f"{verb}: needs a tw.TensorSpec for each argument")
+    trace = Trace(default_session(), leaves, lambda traced: f(*_nest.unflatten(structure, traced)))
     call = (tuple, None, (structure, _nest.flatten({})[1]))
-    options = {
+    return trace, {
         "inputs": argument_names(f, call),
         "outputs": _nesting(trace.results([_Result()] * trace.result_count), itertools.count()),
-        "overwrite": bool(overwrite),
-        "shared": bool(shared),
     }
-    session.sync()
-    return int(session.channel.ask("publish", trace.id, name, options))
 
 
 class _Result:
@@ -66,7 +72,7 @@ def _nesting(part: Any, numbers: Iterator[int]) -> Any:
     part = part.item() if isinstance(part, np.generic) else part
     if part is None or isinstance(part, str | int | float):
         return {"value": part}
-    raise _errors.DTypeError(f"publish: a result cannot be a {type(part).__name__}")
+    raise _errors.DTypeError(f"a result cannot be a {type(part).__name__}")
 
 
 class PublishedFunction(Sealed):

@@ -30,7 +30,7 @@ const attrs = {
   sources: attr.size("How many of `args`, at the end, only lend their sizes."),
 };
 
-interface Wrapped<T> {
+export interface Wrapped<T> {
   readonly args: readonly T[];
   readonly op: string;
   readonly attrs: string;
@@ -83,7 +83,7 @@ function unwrapped<T extends TensorSpec>(
   return [op, operands, filledIn(op, readAttrs(Object(parsed(wrapped.attrs))), sizes)];
 }
 
-function formulasOf({ args, sizes, sources }: Wrapped<unknown>): Formula<number>[] {
+export function formulasOf({ args, sizes, sources }: Wrapped<unknown>): Formula<number>[] {
   if (sources > args.length) throw invalid(`needs ${sources} sources, got ${args.length} inputs`);
   const formulas = parsed(sizes);
   if (!Array.isArray(formulas)) throw invalid("sizes must be a JSON list");

@@ -21,6 +21,7 @@ import {
 } from "../wire/tensors.ts";
 import { type Command, commandsOf, type Handler, makingOne, option } from "./command.ts";
 import { datasetCommands } from "./dataset-commands.ts";
+import { exportCommands } from "./export-commands.ts";
 import { gradientCommands } from "./gradient-commands.ts";
 import { requireModestGraph } from "./graph-size.ts";
 import { optimizerCommands } from "./optimizer-commands.ts";
@@ -290,6 +291,7 @@ const commands: Readonly<Record<string, Command>> = {
   ...datasetCommands,
   ...storageCommands,
   ...runCommands,
+  ...exportCommands,
 
   op: {
     run: op,

@@ -97,7 +97,7 @@ interface Move {
   readonly destination: readonly number[];
 }
 
-function movedOrder(rank: number, { source, destination }: Move): number[] {
+export function movedOrder(rank: number, { source, destination }: Move): number[] {
   const [from, to] = [normalizeAxes(source, rank), normalizeAxes(destination, rank)];
   const others = allAxes(rank).filter((axis) => !from.includes(axis));
   return allAxes(rank).map((axis) => from[to.indexOf(axis)] ?? others.shift());

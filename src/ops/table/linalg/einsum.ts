@@ -73,7 +73,7 @@ function spelledOut(term: Labels, extra: number): Labels {
 }
 
 /** A label for every axis. The output is null if an unknown rank hides how many it has. */
-function labelAxes(equation: string, operands: readonly TensorSpec[]) {
+export function labelAxes(equation: string, operands: readonly TensorSpec[]) {
   const { inputs, output } = parse(equation, operands.length);
   const extras = inputs.map((term, index) => {
     const { shape } = operands[index];

@@ -62,7 +62,7 @@ interface Step {
   readonly pad: Pair | null;
 }
 
-function stepsOf({ strides, dilations = [1], padding }: Sliding, rank: number): Step[] {
+export function stepsOf({ strides, dilations = [1], padding }: Sliding, rank: number): Step[] {
   const gaps = perAxis("dilations", dilations, rank);
   const pads =
     padding === "SAME"

@@ -1,0 +1,3 @@
+"""ONNX models."""
+
+from ._onnx_export import export as export
