@@ -10,7 +10,7 @@ import { expansionOf } from "../ops/expansion.ts";
 import { findOp } from "../ops/registry.ts";
 import { type Formula, isModest } from "../ops/size-formulas.ts";
 
-type Formulas = readonly Formula<Tensor>[];
+type Formulas<Source = Tensor> = readonly Formula<Source>[];
 
 const followed = new WeakMap<Tensor, Formulas>();
 
@@ -22,20 +22,23 @@ function lengthOf({ shape }: TensorSpec): number | null {
 
 const mayBeSizes = (spec: TensorSpec): boolean => spec.dtype === "int64" && lengthOf(spec) !== null;
 
-function through(
+/** The formulas of an op's outputs, where it has such, from those of its inputs. */
+export function sizesThrough<Source>(
   signature: Signature,
-  inputs: readonly (Formulas | undefined)[],
-): (Formulas | undefined)[] {
+  inputs: readonly (Formulas<Source> | undefined)[],
+): (Formulas<Source> | undefined)[] {
   const { sizes, compose, measure } = findOp(signature.op);
   const { outputs, attrs } = signature;
   const none = outputs.map(() => undefined);
   if (inputs.includes(undefined) || !outputs.every(mayBeSizes)) return none;
   if (sizes) {
-    const formulas = sizes(inputs as Formulas[], attrs);
+    const formulas = sizes(inputs as Formulas<Source>[], attrs);
     return formulas?.every(isModest) ? [formulas] : none;
   }
   if (!compose || inputs.length === 0 || (measure && attrs.size === null)) return none;
-  return expansionOf(signature).evaluate(inputs, (node, parts) => through(node.signature, parts));
+  return expansionOf(signature).evaluate(inputs, (node, parts) =>
+    sizesThrough(node.signature, parts),
+  );
 }
 
 /** Call for each op of a trace. */
@@ -48,7 +51,7 @@ export function followSizes(
   const [of] = inputs;
   const formulas = findOp(signature.op).givesShape
     ? [of.shape?.map((size, axis) => size ?? { of, axis })]
-    : through(
+    : sizesThrough(
         signature,
         inputs.map((input) => followed.get(input)),
       );

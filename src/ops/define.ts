@@ -80,6 +80,7 @@ interface Description<I extends Names, S extends Schema> {
   readonly sizes?: SizeRule<Parsed<S>>;
   readonly joinsAlong?: OpRecord["joinsAlong"];
   readonly staticValue?: OpRecord["staticValue"];
+  readonly elementwise?: true;
   readonly broadcasts?: true;
   readonly givesShape?: true;
   readonly passesThrough?: true;

@@ -79,6 +79,7 @@ function holomorphic<Args extends { upstream: Tensor }>(rule: (args: Args) => Te
 export function unary(op: Unary): (x: Operand) => Tensor {
   return defineOp({
     ...op,
+    elementwise: true,
     inputs: ["x"],
     infer: ({ x, defaultFloat }) => resultSpec(op, [x], defaultFloat),
     lower: ({ p, x, output }) =>
@@ -112,6 +113,7 @@ function inSameOrder(p: PrimitiveBuilder, x1: Value, x2: Value): [Value, Value] 
 export function binary(op: Binary): (x1: Operand, x2: Operand) => Tensor {
   return defineOp({
     ...op,
+    elementwise: true,
     inputs: ["x1", "x2"],
     infer: ({ x1, x2, defaultFloat }) => resultSpec(op, [x1, x2], defaultFloat),
     lower({ p, x1, x2, output }) {

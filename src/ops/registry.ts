@@ -108,6 +108,8 @@ export interface OpRecord {
   joinsAlong?(signature: Signature): number | undefined;
   /** Its output's value, if the attrs alone give it. A number stands for every element. */
   staticValue?(attrs: Attrs): HostTensor | number;
+  /** Each element of its output follows from the same element of its inputs, once broadcast. */
+  readonly elementwise?: true;
   /** It only repeats its first input, to a larger shape. */
   readonly broadcasts?: true;
   /** Its output is the shape of its input. */

@@ -64,12 +64,13 @@ function innerOp(name: string): OpRecord {
   throw invalid(`${name} takes no sizes`);
 }
 
-/** The inner op, its operands and its attrs. `values` has the elements of the sources that were read. */
-function unwrapped<T extends TensorSpec>(
-  wrapped: Wrapped<T>,
+/** A wrapped op, taken apart. `values` has the elements of the sources that were read. */
+export function partsOf<T extends TensorSpec>(
+  given: object,
+  args: readonly T[],
   values: ReadonlyMap<T, readonly number[]> = new Map(),
-): [OpRecord, T[], Attrs] {
-  const operands = [...wrapped.args];
+) {
+  const [wrapped, operands] = [{ ...given, args } as Wrapped<T>, [...args]];
   const sources = operands.splice(operands.length - wrapped.sources);
   const known = (leaf: Leaf<number>): number | null => {
     const source = sources[leaf.of];
@@ -77,10 +78,20 @@ function unwrapped<T extends TensorSpec>(
     return source.shape?.[normalizeAxis(leaf.axis, source.shape.length)] ?? null;
   };
   const op = innerOp(wrapped.op);
-  const sizes = formulasOf(wrapped).map((formula) =>
-    attributed(op.name, () => evaluate(formula, known)),
-  );
-  return [op, operands, filledIn(op, readAttrs(Object(parsed(wrapped.attrs))), sizes)];
+  const formulas = formulasOf(wrapped);
+  const sizes = formulas.map((formula) => attributed(op.name, () => evaluate(formula, known)));
+  const attrsWith = (each: readonly (number | null)[]): Attrs =>
+    filledIn(op, readAttrs(Object(parsed(wrapped.attrs))), each);
+  return { op, operands, sources, formulas, sizes, attrsWith };
+}
+
+/** The inner op, its operands and its attrs. */
+function unwrapped<T extends TensorSpec>(
+  wrapped: Wrapped<T>,
+  values?: ReadonlyMap<T, readonly number[]>,
+): [OpRecord, T[], Attrs] {
+  const { op, operands, sizes, attrsWith } = partsOf(wrapped, wrapped.args, values);
+  return [op, operands, attrsWith(sizes)];
 }
 
 export function formulasOf({ args, sizes, sources }: Wrapped<unknown>): Formula<number>[] {
