@@ -1,7 +1,7 @@
 /** Holds a function's arguments to the specs of its parameters. */
 
 import { mergeShapes, shapesAgree } from "../core/shape.ts";
-import { formatSpec, type TensorSpec } from "../core/spec.ts";
+import { formatSpec, splitBound, type TensorSpec } from "../core/spec.ts";
 import { invalid, quote } from "../core/status.ts";
 
 function requireAgreeing(
@@ -42,7 +42,7 @@ export function checkArguments(
   return namedSizes(parameters, args);
 }
 
-/** The value of each named size. The arguments have the parameters' ranks. */
+/** The value of each named size, which must be within its bound. The arguments have the parameters' ranks. */
 export function namedSizes(
   parameters: readonly TensorSpec[],
   args: readonly TensorSpec[],
@@ -50,9 +50,15 @@ export function namedSizes(
 ): Map<string, number> {
   const [sizes, places] = [new Map<string, number>(), new Map<string, string>()];
   parameters.forEach(({ names }, at) => {
-    names?.forEach((name, axis) => {
+    names?.forEach((written, axis) => {
       const size = args[at].shape?.[axis] ?? null;
-      if (name === null || size === null || sizes.get(name) === size) return;
+      if (written === null || size === null) return;
+      const [name, most] = splitBound(written);
+      if (size > most)
+        throw invalid(
+          `${labelOf(at)}: the size ${quote(name)} can be at most ${most}, got ${size}`,
+        );
+      if (sizes.get(name) === size) return;
       const place = `${size} on axis ${axis} of ${labelOf(at)}`;
       if (sizes.has(name))
         throw invalid(`the size ${quote(name)} is ${places.get(name)}, but ${place}`);

@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import { type DType, dtypes, isDType } from "../core/dtype.ts";
 import { HostTensor } from "../core/host-tensor.ts";
 import { maxRank, type PartialShape, type Shape, type Size } from "../core/shape.ts";
-import { formatSpec, type TensorSpec } from "../core/spec.ts";
+import { formatSpec, splitBound, type TensorSpec } from "../core/spec.ts";
 import { invalid, quote } from "../core/status.ts";
 import { Graph } from "../ir/graph.ts";
 
@@ -121,6 +121,9 @@ export function parseNamedShape(given: unknown): Pick<TensorSpec, "shape" | "nam
   const shape = partialShape().parse(given.map((item) => (isName(item) ? null : item)));
   // A size that was typed as text would otherwise pass for a name.
   const bad = given.find((x) => isName(x) && (x.length > longestSizeName || !/^[\p{L}_]/u.test(x)));
+  const unclear = given.find((x) => isName(x) && bad === undefined && /<|≤/.test(splitBound(x)[0]));
+  if (unclear !== undefined)
+    throw invalid(`a bound is written as in "tokens<=512", got ${quote(unclear)}`);
   if (bad === undefined) return { shape, names: given.map((item) => (isName(item) ? item : null)) };
   const rule = `begin with a letter, and have at most ${longestSizeName} characters`;
   throw invalid(`a size's name must ${rule}, got ${quote(bad)}`);

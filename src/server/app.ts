@@ -35,12 +35,15 @@ import type { Plugins } from "./plugins/plugins.ts";
 import { fileRoutes } from "./routes/files.ts";
 import { functionRoutes } from "./routes/functions.ts";
 import { inferenceRoutes } from "./routes/inference.ts";
+import { openAiRoutes } from "./routes/openai.ts";
 import { opRoutes } from "./routes/ops.ts";
 import type { App } from "./routes/schemas.ts";
 import { serviceRoutes } from "./routes/service.ts";
 import { sessionRoutes } from "./routes/sessions.ts";
 import { tensorByteRoutes } from "./routes/tensor-bytes.ts";
+import { Calls } from "./serving/calls.ts";
 import { PublishedFunctions } from "./serving/published.ts";
+import { States } from "./serving/states.ts";
 import { type SessionDefaults, Sessions } from "./session/sessions.ts";
 import { type GateOptions, installGate } from "./tenants/gate.ts";
 import { Tenants } from "./tenants/tenant.ts";
@@ -52,6 +55,8 @@ declare module "fastify" {
   interface FastifyInstance {
     /** See `Activity.drain`. */
     drain(seconds: number): Promise<boolean>;
+    /** See `PublishedFunctions.provide`. */
+    readonly functions: PublishedFunctions;
   }
 }
 
@@ -126,7 +131,10 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
     cacheDirectory: options.cacheDir,
   });
   const folderOf = (tenant: string) => (options.tokensFile === undefined ? null : tenant);
-  const tenants = new Tenants(limits, (name, account) => storageOf(roots, folderOf(name), account));
+  const providedNames = new Set<string>();
+  const tenants = new Tenants(limits, (name, account) =>
+    storageOf(roots, folderOf(name), account, providedNames),
+  );
   const activity = new Activity();
   const devices = new DeviceSet(plans, options.backends);
   for (const hooks of options.plugins?.devices ?? []) devices.add(new PluginDevice(hooks, devices));
@@ -179,9 +187,18 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
   tensorByteRoutes(app, sessions);
   fileRoutes(app, sessions);
   const tenantNamed = (name: string) => (tokens.has(name) ? tenants.named(name) : undefined);
-  const functions = new PublishedFunctions(sessions, tenantNamed, limits.maxGraphOps);
-  functionRoutes(app, sessions, functions);
-  await inferenceRoutes(app, sessions, functions, noteError);
+  const functions = new PublishedFunctions(
+    sessions,
+    tenantNamed,
+    limits.maxGraphOps,
+    providedNames,
+  );
+  app.decorate("functions", functions);
+  app.addHook("onClose", async () => functions.close());
+  const calls = new Calls(sessions, functions, metrics.functions);
+  functionRoutes(app, functions, calls, new States(limits.maxSessions));
+  openAiRoutes(app, functions, calls);
+  await inferenceRoutes(app, sessions, functions, calls, noteError);
   await referenceRoutes(app);
   await app.ready();
   return app;

@@ -15,9 +15,10 @@ export function storageOf(
   roots: StorageRoots,
   name: string | null,
   account: MemoryAccount,
+  reservedNames?: ReadonlySet<string>,
 ): TenantStorage {
   return {
     files: roots.volumeOf(name, account),
-    functions: new FunctionStore(roots.lastingVolumeOf(name, account)),
+    functions: new FunctionStore(roots.lastingVolumeOf(name, account), reservedNames),
   };
 }

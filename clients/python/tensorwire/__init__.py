@@ -46,9 +46,9 @@ from ._gradient_check import (
 from ._inspection import __array_namespace_info__ as __array_namespace_info__
 from ._ops import *
 from ._profile import Profile as Profile, profile as profile
-from ._publish import (
+from ._publish import publish as publish
+from ._published import (
     PublishedFunction as PublishedFunction,
-    publish as publish,
     published as published,
     unpublish as unpublish,
 )

@@ -11,6 +11,7 @@ import io
 import os
 import selectors
 import socket
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote, urlsplit
 
@@ -22,6 +23,7 @@ LONGEST_LINE = 65536
 # Smaller bodies are joined to their head, so that a request is one packet and one wake-up.
 MOST_JOINED_BYTES = 1 << 18
 LONGEST_CONNECT = 10.0
+EVENTS = "text/event-stream"
 
 
 class Reply(NamedTuple):
@@ -29,6 +31,8 @@ class Reply(NamedTuple):
     content_type: str
     content: bytes
     retry_after: float
+    # The content of a stream of events, which is read as it comes.
+    chunks: Iterable[bytes] = ()
 
 
 class Connection:
@@ -48,7 +52,7 @@ class Connection:
         self._headers = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         self._open: tuple[socket.socket, io.BufferedReader] | None = None
 
-    def twin(self, timeout: float) -> Connection:
+    def twin(self, timeout: float | None) -> Connection:
         """Another connection to the same server."""
         twin = copy.copy(self)
         twin.timeout, twin._open = timeout, None
@@ -133,6 +137,7 @@ def _read_reply(reader: io.BufferedReader, into: memoryview | None) -> Reply:
             raise ConnectionResetError("the connection was closed in the middle of a reply")
         name, _, value = line.lower().partition(b":")
         headers[name] = value.strip()
+    content_type = headers.get(b"content-type", b"").decode("latin-1")
     try:
         status = int(first[9:12])
         chunked = headers.get(b"transfer-encoding") == b"chunked"
@@ -140,32 +145,31 @@ def _read_reply(reader: io.BufferedReader, into: memoryview | None) -> Reply:
         content = b""
         if into is not None and status == 200:
             filled = (
-                io.BytesIO(_read_chunks(reader)).readinto(into)
+                io.BytesIO(b"".join(_read_chunks(reader))).readinto(into)
                 if chunked
                 else reader.readinto(into)
             )
             _require_whole(filled, len(into))
+        elif chunked and content_type.startswith(EVENTS):
+            return Reply(status, content_type, b"", 0, _read_chunks(reader))
         elif chunked:
-            content = _read_chunks(reader)
+            content = b"".join(_read_chunks(reader))
         else:
             content = reader.read(length)
             _require_whole(len(content), length)
     except (ValueError, KeyError):
         raise ConnectionError("the reply was not whole HTTP") from None
     pause = headers.get(b"retry-after", b"")
-    content_type = headers.get(b"content-type", b"").decode("latin-1")
     return Reply(status, content_type, content, int(pause) if pause.isdigit() else 0)
 
 
-def _read_chunks(reader: io.BufferedReader) -> bytes:
-    """The server never sends chunks, but a proxy may."""
-    chunks = []
+def _read_chunks(reader: io.BufferedReader) -> Iterator[bytes]:
+    """The server sends only events in chunks, but a proxy may send anything so."""
     while size := int(reader.readline(LONGEST_LINE).partition(b";")[0], 16):
-        chunks.append(reader.read(size))
+        yield reader.read(size)
         reader.readline(LONGEST_LINE)
     while reader.readline(LONGEST_LINE).rstrip():
         pass
-    return b"".join(chunks)
 
 
 def _require_whole(got: int, length: int) -> None:

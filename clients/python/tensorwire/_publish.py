@@ -1,27 +1,46 @@
-"""Published functions: stored on the server with their weights, for any client to call."""
+"""Stores a function on the server with its weights, for any client to call."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
-from typing import Any
-from urllib.parse import quote
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal
 
-import msgpack
 import numpy as np
 
-from . import _errors, _nest, _transfer
+from . import _errors, _nest
 from ._connect import default_session
-from ._dtypes import BY_NAME
 from ._function import Function, argument_names
-from ._sealed import Sealed
-from ._session import Session
 from ._spec import TensorSpec
 from ._tracing import Trace
 
+# What the server reads beside a tokenizer.json.
+TEXT_FILES = (
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+    "config.json",
+    "generation_config.json",
+    "sentence_bert_config.json",
+    "modules.json",
+    "1_Pooling/config.json",
+)
+
 
 def publish(
-    name: str, f: Callable[..., Any], *specs: Any, overwrite: bool = False, shared: bool = False
+    name: str,
+    f: Callable[..., Any],
+    *specs: Any,
+    overwrite: bool = False,
+    shared: bool = False,
+    state: str | Sequence[str] | Mapping[str, str] = (),
+    until: str | None = None,
+    tokenizer: str | os.PathLike[str] | None = None,
+    max_tokens: int | None = None,
+    truncate: bool | None = None,
+    pooling: Literal["mean", "cls", "max", "last"] | None = None,
+    normalize: bool | None = None,
 ) -> int:
     """Stores `f` under `name`, with the values that its variables have now. Gives the version.
 
@@ -32,10 +51,34 @@ def publish(
             `tw.function` that has an `input_signature`.
         overwrite: Add a version if the name is taken. Callers switch to it all at once.
         shared: Let other tenants call it, as `TENANT:NAME`.
+        state: Arguments that the server keeps for a caller. The result of the same name is the next
+            value of each. A dict gives other names for those results.
+        until: The bool result that ends a stream.
+        tokenizer: A `tokenizer.json`, or its folder. The function then takes text.
+        max_tokens: The most tokens of a text, or of a prompt with its completion.
+        truncate: If false, a longer text is refused.
+        pooling: How an embedding is made of the vectors of a text's tokens.
+        normalize: Whether embeddings have length 1. These four follow from the tokenizer's folder.
     """
+    kept = [state] if isinstance(state, str) else state
+    text = {
+        "max_tokens": max_tokens,
+        "truncate": truncate,
+        "pooling": pooling,
+        "normalize": normalize,
+    }
+    if tokenizer is None and any(value is not None for value in text.values()):
+        raise _errors.InvalidArgumentError(f"publish: {', '.join(text)} need a tokenizer")
     session = default_session()
     trace, names = traced_with_names("publish", f, specs)
-    options = {**names, "overwrite": bool(overwrite), "shared": bool(shared)}
+    options = {
+        **names,
+        "overwrite": bool(overwrite),
+        "shared": bool(shared),
+        "state": [[each, state[each] if isinstance(state, Mapping) else each] for each in kept],
+        "until": until,
+        "text": None if tokenizer is None else {"files": _text_files(tokenizer), **text},
+    }
     session.sync()
     return int(session.channel.ask("publish", trace.id, name, options))
 
@@ -56,6 +99,18 @@ def traced_with_names(
     }
 
 
+def _text_files(path: str | os.PathLike[str]) -> dict[str, str]:
+    from pathlib import Path
+
+    given = Path(path).expanduser()
+    main = given / "tokenizer.json" if given.is_dir() else given
+    others = {name: main.parent / name for name in TEXT_FILES if (main.parent / name).is_file()}
+    return {
+        name: file.read_text("utf-8-sig")
+        for name, file in {"tokenizer.json": main, **others}.items()
+    }
+
+
 class _Result:
     """Stands where the function returned a tensor."""
 
@@ -73,90 +128,3 @@ def _nesting(part: Any, numbers: Iterator[int]) -> Any:
     if part is None or isinstance(part, str | int | float):
         return {"value": part}
     raise _errors.DTypeError(f"a result cannot be a {type(part).__name__}")
-
-
-class PublishedFunction(Sealed):
-    """What `tw.published` gives. Calling it takes arrays, and gives NumPy arrays.
-
-    `inputs` has each input's spec by name, and `outputs` the specs of the results, nested.
-    """
-
-    def __init__(self, session: Session, name: str, version: int | None) -> None:
-        self._session, self._pinned = session, version
-        self.name = name
-        found = self._request("GET")
-        self.version: int = found["version"]
-        self.inputs = {each["name"]: _as_spec(each) for each in found["inputs"]}
-        self.outputs = _map_tensors(_as_spec, found["outputs"])
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        names = list(self.inputs)
-        if len(args) > len(names) or not kwargs.keys().isdisjoint(names[: len(args)]):
-            raise _errors.InvalidArgumentError(f"{self.name} takes each of {names} once")
-        given = {**dict(zip(names, args, strict=False)), **kwargs}
-        inputs = {name: self._encode(name, value) for name, value in given.items()}
-        reply = self._request("POST", msgpack.packb({"inputs": inputs}))
-        self.version = reply["version"]
-        return _map_tensors(_transfer.from_fields, reply["outputs"])
-
-    def delete(self) -> None:
-        """Deletes the version that was asked for, or else all of them."""
-        self._request("DELETE")
-
-    def __repr__(self) -> str:
-        return f"<published {self.name}({', '.join(self.inputs)}), version {self.version}>"
-
-    def _encode(self, name: str, value: Any) -> dict[str, Any]:
-        if name not in self.inputs:
-            raise _errors.InvalidArgumentError(
-                f"{self.name} takes {list(self.inputs)}, not {name!r}"
-            )
-        array, dtype = np.asarray(value), self.inputs[name].dtype
-        if array.size and array.dtype.kind in "iu" and dtype.host.kind in "iu":
-            limits = np.iinfo(dtype.host)
-            if not limits.min <= int(array.min()) <= int(array.max()) <= limits.max:
-                raise _errors.ScalarOverflowError(
-                    f"{name}: a number is outside the range of {dtype}"
-                )
-        elif array.size and not np.can_cast(array.dtype, dtype.host, "same_kind"):
-            raise _errors.DTypeError(f"{name}: must be {dtype}, got {array.dtype}")
-        return _transfer.to_fields(array, dtype)
-
-    def _request(self, method: str, body: bytes = b"") -> Any:
-        return _request(self._session, method, self.name, self._pinned, body)
-
-
-def _request(
-    session: Session, method: str, name: str, version: int | None, body: bytes = b""
-) -> Any:
-    query = "" if version is None else f"?version={int(version)}"
-    path = f"/v1/functions/{quote(name, safe='')}{'/call' if body else ''}{query}"
-    with session.channel.lock:
-        return session.channel.transport.request(method, path, body)
-
-
-def _as_spec(fields: dict[str, Any]) -> TensorSpec:
-    shape = fields["shape"] and [int(x) if isinstance(x, float) else x for x in fields["shape"]]
-    return TensorSpec(shape, fields["dtype"])
-
-
-def _map_tensors(convert: Callable[[dict[str, Any]], Any], part: Any) -> Any:
-    if isinstance(part, list):
-        return [_map_tensors(convert, item) for item in part]
-    if not isinstance(part, dict):
-        return part
-    # The function's own dicts may have these keys too.
-    dtype, shape = part.get("dtype"), part.get("shape", {})
-    if isinstance(dtype, str) and dtype in BY_NAME and isinstance(shape, list | None):
-        return convert(part)
-    return {key: _map_tensors(convert, item) for key, item in part.items()}
-
-
-def published(name: str, version: int | None = None) -> PublishedFunction:
-    """A function that has been published. Without `version`, each call runs the latest."""
-    return PublishedFunction(default_session(), name, version)
-
-
-def unpublish(name: str, version: int | None = None) -> None:
-    """Deletes one version of a function, or else all. It works on a damaged one too."""
-    _request(default_session(), "DELETE", name, version)

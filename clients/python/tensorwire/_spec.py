@@ -17,6 +17,7 @@ class TensorSpec:
     """A dtype and a shape, in which `None` is an unknown size or, in place of it all, rank.
 
     A name is an unknown size too. Among a function's arguments, sizes with one name must be equal.
+    A name may end in a bound, as in `"tokens<=512"`, and a call past it is refused.
     """
 
     shape: tuple[int | str | None, ...] | None

@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import copy
 import time
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgpack
 
 from . import _errors
-from ._http import Connection, Reply
+from ._http import EVENTS, Connection, Reply
 
 MSGPACK = "application/msgpack"
 
@@ -20,6 +21,15 @@ LONGEST_PAUSE = 1.0
 LONG_WAIT = 20.0
 # When one task dies, mpiexec kills the rest, and nobody is left to say so.
 REFUSED_BY_TASK_FOR = 1.0
+
+
+def _events(chunks: Iterable[bytes]) -> Iterator[Any]:
+    import json
+
+    rest = b""
+    for chunk in chunks:
+        *events, rest = (rest + chunk).split(b"\n\n")
+        yield from (json.loads(event.removeprefix(b"data:")) for event in events)
 
 
 class Transport:
@@ -87,6 +97,27 @@ class Transport:
         aside.connection, aside.retry_for = self.connection.twin(seconds), 0.1
         with contextlib.closing(aside.connection):
             return aside.request(method, path, body)
+
+    def request_once(self, path: str, body: bytes) -> Iterator[Any]:
+        """Gives the reply or its events, for a POST that is not safe to repeat.
+
+        It has a connection of its own, and hangs up when the iterator is closed.
+        """
+        with contextlib.closing(self.connection.twin(self.connection.timeout)) as connection:
+            try:
+                reply = connection.exchange("POST", path, body, MSGPACK, None)
+                if reply.status == 200 and reply.content_type.startswith(MSGPACK):
+                    yield msgpack.unpackb(reply.content)
+                elif reply.status == 200 and reply.content_type.startswith(EVENTS):
+                    yield from _events(reply.chunks or [reply.content])
+                else:
+                    raise self._refusal(reply)
+            except _errors.Error:
+                raise
+            except OSError as cause:
+                raise self._failure(cause) from None
+            except ValueError:
+                raise self._unreachable("its reply was cut off") from None
 
     def _failure(self, cause: OSError) -> _errors.Error:
         """Gives an error that is worth a retry, and raises any other."""

@@ -5,6 +5,7 @@ import { Communicator } from "../../cluster/mpi/communicator.ts";
 import type { StatusCode } from "../../core/status.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { defaultTenant, type Tenant, type Tenants } from "../tenants/tenant.ts";
+import { FunctionMetrics } from "./function-metrics.ts";
 
 export const metricsType = Registry.PROMETHEUS_CONTENT_TYPE;
 
@@ -12,6 +13,7 @@ export const metricsType = Registry.PROMETHEUS_CONTENT_TYPE;
 const timesHeld = 512;
 
 export class Metrics {
+  readonly functions = new FunctionMetrics();
   private readonly times: number[] = [];
   private readonly batches = new Histogram({
     name: "tensorwire_batch_seconds",
@@ -46,6 +48,7 @@ export class Metrics {
     this.observeTimes();
     registry.registerMetric(this.batches);
     registry.registerMetric(this.errors);
+    for (const each of this.functions.seenBy(reader)) registry.registerMetric(each);
     const metric = (name: string, help: string, labelNames: string[]) => {
       const settings = { name, help, labelNames, registers: [registry] };
       return name.endsWith("_total") ? new Counter(settings) : new Gauge(settings);

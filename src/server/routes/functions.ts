@@ -1,14 +1,22 @@
 /** Published functions, called with plain JSON or msgpack. */
 
+import type { FastifyReply } from "fastify";
 import { Type } from "typebox";
 import type { HostTensor } from "../../core/host-tensor.ts";
-import { namedShape, type TensorSpec } from "../../core/spec.ts";
-import { attributed, invalid, quote } from "../../core/status.ts";
+import { namedShape } from "../../core/spec.ts";
+import { invalid, quote } from "../../core/status.ts";
 import { nested } from "../../storage/functions/results.ts";
-import type { Published, PublishedFunctions } from "../serving/published.ts";
-import type { Sessions } from "../session/sessions.ts";
-import { send } from "../wire/formats.ts";
-import { decodeList, decodeTensor, isFields } from "../wire/tensors.ts";
+import type { Call } from "../serving/batcher.ts";
+import type { Calls } from "../serving/calls.ts";
+import type { Published } from "../serving/function.ts";
+import { decodeInputs, decodeTexts } from "../serving/inputs.ts";
+import type { PublishedFunctions } from "../serving/published.ts";
+import type { State, States } from "../serving/states.ts";
+import { runSteps } from "../serving/steps.ts";
+import { TextModel } from "../serving/text/model.ts";
+import type { Tenant } from "../tenants/tenant.ts";
+import { eventsType, streamEvents } from "../wire/events.ts";
+import { requireFitForJson, send, toJson } from "../wire/formats.ts";
 import { type App, Empty, formats, named, responses, SpecSchema } from "./schemas.ts";
 
 export const versionPattern = "^[1-9][0-9]{0,8}$";
@@ -16,24 +24,28 @@ export const versionPattern = "^[1-9][0-9]{0,8}$";
 export const versionIn = ({ version }: { version?: string }): number | undefined =>
   version === undefined ? undefined : Number(version);
 
-/** One entry for each input, from a list or from an object keyed by name. */
-export function entriesFor({ inputs }: Published, given: unknown): unknown[] {
-  const names = inputs.map(({ name }) => name);
-  const needs = `needs the inputs (${names.join(", ")})`;
-  if (!isFields(given)) {
-    const entries = decodeList(given ?? [], "inputs");
-    if (entries.length === names.length) return entries;
-    throw invalid(`${needs} as a list with one entry for each, got a list of ${entries.length}`);
-  }
-  const extra = Object.keys(given).find((name) => !names.includes(name));
-  const missing = names.find((name) => !Object.hasOwn(given, name));
-  if (extra !== undefined) throw invalid(`${needs}, got ${quote(extra)}`);
-  if (missing !== undefined) throw invalid(`${needs}, got no ${quote(missing)}`);
-  return names.map((name) => given[name]);
+interface CallRequest {
+  readonly tenant: Tenant;
+  readonly params: { readonly name: string };
+  readonly query: { readonly version?: string };
+  readonly body: { readonly state?: string };
 }
 
-const decodeInput = (entry: unknown, { dtype }: TensorSpec): HostTensor =>
-  decodeTensor(isFields(entry) ? { dtype, ...entry } : { dtype, data: entry });
+/** Those that are state are undefined. */
+async function resultsOf(
+  found: Published,
+  call: Call,
+  inputs: unknown,
+  state: State | undefined,
+): Promise<readonly (HostTensor | undefined)[]> {
+  const texts = state ? undefined : decodeTexts(found, inputs);
+  if (texts) return TextModel.of(found).results(call, texts);
+  const given = decodeInputs(found, inputs);
+  if (!found.definition.state) return found.call(call, given as HostTensor[]);
+  const all: (readonly (HostTensor | undefined)[])[] = [];
+  await runSteps(found, call, { given, most: 1, state, emit: (results) => void all.push(results) });
+  return all[0];
+}
 
 const params = Type.Object({
   name: Type.String({ description: "One of your own, or `TENANT:NAME` for one that is shared." }),
@@ -50,14 +62,19 @@ const querystring = Type.Object(
 
 const path = "/v1/functions/:name";
 
-export function functionRoutes(app: App, sessions: Sessions, functions: PublishedFunctions): void {
+export function functionRoutes(
+  app: App,
+  functions: PublishedFunctions,
+  calls: Calls,
+  states: States,
+): void {
   const Entry = named(
     "FunctionEntry",
     Type.Object({ name: Type.String(), versions: Type.Array(Type.Integer()) }),
   );
   const list = {
     operationId: "listFunctions",
-    summary: "Your published functions.",
+    summary: "Your published functions, and the server's own.",
     produces: formats,
     response: responses(
       "The functions.",
@@ -65,7 +82,7 @@ export function functionRoutes(app: App, sessions: Sessions, functions: Publishe
     ),
   };
   app.get("/v1/functions", { schema: list }, async ({ tenant }, reply) =>
-    send(reply, { functions: await tenant.functions.list() }),
+    send(reply, { functions: await functions.list(tenant) }),
   );
 
   const Input = named(
@@ -87,6 +104,10 @@ export function functionRoutes(app: App, sessions: Sessions, functions: Publishe
           shared: Type.Boolean(),
           inputs: Type.Array(Input),
           outputs: Type.Unknown({ description: "Specs, nested as the function returned them." }),
+          state: Type.Optional(
+            Type.Array(Type.String(), { description: "The inputs that are kept between calls." }),
+          ),
+          text: Type.Optional(Type.Boolean({ description: "It has a tokenizer." })),
         }),
       ),
     ),
@@ -106,6 +127,8 @@ export function functionRoutes(app: App, sessions: Sessions, functions: Publishe
             shape: namedShape(spec),
           })),
           outputs: nested(definition.nesting, outputs),
+          state: definition.state?.map(([input]) => input),
+          text: definition.text && true,
         }),
     ),
   );
@@ -124,7 +147,34 @@ export function functionRoutes(app: App, sessions: Sessions, functions: Publishe
   });
 
   const description =
-    "A list with one entry for each input, or an object keyed by input name. An entry is a tensor, or a plain number or nested array, which takes the input's dtype.";
+    'A list with one entry for each input, or an object keyed by input name. An entry is a tensor, or a plain number or nested array, which takes the input\'s dtype. A function with a tokenizer also takes `{"text": [...]}`.';
+  const fields = {
+    inputs: Type.Optional(Type.Unknown({ description })),
+    state: Type.Optional(
+      Type.String({
+        description: "`new`, to keep the state that the call gives, or the id of one that is kept.",
+      }),
+    ),
+  };
+
+  /** Runs `work` on the version that the state began with, if there is a state. */
+  const stepping = <T>(
+    reply: FastifyReply,
+    { params: { name }, query, body, tenant }: CallRequest,
+    work: (found: Published, call: Call, state?: State) => Promise<T>,
+  ): Promise<T> => {
+    const version = versionIn(query);
+    if (body.state === undefined) return calls.answer(reply, name, version, work);
+    return states.using(tenant, name, body.state, (state) =>
+      calls.answer(reply, name, state.version ?? version, async (found, call) => {
+        if (!found.definition.state) throw invalid(`${quote(name)} keeps no state`);
+        if (found.version !== (version ?? found.version))
+          throw invalid(`the state belongs to version ${found.version}`);
+        return work(found, call, state);
+      }),
+    );
+  };
+
   const call = {
     operationId: "callFunction",
     summary: "Runs a published function.",
@@ -132,10 +182,7 @@ export function functionRoutes(app: App, sessions: Sessions, functions: Publishe
     produces: formats,
     params,
     querystring,
-    body: Type.Object(
-      { inputs: Type.Optional(Type.Unknown({ description })) },
-      { title: "CallRequest", additionalProperties: false },
-    ),
+    body: Type.Object(fields, { title: "CallRequest", additionalProperties: false }),
     response: responses(
       "The function's results.",
       named(
@@ -143,20 +190,78 @@ export function functionRoutes(app: App, sessions: Sessions, functions: Publishe
         Type.Object({
           version: Type.Integer(),
           outputs: Type.Unknown({ description: "Tensors, nested as the function returned them." }),
+          state: Type.Optional(Type.String({ description: "The id of the state that is kept." })),
         }),
       ),
     ),
   };
-  app.post(`${path}/call`, { schema: call }, async ({ tenant, params, query, body }, reply) => {
-    const answer = await sessions.once(tenant, reply.raw, "float32", (context) =>
-      functions.using(tenant, params.name, versionIn(query), async (found) => {
-        const given = entriesFor(found, body.inputs).map((entry, at) =>
-          attributed(found.inputs[at].name, () => decodeInput(entry, found.inputs[at])),
-        );
-        const outputs = nested(found.definition.nesting, await found.call(context, given));
-        return { version: found.version, outputs };
+  app.post(`${path}/call`, { schema: call }, async (request, reply) => {
+    const answer = await stepping(reply, request, async (found, call, state) => {
+      const results = await resultsOf(found, call, request.body.inputs, state);
+      return {
+        version: found.version,
+        outputs: nested(found.definition.nesting, results),
+        state: state?.id,
+      };
+    });
+    return send(reply, answer);
+  });
+
+  const steps = Type.Integer({
+    minimum: 1,
+    description: "The most runs. A function that was published with `until` may leave it out.",
+  });
+  const stream = {
+    operationId: "streamFunction",
+    summary:
+      "Runs a published function again and again, each time on the state that the run before gave.",
+    consumes: formats,
+    produces: formats,
+    params,
+    querystring,
+    body: Type.Object(
+      { ...fields, steps: Type.Optional(steps) },
+      { title: "StreamRequest", additionalProperties: false },
+    ),
+    response: {
+      ...responses("", Empty),
+      200: {
+        description:
+          "Events in JSON: `{outputs}` for each run, and then `{version, state}` or `{error}`.",
+        content: { [eventsType]: { schema: Type.String() } },
+      },
+    },
+  };
+  app.post(`${path}/stream`, { schema: stream }, async (request, reply) => {
+    await streamEvents(reply, (emit) =>
+      stepping(reply, request, async (found, call, state) => {
+        const [{ inputs, steps }, { nesting, until }] = [request.body, found.definition];
+        if (steps === undefined && until === undefined)
+          throw invalid("steps is needed, since the function was published with no `until`");
+        await runSteps(found, call, {
+          given: decodeInputs(found, inputs),
+          most: steps ?? Infinity,
+          state,
+          emit(results) {
+            const event = { outputs: nested(nesting, results) };
+            requireFitForJson(event);
+            return emit(toJson(event), call.signal);
+          },
+        });
+        return toJson({ version: found.version, state: state?.id });
       }),
     );
-    return send(reply, answer);
+  });
+
+  const forget = {
+    operationId: "deleteFunctionState",
+    summary: "Frees a state that calls have kept.",
+    produces: formats,
+    params: Type.Object({ ...params.properties, state: Type.String() }),
+    response: responses("It is deleted.", Empty),
+  };
+  app.delete(`${path}/states/:state`, { schema: forget }, ({ tenant, params }, reply) => {
+    states.remove(tenant, params.name, params.state);
+    return send(reply, {});
   });
 }

@@ -5,6 +5,8 @@ import type { HostTensor } from "../../core/host-tensor.ts";
 import { invalid, quote, StatusError } from "../../core/status.ts";
 import { version as serverVersion } from "../../core/version.ts";
 import { resultNames } from "../../storage/functions/results.ts";
+import type { Calls } from "../serving/calls.ts";
+import type { Published } from "../serving/function.ts";
 import {
   decodeInputs,
   describeTensor,
@@ -12,7 +14,8 @@ import {
   rawRequest,
   wantedOutputs,
 } from "../serving/inference-messages.ts";
-import type { Published, PublishedFunctions } from "../serving/published.ts";
+import { entriesFor } from "../serving/inputs.ts";
+import type { PublishedFunctions } from "../serving/published.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { startErrorReply } from "../wire/errors.ts";
 import {
@@ -23,7 +26,7 @@ import {
   toJson,
 } from "../wire/formats.ts";
 import { decodeFields, type Fields } from "../wire/tensors.ts";
-import { entriesFor, versionIn, versionPattern } from "./functions.ts";
+import { versionIn, versionPattern } from "./functions.ts";
 import type { App } from "./schemas.ts";
 
 const lengthHeader = "inference-header-content-length";
@@ -66,23 +69,21 @@ function sendMessage(
     .send(Buffer.concat([json, ...binary]));
 }
 
+function versionOf(params: ModelRequest["params"]): number | undefined {
+  const { version } = params;
+  if (version === undefined || new RegExp(versionPattern).test(version)) return versionIn(params);
+  throw new StatusError("NOT_FOUND", `a version is a number from 1, got ${quote(version)}`);
+}
+
 export async function inferenceRoutes(
   app: App,
   sessions: Sessions,
   functions: PublishedFunctions,
+  calls: Calls,
   onError: (reply: FastifyReply, error: StatusError) => void,
 ): Promise<void> {
-  const usingModel = <T>(
-    { tenant, params }: ModelRequest,
-    use: (found: Published) => T | Promise<T>,
-  ) => {
-    if (params.version !== undefined && !new RegExp(versionPattern).test(params.version))
-      throw new StatusError(
-        "NOT_FOUND",
-        `a version is a number from 1, got ${quote(params.version)}`,
-      );
-    return functions.using(tenant, params.name, versionIn(params), use);
-  };
+  const usingModel = <T>({ tenant, params }: ModelRequest, use: (found: Published) => T) =>
+    functions.using(tenant, params.name, versionOf(params), use);
 
   const describe = (request: ModelRequest, reply: FastifyReply) =>
     usingModel(request, ({ version, inputs, outputs, definition }) =>
@@ -98,31 +99,29 @@ export async function inferenceRoutes(
     );
 
   const infer = (request: ModelRequest, reply: FastifyReply) =>
-    sessions
-      .once(request.tenant, reply.raw, "float32", (context) =>
-        usingModel(request, async (found) => {
-          const [message, binary] = splitBody(request, found);
-          const wanted = wantedOutputs(message, resultNames(found.definition.nesting));
-          const results = await found.call(
-            context,
-            entriesFor(found, decodeInputs(message, binary)) as HostTensor[],
-          );
-          const resultsOf = (asBytes: boolean) =>
-            wanted.flatMap(({ at, isBinary }) => (isBinary === asBytes ? results[at] : []));
-          requireFitForJson(resultsOf(false));
-          const answer = {
-            model_name: request.params.name,
-            model_version: `${found.version}`,
-            id: typeof message.id === "string" ? message.id : undefined,
-            outputs: wanted.map((output) => encodeOutput(output, results[output.at])),
-          };
-          sendMessage(
-            reply,
-            answer,
-            resultsOf(true).map(({ bytes }) => bytes),
-          );
-        }),
-      )
+    calls
+      .answer(reply, request.params.name, versionOf(request.params), async (found, call) => {
+        const [message, binary] = splitBody(request, found);
+        const wanted = wantedOutputs(message, resultNames(found.definition.nesting));
+        const results = await found.call(
+          call,
+          entriesFor(found, decodeInputs(message, binary)) as HostTensor[],
+        );
+        const resultsOf = (asBytes: boolean) =>
+          wanted.flatMap(({ at, isBinary }) => (isBinary === asBytes ? results[at] : []));
+        requireFitForJson(resultsOf(false));
+        const answer = {
+          model_name: request.params.name,
+          model_version: `${found.version}`,
+          id: typeof message.id === "string" ? message.id : undefined,
+          outputs: wanted.map((output) => encodeOutput(output, results[output.at])),
+        };
+        sendMessage(
+          reply,
+          answer,
+          resultsOf(true).map(({ bytes }) => bytes),
+        );
+      })
       .then(() => reply);
 
   await app.register(async (scope) => {

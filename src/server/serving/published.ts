@@ -1,72 +1,40 @@
-/** Finds a published function for a caller, keeps its weights in memory for a while, and runs it. */
+/** Finds a published function for a caller, and keeps its weights in memory for a while. */
 
 import { LRUCache } from "lru-cache";
 import { Counted, releaseAll } from "../../core/counted.ts";
-import type { HostTensor } from "../../core/host-tensor.ts";
-import { shapesAgree } from "../../core/shape.ts";
-import { formatSpec, type KnownSpec, type TensorSpec } from "../../core/spec.ts";
-import { invalid, type StatusError } from "../../core/status.ts";
-import { namedSizes } from "../../ops/arguments.ts";
-import type { Tensor } from "../../ops/context.ts";
-import type { Computed } from "../../runtime/delegate.ts";
+import { invalid, quote, StatusError } from "../../core/status.ts";
+import type { TracedFunction } from "../../ops/function.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import type { Handle } from "../../runtime/handle.ts";
-import { interpreterOf } from "../../runtime/interpreter.ts";
-import { allocate, download, upload } from "../../runtime/transfer.ts";
+import { allocate } from "../../runtime/transfer.ts";
+import { readDefinition, readHeader, readWeights } from "../../storage/functions/format.ts";
 import {
-  type Definition,
-  readDefinition,
-  readHeader,
-  readWeights,
-} from "../../storage/functions/format.ts";
-import { noSuchFunction, type StoredVersion } from "../../storage/functions/store.ts";
+  definitionOf,
+  noSuchFunction,
+  type StoredVersion,
+  weightsOf,
+} from "../../storage/functions/store.ts";
+import type { TextOptions } from "../../storage/functions/text-options.ts";
 import { requireModestGraph } from "../session/graph-size.ts";
 import type { Sessions } from "../session/sessions.ts";
-import { requireInline } from "../session/state.ts";
 import type { Tenant } from "../tenants/tenant.ts";
+import { Published } from "./function.ts";
+import { Tokenizer } from "./text/tokenizer.ts";
 
 const idleMs = 10 * 60 * 1000;
 const mostLoaded = 256;
 
-/** Its weights count against its owner's memory, and each call's tensors against the caller's. */
-export class Published extends Counted {
-  readonly inputs: readonly (TensorSpec & { readonly name: string })[];
-  readonly outputs: readonly TensorSpec[];
+/** What `provide` needs to know beside the function. */
+export interface Provision {
+  /** The names of its arguments, and of its results. */
+  readonly inputs: readonly string[];
+  readonly outputs: readonly string[];
+  readonly text?: TextOptions;
+}
 
-  constructor(
-    readonly version: number,
-    readonly definition: Definition,
-    private readonly weights: readonly Handle[],
-  ) {
-    super();
-    const { graph, inputNames } = definition;
-    this.inputs = inputNames.map((name, at) => ({ name, ...graph.parameters[at] }));
-    this.outputs = graph.outputSpecs();
-  }
-
-  async call(context: EagerContext, given: readonly HostTensor[]): Promise<HostTensor[]> {
-    for (const [at, spec] of this.inputs.entries()) {
-      if (given[at].dtype === spec.dtype && shapesAgree(given[at].shape, spec.shape)) continue;
-      throw invalid(`${spec.name}: must be ${formatSpec(spec)}, got ${formatSpec(given[at])}`);
-    }
-    namedSizes(this.inputs, given, (at) => this.inputs[at].name);
-    const held: Tensor[] = [];
-    try {
-      for (const input of given) held.push(upload(context, input));
-      for (const weight of this.weights)
-        held.push(context.alias(weight as Computed, weight.device));
-      const outputs = await interpreterOf(context).call(this.definition.graph, [...held]);
-      for (const output of outputs) held.push(output);
-      requireInline(outputs as readonly TensorSpec[] as KnownSpec[]);
-      return await Promise.all(outputs.map((output) => download(context, output)));
-    } finally {
-      releaseAll(held);
-    }
-  }
-
-  protected override dispose(): void {
-    releaseAll(this.weights);
-  }
+export interface Entry {
+  readonly name: string;
+  readonly versions: readonly number[];
 }
 
 /** Once it has left the cache, the last of those who waited for it frees it. */
@@ -87,6 +55,7 @@ class Loading extends Counted {
 }
 
 export class PublishedFunctions {
+  private readonly provided = new Map<string, Published>();
   private readonly loaded = new LRUCache<string, Loading>({
     max: mostLoaded,
     ttl: idleMs,
@@ -99,15 +68,70 @@ export class PublishedFunctions {
     private readonly sessions: Sessions,
     private readonly tenantNamed: (name: string) => Tenant | undefined,
     private readonly mostGraphOps: number,
+    /** It adds those that it provides, which tenants then cannot publish. */
+    private readonly providedNames = new Set<string>(),
   ) {}
 
-  /** `name` is the caller's own, or `TENANT:NAME` for one that another has shared. */
+  /**
+   * Makes a function one of the server's own, which every tenant can call as `name`. Its weights stay
+   * in memory, charged to `eager`, and nothing is stored. The caller then releases `traced`.
+   */
+  async provide(
+    eager: EagerContext,
+    name: string,
+    traced: TracedFunction,
+    { inputs, outputs, text }: Provision,
+  ): Promise<void> {
+    if (!/^\w[\w./-]{0,99}$/.test(name))
+      throw invalid(
+        `a model's name has up to 100 letters, digits and any of _ . - /, got ${quote(name)}`,
+      );
+    if (this.provided.has(name))
+      throw new StatusError("ALREADY_EXISTS", `two models are named ${quote(name)}`);
+    const fields = Object.fromEntries(outputs.map((output, at) => [output, at]));
+    const definition = definitionOf(traced, { inputs, outputs: { fields }, shared: true, text });
+    const published = new Published(1, definition, weightsOf(eager, traced) as Handle[]);
+    try {
+      await eager.sync();
+      if (definition.text) await new Tokenizer(definition.text).settings(eager);
+    } catch (error) {
+      published.release();
+      throw error;
+    }
+    this.provided.set(name, published);
+    this.providedNames.add(name);
+  }
+
+  /** The server's own, and then the caller's. */
+  async list({ functions }: Tenant): Promise<Entry[]> {
+    const own = (await functions.list()).filter(({ name }) => !this.provided.has(name));
+    return [...[...this.provided.keys()].map((name) => ({ name, versions: [1] })), ...own];
+  }
+
+  /** Whether the latest version of a function that `list` gave has a tokenizer. It loads no weights. */
+  async takesText({ functions }: Tenant, name: string): Promise<boolean> {
+    const provided = this.provided.get(name);
+    if (provided) return provided.definition.text !== undefined;
+    const { uri } = await functions.find(name);
+    return Boolean((await functions.files.reading(uri, readHeader)).text);
+  }
+
+  close(): void {
+    releaseAll(this.provided.values());
+    this.provided.clear();
+    this.loaded.clear();
+  }
+
+  /** `name` is the server's or the caller's own, or `TENANT:NAME` for one that another has shared. */
   async using<T>(
     caller: Tenant,
     name: string,
     version: number | undefined,
     use: (found: Published) => T | Promise<T>,
   ): Promise<T> {
+    const provided = this.provided.get(name);
+    if (provided && (version ?? 1) === 1) return use(provided);
+    if (provided) throw new StatusError("NOT_FOUND", `${quote(name)} has only version 1`);
     const cut = name.indexOf(":");
     const owner = cut < 0 ? caller : this.tenantNamed(name.slice(0, cut).toLowerCase());
     if (!owner) throw noSuchFunction(name);
@@ -124,6 +148,11 @@ export class PublishedFunctions {
   }
 
   async remove({ functions }: Tenant, name: string, version: number | undefined): Promise<void> {
+    if (this.provided.has(name))
+      throw new StatusError(
+        "PERMISSION_DENIED",
+        `${quote(name)} is one of the server's own models`,
+      );
     for (const uri of await functions.remove(name, version)) this.loaded.delete(uri);
   }
 

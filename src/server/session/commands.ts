@@ -12,6 +12,8 @@ import { Encoded } from "../../runtime/encoded.ts";
 import type { Handle } from "../../runtime/handle.ts";
 import { sourceOf } from "../../runtime/inspection.ts";
 import { hasRoomFor, upload } from "../../runtime/transfer.ts";
+import { definitionOf } from "../../storage/functions/store.ts";
+import { Tokenizer } from "../serving/text/tokenizer.ts";
 import {
   decodeFields,
   decodeList,
@@ -223,18 +225,16 @@ const handlers: Readonly<Record<string, Handler>> = {
 
   sync: ({ eager }) => eager.sync().then(() => true),
 
-  publish({ objects, eager, functions }, [id, name, given]) {
+  async publish({ objects, eager, functions }, [id, name, given]) {
     const options = decodeFields(given ?? {}, "the options of publish");
     const [overwrite, shared] = ["overwrite", "shared"].map((flag) =>
       option(options, flag, attr.bool(), false),
     );
-    const how = { inputs: options.inputs, outputs: options.outputs, overwrite, shared };
-    return functions.publish(
-      eager,
-      attr.string().parse(name),
-      objects.get(id, TracedFunction),
-      how,
-    );
+    const traced = objects.get(id, TracedFunction);
+    const { inputs, outputs, state, until, text } = options;
+    const definition = definitionOf(traced, { inputs, outputs, shared, state, until, text });
+    if (definition.text) await new Tokenizer(definition.text).settings(eager);
+    return functions.publish(eager, attr.string().parse(name), traced, definition, overwrite);
   },
 
   draw({ objects }, [id, format, names]) {

@@ -21,29 +21,39 @@ import type { Write } from "../files/volume.ts";
 import { readGraphs, type StoredGraph, writeGraphs } from "./graph-text.ts";
 import { migrated } from "./migration.ts";
 import { type Nesting, parseNesting, resultNames } from "./results.ts";
+import { parseStepping, type Stepping } from "./stepping.ts";
+import { parseTextOptions, type TextOptions } from "./text-options.ts";
 
 const magic = "TWFN";
 const formatVersion = 2;
 const [preambleBytes, digestBytes, chunkBytes] = [12, 32, 4 << 20];
 const mostHeaderBytes = 64 << 20;
 
-export interface Definition {
+/** What a publisher says of a function, unchecked. */
+export interface Description {
+  readonly inputs: unknown;
+  readonly outputs: unknown;
+  readonly shared?: unknown;
+  readonly state?: unknown;
+  readonly until?: unknown;
+  readonly text?: unknown;
+}
+
+export interface Definition extends Stepping {
   /** It takes the inputs, and then the weights. */
   readonly graph: Graph;
   readonly inputNames: readonly string[];
   readonly nesting: Nesting;
   /** Whether other tenants may call it. */
   readonly shared: boolean;
+  readonly text?: TextOptions;
   /** By weight, for those that are quantised. */
   readonly encodings?: readonly (Encoding | undefined)[];
 }
 
-export interface Header {
+export interface Header extends Description {
   readonly version: number;
   readonly graphs: readonly StoredGraph[];
-  readonly inputs: unknown;
-  readonly outputs: unknown;
-  readonly shared: unknown;
   readonly encodings?: unknown;
   /** Where the weights begin. */
   readonly end: number;
@@ -56,25 +66,22 @@ export const weightSpecs = ({ graph, inputNames, encodings }: Definition): Layou
     encoding: encodings?.[at],
   }));
 
-export function define(
-  graph: Graph,
-  inputs: unknown,
-  outputs: unknown,
-  shared: boolean,
-): Definition {
+export function define(graph: Graph, given: Description): Definition {
+  const { inputs, outputs, shared } = given;
   const inputNames = attr.list(attr.string(), "").parse(inputs);
   const nesting = parseNesting(outputs, graph.outputs.length);
   for (const names of [inputNames, resultNames(nesting)]) {
     if (new Set(names).size < names.length)
       throw invalid("two inputs, or two results, have one name");
   }
-  const definition = { graph, inputNames, nesting, shared };
+  const definition = { graph, inputNames, nesting, shared: shared === true };
   if (
     inputNames.length > graph.parameters.length ||
     !weightSpecs(definition).every(({ shape }) => isKnown(shape))
   )
     throw invalid("its inputs and weights do not match its graph");
-  return definition;
+  const stepping = parseStepping(given, graph, inputNames, resultNames(nesting));
+  return { ...definition, ...stepping, text: parseTextOptions(given.text, inputNames) };
 }
 
 const digestOf = (...parts: Uint8Array[]): Buffer =>
@@ -85,14 +92,14 @@ export async function writeFunction(
   definition: Definition,
   weights: readonly Pick<DeviceBuffer, "read">[],
 ): Promise<void> {
-  const { graph, inputNames: inputs, nesting: outputs, shared, encodings } = definition;
+  const { graph, inputNames: inputs, nesting: outputs, ...others } = definition;
   const header = Buffer.from(
-    JSON.stringify({ inputs, outputs, shared, encodings, graphs: writeGraphs(graph) }),
+    JSON.stringify({ inputs, outputs, ...others, graphs: writeGraphs(graph) }),
   );
   if (header.length > mostHeaderBytes)
     throw new StatusError(
       "RESOURCE_EXHAUSTED",
-      `a graph can take at most ${formatByteSize(mostHeaderBytes)} to store`,
+      `a graph and its tokenizer can take at most ${formatByteSize(mostHeaderBytes)} to store`,
     );
   const preamble = Buffer.alloc(preambleBytes, magic);
   preamble.writeUInt32LE(formatVersion, 4);
@@ -143,7 +150,7 @@ export async function readDefinition(
   let definition: Definition;
   try {
     const graph = await readGraphs(header.graphs, check, (...op) => migrated(header.version, op));
-    definition = define(graph, header.inputs, header.outputs, header.shared === true);
+    definition = define(graph, header);
     const given: unknown[] = Array.isArray(header.encodings) ? header.encodings : [];
     const encodings = weightSpecs(definition).map((spec, at) =>
       given[at] ? parseQuantized(given[at], spec) : undefined,

@@ -56,3 +56,6 @@ export function resultNames(nesting: Nesting): string[] {
   visit(nesting, typeof nesting === "object" && "fields" in nesting ? [] : ["output"]);
   return names;
 }
+
+/** An input's name as results are named: `cache[0]['key']` is `cache.0.key`. */
+export const dotted = (input: string): string => input.replace(/\['?([^[\]']*)'?\]/g, ".$1");

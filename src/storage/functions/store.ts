@@ -8,7 +8,7 @@ import type { EagerContext } from "../../runtime/eager-context.ts";
 import { Reader } from "../../runtime/reader.ts";
 import { suggesting } from "../checkpoints/checkpoint.ts";
 import type { Volume } from "../files/volume.ts";
-import { define, writeFunction } from "./format.ts";
+import { type Definition, type Description, define, writeFunction } from "./format.ts";
 
 const home = ".tensorwire/functions";
 const versionFile = /^([1-9]\d{0,8})\.twfn$/;
@@ -18,13 +18,6 @@ const lastVersion = 999_999_999;
 
 /** Another server on the same storage may publish too, and is seen within this time. */
 const indexMs = 1000;
-
-export interface Publication {
-  readonly inputs: unknown;
-  readonly outputs: unknown;
-  readonly overwrite: boolean;
-  readonly shared: boolean;
-}
 
 export interface StoredVersion {
   readonly version: number;
@@ -74,11 +67,34 @@ async function mark(
   for (const old of marks) if (old < highest) await volume.remove(markOf(old)).catch(() => {});
 }
 
+export function definitionOf(
+  { graph, arity, environment }: TracedFunction,
+  how: Description,
+): Definition {
+  if (environment.assigned > 0)
+    throw invalid(
+      "a published function cannot assign to a Variable, as an optimiser or a random draw with no seed does",
+    );
+  const definition = define(graph, how);
+  if (definition.inputNames.length !== arity) throw invalid(`inputs must have ${arity} names`);
+  return definition;
+}
+
+/** New references to what it has captured, and to the values that its variables have now. */
+export const weightsOf = (eager: EagerContext, { environment }: TracedFunction): Tensor[] =>
+  environment.members.map((member) =>
+    member instanceof Tensor ? member.retain() : eager.read(member),
+  );
+
 export class FunctionStore {
   private readonly index = new LRUCache<string, StoredVersion>({ max: 1024, ttl: indexMs });
   private changes = 0;
 
-  constructor(readonly files: Volume) {}
+  constructor(
+    readonly files: Volume,
+    /** Names that the server answers to before it looks here. */
+    private readonly reserved: ReadonlySet<string> = new Set(),
+  ) {}
 
   /** Each name that has a version, with its versions. */
   async list(): Promise<{ name: string; versions: number[] }[]> {
@@ -114,19 +130,13 @@ export class FunctionStore {
     eager: EagerContext,
     name: string,
     traced: TracedFunction,
-    how: Publication,
+    definition: Definition,
+    overwrite: boolean,
   ): Promise<number> {
-    const { graph, arity, environment } = traced;
     folderOf(name);
-    if (environment.assigned > 0)
-      throw invalid(
-        "a published function cannot assign to a Variable, as an optimiser or a random draw with no seed does",
-      );
-    const definition = define(graph, how.inputs, how.outputs, how.shared);
-    if (definition.inputNames.length !== arity) throw invalid(`inputs must have ${arity} names`);
-    const held = environment.members.map((member) =>
-      member instanceof Tensor ? member.retain() : eager.read(member),
-    );
+    if (this.reserved.has(name))
+      throw new StatusError("ALREADY_EXISTS", `${quote(name)} is one of the server's own models`);
+    const held = weightsOf(eager, traced);
     const readers: Reader[] = [];
     try {
       await eager.sync();
@@ -134,7 +144,7 @@ export class FunctionStore {
       const encodings = readers.map(({ quantized }) => quantized?.encoding);
       const weights = readers.map((reader) => reader.quantized ?? reader);
       return await this.changing(name, eager.signal, async (volume, files) => {
-        if (numbersIn(files, versionFile).length > 0 && !how.overwrite)
+        if (numbersIn(files, versionFile).length > 0 && !overwrite)
           throw new StatusError(
             "ALREADY_EXISTS",
             `${quote(name)} is already published; pass overwrite to add a version`,

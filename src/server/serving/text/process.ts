@@ -1,0 +1,123 @@
+/**
+ * The entry point of a process that runs one tenant's tokenizers and chat templates. Their patterns
+ * and loops are a publisher's own, and may never end, or take all memory, which a thread would not contain.
+ */
+
+import { createContext, Script } from "node:vm";
+import { Template } from "@huggingface/jinja";
+import { Tokenizer } from "@huggingface/tokenizers";
+import type { TextOptions } from "../../../storage/functions/text-options.ts";
+import { chatTemplate, parsed, type Settings, settingsOf, specialTokens } from "./settings.ts";
+
+export interface Encoding {
+  readonly ids: readonly number[];
+  readonly types?: readonly number[];
+  /** How many tokens there were, before those past the limit were cut. */
+  readonly length: number;
+}
+
+const longestText = 1 << 24;
+
+class Model {
+  private readonly tokenizer: Tokenizer;
+  private readonly lowersCase: boolean;
+  private template: Template | undefined;
+
+  constructor(private readonly options: TextOptions) {
+    // Python's library reads nothing but tokenizer.json, so this one is given no more.
+    this.tokenizer = new Tokenizer(parsed(options, "tokenizer.json"), {});
+    this.lowersCase = parsed(options, "sentence_bert_config.json").do_lower_case === true;
+  }
+
+  settings(): Settings {
+    return settingsOf(this.options, (token) => this.tokenizer.token_to_id(token));
+  }
+
+  /** With the special tokens around each, which truncation keeps. */
+  encode(texts: readonly string[], most: number): Encoding[] {
+    const { post_processor: processor } = this.tokenizer;
+    const framed = (tokens: string[]) => processor?.post_process(tokens, null, true) ?? { tokens };
+    const added = framed([]).tokens.length;
+    return texts.map((text) => {
+      const all: string[] = this.tokenizer.tokenize(this.lowersCase ? text.toLowerCase() : text);
+      const { tokens, token_type_ids: types } = framed(all.slice(0, Math.max(0, most - added)));
+      return {
+        ids: this.idsOf(tokens.slice(0, most)),
+        types: types?.slice(0, most),
+        length: all.length + added,
+      };
+    });
+  }
+
+  chat(messages: readonly object[], most: number): Encoding {
+    const source = chatTemplate(this.options);
+    if (source === undefined)
+      throw new Error("it has no chat template; publish it with its tokenizer_config.json");
+    this.template ??= new Template(source);
+    const values = { ...specialTokens(this.options), messages, add_generation_prompt: true };
+    const tokens: string[] = this.tokenizer.tokenize(this.template.render(values));
+    return { ids: this.idsOf(tokens.slice(0, most)), length: tokens.length };
+  }
+
+  decode(lists: readonly (readonly number[])[]): string[] {
+    const how = { skip_special_tokens: true, clean_up_tokenization_spaces: false };
+    return lists.map((ids) => {
+      // A model's last rows of logits may only round its size up.
+      const known = ids.filter((id) => this.tokenizer.id_to_token(id) !== undefined);
+      const text: string = known.length > 0 ? this.tokenizer.decode(known, how) : "";
+      if (text.length > longestText) throw new Error(`its tokens make ${text.length} characters`);
+      return text;
+    });
+  }
+
+  private idsOf(tokens: readonly string[]): number[] {
+    return tokens.map((token) => {
+      const id = this.tokenizer.token_to_id(token) ?? this.tokenizer.model?.unk_token_id;
+      if (Number.isSafeInteger(id)) return id as number;
+      throw new Error(`the token ${JSON.stringify(token)} has no id`);
+    });
+  }
+}
+
+export type Jobs = Pick<Model, "settings" | "encode" | "chat" | "decode">;
+
+export interface Request {
+  readonly model: number;
+  /** Given the first time. */
+  readonly options?: TextOptions;
+  /** Models to forget. */
+  readonly dropped: readonly number[];
+  readonly job: keyof Jobs;
+  readonly args: readonly unknown[];
+}
+
+export type Reply = { readonly result: unknown } | { readonly error: string };
+
+const timeout = Number(process.argv[2]);
+const models = new Map<number, { options: TextOptions; built?: Model }>();
+
+function run({ model, job, args }: Request): unknown {
+  const entry = models.get(model) as { options: TextOptions; built?: Model };
+  entry.built ??= new Model(entry.options);
+  return Reflect.apply(entry.built[job], entry.built, args);
+}
+
+// A script's timeout interrupts whatever it calls, a regular expression too.
+const [script, scope] = [new Script("run(request)"), createContext({ run })];
+
+process.on("message", (request: Request) => {
+  for (const model of request.dropped) models.delete(model);
+  if (request.options) models.set(request.model, { options: request.options });
+  let reply: Reply;
+  try {
+    reply = { result: script.runInContext(Object.assign(scope, { request }), { timeout }) };
+  } catch (thrown) {
+    const { code, message } = Object(thrown) as NodeJS.ErrnoException;
+    const isLate = code === "ERR_SCRIPT_EXECUTION_TIMEOUT";
+    reply = { error: isLate ? `it took more than ${timeout / 1e3} s` : `${message}`.slice(0, 500) };
+  }
+  process.send?.(reply);
+});
+
+// A signal to the whole group must leave it to the server, which may still be answering.
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => {});
