@@ -140,6 +140,15 @@ func (s *Scope) AvgPool2d(x Operand, window []int, options ...Attr) *Tensor {
 	return s.run("avg_pool2d", 1, []Operand{x}, append([]Attr{{"window", list(window)}}, options...))[0]
 }
 
+// AvgPool3d: The mean of each window, not counting padding.
+//   - window: The window's size.
+//   - [WithStrides]: The step between windows; by default, their size.
+//   - [WithPadding]: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a
+//     count or a pair (before, after). Default: "VALID".
+func (s *Scope) AvgPool3d(x Operand, window []int, options ...Attr) *Tensor {
+	return s.run("avg_pool3d", 1, []Operand{x}, append([]Attr{{"window", list(window)}}, options...))[0]
+}
+
 // BatchNorm: Normalises each channel with the given statistics: the batch's moments in training,
 // and their running averages afterwards.
 //   - scale: If nil, 1.
@@ -243,13 +252,14 @@ func (s *Scope) Conv1d(x Operand, filters Operand, options ...Attr) *Tensor {
 	return s.run("conv1d", 1, []Operand{x, filters}, options)[0]
 }
 
-// Conv1dTranspose: The transpose of conv1d with the same filters, which here read [width, out,
-// in].
+// Conv1dTranspose: The transpose of conv1d with the same filters, which here read [width, out /
+// groups, in].
 //   - [WithStrides]: The step between windows. Default: [1].
 //   - [WithPadding]: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a
 //     count or a pair (before, after). Default: "SAME".
 //   - [WithDilations]: The step within a window. Default: [1].
 //   - [WithOutputSize]: The spatial sizes of the result, where strides leave a choice.
+//   - [WithGroups]: Splits the channels into groups that do not mix. Default: 1.
 func (s *Scope) Conv1dTranspose(x Operand, filters Operand, options ...Attr) *Tensor {
 	return s.run("conv1d_transpose", 1, []Operand{x, filters}, options)[0]
 }
@@ -266,14 +276,39 @@ func (s *Scope) Conv2d(x Operand, filters Operand, options ...Attr) *Tensor {
 }
 
 // Conv2dTranspose: The transpose of conv2d with the same filters, which here read [height,
-// width, out, in].
+// width, out / groups, in].
 //   - [WithStrides]: The step between windows. Default: [1].
 //   - [WithPadding]: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a
 //     count or a pair (before, after). Default: "SAME".
 //   - [WithDilations]: The step within a window. Default: [1].
 //   - [WithOutputSize]: The spatial sizes of the result, where strides leave a choice.
+//   - [WithGroups]: Splits the channels into groups that do not mix. Default: 1.
 func (s *Scope) Conv2dTranspose(x Operand, filters Operand, options ...Attr) *Tensor {
 	return s.run("conv2d_transpose", 1, []Operand{x, filters}, options)[0]
+}
+
+// Conv3d: Correlates [batch, depth, height, width, in] with filters [depth, height, width, in /
+// groups, out].
+//   - [WithStrides]: The step between windows. Default: [1].
+//   - [WithPadding]: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a
+//     count or a pair (before, after). Default: "SAME".
+//   - [WithDilations]: The step within a window. Default: [1].
+//   - [WithGroups]: Splits the channels into groups that do not mix. Default: 1.
+//   - [WithDType]: The result's, if it is to be wider than the inputs', as int32 is for int8.
+func (s *Scope) Conv3d(x Operand, filters Operand, options ...Attr) *Tensor {
+	return s.run("conv3d", 1, []Operand{x, filters}, options)[0]
+}
+
+// Conv3dTranspose: The transpose of conv3d with the same filters, which here read [depth,
+// height, width, out / groups, in].
+//   - [WithStrides]: The step between windows. Default: [1].
+//   - [WithPadding]: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a
+//     count or a pair (before, after). Default: "SAME".
+//   - [WithDilations]: The step within a window. Default: [1].
+//   - [WithOutputSize]: The spatial sizes of the result, where strides leave a choice.
+//   - [WithGroups]: Splits the channels into groups that do not mix. Default: 1.
+func (s *Scope) Conv3dTranspose(x Operand, filters Operand, options ...Attr) *Tensor {
+	return s.run("conv3d_transpose", 1, []Operand{x, filters}, options)[0]
 }
 
 // Copysign: The magnitude of x1 with the sign of x2, for each element.
@@ -526,6 +561,18 @@ func (s *Scope) Greater(x1 Operand, x2 Operand) *Tensor {
 // GreaterEqual: Whether x1 >= x2, for each element.
 func (s *Scope) GreaterEqual(x1 Operand, x2 Operand) *Tensor {
 	return s.run("greater_equal", 1, []Operand{x1, x2}, nil)[0]
+}
+
+// GridSample: Reads [batch, ...spatial, channels] at the points of grid, which is [batch,
+// ...spatial, axes]. A point lists its coordinates from the last axis to the first, each from -1
+// to 1.
+//   - [WithMode]: How to interpolate. One of "nearest", "linear", "cubic". Default: "linear".
+//   - [WithPadding]: What lies outside the image. One of "zeros", "border", "reflection".
+//     Default: "zeros".
+//   - [WithAlignCorners]: Whether -1 and 1 are the corner cells' centres, or their outer sides.
+//     Default: false.
+func (s *Scope) GridSample(x Operand, grid Operand, options ...Attr) *Tensor {
+	return s.run("grid_sample", 1, []Operand{x, grid}, options)[0]
 }
 
 // Hfft: The real spectrum of a Hermitian signal's first half, along one axis.
@@ -807,6 +854,15 @@ func (s *Scope) MaxPool2d(x Operand, window []int, options ...Attr) *Tensor {
 	return s.run("max_pool2d", 1, []Operand{x}, append([]Attr{{"window", list(window)}}, options...))[0]
 }
 
+// MaxPool3d: The greatest element of each window. In a tie the gradient goes to the first.
+//   - window: The window's size.
+//   - [WithStrides]: The step between windows; by default, their size.
+//   - [WithPadding]: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a
+//     count or a pair (before, after). Default: "VALID".
+func (s *Scope) MaxPool3d(x Operand, window []int, options ...Attr) *Tensor {
+	return s.run("max_pool3d", 1, []Operand{x}, append([]Attr{{"window", list(window)}}, options...))[0]
+}
+
 // Maximum: The greater of each pair of elements, or NaN if either is NaN. In a tie the gradient
 // goes to x1.
 func (s *Scope) Maximum(x1 Operand, x2 Operand) *Tensor {
@@ -867,6 +923,16 @@ func (s *Scope) Negative(x Operand) *Tensor {
 // Nextafter: The next float after x1 in the direction of x2, for each element.
 func (s *Scope) Nextafter(x1 Operand, x2 Operand) *Tensor {
 	return s.run("nextafter", 1, []Operand{x1, x2}, nil)[0]
+}
+
+// NonMaxSuppression: For each item and class, keeps the best boxes that overlap no better one by
+// more than iou_threshold. boxes is [batch, count, 4], two opposite corners each, and scores is
+// [batch, classes, count]. Gives a row [item, class, box] for each.
+//   - iouThreshold: If nil, 0.5.
+//   - scoreThreshold: If nil, 0.
+//   - maxPerClass: If nil, 2147483647.
+func (s *Scope) NonMaxSuppression(boxes Operand, scores Operand, iouThreshold Operand, scoreThreshold Operand, maxPerClass Operand) *Tensor {
+	return s.run("non_max_suppression", 1, []Operand{boxes, scores, orDefault(iouThreshold, 0.5), orDefault(scoreThreshold, 0), orDefault(maxPerClass, 2147483647)}, nil)[0]
 }
 
 // Nonzero: The indices of the elements that are not zero, in row-major order: one vector for
@@ -1062,6 +1128,16 @@ func (s *Scope) RepeatEach(x Operand, repeats Size, options ...Attr) *Tensor {
 //   - [WithCopy]: Has no effect, since tensors are immutable.
 func (s *Scope) Reshape(x Operand, shape Size, options ...Attr) *Tensor {
 	return s.run("reshape", 1, []Operand{x}, append([]Attr{{"shape", orDefault(shape, []int{})}}, options...))[0]
+}
+
+// Resize: Resizes the spatial axes of [batch, ...spatial, channels], as PyTorch's interpolate
+// does.
+//   - size: The new size of each spatial axis.
+//   - [WithMode]: How to interpolate. One of "nearest", "linear", "cubic". Default: "linear".
+//   - [WithAlignCorners]: Keep the corner cells' centres in place. Default: false.
+//   - [WithAntialias]: Widen the filter when shrinking. Default: false.
+func (s *Scope) Resize(x Operand, size []int, options ...Attr) *Tensor {
+	return s.run("resize", 1, []Operand{x}, append([]Attr{{"size", list(size)}}, options...))[0]
 }
 
 // Rfft: The first half of the transform of a real signal, along one axis.

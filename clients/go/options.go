@@ -2,9 +2,19 @@
 
 package tensorwire
 
+// WithAlignCorners sets the option align_corners of an op.
+func WithAlignCorners(value bool) Attr {
+	return Attr{"align_corners", value}
+}
+
 // WithAlpha sets the option alpha of an op.
 func WithAlpha(value float64) Attr {
 	return Attr{"alpha", value}
+}
+
+// WithAntialias sets the option antialias of an op.
+func WithAntialias(value bool) Attr {
+	return Attr{"antialias", value}
 }
 
 // WithApproximate sets the option approximate of an op.

@@ -7,6 +7,7 @@ import { allAxes, elementCount, type Shape } from "../core/shape.ts";
 import type { PrimitiveBuilder } from "./builder.ts";
 import { reverse } from "./movement.ts";
 import { convolveByCells, isNarrow } from "./narrow-convolution.ts";
+import { mostWalkedAxes } from "./product.ts";
 import type { Value } from "./value.ts";
 import { denseView, sliceView } from "./view.ts";
 import { convolveByRoutine, goesByRows, toFiltersByRoutine } from "./window-routines.ts";
@@ -95,7 +96,16 @@ export function convolve(
   const { windows, positions, taps, group } = grouped;
   const rows = windows.permute([group, ...positions, ...taps, group + 1]);
   const weights = filters.reshape([filters.count / outputs, groups, outputs / groups]);
-  return p.product(rows, positions.length, weights.swapAxes(0, 1)).swapAxes(0, 1).reshape(shape);
+  if (positions.length <= mostWalkedAxes)
+    return p.product(rows, positions.length, weights.swapAxes(0, 1)).swapAxes(0, 1).reshape(shape);
+  // Each volume is a product of its own, so that its windows need no copy.
+  const each = weights.swapAxes(0, 1);
+  const volumes = p.product(
+    rows.swapAxes(0, 1),
+    slides.length,
+    each.broadcastTo([shape[0], ...each.shape]),
+  );
+  return volumes.swapAxes(1, 2).reshape(shape);
 }
 
 /** The transpose of `convolve` in its filters, which have `shape`. */

@@ -7,6 +7,7 @@ import { bilinear } from "./complex.ts";
 import { type ComplexBuilder, complexMatmul } from "./complex-matmul.ts";
 import { inParts } from "./deep-product.ts";
 import type { Factors, PrimitiveNode, ScalarFunction } from "./primitives.ts";
+import { isWalkable } from "./product.ts";
 import { quantizedProduct, type Router } from "./quantized-product.ts";
 import { product, sameDims, times } from "./sizes/arithmetic.ts";
 import type { Dim } from "./sizes/expression.ts";
@@ -94,6 +95,10 @@ export function matmulPrimitive(
     const result = { dtype: "int32", shape: [...batch, m, n] } as const;
     const operands = [a.reshape([...batch, m, k]), b];
     return p.routine({ kind: "matmul", rowAxes: 1 }, operands, result).cast(dtype);
+  }
+  if (!isWalkable(a.layout, batch.length, rowAxes)) {
+    const matrix = a.reshape([...batch, rowsOf(a, batch.length), b.dims[batch.length]]);
+    return matmulPrimitive(p, matrix, 1, b, given);
   }
   const { narrowProducts } = p.abilities;
   const isMatrix = a.rank === b.rank;

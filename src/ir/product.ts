@@ -26,6 +26,14 @@ function walkOf<D extends Dim>({ shape, strides }: View<D>, from: number, to: nu
     : collapseView<D>(part);
 }
 
+/** Whether kernels can read A where it lies. The windows of a volume may have an axis too many. */
+export function isWalkable(a: View<Dim>, batchAxes: number, rowAxes: number): boolean {
+  const cuts = [batchAxes, batchAxes + rowAxes, a.shape.length];
+  const fits = (from: number, to: number) =>
+    to - from <= mostWalkedAxes || walkOf(a, from, to).shape.length <= mostWalkedAxes;
+  return fits(cuts[0], cuts[1]) && fits(cuts[1], cuts[2]);
+}
+
 export function productOf<D extends Dim>({ primitive, operands }: PrimitiveNode<D>): Product<D> {
   const [a, b] = operands;
   const { rowAxes, half, isBfloat16, inPanels } = primitive as Extract<

@@ -76,6 +76,7 @@ function groupOf(
   const outputs = allOutputs / groups;
   const isServed =
     p.abilities.windows &&
+    slides.length <= 2 &&
     isFloat(x.dtype) &&
     x.count > 0 &&
     Math.max(inputs, outputs) <= (x.dtype === "float32" ? widestGroup : 1) &&

@@ -2,6 +2,7 @@
 
 import protobuf from "protobufjs";
 import { type DType, isDType } from "../core/dtype.ts";
+import { StatusError } from "../core/status.ts";
 import { parsing } from "../storage/damage.ts";
 
 // A packed list of floats has the wire form of bytes, which spares a JavaScript number for each.
@@ -169,6 +170,53 @@ export type Written<T> = T extends Uint8Array | bigint
     ? readonly Written<Item>[]
     : { readonly [K in keyof T]?: Written<T[K]> };
 
+const mostHeapBytes = 512 << 20;
+
+/** Two bytes of a file can become a whole object, so a small file could otherwise fill the heap. */
+class MeteredReader extends protobuf.Reader {
+  private spent = 0;
+
+  override tag(): number {
+    this.charge(256);
+    return super.tag();
+  }
+
+  override int32s(list?: number[]): number[] {
+    this.chargeList(16);
+    return super.int32s(list);
+  }
+
+  override floats(list?: number[]): number[] {
+    this.chargeList(4);
+    return super.floats(list);
+  }
+
+  override int64s(list?: (number | protobuf.Long)[]): (number | protobuf.Long)[] {
+    this.chargeList(80);
+    return super.int64s(list);
+  }
+
+  override uint64s(list?: (number | protobuf.Long)[]): (number | protobuf.Long)[] {
+    this.chargeList(80);
+    return super.uint64s(list);
+  }
+
+  private chargeList(forEachByte: number): void {
+    const { pos } = this;
+    this.charge(forEachByte * Math.min(this.uint32(), this.len));
+    this.pos = pos;
+  }
+
+  private charge(bytes: number): void {
+    this.spent += bytes;
+    if (this.spent <= mostHeapBytes) return;
+    throw new StatusError(
+      "RESOURCE_EXHAUSTED",
+      "it has too many fields to decode; store large tensors as raw data",
+    );
+  }
+}
+
 const modelType = root.lookupType("ModelProto");
 
 /** Every field is present, and an absent message is null. Bytes are views of the input. */
@@ -176,7 +224,10 @@ export const decodeModel = (bytes: Uint8Array): ModelProto =>
   parsing(
     "the ONNX model",
     () =>
-      modelType.toObject(modelType.decode(bytes), { longs: BigInt, defaults: true }) as ModelProto,
+      modelType.toObject(modelType.decode(new MeteredReader(bytes)), {
+        longs: BigInt,
+        defaults: true,
+      }) as ModelProto,
   );
 
 function encoder<Message>(name: string): (message: Written<Message> & object) => Uint8Array {

@@ -114,13 +114,16 @@ export const partialShape = simple<PartialShape>(
 
 const longestSizeName = 64;
 
+/** A size that was typed as text would otherwise pass for a name. */
+export const isSizeName = (text: string): boolean =>
+  text.length <= longestSizeName && /^[\p{L}_]/u.test(text);
+
 /** A partial shape in which a name may stand for an unknown size. */
 export function parseNamedShape(given: unknown): Pick<TensorSpec, "shape" | "names"> {
   const isName = (item: unknown): item is string => typeof item === "string";
   if (!Array.isArray(given) || !given.some(isName)) return { shape: partialShape().parse(given) };
   const shape = partialShape().parse(given.map((item) => (isName(item) ? null : item)));
-  // A size that was typed as text would otherwise pass for a name.
-  const bad = given.find((x) => isName(x) && (x.length > longestSizeName || !/^[\p{L}_]/u.test(x)));
+  const bad = given.find((x) => isName(x) && !isSizeName(x));
   const unclear = given.find((x) => isName(x) && bad === undefined && /<|≤/.test(splitBound(x)[0]));
   if (unclear !== undefined)
     throw invalid(`a bound is written as in "tokens<=512", got ${quote(unclear)}`);

@@ -32,7 +32,7 @@ _PACKAGE = os.path.dirname(__file__) + os.sep
 
 # Ids for outputs whose number only the server knows, far from those that are counted one by one.
 _FIRST_OPEN_ENDED_ID = 1 << 40
-_open_ended_ids = itertools.count(_FIRST_OPEN_ENDED_ID, 1 << 20)
+open_ended_ids = itertools.count(_FIRST_OPEN_ENDED_ID, 1 << 20).__next__
 
 
 def submit(
@@ -230,7 +230,7 @@ def _run_unprepared(
 ) -> list[H]:
     name, attrs, place, *kinds = key
     channel = session.channel
-    first = next(_open_ended_ids) if count is None else channel.reserve_ids(count)
+    first = open_ended_ids() if count is None else channel.reserve_ids(count)
     operands = list(map(tagged, kinds, values))
     options: dict[str, Any] = {"attrs": dict(as_attr(attrs, str(name))), "outputs": count}
     if device is not None:

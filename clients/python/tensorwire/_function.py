@@ -171,7 +171,7 @@ class Function(Generic[P, R]):
         else:
             specs, (given, structure) = [], _nest.flatten((args, kwargs))
         session = _dispatch.session_of(given)
-        leaves = [_as_argument(x, spec, session) for x, spec in zip(given, specs, strict=False)]
+        leaves = [as_argument(x, spec, session) for x, spec in zip(given, specs, strict=False)]
         keys = [
             _key_of(leaf) if isinstance(leaf, Variable) else session.spec(spec.dtype, spec._sizes)
             for leaf, spec in zip(leaves, specs, strict=True)
@@ -318,7 +318,7 @@ def argument_names(f: Callable[..., Any], structure: _nest.Structure) -> list[st
     ]
 
 
-def _as_argument(value: Any, spec: TensorSpec, session: Session) -> Any:
+def as_argument(value: Any, spec: TensorSpec, session: Session) -> Any:
     """Converts to the spec's dtype, unless that changes the kind, which the server then refuses."""
     if isinstance(value, Variable):
         # It is passed as itself, so the server never holds it against the spec.

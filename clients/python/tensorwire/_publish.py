@@ -12,6 +12,8 @@ import numpy as np
 from . import _errors, _nest
 from ._connect import default_session
 from ._function import Function, argument_names
+from ._handle import Remote
+from ._onnx_import import Model
 from ._spec import TensorSpec
 from ._tracing import Trace
 
@@ -48,7 +50,7 @@ def publish(
         name: Letters, digits and any of `_ . -`.
         f: A function of tensors. It must not assign to a Variable.
         specs: A `TensorSpec`, or a nest of them, for each argument. They may be left out for a
-            `tw.function` that has an `input_signature`.
+            `tw.function` that has an `input_signature`, and for an imported model.
         overwrite: Add a version if the name is taken. Callers switch to it all at once.
         shared: Let other tenants call it, as `TENANT:NAME`.
         state: Arguments that the server keeps for a caller. The result of the same name is the next
@@ -85,8 +87,10 @@ def publish(
 
 def traced_with_names(
     verb: str, f: Callable[..., Any], specs: tuple[Any, ...]
-) -> tuple[Trace, dict[str, Any]]:
+) -> tuple[Remote, dict[str, Any]]:
     """The trace of `f`, and the options that name its inputs and outputs."""
+    if isinstance(f, Model) and not specs:
+        return f._function, {"inputs": list(f.inputs), "outputs": f._nesting}
     signature = f._signature if isinstance(f, Function) and not specs else None
     leaves, structure = signature or _nest.flatten(specs)
     if not all(isinstance(spec, TensorSpec) for spec in leaves):
@@ -94,7 +98,7 @@ def traced_with_names(
     trace = Trace(default_session(), leaves, lambda traced: f(*_nest.unflatten(structure, traced)))
     call = (tuple, None, (structure, _nest.flatten({})[1]))
     return trace, {
-        "inputs": argument_names(f, call),
+        "inputs": list(f.inputs) if isinstance(f, Model) else argument_names(f, call),
         "outputs": _nesting(trace.results([_Result()] * trace.result_count), itertools.count()),
     }
 

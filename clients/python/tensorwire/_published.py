@@ -33,8 +33,8 @@ class PublishedFunction(Sealed):
         self.name = name
         found = self._request("GET")
         self.version: int = found["version"]
-        self.inputs = {each["name"]: _as_spec(each) for each in found["inputs"]}
-        self.outputs = _map_tensors(_as_spec, found["outputs"])
+        self.inputs = {each["name"]: as_spec(each) for each in found["inputs"]}
+        self.outputs = _map_tensors(as_spec, found["outputs"])
         self._kept: list[str] = found.get("state", [])
         self._state = NEW_STATE if self._kept else None
         self._takes_text = found.get("text", False)
@@ -131,7 +131,7 @@ def _from_json(fields: dict[str, Any]) -> Any:
     return np.array(fields["data"], host).reshape(fields["shape"])
 
 
-def _as_spec(fields: dict[str, Any]) -> TensorSpec:
+def as_spec(fields: dict[str, Any]) -> TensorSpec:
     shape = fields["shape"] and [int(x) if isinstance(x, float) else x for x in fields["shape"]]
     return TensorSpec(shape, fields["dtype"])
 

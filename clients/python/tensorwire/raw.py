@@ -77,6 +77,7 @@ __all__ = [
     "repeat_each",
     "reshape_like",
     "resize_like",
+    "resize_taps",
     "scaled_deviations",
     "scaled_norm",
     "searchsorted",
@@ -388,7 +389,7 @@ def conv_to_filters(
     """The transpose of a convolution in its filters, which have the shape of `like`.
 
     Args:
-        rank: The number of spatial axes: 1 or 2.
+        rank: The number of spatial axes: 1 to 3.
         strides: The step between windows.
         padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
             a pair (before, after).
@@ -422,7 +423,7 @@ def conv_to_image(
     """The transpose of a convolution in its image, which has the shape of `like`.
 
     Args:
-        rank: The number of spatial axes: 1 or 2.
+        rank: The number of spatial axes: 1 to 3.
         strides: The step between windows.
         padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
             a pair (before, after).
@@ -1081,6 +1082,70 @@ def resize_like(x: TensorLike, like: TensorLike, axis: int, like_axis: int) -> T
         like_axis: The axis of `like`.
     """
     return _run("resize_like", (x, like), (("axis", axis), ("like_axis", like_axis)))
+
+
+class ResizeTapsResult(NamedTuple):
+    indices: Tensor
+    weights: Tensor
+    inside: Tensor
+
+
+def resize_taps(
+    like: TensorLike,
+    axis: int,
+    *,
+    size: int | Tensor | None = None,
+    scale: float | None = None,
+    mode: Literal["nearest", "linear", "cubic"] = "linear",
+    coordinates: Literal[
+        "half_pixel",
+        "half_pixel_symmetric",
+        "pytorch_half_pixel",
+        "align_corners",
+        "asymmetric",
+        "tf_half_pixel_for_nn",
+        "tf_crop_and_resize",
+    ] = "half_pixel",
+    rounding: Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"] = "floor",
+    cubic: float = -0.75,
+    exclude_outside: bool = False,
+    antialias: bool = False,
+    region: float | Sequence[float] = (0, 1),
+) -> ResizeTapsResult:
+    """For resizing an axis of `like`: the inputs that each output reads, their weights, and
+    whether it lies within the ends.
+
+    Args:
+        axis: The axis to resize.
+        size: Its new size; by default, the old times `scale`, rounded down.
+        scale: By default, the ratio of the sizes.
+        mode: How to interpolate.
+        coordinates: Where an output lies among the inputs.
+        rounding: Which input is the nearest.
+        cubic: The cubic's slope at a distance of 1.
+        exclude_outside: Leave out taps past an end, which else read the edge.
+        antialias: Widen the filter when shrinking.
+        region: For `tf_crop_and_resize`, the start and the end.
+    """
+    return ResizeTapsResult(
+        *_run_many(
+            "resize_taps",
+            (like,),
+            (
+                ("axis", axis),
+                ("size", size),
+                ("scale", scale),
+                ("mode", mode),
+                ("coordinates", coordinates),
+                ("rounding", rounding),
+                ("cubic", cubic),
+                ("exclude_outside", exclude_outside),
+                ("antialias", antialias),
+                ("region", region),
+            ),
+            3,
+        )
+    )
 
 
 class ScaledDeviationsResult(NamedTuple):

@@ -92,7 +92,8 @@ def assert_matches(row, got, expected, label):
 
 
 def test_every_op_has_a_row():
-    assert sorted(set(OPS) - set(op_rows.ROWS)) == []
+    # Only an imported model runs this one, so `test_onnx_import.py` tries it.
+    assert sorted(set(OPS) - set(op_rows.ROWS)) == ["onnx_graph"]
 
 
 @ROWS
@@ -199,7 +200,7 @@ def test_forward_mode_matches_finite_differences(name):
 
 
 # The rank decides how many outputs these have, or which axes they reduce or index.
-NEED_A_RANK = ["nonzero", "moments", "index", "index_put"]
+NEED_A_RANK = ["nonzero", "moments", "index", "index_put", "grid_sample"]
 
 
 @ROWS

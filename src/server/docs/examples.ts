@@ -28,6 +28,7 @@ const anyInput = [
   [0.25, 0.5, 0.75],
   [matrix],
   [[matrix]],
+  [[[matrix]]],
   [matrix, matrix].map((rows) => [rows, rows]),
   [
     [1, 0],
@@ -55,6 +56,8 @@ const byName: Readonly<Record<string, readonly unknown[]>> = {
   condition: [[true, true]],
   num: [5],
   size: [1],
+  boxes: [[[[0.5, 0.5, 1.5, 1.5]]]],
+  scores: [matrix, [[[0.75]]]],
   w: [Array.from({ length: 32 }, (_, row) => [row / 4])],
 };
 

@@ -26,6 +26,7 @@ import { datasetCommands } from "./dataset-commands.ts";
 import { exportCommands } from "./export-commands.ts";
 import { gradientCommands } from "./gradient-commands.ts";
 import { requireModestGraph } from "./graph-size.ts";
+import { onnxImportCommands } from "./onnx-commands.ts";
 import { optimizerCommands } from "./optimizer-commands.ts";
 import { operandIds, PreparedOp } from "./prepared-op.ts";
 import { profileCommands } from "./profile-commands.ts";
@@ -292,6 +293,7 @@ const commands: Readonly<Record<string, Command>> = {
   ...storageCommands,
   ...runCommands,
   ...exportCommands,
+  ...onnxImportCommands,
 
   op: {
     run: op,

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tensorwire._dtypes import DTypeLike
 from tensorwire._tensor import Tensor, TensorLike, run as _run, run_many as _run_many
@@ -12,14 +12,18 @@ from tensorwire._tensor import Tensor, TensorLike, run as _run, run_many as _run
 __all__ = [
     "avg_pool1d",
     "avg_pool2d",
+    "avg_pool3d",
     "batch_norm",
     "conv1d",
     "conv1d_transpose",
     "conv2d",
     "conv2d_transpose",
+    "conv3d",
+    "conv3d_transpose",
     "elu",
     "embedding",
     "gelu",
+    "grid_sample",
     "huber_loss",
     "layer_norm",
     "leaky_relu",
@@ -28,9 +32,12 @@ __all__ = [
     "logsumexp",
     "max_pool1d",
     "max_pool2d",
+    "max_pool3d",
     "moments",
+    "non_max_suppression",
     "relu",
     "relu6",
+    "resize",
     "rms_norm",
     "scaled_dot_product_attention",
     "selu",
@@ -79,6 +86,25 @@ def avg_pool2d(
     """
     return _run(
         "avg_pool2d", (x,), (("window", window), ("strides", strides), ("padding", padding))
+    )
+
+
+def avg_pool3d(
+    x: TensorLike,
+    window: int | Sequence[int],
+    strides: int | Sequence[int] | None = None,
+    padding: str | int | Sequence[int | Sequence[int]] = "VALID",
+) -> Tensor:
+    """The mean of each window, not counting padding.
+
+    Args:
+        window: The window's size.
+        strides: The step between windows; by default, their size.
+        padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
+            a pair (before, after).
+    """
+    return _run(
+        "avg_pool3d", (x,), (("window", window), ("strides", strides), ("padding", padding))
     )
 
 
@@ -142,8 +168,10 @@ def conv1d_transpose(
     padding: str | int | Sequence[int | Sequence[int]] = "SAME",
     dilations: int | Sequence[int] = 1,
     output_size: int | Sequence[int] | None = None,
+    groups: int = 1,
 ) -> Tensor:
-    """The transpose of `conv1d` with the same filters, which here read `[width, out, in]`.
+    """The transpose of `conv1d` with the same filters, which here read `[width, out / groups,
+    in]`.
 
     Args:
         strides: The step between windows.
@@ -151,6 +179,7 @@ def conv1d_transpose(
             a pair (before, after).
         dilations: The step within a window.
         output_size: The spatial sizes of the result, where strides leave a choice.
+        groups: Splits the channels into groups that do not mix.
     """
     return _run(
         "conv1d_transpose",
@@ -160,6 +189,7 @@ def conv1d_transpose(
             ("padding", padding),
             ("dilations", dilations),
             ("output_size", output_size),
+            ("groups", groups),
         ),
     )
 
@@ -203,9 +233,10 @@ def conv2d_transpose(
     padding: str | int | Sequence[int | Sequence[int]] = "SAME",
     dilations: int | Sequence[int] = 1,
     output_size: int | Sequence[int] | None = None,
+    groups: int = 1,
 ) -> Tensor:
-    """The transpose of `conv2d` with the same filters, which here read `[height, width, out,
-    in]`.
+    """The transpose of `conv2d` with the same filters, which here read `[height, width, out /
+    groups, in]`.
 
     Args:
         strides: The step between windows.
@@ -213,6 +244,7 @@ def conv2d_transpose(
             a pair (before, after).
         dilations: The step within a window.
         output_size: The spatial sizes of the result, where strides leave a choice.
+        groups: Splits the channels into groups that do not mix.
     """
     return _run(
         "conv2d_transpose",
@@ -222,6 +254,73 @@ def conv2d_transpose(
             ("padding", padding),
             ("dilations", dilations),
             ("output_size", output_size),
+            ("groups", groups),
+        ),
+    )
+
+
+def conv3d(
+    x: TensorLike,
+    filters: TensorLike,
+    strides: int | Sequence[int] = 1,
+    padding: str | int | Sequence[int | Sequence[int]] = "SAME",
+    dilations: int | Sequence[int] = 1,
+    groups: int = 1,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """Correlates `[batch, depth, height, width, in]` with filters `[depth, height, width, in /
+    groups, out]`.
+
+    Args:
+        strides: The step between windows.
+        padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
+            a pair (before, after).
+        dilations: The step within a window.
+        groups: Splits the channels into groups that do not mix.
+        dtype: The result's, if it is to be wider than the inputs', as int32 is for int8.
+    """
+    return _run(
+        "conv3d",
+        (x, filters),
+        (
+            ("strides", strides),
+            ("padding", padding),
+            ("dilations", dilations),
+            ("groups", groups),
+            ("dtype", dtype),
+        ),
+    )
+
+
+def conv3d_transpose(
+    x: TensorLike,
+    filters: TensorLike,
+    strides: int | Sequence[int] = 1,
+    padding: str | int | Sequence[int | Sequence[int]] = "SAME",
+    dilations: int | Sequence[int] = 1,
+    output_size: int | Sequence[int] | None = None,
+    groups: int = 1,
+) -> Tensor:
+    """The transpose of `conv3d` with the same filters, which here read `[depth, height, width,
+    out / groups, in]`.
+
+    Args:
+        strides: The step between windows.
+        padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
+            a pair (before, after).
+        dilations: The step within a window.
+        output_size: The spatial sizes of the result, where strides leave a choice.
+        groups: Splits the channels into groups that do not mix.
+    """
+    return _run(
+        "conv3d_transpose",
+        (x, filters),
+        (
+            ("strides", strides),
+            ("padding", padding),
+            ("dilations", dilations),
+            ("output_size", output_size),
+            ("groups", groups),
         ),
     )
 
@@ -247,6 +346,29 @@ def gelu(x: TensorLike, approximate: bool = False) -> Tensor:
         approximate: Use the tanh formula, as GPT-2 does.
     """
     return _run("gelu", (x,), (("approximate", approximate),))
+
+
+def grid_sample(
+    x: TensorLike,
+    grid: TensorLike,
+    mode: Literal["nearest", "linear", "cubic"] = "linear",
+    padding: Literal["zeros", "border", "reflection"] = "zeros",
+    align_corners: bool = False,
+) -> Tensor:
+    """Reads `[batch, ...spatial, channels]` at the points of `grid`, which is `[batch,
+    ...spatial, axes]`. A point lists its coordinates from the last axis to the first, each from
+    -1 to 1.
+
+    Args:
+        mode: How to interpolate.
+        padding: What lies outside the image.
+        align_corners: Whether -1 and 1 are the corner cells' centres, or their outer sides.
+    """
+    return _run(
+        "grid_sample",
+        (x, grid),
+        (("mode", mode), ("padding", padding), ("align_corners", align_corners)),
+    )
 
 
 def huber_loss(predictions: TensorLike, targets: TensorLike, delta: float = 1) -> Tensor:
@@ -351,6 +473,25 @@ def max_pool2d(
     )
 
 
+def max_pool3d(
+    x: TensorLike,
+    window: int | Sequence[int],
+    strides: int | Sequence[int] | None = None,
+    padding: str | int | Sequence[int | Sequence[int]] = "VALID",
+) -> Tensor:
+    """The greatest element of each window. In a tie the gradient goes to the first.
+
+    Args:
+        window: The window's size.
+        strides: The step between windows; by default, their size.
+        padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
+            a pair (before, after).
+    """
+    return _run(
+        "max_pool3d", (x,), (("window", window), ("strides", strides), ("padding", padding))
+    )
+
+
 class MomentsResult(NamedTuple):
     mean: Tensor
     variance: Tensor
@@ -365,6 +506,29 @@ def moments(x: TensorLike, axis: int | Sequence[int] | None = None) -> MomentsRe
     return MomentsResult(*_run_many("moments", (x,), (("axis", axis),), 2))
 
 
+def non_max_suppression(
+    boxes: TensorLike,
+    scores: TensorLike,
+    iou_threshold: TensorLike | None = None,
+    score_threshold: TensorLike | None = None,
+    max_per_class: TensorLike | None = None,
+) -> Tensor:
+    """For each item and class, keeps the best boxes that overlap no better one by more than
+    `iou_threshold`. `boxes` is `[batch, count, 4]`, two opposite corners each, and `scores` is
+    `[batch, classes, count]`. Gives a row `[item, class, box]` for each."""
+    return _run(
+        "non_max_suppression",
+        (
+            boxes,
+            scores,
+            0.5 if iou_threshold is None else iou_threshold,
+            0 if score_threshold is None else score_threshold,
+            2147483647 if max_per_class is None else max_per_class,
+        ),
+        (),
+    )
+
+
 def relu(x: TensorLike) -> Tensor:
     """`maximum(x, 0)` for each element. Its gradient at 0 is 0."""
     return _run("relu", (x,), ())
@@ -373,6 +537,34 @@ def relu(x: TensorLike) -> Tensor:
 def relu6(x: TensorLike) -> Tensor:
     """`x` clipped to the range 0 to 6."""
     return _run("relu6", (x,), ())
+
+
+def resize(
+    x: TensorLike,
+    size: int | Sequence[int],
+    mode: Literal["nearest", "linear", "cubic"] = "linear",
+    align_corners: bool = False,
+    antialias: bool = False,
+) -> Tensor:
+    """Resizes the spatial axes of `[batch, ...spatial, channels]`, as PyTorch's `interpolate`
+    does.
+
+    Args:
+        size: The new size of each spatial axis.
+        mode: How to interpolate.
+        align_corners: Keep the corner cells' centres in place.
+        antialias: Widen the filter when shrinking.
+    """
+    return _run(
+        "resize",
+        (x,),
+        (
+            ("size", size),
+            ("mode", mode),
+            ("align_corners", align_corners),
+            ("antialias", antialias),
+        ),
+    )
 
 
 def rms_norm(

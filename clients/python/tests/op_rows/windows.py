@@ -60,7 +60,10 @@ def conv(x, w, strides=1, padding="SAME", dilations=1, groups=1):
     )
 
 
-def conv_transpose(x, w, strides):
+def conv_transpose(x, w, strides, groups=1):
+    if groups > 1:
+        parts = zip(np.split(x, groups, -1), np.split(w, groups, -1), strict=True)
+        return np.concatenate([conv_transpose(*part, strides) for part in parts], -1)
     like = np.zeros((len(x), *(size * strides for size in x.shape[1:-1]), w.shape[-2]))
     windows = np.einsum("...i,toi->...to", x, w.reshape(-1, *w.shape[-2:]))
     return unpatch(windows, like, w.shape[:-2], strides, 1, "SAME")
@@ -172,11 +175,31 @@ row(
     slack=64,
 )
 row("conv1d_transpose", conv_transpose, Sample(values(2, 3, 4), W1, 2), slack=8)
-row("conv2d_transpose", conv_transpose, Sample(values(1, 3, 2, 4), W2, 2), slack=8)
+row(
+    "conv2d_transpose",
+    conv_transpose,
+    *(Sample(values(1, 3, 2, 4), W2, 2, groups=groups) for groups in (1, 2)),
+    slack=8,
+)
+row(
+    "conv3d",
+    conv,
+    Sample(values(2, 3, 4, 3, 2), values(2, 3, 2, 2, 3), strides=(1, 2, 1)),
+    Sample(values(1, 3, 3, 3, 8), values(2, 2, 1, 1, 8), padding="VALID", groups=8),
+    Sample(values(2, 5, 6, 7, 9, dtype="float32"), values(3, 3, 3, 9, 17, dtype="float32")),
+    slack=64,
+)
+row(
+    "conv3d_transpose",
+    conv_transpose,
+    Sample(values(1, 2, 1, 2, 2), values(2, 3, 2, 1, 2), 2),
+    slack=8,
+)
 for name, reduce in [("max", np.nanmax), ("avg", np.nanmean)]:
     row(f"{name}_pool1d", pooled(reduce), Sample(values(2, 7, 2), 3, 2, "SAME"), slack=4)
     samples = [Sample(values(2, 5, 4, 3), 2), Sample(values(1, 6, 5, 2), (3, 2), 2, "SAME")]
     row(f"{name}_pool2d", pooled(reduce), *samples, slack=4)
+    row(f"{name}_pool3d", pooled(reduce), Sample(values(1, 3, 4, 3, 3), 2, 1, "SAME"), slack=4)
 
 
 def unpooled(x, upstream, *options):

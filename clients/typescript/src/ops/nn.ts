@@ -39,6 +39,23 @@ export function avgPool2d(
   return run("avg_pool2d", [x], { window, ...optionsOf("avg_pool2d", options) });
 }
 
+/**
+ * The mean of each window, not counting padding.
+ * @param window The window's size.
+ */
+export function avgPool3d(
+  x: TensorLike,
+  window: number | readonly number[],
+  options?: {
+    /** The step between windows; by default, their size. */
+    strides?: number | readonly number[] | null;
+    /** "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after). Default: "VALID". */
+    padding?: "SAME" | "VALID" | number | readonly (number | readonly number[])[];
+  },
+): Tensor {
+  return run("avg_pool3d", [x], { window, ...optionsOf("avg_pool3d", options) });
+}
+
 /** Normalises each channel with the given statistics: the batch's `moments` in training, and their running averages afterwards. */
 export function batchNorm(
   x: TensorLike,
@@ -74,7 +91,7 @@ export function conv1d(
   return run("conv1d", [x, filters], options);
 }
 
-/** The transpose of `conv1d` with the same filters, which here read `[width, out, in]`. */
+/** The transpose of `conv1d` with the same filters, which here read `[width, out / groups, in]`. */
 export function conv1dTranspose(
   x: TensorLike,
   filters: TensorLike,
@@ -87,6 +104,8 @@ export function conv1dTranspose(
     dilations?: number | readonly number[];
     /** The spatial sizes of the result, where strides leave a choice. */
     outputSize?: number | readonly number[] | null;
+    /** Splits the channels into groups that do not mix. Default: 1. */
+    groups?: number;
   },
 ): Tensor {
   return run("conv1d_transpose", [x, filters], options);
@@ -112,7 +131,7 @@ export function conv2d(
   return run("conv2d", [x, filters], options);
 }
 
-/** The transpose of `conv2d` with the same filters, which here read `[height, width, out, in]`. */
+/** The transpose of `conv2d` with the same filters, which here read `[height, width, out / groups, in]`. */
 export function conv2dTranspose(
   x: TensorLike,
   filters: TensorLike,
@@ -125,9 +144,51 @@ export function conv2dTranspose(
     dilations?: number | readonly number[];
     /** The spatial sizes of the result, where strides leave a choice. */
     outputSize?: number | readonly number[] | null;
+    /** Splits the channels into groups that do not mix. Default: 1. */
+    groups?: number;
   },
 ): Tensor {
   return run("conv2d_transpose", [x, filters], options);
+}
+
+/** Correlates `[batch, depth, height, width, in]` with filters `[depth, height, width, in / groups, out]`. */
+export function conv3d(
+  x: TensorLike,
+  filters: TensorLike,
+  options?: {
+    /** The step between windows. Default: [1]. */
+    strides?: number | readonly number[];
+    /** "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after). Default: "SAME". */
+    padding?: "SAME" | "VALID" | number | readonly (number | readonly number[])[];
+    /** The step within a window. Default: [1]. */
+    dilations?: number | readonly number[];
+    /** Splits the channels into groups that do not mix. Default: 1. */
+    groups?: number;
+    /** The result's, if it is to be wider than the inputs', as int32 is for int8. */
+    dtype?: DType | null;
+  },
+): Tensor {
+  return run("conv3d", [x, filters], options);
+}
+
+/** The transpose of `conv3d` with the same filters, which here read `[depth, height, width, out / groups, in]`. */
+export function conv3dTranspose(
+  x: TensorLike,
+  filters: TensorLike,
+  options?: {
+    /** The step between windows. Default: [1]. */
+    strides?: number | readonly number[];
+    /** "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after). Default: "SAME". */
+    padding?: "SAME" | "VALID" | number | readonly (number | readonly number[])[];
+    /** The step within a window. Default: [1]. */
+    dilations?: number | readonly number[];
+    /** The spatial sizes of the result, where strides leave a choice. */
+    outputSize?: number | readonly number[] | null;
+    /** Splits the channels into groups that do not mix. Default: 1. */
+    groups?: number;
+  },
+): Tensor {
+  return run("conv3d_transpose", [x, filters], options);
 }
 
 /** `x` where it is positive, and `alpha * expm1(x)` elsewhere. */
@@ -155,6 +216,22 @@ export function gelu(
   },
 ): Tensor {
   return run("gelu", [x], options);
+}
+
+/** Reads `[batch, ...spatial, channels]` at the points of `grid`, which is `[batch, ...spatial, axes]`. A point lists its coordinates from the last axis to the first, each from -1 to 1. */
+export function gridSample(
+  x: TensorLike,
+  grid: TensorLike,
+  options?: {
+    /** How to interpolate. Default: "linear". */
+    mode?: "nearest" | "linear" | "cubic";
+    /** What lies outside the image. Default: "zeros". */
+    padding?: "zeros" | "border" | "reflection";
+    /** Whether -1 and 1 are the corner cells' centres, or their outer sides. Default: false. */
+    alignCorners?: boolean;
+  },
+): Tensor {
+  return run("grid_sample", [x, grid], options);
 }
 
 /** For each element, half the squared error up to `delta`, and linear beyond. */
@@ -258,6 +335,23 @@ export function maxPool2d(
   return run("max_pool2d", [x], { window, ...optionsOf("max_pool2d", options) });
 }
 
+/**
+ * The greatest element of each window. In a tie the gradient goes to the first.
+ * @param window The window's size.
+ */
+export function maxPool3d(
+  x: TensorLike,
+  window: number | readonly number[],
+  options?: {
+    /** The step between windows; by default, their size. */
+    strides?: number | readonly number[] | null;
+    /** "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or a pair (before, after). Default: "VALID". */
+    padding?: "SAME" | "VALID" | number | readonly (number | readonly number[])[];
+  },
+): Tensor {
+  return run("max_pool3d", [x], { window, ...optionsOf("max_pool3d", options) });
+}
+
 /** The mean and the variance, for `batchNorm`. */
 export function moments(
   x: TensorLike,
@@ -269,6 +363,17 @@ export function moments(
   return runNamed(["mean", "variance"], "moments", [x], options);
 }
 
+/** For each item and class, keeps the best boxes that overlap no better one by more than `iouThreshold`. `boxes` is `[batch, count, 4]`, two opposite corners each, and `scores` is `[batch, classes, count]`. Gives a row `[item, class, box]` for each. */
+export function nonMaxSuppression(
+  boxes: TensorLike,
+  scores: TensorLike,
+  iouThreshold: TensorLike = 0.5,
+  scoreThreshold: TensorLike = 0,
+  maxPerClass: TensorLike = 2147483647,
+): Tensor {
+  return run("non_max_suppression", [boxes, scores, iouThreshold, scoreThreshold, maxPerClass]);
+}
+
 /** `maximum(x, 0)` for each element. Its gradient at 0 is 0. */
 export function relu(x: TensorLike): Tensor {
   return run("relu", [x]);
@@ -277,6 +382,25 @@ export function relu(x: TensorLike): Tensor {
 /** `x` clipped to the range 0 to 6. */
 export function relu6(x: TensorLike): Tensor {
   return run("relu6", [x]);
+}
+
+/**
+ * Resizes the spatial axes of `[batch, ...spatial, channels]`, as PyTorch's `interpolate` does.
+ * @param size The new size of each spatial axis.
+ */
+export function resize(
+  x: TensorLike,
+  size: number | readonly number[],
+  options?: {
+    /** How to interpolate. Default: "linear". */
+    mode?: "nearest" | "linear" | "cubic";
+    /** Keep the corner cells' centres in place. Default: false. */
+    alignCorners?: boolean;
+    /** Widen the filter when shrinking. Default: false. */
+    antialias?: boolean;
+  },
+): Tensor {
+  return run("resize", [x], { size, ...optionsOf("resize", options) });
 }
 
 /** Divides each row by its root mean square, then multiplies by `scale`. */

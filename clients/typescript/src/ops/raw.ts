@@ -211,7 +211,7 @@ export function conform(
 
 /**
  * The transpose of a convolution in its filters, which have the shape of `like`.
- * @param rank The number of spatial axes: 1 or 2.
+ * @param rank The number of spatial axes: 1 to 3.
  */
 export function convToFilters(
   x: TensorLike,
@@ -234,7 +234,7 @@ export function convToFilters(
 
 /**
  * The transpose of a convolution in its image, which has the shape of `like`.
- * @param rank The number of spatial axes: 1 or 2.
+ * @param rank The number of spatial axes: 1 to 3.
  */
 export function convToImage(
   y: TensorLike,
@@ -842,6 +842,47 @@ export function resizeLike(
   likeAxis: number,
 ): Tensor {
   return run("resize_like", [x, like], { axis, likeAxis });
+}
+
+/**
+ * For resizing an axis of `like`: the inputs that each output reads, their weights, and whether it lies within the ends.
+ * @param axis The axis to resize.
+ */
+export function resizeTaps(
+  like: TensorLike,
+  axis: number,
+  options?: {
+    /** Its new size; by default, the old times `scale`, rounded down. */
+    size?: Size | null;
+    /** By default, the ratio of the sizes. */
+    scale?: number | null;
+    /** How to interpolate. Default: "linear". */
+    mode?: "nearest" | "linear" | "cubic";
+    /** Where an output lies among the inputs. Default: "half_pixel". */
+    coordinates?:
+      | "half_pixel"
+      | "half_pixel_symmetric"
+      | "pytorch_half_pixel"
+      | "align_corners"
+      | "asymmetric"
+      | "tf_half_pixel_for_nn"
+      | "tf_crop_and_resize";
+    /** Which input is the nearest. Default: "floor". */
+    rounding?: "round_prefer_floor" | "round_prefer_ceil" | "floor" | "ceil";
+    /** The cubic's slope at a distance of 1. Default: -0.75. */
+    cubic?: number;
+    /** Leave out taps past an end, which else read the edge. Default: false. */
+    excludeOutside?: boolean;
+    /** Widen the filter when shrinking. Default: false. */
+    antialias?: boolean;
+    /** For `tfCropAndResize`, the start and the end. Default: [0,1]. */
+    region?: number | readonly number[];
+  },
+): Record<"indices" | "weights" | "inside", Tensor> {
+  return runNamed(["indices", "weights", "inside"], "resize_taps", [like], {
+    axis,
+    ...optionsOf("resize_taps", options),
+  });
 }
 
 /** Each element's distance from the mean, times a `scale` that keeps its square in range. The scale passes no gradient. */

@@ -52,11 +52,16 @@ function logitsSpec({ x, axis }: { x: TensorSpec; axis: readonly number[] }): Te
 }
 
 /** Subtracting the greatest logit first keeps `exp` from overflowing. */
-function exponentials(p: PrimitiveBuilder, x: Value, axis: readonly number[]) {
-  const axes = normalizeAxes(axis, x.rank);
-  const shifted = p.map("subtract", x, p.reduce("maximum", x, axes));
-  const powers = p.map("exp", shifted);
-  return { shifted, powers, total: p.reduce("add", powers, axes) };
+const belowGreatest = (p: PrimitiveBuilder, x: Value, axis: readonly number[]): Value =>
+  p.map("subtract", x, p.reduce("maximum", x, normalizeAxes(axis, x.rank)));
+
+/** `log(sum(exp(shifted)))`. The greatest term is 1, beside which the others could round away. */
+function logOfTotal(p: PrimitiveBuilder, shifted: Value, axis: readonly number[] | null): Value {
+  const axes = normalizeAxes(axis, shifted.rank);
+  const isGreatest = p.map("equal", shifted, 0);
+  const others = p.reduce("add", p.map("select", isGreatest, 0, p.map("exp", shifted)), axes);
+  const ties = p.reduce("add", isGreatest.cast(shifted.dtype), axes);
+  return p.map("log1p", p.map("add", others, p.map("subtract", ties, 1)));
 }
 
 export const softmax = defineOp({
@@ -67,7 +72,8 @@ export const softmax = defineOp({
   attrs: classAxis,
   infer: logitsSpec,
   lower({ p, x, axis }) {
-    const { powers, total } = exponentials(p, x, axis);
+    const powers = p.map("exp", belowGreatest(p, x, axis));
+    const total = p.reduce("add", powers, normalizeAxes(axis, x.rank));
     return p.map("multiply", powers, p.map("divide", 1, total));
   },
   gradient: {
@@ -87,8 +93,8 @@ export const logSoftmax = defineOp({
   attrs: classAxis,
   infer: logitsSpec,
   lower({ p, x, axis }) {
-    const { shifted, total } = exponentials(p, x, axis);
-    return p.map("subtract", shifted, p.map("log", total));
+    const shifted = belowGreatest(p, x, axis);
+    return p.map("subtract", shifted, logOfTotal(p, shifted, axis));
   },
   gradient: {
     x: ({ upstream, output, axis }) =>
@@ -111,9 +117,8 @@ export const logsumexp = defineOp({
     const greatest = p.reduce("maximum", x, axes);
     // Shifting by an infinity would turn the right answer into NaN.
     const shift = p.map("select", p.map("less", p.map("abs", greatest), Infinity), greatest, 0);
-    const total = p.reduce("add", p.map("exp", p.map("subtract", x, shift)), axes);
     return p
-      .map("add", p.map("log", total), shift)
+      .map("add", logOfTotal(p, p.map("subtract", x, shift), axis), shift)
       .reshape(reducedDims(x.dims, { axis, keepdims }));
   },
   gradient: {
@@ -172,10 +177,10 @@ export const sparseSoftmaxCrossEntropy = defineOp({
   checksValues: true,
   infer: lossSpec,
   lower({ p, logits, labels }) {
-    const { shifted, total } = exponentials(p, logits, [-1]);
+    const shifted = belowGreatest(p, logits, [-1]);
     const atLabel = p.map("select", isLabel(p, logits, labels), shifted, 0);
     const picked = p.reduce("add", atLabel, [logits.rank - 1]);
-    return p.map("subtract", p.map("log", total), picked).reshape(labels.dims);
+    return p.map("subtract", logOfTotal(p, shifted, [-1]), picked).reshape(labels.dims);
   },
   gradient: {
     logits: ({ upstream, logits, labels }): Tensor =>

@@ -1,5 +1,5 @@
 /**
- * Convolution in one and two dimensions, with channels last. It and its transposes in the image and
+ * Convolution in one to three dimensions, with channels last. It and its transposes in the image and
  * in the filters are each other's gradients, so all three have gradients of every order.
  */
 
@@ -44,7 +44,7 @@ const groupedAttrs = {
   groups: attr.withDefault(attr.positive("Splits the channels into groups that do not mix."), 1),
 };
 
-const rawAttrs = { rank: attr.positive("The number of spatial axes: 1 or 2."), ...groupedAttrs };
+const rawAttrs = { rank: attr.positive("The number of spatial axes: 1 to 3."), ...groupedAttrs };
 
 interface Convolution extends Required<Sliding> {
   readonly rank: number;
@@ -71,7 +71,7 @@ function requireChannels(x: readonly Size[], needed: Size, filters: PartialShape
 
 function convolvedShape(x: PartialShape, filters: PartialShape, how: Convolution): Size[] {
   const { rank, groups } = how;
-  if (rank > 2) throw invalid(`rank must be 1 or 2, got ${rank}`);
+  if (rank > 3) throw invalid(`rank must be 1 to 3, got ${rank}`);
   const [image, weights] = [sizesOf("x", x, rank), sizesOf("filters", filters, rank)];
   const [inputs, outputs] = weights.slice(rank);
   requireChannels(image, inputs && inputs * groups, filters);
@@ -95,7 +95,7 @@ function requireConvolved(
 
 function forward(x: Tensor, filters: Tensor, how: Convolution): Tensor {
   const { rank, ...attrs } = attrsOf(how);
-  return (rank === 1 ? conv1d : conv2d)(x, filters, attrs);
+  return [conv1d, conv2d, conv3d][rank - 1](x, filters, attrs);
 }
 
 const toImage = defineOp({
@@ -172,17 +172,18 @@ function convolution(rank: number, layout: string) {
 }
 
 function transposedConvolution(rank: number, layout: string) {
-  const ungrouped = (sliding: Required<Sliding>) => attrsOf({ ...sliding, rank, groups: 1 });
+  const ranked = (how: Omit<Convolution, "rank">) => attrsOf({ ...how, rank });
   return defineOp({
     name: `conv${rank}d_transpose`,
     namespace: "nn",
-    doc: `The transpose of \`conv${rank}d\` with the same filters, which here read \`[${layout}, out, in]\`.`,
+    doc: `The transpose of \`conv${rank}d\` with the same filters, which here read \`[${layout}, out / groups, in]\`.`,
     inputs: ["x", "filters"],
     attrs: {
       ...slideAttrs,
       output_size: attr.optional(
         attr.shape("The spatial sizes of the result, where strides leave a choice."),
       ),
+      groups: groupedAttrs.groups,
     },
     infer({ x, filters, output_size, ...sliding }) {
       const [sizes, weights] = [
@@ -193,24 +194,28 @@ function transposedConvolution(rank: number, layout: string) {
       const spatial = output_size
         ? perAxis("output_size", output_size, rank)
         : sourceSizes(sizes, weights.slice(0, rank), sliding);
-      const shape = [sizes[0], ...spatial, weights[rank]];
-      requireConvolved(sizes, shape, weights, ungrouped(sliding));
+      const shape = [sizes[0], ...spatial, weights[rank] && weights[rank] * sliding.groups];
+      requireConvolved(sizes, shape, weights, ranked(sliding));
       return { dtype: productDType(x, filters), shape };
     },
     lower({ p, x, filters, output: { dtype, shape }, ...sliding }) {
       const slides = slidesOf(shape, filters.shape.slice(0, rank), sliding);
-      return asImage(convolveToImage(p, x.cast(dtype), filters.cast(dtype), shape, slides, 1));
+      return asImage(
+        convolveToImage(p, x.cast(dtype), filters.cast(dtype), shape, slides, sliding.groups),
+      );
     },
     gradient: {
       x: ({ upstream, filters, ...sliding }): Tensor =>
-        forward(upstream, conjugate(filters), ungrouped(sliding)),
+        forward(upstream, conjugate(filters), ranked(sliding)),
       filters: ({ upstream, x, filters, ...sliding }): Tensor =>
-        toFilters(upstream, conjugate(x), shapeOnly(filters), ungrouped(sliding)),
+        toFilters(upstream, conjugate(x), shapeOnly(filters), ranked(sliding)),
     },
   });
 }
 
 export const conv1d = convolution(1, "width");
 export const conv2d = convolution(2, "height, width");
+export const conv3d = convolution(3, "depth, height, width");
 export const conv1dTranspose = transposedConvolution(1, "width");
 export const conv2dTranspose = transposedConvolution(2, "height, width");
+export const conv3dTranspose = transposedConvolution(3, "depth, height, width");

@@ -233,5 +233,7 @@ const averageDoc = "The mean of each window, not counting padding.";
 
 export const maxPool1d = pooling("max", 1, maxDoc, maxOfWindows);
 export const maxPool2d = pooling("max", 2, maxDoc, maxOfWindows);
+export const maxPool3d = pooling("max", 3, maxDoc, maxOfWindows);
 export const avgPool1d = pooling("avg", 1, averageDoc, average);
 export const avgPool2d = pooling("avg", 2, averageDoc, average);
+export const avgPool3d = pooling("avg", 3, averageDoc, average);
