@@ -6,22 +6,22 @@ import { HostTensor } from "../../core/host-tensor.ts";
 import type { KnownSpec } from "../../core/spec.ts";
 import type { Formula } from "../../ops/size-formulas.ts";
 
-/** A number or, for a score that has had a mask added, only that softmax gives it no weight. */
-export type Known = number | "hidden";
+/** A number or, for a score that has been masked, only that softmax gives it no weight. */
+export type Padding = number | "hidden";
 
 /** An axis that grows with the open size. An index into it is `(outer * size + at) * inner + rest`. */
 export interface OpenAxis {
   readonly inner: number;
   /** The value wherever `at` is padding, and the indices of the other open axes are not. */
-  readonly padding?: Known;
+  readonly padding?: Padding;
 }
 
 export type Axes = readonly (OpenAxis | undefined)[];
 
 export interface Fact extends KnownSpec {
   readonly axes: Axes;
-  /** The value of every element. */
-  readonly uniform?: Known;
+  /** The value of every element that is not padding. */
+  readonly uniform?: number;
   /** It follows from the open size as a number, and from no caller's data. No result may use it. */
   readonly isTainted?: boolean;
   /** Its elements, if they are sizes. */
@@ -36,11 +36,42 @@ export const plain = (axes: Axes): Axes => axes.map((axis) => axis && { inner: a
 /** The mildest mask in use. It hides a score unless the scores themselves differ by thousands. */
 const masking = -10_000;
 
-export const isHidden = (value: Known | undefined): boolean =>
-  value === "hidden" || (value !== undefined && value <= masking);
+/** An operand of an elementwise op: its value in the padding of one axis, and elsewhere. */
+export interface Masked {
+  readonly padding?: Padding;
+  readonly uniform?: number;
+}
 
-type Operands = readonly (Known | undefined)[];
-type Evaluation = (operands: Operands) => Known | undefined;
+export const isHidden = ({ padding, uniform }: Masked): boolean =>
+  padding === "hidden" || (padding !== undefined && padding <= masking && uniform === 0);
+
+/** The ops that apply a mask to scores. */
+function hides(op: string, [a, b, c]: readonly Masked[]): boolean {
+  if (op === "add") return isHidden(a) || isHidden(b);
+  if (op === "subtract") return isHidden({ ...b, padding: -Number(b.padding) });
+  if (op === "astype" || op === "identity") return a.padding === "hidden";
+  if (op === "maximum") return isHidden(a) && Number(b.uniform) <= masking;
+  if (op !== "where" || typeof a.padding !== "number" || a.uniform === undefined) return false;
+  return a.uniform !== a.padding && Number((a.padding ? b : c).padding) <= masking;
+}
+
+/** What an elementwise op gives in the padding, if that is sure. */
+export function paddingOf(
+  op: string,
+  operands: readonly Masked[],
+  dtype: DType,
+): Padding | undefined {
+  const [paddings, uniforms] = [
+    operands.map(({ padding }) => (padding === "hidden" ? undefined : padding)),
+    operands.map(({ uniform }) => uniform),
+  ];
+  const [padding, uniform] = [paddings, uniforms].map((each) => evaluated(op, each, dtype));
+  const isMask = padding !== undefined && uniform !== undefined;
+  return !isMask && isFloat(dtype) && hides(op, operands) ? "hidden" : padding;
+}
+
+type Operands = readonly (number | undefined)[];
+type Evaluation = (operands: Operands) => number | undefined;
 
 const exactly =
   (fn: (a: number, b: number) => number | boolean): Evaluation =>
@@ -59,17 +90,8 @@ const first: Evaluation = ([x]) => x;
 
 /** The ops that masks are made with. */
 const evaluations: Readonly<Record<string, Evaluation>> = {
-  add: either(
-    exactly((a, b) => a + b),
-    (operands) =>
-      operands.some(isHidden) && operands.every((x) => typeof x !== "number" || x <= 0)
-        ? "hidden"
-        : undefined,
-  ),
-  subtract: either(
-    exactly((a, b) => a - b),
-    ([, b]) => (typeof b === "number" && isHidden(-b) ? "hidden" : undefined),
-  ),
+  add: exactly((a, b) => a + b),
+  subtract: exactly((a, b) => a - b),
   multiply: either(
     exactly((a, b) => a * b),
     zeroIfAny,
@@ -78,7 +100,7 @@ const evaluations: Readonly<Record<string, Evaluation>> = {
     exactly((a, b) => a !== 0 && b !== 0),
     zeroIfAny,
   ),
-  maximum: either(exactly(Math.max), (both) => (both.every(isHidden) ? "hidden" : undefined)),
+  maximum: exactly(Math.max),
   negative: exactly((a) => -a),
   equal: exactly((a, b) => a === b),
   not_equal: exactly((a, b) => a !== b),
@@ -96,13 +118,21 @@ const evaluations: Readonly<Record<string, Evaluation>> = {
   expand_dims: first,
   squeeze: first,
   broadcast_to: first,
+  permute_dims: first,
+  slice: first,
   full: first,
+  zeros_like: () => 0,
+  ones_like: () => 1,
   full_like: ([, value]) => value,
 };
 
 /** What an op gives for these elements, if that is sure. */
-export function evaluated(op: string, operands: Operands, dtype: DType): Known | undefined {
+export function evaluated(op: string, operands: Operands, dtype: DType): number | undefined {
   const value = Object.hasOwn(evaluations, op) ? evaluations[op](operands) : undefined;
-  if (value === undefined || (!isFloat(dtype) && !Number.isSafeInteger(value))) return undefined;
-  return value === "hidden" ? value : Number(HostTensor.of(dtype, [], [value]).values()[0]);
+  if (value === undefined) return undefined;
+  if (dtype === "bool") return Number(value !== 0);
+  if (!isFloat(dtype) && !Number.isSafeInteger(value)) return undefined;
+  const stored = Number(HostTensor.of(dtype, [], [value]).values()[0]);
+  // An integer out of range may wrap or saturate.
+  return isFloat(dtype) || stored === value ? stored : undefined;
 }

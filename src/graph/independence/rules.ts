@@ -3,6 +3,7 @@
  * composed, and is otherwise taken to mix what lies along them.
  */
 
+import { isFloat } from "../../core/dtype.ts";
 import {
   allAxes,
   elementCount,
@@ -15,7 +16,7 @@ import type { KnownSpec } from "../../core/spec.ts";
 import type { Attrs } from "../../ir/graph.ts";
 import { unknownSize } from "../../ops/attrs.ts";
 import type { OpRecord } from "../../ops/registry.ts";
-import { type Axes, evaluated, type Fact, isHidden, isOpen, plain } from "./facts.ts";
+import { type Axes, type Fact, isHidden, isOpen, paddingOf, plain } from "./facts.ts";
 
 export interface Step {
   readonly op: string;
@@ -61,10 +62,12 @@ function aligned(operands: readonly Shaped[], rank: number): Axes | null {
 
 const elementwise: Rule = ({ op, inputs, output: { dtype, shape } }) =>
   aligned(inputs, shape.length)?.map((open, axis) => {
-    const paddings = inputs.map(({ axes }) => toRank(axes, shape.length)[axis]?.padding);
-    if (!open || paddings.every((each) => each === undefined)) return open;
-    const operands = inputs.map(({ uniform }, at) => paddings[at] ?? uniform);
-    return { ...open, padding: evaluated(op, operands, dtype) };
+    if (!open) return undefined;
+    const operands = inputs.map(({ axes, uniform }) => {
+      const own = toRank(axes, shape.length)[axis];
+      return { padding: own ? own.padding : uniform, uniform };
+    });
+    return { ...open, padding: paddingOf(op, operands, dtype) };
   }) ?? null;
 
 const axesOf = ({ attrs: { axis }, inputs: [x] }: Step): number[] =>
@@ -77,19 +80,24 @@ function folded(step: Step, axes: Axes): Axes {
     : axes.filter((_, axis) => !worked.includes(axis));
 }
 
-/** It works along its attr `axis`, which it keeps or drops. Some padding may be harmless to it. */
-const along =
-  (isHarmless: (padding: Fact["uniform"]) => boolean = () => false): Rule =>
-  (step) => {
-    const [x] = step.inputs;
-    const isFine = axesOf(step).every((at) => !x.axes[at] || isHarmless(x.axes[at].padding));
-    return isFine && step.inputs.length === 1 ? folded(step, plain(x.axes)) : null;
-  };
+/** It works along its attr `axis`, which it keeps or drops. */
+const along: Rule = (step) => {
+  const [{ axes }, ...others] = step.inputs;
+  return others.length > 0 || axesOf(step).some((at) => axes[at])
+    ? null
+    : folded(step, plain(axes));
+};
+
+const sum: Rule = (step) => {
+  const [{ axes }] = step.inputs;
+  const open = axesOf(step).flatMap((at) => axes[at] ?? []);
+  return open.length === 1 && open[0].padding === 0 ? folded(step, plain(axes)) : along(step);
+};
 
 const softmax: Rule = (step) => {
-  const [[{ axes }], [axis, ...others]] = [step.inputs, axesOf(step)];
+  const [[{ axes, uniform }], [axis, ...others]] = [step.inputs, axesOf(step)];
   const keys = axes[axis];
-  if (others.length > 0 || !keys || !isHidden(keys.padding)) return along()(step);
+  if (others.length > 0 || !keys || !isHidden({ ...keys, uniform })) return along(step);
   return plain(axes).with(axis, { inner: keys.inner, padding: 0 });
 };
 
@@ -100,7 +108,7 @@ const isSequence = ({ isPadded, size }: Step, { shape, axes }: Shaped, axis: num
 const cumulative: Rule = (step) =>
   isSequence(step, step.inputs[0], axesOf(step)[0]) && !step.attrs.include_initial
     ? plain(step.inputs[0].axes)
-    : along()(step);
+    : along(step);
 
 const triangle: Rule = (step) => {
   const [x] = step.inputs;
@@ -153,7 +161,8 @@ const spread: Rule = ({ inputs: [x], marked, output: { shape }, size }) => {
   ];
   const fits = grows.every((does, at) => (given[at] ? does : !does || sizes[at] === 1));
   if (!fits) return null;
-  return given.map((open, at) => open ?? (grows[at] ? { inner: shape[at] / size } : undefined));
+  const added = (at: number) => ({ inner: shape[at] / size, padding: x?.uniform });
+  return given.map((open, at) => open ?? (grows[at] ? added(at) : undefined));
 };
 
 const checked: Rule = ({ inputs: [x], marked, output }) => {
@@ -265,7 +274,8 @@ const attention: Rule = (step) => {
     if (!isSequence(step, query, -2) || !isSequence(step, key, -2)) return null;
   } else if (keys[0]) {
     const padding = mask.axes.at(-1)?.padding;
-    if (!(given.dtype.includes("float") ? isHidden(padding) : padding === 0)) return null;
+    if (!(isFloat(given.dtype) ? isHidden({ padding, uniform: given.uniform }) : padding === 0))
+      return null;
   }
   return [...stack, queries[0], undefined];
 };
@@ -279,15 +289,15 @@ const eachImage: Rule = ({ inputs: [x, ...others], output }) =>
 const byOp: readonly (readonly [Rule, string])[] = [
   [elementwise, "where astype identity stop_gradient pow_by broadcast_like with_gradient_of"],
   [elementwise, "zeros_like ones_like full_like custom_gradient_argument"],
-  [along(), "all any argmax argmin argsort flip log_softmax logsumexp max mean min prod"],
-  [along(), "scaled_deviations scaled_norm standardize std top_k unstack var"],
-  [along(), "fft ifft irfft rfft"],
-  [along((padding) => padding === 0), "sum"],
+  [along, "all any argmax argmin argsort flip log_softmax logsumexp max mean min prod"],
+  [along, "scaled_deviations scaled_norm standardize std top_k unstack var"],
+  [along, "fft ifft irfft rfft"],
+  [sum, "sum"],
   [softmax, "softmax"],
   [cumulative, "cumulative_sum cumulative_prod"],
   [triangle, "tril triu"],
-  [(step) => along()(step) && [], "count"],
-  [(step) => (step.attrs.axis === null ? null : along()(step)), "roll repeat_each"],
+  [(step) => along(step) && [], "count"],
+  [(step) => (step.attrs.axis === null ? null : along(step)), "roll repeat_each"],
   [permuted(({ axes }) => listOf(axes)), "permute_dims"],
   [permuted((_, rank) => [...allAxes(rank - 2), -1, -2]), "matrix_transpose"],
   [permuted(moved), "moveaxis"],

@@ -30,7 +30,7 @@ export interface Argument extends KnownSpec {
   readonly axis?: number;
   /** The value of its padding. */
   readonly padding?: number;
-  /** The value of every element. */
+  /** The value of every other element. */
   readonly uniform?: number;
 }
 

@@ -117,7 +117,7 @@ export function functionRoutes(
       tenant,
       params.name,
       versionIn(query),
-      ({ version, definition, inputs, outputs }) =>
+      ({ version, definition, inputs, outputs, tokenizer }) =>
         send(reply, {
           version,
           shared: definition.shared,
@@ -128,7 +128,7 @@ export function functionRoutes(
           })),
           outputs: nested(definition.nesting, outputs),
           state: definition.state?.map(([input]) => input),
-          text: definition.text && true,
+          text: tokenizer && true,
         }),
     ),
   );

@@ -122,8 +122,8 @@ export function openAiRoutes(app: App, functions: PublishedFunctions, calls: Cal
     "/v1/models/*",
     hidden,
     ({ tenant, params: { "*": name } }, reply) =>
-      functions.using(tenant, name, undefined, ({ definition }) => {
-        if (definition.text) return sendJson(reply, entryOf(name));
+      functions.using(tenant, name, undefined, ({ tokenizer }) => {
+        if (tokenizer) return sendJson(reply, entryOf(name));
         throw new StatusError("NOT_FOUND", `${quote(name)} takes no text, and so is no model`);
       }),
   );

@@ -14,12 +14,14 @@ import type { Computed } from "../../runtime/delegate.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import type { Handle } from "../../runtime/handle.ts";
 import { interpreterOf } from "../../runtime/interpreter.ts";
+import type { MemoryAccount } from "../../runtime/memory-account.ts";
 import { download, upload } from "../../runtime/transfer.ts";
 import type { Definition } from "../../storage/functions/format.ts";
 import { resultNames } from "../../storage/functions/results.ts";
 import { requireInline } from "../session/state.ts";
 import { Batcher, type Call } from "./batcher.ts";
 import { joined, rowsOf } from "./rows.ts";
+import { Tokenizer } from "./text/tokenizer.ts";
 
 /** Past this, a larger batch is no faster, and only keeps its callers waiting. */
 const mostBatchBytes = 4 << 20;
@@ -36,6 +38,8 @@ const bytesIn = (tensors: Tensors): number => tensors.reduce((sum, x) => sum + x
 
 /** Its weights count against its owner's memory, and each call's tensors against the caller's. */
 export class Published extends Counted {
+  readonly definition: Omit<Definition, "text">;
+  readonly tokenizer: Tokenizer | undefined;
   readonly inputs: readonly (TensorSpec & { readonly name: string })[];
   readonly outputs: readonly TensorSpec[];
   readonly outputNames: readonly string[];
@@ -59,10 +63,15 @@ export class Published extends Counted {
 
   constructor(
     readonly version: number,
-    readonly definition: Definition,
+    { text, ...definition }: Definition,
     private readonly weights: readonly Handle[],
+    /** It is charged for the tokenizer's files. */
+    private readonly account: MemoryAccount,
   ) {
     super();
+    this.definition = definition;
+    this.tokenizer = text && new Tokenizer(text);
+    account.charge(this.tokenizer?.options.length ?? 0);
     const { graph, inputNames, nesting } = definition;
     this.inputs = inputNames.map((name, at) => ({ name, ...graph.parameters[at] }));
     this.outputs = graph.outputSpecs();
@@ -128,6 +137,7 @@ export class Published extends Counted {
 
   protected override dispose(): void {
     releaseAll(this.weights);
+    this.account.refund(this.tokenizer?.options.length ?? 0);
   }
 
   private check(given: readonly KnownSpec[]): void {

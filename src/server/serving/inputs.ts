@@ -40,10 +40,9 @@ export function decodeInputs(found: Published, given: unknown): (HostTensor | un
 
 /** The texts, if the function has a tokenizer and is given `text` in place of its inputs. */
 export function decodeTexts(
-  { definition }: Published,
+  { tokenizer }: Published,
   given: unknown,
 ): readonly string[] | undefined {
-  if (!definition.text || !isFields(given) || Object.keys(given).join() !== "text")
-    return undefined;
+  if (!tokenizer || !isFields(given) || Object.keys(given).join() !== "text") return undefined;
   return attributed("text", () => attr.list(attr.string(), "").parse([given.text].flat()));
 }

@@ -19,7 +19,6 @@ import { requireModestGraph } from "../session/graph-size.ts";
 import type { Sessions } from "../session/sessions.ts";
 import type { Tenant } from "../tenants/tenant.ts";
 import { Published } from "./function.ts";
-import { Tokenizer } from "./text/tokenizer.ts";
 
 const idleMs = 10 * 60 * 1000;
 const mostLoaded = 256;
@@ -90,12 +89,14 @@ export class PublishedFunctions {
       throw new StatusError("ALREADY_EXISTS", `two models are named ${quote(name)}`);
     const fields = Object.fromEntries(outputs.map((output, at) => [output, at]));
     const definition = definitionOf(traced, { inputs, outputs: { fields }, shared: true, text });
-    const published = new Published(1, definition, weightsOf(eager, traced) as Handle[]);
+    const weights = weightsOf(eager, traced) as Handle[];
+    let published: Published | undefined;
     try {
       await eager.sync();
-      if (definition.text) await new Tokenizer(definition.text).settings(eager);
+      published = new Published(1, definition, weights, eager.account);
+      await published.tokenizer?.settings(eager);
     } catch (error) {
-      published.release();
+      releaseAll(published ? [published] : weights);
       throw error;
     }
     this.provided.set(name, published);
@@ -111,7 +112,7 @@ export class PublishedFunctions {
   /** Whether the latest version of a function that `list` gave has a tokenizer. It loads no weights. */
   async takesText({ functions }: Tenant, name: string): Promise<boolean> {
     const provided = this.provided.get(name);
-    if (provided) return provided.definition.text !== undefined;
+    if (provided) return provided.tokenizer !== undefined;
     const { uri } = await functions.find(name);
     return Boolean((await functions.files.reading(uri, readHeader)).text);
   }
@@ -214,7 +215,7 @@ export class PublishedFunctions {
           weights.push(weight);
           return buffer;
         });
-        return new Published(version, definition, weights);
+        return new Published(version, definition, weights, context.account);
       } catch (error) {
         releaseAll(weights);
         throw error;

@@ -20,6 +20,8 @@ export async function streamEvents(
   work: (emit: Emit) => Promise<string>,
 ): Promise<void> {
   const { raw } = reply;
+  // A reply that waits behind another on its connection is not told when that closes.
+  if (!raw.socket) reply.request.socket.once("close", () => raw.emit("close"));
   const write = (data: string): boolean => {
     if (!raw.headersSent) {
       reply.hijack();

@@ -6,7 +6,17 @@ import numpy as np
 import openai
 import pytest
 from callers import ask, at_once, metric, request_bytes, runs_saved
-from text_models import TOKENS, encoder, expected_states, fused_encoder, saved, word_pieces
+from text_models import (
+    TOKENS,
+    embedded,
+    encoder,
+    expected_states,
+    fused_encoder,
+    merged,
+    saved,
+    split,
+    word_pieces,
+)
 from tokenizers import Regex, normalizers
 
 import tensorwire as tw
@@ -125,6 +135,15 @@ def with_mask(f):
     return lambda input_ids, attention_mask: encoder(input_ids, f(attention_mask))
 
 
+def masking(apply):
+    def model(input_ids, attention_mask):
+        x, mask = embedded(input_ids), attention_mask[:, None, None, :]
+        q, k, v = split(x)
+        return merged(x, tw.nn.softmax(apply(q @ k.mT / 2, mask)) @ v)
+
+    return model
+
+
 def mean(states):
     return states.mean(0)
 
@@ -133,6 +152,10 @@ def mean(states):
 MODELS = {
     "spelled_out": (encoder, mean, True),
     "fused": (fused_encoder, mean, True),
+    "filled": (masking(lambda scores, mask: tw.where(mask == 0, -tw.inf, scores)), mean, True),
+    "subtracted": (masking(lambda scores, mask: scores - 1e9 * (1 - mask)), mean, True),
+    "mask_too_weak": (masking(lambda scores, mask: scores - 5.0 * (1 - mask)), mean, False),
+    "mask_multiplied": (masking(lambda scores, mask: scores * mask), mean, False),
     "masked_mean": (masked_mean, mean, True),
     "first_token": (then(lambda x: x[:, 0]), lambda states: states[0], True),
     "plain_mean": (then(lambda x: tw.mean(x, axis=1)), mean, False),

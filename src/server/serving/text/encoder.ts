@@ -111,7 +111,10 @@ export class Encoder {
     const { found, wanted } = this;
     // An overflow in the padding may reach the text's own results, and shows only in floats.
     if (!wanted.every((at) => isFloat(found.outputs[at].dtype))) return null;
-    const args = found.inputs.map(({ dtype }) => ({ dtype, shape: [1, 1], axis: 1, padding: 0 }));
+    const args = found.inputs.map(({ name, dtype }) => {
+      const uniform = name === "attention_mask" ? 1 : undefined;
+      return { dtype, shape: [1, 1], axis: 1, padding: 0, uniform };
+    });
     return found.resultsByPosition(context, args);
   }
 

@@ -10,7 +10,7 @@ import { joined, widest } from "../rows.ts";
 import { Decoder } from "./decoder.ts";
 import { Encoder } from "./encoder.ts";
 import { normalized, pooled } from "./pooling.ts";
-import { Tokenizer } from "./tokenizer.ts";
+import type { Tokenizer } from "./tokenizer.ts";
 
 /** The results that an embedding comes from, best first. Failing these, it is the first result. */
 const embeddingNames = ["sentence_embedding", "last_hidden_state", "token_embeddings"];
@@ -30,9 +30,9 @@ export class TextModel {
   ) {}
 
   static of(found: Published): TextModel {
-    const { text } = found.definition;
-    if (!text) throw unfit("the model takes no text; publish it with its tokenizer");
-    const model = models.get(found) ?? new TextModel(found, new Tokenizer(text));
+    const { tokenizer } = found;
+    if (!tokenizer) throw unfit("the model takes no text; publish it with its tokenizer");
+    const model = models.get(found) ?? new TextModel(found, tokenizer);
     models.set(found, model);
     return model;
   }

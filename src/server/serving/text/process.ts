@@ -7,6 +7,7 @@ import { createContext, Script } from "node:vm";
 import { Template } from "@huggingface/jinja";
 import { Tokenizer } from "@huggingface/tokenizers";
 import type { TextOptions } from "../../../storage/functions/text-options.ts";
+import { mended } from "./mending.ts";
 import { chatTemplate, parsed, type Settings, settingsOf, specialTokens } from "./settings.ts";
 
 export interface Encoding {
@@ -25,7 +26,7 @@ class Model {
 
   constructor(private readonly options: TextOptions) {
     // Python's library reads nothing but tokenizer.json, so this one is given no more.
-    this.tokenizer = new Tokenizer(parsed(options, "tokenizer.json"), {});
+    this.tokenizer = new Tokenizer(mended(parsed(options, "tokenizer.json")), {});
     this.lowersCase = parsed(options, "sentence_bert_config.json").do_lower_case === true;
   }
 
@@ -83,8 +84,8 @@ export type Jobs = Pick<Model, "settings" | "encode" | "chat" | "decode">;
 
 export interface Request {
   readonly model: number;
-  /** Given the first time. */
-  readonly options?: TextOptions;
+  /** Its `TextOptions` in JSON, given the first time. */
+  readonly options?: Buffer;
   /** Models to forget. */
   readonly dropped: readonly number[];
   readonly job: keyof Jobs;
@@ -94,11 +95,11 @@ export interface Request {
 export type Reply = { readonly result: unknown } | { readonly error: string };
 
 const timeout = Number(process.argv[2]);
-const models = new Map<number, { options: TextOptions; built?: Model }>();
+const models = new Map<number, { options: Buffer; built?: Model }>();
 
 function run({ model, job, args }: Request): unknown {
-  const entry = models.get(model) as { options: TextOptions; built?: Model };
-  entry.built ??= new Model(entry.options);
+  const entry = models.get(model) as { options: Buffer; built?: Model };
+  entry.built ??= new Model(JSON.parse(entry.options.toString()));
   return Reflect.apply(entry.built[job], entry.built, args);
 }
 

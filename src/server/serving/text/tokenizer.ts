@@ -103,7 +103,12 @@ export class Tokenizer {
   private readonly model = modelsMade++;
   private known: Settings | undefined;
 
-  constructor(private readonly options: TextOptions) {}
+  /** In JSON, and off the heap, since a tokenizer can have tens of megabytes. */
+  readonly options: Buffer;
+
+  constructor(options: TextOptions) {
+    this.options = Buffer.from(JSON.stringify(options));
+  }
 
   /** It fails if the files are not a tokenizer's. */
   async settings(context: EagerContext): Promise<Settings> {
