@@ -222,7 +222,7 @@ const modelType = root.lookupType("ModelProto");
 /** Every field is present, and an absent message is null. Bytes are views of the input. */
 export const decodeModel = (bytes: Uint8Array): ModelProto =>
   parsing(
-    "the ONNX model",
+    "it is cut short, or is no ONNX model: its protocol buffer",
     () =>
       modelType.toObject(modelType.decode(new MeteredReader(bytes)), {
         longs: BigInt,

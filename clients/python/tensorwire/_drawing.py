@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import _errors
-from ._tracing import Trace
+from ._handle import Remote
 
 
 class GraphPicture:
     """What `Function.graph` gives. A notebook draws it."""
 
-    def __init__(self, trace: Trace) -> None:
-        self._trace = trace
+    def __init__(self, function: Remote, names: Sequence[str]) -> None:
+        self._function, self._names = function, names
 
     @property
     def dot(self) -> str:
@@ -38,5 +39,5 @@ class GraphPicture:
         return "<tensorwire graph; see .svg, .dot and .save(path)>"
 
     def _draw(self, kind: str) -> str:
-        trace = self._trace
-        return str(trace.session.channel.ask("draw", trace.id, kind, trace.names))
+        function = self._function
+        return str(function.session.channel.ask("draw", function.id, kind, self._names))

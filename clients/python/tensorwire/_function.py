@@ -138,7 +138,8 @@ class Function(Generic[P, R]):
 
     def graph(self, *args: P.args, **kwargs: P.kwargs) -> GraphPicture:
         """The graph that these arguments select, traced if need be but not run."""
-        return GraphPicture(self._select(args, kwargs).variant.trace)
+        trace = self._select(args, kwargs).variant.trace
+        return GraphPicture(trace, trace.names)
 
     def source(self, *args: P.args, **kwargs: P.kwargs) -> str:
         """The generated code of the kernels that a call with these arguments would run."""
@@ -151,7 +152,7 @@ class Function(Generic[P, R]):
         variants = next(reversed(self._traces.values()), None)
         if not variants or variants[0].trace.session.channel.closed:
             return None
-        return GraphPicture(variants[0].trace).svg
+        return GraphPicture(variants[0].trace, variants[0].trace.names).svg
 
     def _select(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], f: Callable[..., R] | None = None

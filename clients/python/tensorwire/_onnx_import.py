@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from . import _devices, _dispatch, _errors
 from ._connect import default_session
+from ._drawing import GraphPicture
 from ._function import as_argument
 from ._handle import Remote
 from ._published import as_spec
@@ -54,6 +55,10 @@ class Model(Sealed):
                 error.args = (str(error).replace(f"call: argument {at} must", f"{name}: must"),)
             raise
 
+    def graph(self) -> GraphPicture:
+        """The function that the model became."""
+        return GraphPicture(self._function, list(self.inputs))
+
     def __repr__(self) -> str:
         return f"<ONNX model ({', '.join(self.inputs)}) -> ({', '.join(self.outputs)})>"
 
@@ -89,7 +94,7 @@ def load(source: bytes | str | os.PathLike[str] | Any, *, trainable: bool = Fals
     if isinstance(source, str):
         return Model(function, ask(source))
     path = Path(source).expanduser() if isinstance(source, os.PathLike) else None
-    whole = _upload(path or source, session)
+    whole = _upload(path or cast(bytes, source), session)
     named = {"name": path.name} if path else {}
     found = ask(whole._id, **named, files=None if path else {})
     if path and "needs" in found:

@@ -92,7 +92,7 @@ def assert_matches(row, got, expected, label):
 
 
 def test_every_op_has_a_row():
-    # Only an imported model runs this one, so `test_onnx_import.py` tries it.
+    # Only an imported model runs this one, so `importing/test_graphs.py` tries it.
     assert sorted(set(OPS) - set(op_rows.ROWS)) == ["onnx_graph"]
 
 

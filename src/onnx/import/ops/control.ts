@@ -1,6 +1,7 @@
 /** Branches and loops. What cannot be traced as one is written out, once a call has told which way it goes. */
 
 import { allAxes } from "../../../core/shape.ts";
+import { formatSpec } from "../../../core/spec.ts";
 import { invalid, StatusError } from "../../../core/status.ts";
 import { Tensor } from "../../../ops/context.ts";
 import * as ops from "../../../ops/index.ts";
@@ -48,11 +49,14 @@ const branch = op(
   { then_branch: graph, else_branch: graph },
   ([condition], { then_branch, else_branch, node, call }) => {
     const traced = (body: GraphProto) => importing().inner([], () => call(body, []).map(asTensor));
-    const both = () =>
-      applyFunctions("cond", [reshaped(condition, [])], {
-        if_true: traced(then_branch),
-        if_false: traced(else_branch),
-      });
+    const both = () => {
+      const [if_true, if_false] = [traced(then_branch), traced(else_branch)];
+      // `cond` would hold one branch to a size that only the other has.
+      const [a, b] = [if_true, if_false].map((f) => f.graph.outputSpecs().map(formatSpec).join());
+      return a === b
+        ? applyFunctions("cond", [reshaped(condition, [])], { if_true, if_false })
+        : undefined;
+    };
     const results = condition instanceof Small ? undefined : attempt(both);
     if (results) return results;
     const taken = onlyNumberIn(condition) ? then_branch : else_branch;

@@ -1,4 +1,4 @@
-/** The ops of the domain com.microsoft that ONNX Runtime's optimisers and quantisers write. */
+/** The ops of the domain com.microsoft that ONNX Runtime's optimiser writes for transformers. */
 
 import { allAxes } from "../../../core/shape.ts";
 import { invalid } from "../../../core/status.ts";
@@ -27,24 +27,14 @@ import {
   reshaped,
   scalarOf,
   sizeOf,
-  sliced,
   split,
   times,
 } from "../sizes.ts";
-import { Small } from "../small.ts";
 import { appended, attend, byHead, distances, joinHeads, rotated, within } from "./attention.ts";
+import { microsoftQuantized } from "./microsoft-quantized.ts";
 import { layerNorm } from "./normalization.ts";
 import { biased, scaled, transposedIf } from "./products.ts";
-import {
-  dequantized,
-  dequantizeLinear,
-  integerProduct,
-  quantizedToFit,
-  quantizeLinear,
-  requantized,
-  rescaled,
-} from "./quantization.ts";
-import { spatialAxes } from "./reductions.ts";
+import { dequantized, integerProduct, rescaled } from "./quantization.ts";
 
 const headAttrs = { num_heads: number, scale: 0, unidirectional: 0, mask_filter_value: -10_000 };
 
@@ -160,76 +150,34 @@ const groupQueryAttention = op(
   { fixed: [7, 8] },
 );
 
+const embedAttrs = { epsilon: 1e-12, mask_index_type: ignored };
+
+/** `decode` gives the floats of what was read from the input at `place`. */
+function embed(
+  inputs: readonly Tensor[],
+  epsilon: number,
+  decode: (x: Tensor, place: number) => Tensor,
+): Tensor[] {
+  const [ids, segments, words, places, kinds, scale, offset, mask, positions] = inputs;
+  if (!words || !places || !scale || (segments && !kinds)) throw invalid("lacks an input");
+  const rows = (place: number, indices: Tensor) =>
+    decode(ops.embedding(inputs[place], indices), place);
+  const placed = ops.add(rows(2, ids), rows(3, positions ?? range(0, sizeOf(ids, 1))));
+  const sum = biased(placed, segments && rows(4, segments));
+  const lengths = ops.sum(mask ?? ops.zerosLike(ids), { axis: [1], dtype: "int32" });
+  return [
+    layerNorm(sum, decode(scale, 5), offset && decode(offset, 6), -1, epsilon)[0],
+    lengths,
+    sum,
+  ];
+}
+
 const skipNorm = (centre: boolean) =>
   op(3, { epsilon: 1e-12 }, ([x, skip, scale, ...rest], { epsilon }) => {
     const [offset, bias] = centre ? rest : [undefined, ...rest];
     const sum = biased(ops.add(x, skip), bias);
     return [...layerNorm(sum, scale, offset, -1, epsilon, centre), sum];
   });
-
-/** Bytes along the last axis, each cut into codes of `bits`, the lowest first. */
-function unpacked(bytes: Tensor, bits: number): Tensor {
-  if (![2, 4, 8].includes(bits)) throw unsupported(`a code of ${bits} bits`);
-  const shifts = new Small(
-    "uint8",
-    [8 / bits],
-    allAxes(8 / bits).map((at) => at * bits),
-  );
-  const codes = ops.bitwiseAnd(
-    ops.bitwiseRightShift(ops.expandDims(bytes, { axis: [-1] }), shifts),
-    BigInt(2 ** bits - 1),
-  );
-  return ops.mergeAxes(codes, { axis: rankOf(bytes) - 1, count: 2 });
-}
-
-const middleOf = (bits: number): Tensor => new Small("uint8", [], [2 ** (bits - 1)]);
-
-const matMulNBits = op(
-  3,
-  {
-    K: number,
-    N: number,
-    bits: 4,
-    block_size: number,
-    accuracy_level: ignored,
-    weight_prepacked: only(0),
-  },
-  ([x, bytes, scales, zeros, order, bias], { K, N, bits, block_size }) => {
-    if (order) throw unsupported("g_idx");
-    const blocks = Math.ceil(K / block_size);
-    const byBlock = (y: Tensor) => reshaped(y, [N, blocks, -1]);
-    const points =
-      zeros?.dtype === "uint8"
-        ? sliced(unpacked(reshaped(zeros, [N, -1]), bits), 1, 0, blocks)
-        : zeros;
-    const weights = dequantized(
-      unpacked(byBlock(bytes), bits),
-      byBlock(scales),
-      points ? byBlock(points) : middleOf(bits),
-    );
-    return biased(
-      ops.matmul(x, ops.matrixTranspose(sliced(reshaped(weights, [N, -1]), 1, 0, K))),
-      bias,
-    );
-  },
-  { fixed: [2, 3] },
-);
-
-const onCodes = (formula: (a: Tensor, b: Tensor) => Tensor) =>
-  op(
-    2,
-    {},
-    ([a, aScale, aZero, b, bScale, bZero, scale, zero]) => {
-      if (!b || !bScale || !scale) throw invalid("lacks an input");
-      return requantized(
-        formula(dequantized(a, aScale, aZero), dequantized(b, bScale, bZero)),
-        scale,
-        zero,
-        a.dtype,
-      );
-    },
-    { fixed: [1, 4, 6] },
-  );
 
 const records: Importers = {
   Gelu: op(1, {}, ([x]) => ops.gelu(x)),
@@ -246,20 +194,19 @@ const records: Importers = {
   ),
   SkipLayerNormalization: skipNorm(true),
   SkipSimplifiedLayerNormalization: skipNorm(false),
-  EmbedLayerNormalization: op(
+  EmbedLayerNormalization: op(1, embedAttrs, (inputs, { epsilon }) =>
+    embed(inputs, epsilon, (x) => x),
+  ),
+  QEmbedLayerNormalization: op(
     1,
-    { epsilon: 1e-12, mask_index_type: ignored },
+    embedAttrs,
     (inputs, { epsilon }) => {
-      const [ids, segments, words, places, kinds, scale, offset, mask, positions] = inputs;
-      if (!words || !places || !scale || (segments && !kinds)) throw invalid("lacks an input");
-      const placed = ops.add(
-        ops.embedding(words, ids),
-        ops.embedding(places, positions ?? range(0, sizeOf(ids, 1))),
+      if (inputs.slice(8, 18).filter(Boolean).length < 8) throw invalid("lacks an input");
+      return embed(inputs.slice(0, 8), epsilon, (x, at) =>
+        dequantized(x, inputs[at + 6], inputs[at + 11]),
       );
-      const sum = biased(placed, segments && ops.embedding(kinds, segments));
-      const lengths = ops.sum(mask ?? ops.zerosLike(ids), { axis: [1], dtype: "int32" });
-      return [layerNorm(sum, scale, offset, -1, epsilon)[0], lengths, sum];
     },
+    { fixed: [8, 9, 10, 11, 12] },
   ),
   Attention: op(2, packedAttrs, ([x, weights, offset, padding, past, bias], attrs) =>
     attendPacked(biased(ops.matmul(x, weights), offset), padding, past, bias, attrs),
@@ -317,42 +264,7 @@ const records: Importers = {
     },
     { fixed: [2, 3] },
   ),
-  QuantizeLinear: quantizeLinear,
-  DequantizeLinear: dequantizeLinear,
-  DynamicQuantizeMatMul: op(
-    3,
-    {},
-    ([x, b, bScale, bZero, bias]) => {
-      const [a, aScale, aZero] = quantizedToFit(x);
-      return biased(rescaled(integerProduct(a, b, aZero, bZero), aScale, bScale), bias);
-    },
-    { fixed: [2] },
-  ),
-  MatMulIntegerToFloat: op(
-    4,
-    {},
-    ([a, b, aScale, bScale, aZero, bZero, bias]) =>
-      biased(
-        ops.castTo(rescaled(integerProduct(a, b, aZero, bZero), aScale, bScale), aScale.dtype),
-        bias,
-      ),
-    { fixed: [2, 3] },
-  ),
-  MatMulNBits: matMulNBits,
-  QLinearAdd: onCodes(ops.add),
-  QLinearMul: onCodes(ops.multiply),
-  QLinearGlobalAveragePool: op(
-    5,
-    { channels_last: only(0) },
-    ([x, xScale, xZero, scale, zero]) =>
-      requantized(
-        ops.mean(dequantized(x, xScale, xZero), { axis: spatialAxes(x), keepdims: true }),
-        scale,
-        zero,
-        x.dtype,
-      ),
-    { fixed: [1, 3] },
-  ),
+  ...microsoftQuantized,
 };
 
 export const microsoft: Importers = Object.fromEntries(
