@@ -18,13 +18,28 @@ export interface OpenAxis {
 
 export type Axes = readonly (OpenAxis | undefined)[];
 
+/** The number that stands for the open size in shapes. */
+export const standIn = 3;
+
+/** Each element is `step` times its `at` on the only open axis, plus a fixed number in this range. */
+export interface Counting {
+  readonly step: number;
+  readonly least: number;
+  readonly most: number;
+}
+
 export interface Fact extends KnownSpec {
   readonly axes: Axes;
   /** The value of every element that is not padding. */
   readonly uniform?: number;
   /** It follows from the open size as a number, and from no caller's data. No result may use it. */
   readonly isTainted?: boolean;
-  /** Its elements, if they are sizes. */
+  /** It follows from which row of the batch it lies in. No result may. */
+  readonly knowsRow?: boolean;
+  readonly counting?: Counting;
+  /** The indices that lie side by side on its last axis. */
+  readonly columns?: readonly Fact[];
+  /** Its elements, if they are sizes. Its shape is then fixed, even if it is tainted. */
   readonly sizes?: readonly Formula<null>[];
 }
 
@@ -104,6 +119,7 @@ const evaluations: Readonly<Record<string, Evaluation>> = {
   negative: exactly((a) => -a),
   equal: exactly((a, b) => a === b),
   not_equal: exactly((a, b) => a !== b),
+  greater_equal: exactly((a, b) => a >= b),
   greater: exactly((a, b) => a > b),
   less: exactly((a, b) => a < b),
   logical_not: exactly((a) => a === 0),
@@ -119,7 +135,9 @@ const evaluations: Readonly<Record<string, Evaluation>> = {
   squeeze: first,
   broadcast_to: first,
   permute_dims: first,
+  merge_axes: first,
   slice: first,
+  take: first,
   full: first,
   zeros_like: () => 0,
   ones_like: () => 1,

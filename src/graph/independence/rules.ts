@@ -17,6 +17,7 @@ import type { Attrs } from "../../ir/graph.ts";
 import { unknownSize } from "../../ops/attrs.ts";
 import type { OpRecord } from "../../ops/registry.ts";
 import { type Axes, type Fact, isHidden, isOpen, paddingOf, plain } from "./facts.ts";
+import { isAtLeast, picksOwn } from "./indices.ts";
 
 export interface Step {
   readonly op: string;
@@ -60,9 +61,13 @@ function aligned(operands: readonly Shaped[], rank: number): Axes | null {
   return agree ? plain(columns.map(([axis]) => axis)) : null;
 }
 
+export const isSurelyTrue = (op: string, [a, b]: readonly Fact[]): boolean =>
+  op === "greater_equal" && isAtLeast(a, b);
+
 const elementwise: Rule = ({ op, inputs, output: { dtype, shape } }) =>
   aligned(inputs, shape.length)?.map((open, axis) => {
     if (!open) return undefined;
+    if (isSurelyTrue(op, inputs)) return { ...open, padding: 1 };
     const operands = inputs.map(({ axes, uniform }) => {
       const own = toRank(axes, shape.length)[axis];
       return { padding: own ? own.padding : uniform, uniform };
@@ -193,18 +198,27 @@ const slice: Rule = (step) => {
   return axes;
 };
 
-const arange: Rule = ({ attrs, marked: { start, stop, step }, size, isPadded }) => {
+const arange: Rule = ({ attrs, marked: { start, stop, step }, size, isPadded, output }) => {
   const isFromZero = stop === null || start === 0;
   const isWhole = (stop ?? start) === unknownSize && (attrs.stop ?? attrs.start) === size;
-  return isPadded && isFromZero && isWhole && step === 1 ? [{ inner: 1 }] : null;
+  return (isPadded || output.dtype === "int64") && isFromZero && isWhole && step === 1
+    ? [{ inner: 1 }]
+    : null;
 };
 
 const take: Rule = (step) => {
   const [x, indices] = step.inputs;
   const axis = normalizeAxis((step.attrs.axis as number | null) ?? 0, x.shape.length);
+  if (picksOwn(x, axis, indices)) {
+    const own = x.axes[axis]?.inner === 1 ? x.axes[axis]?.padding : undefined;
+    const picked = indices.axes.map((open) => open && { inner: open.inner, padding: own });
+    return plain(x.axes).toSpliced(axis, 1, ...picked);
+  }
   if (x.axes[axis] && !(isSequence(step, x, axis) && indices.uniform === 0)) return null;
   return plain(x.axes.toSpliced(axis, 1, ...indices.axes));
 };
+
+const ravel: Rule = ({ inputs: [, ...indices], output }) => aligned(indices, output.shape.length);
 
 const takeAlong: Rule = (step) => {
   const [[x, indices], [axis]] = [step.inputs, axesOf(step)];
@@ -297,6 +311,7 @@ const byOp: readonly (readonly [Rule, string])[] = [
   [cumulative, "cumulative_sum cumulative_prod"],
   [triangle, "tril triu"],
   [(step) => along(step) && [], "count"],
+  [(step) => along(step) && closed(step.output.shape.length), "resize_taps"],
   [(step) => (step.attrs.axis === null ? null : along(step)), "roll repeat_each"],
   [permuted(({ axes }) => listOf(axes)), "permute_dims"],
   [permuted((_, rank) => [...allAxes(rank - 2), -1, -2]), "matrix_transpose"],
@@ -309,6 +324,7 @@ const byOp: readonly (readonly [Rule, string])[] = [
   [slice, "slice"],
   [arange, "arange"],
   [take, "take"],
+  [ravel, "ravel_index"],
   [takeAlong, "take_along_axis"],
   [concat, "concat"],
   [widened, "pad crop"],
@@ -321,8 +337,8 @@ const byOp: readonly (readonly [Rule, string])[] = [
   [matmul, "matmul"],
   [einsum, "einsum"],
   [attention, "scaled_dot_product_attention"],
-  [eachImage, "conv1d conv2d conv1d_transpose conv2d_transpose"],
-  [eachImage, "patches max_of_taps sum_of_taps max_of_windows avg_pool1d avg_pool2d"],
+  [eachImage, "conv1d conv2d conv3d conv1d_transpose conv2d_transpose conv3d_transpose"],
+  [eachImage, "patches max_of_taps sum_of_taps max_of_windows avg_pool1d avg_pool2d avg_pool3d"],
 ];
 
 export const rules: ReadonlyMap<string, Rule> = new Map(

@@ -17,13 +17,12 @@ import { hasDynamicOps } from "../../ops/dynamic.ts";
 import { expansionOf } from "../../ops/expansion.ts";
 import { findOp, type OpRecord } from "../../ops/registry.ts";
 import { prepare } from "../../ops/signature.ts";
-import { combined, type Formula } from "../../ops/size-formulas.ts";
 import { partsOf } from "../../ops/table/with-sizes.ts";
 import { sizesThrough } from "../traced-sizes.ts";
-import { evaluated, type Fact, isOpen } from "./facts.ts";
-import { ruleOf } from "./rules.ts";
-
-const size = 3;
+import { evaluated, type Fact, isOpen, standIn as size } from "./facts.ts";
+import { degreeOf } from "./growth.ts";
+import { unstacked, withIndices } from "./indices.ts";
+import { isSurelyTrue, ruleOf } from "./rules.ts";
 
 export interface Argument extends KnownSpec {
   /** The axis that has the open size. What `shape` says of it is ignored. */
@@ -32,34 +31,6 @@ export interface Argument extends KnownSpec {
   readonly padding?: number;
   /** The value of every other element. */
   readonly uniform?: number;
-}
-
-/** A size as `factor * open ** degree`. */
-type Monomial = readonly [factor: number, degree: number];
-
-function monomialOf(formula: Formula<number>, sources: readonly Fact[]): Monomial | null {
-  if (typeof formula === "number") return [formula, 0];
-  if ("of" in formula) {
-    const { shape, axes, isTainted } = sources[formula.of];
-    if (isTainted || !("axis" in formula)) return null;
-    const length = shape.at(formula.axis) as number;
-    return axes.at(formula.axis) ? [length / size, 1] : [length, 0];
-  }
-  const [fn, ...operands] = formula;
-  const [x, y] = operands.map((operand) => monomialOf(operand, sources));
-  if (!x || !y) return null;
-  const [[a, m], [b, n]] = [x, y];
-  if (fn === "multiply") return [a * b, m + n];
-  if (fn === "floor_divide" && m >= n && a % b === 0) return [a / b, m - n];
-  if (m === n && (m === 0 || (fn !== "floor_divide" && fn !== "remainder"))) {
-    const factor = combined(fn, a, b);
-    return typeof factor === "number" ? [factor, m] : null;
-  }
-  // The open size is at least 1.
-  const [growing, [fixed, degree]] = m > n ? [x, y] : [y, x];
-  if (degree > 0 || growing[0] <= 0) return null;
-  if (fn === "maximum" && fixed <= growing[0]) return growing;
-  return fixed === 0 && (fn === "add" || (fn === "subtract" && m > n)) ? growing : null;
 }
 
 const mixes = (op: string) => new StatusError("FAILED_PRECONDITION", `${op} may mix them`);
@@ -85,13 +56,20 @@ interface Call {
   readonly marked: Attrs;
   /** The values that the marks stand for, or null for one that is no multiple of the open size. */
   readonly marks: readonly (number | null)[];
+  /** It is `arange(n, n + 1)`, which is how an importer makes a value of a size. */
+  readonly isOneSize?: boolean;
 }
 
 function unwrapped({ attrs }: Signature, args: readonly Fact[]): Call {
   const { op, operands, sources, formulas, attrsWith, sizes } = partsOf(attrs, args);
-  const degrees = formulas.map((formula) => monomialOf(formula, sources)?.[1]);
+  const degrees = formulas.map((formula) => degreeOf(formula, sources));
   return {
     op,
+    isOneSize:
+      op.name === "arange" &&
+      /"start":"\$0","stop":"\$1","step":1\b/.test(`${attrs.attrs}`) &&
+      sizes[1] === Number(sizes[0]) + 1 &&
+      degreeOf(["subtract", formulas[1], formulas[0]], sources) === 0,
     inputs: operands,
     attrs: attrsWith(sizes),
     marked: attrsWith(sizes.map((each, at) => (degrees[at] === 0 ? each : null))),
@@ -139,11 +117,17 @@ class Walk {
     }
     const hasOpenInput = inputs.some(isOpen);
     const isTainted = inputs.some((input) => input.isTainted) || marks.includes(null);
-    if (!hasOpenInput && marks.length === 0) return fixed(signature, inputs, isTainted);
+    if (!hasOpenInput && marks.length === 0) {
+      const mayIndex = op.compose && !isTainted && outputs[0]?.dtype === "int64";
+      return mayIndex
+        ? this.through(expansionOf(signature), inputs)
+        : fixed(signature, inputs, isTainted);
+    }
     const facts = isTainted ? null : await this.follow(call, signature);
     if (facts) return facts;
     if (hasOpenInput) throw mixes(op.name);
-    return outputs.map((output) => ({ ...output, isTainted: true }));
+    const sizes = call.isOneSize ? [{ of: null, axis: 0 }] : undefined;
+    return outputs.map((output) => ({ ...output, isTainted: true, sizes }));
   }
 
   private async follow(call: Call, signature: Signature): Promise<Fact[] | null> {
@@ -156,6 +140,8 @@ class Walk {
     }
     const { attrs } = signature;
     const marked = marks.length > 0 ? { ...attrs, ...call.marked } : attrs;
+    const columns = op.name === "unstack" && unstacked(inputs, attrs);
+    if (columns) return columns;
     const facts: Fact[] = [];
     for (const output of signature.outputs as KnownSpec[]) {
       const axes = rule({
@@ -168,13 +154,27 @@ class Walk {
         isPadded: this.isPadded,
       });
       if (!axes) return null;
-      facts.push({ ...output, axes, uniform: uniformOf(signature, inputs) });
+      const uniform = uniformOf(signature, inputs);
+      const knowsRow = !this.isPadded && tellsRow(op.name, inputs, attrs);
+      const fact = withIndices(op.name, inputs, attrs, { ...output, axes, uniform, knowsRow });
+      // The sizes that it multiplies by may grow.
+      if (op.name === "ravel_index" && isOpen(inputs[0]) && !fact.counting) return null;
+      facts.push(fact);
     }
     return facts;
   }
 }
 
+/** A row's number is harmless once it has picked that row, which is all that `take` may do on an open axis. */
+function tellsRow(op: string, inputs: readonly Fact[], { axis }: Attrs): boolean {
+  const picksRow = op === "take" && inputs[0].axes.at((axis as number | null) ?? 0);
+  return op === "arange" || inputs.slice(0, picksRow ? 1 : undefined).some((x) => x.knowsRow);
+}
+
 function uniformOf({ op, attrs, outputs }: Signature, inputs: readonly Fact[]): Fact["uniform"] {
+  if (isSurelyTrue(op, inputs)) return 1;
+  if (op === "arange" && outputs[0].shape?.[0] === 1)
+    return attrs.stop === null ? 0 : Number(attrs.start);
   const value = findOp(op).staticValue?.(attrs);
   if (typeof value === "number") return value;
   if (value) return elementCount(value.shape) === 1 ? Number(value.values()[0]) : undefined;
@@ -186,12 +186,17 @@ function uniformOf({ op, attrs, outputs }: Signature, inputs: readonly Fact[]): 
 function fixed(signature: Signature, inputs: readonly Fact[], isTainted: boolean): Fact[] {
   const given = inputs.map(({ sizes }) => sizes);
   const followed = sizesThrough(signature, given);
-  return signature.outputs.map((output, at) => ({
-    ...closed(output),
-    uniform: uniformOf(signature, inputs),
-    sizes: followed[at],
-    isTainted: isTainted && !followed[at]?.every((each) => typeof each === "number"),
-  }));
+  const { op, attrs, outputs } = signature;
+  const uniform = uniformOf(signature, inputs);
+  const isZero = op === "multiply" && uniform === 0 && inputs.every((x) => !x.isTainted || x.sizes);
+  return outputs.map((output, at) =>
+    withIndices(op, inputs, attrs, {
+      ...closed(output),
+      uniform,
+      sizes: isZero ? undefined : followed[at],
+      isTainted: isTainted && !isZero && !followed[at]?.every((each) => typeof each === "number"),
+    }),
+  );
 }
 
 /**
@@ -213,8 +218,10 @@ async function resultsAlong(
   }));
   try {
     const results = await new Walk(isPadded).through(graph, facts);
-    const isPlain = ({ shape, axes, isTainted }: Fact) =>
-      !isTainted && axes.every((open, at) => !open || (at === axis && shape[at] === size));
+    const isPlain = ({ shape, axes, isTainted, knowsRow }: Fact) =>
+      !isTainted &&
+      !knowsRow &&
+      axes.every((open, at) => !open || (at === axis && shape[at] === size));
     return results.every(isPlain) ? results.map(isOpen) : null;
   } catch (error) {
     if (error instanceof StatusError) return null;

@@ -36,6 +36,10 @@ def noisy(x):
     return x + tw.raw.random_unit(state, x, dtype=tw.float32)[0]
 
 
+def flat(x, indices):
+    return tw.take(tw.reshape(x, (-1,)), indices(tw.arange(rows(x))[:, None]))
+
+
 INDEPENDENT = {
     "layers": lambda x: tw.nn.softmax(tw.nn.gelu(tw.nn.layer_norm(x @ W))),
     "attention": heads,
@@ -47,6 +51,9 @@ INDEPENDENT = {
     "average": lambda x: tw.nn.avg_pool2d(x[..., None], 2),
     "lookup": lambda x: tw.take(tw.asarray(W), tw.argmax(x, axis=-1), axis=0),
     "picked": lambda x: tw.where(x > 0, x, 0.0)[:, 0, 1:],
+    "own_row": lambda x: x[tw.arange(rows(x))[:, None], tw.arange(3)],
+    "own_entries": lambda x: flat(x, lambda row: row * 12 + tw.arange(12)),
+    "resized": lambda x: tw.nn.resize(x[..., None], (5, 6)),
     "sorted": lambda x: tw.cumulative_sum(tw.sort(x), axis=1),
     "stacked": lambda x: tw.stack([x, -x], axis=1),
     "other_size": lambda x: x / tw.astype(tw.shape(x)[1], tw.float32),
@@ -64,6 +71,11 @@ DEPENDENT = {
     "count_as_size": lambda x: x + tw.sum(tw.ones((rows(x),))),
     "count_as_bound": lambda x: x[:, : rows(x)],
     "position": lambda x: x + tw.astype(tw.arange(rows(x)), tw.float32)[:, None, None],
+    "row_number": lambda x: tw.arange(rows(x)),
+    "row_lookup": lambda x: tw.take(tw.arange(99.0), tw.arange(rows(x))),
+    "row_as_column": lambda x: tw.take(tw.tile(x, (1, 3, 1))[:, :, 0], tw.arange(rows(x)), axis=1),
+    "earlier_row": lambda x: flat(x, lambda row: row * 12 + tw.arange(-1, 11)),
+    "other_stride": lambda x: flat(x, lambda row: row * 6 + tw.arange(6)),
     "flipped": lambda x: tw.flip(x, axis=0),
     "reversed": lambda x: x[::-1],
     "first": lambda x: x + x[0],

@@ -144,6 +144,12 @@ def masking(apply):
     return model
 
 
+def gathered(mask):
+    """As transformers writes it."""
+    rows, places = (tw.arange(size) for size in (tw.shape(mask)[0], tw.shape(mask)[1]))
+    return (places >= 0) & tw.astype(mask, tw.bool)[rows[:, None], places]
+
+
 def mean(states):
     return states.mean(0)
 
@@ -156,6 +162,7 @@ MODELS = {
     "subtracted": (masking(lambda scores, mask: scores - 1e9 * (1 - mask)), mean, True),
     "mask_too_weak": (masking(lambda scores, mask: scores - 5.0 * (1 - mask)), mean, False),
     "mask_multiplied": (masking(lambda scores, mask: scores * mask), mean, False),
+    "gathered": (with_mask(gathered), mean, True),
     "masked_mean": (masked_mean, mean, True),
     "first_token": (then(lambda x: x[:, 0]), lambda states: states[0], True),
     "plain_mean": (then(lambda x: tw.mean(x, axis=1)), mean, False),
