@@ -250,6 +250,8 @@ class Tensor(Operators["Tensor"]):
         new = self._conform(value)
         self._id, new._id, self.__del__, new.__del__ = new._id, self._id, new.__del__, self.__del__
         if self._spec.session.traces:
+            # The new value may show a size that the trace did not know.
+            self._spec = new._spec
             mark_traced(self)
 
     def _conform(self, value: TensorLike) -> Tensor:

@@ -246,3 +246,17 @@ def test_an_unknown_size_in_an_option_points_to_tw_shape():
     for use in (tw.arange, tw.zeros, lambda n: tw.ones((n, 2))):
         with pytest.raises(tw.InvalidArgumentError, match=r"tw\.shape\(x\)"):
             tw.function(lambda x, use=use: use(x.shape[0]), [ROWS])(np.ones((4, 1)))
+
+
+def test_a_change_in_place_may_settle_an_unknown_size():
+    factors = tw.asarray([1.0, 2.0, 3.0])
+
+    def f(x):
+        y = x * 1
+        for _ in range(2):
+            y *= factors
+            y[0] = 5.0
+        return y * (x * factors)
+
+    traced = tw.function(f, [tw.TensorSpec([None], tw.float32)])
+    assert traced(tw.ones(3)).tolist() == [5, 8, 27]
