@@ -36,7 +36,7 @@ def test_names_and_sizes():
     def f(state, weight_0):
         return {"state": state * 2, "same": weight_0, "pair": (weight_0, 7)}
 
-    model = tw.onnx.export(f, spec("batch", None, 3), spec("batch"))
+    model = tw.onnx.export(f, spec("batch<=8", None, 3), spec("batch"))
     graph = onnx.load_from_string(model).graph
     assert [x.name for x in graph.input] == ["state", "weight_0"]
     assert sorted(x.name for x in graph.output) == ["pair.0", "same", "state_out"]
@@ -113,6 +113,20 @@ def test_layers_are_whole():
     model = assert_same(f, [spec(None, None, None, 2)], [floats(2, 9, 8, 2)], [floats(1, 4, 5, 2)])
     whole = {"Conv", "Gelu", "MaxPool", "AveragePool", "LayerNormalization", "Softmax"}
     assert whole <= op_types(model)
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"coordinates": "half_pixel_symmetric", "mode": "cubic", "scale": 1.7},
+        {"coordinates": "pytorch_half_pixel", "size": 1},
+        {"coordinates": "tf_half_pixel_for_nn", "mode": "nearest", "rounding": "ceil", "size": 3},
+        {"mode": "nearest", "rounding": "round_prefer_floor", "scale": 2},
+        {"coordinates": "tf_crop_and_resize", "region": [-0.1, 0.8], "size": 3, "antialias": True},
+    ],
+)
+def test_the_resizing_of_imported_models(how):
+    assert_same(lambda x: tw.raw.resize_taps(x, 0, **how), [spec(None)], [floats(7)], [floats(4)])
 
 
 def test_nan_and_infinity_pass_through_pooling():

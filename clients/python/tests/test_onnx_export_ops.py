@@ -34,6 +34,7 @@ PARTLY = named("matrix_power matrix_norm")
 NOT_IN_FLOAT64 = named("""
     tan asin acos atan atan2 sinh cosh asinh acosh atanh erf erfc gelu det
     conv1d conv2d conv1d_transpose conv2d_transpose conv_to_image conv_to_filters
+    conv3d conv3d_transpose non_max_suppression
 """)
 
 # The gradient needs a tape, complex numbers or an inverse.

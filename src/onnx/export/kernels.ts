@@ -20,6 +20,7 @@ const groups: Readonly<Record<string, Kernels>> = {
   "Acos Acosh Asin Asinh Atan Atanh AveragePool Cosh Det Elu Erf Gelu LeakyRelu Selu Sinh Tan": {
     dtypes: ["float32"],
   },
+  NonMaxSuppression: { dtypes: ["float32"] },
   "Conv ConvTranspose": { dtypes: ["float16", "float32"] },
   "Add Sub Mul Neg Einsum": { dtypes: common },
   MatMul: { dtypes: [...common, "float16"] },

@@ -2,7 +2,7 @@
 
 import { isComplex } from "../../core/dtype.ts";
 import type { HostTensor } from "../../core/host-tensor.ts";
-import { formatSpec, namedShape } from "../../core/spec.ts";
+import { formatSpec, namedShape, splitBound } from "../../core/spec.ts";
 import { invalid, quote, StatusError } from "../../core/status.ts";
 import type { Graph } from "../../ir/graph.ts";
 import {
@@ -25,7 +25,9 @@ export interface Model {
 function valueInfo(value: Value): Written<ValueInfoProto> {
   const dim = namedShape(value)?.map((size) => {
     if (size === null) return {};
-    return typeof size === "string" ? { dim_param: size } : { dim_value: BigInt(size) };
+    return typeof size === "string"
+      ? { dim_param: splitBound(size)[0] }
+      : { dim_value: BigInt(size) };
   });
   const tensor_type = { elem_type: dataTypeOf(value.dtype), ...(dim && { shape: { dim } }) };
   return { name: value.name, type: { tensor_type } };

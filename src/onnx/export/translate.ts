@@ -14,6 +14,7 @@ import type { Builder, Value } from "./builder.ts";
 import type { Forms } from "./form.ts";
 import { arrays } from "./forms/arrays.ts";
 import { elementwise } from "./forms/elementwise.ts";
+import { images } from "./forms/images.ts";
 import { indexing } from "./forms/indexing.ts";
 import { layers } from "./forms/layers.ts";
 import { ordering } from "./forms/ordering.ts";
@@ -26,6 +27,7 @@ import { type Filler, unwrap } from "./open-sizes.ts";
 const forms: Forms = {
   ...arrays,
   ...elementwise,
+  ...images,
   ...indexing,
   ...layers,
   ...ordering,

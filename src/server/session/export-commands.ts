@@ -6,7 +6,7 @@ import { byteSize } from "../../core/spec.ts";
 import { invalid } from "../../core/status.ts";
 import type { Parts } from "../../onnx/export/files.ts";
 import * as attr from "../../ops/attrs.ts";
-import { Tensor } from "../../ops/context.ts";
+import type { Tensor } from "../../ops/context.ts";
 import { TracedFunction } from "../../ops/function.ts";
 import type { Reader } from "../../runtime/reader.ts";
 import { allocate } from "../../runtime/transfer.ts";
@@ -15,6 +15,7 @@ import type { Job } from "../../storage/checkpoints/job.ts";
 import { toSave } from "../../storage/checkpoints/tensors.ts";
 import { parseAddress } from "../../storage/files/uri.ts";
 import { parseNesting, resultNames } from "../../storage/functions/results.ts";
+import { weightsOf } from "../../storage/functions/store.ts";
 import type { Command } from "./command.ts";
 import type { SessionState } from "./state.ts";
 import { optional, optionsIn } from "./storage-commands.ts";
@@ -49,7 +50,8 @@ async function exportOnnx(
   job: Job,
 ): Promise<object> {
   const { objects, eager, files } = session;
-  const { graph, arity, environment } = objects.get(functionId, TracedFunction);
+  const traced = objects.get(functionId, TracedFunction);
+  const { graph, arity, environment } = traced;
   const options = optionsIn(given);
   if (environment.assigned > 0)
     throw invalid(
@@ -62,9 +64,7 @@ async function exportOnnx(
   const uri = optional(options, "uri", attr.string());
   const external = optional(options, "external_data", attr.bool()) ?? false;
 
-  const held = environment.members.map((member) =>
-    member instanceof Tensor ? member.retain() : eager.read(member),
-  );
+  const held = weightsOf(eager, traced);
   const readers: Reader[] = [];
   try {
     const { modelOf, filesOf, writeParts } = await exporter();
