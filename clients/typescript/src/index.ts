@@ -9,6 +9,7 @@ export { customGradient, grad, valueAndGrad } from "./gradients.ts";
 export type { ArrayOptions } from "./host-arrays.ts";
 export * as io from "./io.ts";
 export * as nn from "./nn.ts";
+export * as onnx from "./onnx.ts";
 export * as fft from "./ops/fft.ts";
 export * as linalg from "./ops/linalg.ts";
 export * from "./ops/main.ts";
