@@ -7,6 +7,7 @@ import type { CpuOptions } from "../devices/cpu/device.ts";
 import { cudaPrecisions } from "../devices/cuda/device.ts";
 import { defaultCacheDirectory } from "../devices/disk-cache.ts";
 import { parseOrigin } from "../server/cors.ts";
+import type { NamedModel } from "../server/serving/models.ts";
 
 export function flag(usage: string, description: string): Option {
   const option = new Option(usage, description);
@@ -48,6 +49,15 @@ export function origins(text: string, earlier: readonly string[] = []): string[]
   } catch {
     throw new InvalidArgumentError("Expected an origin such as http://localhost:8000, or *.");
   }
+}
+
+export function models(text: string, earlier: readonly NamedModel[] = []): NamedModel[] {
+  const given = commaList(text).map((item) => {
+    const [, name, source] = /^([^=:]+?)\s*=\s*(.+)$/s.exec(item) ?? [];
+    if (name) return { name, source };
+    throw new InvalidArgumentError("Expected NAME=URI, such as classifier=models/resnet.onnx.");
+  });
+  return [...earlier, ...given];
 }
 
 export interface DeviceFlags extends BackendOptions {

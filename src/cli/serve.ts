@@ -15,6 +15,7 @@ import { defaultQueueDelay } from "../runtime/work-queue.ts";
 import { buildApp } from "../server/app.ts";
 import { type Limits, limitsFrom } from "../server/limits.ts";
 import { Plugins } from "../server/plugins/plugins.ts";
+import type { NamedModel } from "../server/serving/models.ts";
 import { Tokens } from "../server/tenants/tokens.ts";
 import {
   cannotListen,
@@ -30,6 +31,7 @@ import {
   type DeviceFlags,
   deviceFlags,
   flag,
+  models,
   origins,
   someOf,
   wholeNumber,
@@ -47,6 +49,7 @@ interface ServeFlags extends DeviceFlags, Policies, TlsFlags, Partial<Limits> {
   readonly storage?: string[];
   readonly storageCache?: number;
   readonly storageStaleness?: number;
+  readonly model?: NamedModel[];
   readonly plugin?: string[];
   readonly disablePass?: PassName[];
   readonly cluster?: "mpi";
@@ -161,6 +164,7 @@ export function serveCommand(): Command {
       "--storage-staleness <seconds>",
       "drop cached blocks of this age (default: never)",
     ).argParser(wholeNumber(0, 1e9)),
+    flag("--model <name=uri>", "serve this ONNX model under a name; repeatable").argParser(models),
     flag("--plugin <file>", "load a JavaScript plugin; repeatable").argParser(commaList),
     flag(
       "--disable-pass <name>",

@@ -17,6 +17,7 @@ import type { Backend } from "../devices/backend.ts";
 import type { Device } from "../devices/device.ts";
 import { Optimizer, type PassName } from "../graph/optimizer.ts";
 import { DeviceSet } from "../runtime/device-set.ts";
+import { createEager } from "../runtime/eager.ts";
 import type { Fusion } from "../runtime/planning/compiled-graph.ts";
 import { PlanCache, type PlanCacheOptions } from "../runtime/planning/plan-cache.ts";
 import type { Caller } from "../runtime/run-context.ts";
@@ -42,6 +43,7 @@ import { serviceRoutes } from "./routes/service.ts";
 import { sessionRoutes } from "./routes/sessions.ts";
 import { tensorByteRoutes } from "./routes/tensor-bytes.ts";
 import { Calls } from "./serving/calls.ts";
+import type { NamedModel } from "./serving/models.ts";
 import { PublishedFunctions } from "./serving/published.ts";
 import { States } from "./serving/states.ts";
 import { type SessionDefaults, Sessions } from "./session/sessions.ts";
@@ -75,6 +77,7 @@ export interface AppOptions extends SessionDefaults, GateOptions, Partial<Limits
   /** If set, each tenant has a folder of its own in each storage root. */
   readonly tokensFile?: string;
   readonly storage?: readonly string[];
+  readonly model?: readonly NamedModel[];
   readonly cacheDir?: string;
   readonly storageCache?: number;
   readonly storageStaleness?: number;
@@ -125,11 +128,12 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
   const limits = limitsFrom(options);
   const unbind = device.bound?.(limits.memoryLimit);
   app.addHook("onClose", async () => unbind?.());
-  const roots = new StorageRoots(options.storage ?? [], {
+  const storage = {
     schemes: options.plugins?.schemes,
     cache: { mostBytes: options.storageCache, staleSeconds: options.storageStaleness },
     cacheDirectory: options.cacheDir,
-  });
+  };
+  const roots = new StorageRoots(options.storage ?? [], storage);
   const folderOf = (tenant: string) => (options.tokensFile === undefined ? null : tenant);
   const providedNames = new Set<string>();
   const tenants = new Tenants(limits, (name, account) =>
@@ -195,6 +199,15 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
   );
   app.decorate("functions", functions);
   app.addHook("onClose", async () => functions.close());
+  for (const model of options.model ?? []) {
+    const { provideModel } = await import("./serving/models.ts");
+    await provideModel(
+      functions,
+      createEager(devices, { account: tenants.memory }),
+      model,
+      storage,
+    );
+  }
   const calls = new Calls(sessions, functions, metrics.functions);
   functionRoutes(app, functions, calls, new States(limits.maxSessions));
   openAiRoutes(app, functions, calls);

@@ -15,6 +15,8 @@ REQUESTS = [
     pytest.param(*request, id=page.name)
     for page in MANUAL
     for request in re.findall(r"^(curl (?:.*\\\n)*.*)\n(?:# (.*))?", page.read_text(), re.MULTILINE)
+    # `pretrained/check_onnx_examples.py` runs the one that needs a download.
+    if '"minilm"' not in request[0]
 ]
 
 

@@ -5,7 +5,7 @@ import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { invalid, quote, StatusError } from "../../core/status.ts";
 import { defaultCacheDirectory } from "../../devices/disk-cache.ts";
-import type { MemoryAccount } from "../../runtime/memory-account.ts";
+import { MemoryAccount } from "../../runtime/memory-account.ts";
 import { BlockCache, type BlockCacheOptions } from "./block-cache.ts";
 import type { FileSystem, Root } from "./file-system.ts";
 import { HttpsFileSystem } from "./https.ts";
@@ -174,4 +174,13 @@ export class StorageRoots {
     });
     return new Volume(mounts, this.cache);
   }
+}
+
+/** For a path or a URI that the operator gave, and that no root need hold. Its query has the options. */
+export function volumeAround(given: string, options?: StorageOptions): [Volume, uri: string] {
+  const [, host, path, query = ""] = /^(\w+:\/\/[^/?]*)([^?]*)(\?.*)?$/s.exec(given) ?? [];
+  const local = () => resolve(given.replace(/^~(?=\/|$)/, homedir));
+  const [root, uri] = host ? [`${host}/${query}`, host + path] : ["file:///", local()];
+  const roots = new StorageRoots([root], options);
+  return [roots.volumeOf(null, new MemoryAccount("memory", Infinity)), uri];
 }
