@@ -144,9 +144,15 @@ const evaluations: Readonly<Record<string, Evaluation>> = {
   full_like: ([, value]) => value,
 };
 
+const onBools = new Map([
+  ["bitwise_and", "logical_and"],
+  ["bitwise_invert", "logical_not"],
+]);
+
 /** What an op gives for these elements, if that is sure. */
 export function evaluated(op: string, operands: Operands, dtype: DType): number | undefined {
-  const value = Object.hasOwn(evaluations, op) ? evaluations[op](operands) : undefined;
+  const name = (dtype === "bool" && onBools.get(op)) || op;
+  const value = Object.hasOwn(evaluations, name) ? evaluations[name](operands) : undefined;
   if (value === undefined) return undefined;
   if (dtype === "bool") return Number(value !== 0);
   if (!isFloat(dtype) && !Number.isSafeInteger(value)) return undefined;
