@@ -42,12 +42,15 @@ export const least = <D extends Dim>(a: D, b: D): D => (isAtMost(a, b) ? a : b);
 
 export const greatest = <D extends Dim>(a: D, b: D): D => (isAtMost(b, a) ? a : b);
 
-/** Sizes of 0 and 1 broadcast and reduce in their own ways, so a shape holds them as numbers. */
+/**
+ * Sizes of 0 and 1 broadcast and reduce in their own ways, so a shape holds them as numbers. Where
+ * one is a difference, as the length of `arange(n, n + 1)` is, its symbols need not be fixed.
+ */
 export function requireSeveral(sizes: readonly Dim[]): void {
-  for (const size of sizes) if (!isNumber(size) && !isAtMost(2, size)) throw specialize([size]);
+  for (const size of sizes) if (!isNumber(size) && !isAtMost(2, size)) tie(size, size.hint);
 }
 
-/** For sizes that a shape rule has found equal. If that is news, one symbol follows from the rest. */
+/** For sizes that are equal in the example. If that is news, one symbol follows from the rest. */
 export function tie(a: Dim, b: Dim): void {
   const gap = a === b ? 0 : minus(a, b);
   if (isNumber(gap)) return;

@@ -149,6 +149,21 @@ def test_tokens_are_drawn_by_their_chances(client, tmp_path, temperature, top_p,
     assert (drawn[2] == 0) == (shares[2] == 0)
 
 
+def test_a_longer_text_needs_no_new_plan(server, client, tmp_path):
+    def counting(input_ids, past_key_values):
+        """Exporters count positions on from the length of the cache."""
+        seen, new = tw.shape(past_key_values[0]["key"])[2], tw.shape(input_ids)[1]
+        mask = tw.ones((1, seen + new), dtype=tw.int64)
+        return cached_decoder(input_ids, mask, tw.arange(seen, seen + new)[None], past_key_values)
+
+    folder = saved(tmp_path, TOKENIZER)
+    tw.publish("counting", counting, TOKENS, CACHED_SPECS[-1], tokenizer=folder)
+    before = metric(server, "plans_made_total")
+    reply = client.completions.create(model="counting", prompt="the", max_tokens=30, temperature=0)
+    assert reply.choices[0].text == greedy("the", 30)[0]
+    assert metric(server, "plans_made_total") - before < 10
+
+
 def test_a_completion_ends_with_the_context(client):
     reply = client.completions.create(model="cached", prompt=[1] * 398, temperature=0)
     assert (reply.usage.total_tokens, reply.choices[0].finish_reason) == (400, "length")
