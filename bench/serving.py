@@ -87,13 +87,14 @@ def main() -> None:
     options = parser.parse_args()
     model, tokenizer = (hf_hub_download(MODEL, f) for f in ("onnx/model.onnx", "tokenizer.json"))
     flags = ["--port", "0", "--log-level", "error", "--exit-with-stdin"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    pipe = subprocess.PIPE
     with (
         tempfile.TemporaryDirectory() as root,
         subprocess.Popen(
-            [SERVER, "serve", *flags, "--storage", root], text=True, **pipes
+            [SERVER, "serve", *flags, "--storage", root], stdin=pipe, stdout=pipe, text=True
         ) as server,
     ):
+        assert server.stdout
         url = server.stdout.readline().split()[-1]
         with tw.connect(url):
             tw.publish("model", tw.onnx.load(model), tokenizer=tokenizer)

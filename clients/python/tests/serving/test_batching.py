@@ -218,6 +218,7 @@ def test_a_call_past_a_bound_is_refused_by_the_inputs_name(server):
         tw.publish("unclear", lambda x: x, tw.TensorSpec(["n<5"]))
 
 
+@pytest.mark.slow
 def test_tenants_share_no_run_and_see_their_own_metrics(start_server, tmp_path):
     tokens = {name: name * 20 for name in ("ann", "bob")}
     (tmp_path / "tokens").write_text("".join(f"{name} {token}\n" for name, token in tokens.items()))

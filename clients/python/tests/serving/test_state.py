@@ -101,6 +101,7 @@ def test_hanging_up_ends_a_stream(server):
     pytest.fail("the stream went on")
 
 
+@pytest.mark.slow
 def test_states_are_counted_charged_and_their_tenants_own(start_server, tmp_path):
     ann, bob = "ann" * 20, "bob" * 20
     (tmp_path / "tokens").write_text(f"ann {ann}\nbob {bob}\n")
