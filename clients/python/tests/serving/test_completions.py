@@ -4,7 +4,7 @@ import jinja2
 import numpy as np
 import openai
 import pytest
-from callers import metric
+from callers import exchange, metric, request_bytes
 from conftest import running_server
 from text_models import (
     CACHED_SPECS,
@@ -192,12 +192,13 @@ def test_a_decoder_gives_no_embeddings(client):
 
 
 @pytest.mark.slow
-def test_a_template_that_takes_all_memory_fails_alone(client, tmp_path):
+def test_a_template_that_takes_all_memory_fails_alone(server, tmp_path):
     config = {"chat_template": "{% for a in range(1000000000) %}{{ a }}{% endfor %}"}
     folder = saved(tmp_path, TOKENIZER, {"tokenizer_config.json": config})
     tw.publish("greedy", reciter, TOKENS, tokenizer=folder)
     messages = [{"role": "user", "content": "a"}]
-    with pytest.raises(openai.BadRequestError, match="chat template: "):
-        client.chat.completions.create(model="greedy", messages=messages)
-    reply = client.chat.completions.create(model="reciter", messages=messages)
-    assert reply.choices[0].message.content == RECITED
+    models = "reciter", "reciter", "greedy", "reciter"
+    bodies = [{"model": model, "messages": messages} for model in models]
+    replies = exchange(server, [request_bytes("/v1/chat/completions", body) for body in bodies])
+    assert "chat template: " in replies.pop(2)["error"]["message"]
+    assert [reply["choices"][0]["message"]["content"] for reply in replies] == [RECITED] * 3

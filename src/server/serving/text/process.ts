@@ -97,28 +97,33 @@ export type Reply = { readonly result: unknown } | { readonly error: string };
 const timeout = Number(process.argv[2]);
 const models = new Map<number, { options: Buffer; built?: Model }>();
 
-function run({ model, job, args }: Request): unknown {
-  const entry = models.get(model) as { options: Buffer; built?: Model };
-  entry.built ??= new Model(JSON.parse(entry.options.toString()));
-  return Reflect.apply(entry.built[job], entry.built, args);
+/** A reply for each request of a message, or why there is none. */
+export type Replies = readonly Reply[] | string;
+
+function answer({ model, options, dropped, job, args }: Request): Reply {
+  for (const each of dropped) models.delete(each);
+  if (options) models.set(model, { options });
+  try {
+    const entry = models.get(model) as { options: Buffer; built?: Model };
+    entry.built ??= new Model(JSON.parse(entry.options.toString()));
+    return { result: Reflect.apply(entry.built[job], entry.built, args) };
+  } catch (thrown) {
+    return { error: `${Object(thrown).message}`.slice(0, 500) };
+  }
 }
 
 // A script's timeout interrupts whatever it calls, a regular expression too.
-const [script, scope] = [new Script("run(request)"), createContext({ run })];
+const [script, scope] = [new Script("requests.map(answer)"), createContext({ answer })];
 
-process.on("message", (request: Request) => {
-  for (const model of request.dropped) models.delete(model);
-  if (request.options) models.set(request.model, { options: request.options });
-  let reply: Reply;
+function repliesTo(requests: readonly Request[]): Replies {
   try {
-    reply = { result: script.runInContext(Object.assign(scope, { request }), { timeout }) };
-  } catch (thrown) {
-    const { code, message } = Object(thrown) as NodeJS.ErrnoException;
-    const isLate = code === "ERR_SCRIPT_EXECUTION_TIMEOUT";
-    reply = { error: isLate ? `it took more than ${timeout / 1e3} s` : `${message}`.slice(0, 500) };
+    return script.runInContext(Object.assign(scope, { requests }), { timeout });
+  } catch {
+    return `it took more than ${timeout / 1e3} s`;
   }
-  process.send?.(reply);
-});
+}
+
+process.on("message", (requests: Request[]) => process.send?.(repliesTo(requests)));
 
 // A signal to the whole group must leave it to the server, which may still be answering.
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => {});

@@ -6,7 +6,7 @@ import { invalid } from "../../../core/status.ts";
 import { unlessAborted } from "../../../core/waiting.ts";
 import type { EagerContext } from "../../../runtime/eager-context.ts";
 import type { TextOptions } from "../../../storage/functions/text-options.ts";
-import type { Encoding, Jobs, Reply, Request } from "./process.ts";
+import type { Encoding, Jobs, Replies, Reply, Request } from "./process.ts";
 import type { Settings } from "./settings.ts";
 
 const longestJobMs = 10_000;
@@ -14,11 +14,13 @@ const mostHeapMegabytes = 1024;
 const mostModels = 4;
 const idleMs = 10 * 60 * 1000;
 
-/** Enough to keep the process busy. The rest wait here, where a caller who hangs up is seen. */
+/** The jobs that come while the process is busy go to it together, since waking it costs more than a short text. */
 const mostSent = 32;
 
 interface Job extends Required<Omit<Request, "dropped">> {
   readonly signal: AbortSignal;
+  /** It was among jobs that failed together, and so goes alone. */
+  readonly isSuspect?: true;
   settle(reply: Reply): void;
 }
 
@@ -26,7 +28,7 @@ class TextProcess {
   private child: ChildProcess | undefined;
   private timer: NodeJS.Timeout | undefined;
   private readonly waiting: Job[] = [];
-  private readonly sent: Job[] = [];
+  private sent: Job[] = [];
   private readonly dropped: number[] = [];
   private readonly models = new LRUCache<number, true>({
     max: mostModels,
@@ -39,26 +41,47 @@ class TextProcess {
   }
 
   private advance(): void {
-    while (this.sent.length < mostSent && this.waiting.length > 0) {
+    if (this.sent.length > 0) return;
+    while (this.sent.length < mostSent && this.waiting.length > 0 && !this.sent[0]?.isSuspect) {
       const next = this.waiting.shift() as Job;
-      if (!next.signal.aborted) this.send(next);
+      if (!next.signal.aborted) this.sent.push(next);
     }
-    clearTimeout(this.timer);
+    const isBusy = this.sent.length > 0;
+    const child = isBusy ? (this.child ?? this.start()) : this.child;
+    if (isBusy)
+      child?.send(
+        this.sent.map((job) => this.requestFor(job)),
+        () => {},
+      );
     // An idle one does not keep a program from ending.
-    const how = this.sent.length > 0 ? "ref" : "unref";
-    this.child?.[how]();
-    this.child?.channel?.[how]();
-    if (how === "unref") this.timer = setTimeout(() => this.stop(), idleMs).unref();
+    for (const handle of [child, child?.channel]) handle?.[isBusy ? "ref" : "unref"]();
+    clearTimeout(this.timer);
+    if (!isBusy) this.timer = setTimeout(() => this.stop(), idleMs).unref();
   }
 
-  private send(next: Job): void {
-    const { model, job, args } = next;
-    const child = this.child ?? this.start();
-    const options = this.models.get(model) ? undefined : next.options;
+  private requestFor({ model, options, job, args }: Job): Request {
+    const isKnown = this.models.get(model);
     this.models.set(model, true);
-    const request: Request = { model, options, dropped: this.dropped.splice(0), job, args };
-    child.send(request, () => {});
-    this.sent.push(next);
+    return {
+      model,
+      options: isKnown ? undefined : options,
+      dropped: this.dropped.splice(0),
+      job,
+      args,
+    };
+  }
+
+  private receive(replies: Replies): void {
+    const jobs = this.sent;
+    this.sent = [];
+    if (typeof replies !== "string")
+      for (const [at, { settle }] of jobs.entries()) settle(replies[at]);
+    else {
+      this.stop();
+      if (jobs.length === 1) jobs[0].settle({ error: replies });
+      else this.waiting.unshift(...jobs.map((job) => ({ ...job, isSuspect: true as const })));
+    }
+    this.advance();
   }
 
   private start(): ChildProcess {
@@ -69,21 +92,11 @@ class TextProcess {
       stdio: ["ignore", "ignore", "ignore", "ipc"],
       serialization: "advanced",
     });
-    const answer = (reply: Reply) => {
-      this.sent.shift()?.settle(reply);
-      this.advance();
-    };
-    const fail = (error: string) => {
-      if (this.child !== child) return;
-      this.stop();
-      // Only the job that was running is at fault.
-      this.waiting.unshift(...this.sent.splice(1));
-      answer({ error });
-    };
-    child.on("message", (reply: Reply) => this.child === child && answer(reply));
-    child.on("error", ({ message }) => fail(`its process failed: ${message}`));
+    const receive = (replies: Replies) => this.child === child && this.receive(replies);
+    child.on("message", receive);
+    child.on("error", ({ message }) => receive(`its process failed: ${message}`));
     child.on("close", () =>
-      fail(`its process ended, as it does past ${mostHeapMegabytes}M of memory`),
+      receive(`its process ended, as it does past ${mostHeapMegabytes}M of memory`),
     );
     this.child = child;
     return child;
@@ -93,6 +106,7 @@ class TextProcess {
     this.child?.kill("SIGKILL");
     this.child = undefined;
     this.models.clear();
+    this.dropped.length = 0;
   }
 }
 
