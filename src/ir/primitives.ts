@@ -107,7 +107,7 @@ const functions = {
   log10: ofFloats(1, 200),
   sigmoid: ofFloats(1, 24),
   erf: ofFloats(1, 40),
-  erfc: ofFloats(1, 400),
+  erfc: ofFloats(1, 40),
   sin: ofFloats(1, 40),
   cos: ofFloats(1, 40),
   tan: ofFloats(1, 40),

@@ -76,3 +76,6 @@ export function series(length: number, coefficient: (index: number) => number): 
 }
 
 export const factorial = (n: number): number => (n < 2 ? 1 : n * factorial(n - 1));
+
+/** The first 12 bits, so that the product of two such is exact. */
+export const head = (x: Expr): Expr => bitsOf(x).and(0xfffff000).bitsAs("float32");

@@ -4,10 +4,18 @@ import { series } from "./float-format.ts";
 
 /**
  * The coefficients, lowest first, of the polynomial that meets `f` at the Chebyshev points of
- * `[0, end]`. Its error is within a small factor of the least possible.
+ * `[start, end]`. Its error is within a small factor of the least possible.
  */
-export function interpolant(f: (x: number) => number, end: number, terms: number): number[] {
-  const points = series(terms, (n) => (end * (1 - Math.cos((Math.PI * (n + 0.5)) / terms))) / 2);
+export function interpolant(
+  f: (x: number) => number,
+  end: number,
+  terms: number,
+  start = 0,
+): number[] {
+  const points = series(
+    terms,
+    (n) => start + ((end - start) * (1 - Math.cos((Math.PI * (n + 0.5)) / terms))) / 2,
+  );
   const differences = points.map(f);
   for (let order = 1; order < terms; order++) {
     for (let n = terms - 1; n >= order; n--) {

@@ -3,7 +3,7 @@
 import { bytesOf, type DType, integerRange, isFloat, isInteger, kindOf } from "../../core/dtype.ts";
 import { forComplexParts, type ScalarFunction } from "../../ir/primitives.ts";
 import type { Expr } from "../loop/builder.ts";
-import { erf } from "./error-function.ts";
+import { erf, erfc } from "./error-function.ts";
 import { exp, expm1, log, log1p, log2, logAddExp, sigmoid, tanh } from "./exponential.ts";
 import { binade, magnitude, viaLibrary, withSignOf } from "./float-format.ts";
 import { fromBfloat16, fromFloat16, toBfloat16, toFloat16 } from "./half.ts";
@@ -83,7 +83,7 @@ export const scalarCode: Record<ScalarFunction, (operands: Expr[], dtype: DType)
   log10: ([x]) => viaLibrary("log10", x),
   sigmoid: ([x]) => sigmoid(x),
   erf: ([x]) => erf(x),
-  erfc: ([x]) => viaLibrary("erfc", x),
+  erfc: ([x]) => erfc(x),
   sin: ([x]) => sin(x),
   cos: ([x]) => cos(x),
   tan: ([x]) => tan(x),

@@ -3,23 +3,20 @@
 import type { ScalarFunction } from "../../ir/primitives.ts";
 import type { Expr } from "../loop/builder.ts";
 import { erf } from "./error-function.ts";
-import { exp, log, plainLogAddExp, splitExponent } from "./exponential.ts";
+import { log, plainLogAddExp, splitExponent } from "./exponential.ts";
 import {
   bitsOf,
   factorial,
+  head,
   isNegative,
   magnitude,
   polynomial,
   series,
   withSignOf,
 } from "./float-format.ts";
-import { interpolant } from "./interpolant.ts";
 import { pow, widestExponent } from "./power.ts";
 import { divideDown, round } from "./rounding.ts";
 import { cosineOf, type Reduced, reducedTo, sineOf, tangentOf } from "./trigonometric.ts";
-
-/** The first 12 bits, so that the product of two such is exact. */
-const head = (x: Expr): Expr => bitsOf(x).and(0xfffff000).bitsAs("float32");
 
 /** `|x| = digits * 2^(field - 150)`. */
 function digitsOf(x: Expr): { digits: Expr; field: Expr } {
@@ -133,23 +130,6 @@ function reduce(x: Expr): Reduced {
   return reducedTo(small.select(0, turns), small.select(x, signed));
 }
 
-/** `erfc(x) * exp(x^2)`, by Laplace's continued fraction. */
-function hostScaledErfc(x: number): number {
-  let below = x;
-  for (let n = 2000; n > 0; n--) below = x + n / 2 / below;
-  return 1 / (below * Math.sqrt(Math.PI));
-}
-
-/** In `t = 2 / (2 + x)`, for `x` from a half up. */
-const scaledErfc = interpolant((t) => hostScaledErfc(2 / t - 2) / t, 0.8, 10);
-
-function erfc(x: Expr): Expr {
-  const size = x.like(11).min(magnitude(x));
-  const [t, high] = [x.like(2).div(size.add(2)), head(size)];
-  const fall = exp(high.mul(high).neg()).mul(exp(high.sub(size).mul(high.add(size))));
-  return x.lt(0.5).select(x.like(1).sub(erf(x)), polynomial(t, scaledErfc).mul(t).mul(fall));
-}
-
 /** Exact, by long division of the digits, 8 bits at a time. */
 function fmod(a: Expr, b: Expr): Expr {
   const { code } = a;
@@ -177,7 +157,6 @@ export const singleCode: Partial<Record<ScalarFunction, (operands: Expr[]) => Ex
     magnitude(x)
       .lt(2 ** -100)
       .select(x.mul(2 / Math.sqrt(Math.PI)), erf(x)),
-  erfc: ([x]) => erfc(x),
   floorDivide: ([a, b]) => divideDown(a, b, fmod).quotient,
   remainder: ([a, b]) => divideDown(a, b, fmod).remainder,
   sin: ([x]) => x.eq(0).select(x, sineOf(reduce(x))),

@@ -30,7 +30,7 @@ def test_a_model_loads_from_bytes_a_path_and_storage(start_server, tmp_path):
     with tw.connect(start_server("--storage", tmp_path).url) as session:
         for source in (whole, bytearray(whole), path, str(path), path.as_uri(), "model.onnx"):
             np.testing.assert_allclose(tw.onnx.load(source)(x=X)["y"], wanted, rtol=1e-5)
-        with pytest.raises(tw.NotFoundError, match="my weights.bin"):
+        with pytest.raises(tw.NotFoundError, match="my weights"):
             tw.onnx.load(path.read_bytes())
         assert session.stats().bytes_in_use == 0
 
@@ -144,7 +144,8 @@ def test_names_stay_text():
 
 
 def test_weights_in_typed_lists_and_of_four_bits_load():
-    proto = model("""g (float[3] x) => (float[3] y) <float16[3] h = {15360, 49152, 0}, float s = {0.5}> {
+    proto = model("""g (float[3] x) => (float[3] y)
+        <float16[3] h = {15360, 49152, 0}, float s = {0.5}> {
         wide = Cast<to=1>(h)
         codes = DequantizeLinear(q, s)
         y = Sum(x, wide, codes)

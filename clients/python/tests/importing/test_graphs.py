@@ -1,4 +1,4 @@
-"""Whole graphs: control flow, shape arithmetic, spelled-out layers, and nodes that wait for a call."""
+"""Whole graphs: control flow, shape arithmetic, spelled-out layers, and nodes that are put off."""
 
 import re
 
@@ -14,7 +14,8 @@ def ops_in(loaded):
     return set(re.findall(r'label="(\w+)', loaded.graph().dot))
 
 
-ENCODER = """g (float[batch, length, 8] x, float[batch, length] mask) => (float[batch, length, 8] y) {
+ENCODER = """g (float[batch, length, 8] x, float[batch, length] mask)
+    => (float[batch, length, 8] y) {
     mean = ReduceMean<axes=[-1]>(x)
     centred = Sub(x, mean)
     squares = Pow(centred, two)
