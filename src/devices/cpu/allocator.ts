@@ -59,15 +59,21 @@ export class CpuBuffer implements DeviceBuffer {
  */
 export class SharedWindows {
   private readonly windows = new Map<number, Uint8Array>();
+  private readonly width: number;
+
+  /** V8 stops everything for a collection once the views come to gigabytes, so they are no wider than needed. */
+  constructor(totalBytes: number) {
+    this.width = Math.min(widestWindow, 2 ** Math.ceil(Math.log2(Math.max(totalBytes, 16 << 20))));
+  }
 
   view(buffer: CpuBuffer, offset: number, length: number): Uint8Array {
     if (!(offset >= 0 && length >= 0 && offset + length <= buffer.size))
       throw new RangeError(`${length} bytes at ${offset} lie outside a buffer of ${buffer.size}`);
     const address = buffer.address + offset;
-    const start = address - (address % widestWindow);
-    if (length > widestWindow || start === 0) return buffer.view(offset, length);
+    const start = address - (address % this.width);
+    if (length > this.width || start === 0) return buffer.view(offset, length);
     const window =
-      this.windows.get(start) ?? new Uint8Array(koffi.view(BigInt(start), 2 * widestWindow));
+      this.windows.get(start) ?? new Uint8Array(koffi.view(BigInt(start), 2 * this.width));
     this.windows.set(start, window);
     return window.subarray(address - start, address - start + length);
   }

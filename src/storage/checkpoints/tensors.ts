@@ -72,7 +72,7 @@ export async function loadTensors(
       await job.step();
     }
     const atOnce = buffers.every((buffer) => buffer instanceof CpuBuffer) ? tensorsAtOnce : 1;
-    const windows = new SharedWindows();
+    const windows = new SharedWindows(job.total);
     const fill = (tensor: StoredTensor, buffer: DeviceBuffer) =>
       buffer instanceof CpuBuffer
         ? tensor.fill({ view: (offset, length) => windows.view(buffer, offset, length) }, job)
