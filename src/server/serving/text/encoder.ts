@@ -20,8 +20,8 @@ export const mostTexts = 2048;
 /** Past this many tokens, a larger batch is no faster. */
 const mostBatchTokens = 1024;
 
-/** One more run costs about as much as this many tokens, so a batch is cut before it has more padding. */
-const mostPadding = 24;
+/** A run reads all the weights, which takes about as long as this many tokens, or as many of padding. */
+const runCost = 32;
 
 /** For each input, its value at one of a text's tokens. Padding is 0 in all. */
 const inputValues: Readonly<Record<string, (text: Encoding, at: number) => number>> = {
@@ -118,19 +118,22 @@ export class Encoder {
     return found.resultsByPosition(context, args);
   }
 
+  /** Cuts the texts, in order of length, into the batches that cost least. */
   private choose<T extends { readonly item: Encoding }>(waiting: readonly T[]): T[][] {
-    const batches: T[][] = [];
-    let padding = 0;
-    for (const next of waiting.toSorted((a, b) => lengthOf(a) - lengthOf(b))) {
-      const batch = batches.at(-1) ?? [];
-      padding +=
-        batch.length && batch.length * (lengthOf(next) - lengthOf(batch[batch.length - 1]));
-      const isFull =
-        batch.length >= this.found.mostRows ||
-        (batch.length + 1) * lengthOf(next) > mostBatchTokens;
-      if (batch.length > 0 && !isFull && padding <= mostPadding) batch.push(next);
-      else [padding, batches[batches.length]] = [0, [next]];
+    const sorted = waiting.toSorted((a, b) => lengthOf(a) - lengthOf(b));
+    const best = [{ cost: 0, from: 0 }];
+    for (let end = 1; end <= sorted.length; end++) {
+      const length = lengthOf(sorted[end - 1]);
+      const most = Math.max(1, Math.min(end, this.found.mostRows, mostBatchTokens / length));
+      best[end] = { cost: Infinity, from: 0 };
+      for (let rows = 1; rows <= most; rows++) {
+        const cost = best[end - rows].cost + runCost + rows * length;
+        if (cost < best[end].cost) best[end] = { cost, from: end - rows };
+      }
     }
+    const batches: T[][] = [];
+    for (let end = sorted.length; end > 0; end = best[end].from)
+      batches.unshift(sorted.slice(best[end].from, end));
     return batches;
   }
 
