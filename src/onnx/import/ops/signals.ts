@@ -1,5 +1,6 @@
 /** Fourier transforms, whose complex numbers are pairs along a last axis, and the tables that go with them. */
 
+import { widened } from "../../../core/dtype.ts";
 import { apply } from "../../../ops/apply.ts";
 import type { Tensor } from "../../../ops/context.ts";
 import * as ops from "../../../ops/index.ts";
@@ -29,7 +30,9 @@ interface Transform {
 function transformed(pairs: Tensor, { axis, n, inverse, onesided }: Transform): Tensor {
   const count = knownSize(pairs, -1);
   // In float32, a frequency that is absent would get the rounding errors of all the others.
-  const [re, im] = ops.unstack(ops.castTo(pairs, "float64"), { axis: -1 });
+  const [re, im] = ops.unstack(ops.castTo(pairs, inverse ? widened(pairs.dtype) : "float64"), {
+    axis: -1,
+  });
   const kind = inverse ? (onesided ? "irfft" : "ifft") : onesided && count === 1 ? "rfft" : "fft";
   const signal = kind === "rfft" ? re : ops.complex(re, im ?? ops.zerosLike(re));
   const [whole] = apply(findOp(kind), [signal], { n, axis });
