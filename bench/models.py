@@ -1,6 +1,6 @@
 """Imported ONNX models through HTTP, beside ONNX Runtime in process. It downloads 110M.
 
-Both take NumPy arrays and give one. Further arguments are files of models that take 224 x 224 images.
+Both take NumPy arrays and give one. Arguments are further models, which take 224 x 224 images.
 """
 
 import statistics

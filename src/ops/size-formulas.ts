@@ -3,6 +3,7 @@
  * tensors, as `shape(x)[1] - 1` is. It can then be an attr of an op, through `with_sizes`.
  */
 
+import type { Scalar } from "../core/scalar.ts";
 import { invalid, quote } from "../core/status.ts";
 
 const arithmetic = {
@@ -105,3 +106,7 @@ export function parseFormula(given: unknown, sources: number): Formula<number> {
   };
   return parse(given);
 }
+
+/** Programs write the greatest int64 for "to the end". */
+export const boundedSize = (value: Scalar): number =>
+  Math.max(-Number.MAX_SAFE_INTEGER, Math.min(Number.MAX_SAFE_INTEGER, Number(value)));

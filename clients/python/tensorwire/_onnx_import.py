@@ -38,6 +38,7 @@ class Model(Sealed):
         }
         self.inputs = {each["name"]: as_spec(each) for each in found["inputs"]}
         self._results = [as_spec(each) for each in found["outputs"]]
+        self._order = [each["name"] for each in found["outputs"]]
         self.outputs = self._nested(self._results)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -63,11 +64,14 @@ class Model(Sealed):
         return f"<ONNX model ({', '.join(self.inputs)}) -> ({', '.join(self.outputs)})>"
 
     def _nested(self, results: Sequence[Any]) -> dict[str, Any]:
+        # A JavaScript object would have put names such as "10" and "9" in another order.
+        fields = self._nesting["fields"]
+        parts = {name: fields[name] for name in (*self._order, *fields)}
         return {
             name: [results[int(at)] for at in part]
             if isinstance(part, list)
             else results[int(part)]
-            for name, part in self._nesting["fields"].items()
+            for name, part in parts.items()
         }
 
 
@@ -92,7 +96,12 @@ def load(source: bytes | str | os.PathLike[str] | Any, *, trainable: bool = Fals
     if isinstance(source, str) and "://" not in source and Path(source).expanduser().exists():
         source = Path(source)
     if isinstance(source, str):
-        return Model(function, ask(source))
+        try:
+            return Model(function, ask(source))
+        except (_errors.NotFoundError, _errors.FailedPreconditionError) as error:
+            if "://" in source:
+                raise
+            raise _errors.NotFoundError(f"there is no local file {source!r}, and {error}") from None
     path = Path(source).expanduser() if isinstance(source, os.PathLike) else None
     whole = _upload(path or cast(bytes, source), session)
     named = {"name": path.name} if path else {}

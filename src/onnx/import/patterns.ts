@@ -131,8 +131,8 @@ interface Scores {
   readonly query: Tensor;
   readonly keys: Tensor;
   readonly scale: number;
-  /** Each makes a tensor to add to the scores. */
-  readonly masks: readonly (() => Tensor)[];
+  /** Makes the tensor to add to the scores, if there is one. */
+  readonly mask?: () => Tensor;
 }
 
 /** Adding it to any score gives it back, so choosing it and adding it are the same. */
@@ -142,22 +142,23 @@ function scoresIn(x: Tensor, depth = 0): Scores | undefined {
   const [left, right] = from(x, "matmul");
   if (left) {
     const [[query, a], [keys, b]] = [unscaled(left), unscaled(right)];
-    return { query, keys, scale: a * b, masks: [] };
+    return { query, keys, scale: a * b };
   }
   if (depth > 3) return undefined;
-  const masked = (inner: Tensor, mask: () => Tensor): Scores | undefined => {
+  const masked = (inner: Tensor, next: (before: Maybe) => Tensor): Scores | undefined => {
     const scores = scoresIn(inner, depth + 1);
-    return scores && { ...scores, masks: [...scores.masks, mask] };
+    return scores && { ...scores, mask: () => next(scores.mask?.()) };
   };
   const [condition, chosen, otherwise] = from(x, "where");
   if (condition && isBlinding(otherwise))
-    return masked(chosen, () => ops.where(condition, 0, otherwise));
+    return masked(chosen, (mask) => ops.where(condition, mask ?? 0, otherwise));
   if (condition && isBlinding(chosen))
-    return masked(otherwise, () => ops.where(condition, chosen, 0));
+    return masked(otherwise, (mask) => ops.where(condition, chosen, mask ?? 0));
   const [inner, factor] = unscaled(x);
-  if (inner === x) return eitherWay(from(x, "add"), (a, b) => masked(a, () => b));
+  if (inner === x)
+    return eitherWay(from(x, "add"), (a, b) => masked(a, (mask) => (mask ? ops.add(mask, b) : b)));
   const scores = scoresIn(inner, depth + 1);
-  return scores?.masks.length === 0 ? { ...scores, scale: scores.scale * factor } : undefined;
+  return scores && !scores.mask ? { ...scores, scale: scores.scale * factor } : undefined;
 }
 
 function attention([given, values]: readonly Tensor[]): Maybe {
@@ -169,12 +170,12 @@ function attention([given, values]: readonly Tensor[]): Maybe {
   const [logits] = from(weights, "softmax", ({ axis }) => `${axis}` === `${rank - 1}`);
   const scores = logits && rank >= 3 ? scoresIn(logits) : undefined;
   if (!scores) return undefined;
-  const { query, keys, scale, masks } = scores;
+  const { query, keys, scale, mask } = scores;
   if ([query, keys, weights].some((x) => x.shape?.length !== rank || x.dtype !== values.dtype))
     return undefined;
-  const mask =
-    masks.length > 0 ? masks.map((make) => make()).reduce((a, b) => ops.add(a, b)) : true;
-  return ops.scaledDotProductAttention(query, ops.matrixTranspose(keys), values, mask, { scale });
+  return ops.scaledDotProductAttention(query, ops.matrixTranspose(keys), values, mask?.() ?? true, {
+    scale,
+  });
 }
 
 const patterns: Readonly<Record<string, (inputs: readonly Tensor[]) => Maybe>> = {

@@ -4,13 +4,13 @@ import type { DType } from "../../core/dtype.ts";
 import type { HostTensor } from "../../core/host-tensor.ts";
 import { invalid, quote, StatusError } from "../../core/status.ts";
 import { Tensor } from "../../ops/context.ts";
+import { boundedSize } from "../../ops/size-formulas.ts";
 import {
   type AttributeProto,
   attributeFields,
   type GraphProto,
   type NodeProto,
 } from "../messages.ts";
-import { bounded } from "./sizes.ts";
 import { hostTensorOf, requireDTypeOf } from "./tensors.ts";
 
 /** A tensor, a sequence, or an optional value that is empty. */
@@ -31,10 +31,10 @@ class Attribute<T> {
 const textOf = (bytes: Uint8Array): string => Buffer.from(bytes).toString();
 
 export const number = new Attribute(["i", "f"], ({ type, f, i }) =>
-  attributeFields[type as 1] === "f" ? f : bounded(i),
+  attributeFields[type as 1] === "f" ? f : boundedSize(i),
 );
 export const numbers = new Attribute<readonly number[]>(["ints", "floats"], ({ ints, floats }) => [
-  ...ints.map(bounded),
+  ...ints.map(boundedSize),
   ...floats,
 ]);
 export const text = new Attribute(["s"], ({ s }) => textOf(s));

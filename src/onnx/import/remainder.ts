@@ -38,8 +38,8 @@ function specsOf(values: readonly ValueInfoProto[]): TensorSpec[] {
     const spec = declaredSpec(type);
     if (!spec)
       throw unsupported(
-        `${quote(name)}, which is not declared as a tensor, after a node that depends on values`,
-      );
+        "a sequence or an untyped output after a node that needs a call's values or sizes",
+      ).within(quote(name));
     return { dtype: spec.dtype, shape: spec.shape };
   });
 }

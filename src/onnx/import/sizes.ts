@@ -8,7 +8,7 @@ import type { Attrs } from "../../ir/graph.ts";
 import { executeOn, type Operand } from "../../ops/apply.ts";
 import { currentScope, Tensor, temporary } from "../../ops/context.ts";
 import { findOp } from "../../ops/registry.ts";
-import { combined } from "../../ops/size-formulas.ts";
+import { boundedSize, combined, isModest } from "../../ops/size-formulas.ts";
 import { prepareWithSizes } from "../../ops/table/with-sizes.ts";
 import { type Element, type Size, Small, Undecided } from "./small.ts";
 
@@ -33,12 +33,8 @@ export function known(size: Size): number {
 
 export const knownSize = (x: Tensor, axis: number): number => known(sizeOf(x, axis));
 
-/** Exporters write the greatest int64 for "to the end". */
-export const bounded = (value: bigint): number =>
-  Math.max(-Number.MAX_SAFE_INTEGER, Math.min(Number.MAX_SAFE_INTEGER, Number(value)));
-
 const asSize = (element: Element): Size =>
-  typeof element === "bigint" ? bounded(element) : element;
+  typeof element === "bigint" ? boundedSize(element) : element;
 
 /** The elements of one of a node's inputs. */
 export function numbersIn(x: Tensor): number[] {
@@ -128,6 +124,7 @@ export function withSizes(
   const { context } = currentScope();
   const formulas: Size[] = [];
   const marked = attrs((size) => (typeof size === "number" ? size : `$${formulas.push(size) - 1}`));
+  if (!formulas.every(isModest)) throw new Undecided();
   const specs = operands.map((x) => (x instanceof Tensor ? x : scalarKind(x)));
   const { defaultFloat } = context;
   const [signature, sources] = prepareWithSizes(

@@ -15,7 +15,14 @@ import type { Tensor } from "../context.ts";
 import { defineMultiOp } from "../define.ts";
 import { findOp, type GradientRule, needsMeasuring, type OpRecord } from "../registry.ts";
 import { type OperandSpec, prepare } from "../signature.ts";
-import { evaluate, type Formula, type Leaf, mapLeaves, parseFormula } from "../size-formulas.ts";
+import {
+  boundedSize,
+  evaluate,
+  type Formula,
+  type Leaf,
+  mapLeaves,
+  parseFormula,
+} from "../size-formulas.ts";
 import { byRunningAgain } from "./control.ts";
 
 /** `$2` is the third formula. In a string, such as an index's key, it may stand among other text. */
@@ -159,7 +166,7 @@ defineMultiOp({
   async interpret(interpreter, wrapped) {
     const values = new Map<Tensor, number[]>();
     for (const source of sourcesRead(wrapped))
-      values.set(source, (await interpreter.read(source)).map(Number));
+      values.set(source, (await interpreter.read(source)).map(boundedSize));
     const [op, operands, given] = unwrapped(wrapped, values);
     const { attrs } = prepare(op, given, operands, interpreter.context.defaultFloat);
     return interpreter.run(op, operands, attrs);

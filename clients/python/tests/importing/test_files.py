@@ -168,3 +168,15 @@ def test_a_wrong_call_names_the_input():
 def test_the_shipped_function_bodies_are_the_standards():
     script = runpy.run_path(ROOT / "scripts" / "onnx-functions.py")
     assert script["TARGET"].read_bytes() == script["functions"]()
+
+
+def test_outputs_keep_their_order_whatever_their_names():
+    proto = model("g (float[N] x) => (float[N] a, float[N] b) { a = Neg(x) b = Exp(x) }")
+    for node, output, name in zip(proto.graph.node, proto.graph.output, ["10", "9"], strict=True):
+        node.output[0] = output.name = name
+    assert list(assert_agrees(proto, [normal(3)]).outputs) == ["10", "9"]
+
+
+def test_a_mistyped_path_is_named():
+    with pytest.raises(tw.NotFoundError, match="no local file 'modle"):
+        tw.onnx.load("modle.onnx")

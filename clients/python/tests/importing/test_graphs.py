@@ -233,3 +233,40 @@ def test_nodes_may_come_in_any_order():
     wanted = expected(proto, *inputs)[0]
     proto.graph.node.reverse()
     np.testing.assert_allclose(tw.onnx.load(proto)(*inputs)["y"], wanted, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("inner", ["Where(causal, scores, least)", "Add(scores, bias)"])
+def test_masks_that_are_stacked_hide_in_their_order(inner):
+    least, causal = np.finfo("float32").min, np.tri(4, dtype=bool)
+    proto = model(
+        f"""g (float[1, 4, 3] x, bool[4] real) => (float[] y) {{
+            keys = Transpose<perm=[0,2,1]>(x)
+            scores = MatMul(x, keys)
+            first = {inner}
+            second = Where(real, first, least)
+            weights = Softmax(second)
+            y = MatMul(weights, x)
+        }}""",
+        least=least,
+        causal=causal,
+        bias=np.where(causal, 0, least),
+    )
+    loaded = assert_agrees(proto, [normal(1, 4, 3), np.arange(4) > 1])
+    assert "scaled_dot_product_attention" in ops_in(loaded)
+
+
+@pytest.mark.parametrize("halvings", [2, 3, 7])
+def test_a_size_may_be_divided_again_and_again(halvings):
+    steps = (f"m{at} = Sub(n{at}, one) n{at + 1} = Div(m{at}, two)" for at in range(halvings))
+    proto = model(
+        f"""g (float[N] x) => (float[] y) {{
+            n0 = Shape(x) {" ".join(steps)}
+            head = Slice(x, zero, n{halvings})
+            y = Reshape(head, n{halvings})
+        }}""",
+        zero=[0],
+        one=[1],
+        two=[2],
+    )
+    loaded = assert_agrees(proto, [normal(700)], [normal(1001)], [normal(1)])
+    assert halvings > 2 or "onnx_graph" not in ops_in(loaded)

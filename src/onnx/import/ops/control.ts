@@ -64,7 +64,8 @@ const branch = op(
   },
 );
 
-const mostPeeledTurns = 4096;
+/** A turn that waits for its condition is put off inside the turn before, with all the state so far. */
+const [mostPeeledTurns, mostAwaitedTurns] = [4096, 256];
 
 /**
  * One turn as nodes, and a Loop for the others. That one has the attribute `turn`, and takes the scans
@@ -77,6 +78,9 @@ function peeled(
   { node }: Site,
 ): readonly Value[] | Replacement {
   const carried = body.input.length - 2;
+  const most = !going || going instanceof Small ? mostPeeledTurns : mostAwaitedTurns;
+  if (turn > most)
+    throw unsupported(`a loop of over ${most} turns that changes ranks or sequences`);
   if (
     (count && turn >= onlyNumberIn(asTensor(count))) ||
     (going && !onlyNumberIn(asTensor(going)))
@@ -85,8 +89,6 @@ function peeled(
       throw unsupported("the scan of a loop that takes no turn here");
     return values.map((value, at) => (at < carried ? value : ops.stack(asSequence(value))));
   }
-  if (turn >= mostPeeledTurns)
-    throw unsupported(`a loop of over ${mostPeeledTurns} turns whose shapes or sequences change`);
   const [prefix, [, , ...names]] = [partOf(node, `turn ${turn}`), node.input];
   const [index, one, holds] = ["index", "one", "holds"].map((part) => `${prefix} ${part}`);
   const instance = renamed(body, prefix, [index, holds, ...names.slice(0, carried)]);

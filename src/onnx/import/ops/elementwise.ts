@@ -5,7 +5,7 @@ import type { Tensor } from "../../../ops/context.ts";
 import * as ops from "../../../ops/index.ts";
 import { dtype, type Importers, ignored, oneOf, op } from "../record.ts";
 import { rankOf } from "../sizes.ts";
-import { numberIn } from "../small.ts";
+import { numberIn, Small } from "../small.ts";
 
 const each = (table: Record<string, (...operands: Tensor[]) => Tensor>, needs: number): Importers =>
   Object.fromEntries(
@@ -20,6 +20,11 @@ const folding = (fn: (a: Tensor, b: Tensor) => Tensor) =>
 
 /** Rounds toward zero, as C does. */
 function quotient(a: Tensor, b: Tensor): Tensor {
+  // This form keeps the formula of a size short.
+  if (a instanceof Small && !a.isConstant && (numberIn(b) ?? 0) > 0) {
+    const [above, below] = [a, ops.negative(a)].map((x) => ops.floorDivide(ops.maximum(x, 0n), b));
+    return ops.subtract(above, below);
+  }
   const floored = ops.floorDivide(a, b);
   if (a.dtype.startsWith("u")) return floored;
   const isNegative = ops.logicalXor(ops.less(a, 0n), ops.less(b, 0n));

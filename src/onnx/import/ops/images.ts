@@ -49,6 +49,7 @@ interface Target {
   readonly size: Size | null;
   readonly scale: number | null;
   readonly region: readonly number[];
+  readonly rounding?: Resizing["nearest_mode"];
 }
 
 const isGiven = (x: Tensor | undefined): x is Tensor => !!x && knownSize(x, 0) > 0;
@@ -89,14 +90,14 @@ function resize(x: Tensor, targets: readonly Target[], attrs: Resizing): Tensor 
   // An image that a convolution gave has its channels last in memory.
   const isImage = rankOf(x) === 4;
   const options = {
-    ...{ mode, coordinates, rounding: attrs.nearest_mode, cubic: attrs.cubic_coeff_a },
+    ...{ mode, coordinates, cubic: attrs.cubic_coeff_a },
     ...{ exclude_outside: !!attrs.exclude_outside, antialias: !!attrs.antialias },
   };
   const resized = targets.filter(changes).reduce(
-    (y, { size, scale, region, ...target }) => {
+    (y, { size, scale, region, rounding = attrs.nearest_mode, ...target }) => {
       const axis = isImage ? [0, 3, 1, 2][target.axis] : target.axis;
       const [indices, weights, isInside] = withSizes("resize_taps", [y], (mark) => ({
-        ...{ ...options, axis, scale, region },
+        ...{ ...options, axis, scale, region, rounding },
         size: size === null ? null : mark(size),
       }));
       const values = weighted(y, axis, indices, mode === "nearest" ? null : weights);
@@ -111,9 +112,13 @@ function resize(x: Tensor, targets: readonly Target[], attrs: Resizing): Tensor 
 
 /** Before opset 11 there was no choice of coordinates. Shrinking to the nearest rounded up. */
 function resizeAsOfOld(x: Tensor, scales: readonly number[], attrs: Resizing): Tensor {
-  const nearest_mode = scales.some((scale) => scale < 1) ? "ceil" : "floor";
-  const old: Resizing = { ...attrs, coordinate_transformation_mode: "asymmetric", nearest_mode };
-  return resize(x, targetsOf(x, scales, undefined, [], old), old);
+  const old: Resizing = { ...attrs, coordinate_transformation_mode: "asymmetric" };
+  const targets = targetsOf(x, scales, undefined, [], old);
+  return resize(
+    x,
+    targets.map((each, at) => ({ ...each, rounding: scales[at] < 1 ? "ceil" : "floor" })),
+    old,
+  );
 }
 
 /** The samples of each bin along one axis, as `[regions, bins, samples]`, and which of them count. */

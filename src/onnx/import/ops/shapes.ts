@@ -116,11 +116,10 @@ export const shapes: Importers = {
     ([x, given], attrs) => {
       const [size, count] = [sizeOf(x, attrs.axis), attrs.node.output.length];
       const lengths = attrs.split ?? (given && given.shape?.[0] !== 0 ? sizesIn(given) : null);
+      const even = over(plus(size, count - 1), count);
       if (!lengths)
-        return split(
-          x,
-          attrs.axis,
-          allAxes(count).map(() => over(plus(size, count - 1), count)),
+        return allAxes(count).map((at) =>
+          sliced(x, attrs.axis, times(at, even), times(at + 1, even)),
         );
       const total = (lengths as readonly Size[]).reduce(plus, 0);
       const checked = withSizes("ensure_shape", [x], (mark) => ({
@@ -142,11 +141,12 @@ export const shapes: Importers = {
       ];
       if ([starts, ends, steps ?? axes].some(({ length }) => length !== axes.length))
         throw invalid("starts, ends, axes and steps must be equally long");
-      return axes.reduce(
-        (y, axis, at) =>
-          sliced(y, axis, starts[at], isEndless(ends[at]) ? null : ends[at], steps?.[at]),
-        x,
-      );
+      return axes.reduce((y, axis, at) => {
+        // Backward from before the start, ONNX takes the first element, where Python takes none.
+        const isBackward = (steps?.[at] ?? 1) < 0 && starts[at] !== -1;
+        const start = isBackward ? greatest(starts[at], minus(0, sizeOf(y, axis))) : starts[at];
+        return sliced(y, axis, start, isEndless(ends[at]) ? null : ends[at], steps?.[at]);
+      }, x);
     },
   ),
   Pad: op(
