@@ -16,6 +16,9 @@ import { acos, asin, atan, atan2, cos, sin, tan } from "./trigonometric.ts";
 function cast(x: Expr, dtype: DType): Expr {
   if (!isFloat(x.dtype) || !isInteger(dtype)) return x.to(dtype);
   const [least, greatest] = integerRange(dtype);
+  // A float holds both ends of a narrow type. gcc converts to one lane by lane, unless through int32.
+  if (bytesOf(dtype) < 4)
+    return x.eq(x).select(x, 0).max(Number(least)).min(Number(greatest)).to("int32").to(dtype);
   const [low, high] = [Number(least), Number(greatest + 1n)];
   const converted = x.ge(low).and(x.lt(high)).select(x, 0).to(dtype);
   return x.ge(high).select(greatest, x.lt(low).select(least, converted));
