@@ -59,7 +59,9 @@ export function erfc(x: Expr): Expr {
   const [main, rest] = [high.mul(high), size.sub(high).mul(size.add(high))];
   const square = main.add(rest);
   const lost = square.sub(main).sub(rest);
-  const fall = exp(square.neg());
-  const tail = rough.mulAdd(fall, residual.mulAdd(share, rough.mul(lost)).mul(fall));
+  // Raised, so that the correction stays a normal number.
+  const fall = exp(square.neg()).mul(2 ** 32);
+  const correction = residual.mulAdd(share, rough.mul(lost));
+  const tail = rough.mulAdd(fall, correction.mul(fall)).mul(2 ** -32);
   return x.lt(0).select(x.like(2).sub(tail), tail);
 }

@@ -35,8 +35,10 @@ export class CpuExecutable implements Executable {
   ) {
     const { plan, kernels } = table;
     const workspace = kernels.reduce((most, kernel) => Math.max(most, kernel.workspaceBytes), 0);
-    this.plan = { ...plan, arenaBytes: plan.arenaBytes + workspace };
-    this.constants = plan.constants.length > 0 ? addressOf(plan.constants) : 0;
+    // Those of a stored plan lie anywhere in its file's bytes, and kernels need them aligned.
+    const constants = plan.constants.byteOffset ? new Uint8Array(plan.constants) : plan.constants;
+    this.plan = { ...plan, constants, arenaBytes: plan.arenaBytes + workspace };
+    this.constants = constants.length > 0 ? addressOf(constants) : 0;
     const launched = plan.launches.kernels;
     const commitAt = plan.overwritten.length > 0 ? plan.commitAt : launched.length;
     this.stepCount = table.firstSteps[launched.length];

@@ -1,9 +1,6 @@
 import numpy as np
-from scipy import ndimage
 
 from . import Sample, row, values
-
-ORDERS = {"nearest": 0, "linear": 1}
 
 
 def resize(x, size, mode="linear", align_corners=False):
@@ -21,16 +18,17 @@ def resize(x, size, mode="linear", align_corners=False):
 def grid_sample(x, grid, mode="linear", padding="zeros", align_corners=False):
     sizes = np.array(x.shape[1:-1])
     places = (grid[..., ::-1] + 1) / 2 * (sizes - align_corners) - (0 if align_corners else 0.5)
-    mirror = "mirror" if align_corners else "reflect"
-    outside = {"zeros": "grid-constant", "border": "nearest", "reflection": mirror}[padding]
+    mirror = "reflect" if align_corners else "symmetric"
+    outside = {"zeros": "constant", "border": "edge", "reflection": mirror}[padding]
+    margin = 16
+    padded = np.pad(x, [(0, 0), *[(margin, margin)] * len(sizes), (0, 0)], outside)
     result = np.zeros((*grid.shape[:-1], x.shape[-1]), x.dtype)
-    for item, channel in np.ndindex(len(x), x.shape[-1]):
-        result[item, ..., channel] = ndimage.map_coordinates(
-            x[item, ..., channel],
-            np.moveaxis(places[item], -1, 0),
-            order=ORDERS[mode],
-            mode=outside,
-        )
+    for at in np.ndindex(grid.shape[:-1]):
+        values = padded[at[0]]
+        for place in places[at].round() if mode == "nearest" else places[at]:
+            distances = np.abs(np.arange(len(values)) - margin - place)
+            values = np.tensordot(np.maximum(1 - distances, 0), values, 1)
+        result[at] = values
     return result
 
 
