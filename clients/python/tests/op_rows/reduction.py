@@ -25,7 +25,12 @@ def samples(dtypes, several_axes=True, **limits):
         yield Sample(values(2, 3), axis=(0, -2)).refused("must be distinct")
 
 
-LONG = [Sample(values(2, 9001), axis=1), Sample(values(700, 3), axis=0)]
+def spaced(x):
+    """Evenly, in the same order, so that no two are within a step of finite differences."""
+    return np.linspace(-2, 2, x.size)[x.argsort(None).argsort()].reshape(x.shape)
+
+
+LONG = [Sample(spaced(values(2, 9001)), axis=1), Sample(spaced(values(700, 3)), axis=0)]
 EMPTY = Sample(values(0, 3), axis=0)
 NO_ANSWER = Sample(values(0, 3), axis=0).refused("must not be empty")
 

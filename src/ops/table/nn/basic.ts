@@ -178,9 +178,10 @@ export const sparseSoftmaxCrossEntropy = defineOp({
   infer: lossSpec,
   lower({ p, logits, labels }) {
     const shifted = belowGreatest(p, logits, [-1]);
+    const total = p.reduce("add", p.map("exp", shifted), [logits.rank - 1]);
     const atLabel = p.map("select", isLabel(p, logits, labels), shifted, 0);
     const picked = p.reduce("add", atLabel, [logits.rank - 1]);
-    return p.map("subtract", logOfTotal(p, shifted, [-1]), picked).reshape(labels.dims);
+    return p.map("subtract", p.map("log", total), picked).reshape(labels.dims);
   },
   gradient: {
     logits: ({ upstream, logits, labels }): Tensor =>
