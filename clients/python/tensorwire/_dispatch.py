@@ -20,7 +20,7 @@ from ._channel import FULL_AT_COMMANDS
 from ._connect import default_session
 from ._dtypes import DType, as_dtype
 from ._handle import H, Handle, is_traced, mark_traced, require_session
-from ._lanes import Command
+from ._lanes import Command, Lane
 from ._session import PendingSpec, Prepared, Session, Spec
 from ._signatures import Key
 
@@ -72,7 +72,7 @@ def submit(
     first = channel.reserve_ids(len(prepared.outputs))
     outputs = [new_handle(cls, spec, id) for id, spec in enumerate(prepared.outputs, first)]
     command = lane.tagged((prepared.slot, first, *values))
-    channel.queue += (*location(), command) if prepared.located else (command,)
+    channel.queue += (*location(lane), command) if prepared.located else (command,)
     if len(channel.queue) >= FULL_AT_COMMANDS:
         channel.flush_full()
     return outputs
@@ -118,13 +118,14 @@ def user_frame() -> FrameType | None:
     return frame
 
 
-def location() -> tuple[Command, ...]:
+def location(lane: Lane) -> tuple[Command, ...]:
     """A command that tells the server the user's line."""
-    frame = user_frame()
-    if frame is None:
-        return ()
-    line = f"{frame.f_code.co_filename}:{frame.f_lineno}"
-    return (("at", line.encode(errors="replace").decode()),)
+    if lane.caller:
+        line = lane.caller()
+    else:
+        frame = user_frame()
+        line = frame and f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    return (("at", line.encode(errors="replace").decode()),) if line else ()
 
 
 def _as_operand(value: Any, session: Session, device: str | None, beside: Sequence[object]) -> Any:
@@ -230,6 +231,7 @@ def _run_unprepared(
 ) -> list[H]:
     name, attrs, place, *kinds = key
     channel = session.channel
+    lane = channel.local.lane
     first = open_ended_ids() if count is None else channel.reserve_ids(count)
     operands = list(map(tagged, kinds, values))
     options: dict[str, Any] = {"attrs": dict(as_attr(attrs, str(name))), "outputs": count}
@@ -259,14 +261,14 @@ def _run_unprepared(
     with channel.lock:
         options["prepare"] = slot = session.signatures.claim(options)
         command = ("op", first, name, operands, options)
-        if count is None or not session.deferred:
-            specs = learn(channel.ask(*command, before=location()))
+        if count is None or not (session.deferred or lane.caller):
+            specs = learn(channel.ask(*command, before=location(lane)))
             for tensor, spec in zip(outputs, specs, strict=False):
                 tensor._spec = spec
             more = enumerate(specs[len(outputs) :], first + len(outputs))
             return outputs[: len(specs)] + [new_handle(cls, spec, id) for id, spec in more]
         channel.listen(command, settle)
-        channel.queue += (*location(), channel.local.lane.tagged(command))
+        channel.queue += (*location(lane), lane.tagged(command))
         if len(channel.queue) >= FULL_AT_COMMANDS:
             channel.flush_full()
         return outputs

@@ -13,12 +13,15 @@ Command: TypeAlias = tuple[object, ...]
 class Lane:
     """All lanes feed one queue, so what one thread has made, another can use at once."""
 
-    __slots__ = ("append", "number", "recorders", "trace_starts", "traces")
+    __slots__ = ("append", "caller", "number", "recorders", "trace_starts", "traces")
 
     def __init__(self, number: int, queue: list[Command]) -> None:
         self.number = number
         # How many tapes and accumulators are open.
         self.recorders = 0
+        # Set while another framework translates an op that it has checked, so that nothing waits.
+        # It gives the line of that framework's user.
+        self.caller: Callable[[], str | None] | None = None
         # For each trace in progress, the tensors that it has made, by address.
         # `trace_starts` has the first id of each, after which come its uploads.
         self.traces: list[weakref.WeakValueDictionary[int, object]] = []

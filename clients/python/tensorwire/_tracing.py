@@ -44,7 +44,7 @@ class Trace(Remote):
             sizes = [s._sizes if isinstance(s, TensorSpec) else s.shape for s in parameters]
             plain = map(session.spec, [s.dtype for s in parameters], sizes)
             given = [_dispatch.new_handle(Tensor, s, at) for at, s in enumerate(plain, first)]
-            channel.ask("trace", first, specs)
+            (channel.post if lane.caller else channel.ask)("trace", first, specs)
             returned = body(given)
             leaves, self._structure = _nest.flatten(returned)
             leaves = [_as_result(leaf, session) for leaf in leaves]

@@ -88,7 +88,11 @@ def to_fields(array: NDArray[Any], dtype: DType) -> dict[str, Any]:
 
 
 def upload(cls: type[H], array: NDArray[Any], dtype: DType, session: Session) -> H:
-    array = _for_wire(array, dtype)
+    return upload_bits(cls, _for_wire(array, dtype), dtype, session)
+
+
+def upload_bits(cls: type[H], array: NDArray[Any], dtype: DType, session: Session) -> H:
+    """For an array that lies as it will be sent."""
     channel = session.channel
     device = _devices.scope.get() or session.default_device
     tensor = cls._wrap(session.spec(dtype, array.shape, device), next(channel.ids))

@@ -62,7 +62,7 @@ class Optimizer(Sealed):
         if specs == self._checked or self._session.deferred:
             channel.post(*command)
         else:
-            channel.ask(*command, before=_dispatch.location())
+            channel.ask(*command, before=_dispatch.location(channel.local.lane))
             self._checked = specs
 
     def state_dict(self) -> dict[str, Tensor]:

@@ -1,0 +1,116 @@
+"""The remote contents of a storage. Tensors that alias each other share one buffer."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+
+import tensorwire as tw
+from tensorwire import _transfer
+
+from . import strides, views
+from .dtypes import FROM_TORCH
+from .places import Place
+from .strides import View
+
+
+def upload(source: torch.Tensor, place: Place) -> tw.Tensor:
+    source = source.detach().resolve_conj().resolve_neg().contiguous()
+    dtype = FROM_TORCH[source.dtype]
+    array = (source.view(torch.uint16) if dtype is tw.bfloat16 else source).numpy()
+    return place.queueing(_transfer.upload_bits, tw.Tensor, array, dtype, place.session)
+
+
+def download(value: tw.Tensor, dtype: torch.dtype, place: Place) -> torch.Tensor:
+    array = value.numpy()
+    place.check_promises()
+    # NumPy gives an empty array strides that PyTorch does not.
+    return torch.from_numpy(array if array.size else np.empty(0, array.dtype)).to(dtype).view(array.shape)
+
+
+class Buffer:
+    """`value` has the elements of `view`, which covers the storage. It is None until written.
+
+    Values never change, so a write replaces it. The server reuses the memory of the old one.
+    """
+
+    __slots__ = ("dtype", "nbytes", "place", "value", "view")
+
+    def __init__(
+        self, place: Place, nbytes: int, dtype: torch.dtype, view: View, value: tw.Tensor | None
+    ) -> None:
+        self.place, self.nbytes, self.dtype, self.view, self.value = place, nbytes, dtype, view, value
+
+    def copy(self) -> Buffer:
+        return Buffer(self.place, self.nbytes, self.dtype, self.view, self.value)
+
+    def read(self, view: View, dtype: torch.dtype) -> tw.Tensor:
+        value = self.value
+        if value is not None and view == self.view and dtype is self.dtype:
+            return value
+        if value is None or 0 in view[0]:
+            value = tw.zeros(tuple(view[0]), dtype=FROM_TORCH[dtype])
+        else:
+            value = views.read(*self._as(dtype), view)
+        return self.place.known(value, FROM_TORCH[dtype], view[0], "a view")
+
+    def write(self, view: View, dtype: torch.dtype, new: tw.Tensor) -> None:
+        if 0 in view[0]:
+            return
+        if 0 in view[1]:
+            new, view = views.without_repeats(new, view)
+        # Threads may write to parts of one storage.
+        with self.place.session.channel.lock:
+            if not strides.covers(view, self.nbytes // dtype.itemsize):
+                new, view = views.write(*self._as(dtype), view, new)
+            new = self.place.known(new, FROM_TORCH[dtype], view[0], "a write to a view")
+            self.value, self.view, self.dtype = new, view, dtype
+
+    def resize(self, nbytes: int) -> None:
+        total = nbytes // self.dtype.itemsize
+        if self.value is not None and total:
+            flat = views.flattened(self.value, self.view)
+            spare = total - math.prod(self.view[0])
+            flat = tw.raw.pad(flat, False, 0, spare) if spare > 0 else tw.raw.crop(flat, 0, -spare)
+            self.value = self.place.known(flat, FROM_TORCH[self.dtype], (total,), "resize_")
+        else:
+            self.value = None
+        self.nbytes, self.view = nbytes, strides.contiguous((total,))
+
+    def can_be_read_as(self, dtype: torch.dtype) -> bool:
+        """The server does not reinterpret the bits of a float."""
+        if self.value is None:
+            return True
+        if _is_whole(dtype) and _is_whole(self.dtype):
+            return dtype.itemsize == self.dtype.itemsize
+        return dtype.to_real() is self.dtype.to_real()
+
+    def host_bytes(self) -> torch.Tensor:
+        if self.value is None:
+            return torch.zeros(self.nbytes, dtype=torch.uint8)
+        flat = self.place.queueing(views.flattened, self.value, self.view)
+        flat = self.place.known(flat, FROM_TORCH[self.dtype], (math.prod(self.view[0]),), "a view")
+        return download(flat, self.dtype, self.place).view(torch.uint8)
+
+    def _as(self, dtype: torch.dtype) -> tuple[tw.Tensor, View]:
+        """The storage as elements of `dtype`."""
+        if self.value is not None and dtype is self.dtype:
+            return self.value, self.view
+        flat = strides.contiguous((self.nbytes // dtype.itemsize,))
+        if self.value is None:
+            return tw.zeros(flat[0], dtype=FROM_TORCH[dtype]), flat
+        if not self.can_be_read_as(dtype):
+            raise NotImplementedError(f"aten::view.dtype: the tw device cannot view {self.dtype} as {dtype}")
+        value = views.flattened(self.value, self.view)
+        if self.dtype.is_complex:
+            return tw.reshape(tw.stack([tw.real(value), tw.imag(value)], axis=1), flat[0]), flat
+        if dtype.is_complex:
+            stop = 2 * flat[0][0]
+            return tw.raw.complex(*(tw.raw.slice(value, 0, at, stop, 2) for at in (0, 1))), flat
+        return tw.astype(value, FROM_TORCH[dtype]), flat
+
+
+def _is_whole(dtype: torch.dtype) -> bool:
+    return not (dtype.is_floating_point or dtype.is_complex)

@@ -1,0 +1,93 @@
+"""Has PyTorch work out an op's results, and raise its errors, with nothing computed."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils._pytree import tree_map_only
+
+from .._device import tensors
+from .._device.dtypes import FROM_TORCH
+from .._device.places import Place
+from .._device.strides import View
+from .._table.rows import Out
+from .variants import Op
+
+# A structured op's kernel under this key checks it as the CPU's does, allocates its results, and
+# calls its `out=` form.
+_STRUCTURED = torch._C.DispatchKey.CompositeExplicitAutogradNonFunctional
+
+
+class _Probe(threading.local):
+    # While this is set, `out=` forms do nothing.
+    is_running = False
+
+
+probe = _Probe()
+
+
+class Result(NamedTuple):
+    out: Out
+    view: View
+    dtype: torch.dtype
+
+
+def results_of(op: Op, place: Place, args: Any, kwargs: Any) -> Any:
+    """A `Result` in place of each tensor that the op gives."""
+    has = op.has_kernel_for_dispatch_key
+    if has(_STRUCTURED) and has("CPU") and not has("CompositeExplicitAutograd"):
+        found = _probed(op, place, args, kwargs)
+    else:
+        found = _on_meta(op, args, kwargs)
+    return tree_map_only(torch.Tensor, _result, found)
+
+
+def _result(x: torch.Tensor) -> Result:
+    shape = tuple(x.shape)
+    return Result(Out(FROM_TORCH[x.dtype], shape), (shape, x.stride(), 0), x.dtype)
+
+
+def _probed(op: Op, place: Place, args: Any, kwargs: Any) -> Any:
+    def blank(x: torch.Tensor) -> torch.Tensor:
+        if not tensors.is_remote(x):
+            return x
+        return tensors.allocate(place, (x.shape, x.stride(), 0), x.dtype)
+
+    args, kwargs = tree_map_only(torch.Tensor, blank, (args, kwargs))
+    try:
+        probe.is_running = True
+        return op._op_dk(_STRUCTURED, *args, **kwargs)
+    finally:
+        probe.is_running = False
+
+
+def _on_meta(op: Op, args: Any, kwargs: Any) -> Any:
+    try:
+        return _on("meta", op, args, kwargs)
+    except NotImplementedError:
+        raise
+    except Exception as error:
+        refusal = error
+    # Many of these checks are written again in Python, with other types of exception.
+    with torch.random.fork_rng(devices=[]):
+        _on("cpu", op, args, kwargs)
+    raise refusal
+
+
+def _on(device: str, op: Op, args: Any, kwargs: Any) -> Any:
+    def blank(x: torch.Tensor) -> torch.Tensor:
+        if not tensors.is_remote(x):
+            return x if x.ndim == 0 else x.to(device)
+        made = torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=device)
+        if device == "cpu":
+            made.untyped_storage().fill_(0)
+        return made
+
+    args, kwargs = tree_map_only(torch.Tensor, blank, (args, kwargs))
+    if "device" in kwargs:
+        kwargs["device"] = torch.device(device)
+    if "generator" in kwargs:
+        kwargs["generator"] = None
+    return op(*args, **kwargs)

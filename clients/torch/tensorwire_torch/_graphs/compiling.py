@@ -1,0 +1,179 @@
+"""The back end of `torch.compile(model, backend="tensorwire")`."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import sympy
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.utils.checkpoint import CheckpointPolicy
+
+import tensorwire as tw
+from tensorwire._tracing import Trace
+
+from .._device import tensors
+from .._device.dtypes import FROM_TORCH
+from .._device.places import NAME, Place, place_at
+from .._device.randomness import fresh_state
+from .._eager.lowered import place_of, value_of
+from .._table.rows import SYMBOLIC
+from .formulas import Expression, Formulas, axes_by_symbol, number, size_of
+from .tracing import Tracer
+
+_log = logging.getLogger("tensorwire_torch")
+
+_REMEMBERED_SIZES = 256
+
+
+def backend(module: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> Any:
+    # A backward graph that was lowered later could add no guards.
+    with torch._functorch.config.patch(force_non_lazy_backward_lowering=True):  # type: ignore[attr-defined]
+        return aot_autograd(fw_compiler=_compile, partition_fn=_partition)(module, example_inputs)
+
+
+def _draws(node: torch.fx.Node) -> bool:
+    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+
+
+def _partition(joint: torch.fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+    """Under gradient checkpointing, draws are kept and not made again."""
+    for node in filter(_draws, joint.graph.nodes):
+        for kept in node, *(node.users if isinstance(node.meta["val"], tuple) else ()):
+            kept.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    return min_cut_rematerialization_partition(joint, *args, **kwargs)
+
+
+def _compile(module: torch.fx.GraphModule, _: object) -> Callable[[list[Any]], Any]:
+    try:
+        call: Any = Compiled(module)
+    except NotImplementedError as error:
+        _log.info("a graph will run op by op, because %s", error)
+
+        def call(args: list[Any]) -> Any:
+            return module(*args)
+
+    call._boxed_call = True
+    return call  # type: ignore[no-any-return]
+
+
+def _expression(x: Any) -> Any:
+    return x.node.expr if isinstance(x, SYMBOLIC) else x
+
+
+class Compiled:
+    """A graph as one function on the server. Its parameters are the graph's tensors, then each
+    symbol that is not a size of one of them, then a random state if it draws.
+    """
+
+    def __init__(self, module: torch.fx.GraphModule) -> None:
+        self._module, graph = module, module.graph
+        inputs, outputs = graph.find_nodes(op="placeholder"), graph.output_node().args[0]
+        self._inputs = [node.meta.get("val") for node in inputs]
+        self._tensors = [at for at, x in enumerate(self._inputs) if isinstance(x, torch.Tensor)]
+        self._axes = axes_by_symbol(self._inputs)
+        self._numbers = {
+            x.node.expr: at
+            for at, x in enumerate(self._inputs)
+            if isinstance(x, torch.SymInt) and x.node.expr.is_Symbol and x.node.expr not in self._axes
+        }
+        self._draws = any(map(_draws, graph.nodes))
+        # An input that is kept for the backward pass needs no copy.
+        positions = {node: at for at, node in enumerate(inputs)}
+        self._passed = {at: positions[x] for at, x in enumerate(outputs) if x in positions}
+        self._outputs = [x.meta["val"] if isinstance(x, torch.fx.Node) else x for x in outputs]
+        self._results = [
+            at for at, x in enumerate(self._outputs) if isinstance(x, torch.Tensor) and at not in self._passed
+        ]
+        self._described = [self._describe(at, x) for at, x in enumerate(self._outputs)]
+        self._sized = functools.lru_cache(_REMEMBERED_SIZES)(self._with_sizes)
+        fakes = [node.meta.get("val") for node in graph.nodes]
+        devices = {x.device for x in fakes if isinstance(x, torch.Tensor) and not x.is_cpu}
+        if len(devices) > 1 or any(device.type != NAME for device in devices):
+            raise NotImplementedError(f"it is on {' and '.join(map(str, devices))}")
+        self._device = next(iter(devices), torch.device(NAME, 0))
+        self._trace = self._traced(place_at(self._device.index))
+
+    def _describe(self, at: int, x: Any) -> Any:
+        """A view or a number, in the symbols that a call gives values to."""
+        if at in self._passed:
+            return None
+        parts = (x.shape, x.stride(), [x.storage_offset()]) if isinstance(x, torch.Tensor) else ([x],)
+        described = [tuple(map(_expression, part)) for part in parts]
+        for expression in itertools.chain(*described):
+            if not getattr(expression, "free_symbols", set()) <= {*self._axes, *self._numbers}:
+                raise NotImplementedError("a size of its results depends on values")
+        return described
+
+    def _with_sizes(self, *values: int) -> list[Any]:
+        symbols = dict(zip((*self._axes, *self._numbers), map(sympy.Integer, values), strict=True))
+
+        @functools.cache
+        def evaluate(x: Expression) -> Any:
+            return number(x.xreplace(symbols))
+
+        return [
+            each and [tuple(evaluate(x) if isinstance(x, sympy.Basic) else x for x in part) for part in each]
+            for each in self._described
+        ]
+
+    def _traced(self, place: Place) -> Trace:
+        specs = [
+            tw.TensorSpec([n if type(n) is int else None for n in x.shape], FROM_TORCH[x.dtype])
+            for x in (self._inputs[at] for at in self._tensors)
+        ]
+        for symbol in self._numbers:
+            specs.append(tw.TensorSpec((None, 0) if symbol.is_nonnegative else (), tw.int64))
+        if self._draws:
+            specs.append(tw.TensorSpec((2,), tw.uint64))
+
+        def body(parameters: list[tw.Tensor]) -> list[tw.Tensor]:
+            given = dict(zip(self._tensors, parameters, strict=False))
+            symbols = {x: size_of(given[at], axis) for x, (at, axis) in self._axes.items()}
+            for symbol, parameter in zip(self._numbers, parameters[len(given) :], strict=False):
+                symbols[symbol] = size_of(parameter, 0) if symbol.is_nonnegative else parameter
+            draws = itertools.count()
+            tracer = Tracer(place, Formulas(symbols), lambda: parameters[-1] + next(draws))
+            results = tracer.run(self._module, [given.get(at) for at in range(len(self._inputs))])
+            return [results[at] for at in self._results]
+
+        with torch.utils._python_dispatch._disable_current_modes():
+            return place.queueing(Trace, place.session, specs, body)
+
+    def __call__(self, args: list[Any]) -> list[Any]:
+        place = place_of([args[at] for at in self._tensors], self._device)
+        if self._trace.session is not place.session:
+            self._trace = self._traced(place)
+        return place.queueing(self._run, place, args)
+
+    def _run(self, place: Place, args: list[Any]) -> list[Any]:
+        operands = [value_of(args[at], place) for at in self._tensors]
+        numbers = [args[at] for at in self._numbers.values()]
+        for symbol, n in zip(self._numbers, numbers, strict=True):
+            # An empty tensor lends its size, which is then known before the function runs.
+            operands.append(tw.zeros((n, 0), dtype=tw.int64) if symbol.is_nonnegative else n)
+        if self._draws:
+            operands.append(fresh_state(place.session))
+        described = self._sized(*[args[at].shape[axis] for at, axis in self._axes.values()], *numbers)
+        outputs = [args[self._passed[at]] if x is None else x[-1][0] for at, x in enumerate(described)]
+        # The caller has handed its references over.
+        args.clear()
+        for at, value in zip(self._results, self._trace.call(operands), strict=True):
+            fake, (shape, steps, [offset]) = self._outputs[at], described[at]
+            value = place.known(value, FROM_TORCH[fake.dtype], shape, "a compiled graph")
+            outputs[at] = tensors.allocate(place, (shape, steps, offset), fake.dtype, value)
+        for at in self._results:
+            if self._outputs[at].is_cpu:
+                outputs[at] = _on_cpu(outputs[at])
+        return outputs
+
+
+def _on_cpu(x: torch.Tensor) -> torch.Tensor:
+    """With the same strides and offset, from which PyTorch may make a view again."""
+    storage = tensors.buffer_of(x).host_bytes().untyped_storage()
+    return torch.empty(0, dtype=x.dtype, device="cpu").set_(storage, x.storage_offset(), x.shape, x.stride())
