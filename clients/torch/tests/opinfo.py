@@ -15,12 +15,12 @@ import traceback
 import warnings
 
 import torch
+from opinfo_comparisons import comparison_for
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map
 
 import tensorwire as tw
 import tensorwire_torch  # noqa: F401
-from opinfo_comparisons import comparison_for
 
 
 def ops_of(dtype):
@@ -49,7 +49,9 @@ def outcome(function, given, comparison):
     if not (sources and targets and comparison.gradients):
         return results, []
     generator = torch.Generator().manual_seed(1)
-    weights = [torch.randn(x.shape, dtype=x.dtype, generator=generator).to(x.device) for x in targets]
+    weights = [
+        torch.randn(x.shape, dtype=x.dtype, generator=generator).to(x.device) for x in targets
+    ]
     gradients = torch.autograd.grad(targets, sources, weights, materialize_grads=True)
     return results, gradients
 
@@ -88,7 +90,10 @@ def check_op(op, dtype, most_samples=None, compiled=False):
             verdict = "refused", str(error).partition(";")[0]
         except Exception as error:
             where = traceback.extract_tb(error.__traceback__)[-1]
-            return "wrong", f"sample {at}, {sample.summary()}: {error!r} at {where.name}:{where.lineno}"
+            return (
+                "wrong",
+                f"sample {at}, {sample.summary()}: {error!r} at {where.name}:{where.lineno}",
+            )
     return verdict
 
 
@@ -110,7 +115,10 @@ def main():
             verdict, why = check_op(op, dtype, args.samples, args.compile)
         counts[verdict] += 1
         if why or time.perf_counter() - started > 5:
-            print(f"{verdict} {op.full_name} ({time.perf_counter() - started:.0f} s) {why[:600]}", flush=True)
+            print(
+                f"{verdict} {op.full_name} ({time.perf_counter() - started:.0f} s) {why[:600]}",
+                flush=True,
+            )
     print(dict(counts), f"{counts['passes'] / counts.total():.1%} pass")
     return counts["wrong"] > 0
 

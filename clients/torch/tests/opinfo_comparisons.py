@@ -6,7 +6,12 @@ from collections.abc import Callable
 import torch
 from torch.utils._pytree import tree_leaves
 
-TOLERANCES = {torch.float16: 2e-2, torch.bfloat16: 6e-2, torch.float64: 1e-7, torch.complex128: 1e-7}
+TOLERANCES = {
+    torch.float16: 2e-2,
+    torch.bfloat16: 6e-2,
+    torch.float64: 1e-7,
+    torch.complex128: 1e-7,
+}
 
 
 def close(found, expected, given, slack=1):
@@ -15,7 +20,9 @@ def close(found, expected, given, slack=1):
         if isinstance(b, torch.Tensor) and (b.is_floating_point() or b.is_complex()):
             rtol = TOLERANCES.get(b.dtype, 1e-4) * slack
             scale = b.detach().abs().nan_to_num(0, 0, 0).max().item() if b.numel() else 0
-            torch.testing.assert_close(a, b, rtol=rtol, atol=rtol / 5 * max(scale, 0.5), equal_nan=True)
+            torch.testing.assert_close(
+                a, b, rtol=rtol, atol=rtol / 5 * max(scale, 0.5), equal_nan=True
+            )
         elif isinstance(b, torch.Tensor | float):
             torch.testing.assert_close(a, b, equal_nan=True)
         else:

@@ -15,7 +15,9 @@ import tensorwire_torch
 
 
 def small_model():
-    return nn.Sequential(nn.Linear(6, 16), nn.BatchNorm1d(16), nn.GELU(), nn.Linear(16, 3, bias=False))
+    return nn.Sequential(
+        nn.Linear(6, 16), nn.BatchNorm1d(16), nn.GELU(), nn.Linear(16, 3, bias=False)
+    )
 
 
 def trained(model, device, make_optimizer, steps=4):
@@ -45,10 +47,15 @@ def test_an_optimiser_takes_the_steps_that_it_takes_on_the_cpu(name, foreach):
 
 @pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW"])
 def test_a_fused_optimiser_does_too(name):
-    model, extra = small_model(), {"momentum": 0.9} if name == "SGD" else {"amsgrad": name == "Adam"}
+    model, extra = (
+        small_model(),
+        {"momentum": 0.9} if name == "SGD" else {"amsgrad": name == "Adam"},
+    )
 
     def make(parameters):
-        return getattr(torch.optim, name)(parameters, lr=0.01, weight_decay=0.1, fused=True, **extra)
+        return getattr(torch.optim, name)(
+            parameters, lr=0.01, weight_decay=0.1, fused=True, **extra
+        )
 
     assert_close(trained(model, "tw", make), trained(model, "cpu", make), rtol=1e-4, atol=1e-5)
 
@@ -62,7 +69,18 @@ def test_moving_a_model_keeps_its_parameters_and_their_ties():
     assert model.cpu()[1].weight is weight
 
 
-@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int64, torch.float16, torch.bfloat16, torch.float64, torch.complex64])
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        torch.bool,
+        torch.uint8,
+        torch.int64,
+        torch.float16,
+        torch.bfloat16,
+        torch.float64,
+        torch.complex64,
+    ],
+)
 def test_values_come_back_as_they_went(dtype):
     x = (torch.randn(3, 4) * 50).to(dtype).t()
     back = x.to("tw").cpu()
@@ -117,7 +135,9 @@ def test_printing_adds_only_the_device(shape):
 def test_a_seed_repeats_the_draws():
     def draws(seed):
         torch.manual_seed(seed)
-        return torch.cat([torch.randn(4, device="tw"), nn.functional.dropout(torch.ones(32, device="tw"))])
+        return torch.cat(
+            [torch.randn(4, device="tw"), nn.functional.dropout(torch.ones(32, device="tw"))]
+        )
 
     assert torch.equal(draws(1), draws(1))
     assert not torch.equal(draws(1), draws(2))
@@ -146,13 +166,20 @@ def test_autocast_narrows_products_and_keeps_losses_wide(dtype):
         logits = model(x.to("tw"))
         loss = nn.functional.cross_entropy(logits, y.to("tw"))
     loss.backward()
-    assert (logits.dtype, loss.dtype, model[0].weight.grad.dtype) == (dtype, torch.float32, torch.float32)
+    assert (logits.dtype, loss.dtype, model[0].weight.grad.dtype) == (
+        dtype,
+        torch.float32,
+        torch.float32,
+    )
     assert_close(loss.cpu(), expected, rtol=0.02, atol=0)
 
 
 def test_a_gradient_scaler_skips_a_step_that_overflows():
     weight = torch.ones(2, device="tw", requires_grad=True)
-    optimizer, scaler = torch.optim.SGD([weight], 0.5), torch.amp.GradScaler("tw", 4.0, growth_interval=1)
+    optimizer, scaler = (
+        torch.optim.SGD([weight], 0.5),
+        torch.amp.GradScaler("tw", 4.0, growth_interval=1),
+    )
     scales = []
     for slope in 1.0, torch.inf, 1.0:
         optimizer.zero_grad()

@@ -34,7 +34,9 @@ def graphs(monkeypatch, caplog):
     """The graphs that have become functions. None may run op by op unless a test says so."""
     torch._dynamo.reset()
     made, traced = [], compiling.Compiled._traced
-    monkeypatch.setattr(compiling.Compiled, "_traced", lambda *args: made.append(traced(*args)) or made[-1])
+    monkeypatch.setattr(
+        compiling.Compiled, "_traced", lambda *args: made.append(traced(*args)) or made[-1]
+    )
     caplog.set_level(logging.INFO, "tensorwire_torch")
     yield made
     assert not [x.getMessage() for x in caplog.get_records("call") if x.name == "tensorwire_torch"]
@@ -97,7 +99,9 @@ def test_each_call_draws_anew_and_a_seed_repeats_it():
 
 
 def test_a_checkpointed_dropout_has_the_gradient_of_what_it_gave():
-    f = compiled(lambda x: checkpoint(lambda x: nn.functional.dropout(x.exp()), x, use_reentrant=False))
+    f = compiled(
+        lambda x: checkpoint(lambda x: nn.functional.dropout(x.exp()), x, use_reentrant=False)
+    )
     x = torch.randn(64, device="tw", requires_grad=True)
     y = f(x)
     y.sum().backward()
@@ -128,7 +132,9 @@ def test_a_graph_with_an_op_that_the_server_lacks_raises_or_falls_back(caplog):
 
 def converted(model):
     sizes = [{0: Dim("batch"), 1: Dim("tokens", min=3, max=64)}]
-    return tensorwire_torch.convert(model, (torch.randint(50, (2, 5)).to(model.places.device),), dynamic_shapes=sizes)
+    return tensorwire_torch.convert(
+        model, (torch.randint(50, (2, 5)).to(model.places.device),), dynamic_shapes=sizes
+    )
 
 
 @pytest.mark.parametrize("device", ["cpu", "tw"])
@@ -163,7 +169,14 @@ def test_a_converted_module_has_gradients_at_its_variables():
 def test_a_converted_module_is_exported_to_onnx():
     import onnxruntime
 
-    images = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    images = nn.Sequential(
+        nn.Conv2d(3, 4, 3),
+        nn.BatchNorm2d(4),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+    )
     x = torch.randn(2, 3, 9, 9)
     cases = [
         (encoder := Encoder().eval(), converted(encoder), torch.randint(50, (3, 8))),

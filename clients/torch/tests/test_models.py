@@ -9,7 +9,13 @@ import transformers as hf
 from torch import nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-TEXT = {"vocab_size": 99, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 48}
+TEXT = {
+    "vocab_size": 99,
+    "hidden_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "intermediate_size": 48,
+}
 
 
 def text(labels=True):
@@ -40,16 +46,23 @@ class UNet(nn.Module):
         super().__init__()
 
         def block(a, b):
-            return nn.Sequential(nn.Conv2d(a, b, 3, padding=1, padding_mode="reflect"), nn.GroupNorm(2, b), nn.SiLU())
+            return nn.Sequential(
+                nn.Conv2d(a, b, 3, padding=1, padding_mode="reflect"), nn.GroupNorm(2, b), nn.SiLU()
+            )
 
         self.down = nn.ModuleList([block(3, 8), block(8, 16), block(16, 16)])
-        self.grow, self.up = nn.ConvTranspose2d(16, 8, 2, 2), nn.ModuleList([block(32, 16), block(16, 4)])
+        self.grow, self.up = (
+            nn.ConvTranspose2d(16, 8, 2, 2),
+            nn.ModuleList([block(32, 16), block(16, 4)]),
+        )
 
     def forward(self, x):
         a = self.down[0](x)
         b = self.down[1](nn.functional.max_pool2d(a, 2))
         c = self.down[2](nn.functional.avg_pool2d(b, 2))
-        y = self.up[0](torch.cat([b, nn.functional.interpolate(c, scale_factor=2, mode="bilinear")], 1))
+        y = self.up[0](
+            torch.cat([b, nn.functional.interpolate(c, scale_factor=2, mode="bilinear")], 1)
+        )
         return self.up[1](torch.cat([a, self.grow(y)], 1))
 
 
@@ -65,15 +78,31 @@ def faster_rcnn():
 
 
 def detr():
-    backbone = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], out_features=["stage2"])
-    layers = {f"{side}_{name}": n for side in ("encoder", "decoder") for name, n in [("layers", 1), ("attention_heads", 2), ("ffn_dim", 32)]}
-    return hf.DetrForObjectDetection(hf.DetrConfig(backbone_config=backbone, d_model=32, num_queries=5, **layers))
+    backbone = hf.ResNetConfig(
+        embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], out_features=["stage2"]
+    )
+    layers = {
+        f"{side}_{name}": n
+        for side in ("encoder", "decoder")
+        for name, n in [("layers", 1), ("attention_heads", 2), ("ffn_dim", 32)]
+    }
+    return hf.DetrForObjectDetection(
+        hf.DetrConfig(backbone_config=backbone, d_model=32, num_queries=5, **layers)
+    )
 
 
 def whisper():
-    layers = {f"{side}_{name}": n for side in ("encoder", "decoder") for name, n in [("layers", 1), ("attention_heads", 2), ("ffn_dim", 32)]}
-    tokens = dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"], 1)
-    config = hf.WhisperConfig(vocab_size=99, num_mel_bins=8, d_model=16, max_source_positions=10, **layers, **tokens)
+    layers = {
+        f"{side}_{name}": n
+        for side in ("encoder", "decoder")
+        for name, n in [("layers", 1), ("attention_heads", 2), ("ffn_dim", 32)]
+    }
+    tokens = dict.fromkeys(
+        ["pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"], 1
+    )
+    config = hf.WhisperConfig(
+        vocab_size=99, num_mel_bins=8, d_model=16, max_source_positions=10, **layers, **tokens
+    )
     return hf.WhisperForConditionalGeneration(config)
 
 
@@ -101,7 +130,9 @@ def outputs_and_gradients(model, forward, inputs, device):
     results = forward(**tree_map_only(torch.Tensor, lambda x: x.to(device), inputs))
     outputs = [x for x in tree_leaves(results) if isinstance(x, torch.Tensor)]
     generator = torch.Generator().manual_seed(0)
-    weighted = [x * torch.randn(x.shape, generator=generator).to(device) for x in outputs if x.requires_grad]
+    weighted = [
+        x * torch.randn(x.shape, generator=generator).to(device) for x in outputs if x.requires_grad
+    ]
     sum(x.sum() for x in weighted).backward()
     gradients = {name: x.grad.cpu() for name, x in model.named_parameters() if x.grad is not None}
     return [x.detach().cpu() for x in outputs], gradients
@@ -134,7 +165,9 @@ def test_they_are_when_compiled_too(name):
     check(name, lambda model: torch.compile(model, backend="tensorwire"))
 
 
-@pytest.mark.parametrize("options", [{}, {"num_beams": 2}, {"cache_implementation": "static", "disable_compile": True}])
+@pytest.mark.parametrize(
+    "options", [{}, {"num_beams": 2}, {"cache_implementation": "static", "disable_compile": True}]
+)
 def test_generation_gives_the_cpus_tokens(options):
     model, inputs = MODELS["llama"][0]().eval(), {"input_ids": torch.randint(3, 99, (2, 5))}
     options = options | {"max_new_tokens": 6, "pad_token_id": 0}

@@ -10,7 +10,12 @@ def view_step(rng, x):
     """A function that makes a view, or sometimes a copy, of a tensor like `x`."""
     axis = lambda: rng.randrange(x.ndim)  # noqa: E731
     choices = [lambda t: t.unsqueeze(0), lambda t: t.reshape(-1), lambda t: t.detach()]
-    choices += [lambda t: t.contiguous(), lambda t: t.clone(), lambda t: t * 2, lambda t: t.squeeze()]
+    choices += [
+        lambda t: t.contiguous(),
+        lambda t: t.clone(),
+        lambda t: t * 2,
+        lambda t: t.squeeze(),
+    ]
     if x.ndim and x.numel():
         a, b, order = axis(), axis(), rng.sample(range(x.ndim), x.ndim)
         n = x.shape[a]
@@ -39,7 +44,9 @@ def view_step(rng, x):
 
 def write_step(rng, x):
     number = rng.randint(-9, 9)
-    other = torch.tensor([rng.randint(-9, 9) for _ in range(x.numel())], dtype=x.dtype).view(x.shape)
+    other = torch.tensor([rng.randint(-9, 9) for _ in range(x.numel())], dtype=x.dtype).view(
+        x.shape
+    )
     choices = [
         lambda t: t.fill_(number),
         lambda t: t.zero_(),

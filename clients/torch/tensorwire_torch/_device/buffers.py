@@ -27,7 +27,11 @@ def download(value: tw.Tensor, dtype: torch.dtype, place: Place) -> torch.Tensor
     array = value.numpy()
     place.check_promises()
     # NumPy gives an empty array strides that PyTorch does not.
-    return torch.from_numpy(array if array.size else np.empty(0, array.dtype)).to(dtype).view(array.shape)
+    return (
+        torch.from_numpy(array if array.size else np.empty(0, array.dtype))
+        .to(dtype)
+        .view(array.shape)
+    )
 
 
 class Buffer:
@@ -41,7 +45,13 @@ class Buffer:
     def __init__(
         self, place: Place, nbytes: int, dtype: torch.dtype, view: View, value: tw.Tensor | None
     ) -> None:
-        self.place, self.nbytes, self.dtype, self.view, self.value = place, nbytes, dtype, view, value
+        self.place, self.nbytes, self.dtype, self.view, self.value = (
+            place,
+            nbytes,
+            dtype,
+            view,
+            value,
+        )
 
     def copy(self) -> Buffer:
         return Buffer(self.place, self.nbytes, self.dtype, self.view, self.value)
@@ -102,7 +112,9 @@ class Buffer:
         if self.value is None:
             return tw.zeros(flat[0], dtype=FROM_TORCH[dtype]), flat
         if not self.can_be_read_as(dtype):
-            raise NotImplementedError(f"aten::view.dtype: the tw device cannot view {self.dtype} as {dtype}")
+            raise NotImplementedError(
+                f"aten::view.dtype: the tw device cannot view {self.dtype} as {dtype}"
+            )
         value = views.flattened(self.value, self.view)
         if self.dtype.is_complex:
             return tw.reshape(tw.stack([tw.real(value), tw.imag(value)], axis=1), flat[0]), flat

@@ -88,7 +88,10 @@ class Place:
         """Holds the specs that `known` gave against those that the server has answered with."""
         while self._promises and self._promises[0][0].outcome is not None:
             pending, spec, op = self._promises.popleft()
-            if (found := pending.known()) and (found.dtype, found.shape) != (spec.dtype, spec.shape):
+            if (found := pending.known()) and (found.dtype, found.shape) != (
+                spec.dtype,
+                spec.shape,
+            ):
                 raise _broken(found, spec, op)
 
 

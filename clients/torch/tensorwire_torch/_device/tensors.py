@@ -28,7 +28,9 @@ _next_address = 1 << 60
 
 def on_cpu(op: Any) -> Callable[..., Any]:
     """The CPU's kernel, for an op that touches only sizes and strides."""
-    return functools.partial(op._handle.redispatch_boxed, torch._C.DispatchKeySet(torch._C.DispatchKey.CPU))
+    return functools.partial(
+        op._handle.redispatch_boxed, torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+    )
 
 
 point_at = on_cpu(aten.set_.source_Storage_storage_offset)
@@ -50,7 +52,9 @@ def storage_of(buffer: Buffer) -> Storage:
     global _next_address
     nbytes = buffer.nbytes
     address, _next_address = nbytes and _next_address, _next_address + (nbytes + 63 & -64)
-    storage: Any = torch._C._construct_storage_from_data_pointer(address, buffer.place.device, nbytes)
+    storage: Any = torch._C._construct_storage_from_data_pointer(
+        address, buffer.place.device, nbytes
+    )
     storage.__class__, storage.buffer = Storage, buffer
     return storage  # type: ignore[no-any-return]
 
@@ -74,7 +78,9 @@ def over(buffer: Buffer, view: View, dtype: torch.dtype) -> torch.Tensor:
     return tensor
 
 
-def allocate(place: Place, view: View, dtype: torch.dtype, value: tw.Tensor | None = None) -> torch.Tensor:
+def allocate(
+    place: Place, view: View, dtype: torch.dtype, value: tw.Tensor | None = None
+) -> torch.Tensor:
     total = strides.extent(view)
     buffer = Buffer(place, total * dtype.itemsize, dtype, view, None)
     if value is not None:

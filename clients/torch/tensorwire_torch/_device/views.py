@@ -43,7 +43,11 @@ def without_repeats(value: tw.Tensor, view: View) -> tuple[tw.Tensor, View]:
     for axis, (length, step) in enumerate(zip(shape, steps, strict=True)):
         if length > 1 and not step:
             value = tw.raw.slice(value, axis, 0, 1, 1)
-    return value, (tuple(n if step else 1 for n, step in zip(shape, steps, strict=True)), steps, offset)
+    return value, (
+        tuple(n if step else 1 for n, step in zip(shape, steps, strict=True)),
+        steps,
+        offset,
+    )
 
 
 def write(value: tw.Tensor, base: View, view: View, new: tw.Tensor) -> tuple[tw.Tensor, View]:

@@ -34,7 +34,9 @@ def _kernel(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return lambda f: KERNELS.setdefault(name, f)
 
 
-def _new(view: strides.View, dtype: torch.dtype | None, device: torch.device | None) -> torch.Tensor:
+def _new(
+    view: strides.View, dtype: torch.dtype | None, device: torch.device | None
+) -> torch.Tensor:
     dtype = dtype or torch.get_default_dtype()
     if min(view[0], default=0) < 0:
         raise RuntimeError(f"Trying to create tensor with negative dimension: {list(view[0])}")
@@ -108,7 +110,9 @@ def resize_(
 ) -> torch.Tensor:
     if list(x.shape) == size and memory_format is None:
         return x
-    return _point(x, x.untyped_storage(), (*_laid_out(size, memory_format)[:2], int(x.storage_offset())))
+    return _point(
+        x, x.untyped_storage(), (*_laid_out(size, memory_format)[:2], int(x.storage_offset()))
+    )
 
 
 @_kernel("set_.source_Storage_storage_offset")

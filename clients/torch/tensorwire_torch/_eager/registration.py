@@ -56,7 +56,11 @@ def _register_rows() -> None:
             continue
         for form in op, in_place_of(op):
             short = form and form.name().removeprefix("aten::")
-            if short and short not in registered and not form.has_kernel_for_dispatch_key(_IMPLICIT):
+            if (
+                short
+                and short not in registered
+                and not form.has_kernel_for_dispatch_key(_IMPLICIT)
+            ):
                 registered.add(short)
                 _aten.impl(short, functools.partial(dispatch, form), "PrivateUse1")
 

@@ -145,7 +145,11 @@ def _into(op: Op, functional: Op, /, *args: Any, **kwargs: Any) -> Any:
     targets = [kwargs.pop(name) for name in out_names(op)]
     if (names := {x.name for x in functional._schema.arguments}) >= set(OPTIONS):
         kwargs |= {"dtype": targets[0].dtype, "device": targets[0].device}
-    elif "dtype" in names and len(targets) == 1 and op._opname in ("sum", "prod", "cumsum", "cumprod"):
+    elif (
+        "dtype" in names
+        and len(targets) == 1
+        and op._opname in ("sum", "prod", "cumsum", "cumprod")
+    ):
         kwargs["dtype"] = kwargs.get("dtype") or targets[0].dtype
     results = kernel_of(functional)(*args, **kwargs)
     for target, result in zip(tree_leaves(targets), tree_leaves(results), strict=True):

@@ -40,7 +40,9 @@ def _matching(op: Op, packet_name: str, in_place: bool) -> Op | None:
     candidates = [
         x
         for x in overloads
-        if torch._C._dispatch_has_kernel(x.name()) and not out_names(x) and is_in_place(x) == in_place
+        if torch._C._dispatch_has_kernel(x.name())
+        and not out_names(x)
+        and is_in_place(x) == in_place
     ]
     for without in (), OPTIONS:
         for candidate in candidates:

@@ -80,7 +80,9 @@ class Compiled:
         self._numbers = {
             x.node.expr: at
             for at, x in enumerate(self._inputs)
-            if isinstance(x, torch.SymInt) and x.node.expr.is_Symbol and x.node.expr not in self._axes
+            if isinstance(x, torch.SymInt)
+            and x.node.expr.is_Symbol
+            and x.node.expr not in self._axes
         }
         self._draws = any(map(_draws, graph.nodes))
         # An input that is kept for the backward pass needs no copy.
@@ -88,7 +90,9 @@ class Compiled:
         self._passed = {at: positions[x] for at, x in enumerate(outputs) if x in positions}
         self._outputs = [x.meta["val"] if isinstance(x, torch.fx.Node) else x for x in outputs]
         self._results = [
-            at for at, x in enumerate(self._outputs) if isinstance(x, torch.Tensor) and at not in self._passed
+            at
+            for at, x in enumerate(self._outputs)
+            if isinstance(x, torch.Tensor) and at not in self._passed
         ]
         self._described = [self._describe(at, x) for at, x in enumerate(self._outputs)]
         self._sized = functools.lru_cache(_REMEMBERED_SIZES)(self._with_sizes)
@@ -103,7 +107,9 @@ class Compiled:
         """A view or a number, in the symbols that a call gives values to."""
         if at in self._passed:
             return None
-        parts = (x.shape, x.stride(), [x.storage_offset()]) if isinstance(x, torch.Tensor) else ([x],)
+        parts = (
+            (x.shape, x.stride(), [x.storage_offset()]) if isinstance(x, torch.Tensor) else ([x],)
+        )
         described = [tuple(map(_expression, part)) for part in parts]
         for expression in itertools.chain(*described):
             if not getattr(expression, "free_symbols", set()) <= {*self._axes, *self._numbers}:
@@ -118,7 +124,11 @@ class Compiled:
             return number(x.xreplace(symbols))
 
         return [
-            each and [tuple(evaluate(x) if isinstance(x, sympy.Basic) else x for x in part) for part in each]
+            each
+            and [
+                tuple(evaluate(x) if isinstance(x, sympy.Basic) else x for x in part)
+                for part in each
+            ]
             for each in self._described
         ]
 
@@ -159,8 +169,12 @@ class Compiled:
             operands.append(tw.zeros((n, 0), dtype=tw.int64) if symbol.is_nonnegative else n)
         if self._draws:
             operands.append(fresh_state(place.session))
-        described = self._sized(*[args[at].shape[axis] for at, axis in self._axes.values()], *numbers)
-        outputs = [args[self._passed[at]] if x is None else x[-1][0] for at, x in enumerate(described)]
+        described = self._sized(
+            *[args[at].shape[axis] for at, axis in self._axes.values()], *numbers
+        )
+        outputs = [
+            args[self._passed[at]] if x is None else x[-1][0] for at, x in enumerate(described)
+        ]
         # The caller has handed its references over.
         args.clear()
         for at, value in zip(self._results, self._trace.call(operands), strict=True):
@@ -176,4 +190,6 @@ class Compiled:
 def _on_cpu(x: torch.Tensor) -> torch.Tensor:
     """With the same strides and offset, from which PyTorch may make a view again."""
     storage = tensors.buffer_of(x).host_bytes().untyped_storage()
-    return torch.empty(0, dtype=x.dtype, device="cpu").set_(storage, x.storage_offset(), x.shape, x.stride())
+    return torch.empty(0, dtype=x.dtype, device="cpu").set_(
+        storage, x.storage_offset(), x.shape, x.stride()
+    )

@@ -56,7 +56,9 @@ def convert(
         dynamic_shapes: The sizes that may change, as for `torch.export.export`.
     """
     args = (example_args,) if isinstance(example_args, torch.Tensor) else tuple(example_args)
-    program = torch.export.export(module, args, dict(example_kwargs or {}), dynamic_shapes=dynamic_shapes)
+    program = torch.export.export(
+        module, args, dict(example_kwargs or {}), dynamic_shapes=dynamic_shapes
+    )
     return _Conversion(program.run_decompositions({})).result
 
 
@@ -78,7 +80,9 @@ class _Conversion:
             for name, fake in self._arguments.items()
         }
         session = self._place.session
-        trace = self._place.queueing(Trace, session, list(inputs.values()), self._body, list(inputs))
+        trace = self._place.queueing(
+            Trace, session, list(inputs.values()), self._body, list(inputs)
+        )
         self.result = Converted(trace, inputs, self._variables)
 
     def _stored(self) -> dict[str, tw.Variable]:
@@ -98,13 +102,17 @@ class _Conversion:
         if type(size) is int or not size.node.expr.is_Symbol:
             return size if type(size) is int else None
         symbol, shapes = size.node.expr, size.node.shape_env
-        named = (shapes.source_name_to_debug_name.get(x.name) for x in shapes.var_to_sources[symbol])
+        named = (
+            shapes.source_name_to_debug_name.get(x.name) for x in shapes.var_to_sources[symbol]
+        )
         name, greatest = next(filter(None, named), symbol.name), shapes.var_to_range[symbol].upper
         return f"{name}<={greatest}" if greatest.is_Integer and greatest < 2**31 else name
 
     def _body(self, parameters: list[tw.Tensor]) -> Any:
         given = dict(zip(self._arguments, parameters, strict=True))
-        formulas = Formulas({x: size_of(parameters[at], axis) for x, (at, axis) in self._axes.items()})
+        formulas = Formulas(
+            {x: size_of(parameters[at], axis) for x, (at, axis) in self._axes.items()}
+        )
         tracer = Tracer(self._place, formulas, lambda: None)
         inputs = [
             self._by_target[spec.target].read_value() if spec.target else given.get(spec.arg.name)
@@ -119,7 +127,9 @@ class _Conversion:
             if spec.kind in _ASSIGNMENTS:
                 self._by_target[str(spec.target)].assign(value)
             elif spec.kind is not OutputKind.USER_OUTPUT:
-                raise NotImplementedError(f"convert: the module writes to its argument {spec.target}")
+                raise NotImplementedError(
+                    f"convert: the module writes to its argument {spec.target}"
+                )
             elif value is None and not hasattr(spec.arg, "value"):
                 raise NotImplementedError("convert: the module gives a size, and not a tensor")
             else:

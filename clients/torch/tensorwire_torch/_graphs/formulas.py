@@ -25,7 +25,9 @@ def _whole(rounding: Callable[[tw.Tensor], tw.Tensor]) -> Callable[[Any], tw.Ten
 
 def _power(base: Any, exponent: Any) -> Any:
     is_product = isinstance(exponent, int) and exponent > 0
-    return functools.reduce(operator.mul, [base] * exponent) if is_product else _real(base) ** exponent
+    return (
+        functools.reduce(operator.mul, [base] * exponent) if is_product else _real(base) ** exponent
+    )
 
 
 # By the names of SymPy's and PyTorch's classes.
@@ -96,6 +98,8 @@ class Formulas:
         if expression not in self._known:
             name, parts = type(expression).__name__, map(self.of, expression.args)
             self._known[expression] = (
-                functools.reduce(_FOLDS[name], parts) if name in _FOLDS else _FUNCTIONS[name](*parts)
+                functools.reduce(_FOLDS[name], parts)
+                if name in _FOLDS
+                else _FUNCTIONS[name](*parts)
             )
         return self._known[expression]

@@ -105,7 +105,11 @@ class Tracer(TorchDispatchMode):
         outer, lane.caller = lane.caller, lambda: self._line
         formulas, states = formula_of.set(self._formulas), randomness.traced.set(self._states)
         try:
-            with torch.no_grad(), torch._C._DisableAutocast(), torch.backends.mkldnn.flags(enabled=False):
+            with (
+                torch.no_grad(),
+                torch._C._DisableAutocast(),
+                torch.backends.mkldnn.flags(enabled=False),
+            ):
                 yield
         finally:
             lane.caller = outer
@@ -125,9 +129,14 @@ class Tracer(TorchDispatchMode):
             return fakes
         if isinstance(row := TABLE.get(op.name()), Lowering) and not op._schema.is_mutable:
             return self._lowered(row, fakes, args, kwargs)
-        mode = next((x.fake_mode for x in tree_leaves((fakes, args)) if fake_tensor.is_fake(x)), None)
+        mode = next(
+            (x.fake_mode for x in tree_leaves((fakes, args)) if fake_tensor.is_fake(x)), None
+        )
         try:
-            with mode or contextlib.nullcontext(), torch._dispatch.python.enable_python_dispatcher():
+            with (
+                mode or contextlib.nullcontext(),
+                torch._dispatch.python.enable_python_dispatcher(),
+            ):
                 return self.__torch_dispatch__(op, (), args, kwargs)
         except _NEEDS_VALUES:
             raise _lacking(op) from None
@@ -183,13 +192,19 @@ class Tracer(TorchDispatchMode):
 
     def _strided(self, x: torch.Tensor, fake: torch.Tensor) -> torch.Tensor:
         base, view = (
-            (tuple(map(int, each.shape)), tuple(map(int, each.stride())), int(each.storage_offset() - x.storage_offset()))
+            (
+                tuple(map(int, each.shape)),
+                tuple(map(int, each.stride())),
+                int(each.storage_offset() - x.storage_offset()),
+            )
             for each in (x, fake)
         )
         total = int(x.numel())
         if not strides.covers(base, total) or view[2] < 0 or strides.extent(view) > total:
             raise _lacking(aten.as_strided.default)
-        self._pair(fake, views.read(self._value(x), base, view) if 0 not in view[0] else _out(fake).full(0))
+        self._pair(
+            fake, views.read(self._value(x), base, view) if 0 not in view[0] else _out(fake).full(0)
+        )
         return fake
 
     def _pair(self, fake: torch.Tensor, value: tw.Tensor) -> None:

@@ -17,7 +17,9 @@ _OPTIONS = "bool causal, float? scale, float dropout"
 _DIFFERENTIABLE = ("query", "key", "value", "mask")
 
 
-def _operands(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, seed: Tensor | None) -> list[Any]:
+def _operands(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, seed: Tensor | None
+) -> list[Any]:
     """Query heads that share a key head get an axis of their own, along which the key broadcasts."""
     given = [query, key, value] if mask is None else [query, key, value, mask]
     if _is_grouped(query, key):
@@ -31,7 +33,9 @@ def _is_grouped(query: Any, key: Any) -> bool:
     return query.ndim > 2 and key.ndim > 2 and 1 < key.shape[-3] < query.shape[-3]  # type: ignore[no-any-return]
 
 
-def _attended(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *_: object) -> tuple[torch.Tensor, ...]:
+def _attended(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *_: object
+) -> tuple[torch.Tensor, ...]:
     rows, wide = query.shape[:-1], torch.promote_types(query.dtype, torch.float32)
     # As the CPU's does, the result lies with its heads side by side if the query does.
     same = torch.empty_like(query) if surely(query.shape[-1] == value.shape[-1]) else None
@@ -39,7 +43,9 @@ def _attended(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *_: o
     return output, query.new_empty((*rows, 1), dtype=wide), query.new_empty((*rows, 1), dtype=wide)
 
 
-@defines(f"attention({_OPERANDS}, {_OPTIONS}) -> (Tensor output, Tensor peak, Tensor share)", _attended)
+@defines(
+    f"attention({_OPERANDS}, {_OPTIONS}) -> (Tensor output, Tensor peak, Tensor share)", _attended
+)
 def attention(outs: list[Out], *args: Any) -> list[Tensor]:
     causal, scale, dropout = args[5:]
     results = tw.raw.attention(*_operands(*args[:5]), causal=causal, scale=scale, dropout=dropout)
@@ -50,7 +56,9 @@ def attention(outs: list[Out], *args: Any) -> list[Tensor]:
 @defines(
     f"attention_backward({_OPERANDS}, Tensor output, Tensor peak, Tensor share, Tensor upstream, "
     f"{_OPTIONS}, bool[] wanted) -> Tensor[]",
-    lambda *args: [torch.empty_like(x) for x, wanted in zip(args, args[-1], strict=False) if wanted],
+    lambda *args: [
+        torch.empty_like(x) for x, wanted in zip(args, args[-1], strict=False) if wanted
+    ],
 )
 def attention_backward(outs: list[Out], *args: Any) -> list[Tensor]:
     causal, scale, dropout, wanted = args[9:]
@@ -76,12 +84,20 @@ class _Attention(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         wanted = list(ctx.needs_input_grad[:4])
-        found = iter(torch.ops.tensorwire.attention_backward(*ctx.saved_tensors, upstream, *ctx.options, wanted))
+        found = iter(
+            torch.ops.tensorwire.attention_backward(
+                *ctx.saved_tensors, upstream, *ctx.options, wanted
+            )
+        )
         return tuple(next(found) if is_wanted else None for is_wanted in ctx.needs_input_grad)
 
 
 def _require_fit(
-    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor | None, is_grouped: bool
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    mask: torch.Tensor | None,
+    is_grouped: bool,
 ) -> Sequence[int]:
     """Gives the sizes before the last two of the result."""
     if not (query.dtype == key.dtype == value.dtype and query.is_floating_point()):
@@ -90,17 +106,29 @@ def _require_fit(
             f"{query.dtype}, {key.dtype} and {value.dtype}"
         )
     shapes = [x.shape for x in (query, key, value)]
-    if min(map(len, shapes)) < 2 or query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]:
-        raise RuntimeError(f"attention: query, key and value do not fit: {', '.join(map(str, shapes))}")
+    if (
+        min(map(len, shapes)) < 2
+        or query.shape[-1] != key.shape[-1]
+        or key.shape[-2] != value.shape[-2]
+    ):
+        raise RuntimeError(
+            f"attention: query, key and value do not fit: {', '.join(map(str, shapes))}"
+        )
     batches = [shape[:-2] for shape in shapes]
     if is_grouped:
         if query.shape[-3] % key.shape[-3] or query.shape[-3] % value.shape[-3]:
-            raise RuntimeError("Number of heads in key and value must divide the number of heads in query")
+            raise RuntimeError(
+                "Number of heads in key and value must divide the number of heads in query"
+            )
         batches[1:] = [(*batch[:-1], 1) for batch in batches[1:]]
-    batch = batches[0] if batches[0] == batches[1] == batches[2] else torch.broadcast_shapes(*batches)
+    batch = (
+        batches[0] if batches[0] == batches[1] == batches[2] else torch.broadcast_shapes(*batches)
+    )
     if mask is not None:
         if mask.dtype not in (torch.bool, torch.float32, query.dtype):
-            raise RuntimeError(f"Expected attn_mask to be bool, float or {query.dtype}, got {mask.dtype}")
+            raise RuntimeError(
+                f"Expected attn_mask to be bool, float or {query.dtype}, got {mask.dtype}"
+            )
         mask.expand(*batch, query.shape[-2], key.shape[-2])
     return batch  # type: ignore[no-any-return]
 

@@ -30,12 +30,18 @@ def _convolve(x: Tensor, filters: Tensor, rank: int, window: dict[str, Any]) -> 
     return (tw.nn.conv1d, tw.nn.conv2d, tw.nn.conv3d)[rank - 1](x, filters, **window)
 
 
-def _short_of_stride(rank: int, stride: Sizes, extra: Sizes, window: dict[str, Any]) -> dict[str, Any]:
+def _short_of_stride(
+    rank: int, stride: Sizes, extra: Sizes, window: dict[str, Any]
+) -> dict[str, Any]:
     """A transposed convolution's result may be longer by a whole stride or more, if it is dilated."""
-    sides = zip(window["padding"], for_each_axis(stride, rank), for_each_axis(extra, rank), strict=True)
+    sides = zip(
+        window["padding"], for_each_axis(stride, rank), for_each_axis(extra, rank), strict=True
+    )
     padding = tuple((pad, pad - more // step * step) for (pad, _), step, more in sides)
     if min(after for _, after in padding) < 0:
-        raise NotImplementedError("aten::convolution: the tw device needs output_padding < stride + padding")
+        raise NotImplementedError(
+            "aten::convolution: the tw device needs output_padding < stride + padding"
+        )
     return window | {"padding": padding}
 
 

@@ -68,7 +68,9 @@ for _names, _function in {
     pointwise(_names)(_function)  # type: ignore[type-var]
 
 
-def _arithmetic(names: str, of_numbers: Callable[..., Tensor], of_bools: Callable[..., Tensor]) -> None:
+def _arithmetic(
+    names: str, of_numbers: Callable[..., Tensor], of_bools: Callable[..., Tensor]
+) -> None:
     @lowers(names, any_float=True)
     def lower(out: Out, a: Operand, b: Operand, alpha: Operand = 1) -> Tensor:
         dtype = working(out.dtype)
@@ -76,7 +78,11 @@ def _arithmetic(names: str, of_numbers: Callable[..., Tensor], of_bools: Callabl
         if dtype is tw.bool:
             return of_bools(a, b if alpha else tw.logical_and(b, False))
         if type(alpha) is not int or alpha != 1:
-            b = operand(b * operand(alpha, dtype), dtype) if isinstance(b, int) else b * operand(alpha, dtype)
+            b = (
+                operand(b * operand(alpha, dtype), dtype)
+                if isinstance(b, int)
+                else b * operand(alpha, dtype)
+            )
         return narrowed(of_numbers(a, b), out.dtype)
 
 
@@ -106,7 +112,9 @@ def lerp(start: Tensor, end: Tensor, weight: Operand) -> Tensor:
     if isinstance(weight, Tensor):
         gap = end - start
         return tw.where(tw.abs(weight) < 0.5, start + weight * gap, end - gap * (1 - weight))
-    return start + (end - start) * weight if abs(weight) < 0.5 else end - (end - start) * (1 - weight)
+    return (
+        start + (end - start) * weight if abs(weight) < 0.5 else end - (end - start) * (1 - weight)
+    )
 
 
 @lowers("pow.Tensor_Scalar pow.Tensor_Tensor pow.Scalar", any_float=True)

@@ -194,7 +194,9 @@ def _without_masks(x: torch.Tensor, indices: Sequence[Any]) -> list[torch.Tensor
         else:
             plain.append(index)
     if any(index is not None and not (index.is_cpu or index.device == x.device) for index in plain):
-        raise RuntimeError(f"indices should be on the CPU or on the indexed tensor's device, {x.device}")
+        raise RuntimeError(
+            f"indices should be on the CPU or on the indexed tensor's device, {x.device}"
+        )
     return [index if index is None else index.to(x.device) for index in plain]
 
 
@@ -205,7 +207,11 @@ def index(x: torch.Tensor, indices: Sequence[Any]) -> Any:
 
 @decomposes("index_put _unsafe_index_put _index_put_impl")
 def index_put(
-    x: torch.Tensor, indices: Sequence[Any], values: torch.Tensor, accumulate: bool = False, *_: object
+    x: torch.Tensor,
+    indices: Sequence[Any],
+    values: torch.Tensor,
+    accumulate: bool = False,
+    *_: object,
 ) -> Any:
     values = values.to(x.device) if values.ndim == 0 else values
     mask, start = indices[-1], len(indices) - 1
@@ -241,7 +247,9 @@ def masked_select(x: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
 def repeat_interleave(repeats: torch.Tensor, *, output_size: int | None = None) -> torch.Tensor:
     total, least = torch.stack([repeats.sum(), repeats.min()]).tolist() if len(repeats) else (0, 0)
     if least < 0 or output_size not in (None, total):
-        raise RuntimeError(f"repeats must not be negative, and must add up to output_size; got {total}")
+        raise RuntimeError(
+            f"repeats must not be negative, and must add up to output_size; got {total}"
+        )
     places = torch.arange(total, device=repeats.device)
     return torch.searchsorted(repeats.cumsum(0), places, right=True).to(repeats.dtype)
 

@@ -99,7 +99,13 @@ def _bound(bound: Any) -> str:
 
 @lowers("slice_scatter")
 def slice_scatter(
-    out: Out, x: Tensor, new: Tensor, dim: int = 0, start: Any = None, stop: Any = None, step: int = 1
+    out: Out,
+    x: Tensor,
+    new: Tensor,
+    dim: int = 0,
+    start: Any = None,
+    stop: Any = None,
+    step: int = 1,
 ) -> Tensor:
     key = ":, " * axis_of(x, dim) + f"{_bound(start)}:{_bound(stop)}:{int(step)}"
     return tw.raw.index_put(x, key, (), cast(new, out.dtype))

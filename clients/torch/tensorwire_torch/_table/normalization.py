@@ -15,7 +15,6 @@ from .rows import (
     Out,
     Sizes,
     Tensor,
-    cast,
     channels_first,
     channels_last,
     decomposes,
@@ -113,7 +112,13 @@ def group_norm(outs: list[Out], x: Tensor, weight: Maybe, bias: Maybe, *rest: An
 
 @lowers("native_group_norm_backward")
 def group_norm_backward(
-    outs: list[Out], upstream: Tensor, x: Tensor, mean: Tensor, factor: Tensor, weight: Maybe, *rest: Any
+    outs: list[Out],
+    upstream: Tensor,
+    x: Tensor,
+    mean: Tensor,
+    factor: Tensor,
+    weight: Maybe,
+    *rest: Any,
 ) -> list[Maybe]:
     *sizes, wanted = rest
     mean, factor = (tw.expand_dims(widened(each), axis=(2, 3)) for each in (mean, factor))
@@ -134,7 +139,13 @@ def _normalized(x: torch.Tensor, *_: object) -> tuple[torch.Tensor, ...]:
     _normalized,
 )
 def batch_norm(
-    outs: list[Out], x: Tensor, weight: Maybe, bias: Maybe, mean: Maybe, variance: Maybe, epsilon: float
+    outs: list[Out],
+    x: Tensor,
+    weight: Maybe,
+    bias: Maybe,
+    mean: Maybe,
+    variance: Maybe,
+    epsilon: float,
 ) -> list[Tensor]:
     """With no statistics given, it takes the batch's. Channels go last, as a convolution's lie."""
     weight, bias, mean, variance = _parameters(x, weight, bias, mean, variance)
@@ -165,7 +176,9 @@ def functional_batch_norm(
         count = math.prod(x.shape) // x.shape[1]
         unbiased = variance * count / (count - 1)
         running_mean = torch.lerp(running_mean, mean.to(running_mean.dtype), momentum)
-        running_variance = torch.lerp(running_variance, unbiased.to(running_variance.dtype), momentum)
+        running_variance = torch.lerp(
+            running_variance, unbiased.to(running_variance.dtype), momentum
+        )
     return y, mean, factor, running_mean, running_variance
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tensorwire as tw
 
-from .rows import Operand, Out, Tensor, is_whole, lowers, operand, require_one_dtype, surely
+from .rows import Operand, Out, Tensor, lowers, operand, require_one_dtype
 
 
 @lowers("mm bmm mv dot")

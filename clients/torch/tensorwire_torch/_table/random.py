@@ -58,11 +58,19 @@ def _require_inexact(op: str, out: Out) -> None:
 
 @lowers("uniform")
 def uniform(
-    out: Out, x: object, low: float = 0, high: float = 1, *, generator: Generator = None, **_: object
+    out: Out,
+    x: object,
+    low: float = 0,
+    high: float = 1,
+    *,
+    generator: Generator = None,
+    **_: object,
 ) -> Tensor:
     _require_inexact("uniform_", out)
     if low > high:
-        raise RuntimeError(f"uniform_ expects to return a [from, to) range, but found {low} > {high}")
+        raise RuntimeError(
+            f"uniform_ expects to return a [from, to) range, but found {low} > {high}"
+        )
     return out.full(low) if low == high else _floats("random_uniform", out, low, high, generator)
 
 
@@ -71,7 +79,13 @@ lowers("rand rand.generator rand_like")(uniform)
 
 @lowers("normal_ normal_functional randn randn.generator randn_like")
 def normal(
-    out: Out, x: object, mean: float = 0, std: float = 1, *, generator: Generator = None, **_: object
+    out: Out,
+    x: object,
+    mean: float = 0,
+    std: float = 1,
+    *,
+    generator: Generator = None,
+    **_: object,
 ) -> Tensor:
     _require_inexact("normal_", out)
     if not std >= 0:
@@ -80,7 +94,9 @@ def normal(
 
 
 @lowers("normal.Tensor_Tensor normal.Tensor_float normal.float_Tensor")
-def normal_about(out: Out, mean: Operand, std: Operand = 1, *, generator: Generator = None) -> Tensor:
+def normal_about(
+    out: Out, mean: Operand, std: Operand = 1, *, generator: Generator = None
+) -> Tensor:
     if not isinstance(std, Tensor):
         return normal(out, None, 0, std.real, generator=generator) + operand(mean, out.dtype)
     spread = tw.raw.refuse_unless(cast(std, out.dtype), std >= 0, "normal expects std >= 0.0")
@@ -88,10 +104,16 @@ def normal_about(out: Out, mean: Operand, std: Operand = 1, *, generator: Genera
 
 
 @lowers("random.from")
-def integers(out: Out, x: object, low: int, high: int | None, *, generator: Generator = None) -> Tensor:
+def integers(
+    out: Out, x: object, low: int, high: int | None, *, generator: Generator = None
+) -> Tensor:
     if high is None:
         dtype = TO_TORCH[out.dtype]
-        exact = 2 / torch.finfo(dtype).eps if is_float(out.dtype) else dtype is torch.bool or torch.iinfo(dtype).max
+        exact = (
+            2 / torch.finfo(dtype).eps
+            if is_float(out.dtype)
+            else dtype is torch.bool or torch.iinfo(dtype).max
+        )
         high = min(int(exact) + 1, 2**63 - 1)
     if low >= high:
         raise RuntimeError(f"random_ expects 'from' to be less than 'to', but got {low} >= {high}")

@@ -17,10 +17,16 @@ def _biased(gates: Tensor, bias: Tensor | None) -> Tensor:
 
 @decomposes("_thnn_fused_lstm_cell")
 def lstm_cell(
-    of_input: Tensor, of_hidden: Tensor, cell: Tensor, input_bias: Any = None, hidden_bias: Any = None
+    of_input: Tensor,
+    of_hidden: Tensor,
+    cell: Tensor,
+    input_bias: Any = None,
+    hidden_bias: Any = None,
 ) -> tuple[Tensor, ...]:
     """The last result keeps the gates for the gradient."""
-    enter, keep, new, leave = (_biased(of_input, input_bias) + _biased(of_hidden, hidden_bias)).chunk(4, 1)
+    enter, keep, new, leave = (
+        _biased(of_input, input_bias) + _biased(of_hidden, hidden_bias)
+    ).chunk(4, 1)
     enter, keep, new, leave = enter.sigmoid(), keep.sigmoid(), new.tanh(), leave.sigmoid()
     cell = keep * cell + enter * new
     return leave * cell.tanh(), cell, torch.cat([enter, keep, new, leave], 1)
@@ -48,10 +54,17 @@ def lstm_cell_backward(
 
 @decomposes("_thnn_fused_gru_cell")
 def gru_cell(
-    of_input: Tensor, of_hidden: Tensor, hidden: Tensor, input_bias: Any = None, hidden_bias: Any = None
+    of_input: Tensor,
+    of_hidden: Tensor,
+    hidden: Tensor,
+    input_bias: Any = None,
+    hidden_bias: Any = None,
 ) -> tuple[Tensor, ...]:
     """The last result keeps what the gradient needs."""
-    given, recalled = _biased(of_input, input_bias).chunk(3, 1), _biased(of_hidden, hidden_bias).chunk(3, 1)
+    given, recalled = (
+        _biased(of_input, input_bias).chunk(3, 1),
+        _biased(of_hidden, hidden_bias).chunk(3, 1),
+    )
     reset, keep = (given[0] + recalled[0]).sigmoid(), (given[1] + recalled[1]).sigmoid()
     new = (given[2] + reset * recalled[2]).tanh()
     return new + keep * (hidden - new), torch.cat([reset, keep, new, hidden, recalled[2]], 1)

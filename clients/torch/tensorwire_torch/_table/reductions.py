@@ -14,7 +14,6 @@ from .rows import (
     Out,
     Sizes,
     Tensor,
-    at_least_1d,
     axes_of,
     axis_of,
     cast,
@@ -22,8 +21,6 @@ from .rows import (
     is_whole,
     lowers,
     narrowed,
-    reshape,
-    widened,
     working,
 )
 
@@ -31,7 +28,12 @@ Dims = int | Sizes | None
 
 
 def _accumulate(
-    fold: Callable[..., Tensor], out: Out, x: Tensor, dim: Dims = None, keepdim: bool = False, **_: object
+    fold: Callable[..., Tensor],
+    out: Out,
+    x: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    **_: object,
 ) -> Tensor:
     axis = axes_of(x, dim)
     x = cast(x, out.dtype)
@@ -50,7 +52,9 @@ for _names, _fold in {
     lowers(_names)(functools.partial(_accumulate, _fold))  # type: ignore[arg-type]
 
 
-def _test(fold: Callable[..., Tensor], out: Out, x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+def _test(
+    fold: Callable[..., Tensor], out: Out, x: Tensor, dim: Dims = None, keepdim: bool = False
+) -> Tensor:
     found = fold(x, axis=() if dim == [] else axes_of(x, dim), keepdims=keepdim)
     return found if out.dtype is tw.bool else tw.astype(found, out.dtype)
 
@@ -112,7 +116,9 @@ def vector_norm(
 ) -> Tensor:
     axis = axes_of(x, dim)
     x = cast(x, working(out.dtype)) if is_float(x.dtype) else tw.astype(tw.abs(x), out.dtype)
-    return narrowed(tw.linalg.vector_norm(x, axis=axis, keepdims=keepdim, ord=order.real), out.dtype)
+    return narrowed(
+        tw.linalg.vector_norm(x, axis=axis, keepdims=keepdim, ord=order.real), out.dtype
+    )
 
 
 def _scan(scan: Callable[..., Tensor], out: Out, x: Tensor, dim: int, **_: object) -> Tensor:

@@ -166,7 +166,9 @@ def operand(x: Any, dtype: tw.DType) -> Any:
 
 
 def common_dtype(a: Operand, b: Operand) -> tw.DType:
-    return _promoted(*((x.dtype, x.ndim > 0) if isinstance(x, Tensor) else _kind(x) for x in (a, b)))
+    return _promoted(
+        *((x.dtype, x.ndim > 0) if isinstance(x, Tensor) else _kind(x) for x in (a, b))
+    )
 
 
 def _kind(number: object) -> type:
@@ -216,7 +218,9 @@ def channels_first(x: Tensor) -> Tensor:
     return tw.moveaxis(x, -1, 1)
 
 
-def pull_back(f: Callable[..., Tensor], sources: Sequence[Tensor], upstream: Tensor) -> list[Tensor]:
+def pull_back(
+    f: Callable[..., Tensor], sources: Sequence[Tensor], upstream: Tensor
+) -> list[Tensor]:
     """The gradients of `f` by the server's own rules, asked for without waiting."""
     session = upstream._spec.session
     copies = [tw.raw.identity(x) for x in sources]

@@ -18,7 +18,12 @@ def unscale(gradients: list[Tensor], has_overflowed: Tensor, factor: Tensor) -> 
 
 @decomposes("_amp_update_scale_")
 def update_scale(
-    scale: Tensor, streak: Tensor, has_overflowed: Tensor, growth: float, backoff: float, interval: int
+    scale: Tensor,
+    streak: Tensor,
+    has_overflowed: Tensor,
+    growth: float,
+    backoff: float,
+    interval: int,
 ) -> Tensor:
     failed, is_due = has_overflowed.reshape(()) != 0, streak + 1 == interval
     grown = torch.where(is_due & (scale * growth).isfinite(), scale * growth, scale)
