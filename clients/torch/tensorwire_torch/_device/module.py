@@ -13,6 +13,10 @@ from .places import device_names
 from .randomness import generator
 
 
+# Without it, gradient checkpointing would not save the random state.
+_initialized = True
+
+
 def is_available() -> bool:
     return True
 

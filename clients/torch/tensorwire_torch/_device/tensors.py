@@ -36,26 +36,14 @@ def on_cpu(op: Any) -> Callable[..., Any]:
 point_at = on_cpu(aten.set_.source_Storage_storage_offset)
 
 
-class Storage(torch.UntypedStorage):
-    """PyTorch cannot allocate for a Python device, so the methods that would are replaced."""
-
-    buffer: Buffer
-
-    def clone(self) -> Storage:
-        return storage_of(self.buffer.copy())
-
-    def cpu(self) -> torch.UntypedStorage:
-        return self.buffer.host_bytes().untyped_storage()
-
-
-def storage_of(buffer: Buffer) -> Storage:
+def storage_of(buffer: Buffer) -> torch.UntypedStorage:
     global _next_address
     nbytes = buffer.nbytes
     address, _next_address = nbytes and _next_address, _next_address + (nbytes + 63 & -64)
     storage: Any = torch._C._construct_storage_from_data_pointer(
         address, buffer.place.device, nbytes
     )
-    storage.__class__, storage.buffer = Storage, buffer
+    storage.buffer = buffer
     return storage  # type: ignore[no-any-return]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from .._device.dtypes import FROM_TORCH
 from .._device.places import Place
 from .._device.strides import View
 from .._table.rows import Out
-from .variants import Op
+from .variants import Op, has_kernel
 
 # A structured op's kernel under this key checks it as the CPU's does, allocates its results, and
 # calls its `out=` form.
@@ -36,12 +37,30 @@ class Result(NamedTuple):
 
 def results_of(op: Op, place: Place, args: Any, kwargs: Any) -> Any:
     """A `Result` in place of each tensor that the op gives."""
-    has = op.has_kernel_for_dispatch_key
-    if has(_STRUCTURED) and has("CPU") and not has("CompositeExplicitAutograd"):
+    if _is_structured(op):
         found = _probed(op, place, args, kwargs)
     else:
         found = _on_meta(op, args, kwargs)
+    if torch.Tag.pointwise in op.tags:
+        _try_dtypes(op, args, kwargs)
     return tree_map_only(torch.Tensor, _result, found)
+
+
+@functools.cache
+def _is_structured(op: Op) -> bool:
+    is_general = has_kernel(op, _STRUCTURED.name) and not has_kernel(op, "CompositeExplicitAutograd")
+    return is_general and has_kernel(op, "CPU")
+
+
+def _try_dtypes(op: Op, args: Any, kwargs: Any) -> None:
+    """Only the kernel itself knows which dtypes it takes, so the CPU's runs on no elements."""
+
+    def none_like(x: Any) -> Any:
+        if not isinstance(x, torch.Tensor):
+            return x
+        return torch.ones((0,) if x.ndim else (), dtype=x.dtype, device="cpu")
+
+    op(*map(none_like, args), **kwargs)
 
 
 def _result(x: torch.Tensor) -> Result:

@@ -95,7 +95,7 @@ def _point(x: torch.Tensor, storage: Any, view: strides.View) -> torch.Tensor:
     return x
 
 
-def restore(loaded: torch.UntypedStorage, location: str) -> tensors.Storage | None:
+def restore(loaded: torch.UntypedStorage, location: str) -> torch.UntypedStorage | None:
     """For `torch.load`. The bytes go up once a tensor is set to them, which tells their dtype."""
     if location.partition(":")[0] != NAME:
         return None

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import torch
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from .._device import module
 from .._device.places import NAME
-from .._device.tensors import is_remote
+from .._device.tensors import is_remote, storage_of
 from .._table import TABLE
 from . import autocast, memory
 from .unlisted import dispatch
-from .variants import in_place_of, op_named
+from .variants import has_kernel, in_place_of, op_named
 
-_IMPLICIT = torch._C.DispatchKey.CompositeImplicitAutograd
+_IMPLICIT = "CompositeImplicitAutograd"
 # A larger tensor is printed from the few elements that are shown.
 _MOST_DOWNLOADED_TO_PRINT = 1 << 18
 
@@ -38,6 +39,7 @@ def register() -> None:
     # Data loaders pin memory for whichever accelerator there is.
     _aten.impl("_pin_memory", lambda x, device=None: x.clone(), "CPU")
     _aten.impl("is_pinned", lambda x, device=None: False, "CPU")
+    _copy_storages_by_buffer()
     _print_from_one_download()
     torch.set_autocast_dtype(NAME, torch.bfloat16)
 
@@ -49,20 +51,26 @@ def _register_rows() -> None:
         op = op_named(name) if name.startswith("aten::") else None
         if op is None or op.is_view:
             continue
-        if op.has_kernel_for_dispatch_key(_IMPLICIT):
+        if has_kernel(op, _IMPLICIT):
             # It has no gradient of its own, so autograd must see its parts.
             for key in "AutogradPrivateUse1", "PrivateUse1":
                 _aten.impl(op, row[0], key)
             continue
-        for form in op, in_place_of(op):
-            short = form and form.name().removeprefix("aten::")
-            if (
-                short
-                and short not in registered
-                and not form.has_kernel_for_dispatch_key(_IMPLICIT)
-            ):
+        for form in filter(None, (op, in_place_of(op))):
+            short = form.name().removeprefix("aten::")
+            if short not in registered and not has_kernel(form, _IMPLICIT):
                 registered.add(short)
                 _aten.impl(short, functools.partial(dispatch, form), "PrivateUse1")
+
+
+def _copy_storages_by_buffer() -> None:
+    """`deepcopy` and `torch.save` would allocate or read raw memory, which this device lacks."""
+    storage: Any = torch.UntypedStorage
+    clone, cpu = storage.clone, storage.cpu
+    storage.clone = lambda x: storage_of(x.buffer.copy()) if x.device.type == NAME else clone(x)
+    storage.cpu = lambda x: (
+        x.buffer.host_bytes().untyped_storage() if x.device.type == NAME else cpu(x)
+    )
 
 
 def _print_from_one_download() -> None:

@@ -21,6 +21,11 @@ def op_named(name: str) -> Op | None:
     return found and getattr(found, overload or "default", None)
 
 
+def has_kernel(op: Op, key: str) -> bool:
+    """In the dispatcher itself. The op's own method also counts what only compilers see."""
+    return torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key)
+
+
 def out_names(op: Op) -> list[str]:
     return [x.name for x in op._schema.arguments if x.is_out]
 
