@@ -40,6 +40,10 @@ def moved(x):
     return view.detach().requires_grad_(x.requires_grad)
 
 
+def kind(x):
+    return torch.complex64 if x.is_complex() else torch.float32
+
+
 def outcome(function, given, comparison):
     """The results, and the gradients of a weighted sum of them."""
     first, args, kwargs = given
@@ -50,7 +54,8 @@ def outcome(function, given, comparison):
         return results, []
     generator = torch.Generator().manual_seed(1)
     weights = [
-        torch.randn(x.shape, dtype=x.dtype, generator=generator).to(x.device) for x in targets
+        torch.randn(x.shape, dtype=kind(x), generator=generator).to(x.device, x.dtype)
+        for x in targets
     ]
     gradients = torch.autograd.grad(targets, sources, weights, materialize_grads=True)
     return results, gradients
@@ -70,7 +75,27 @@ def check_sample(op, sample, compiled):
     function = torch.compile(op.op, backend="tensorwire", dynamic=True) if compiled else op
     found = outcome(function, remote, comparison)
     on_host = tree_map(lambda x: x.cpu() if isinstance(x, torch.Tensor) else x, found)
-    comparison.check(on_host, expected, given)
+    try:
+        comparison.check(on_host, expected, given)
+    except AssertionError:
+        if not is_nearer_the_truth(op, comparison, on_host, expected, given):
+            raise
+
+
+def is_nearer_the_truth(op, comparison, found, expected, given):
+    """Where the CPU's own rounding is what differs, its result in float64 decides."""
+
+    def widened(x):
+        is_float = isinstance(x, torch.Tensor) and x.is_floating_point()
+        return x.detach().double().requires_grad_(x.requires_grad) if is_float else x
+
+    try:
+        exact = tree_leaves(outcome(op, tree_map(widened, given), comparison))
+        pairs = zip(exact, tree_leaves(expected), strict=True)
+        comparison.check(found, [a.to(b.dtype) for a, b in pairs], given)
+    except Exception:
+        return False
+    return True
 
 
 def check_op(op, dtype, most_samples=None, compiled=False):

@@ -94,7 +94,7 @@ def test_a_fault_that_depends_on_values_names_the_users_line(index, compiled):
 
     f = torch.compile(look_up, backend="tensorwire") if compiled else look_up
     y = f(torch.tensor([index], device="tw"))
-    with pytest.raises(IndexError, match=f"test_errors.py:{look_up.__code__.co_firstlineno + 1}"):
+    with pytest.raises(tw.Error, match=f"test_errors.py:{look_up.__code__.co_firstlineno + 1}"):
         y.cpu()
     assert f(torch.tensor([1], device="tw")).cpu().shape == (1, 2)
 

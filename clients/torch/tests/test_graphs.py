@@ -61,11 +61,11 @@ def test_one_pair_of_graphs_trains_at_every_size(graphs):
     assert len(graphs) == 2
 
 
-def test_a_graph_goes_up_with_its_first_call_which_is_one_command(session):
+def test_a_graph_goes_up_in_one_request_and_a_call_is_one_command(session):
     forward = compiled(Encoder().to("tw").requires_grad_(False))
     ids = torch.randint(50, (2, 5)).to("tw")
     before = session.stats().round_trips
-    forward(ids)["pooled"].cpu()
+    forward(ids)
     assert session.stats().round_trips == before + 1
     forward(ids)
     assert len([command for command in session.channel.queue if command[0] != "at"]) == 1

@@ -104,6 +104,11 @@ class Buffer:
         flat = self.place.known(flat, FROM_TORCH[self.dtype], (math.prod(self.view[0]),), "a view")
         return download(flat, self.dtype, self.place).view(torch.uint8)
 
+    def load(self, source: torch.UntypedStorage) -> None:
+        """Takes the bytes of a storage on the CPU."""
+        values = torch.empty(0, dtype=self.dtype, device="cpu").set_(source, 0, *self.view[:2])
+        self.value = upload(values, self.place)
+
     def _as(self, dtype: torch.dtype) -> tuple[tw.Tensor, View]:
         """The storage as elements of `dtype`."""
         if self.value is not None and dtype is self.dtype:

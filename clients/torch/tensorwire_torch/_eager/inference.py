@@ -48,7 +48,9 @@ def results_of(op: Op, place: Place, args: Any, kwargs: Any) -> Any:
 
 @functools.cache
 def _is_structured(op: Op) -> bool:
-    is_general = has_kernel(op, _STRUCTURED.name) and not has_kernel(op, "CompositeExplicitAutograd")
+    is_general = has_kernel(op, _STRUCTURED.name) and not has_kernel(
+        op, "CompositeExplicitAutograd"
+    )
     return is_general and has_kernel(op, "CPU")
 
 
@@ -88,6 +90,8 @@ def _on_meta(op: Op, args: Any, kwargs: Any) -> Any:
     except NotImplementedError:
         raise
     except Exception as error:
+        if op.namespace != "aten":
+            raise
         refusal = error
     # Many of these checks are written again in Python, with other types of exception.
     with torch.random.fork_rng(devices=[]):

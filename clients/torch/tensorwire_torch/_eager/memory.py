@@ -88,20 +88,11 @@ def _point(x: torch.Tensor, storage: Any, view: strides.View) -> torch.Tensor:
         storage = tensors.storage_of(buffer)
     if (loaded := vars(storage).pop("loaded", None)) is not None:
         total = len(loaded) // x.itemsize
-        whole = view if strides.covers(view, total) else strides.contiguous((total,))
-        values = torch.empty(0, dtype=x.dtype, device="cpu").set_(loaded, 0, *whole[:2])
-        buffer.write(whole, x.dtype, upload(values, buffer.place))
+        buffer.view = view if strides.covers(view, total) else strides.contiguous((total,))
+        buffer.dtype = x.dtype
+        buffer.load(loaded)
     tensors.point_at(x, storage, view[2], view[0], view[1])
     return x
-
-
-def restore(loaded: torch.UntypedStorage, location: str) -> torch.UntypedStorage | None:
-    """For `torch.load`. The bytes go up once a tensor is set to them, which tells their dtype."""
-    if location.partition(":")[0] != NAME:
-        return None
-    storage = _new(strides.contiguous((len(loaded),)), torch.uint8, torch.device(location))
-    vars(storage.untyped_storage())["loaded"] = loaded
-    return storage.untyped_storage()  # type: ignore[return-value]
 
 
 @_kernel("resize_")

@@ -52,7 +52,8 @@ def _partition(joint: torch.fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
 def _compile(module: torch.fx.GraphModule, _: object) -> Callable[[list[Any]], Any]:
     try:
         call: Any = Compiled(module)
-    except NotImplementedError as error:
+    # The server refuses a few ops whose sizes it does not know.
+    except (NotImplementedError, tw.InvalidArgumentError) as error:
         _log.info("a graph will run op by op, because %s", error)
 
         def call(args: list[Any]) -> Any:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -27,14 +28,17 @@ from .._device.buffers import upload
 from .._device.dtypes import FROM_TORCH
 from .._device.places import Place
 from .._eager.unlisted import DEEPEST_REENTRY
-from .._eager.variants import Op, functional_of, is_in_place
+from .._eager.variants import Op, functional_of, has_kernel, is_in_place
 from .._table import TABLE
 from .._table.rows import Decomposition, Lowering, Out, formula_of, surely
 from .formulas import Formulas
 
 aten = torch.ops.aten
-Keys = torch._C.DispatchKey
 
+_FOR_ALL_DEVICES = (
+    torch._C.DispatchKey.CompositeExplicitAutograd,
+    torch._C.DispatchKey.CompositeExplicitAutogradNonFunctional,
+)
 _NEEDS_VALUES = (
     fake_tensor.DataDependentOutputException,
     fake_tensor.DynamicOutputShapeException,
@@ -235,7 +239,13 @@ def _decomposition(op: Op, row: Decomposition | Lowering | None) -> Callable[...
         return getattr(op, "impl_aten", None)
     if op in decomposition_table:
         return decomposition_table[op]
-    for key in Keys.CompositeExplicitAutograd, Keys.CompositeExplicitAutogradNonFunctional:
-        if op.has_kernel_for_dispatch_key(key):
-            return lambda *args, key=key, **kwargs: op._op_dk(key, *args, **kwargs)
-    return None
+    keys = [key for key in _FOR_ALL_DEVICES if has_kernel(op, key.name)]
+    return functools.partial(_native, op, keys[0]) if keys and not has_kernel(op, "CPU") else None
+
+
+def _native(op: Op, key: torch._C.DispatchKey, /, *args: Any, **kwargs: Any) -> Any:
+    """The graph has been checked, so an error means that the C++ code needs sizes or values."""
+    try:
+        return op._op_dk(key, *args, **kwargs)
+    except RuntimeError:
+        return NotImplemented

@@ -150,13 +150,47 @@ def scaled_dot_product_attention(
         query = query.expand(*batch, -1, -1)
     if enable_gqa and key.shape[-3] != value.shape[-3]:
         key, value = (x.repeat_interleave(batch[-1] // x.shape[-3], -3) for x in (key, value))
-    if causal and query.shape[-2] != key.shape[-2]:
-        # PyTorch lines up the first query and key, and the server the last.
-        is_seen = query.new_ones(query.shape[-2], key.shape[-2], dtype=torch.bool).tril()
-        hidden = False if mask is None or mask.dtype is torch.bool else -torch.inf
-        mask, causal = is_seen if mask is None else mask.masked_fill(~is_seen, hidden), False
+    mask, causal = _aligned_first(query, key, mask, causal)
     seed = torch.randint(2**63 - 1, (), device=query.device) if dropout else None
     args = query, key, value, mask, seed, causal, scale, dropout
     if torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in args[:4]):
         return _Attention.apply(*args)
     return torch.ops.tensorwire.attention(*args)[0]
+
+
+@decomposes("_scaled_dot_product_flash_attention_for_cpu")
+def for_cpu(*args: Any, attn_mask: Any = None, scale: float | None = None) -> tuple[Any, ...]:
+    """A graph of a model on the CPU has this op and its gradient."""
+    output, peak, share = torch.ops.tensorwire.attention(*_from_cpu(args, attn_mask, scale))
+    return output, torch.where(share > 0, peak - share.log(), 0).squeeze(-1)
+
+
+@decomposes("_scaled_dot_product_flash_attention_for_cpu_backward")
+def for_cpu_backward(
+    upstream: torch.Tensor, *args: Any, attn_mask: Any = None, scale: float | None = None
+) -> tuple[Any, ...]:
+    given = _from_cpu((*args[:3], *args[5:]), attn_mask, scale)
+    results = torch.ops.tensorwire.attention(*given)
+    wanted = [True, True, True, False]
+    backward = torch.ops.tensorwire.attention_backward
+    return tuple(backward(*given[:5], *results, upstream, *given[5:], wanted))
+
+
+def _from_cpu(args: Sequence[Any], mask: Any, scale: float | None) -> tuple[Any, ...]:
+    query, key, value, dropout, causal = (*args, *(0.0, False)[len(args) - 3 :])
+    if dropout:
+        raise RuntimeError("_scaled_dot_product_flash_attention_for_cpu takes no dropout")
+    mask, causal = _aligned_first(query, key, mask, causal)
+    return query, key, value, mask, None, causal, scale, 0.0
+
+
+def _aligned_first(
+    query: torch.Tensor, key: torch.Tensor, mask: Any, causal: bool
+) -> tuple[Any, bool]:
+    """For `causal`, PyTorch lines up the first query and key, and the server the last."""
+    if not causal or query.shape[-2] == key.shape[-2]:
+        return mask, causal
+    is_seen = query.new_ones(query.shape[-2], key.shape[-2], dtype=torch.bool).tril()
+    if mask is None:
+        return is_seen, False
+    return mask.masked_fill(~is_seen, False if mask.dtype is torch.bool else -torch.inf), False

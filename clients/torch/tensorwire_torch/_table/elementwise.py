@@ -181,6 +181,20 @@ pointwise("clamp_min clamp_min.Tensor")(tw.maximum)
 pointwise("clamp_max clamp_max.Tensor")(tw.minimum)
 
 
+@pointwise("exp2")
+def exp2(x: Tensor) -> Tensor:
+    return 2.0**x
+
+
+def _ignoring_nan(choose: Callable[..., Tensor], out: Out, a: Tensor, b: Tensor) -> Tensor:
+    a, b = cast(a, out.dtype), cast(b, out.dtype)
+    return tw.where(a != a, b, tw.where(b != b, a, choose(a, b)))
+
+
+lowers("fmax")(functools.partial(_ignoring_nan, tw.maximum))
+lowers("fmin")(functools.partial(_ignoring_nan, tw.minimum))
+
+
 @pointwise("round.decimals")
 def round_to(x: Tensor, *, decimals: float) -> Tensor:
     unit = 10.0 ** abs(decimals)

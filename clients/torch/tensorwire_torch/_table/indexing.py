@@ -41,7 +41,7 @@ def from_start(index: Tensor) -> Tensor:
 
 @lowers("embedding")
 def embedding(out: Out, table: Tensor, ids: Tensor, *_: object) -> Tensor:
-    return tw.nn.embedding(table, ids)
+    return tw.nn.embedding(table, from_start(ids))
 
 
 @lowers("embedding_dense_backward")
@@ -191,6 +191,8 @@ def _without_masks(x: torch.Tensor, indices: Sequence[Any]) -> list[torch.Tensor
                     f"indexed tensor {list(x.shape)} at index {len(plain)}"
                 )
             plain += index.nonzero().unbind(1)
+        elif index is not None and index.dtype not in (torch.int32, torch.int64):
+            raise IndexError("tensors used as indices must be long, int, byte or bool tensors")
         else:
             plain.append(index)
     if any(index is not None and not (index.is_cpu or index.device == x.device) for index in plain):
