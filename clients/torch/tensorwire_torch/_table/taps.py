@@ -1,4 +1,4 @@
-"""Linear maps of an image, one axis after another: each output is a weighted sum of a few inputs."""
+"""Linear maps of an image, axis by axis: each output is a weighted sum of a few inputs."""
 
 from __future__ import annotations
 
