@@ -21,6 +21,8 @@ from ._transport import Transport
 Listener: TypeAlias = Callable[[Any], None]
 
 FULL_AT_COMMANDS = 4096
+# Another framework's op becomes several of ours, and its step should still take one round trip.
+FULL_AT_TRANSLATED = 12_288
 FULL_AT_BYTES = 16 << 20
 # The server would refuse a much larger batch each time that it was sent.
 MOST_COMMANDS = 16_384
@@ -75,6 +77,9 @@ class Channel:
 
     def flush_full(self) -> None:
         """Does nothing in a finalizer that has interrupted this thread's own request."""
+        has_room = len(self.queue) < FULL_AT_TRANSLATED and self._queued_bytes < FULL_AT_BYTES
+        if has_room and self.local.lane.caller:
+            return
         with self.lock:
             if not self._exchanging:
                 self.flush()

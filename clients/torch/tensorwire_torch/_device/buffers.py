@@ -12,6 +12,7 @@ from tensorwire import _transfer
 
 from . import strides, views
 from .dtypes import FROM_TORCH
+from .permuted import Permuted, inverse, reordered
 from .places import Place
 from .strides import View
 
@@ -24,6 +25,8 @@ def upload(source: torch.Tensor, place: Place) -> tw.Tensor:
 
 
 def download(value: tw.Tensor, dtype: torch.dtype, place: Place) -> torch.Tensor:
+    if type(value) is Permuted:
+        return download(value.source, dtype, place).permute(value.axes)
     array = value.numpy()
     place.check_promises()
     # NumPy gives an empty array strides that PyTorch does not.
@@ -75,6 +78,9 @@ class Buffer:
         with self.place.session.channel.lock:
             if not strides.covers(view, self.nbytes // dtype.itemsize):
                 new, view = views.write(*self._as(dtype), view, new)
+            if type(new) is Permuted:
+                new, back = new.source, inverse(new.axes)
+                view = reordered(view[0], back), reordered(view[1], back), 0
             new = self.place.known(new, FROM_TORCH[dtype], view[0], "a write to a view")
             self.value, self.view, self.dtype = new, view, dtype
 

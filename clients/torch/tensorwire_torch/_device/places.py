@@ -18,6 +18,8 @@ import tensorwire as tw
 from tensorwire import _devices
 from tensorwire._session import PendingSpec, Spec
 
+from .permuted import Permuted, inverse, reordered
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -32,18 +34,25 @@ _LIBRARIES = (*_FRAMEWORKS, *map(sysconfig.get_path, ("purelib", "stdlib")), "<f
 _MOST_PROMISES = 1 << 15
 
 
+class _Remoteness(dict[str, int]):
+    """For each file: 0 if it is the user's, 1 in an installed package, and 2 in a framework."""
+
+    def __missing__(self, file: str) -> int:
+        return self.setdefault(file, file.startswith(_LIBRARIES) + file.startswith(_FRAMEWORKS))
+
+
+_remoteness = _Remoteness()
+
+
 def users_line() -> str | None:
     """The innermost line that is in no installed package or, failing that, in no framework."""
     frame: FrameType | None = sys._getframe(1)
-    found = None
-    while frame:
-        file = frame.f_code.co_filename
-        if not file.startswith(_LIBRARIES):
-            return f"{file}:{frame.f_lineno}"
-        if found is None and not file.startswith(_FRAMEWORKS):
-            found = f"{file}:{frame.f_lineno}"
+    found, nearest = None, 2
+    while frame and nearest:
+        if (remoteness := _remoteness[frame.f_code.co_filename]) < nearest:
+            found, nearest = frame, remoteness
         frame = frame.f_back
-    return found
+    return found and f"{found.f_code.co_filename}:{found.f_lineno}"
 
 
 class Place:
@@ -72,6 +81,9 @@ class Place:
 
     def known(self, x: tw.Tensor, dtype: tw.DType, shape: Sequence[int], op: object) -> tw.Tensor:
         """Gives `x` the spec that PyTorch has worked out, so that no later op waits for it."""
+        if type(x) is Permuted:
+            self.known(x.source, dtype, reordered(shape, inverse(x.axes)), op)
+            return x
         had = x._spec
         if type(had) is Spec and had.shape == shape and had.dtype is dtype:
             return x

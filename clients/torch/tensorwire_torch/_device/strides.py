@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 Sizes: TypeAlias = tuple[int, ...]
 # Shape, strides and offset.
@@ -22,7 +22,7 @@ class Step(NamedTuple):
     """An op of one input, and the shape that it gives."""
 
     op: str
-    attrs: tuple[tuple[str, object], ...]
+    attrs: tuple[tuple[str, Any], ...]
     shape: Sizes
 
 
@@ -133,8 +133,7 @@ class _Path:
 
     def permute(self, axes: Sequence[int]) -> _Path:
         if earlier := self._undo("permute_dims"):
-            first: Sizes = earlier.attrs[0][1]  # type: ignore[assignment]
-            axes = [first[axis] for axis in axes]
+            axes = [earlier.attrs[0][1][axis] for axis in axes]
         if list(axes) == sorted(axes):
             return self
         shape = tuple(self.shapes[-1][axis] for axis in axes)

@@ -16,6 +16,7 @@ import tensorwire as tw
 from . import strides
 from .buffers import Buffer
 from .dtypes import FROM_TORCH
+from .permuted import filter_axes, reordered
 from .places import NAME, Place
 from .strides import View
 
@@ -98,6 +99,15 @@ def write(tensor: torch.Tensor, value: tw.Tensor) -> None:
     """`value` has the tensor's dtype and shape. Call it while queueing."""
     value = _resolved(tensor, value) if tensor.is_conj() or tensor.is_neg() else value
     buffer_of(tensor).write(view_of(tensor), tensor.dtype, value)
+
+
+def keep_as_filters(tensor: torch.Tensor) -> None:
+    """Has a convolution's weight stored in the order that it is read in. Call it while queueing."""
+    buffer, view, axes = buffer_of(tensor), view_of(tensor), filter_axes(tensor.ndim)
+    wanted = reordered(view[0], axes), reordered(view[1], axes), 0
+    if buffer.view != wanted and strides.covers(view, buffer.nbytes // tensor.itemsize):
+        filters = tw.raw.identity(buffer.read(wanted, tensor.dtype))
+        buffer.write(wanted, tensor.dtype, filters)
 
 
 def _resolved(tensor: torch.Tensor, value: tw.Tensor) -> tw.Tensor:

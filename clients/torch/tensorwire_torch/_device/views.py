@@ -8,12 +8,13 @@ import tensorwire as tw
 from tensorwire._tensor import run
 
 from . import strides
+from .permuted import permuted
 from .strides import Step, View
 
 
 def _follow(x: tw.Tensor, steps: list[Step]) -> tw.Tensor:
     for op, attrs, _ in steps:
-        x = run(op, (x,), attrs)
+        x = permuted(x, attrs[0][1]) if op == "permute_dims" else run(op, (x,), attrs)
     return x
 
 

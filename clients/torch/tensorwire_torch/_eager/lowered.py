@@ -11,6 +11,7 @@ import tensorwire as tw
 from .._device import tensors
 from .._device.buffers import upload
 from .._device.dtypes import FROM_TORCH
+from .._device.permuted import in_stored_order
 from .._device.places import Place, place_at
 from .._table.rows import Lowering
 from .inference import Result, results_of
@@ -26,11 +27,13 @@ class Kernel:
     def __init__(self, op: Op, own: Op, row: Lowering) -> None:
         self._op, self._own, (self._lower, self._any_float) = op, own, row
         self._in_place = is_in_place(op)
+        self._is_elementwise = torch.Tag.pointwise in own.tags
+        self._convolves = op is tensors.aten.convolution.default
         self._results: dict[object, Any] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         found: list[torch.Tensor] = []
-        key = self._key(args, found)
+        key = (torch.get_default_dtype(), *self._key(args, found))
         if kwargs:
             key += (*kwargs, *self._key(kwargs.values(), found))
         place = place_of(found, kwargs.get("device"))
@@ -84,11 +87,15 @@ class Kernel:
         is_single = type(results) is Result
         if is_single and 0 in results.out.shape:
             return args[0] if self._in_place else self._made(place, results, None)
-        values = self._lower(
-            results.out if is_single else [each and each.out for each in results],
-            *[value_of(x, place) for x in args],
-            **{name: value_of(x, place) for name, x in kwargs.items()},
-        )
+        if self._convolves:
+            tensors.keep_as_filters(args[1])
+        outs = results.out if is_single else [each and each.out for each in results]
+        given = [value_of(x, place) for x in args]
+        options = {name: value_of(x, place) for name, x in kwargs.items()}
+        if self._is_elementwise and is_single:
+            values = in_stored_order(self._lower, outs, given, options)
+        else:
+            values = self._lower(outs, *given, **options)
         if self._in_place:
             value, target = place.known(values, *results.out, self._op), args[0]
             if results.dtype is not target.dtype:

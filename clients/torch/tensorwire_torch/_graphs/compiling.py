@@ -19,6 +19,7 @@ from tensorwire._tracing import Trace
 
 from .._device import tensors
 from .._device.dtypes import FROM_TORCH
+from .._device.permuted import Permuted, permuted
 from .._device.places import NAME, Place, place_at
 from .._device.randomness import fresh_state
 from .._eager.lowered import place_of, value_of
@@ -89,6 +90,9 @@ class Compiled:
         # An input that is kept for the backward pass needs no copy.
         positions = {node: at for at, node in enumerate(inputs)}
         self._passed = {at: positions[x] for at, x in enumerate(outputs) if x in positions}
+        convolutions = graph.find_nodes(op="call_function", target=tensors.aten.convolution.default)
+        weights = [positions[x.args[1]] for x in convolutions if x.args[1] in positions]
+        self._filters = [at for at in weights if not self._inputs[at].is_cpu]
         self._outputs = [x.meta["val"] if isinstance(x, torch.fx.Node) else x for x in outputs]
         self._results = [
             at
@@ -151,7 +155,10 @@ class Compiled:
             draws = itertools.count()
             tracer = Tracer(place, Formulas(symbols), lambda: parameters[-1] + next(draws))
             results = tracer.run(self._module, [given.get(at) for at in range(len(self._inputs))])
-            return [results[at] for at in self._results]
+            # A result is stored in the order that it was made in.
+            made = [results[at] for at in self._results]
+            self._orders = [x.axes if type(x) is Permuted else () for x in made]
+            return [x.source if type(x) is Permuted else x for x in made]
 
         with torch.utils._python_dispatch._disable_current_modes():
             return place.queueing(Trace, place.session, specs, body)
@@ -163,6 +170,8 @@ class Compiled:
         return place.queueing(self._run, place, args)
 
     def _run(self, place: Place, args: list[Any]) -> list[Any]:
+        for at in self._filters:
+            tensors.keep_as_filters(args[at])
         operands = [value_of(args[at], place) for at in self._tensors]
         numbers = [args[at] for at in self._numbers.values()]
         for symbol, n in zip(self._numbers, numbers, strict=True):
@@ -178,7 +187,8 @@ class Compiled:
         ]
         # The caller has handed its references over.
         args.clear()
-        for at, value in zip(self._results, self._trace.call(operands), strict=True):
+        values = map(permuted, self._trace.call(operands), self._orders)
+        for at, value in zip(self._results, values, strict=True):
             fake, (shape, steps, [offset]) = self._outputs[at], described[at]
             value = place.known(value, FROM_TORCH[fake.dtype], shape, "a compiled graph")
             outputs[at] = tensors.allocate(place, (shape, steps, offset), fake.dtype, value)

@@ -26,6 +26,7 @@ from tensorwire._session import Spec
 from .._device import randomness, strides, views
 from .._device.buffers import upload
 from .._device.dtypes import FROM_TORCH
+from .._device.permuted import Permuted, in_stored_order, inverse, reordered
 from .._device.places import Place
 from .._eager.unlisted import DEEPEST_REENTRY
 from .._eager.variants import Op, functional_of, has_kernel, is_in_place
@@ -132,7 +133,7 @@ class Tracer(TorchDispatchMode):
         if not isinstance(op, torch._ops.OpOverload) or op._opname in _PASSIVE:
             return fakes
         if isinstance(row := TABLE.get(op.name()), Lowering) and not op._schema.is_mutable:
-            return self._lowered(row, fakes, args, kwargs)
+            return self._lowered(op, row, fakes, args, kwargs)
         mode = next(
             (x.fake_mode for x in tree_leaves((fakes, args)) if fake_tensor.is_fake(x)), None
         )
@@ -153,7 +154,7 @@ class Tracer(TorchDispatchMode):
         if op._schema.is_mutable:
             return self._mutated(op, args, kwargs)
         if isinstance(row, Lowering):
-            return self._lowered(row, op(*args, **kwargs), args, kwargs)
+            return self._lowered(op, row, op(*args, **kwargs), args, kwargs)
         if op is aten.as_strided.default:
             return self._strided(args[0], op(*args, **kwargs))
         decompose = _decomposition(op, row)
@@ -169,7 +170,7 @@ class Tracer(TorchDispatchMode):
             raise _lacking(op)
         return result
 
-    def _lowered(self, row: Lowering, fakes: Any, args: Any, kwargs: Any) -> Any:
+    def _lowered(self, op: Op, row: Lowering, fakes: Any, args: Any, kwargs: Any) -> Any:
         is_single = isinstance(fakes, torch.Tensor)
         outs = _out(fakes) if is_single else [None if x is None else _out(x) for x in fakes]
         with _disable_current_modes():
@@ -177,7 +178,10 @@ class Tracer(TorchDispatchMode):
                 values = _out(fakes).full(0)
             else:
                 args, kwargs = tree_map_only(torch.Tensor, self._value, (args, kwargs))
-                values = row.lower(outs, *args, **kwargs)
+                if torch.Tag.pointwise in op.tags and is_single:
+                    values = in_stored_order(row.lower, outs, args, kwargs)
+                else:
+                    values = row.lower(outs, *args, **kwargs)
         for fake, value in [(fakes, values)] if is_single else zip(fakes, values, strict=True):
             if fake is not None and value is not None:
                 self._pair(fake, value)
@@ -213,7 +217,10 @@ class Tracer(TorchDispatchMode):
 
     def _pair(self, fake: torch.Tensor, value: tw.Tensor) -> None:
         # The spec is this tensor's alone, so no op is prepared for what the server may not know.
-        value._spec = Spec(self._place.session, *_out(fake), None)
+        stored, (dtype, shape) = value, _out(fake)
+        if type(value) is Permuted:
+            stored, shape = value.source, reordered(shape, inverse(value.axes))
+        stored._spec = Spec(self._place.session, dtype, shape, None)
         self._aliases[_storage(fake)] += id(fake) not in self._values
         self._values[id(fake)] = fake, value
 

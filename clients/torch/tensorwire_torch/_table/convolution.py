@@ -1,4 +1,4 @@
-"""Convolutions. The server has channels last, and its planner drops the moves."""
+"""Convolutions. The server has channels last."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorwire as tw
 
+from .._device.permuted import filter_axes, inverse, permuted
 from .rows import Out, Sizes, Tensor, channels_first, channels_last, lowers, require_one_dtype
 
 
@@ -23,7 +24,7 @@ def _window(
 
 
 def _filters(weight: Tensor) -> Tensor:
-    return tw.permute_dims(weight, (*range(2, weight.ndim), 1, 0))
+    return permuted(weight, filter_axes(weight.ndim))
 
 
 def _convolve(x: Tensor, filters: Tensor, rank: int, window: dict[str, Any]) -> Tensor:
@@ -63,11 +64,11 @@ def convolution(
     window = _window(rank, stride, padding, dilation, groups)
     if transposed:
         window = _short_of_stride(rank, stride, output_padding, window)
-        like = channels_last(out.full(0))
-        y = tw.raw.conv_to_image(channels_last(x), _filters(weight), like, rank, **window)
+        like = channels_last(out.full(0), rank + 2)
+        y = tw.raw.conv_to_image(channels_last(x, rank + 2), _filters(weight), like, rank, **window)
     else:
-        y = _convolve(channels_last(x), _filters(weight), rank, window)
-    return channels_first(y if bias is None else y + bias)
+        y = _convolve(channels_last(x, rank + 2), _filters(weight), rank, window)
+    return channels_first(y if bias is None else y + bias, rank + 2)
 
 
 @lowers("convolution_backward")
@@ -89,16 +90,22 @@ def convolution_backward(
     window = _window(rank, stride, padding, dilation, groups)
     if transposed:
         window = _short_of_stride(rank, stride, output_padding, window)
-    x, upstream, filters = channels_last(x), channels_last(upstream), _filters(weight)
+    x, upstream, filters = (
+        channels_last(x, rank + 2),
+        channels_last(upstream, rank + 2),
+        _filters(weight),
+    )
     gradients: list[Tensor | None] = [None, None, None]
     if wanted[0] and transposed:
-        gradients[0] = channels_first(_convolve(upstream, filters, rank, window))
+        gradients[0] = channels_first(_convolve(upstream, filters, rank, window), rank + 2)
     elif wanted[0]:
-        gradients[0] = channels_first(tw.raw.conv_to_image(upstream, filters, x, rank, **window))
+        gradients[0] = channels_first(
+            tw.raw.conv_to_image(upstream, filters, x, rank, **window), rank + 2
+        )
     if wanted[1]:
         image, result = (upstream, x) if transposed else (x, upstream)
         of_filters = tw.raw.conv_to_filters(image, result, filters, rank, **window)
-        gradients[1] = tw.permute_dims(of_filters, (rank + 1, rank, *range(rank)))
+        gradients[1] = permuted(of_filters, inverse(filter_axes(rank + 2)))
     if wanted[2]:
         gradients[2] = tw.sum(upstream, axis=tuple(range(rank + 1)))
     return gradients

@@ -9,6 +9,7 @@ import torch
 
 import tensorwire as tw
 
+from .._device.permuted import permuted
 from .rows import (
     Number,
     Out,
@@ -43,13 +44,13 @@ def expand(out: Out, x: Tensor, *_: object, **__: object) -> Tensor:
 
 @lowers("permute")
 def permute(out: Out, x: Tensor, dims: Sizes) -> Tensor:
-    return tw.permute_dims(x, tuple(axis_of(x, dim) for dim in dims))
+    return permuted(x, tuple(axis_of(x, dim) for dim in dims))
 
 
 @lowers("t transpose.int")
 def transpose(out: Out, x: Tensor, a: int = 0, b: int = -1) -> Tensor:
     swap = {axis_of(x, a): axis_of(x, b), axis_of(x, b): axis_of(x, a)}
-    return tw.permute_dims(x, tuple(swap.get(axis, axis) for axis in range(x.ndim)))
+    return permuted(x, tuple(swap.get(axis, axis) for axis in range(x.ndim)))
 
 
 def _part(x: Tensor, dim: int, start: int, length: int, step: int = 1) -> Tensor:

@@ -149,12 +149,17 @@ def batch_norm(
 ) -> list[Tensor]:
     """With no statistics given, it takes the batch's. Channels go last, as a convolution's lie."""
     weight, bias, mean, variance = _parameters(x, weight, bias, mean, variance)
-    wide = channels_last(widened(x))
+    wide = channels_last(widened(x), x.ndim)
     if mean is None or variance is None:
         mean, variance = tw.nn.moments(wide, axis=tuple(range(x.ndim - 1)))
     factor = tw.rsqrt(variance + epsilon)
     scale = factor if weight is None else factor * weight
-    return [channels_first(_affine(wide - mean, x.dtype, scale, bias)), mean, variance, factor]
+    return [
+        channels_first(_affine(wide - mean, x.dtype, scale, bias), x.ndim),
+        mean,
+        variance,
+        factor,
+    ]
 
 
 @decomposes("_native_batch_norm_legit_functional")
@@ -226,15 +231,17 @@ def batch_norm_backward(
         mean, factor = widened(mean), widened(factor)
     else:
         mean, factor = widened(running_mean), tw.rsqrt(widened(running_variance) + epsilon)
-    axis, upstream = tuple(range(x.ndim - 1)), channels_last(widened(upstream))
-    standard = (channels_last(widened(x)) - mean) * factor
+    axis, upstream = tuple(range(x.ndim - 1)), channels_last(widened(upstream), x.ndim)
+    standard = (channels_last(widened(x), x.ndim) - mean) * factor
     scale = factor if weight is None else factor * widened(weight)
     of_bias, of_weight = tw.sum(upstream, axis=axis), tw.sum(upstream * standard, axis=axis)
     if training:
         count = operand(math.prod(x.shape) // x.shape[1], working(x.dtype))
         upstream = upstream - of_bias / count - standard * (of_weight / count)
-    gradients = channels_first(upstream * scale), of_weight, of_bias
+    gradients = channels_first(narrowed(upstream * scale, x.dtype), x.ndim), of_weight, of_bias
     return [
-        narrowed(gradient, out.dtype) if is_wanted and out else None
+        (gradient if out is outs[0] else narrowed(gradient, out.dtype))
+        if is_wanted and out
+        else None
         for out, gradient, is_wanted in zip(outs, gradients, wanted, strict=True)
     ]

@@ -113,11 +113,25 @@ def _to_indices(rank: int, out: Out, upstream: Tensor, indices: Tensor) -> Tenso
 def max_pool(rank: int, outs: list[Out], x: Tensor, *options: Any) -> list[Tensor]:
     """The values do not depend on the indices, which cost nothing unless they are used."""
     slides = _slides(rank, x.shape, outs[0].shape, *options)
-    values, indices = _greatest(x, [slide.cells() for slide in slides])
-    if all(slide.dilation == 1 for slide in slides):
-        pooled = tw.raw.max_of_windows(as_images(x, x.ndim, rank), **_windows(slides))
-        values = from_images(pooled, x.ndim, rank)
-    return [values, indices]
+    if any(slide.dilation > 1 for slide in slides):
+        return _greatest(x, [slide.cells() for slide in slides])
+    images = as_images(x, x.ndim, rank)
+    pooled = tw.raw.max_of_windows(images, **_windows(slides))
+    return [from_images(each, x.ndim, rank) for each in (pooled, _first_greatest(images, slides))]
+
+
+def _first_greatest(images: Tensor, slides: Sequence[Slide]) -> Tensor:
+    """With no gather, since the server checks a gather's indices even if nothing uses its result."""
+    rank = len(slides)
+    taps = tw.raw.patches(images, **_windows(slides), lowest=True)
+    order = (0, *range(1, 2 * rank, 2), *range(2, 2 * rank + 1, 2), 2 * rank + 1)
+    best = tw.argmax(tw.raw.merge_axes(tw.permute_dims(taps, order), rank + 1, rank), axis=rank + 1)
+    index: Any = 0
+    for at, slide in enumerate(slides):
+        tap = best // math.prod(later.window for later in slides[at + 1 :]) % slide.window
+        starts = tw.reshape(slide.starts(), (-1, *[1] * (rank - at)))
+        index = tw.clip(starts + tap, 0, sized(slide.size - 1)) + index * sized(slide.size)
+    return index
 
 
 def max_pool_backward(rank: int, out: Out, upstream: Tensor, x: Tensor, *rest: Any) -> Tensor:

@@ -18,6 +18,7 @@ import tensorwire as tw
 from tensorwire._dispatch import new_handle
 
 from .._device.dtypes import FROM_TORCH, TO_TORCH
+from .._device.permuted import Permuted, permuted
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -112,6 +113,8 @@ def cast(x: Tensor, dtype: tw.DType) -> Tensor:
     """For an argument, whose dtype is known."""
     if x.dtype is dtype:
         return x
+    if type(x) is Permuted:
+        return permuted(cast(x.source, dtype), x.axes)
     if is_complex(x.dtype) and not is_complex(dtype) and dtype is not tw.bool:
         x = tw.real(x)
     elif is_float(x.dtype) and is_whole(dtype) and dtype.host.itemsize < 4 and dtype is not tw.bool:
@@ -210,12 +213,12 @@ def at_least_1d(x: Tensor) -> Tensor:
     return x if x.ndim else tw.reshape(x, (1,))
 
 
-def channels_last(x: Tensor) -> Tensor:
-    return tw.moveaxis(x, 1, -1)
+def channels_last(x: Tensor, ndim: int) -> Tensor:
+    return permuted(x, (0, *range(2, ndim), 1))
 
 
-def channels_first(x: Tensor) -> Tensor:
-    return tw.moveaxis(x, -1, 1)
+def channels_first(x: Tensor, ndim: int) -> Tensor:
+    return permuted(x, (0, ndim - 1, *range(1, ndim - 1)))
 
 
 def pull_back(
@@ -228,7 +231,7 @@ def pull_back(
         copy._spec = source._spec
     with tw.GradientTape(session=session) as tape:
         tape.watch(copies)
-        target = f(*copies)
+        target = tw.raw.identity(f(*copies))
     first = session.channel.reserve_ids(len(copies))
     gradients = [new_handle(Tensor, x._spec, first + at) for at, x in enumerate(copies)]
     options = {"unconnected": "zero", "output_gradients": [upstream._id]}

@@ -21,11 +21,12 @@ class Taps(NamedTuple):
 
 def as_images(x: Tensor, ndim: int, rank: int) -> Tensor:
     """`[batch, ...spatial, channels]` from PyTorch's order, where the batch is optional."""
-    return channels_last(x if ndim == rank + 2 else tw.expand_dims(x, axis=0))
+    return channels_last(x if ndim == rank + 2 else tw.expand_dims(x, axis=0), rank + 2)
 
 
 def from_images(x: Tensor, ndim: int, rank: int) -> Tensor:
-    return channels_first(x) if ndim == rank + 2 else tw.squeeze(channels_first(x), axis=0)
+    x = channels_first(x, rank + 2)
+    return x if ndim == rank + 2 else tw.squeeze(x, axis=0)
 
 
 def counting(size: int) -> Tensor:
