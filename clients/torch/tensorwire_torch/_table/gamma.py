@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 
 import numpy as np
+import torch
 
 import tensorwire as tw
 
-from .rows import Operand, Tensor
+from .rows import Operand, Out, Tensor, cast, decomposes, defines
 from .series import polynomial, special
 
 # The Bernoulli numbers by their indices (24.2).
@@ -141,9 +142,10 @@ def upper_incomplete(a: Tensor, x: Tensor) -> Tensor:
     return _incomplete(a, x, True)
 
 
-@special("_standard_gamma_grad")
-def quantile_slope(a: Tensor, x: Tensor) -> Tensor:
+@defines("quantile_slope(Tensor a, Tensor x) -> Tensor", lambda a, x: torch.empty_like(a))
+def quantile_slope(out: Out, a: Tensor, x: Tensor) -> Tensor:
     """How a draw `x` moves with the shape `a`: a central difference of the lesser tail."""
+    a, x = cast(a, tw.float64), cast(x, tw.float64)
     step = tw.minimum(a / (1 + tw.abs(tw.log(x / a))), tw.sqrt(a)) * 1e-4
     is_near = x < _SERIES_BELOW
 
@@ -153,4 +155,8 @@ def quantile_slope(a: Tensor, x: Tensor) -> Tensor:
         return part * tw.exp(ratio) * x
 
     slope = (over_density(a + step) - over_density(a - step)) / (2 * step)
-    return tw.where(x == 0, 0, tw.where((x > a) & ~is_near, slope, -slope))
+    return out.fit(tw.where(x == 0, 0, tw.where((x > a) & ~is_near, slope, -slope)))
+
+
+# PyTorch cannot work out this op's result without running it, so it has no lowering of its own.
+decomposes("_standard_gamma_grad")(torch.ops.tensorwire.quantile_slope)

@@ -65,6 +65,26 @@ def square_root(a: torch.Tensor) -> torch.Tensor:
     return (root + root.mH) / 2  # type: ignore[no-any-return]
 
 
+@decomposes("geqrf")
+def geqrf(a: torch.Tensor) -> Pair:
+    """Householder reflections as LAPACK packs them. The server's `qr` does not give these."""
+    require_matrices("torch.geqrf", a)
+    packed, scales = a.clone(), a.new_zeros(*a.shape[:-2], min(a.shape[-2:]))
+    for at in range(scales.shape[-1]):
+        column, rest = packed[..., at:, at : at + 1], packed[..., at:, at + 1 :]
+        head, tail = column[..., :1, :], column[..., 1:, :]
+        is_done = (tail == 0).all(-2, keepdim=True) & (head == head.real)
+        length = torch.linalg.vector_norm(column, dim=-2, keepdim=True)
+        image = head.where(is_done, -length.copysign(head.real))
+        scale = (1 - head / image).masked_fill(is_done, 0)
+        tail /= (head - image).masked_fill(is_done, 1)
+        vector = torch.cat([torch.ones_like(head), tail], -2)
+        rest -= scale.conj() * vector * (vector.mH @ rest)
+        head.copy_(image)
+        scales[..., at] = scale[..., 0, 0]
+    return packed, scales
+
+
 def _reflect(
     packed: torch.Tensor, scales: torch.Tensor, x: torch.Tensor, adjoint: bool
 ) -> torch.Tensor:
