@@ -59,7 +59,8 @@ def digamma(x: Tensor) -> Tensor:
 def _zeta_of_positive(s: Operand, q: Tensor) -> Tensor:
     """Ten terms, and the Euler-Maclaurin formula for the rest (25.11.43)."""
     z, power = q + _SHIFT, -s
-    factor, tail = s / z, 0.5
+    tail: Operand = 0.5
+    factor = s / z
     for n, b in _BERNOULLI.items():
         tail = factor * (b / math.factorial(n)) + tail
         factor = factor * ((s + (n - 1)) * (s + n)) / (z * z)

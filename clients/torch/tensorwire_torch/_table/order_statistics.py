@@ -21,7 +21,7 @@ def _select(
     keepdim: bool = False,
 ) -> Found:
     """`rank_in` takes sorted rows, with NaNs last, and gives a column of positions in them."""
-    rows = torch.atleast_1d(x).movedim(dim, -1)
+    rows = x.reshape(x.shape or 1).movedim(dim, -1)
     if rows.shape[-1] == 0:
         raise IndexError(f"{op}(): Expected reduction dim {dim} to have non-zero size.")
     ordered, order = rows.sort(stable=True)

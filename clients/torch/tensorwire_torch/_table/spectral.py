@@ -121,7 +121,7 @@ def ormqr(
     return _reflect(packed, scales, x.mH, not transpose).mH
 
 
-@decomposes("linalg_lstsq")
+@decomposes("linalg_lstsq", reads=True)
 def lstsq(
     a: torch.Tensor, b: torch.Tensor, rcond: float | None = None, *, driver: str | None = None
 ) -> tuple[torch.Tensor, ...]:

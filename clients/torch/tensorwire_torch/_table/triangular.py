@@ -25,7 +25,8 @@ _LARGEST_SOLVED_WHOLE = 256
 
 
 def solution_like(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
-    return b.new_empty((*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:]))
+    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])  # type: ignore[no-untyped-call]
+    return b.new_empty((*batch, *b.shape[-2:]))
 
 
 @defines("substitute(Tensor a, Tensor b) -> Tensor", solution_like)
