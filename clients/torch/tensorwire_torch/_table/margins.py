@@ -11,6 +11,10 @@ Tensor = torch.Tensor
 _MEAN = 1
 
 
+def _rows(x: Tensor) -> Tensor:
+    return x if x.ndim == 2 else x.reshape(1, -1)
+
+
 def _scaled(slopes: Tensor, upstream: Tensor, x: Tensor, reduction: int) -> Tensor:
     items, classes = slopes.shape
     count = classes * items if reduction == _MEAN else classes
@@ -27,7 +31,7 @@ def multi_margin_backward(
     weight: Tensor | None = None,
     reduction: int = _MEAN,
 ) -> Tensor:
-    rows, target = torch.atleast_2d(x), target.reshape(-1, 1)
+    rows, target = _rows(x), target.reshape(-1, 1)
     is_target = torch.arange(rows.shape[1], device=x.device) == target
     excess = margin - rows.gather(1, target) + rows
     slopes = torch.ones_like(excess) if power == 1 else 2 * excess
@@ -41,7 +45,7 @@ def multi_margin_backward(
 def multilabel_margin_backward(
     upstream: Tensor, x: Tensor, target: Tensor, reduction: int, is_target: Tensor
 ) -> Tensor:
-    rows, target = torch.atleast_2d(x, target)
+    rows, target = _rows(x), _rows(target)
     # A row's labels end at its first negative one, and may repeat.
     is_label = ((target < 0).cumsum(1) == 0).to(x.dtype)
     uses = torch.zeros_like(rows).scatter_add(1, target.clamp(min=0) * is_label.long(), is_label)

@@ -131,7 +131,7 @@ def _first_greatest(images: Tensor, slides: Sequence[Slide]) -> Tensor:
         tap = best // math.prod(later.window for later in slides[at + 1 :]) % slide.window
         starts = tw.reshape(slide.starts(), (-1, *[1] * (rank - at)))
         index = tw.clip(starts + tap, 0, sized(slide.size - 1)) + index * sized(slide.size)
-    return index
+    return index  # type: ignore[no-any-return]
 
 
 def max_pool_backward(rank: int, out: Out, upstream: Tensor, x: Tensor, *rest: Any) -> Tensor:
@@ -139,8 +139,9 @@ def max_pool_backward(rank: int, out: Out, upstream: Tensor, x: Tensor, *rest: A
     slides = _slides(rank, x.shape, upstream.shape, *options)
     if any(slide.dilation > 1 for slide in slides):
         return _to_indices(rank, out, upstream, indices)
-    images = [as_images(each, x.ndim, rank) for each in (x, upstream)]
-    return from_images(tw.raw.max_of_windows_gradient(*images, **_windows(slides)), x.ndim, rank)
+    images, upstream = (as_images(each, x.ndim, rank) for each in (x, upstream))
+    gradient = tw.raw.max_of_windows_gradient(images, upstream, **_windows(slides))
+    return from_images(gradient, x.ndim, rank)
 
 
 def _divisor(
@@ -288,4 +289,4 @@ for _rank in 2, 3:
         "adaptive_max_pool{}d_backward": indexed_backward,
         "fractional_max_pool{}d": fractional_max_pool,
     }.items():
-        lowers(_name.format(_rank))(functools.partial(_lower, _rank))  # type: ignore[arg-type]
+        lowers(_name.format(_rank))(functools.partial(_lower, _rank))  # type: ignore[operator, misc]

@@ -133,7 +133,7 @@ def _resized(out: Out, x: Tensor, axes: Sequence[Taps]) -> Tensor:
     if axes[0].weights is None:
         return apply_taps(out, x, axes)
     if x.dtype is tw.uint8:
-        return tw.astype(apply_taps(out, cast(x, tw.float32), axes) + 0.5, tw.uint8)
+        return tw.astype(apply_taps(out, cast(x, tw.float32), axes, as_bytes=True), tw.uint8)
     require_floats("aten::upsample", x)
     return narrowed(apply_taps(out, widened(x), axes), x.dtype)
 
@@ -188,9 +188,9 @@ def inter_area(out: Out, x: Tensor, sizes: Sizes, *scales: float | None) -> Tens
 def _sampled(x: Tensor, grid: Tensor, mode: int, padding: int, is_aligned: bool) -> Tensor:
     modes: Any = "linear", "nearest", "cubic"
     paddings: Any = "zeros", "border", "reflection"
-    images = channels_last(widened(x))
+    images = channels_last(widened(x), x.ndim)
     y = tw.nn.grid_sample(images, widened(grid), modes[mode], paddings[padding], is_aligned)
-    return narrowed(channels_first(y), x.dtype)
+    return channels_first(narrowed(y, x.dtype), x.ndim)
 
 
 @lowers("grid_sampler_2d grid_sampler_3d")

@@ -43,14 +43,16 @@ def _weighted(x: Tensor, taps: Taps, later_axes: int) -> Tensor:
     return x if taps.used is None else tw.where(tw.expand_dims(taps.used, axis=later), x, 0)
 
 
-def apply_taps(out: Out, x: Tensor, axes: Sequence[Taps]) -> Tensor:
-    """`x` must be in the weights' dtype, and the result is too."""
+def apply_taps(out: Out, x: Tensor, axes: Sequence[Taps], as_bytes: bool = False) -> Tensor:
+    """`x` and the result are in the weights' dtype. `as_bytes` rounds and clips after each axis."""
     ndim, rank = len(out.shape), len(axes)
     x = as_images(x, ndim, rank)
     for at, taps in reversed(list(enumerate(axes))):
         x = tw.take(x, taps.cells, axis=at + 1)
         if taps.weights is not None:
             x = tw.sum(_weighted(x, taps, rank - at), axis=at + 2)
+        if as_bytes:
+            x = tw.clip(tw.floor(x + 0.5), 0, 255)
     return from_images(x, ndim, rank)
 
 

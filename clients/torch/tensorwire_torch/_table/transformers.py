@@ -34,7 +34,7 @@ def multi_head_attention(
     """A query may not look where `mask` is nonzero."""
     projections = zip((query, key, value), in_weight.chunk(3), in_bias.chunk(3), strict=True)
     query, key, value = (
-        functional.linear(*each).unflatten(2, (heads, width // heads)).transpose(1, 2)
+        torch.unflatten(functional.linear(*each), 2, (heads, width // heads)).transpose(1, 2)
         for each in projections
     )
     allowed, weights = None, None
@@ -56,7 +56,7 @@ def encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
     mask, mask_type = (*rest[15:], None, None)[:2]
 
     def attend(x: Tensor) -> Tensor:
-        options = *projections, mask, False, False, mask_type
+        options: Any = *projections, mask, False, False, mask_type
         return multi_head_attention(x, x, x, width, heads, *options)[0]
 
     def feed_forward(x: Tensor) -> Tensor:
