@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -121,7 +121,7 @@ def max_pool(rank: int, outs: list[Out], x: Tensor, *options: Any) -> list[Tenso
 
 
 def _first_greatest(images: Tensor, slides: Sequence[Slide]) -> Tensor:
-    """With no gather, since the server checks a gather's indices even if nothing uses its result."""
+    """With no gather, since the server checks a gather's indices even if its result is unused."""
     rank = len(slides)
     taps = tw.raw.patches(images, **_windows(slides), lowest=True)
     order = (0, *range(1, 2 * rank, 2), *range(2, 2 * rank + 1, 2), 2 * rank + 1)
@@ -277,16 +277,17 @@ def fractional_backward(
 decomposes("fractional_max_pool3d_backward")(fractional_backward)
 lowers("fractional_max_pool2d_backward")(functools.partial(indexed_backward, 2))
 
+_LOWERINGS: dict[str, Callable[..., Any]] = {
+    "max_pool{}d_with_indices": max_pool,
+    "max_pool{}d_with_indices_backward": max_pool_backward,
+    "avg_pool{}d": avg_pool,
+    "avg_pool{}d_backward": avg_pool_backward,
+    "_adaptive_avg_pool{}d": adaptive_avg_pool,
+    "_adaptive_avg_pool{}d_backward": adaptive_avg_pool_backward,
+    "adaptive_max_pool{}d": adaptive_max_pool,
+    "adaptive_max_pool{}d_backward": indexed_backward,
+    "fractional_max_pool{}d": fractional_max_pool,
+}
 for _rank in 2, 3:
-    for _name, _lower in {
-        "max_pool{}d_with_indices": max_pool,
-        "max_pool{}d_with_indices_backward": max_pool_backward,
-        "avg_pool{}d": avg_pool,
-        "avg_pool{}d_backward": avg_pool_backward,
-        "_adaptive_avg_pool{}d": adaptive_avg_pool,
-        "_adaptive_avg_pool{}d_backward": adaptive_avg_pool_backward,
-        "adaptive_max_pool{}d": adaptive_max_pool,
-        "adaptive_max_pool{}d_backward": indexed_backward,
-        "fractional_max_pool{}d": fractional_max_pool,
-    }.items():
-        lowers(_name.format(_rank))(functools.partial(_lower, _rank))  # type: ignore[operator, misc]
+    for _name, _lower in _LOWERINGS.items():
+        lowers(_name.format(_rank))(functools.partial(_lower, _rank))
