@@ -74,3 +74,8 @@ def checked(op: str, info: torch.Tensor, is_wanted: bool) -> torch.Tensor:
     if is_wanted:
         check_errors(info, op, is_matrix=info.ndim == 0)
     return info
+
+
+def first_zero_pivot(packed: torch.Tensor) -> torch.Tensor:
+    """It counts from 1, and is 0 if there is none."""
+    return torch.nn.functional.pad(packed.diagonal(0, -2, -1) == 0, (1, 0)).int().argmax(-1).int()

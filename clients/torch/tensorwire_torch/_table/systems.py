@@ -12,6 +12,7 @@ import torch
 
 import tensorwire as tw
 
+from .lu import lu_factor, lu_solve
 from .matrices import (
     checked,
     has_failed,
@@ -21,7 +22,7 @@ from .matrices import (
     require_system,
 )
 from .rows import Out, Tensor, decomposes, defines
-from .triangular import Pair, Triple, lu_factor, lu_solve, solution_like
+from .triangular import Pair, Triple, solution_like
 
 ours = torch.ops.tensorwire
 
