@@ -89,3 +89,9 @@ def test_grouped_products_and_their_gradients(shapes):
     ends = torch.tensor([8, 8, 24], dtype=torch.int32)
     found, expected = both(with_gradients, *map(torch.randn, shapes), ends)
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(2, 150, 140), (130, 170)])
+def test_lu_factors_of_a_matrix_that_is_split(shape):
+    found, expected = both(linalg.lu_factor, torch.randn(shape, dtype=torch.float64))
+    torch.testing.assert_close(tuple(found), tuple(expected))
