@@ -18,6 +18,7 @@ from . import (
     grouped_products,
     indexing,
     losses,
+    lu,
     margins,
     matrices,
     movement,
