@@ -55,21 +55,23 @@ export class Release {
   readonly source = once(() => snapshot(this.checkout, this.newFolder("source")));
   readonly server = once(() => this.pack(".", "server-tarball"));
   readonly client = once(() => this.pack("clients/typescript", "client-tarball"));
-
-  readonly wheel = once(async (): Promise<Package> => {
-    const run = shellIn(join(await this.source(), "clients/python"));
-    const folder = this.newFolder("wheel");
-    await run(toolsPython, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder);
-    const [name] = readdirSync(folder);
-    const path = join(folder, name);
-    const files = JSON.parse(await run(toolsPython, "-c", listZip, path));
-    return { name, path, bytes: statSync(path).size, files };
-  });
+  readonly wheel = once(() => this.build("clients/python", "wheel"));
+  readonly torchWheel = once(() => this.build("clients/torch", "torch-wheel"));
 
   newFolder(name: string): string {
     const path = join(this.scratch, name);
     mkdirSync(path);
     return path;
+  }
+
+  private async build(project: string, output: string): Promise<Package> {
+    const run = shellIn(join(await this.source(), project));
+    const folder = this.newFolder(output);
+    await run(toolsPython, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder);
+    const [name] = readdirSync(folder);
+    const path = join(folder, name);
+    const files = JSON.parse(await run(toolsPython, "-c", listZip, path));
+    return { name, path, bytes: statSync(path).size, files };
   }
 
   private async pack(project: string, output: string): Promise<Package> {

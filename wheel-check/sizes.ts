@@ -5,7 +5,7 @@ import { type Check, failOn } from "./check.ts";
 import type { Artifact, Release } from "./release.ts";
 
 /** docs/contributing.md gives the reasons. */
-const limits = { WHEEL: "150k", CLIENT: "48k", SERVER: "2M", IMAGE: "400M" };
+const limits = { WHEEL: "150k", TORCH: "150k", CLIENT: "48k", SERVER: "2M", IMAGE: "400M" };
 
 const largestShown = 5;
 
@@ -43,6 +43,7 @@ export function sizeChecks(release: Release): Check[] {
   };
   return [
     { title: "Python client", run: async () => holdClient("WHEEL", await release.wheel()) },
+    { title: "PyTorch package", run: async () => holdClient("TORCH", await release.torchWheel()) },
     { title: "TypeScript client", run: async () => holdClient("CLIENT", await release.client()) },
     { title: "server", run: async () => holdToLimit("SERVER", await release.server()) },
   ];

@@ -11,6 +11,7 @@ import {
   serverPinProblems,
 } from "../../wheel-check/pins/npm.ts";
 import { readPythonPins } from "../../wheel-check/pins/python.ts";
+import { readTorchPins, type TorchPins, torchPinProblems } from "../../wheel-check/pins/torch.ts";
 import { nativeCodeProblems, sizeProblems } from "../../wheel-check/sizes.ts";
 
 function folderOf(t, files: Record<string, string>) {
@@ -117,4 +118,16 @@ test("Go pins are exact and locked", { skip: !isInstalled("go") && "needs Go" },
   assert.match(await problems("require a.test/a v1.3.0"), /go.sum lacks/);
   assert.match(await problems("replace a.test/a => ../a"), /is replaced/);
   assert.match(await problems("require a.test/a latest").catch(String), /latest/);
+});
+
+test("the PyTorch package takes only what is tested, and its tests are locked", () => {
+  const pins = readTorchPins(".");
+  const faults: [Partial<TorchPins>, RegExp][] = [
+    [{ clientVersion: "9.0.0" }, /tensorwire==9\.0\.0/],
+    [{ tested: [98, 99] }, /torch>=2\.98,<2\.100/],
+    [{ wanted: [], locked: ["peft>=0.1"] }, /pinned exactly/],
+    [{ wanted: ["peft==0.0.1"] }, /not in the lock file/],
+  ];
+  for (const [change, message] of faults)
+    assert.match(torchPinProblems({ ...pins, ...change }).join(), message);
 });

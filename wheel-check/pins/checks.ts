@@ -7,6 +7,7 @@ import type { Release } from "../release.ts";
 import { goPinProblems } from "./go.ts";
 import { clientPinProblems, serverPinProblems } from "./npm.ts";
 import { readPythonPins } from "./python.ts";
+import { readTorchPins, torchPinProblems } from "./torch.ts";
 
 export function pinChecks({ checkout }: Release): Check[] {
   const json = (path: string) => JSON.parse(readFileSync(join(checkout, path), "utf8"));
@@ -28,6 +29,13 @@ export function pinChecks({ checkout }: Release): Check[] {
         const { problems, pythons } = await readPythonPins(checkout);
         failOn(problems);
         return `one locked pin each on ${pythons.join(", ")}; the client's ranges are bounded`;
+      },
+    },
+    {
+      title: "PyTorch package",
+      async run() {
+        failOn(torchPinProblems(readTorchPins(checkout)));
+        return "it takes this client, and the versions of PyTorch that are tested; its tests are locked";
       },
     },
     {

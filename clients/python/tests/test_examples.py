@@ -10,7 +10,8 @@ import pytest
 from conftest import ROOT
 
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-PAGES = [page for page in MANUAL if "```python" in page.read_text()]
+# The PyTorch package's own tests run its page.
+PAGES = [page for page in MANUAL if "```python" in page.read_text() and page.name != "pytorch.md"]
 REQUESTS = [
     pytest.param(*request, id=page.name)
     for page in MANUAL

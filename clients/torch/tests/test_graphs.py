@@ -130,6 +130,12 @@ def test_a_graph_with_an_op_that_the_server_lacks_raises_or_falls_back(caplog):
     caplog.clear()
 
 
+def test_kernels_that_run_between_graphs_are_not_compiled():
+    # Dynamo cannot trace this call, so it runs as it is.
+    assert compiled(lambda x: x.geometric_(0.5) > 0)(torch.ones(2, device="tw")).all()
+    assert compiled(torch.Tensor.cauchy_)(torch.ones(2, device="tw")).isfinite().all()
+
+
 def converted(model):
     sizes = [{0: Dim("batch"), 1: Dim("tokens", min=3, max=64)}]
     return tensorwire_torch.convert(

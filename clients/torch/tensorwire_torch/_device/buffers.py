@@ -79,7 +79,7 @@ class Buffer:
             if not strides.covers(view, self.nbytes // dtype.itemsize):
                 new, view = views.write(*self._as(dtype), view, new)
             if type(new) is Permuted:
-                new, back = new.source, inverse(new.axes)
+                back, new = inverse(new.axes), new.source
                 view = reordered(view[0], back), reordered(view[1], back), 0
             new = self.place.known(new, FROM_TORCH[dtype], view[0], "a write to a view")
             self.value, self.view, self.dtype = new, view, dtype

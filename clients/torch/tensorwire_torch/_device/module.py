@@ -12,7 +12,6 @@ import tensorwire as tw
 from .places import device_names
 from .randomness import generator
 
-
 # Without it, gradient checkpointing would not save the random state.
 _initialized = True
 

@@ -66,7 +66,7 @@ class Permuted(tw.Tensor):
 
 def permuted(x: tw.Tensor, axes: Sequence[int]) -> tw.Tensor:
     if type(x) is Permuted:
-        x, axes = x.source, reordered(x.axes, axes)
+        axes, x = reordered(x.axes, axes), x.source
     return x if list(axes) == sorted(axes) else Permuted(x, tuple(axes))
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils._pytree import tree_map_only
 
-from .._device import tensors
+from .._device import strides, tensors
 from .._device.dtypes import FROM_TORCH
 from .._device.places import Place
 from .._device.strides import View
@@ -103,10 +103,8 @@ def _on(device: str, op: Op, args: Any, kwargs: Any) -> Any:
     def blank(x: torch.Tensor) -> torch.Tensor:
         if not tensors.is_remote(x):
             return x if x.ndim == 0 else x.to(device)
-        made = torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=device)
-        if device == "cpu":
-            made.untyped_storage().fill_(0)
-        return made
+        view = x.shape, x.stride(), 0
+        return torch.zeros(strides.extent(view), dtype=x.dtype, device=device).as_strided(*view)
 
     args, kwargs = tree_map_only(torch.Tensor, blank, (args, kwargs))
     if "device" in kwargs:

@@ -97,7 +97,10 @@ class Kernel:
         else:
             values = self._lower(outs, *given, **options)
         if self._in_place:
-            value, target = place.known(values, *results.out, self._op), args[0]
+            value, target = (
+                place.known(values, results.out.dtype, results.out.shape, self._op),
+                args[0],
+            )
             if results.dtype is not target.dtype:
                 value = tw.astype(value, FROM_TORCH[target.dtype])
             tensors.write(target, value)
@@ -122,7 +125,7 @@ def place_of(found: list[torch.Tensor], device: torch.device | None) -> Place:
             if device is None or device == place.device:
                 return place
             return place_at(device.index, place.session)
-    return place_at(device and device.index)
+    return place_at(device.index if device else 0)
 
 
 def value_of(x: Any, place: Place) -> Any:

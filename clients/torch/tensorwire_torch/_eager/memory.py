@@ -14,24 +14,20 @@ from .._device.buffers import Buffer, download, upload
 from .._device.dtypes import FROM_TORCH
 from .._device.places import NAME, Place, place_at
 from .._device.tensors import aten, buffer_of, is_remote
-from .._table.rows import cast
+from .._table.rows import F, cast
 
-KERNELS: dict[str, Callable[..., Any]] = {
-    name: tensors.on_cpu(getattr(aten, name).default)
-    for name in (
-        "as_strided",
-        "view",
-        "_reshape_alias",
-        "unfold",
-        "view_as_real",
-        "view_as_complex",
-        "is_set_to",
-    )
-}
+# They touch only sizes and strides, so the CPU's kernels serve.
+NATIVE = "as_strided view _reshape_alias unfold view_as_real view_as_complex is_set_to".split()  # noqa: SIM905
+
+KERNELS = {name: tensors.on_cpu(getattr(aten, name).default) for name in NATIVE}
 
 
-def _kernel(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    return lambda f: KERNELS.setdefault(name, f)
+def _kernel(name: str) -> Callable[[F], F]:
+    def add(kernel: F) -> F:
+        KERNELS[name] = kernel
+        return kernel
+
+    return add
 
 
 def _new(
@@ -42,7 +38,7 @@ def _new(
         raise RuntimeError(f"Trying to create tensor with negative dimension: {list(view[0])}")
     if dtype not in FROM_TORCH:
         raise NotImplementedError(f"the tw device has no {dtype}")
-    return tensors.allocate(place_at(device and device.index), view, dtype)
+    return tensors.allocate(place_at(device.index if device else 0), view, dtype)
 
 
 def _laid_out(size: Sequence[int], memory_format: torch.memory_format | None) -> strides.View:

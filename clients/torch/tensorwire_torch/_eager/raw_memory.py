@@ -58,10 +58,11 @@ def _replace_method(name: str, remote: Callable[..., Any]) -> None:
     setattr(torch.UntypedStorage, name, method)
 
 
-def replace_readers() -> None:
+def replace_readers() -> list[Callable[..., Any]]:
+    """Gives the replacements."""
     for name, remote in _STORAGE_METHODS.items():
         _replace_method(name, remote)
-    printer = torch._tensor_str._tensor_str
+    printer: Any = torch._tensor_str._tensor_str
 
     # PyTorch's printer reads each element several times, and each read is a round trip.
     @functools.wraps(printer)
@@ -70,3 +71,4 @@ def replace_readers() -> None:
         return str(printer(x.cpu() if is_small else x, indent))
 
     torch._tensor_str._tensor_str = print_values
+    return [print_values, *(getattr(torch.UntypedStorage, name) for name in _STORAGE_METHODS)]

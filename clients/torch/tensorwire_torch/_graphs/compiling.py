@@ -34,7 +34,7 @@ _REMEMBERED_SIZES = 256
 
 def backend(module: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> Any:
     # A backward graph that was lowered later could add no guards.
-    with torch._functorch.config.patch(force_non_lazy_backward_lowering=True):  # type: ignore[attr-defined]
+    with torch._functorch.config.patch(force_non_lazy_backward_lowering=True):
         return aot_autograd(fw_compiler=_compile, partition_fn=_partition)(module, example_inputs)
 
 
@@ -75,7 +75,8 @@ class Compiled:
 
     def __init__(self, module: torch.fx.GraphModule) -> None:
         self._module, graph = module, module.graph
-        inputs, outputs = graph.find_nodes(op="placeholder"), graph.output_node().args[0]
+        inputs = graph.find_nodes(op="placeholder")
+        outputs: Any = graph.output_node().args[0]
         self._inputs = [node.meta.get("val") for node in inputs]
         self._tensors = [at for at, x in enumerate(self._inputs) if isinstance(x, torch.Tensor)]
         self._axes = axes_by_symbol(self._inputs)

@@ -67,7 +67,7 @@ class _Conversion:
         self._program, self._place = program, place_at(0)
         self._specs = program.graph_signature.input_specs
         fakes = [node.meta.get("val") for node in program.graph.find_nodes(op="placeholder")]
-        self._arguments = {
+        self._arguments: dict[str, Any] = {
             spec.arg.name: fake
             for spec, fake in zip(self._specs, fakes, strict=True)
             if spec.kind is InputKind.USER_INPUT and isinstance(fake, torch.Tensor)

@@ -75,8 +75,7 @@ def axes_by_symbol(fakes: list[Any]) -> dict[Expression, tuple[int, int]]:
     return {
         size.node.expr: (at, axis)
         for at, fake in reversed(list(enumerate(fakes)))
-        if isinstance(fake, torch.Tensor)
-        for axis, size in enumerate(fake.shape)
+        for axis, size in enumerate(getattr(fake, "shape", ()))
         if isinstance(size, torch.SymInt) and size.node.expr.is_Symbol
     }
 

@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
+from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses import fake_tensor
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
@@ -87,7 +88,8 @@ class Tracer(TorchDispatchMode):
 
     def run(self, module: torch.fx.GraphModule, inputs: Sequence[tw.Tensor | None]) -> list[Any]:
         """`inputs` has None where the graph takes a number, and a result is None where it gives one."""
-        given, found = iter(inputs), {}
+        given = iter(inputs)
+        found: dict[torch.fx.Node, Any] = {}
         with self._active():
             for node in module.graph.nodes:
                 self._line = _line_of(node)
@@ -113,7 +115,7 @@ class Tracer(TorchDispatchMode):
             with (
                 torch.no_grad(),
                 torch._C._DisableAutocast(),
-                torch.backends.mkldnn.flags(enabled=False),
+                torch.backends.mkldnn.flags(False, None, None, None),
             ):
                 yield
         finally:
@@ -135,12 +137,17 @@ class Tracer(TorchDispatchMode):
         if isinstance(row := TABLE.get(op.name()), Lowering) and not op._schema.is_mutable:
             return self._lowered(op, row, fakes, args, kwargs)
         mode = next(
-            (x.fake_mode for x in tree_leaves((fakes, args)) if fake_tensor.is_fake(x)), None
+            (
+                x.fake_mode
+                for x in tree_leaves((fakes, args))
+                if isinstance(x, fake_tensor.FakeTensor)
+            ),
+            None,
         )
         try:
             with (
                 mode or contextlib.nullcontext(),
-                torch._dispatch.python.enable_python_dispatcher(),
+                enable_python_dispatcher(),
             ):
                 return self.__torch_dispatch__(op, (), args, kwargs)
         except _NEEDS_VALUES:
@@ -234,7 +241,7 @@ class Tracer(TorchDispatchMode):
 
 
 def _storage(x: torch.Tensor) -> int:
-    return x.untyped_storage()._cdata
+    return int(x.untyped_storage()._cdata)
 
 
 def _decomposition(op: Op, row: Decomposition | Lowering | None) -> Callable[..., Any] | None:

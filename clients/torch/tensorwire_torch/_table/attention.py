@@ -62,7 +62,7 @@ def attention(outs: list[Out], *args: Any) -> list[Tensor]:
 )
 def attention_backward(outs: list[Out], *args: Any) -> list[Tensor]:
     causal, scale, dropout, wanted = args[9:]
-    operands = _operands(*(widened(x) for x in args[:3]), *args[3:5])  # type: ignore[call-arg]
+    operands = _operands(*(widened(x) for x in args[:3]), *args[3:5])
     results = [widened(x) for x in args[5:9]]
     if _is_grouped(*args[:2]):
         results = [tw.raw.split_heads(x, args[1]) for x in results]
@@ -114,7 +114,7 @@ def _require_fit(
         raise RuntimeError(
             f"attention: query, key and value do not fit: {', '.join(map(str, shapes))}"
         )
-    batches = [shape[:-2] for shape in shapes]
+    batches: list[tuple[int, ...]] = [shape[:-2] for shape in shapes]
     if is_grouped:
         if query.shape[-3] % key.shape[-3] or query.shape[-3] % value.shape[-3]:
             raise RuntimeError(
@@ -130,7 +130,7 @@ def _require_fit(
                 f"Expected attn_mask to be bool, float or {query.dtype}, got {mask.dtype}"
             )
         mask.expand(*batch, query.shape[-2], key.shape[-2])
-    return batch  # type: ignore[no-any-return]
+    return batch
 
 
 @decomposes("scaled_dot_product_attention")
@@ -177,7 +177,7 @@ def for_cpu_backward(
 
 
 def _from_cpu(args: Sequence[Any], mask: Any, scale: float | None) -> tuple[Any, ...]:
-    query, key, value, dropout, causal = (*args, *(0.0, False)[len(args) - 3 :])
+    query, key, value, dropout, causal, *_ = *args, False, False
     if dropout:
         raise RuntimeError("_scaled_dot_product_flash_attention_for_cpu takes no dropout")
     mask, causal = _aligned_first(query, key, mask, causal)

@@ -159,7 +159,9 @@ def remainder(a: Operand, b: Operand, whole: bool) -> Tensor:
 @_division("fmod.Tensor fmod.Scalar")
 def fmod(a: Tensor, b: Operand, whole: bool) -> Tensor:
     if not whole:
-        return tw.copysign(tw.remainder(tw.abs(a), abs(b)), a)
+        return tw.copysign(
+            tw.remainder(tw.abs(a), tw.abs(b) if isinstance(b, Tensor) else abs(b)), a
+        )
     rest = a % b
     return tw.where((rest != 0) & ((a < 0) != (rest < 0)), rest - b, rest)
 
@@ -196,8 +198,8 @@ lowers("fmin")(functools.partial(_ignoring_nan, tw.minimum))
 
 
 @pointwise("round.decimals")
-def round_to(x: Tensor, *, decimals: float) -> Tensor:
-    unit = 10.0 ** abs(decimals)
+def round_to(x: Tensor, *, decimals: int) -> Tensor:
+    unit: float = 10.0 ** abs(decimals)
     return tw.round(x * unit) / unit if decimals >= 0 else tw.round(x / unit) * unit
 
 

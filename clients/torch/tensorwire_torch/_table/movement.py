@@ -157,12 +157,16 @@ def triu(out: Out, x: Tensor, diagonal: int = 0) -> Tensor:
     return tw.triu(x, k=sized(diagonal))
 
 
+def _at_least_0(size: Any) -> Any:
+    return torch.sym_max(size, 0)
+
+
 @lowers("constant_pad_nd", any_float=True)
 def constant_pad(out: Out, x: Tensor, widths: Sizes, value: Number = 0) -> Tensor:
     widths = [*widths, *[0] * (2 * x.ndim - len(widths))]
     sides = widths[-2::-2], widths[::-2]
-    added = [sized_all([torch.sym_max(n, 0) for n in side]) for side in sides]
+    added = [sized_all([_at_least_0(n) for n in side]) for side in sides]
     x = tw.raw.pad(x, operand(value, out.dtype), *added)
     if all(surely(n >= 0) for n in widths):
         return x
-    return tw.raw.crop(x, *(sized_all([torch.sym_max(-n, 0) for n in side]) for side in sides))
+    return tw.raw.crop(x, *(sized_all([_at_least_0(-n) for n in side]) for side in sides))

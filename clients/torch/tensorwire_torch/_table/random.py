@@ -98,9 +98,9 @@ def normal_about(
     out: Out, mean: Operand, std: Operand = 1, *, generator: Generator = None
 ) -> Tensor:
     if not isinstance(std, Tensor):
-        return normal(out, None, 0, std.real, generator=generator) + operand(mean, out.dtype)
+        return normal(out, None, 0, std.real, generator=generator) + operand(mean, out.dtype)  # type: ignore[no-any-return]
     spread = tw.raw.refuse_unless(cast(std, out.dtype), std >= 0, "normal expects std >= 0.0")
-    return normal(out, None, generator=generator) * spread + operand(mean, out.dtype)
+    return normal(out, None, generator=generator) * spread + operand(mean, out.dtype)  # type: ignore[no-any-return]
 
 
 @lowers("random.from")
@@ -194,7 +194,7 @@ def multinomial(
     if not replacement or count == 1:
         # The first to arrive in a race of exponential clocks.
         clocks = torch.ops.aten.exponential(weights, generator=generator)
-        return (weights / clocks).topk(count).indices
+        return (weights / clocks).topk(count).indices  # type: ignore[no-any-return]
     bounds = weights.cumsum(-1)
     unit = torch.ops.aten.uniform(bounds.new_empty(*bounds.shape[:-1], count), generator=generator)
     return torch.searchsorted(bounds / bounds[..., -1:], unit, right=True)

@@ -49,7 +49,7 @@ for _names, _fold in {
     "max amax": tw.max,
     "min amin": tw.min,
 }.items():
-    lowers(_names)(functools.partial(_accumulate, _fold))  # type: ignore[arg-type]
+    lowers(_names)(functools.partial(_accumulate, _fold))
 
 
 def _test(

@@ -125,7 +125,7 @@ def masked_scatter(x: torch.Tensor, mask: torch.Tensor, source: torch.Tensor) ->
             "masked_scatter: expected a boolean mask, and self and source of one dtype, but got "
             f"{mask.dtype}, {x.dtype} and {source.dtype}"
         )
-    x, mask = torch.broadcast_tensors(x, mask)  # type: ignore[no-untyped-call]
+    x, mask = torch.broadcast_tensors(x, mask)
     turns = _turns(mask)
     turns = torch.ops.tensorwire.refuse_unless(
         turns, turns <= source.numel(), "Number of elements of source < number of ones in mask"
@@ -138,7 +138,7 @@ def masked_scatter(x: torch.Tensor, mask: torch.Tensor, source: torch.Tensor) ->
 def masked_scatter_backward(
     upstream: torch.Tensor, mask: torch.Tensor, sizes: Sizes
 ) -> torch.Tensor:
-    upstream, mask = torch.broadcast_tensors(upstream, mask)  # type: ignore[no-untyped-call]
+    upstream, mask = torch.broadcast_tensors(upstream, mask)
     placed = upstream.new_zeros(math.prod(sizes) + 1).index_copy(
         0, _turns(mask), upstream.flatten()
     )
