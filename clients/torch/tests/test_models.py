@@ -109,21 +109,60 @@ def whisper():
 models = torchvision.models
 MODELS = {
     "bert": (lambda: hf.BertForMaskedLM(hf.BertConfig(**TEXT)), text),
-    "gpt2": (lambda: hf.GPT2LMHeadModel(hf.GPT2Config(vocab_size=99, n_embd=32, n_layer=2, n_head=4, bos_token_id=1, eos_token_id=1)), text),
+    "gpt2": (
+        lambda: hf.GPT2LMHeadModel(
+            hf.GPT2Config(
+                vocab_size=99, n_embd=32, n_layer=2, n_head=4, bos_token_id=1, eos_token_id=1
+            )
+        ),
+        text,
+    ),
     "llama": (lambda: hf.LlamaForCausalLM(hf.LlamaConfig(**TEXT, num_key_value_heads=2)), text),
-    "mixtral": (lambda: hf.MixtralForCausalLM(hf.MixtralConfig(**TEXT, num_key_value_heads=2, num_local_experts=4)), text),
-    "t5": (lambda: hf.T5ForConditionalGeneration(hf.T5Config(vocab_size=99, d_model=32, d_kv=8, d_ff=48, num_layers=2, num_heads=4, decoder_start_token_id=0)), text),
-    "whisper": (whisper, lambda: {"input_features": torch.randn(2, 8, 20), "labels": torch.randint(99, (2, 5))}),
-    "vit": (lambda: hf.ViTForImageClassification(hf.ViTConfig(**TEXT, image_size=32, patch_size=8)), lambda: images(32, "pixel_values")),
-    "swin": (lambda: models.SwinTransformer([4, 4], 8, [2, 2], [2, 2], [4, 4], num_classes=5), images),
+    "mixtral": (
+        lambda: hf.MixtralForCausalLM(
+            hf.MixtralConfig(**TEXT, num_key_value_heads=2, num_local_experts=4)
+        ),
+        text,
+    ),
+    "t5": (
+        lambda: hf.T5ForConditionalGeneration(
+            hf.T5Config(
+                vocab_size=99,
+                d_model=32,
+                d_kv=8,
+                d_ff=48,
+                num_layers=2,
+                num_heads=4,
+                decoder_start_token_id=0,
+            )
+        ),
+        text,
+    ),
+    "whisper": (
+        whisper,
+        lambda: {"input_features": torch.randn(2, 8, 20), "labels": torch.randint(99, (2, 5))},
+    ),
+    "vit": (
+        lambda: hf.ViTForImageClassification(hf.ViTConfig(**TEXT, image_size=32, patch_size=8)),
+        lambda: images(32, "pixel_values"),
+    ),
+    "swin": (
+        lambda: models.SwinTransformer([4, 4], 8, [2, 2], [2, 2], [4, 4], num_classes=5),
+        images,
+    ),
     "resnet": (lambda: models.resnet18(num_classes=5), images),
     "mobilenet": (lambda: models.mobilenet_v3_small(num_classes=5), images),
-    "convnext": (lambda: hf.ConvNextModel(hf.ConvNextConfig(hidden_sizes=[8, 16], depths=[1, 1], num_stages=2)), lambda: images(32, "pixel_values")),
+    "convnext": (
+        lambda: hf.ConvNextModel(
+            hf.ConvNextConfig(hidden_sizes=[8, 16], depths=[1, 1], num_stages=2)
+        ),
+        lambda: images(32, "pixel_values"),
+    ),
     "lstm": (Tagger, lambda: text(labels=False)),
     "unet": (UNet, lambda: images(16)),
     "detr": (detr, lambda: images(32, "pixel_values")),
     "faster_rcnn": (faster_rcnn, lambda: {"images": list(torch.rand(2, 3, 64, 64))}),
-}  # fmt: skip
+}
 
 
 def outputs_and_gradients(model, forward, inputs, device):

@@ -37,10 +37,7 @@ class Result(NamedTuple):
 
 def results_of(op: Op, place: Place, args: Any, kwargs: Any) -> Any:
     """A `Result` in place of each tensor that the op gives."""
-    if _is_structured(op):
-        found = _probed(op, place, args, kwargs)
-    else:
-        found = _on_meta(op, args, kwargs)
+    found = _probed(op, place, args, kwargs) if _is_structured(op) else _on_meta(op, args, kwargs)
     if torch.Tag.pointwise in op.tags:
         _try_dtypes(op, args, kwargs)
     return tree_map_only(torch.Tensor, _result, found)

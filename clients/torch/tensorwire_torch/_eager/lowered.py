@@ -74,8 +74,8 @@ class Kernel:
             wide = results_of(self._own, place, args, kwargs)
             if wide.out.shape != results.out.shape or not torch.can_cast(wide.dtype, results.dtype):
                 raise RuntimeError(
-                    f"a result of {wide.dtype} and shape {list(wide.out.shape)} can't be written to "
-                    f"a tensor of {results.dtype} and shape {list(results.out.shape)}"
+                    f"a result of {wide.dtype} and shape {list(wide.out.shape)} can't be written "
+                    f"to a tensor of {results.dtype} and shape {list(results.out.shape)}"
                 )
             results = wide
         if len(self._results) >= _MOST_REMEMBERED:

@@ -108,7 +108,7 @@ def _gives_new(op: Op) -> bool:
 
 
 def _as_fresh(result: Any, given: Any) -> Any:
-    """A decomposition is written for graphs, where it may give an argument or a view of anything."""
+    """A decomposition is written for graphs, where it may give an argument or a view."""
     seen = {id(tensors.buffer_of(x)) for x in tree_leaves(given) if _is_remote(x)}
 
     def fresh(x: torch.Tensor) -> torch.Tensor:

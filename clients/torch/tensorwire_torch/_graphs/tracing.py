@@ -87,7 +87,7 @@ class Tracer(TorchDispatchMode):
         self.conditions: list[Any] = []
 
     def run(self, module: torch.fx.GraphModule, inputs: Sequence[tw.Tensor | None]) -> list[Any]:
-        """`inputs` has None where the graph takes a number, and a result is None where it gives one."""
+        """An input or a result is None where the graph has a number."""
         given = iter(inputs)
         found: dict[torch.fx.Node, Any] = {}
         with self._active():

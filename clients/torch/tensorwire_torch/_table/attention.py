@@ -20,7 +20,7 @@ _DIFFERENTIABLE = ("query", "key", "value", "mask")
 def _operands(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, seed: Tensor | None
 ) -> list[Any]:
-    """Query heads that share a key head get an axis of their own, along which the key broadcasts."""
+    """Query heads that share a key head get an axis of their own, where the key broadcasts."""
     given = [query, key, value] if mask is None else [query, key, value, mask]
     if _is_grouped(query, key):
         given = [tw.raw.split_heads(x, key) for x in given]

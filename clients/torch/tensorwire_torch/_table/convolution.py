@@ -34,7 +34,7 @@ def _convolve(x: Tensor, filters: Tensor, rank: int, window: dict[str, Any]) -> 
 def _short_of_stride(
     rank: int, stride: Sizes, extra: Sizes, window: dict[str, Any]
 ) -> dict[str, Any]:
-    """A transposed convolution's result may be longer by a whole stride or more, if it is dilated."""
+    """A dilated, transposed convolution's result may be longer by a whole stride or more."""
     sides = zip(
         window["padding"], for_each_axis(stride, rank), for_each_axis(extra, rank), strict=True
     )

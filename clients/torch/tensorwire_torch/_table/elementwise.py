@@ -30,7 +30,7 @@ from .rows import (
 
 
 def pointwise(names: str) -> Callable[[F], F]:
-    """For a formula whose tensors and numbers all come in the dtype that the result is worked in."""
+    """For a formula whose operands all come in the dtype that the result is worked in."""
 
     def add(formula: F) -> F:
         @lowers(names, any_float=True)

@@ -244,7 +244,7 @@ _library = torch.library.Library("tensorwire", "FRAGMENT")
 
 
 def defines(schema: str, fake: Callable[..., Any]) -> Callable[[F], F]:
-    """Adds an op of our own, for decompositions to use. `fake` makes empty tensors like its results."""
+    """Adds an op of our own, for decompositions. `fake` makes empty tensors like its results."""
     name = f"tensorwire::{_library.define(schema)}"
     torch.library.register_fake(name, fake, lib=_library)
     return lowers(name)
