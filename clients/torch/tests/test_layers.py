@@ -101,7 +101,7 @@ def test_nms_keeps_the_same_boxes(count, overlap):
 @pytest.mark.parametrize("aligned", [False, True])
 @pytest.mark.parametrize(("count", "ratio"), [(0, 2), (30, 2), (30, -1)])
 def test_roi_align_agrees(count, ratio, aligned, monkeypatch):
-    monkeypatch.setattr(tensorwire_torch._table.detection, "_MOST_READ_AT_ONCE", 10_000)
+    monkeypatch.setattr(tensorwire_torch._table.nn.detection, "_MOST_READ_AT_ONCE", 10_000)
     regions = torch.cat([torch.randint(2, (count, 1)), random_boxes(count)], 1)
 
     def pool(x):

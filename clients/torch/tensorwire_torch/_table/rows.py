@@ -78,7 +78,9 @@ TABLE: dict[str, Lowering | Decomposition] = {}
 def _adding(names: str, row: Callable[[F], Lowering | Decomposition]) -> Callable[[F], F]:
     def add(f: F) -> F:
         for name in names.split():
-            TABLE[name if "::" in name else f"aten::{name}"] = row(f)
+            full = name if "::" in name else f"aten::{name}"
+            assert full not in TABLE, f"{full} has two rows"
+            TABLE[full] = row(f)
         return f
 
     return add
@@ -243,11 +245,11 @@ def pull_back(
 _library = torch.library.Library("tensorwire", "FRAGMENT")
 
 
-def defines(schema: str, fake: Callable[..., Any]) -> Callable[[F], F]:
+def defines(schema: str, fake: Callable[..., Any], any_float: bool = False) -> Callable[[F], F]:
     """Adds an op of our own, for decompositions. `fake` makes empty tensors like its results."""
     name = f"tensorwire::{_library.define(schema)}"
     torch.library.register_fake(name, fake, lib=_library)
-    return lowers(name)
+    return lowers(name, any_float)
 
 
 @defines(

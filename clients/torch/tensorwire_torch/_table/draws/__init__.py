@@ -1,0 +1,3 @@
+"""Random draws."""
+
+from . import distributions, random

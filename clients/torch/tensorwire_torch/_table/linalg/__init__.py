@@ -1,0 +1,3 @@
+"""Products and factorisations."""
+
+from . import grouped_products, lu, matrices, products, spectral, systems, triangular

@@ -1,0 +1,3 @@
+"""Special functions, which are built from elementwise ops."""
+
+from . import bessel, error_functions, gamma, polynomials, series

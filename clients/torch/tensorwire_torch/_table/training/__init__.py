@@ -1,0 +1,3 @@
+"""Optimisers' steps and loss scaling."""
+
+from . import optimizers, scaling
