@@ -181,7 +181,9 @@ class Channel:
             is_own = isinstance(
                 error, _errors.Error | Warning | TypeError | ValueError | OverflowError
             )
-            if not is_own or isinstance(error, _errors.DeadlineExceededError):
+            # Another framework's program counts on each op that it has called, so those run on.
+            is_interrupted = not is_own and not self.local.lane.caller
+            if is_interrupted or isinstance(error, _errors.DeadlineExceededError):
                 self._cancelled, self._owes_cancel = self._sequence, True
                 with contextlib.suppress(_errors.Error):
                     self.transport.request_aside("POST", self._cancel_path(), LONGEST_GOODBYE)

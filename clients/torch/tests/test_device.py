@@ -226,3 +226,27 @@ def test_values_cross_between_the_two_apis_on_the_server(session):
     assert session.stats().round_trips == before
     assert crossed.tolist() == variable.tolist() == [[0, 3], [1, 4], [2, 5]]
     assert back.tolist() == [[1, 4], [2, 5], [3, 6]]
+
+
+def test_a_channels_last_convolution_gives_channels_last():
+    layer, x = nn.Conv2d(3, 4, 3), torch.randn(2, 3, 5, 5).to(memory_format=torch.channels_last)
+    expected = layer(x)
+    assert_close(layer.to("tw")(x.to("tw")), expected, check_device=False, check_stride=True)
+
+
+def test_a_lazy_module_can_be_moved():
+    assert nn.LazyLinear(2).to("tw")(torch.ones(1, 3, device="tw")).cpu().shape == (1, 2)
+
+
+def test_a_storage_can_be_made_and_moved():
+    assert len(torch.UntypedStorage(8, device="tw").new()) == 0
+    assert torch.UntypedStorage([1, 2]).to(device="tw").cpu().tolist() == [1, 2]
+
+
+def test_a_distributed_checkpoint_can_still_be_saved(tmp_path):
+    from torch.distributed import checkpoint as distributed
+
+    state = {"x": torch.zeros(3)}
+    distributed.save({"x": torch.ones(3)}, checkpoint_id=tmp_path)
+    distributed.load(state, checkpoint_id=tmp_path)
+    assert state["x"].tolist() == [1, 1, 1]

@@ -1,5 +1,7 @@
 import contextlib
+import copy
 import inspect
+import signal
 
 import pytest
 import torch
@@ -108,3 +110,72 @@ def test_a_lost_session_says_so(tmp_path):
             (x + 1).cpu()
     with pytest.raises(tw.SessionLost):
         (x + torch.ones(2, device="tw")).cpu()
+
+
+@pytest.mark.parametrize("failure", [ValueError, KeyboardInterrupt])
+def test_an_exception_in_a_backward_pass_reaches_the_caller(failure):
+    def fail(*_):
+        raise failure("from the pass")
+
+    class Failing(torch.autograd.Function):
+        forward = staticmethod(lambda _, x: x * 2)
+        backward = staticmethod(fail)
+
+    x = torch.ones(2, device="tw", requires_grad=True)
+    hooked = x * 2
+    hooked.register_hook(fail)
+    for y in hooked, Failing.apply(x):
+        with pytest.raises(failure, match="from the pass"):
+            y.sum().backward()
+    (x * 3).sum().backward()
+    assert x.grad.tolist() == [3, 3]
+
+
+@pytest.mark.parametrize("good_steps", [0, 2])
+def test_a_step_that_faults_leaves_the_weights_as_they_were(good_steps):
+    layers = torch.nn.Embedding(5, 2), torch.nn.Conv1d(1, 3, 2, bias=False)
+    model = torch.nn.Sequential(*layers)
+    expected, found = model, copy.deepcopy(model).to("tw")
+    for each, device in (expected, "cpu"), (found, "tw"):
+        optimizer = torch.optim.SGD(each.parameters(), 0.1, momentum=0.5 * bool(good_steps))
+        for index in [1] * good_steps + [9, 2]:
+            with pytest.raises(IndexError) if index == 9 else contextlib.nullcontext():
+                optimizer.zero_grad()
+                loss = each(torch.tensor([index]).to(device)).square().sum()
+                loss.backward()
+                optimizer.step()
+                loss.item()
+    torch.testing.assert_close(found.state_dict(), expected.state_dict(), check_device=False)
+
+
+def test_a_spoiled_tensor_can_be_written_again():
+    x = torch.ones(2, device="tw")[torch.tensor([5])]
+    with pytest.raises(IndexError):
+        x.cpu()
+    assert x.copy_(torch.tensor([3.0])).tolist() == [3]
+    assert x.add_(1).tolist() == [4]
+
+
+def test_ctrl_c_at_any_moment_leaves_a_loop_able_to_go_on():
+    model, x = torch.nn.Linear(8, 8).to("tw"), torch.ones(4, 8, device="tw")
+    optimizer = torch.optim.SGD(model.parameters(), 1e-4)
+
+    def step():
+        torch.set_grad_enabled(True)
+        optimizer.zero_grad()
+        (loss := model(x).square().sum()).backward()
+        optimizer.step()
+        return loss.item()
+
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    step()
+    try:
+        for turn in range(1, 200):
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, turn * 1e-5)
+                while signal.getitimer(signal.ITIMER_REAL)[0]:
+                    step()
+            signal.setitimer(signal.ITIMER_REAL, 0)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert step() > 0

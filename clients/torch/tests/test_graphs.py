@@ -136,6 +136,50 @@ def test_kernels_that_run_between_graphs_are_not_compiled():
     assert compiled(torch.Tensor.cauchy_)(torch.ones(2, device="tw")).isfinite().all()
 
 
+@pytest.mark.parametrize("device", ["cpu", "tw"])
+def test_outputs_alias_each_other_and_keep_their_lazy_conjugates(device):
+    def f(x):
+        y = x * 2
+        return y[1:], y[:2], (x * 3).conj(), (x * 4).conj().imag
+
+    x = torch.tensor([1j, 2, 3 + 1j])
+    expected, found = f(x), compiled(f, mode="reduce-overhead")(x.to(device))
+    for results in expected, found:
+        results[0].zero_()
+    assert_close(found, expected, check_device=False)
+
+
+def test_as_strided_follows_where_an_input_lies(caplog):
+    f, base = compiled(lambda x: x.as_strided((2,), (1,), 2) * 1), torch.arange(8.0, device="tw")
+    assert [f(base[at : at + 4]).tolist() for at in (0, 1, 2)] == [[2, 3]] * 3
+    caplog.clear()
+
+
+class Formula(nn.Module):
+    def __init__(self, f):
+        super().__init__()
+        self.f, self.weight = f, nn.Parameter(torch.tensor(3.0))
+
+    def forward(self, a, b):
+        return self.f(a, b, self.weight)
+
+
+def test_a_converted_module_refuses_sizes_that_would_take_another_branch():
+    module, x = Formula(lambda a, b, _: a - b if a.shape[0] % 2 else a + 2 * b), torch.ones(4)
+    f = tensorwire_torch.convert(module, (x, x), dynamic_shapes=[{0: Dim.AUTO}] * 2)
+    assert f(np.ones(6), np.zeros(6)).tolist() == [1] * 6
+    with pytest.raises(tw.InvalidArgumentError, match=r"must satisfy .*shape\[0\], 2"):
+        f(np.ones(5), np.ones(5)).numpy()
+
+
+def test_a_converted_module_passes_no_gradient_through_detach():
+    x = torch.ones(())
+    f = tensorwire_torch.convert(Formula(lambda a, b, w: a * w * w.detach() + b), (x, x))
+    with tw.GradientTape() as tape:
+        y = f(1.0, 0.0)
+    assert tape.gradient(y, f.variables["weight"]).item() == 3
+
+
 def converted(model):
     sizes = [{0: Dim("batch"), 1: Dim("tokens", min=3, max=64)}]
     return tensorwire_torch.convert(

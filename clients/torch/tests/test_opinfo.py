@@ -5,10 +5,18 @@ import zlib
 import pytest
 import torch
 from opinfo import check_op, ops_of
-from opinfo_refusals import REFUSED
 
 # Each version of PyTorch takes another share of the ops.
 SHARES = 4
+
+REFUSED = {
+    *("sparse.sampled_addmm", "sparse.mm.reduce", "to_sparse", "chalf", "hash_tensor"),
+    *("linalg.ldl_factor", "linalg.ldl_factor_ex", "linalg.ldl_solve", "special.airy_ai"),
+}
+# On integers.
+REFUSED |= {
+    f"nn.functional.{x}" for x in ("avg_pool1d", "avg_pool2d", "avg_pool3d", "local_response_norm")
+}
 
 
 def share_of(dtype):

@@ -12,12 +12,14 @@ from tensorwire import _transfer
 
 from . import strides, views
 from .dtypes import FROM_TORCH
+from .guard import shield_from_signals
 from .permuted import Permuted, inverse, reordered
 from .places import Place
 from .strides import View
 
 
 def upload(source: torch.Tensor, place: Place) -> tw.Tensor:
+    shield_from_signals()
     source = source.detach().resolve_conj().resolve_neg().contiguous()
     dtype = FROM_TORCH[source.dtype]
     array = (source.view(torch.uint16) if dtype is tw.bfloat16 else source).numpy()
@@ -27,7 +29,7 @@ def upload(source: torch.Tensor, place: Place) -> tw.Tensor:
 def download(value: tw.Tensor, dtype: torch.dtype, place: Place) -> torch.Tensor:
     if type(value) is Permuted:
         return download(value.source, dtype, place).permute(value.axes)
-    array = value.numpy()
+    array = place.waiting(value.numpy)
     place.check_promises()
     # NumPy gives an empty array strides that PyTorch does not.
     return (
@@ -40,24 +42,66 @@ def download(value: tw.Tensor, dtype: torch.dtype, place: Place) -> torch.Tensor
 class Buffer:
     """`value` has the elements of `view`, which covers the storage. It is None until written.
 
-    Values never change, so a write replaces it. The server reuses the memory of the old one.
+    Values never change, so a write replaces it. A fault, such as an index out of range, is found
+    later and spoils what follows from it, which must not cost a model its weights. So a value that
+    has been uploaded, or has outlasted a read, is replaced through a variable: that keeps its old
+    value if the new one is spoiled, and is updated in place if not.
     """
 
-    __slots__ = ("dtype", "nbytes", "place", "value", "view")
+    __slots__ = (
+        "__weakref__",
+        "_kept",
+        "_value",
+        "_variable",
+        "dtype",
+        "nbytes",
+        "place",
+        "view",
+        "written_at",
+    )
 
-    def __init__(
-        self, place: Place, nbytes: int, dtype: torch.dtype, view: View, value: tw.Tensor | None
-    ) -> None:
-        self.place, self.nbytes, self.dtype, self.view, self.value = (
-            place,
-            nbytes,
-            dtype,
-            view,
-            value,
-        )
+    def __init__(self, place: Place, nbytes: int, dtype: torch.dtype, view: View) -> None:
+        self.place, self.nbytes = place, nbytes
+        self.reset(None, view, dtype)
+
+    def reset(self, value: tw.Tensor | None, view: View, dtype: torch.dtype) -> None:
+        self._value, self.view, self.dtype = value, view, dtype
+        self._variable: tw.Tensor | None = None
+        # Until `commit`: the value to fall back on, and its view.
+        self._kept: tuple[tw.Tensor, View] | None = None
+        # The place's count of reads then, or -1 for an upload.
+        self.written_at = self.place.reads
+
+    @property
+    def value(self) -> tw.Tensor | None:
+        if self._value is None and self._variable is not None:
+            value = self.place.queueing(tw.raw.identity, self._variable)
+            self._value = self.place.known(value, FROM_TORCH[self.dtype], self.view[0], "a read")
+        return self._value
+
+    def commit(self) -> None:
+        if self._kept is None:
+            return
+        old, view = self._kept
+        new = self.read(view, self.dtype)
+        variable = old if isinstance(old, tw.Variable) else tw.Variable(old)
+        self.place.session.channel.post("assign", variable._id, new._id)
+        self._kept, self._variable, self._value, self.view = None, variable, None, view
+
+    def _replace(self, value: tw.Tensor, view: View, dtype: torch.dtype) -> None:
+        old = self._value if self._variable is None else self._variable
+        is_settled = old is not None and self.written_at < self.place.reads
+        if dtype is not self.dtype or not (self._kept or is_settled):
+            return self.reset(value, view, dtype)
+        if old is not None and not self._kept:
+            self._kept = old, self.view
+        self.place.overwritten.add(self)
+        self._value, self.view = value, view
 
     def copy(self) -> Buffer:
-        return Buffer(self.place, self.nbytes, self.dtype, self.view, self.value)
+        copy = Buffer(self.place, self.nbytes, self.dtype, self.view)
+        copy._value, copy.written_at = self.value, self.written_at
+        return copy
 
     def read(self, view: View, dtype: torch.dtype) -> tw.Tensor:
         value = self.value
@@ -82,18 +126,16 @@ class Buffer:
                 back, new = inverse(new.axes), new.source
                 view = reordered(view[0], back), reordered(view[1], back), 0
             new = self.place.known(new, FROM_TORCH[dtype], view[0], "a write to a view")
-            self.value, self.view, self.dtype = new, view, dtype
+            self._replace(new, view, dtype)
 
-    def resize(self, nbytes: int) -> None:
-        total = nbytes // self.dtype.itemsize
-        if self.value is not None and total:
-            flat = views.flattened(self.value, self.view)
+    def grow(self, nbytes: int) -> None:
+        total, flat = nbytes // self.dtype.itemsize, None
+        if self.value is not None:
             spare = total - math.prod(self.view[0])
-            flat = tw.raw.pad(flat, False, 0, spare) if spare > 0 else tw.raw.crop(flat, 0, -spare)
-            self.value = self.place.known(flat, FROM_TORCH[self.dtype], (total,), "resize_")
-        else:
-            self.value = None
-        self.nbytes, self.view = nbytes, strides.contiguous((total,))
+            flat = tw.raw.pad(views.flattened(self.value, self.view), False, 0, spare)
+            flat = self.place.known(flat, FROM_TORCH[self.dtype], (total,), "resize_")
+        self.nbytes = nbytes
+        self.reset(flat, strides.contiguous((total,)), self.dtype)
 
     def can_be_read_as(self, dtype: torch.dtype) -> bool:
         """The server does not reinterpret the bits of a float."""
@@ -113,7 +155,8 @@ class Buffer:
     def load(self, source: torch.UntypedStorage) -> None:
         """Takes the bytes of a storage on the CPU."""
         values = torch.empty(0, dtype=self.dtype, device="cpu").set_(source, 0, *self.view[:2])
-        self.value = upload(values, self.place)
+        self.reset(upload(values, self.place), self.view, self.dtype)
+        self.written_at = -1
 
     def _as(self, dtype: torch.dtype) -> tuple[tw.Tensor, View]:
         """The storage as elements of `dtype`."""

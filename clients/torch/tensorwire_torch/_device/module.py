@@ -9,7 +9,7 @@ import torch
 
 import tensorwire as tw
 
-from .places import device_names
+from .places import device_names, place_at
 from .randomness import generator
 
 # Without it, gradient checkpointing would not save the random state.
@@ -48,14 +48,28 @@ def device(device: object) -> Iterator[None]:
     yield
 
 
+def set_device(device: torch.device | str | int) -> None:
+    if get_device_name(device) != get_device_name():
+        raise NotImplementedError('PyTorch takes "tw" for "tw:0" always; give the device its index')
+
+
+Stream = torch.Stream
+# A session has one queue.
+stream = device
+
+
+def current_stream(device: object = None) -> torch.Stream:
+    return torch.accelerator.current_stream()
+
+
 def synchronize(device: object = None) -> None:
     """Waits for all queued work, and raises a fault that no read has raised."""
-    tw.default_session().sync()
+    place_at(0).waiting(tw.default_session().sync)
 
 
 def memory_allocated(device: object = None) -> int:
     """The bytes that the session's tensors take on the server."""
-    return tw.default_session().stats().bytes_in_use
+    return place_at(0).waiting(tw.default_session().stats).bytes_in_use
 
 
 def empty_cache() -> None:

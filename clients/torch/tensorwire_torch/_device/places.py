@@ -10,7 +10,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from types import FrameType
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 
@@ -18,6 +18,7 @@ import tensorwire as tw
 from tensorwire import _devices
 from tensorwire._session import PendingSpec, Spec
 
+from .guard import shield_from_signals
 from .permuted import Permuted, inverse, reordered
 
 P = ParamSpec("P")
@@ -64,6 +65,18 @@ class Place:
         self.name = name
         self._scope = name if index else None
         self._promises: deque[tuple[PendingSpec, Spec, object]] = deque()
+        # The buffers that have been overwritten since the last read, and how many reads there were.
+        self.overwritten: weakref.WeakSet[Any] = weakref.WeakSet()
+        self.reads = 0
+
+    def waiting(self, f: Callable[[], R]) -> R:
+        """Calls `f`, which waits for the server. Ctrl-C stops the wait, and not the work."""
+        shield_from_signals()
+        with self.session.channel.lock:
+            while self.overwritten:
+                self.queueing(self.overwritten.pop().commit)
+            self.reads += 1
+        return self.queueing(f)
 
     def queueing(self, f: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Calls `f`, whose ops go to this device and do not wait for the server."""
@@ -132,7 +145,7 @@ def place_at(index: int | None, session: tw.Session | None = None) -> Place:
     if index >= len(names):
         raise RuntimeError(f"there is no {NAME}:{index}; the server has {', '.join(names)}")
     # PyTorch starts no backward thread for a second Python device. On the caller's own thread, a
-    # fault can also name the caller's line, and Ctrl-C and the debugger work.
+    # fault can also name the caller's line, and the debugger works.
     torch.autograd.set_multithreading_enabled(False)
     place = Place(session, index, session.find_device(names[index]))
     return _places.setdefault((session, index), place)

@@ -71,7 +71,7 @@ def allocate(
     place: Place, view: View, dtype: torch.dtype, value: tw.Tensor | None = None
 ) -> torch.Tensor:
     total = strides.extent(view)
-    buffer = Buffer(place, total * dtype.itemsize, dtype, view, None)
+    buffer = Buffer(place, total * dtype.itemsize, dtype, view)
     if value is not None:
         buffer.write(view, dtype, value)
     return over(buffer, view, dtype)
@@ -107,7 +107,10 @@ def keep_as_filters(tensor: torch.Tensor) -> None:
     wanted = reordered(view[0], axes), reordered(view[1], axes), 0
     if buffer.view != wanted and strides.covers(view, buffer.nbytes // tensor.itemsize):
         filters = tw.raw.identity(buffer.read(wanted, tensor.dtype))
-        buffer.write(wanted, tensor.dtype, filters)
+        filters = buffer.place.known(filters, FROM_TORCH[tensor.dtype], wanted[0], "a view")
+        written_at = buffer.written_at
+        buffer.reset(filters, wanted, tensor.dtype)
+        buffer.written_at = written_at
 
 
 def _resolved(tensor: torch.Tensor, value: tw.Tensor) -> tw.Tensor:

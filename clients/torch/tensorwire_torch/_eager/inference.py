@@ -7,6 +7,7 @@ import threading
 from typing import Any, NamedTuple
 
 import torch
+from torch._prims_common import suggest_memory_format
 from torch.utils._pytree import tree_map_only
 
 from .._device import strides, tensors
@@ -40,6 +41,10 @@ def results_of(op: Op, place: Place, args: Any, kwargs: Any) -> Any:
     found = _probed(op, place, args, kwargs) if _is_structured(op) else _on_meta(op, args, kwargs)
     if torch.Tag.pointwise in op.tags:
         _try_dtypes(op, args, kwargs)
+    if op is tensors.aten.convolution.default:
+        # The meta device knows nothing of channels-last formats.
+        formats = {suggest_memory_format(x) for x in args[:2]} - {torch.contiguous_format}
+        found = found.contiguous(memory_format=formats.pop()) if formats else found
     return tree_map_only(torch.Tensor, _result, found)
 
 

@@ -79,7 +79,7 @@ def _point(x: torch.Tensor, storage: Any, view: strides.View) -> torch.Tensor:
     buffer: Buffer = storage.buffer
     needed = strides.extent(view) * x.itemsize
     if needed > buffer.nbytes:
-        buffer.place.queueing(buffer.resize, needed)
+        buffer.place.queueing(buffer.grow, needed)
     if needed > storage.nbytes():
         storage = tensors.storage_of(buffer)
     if (loaded := vars(storage).pop("loaded", None)) is not None:
@@ -177,7 +177,11 @@ def _overwrite(place: Place, target: torch.Tensor, source: torch.Tensor) -> None
     value = value_in(place, source, target.dtype)
     if source.shape != target.shape:
         value = tw.broadcast_to(value, tuple(target.shape))
+    buffer = buffer_of(target)
+    was_blank = buffer.value is None
     tensors.write(target, value)
+    if was_blank and source.is_cpu:
+        buffer.written_at = -1
 
 
 @_kernel("_to_copy")
@@ -189,7 +193,8 @@ def to_copy(
     memory_format: torch.memory_format | None = None,
     **_: object,
 ) -> torch.Tensor:
-    dtype, device = dtype or x.dtype, device or x.device
+    # A lazy module's parameter hides its shape.
+    x, dtype, device = x.detach(), dtype or x.dtype, device or x.device
     if x.is_contiguous() and memory_format in (None, torch.preserve_format):
         view = (x.shape, x.stride(), 0)
     else:

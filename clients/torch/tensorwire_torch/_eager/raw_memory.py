@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -10,18 +11,28 @@ import torch
 
 from .._device import strides, tensors
 from .._device.buffers import Buffer
-from .._device.places import NAME, place_at
+from .._device.places import NAME, Place, place_at
 
 # A larger tensor is printed from the few elements that are shown.
 _MOST_DOWNLOADED_TO_PRINT = 1 << 18
+
+
+def _blank(place: Place, nbytes: int) -> torch.UntypedStorage:
+    return tensors.storage_of(Buffer(place, nbytes, torch.uint8, strides.contiguous((nbytes,))))
+
+
+def _new_storage(cls: Any, *args: Any, **kwargs: Any) -> Any:
+    device = torch.device(kwargs.get("device") or "cpu")
+    if device.type == NAME:
+        return _blank(place_at(device.index), operator.index(args[0]) if args else 0)
+    return torch._C.StorageBase.__new__(cls, *args, **kwargs)
 
 
 def restore(loaded: torch.UntypedStorage, location: str) -> torch.UntypedStorage | None:
     """For `torch.load`. The bytes go up once a tensor is set to them, which tells their dtype."""
     if location.partition(":")[0] != NAME:
         return None
-    place, view = place_at(torch.device(location).index), strides.contiguous((len(loaded),))
-    storage = tensors.storage_of(Buffer(place, len(loaded), torch.uint8, view, None))
+    storage = _blank(place_at(torch.device(location).index), len(loaded))
     vars(storage)["loaded"] = loaded
     return storage
 
@@ -39,6 +50,7 @@ def _read_file(buffer: Buffer, *args: Any) -> None:
 _STORAGE_METHODS: dict[str, Callable[..., Any]] = {
     "clone": lambda buffer: tensors.storage_of(buffer.copy()),
     "cpu": _on_host,
+    "new": lambda buffer: _blank(buffer.place, 0),
     "_write_file": lambda buffer, *args: _on_host(buffer)._write_file(*args),
     "_set_from_file": _read_file,
 }
@@ -62,6 +74,7 @@ def replace_readers() -> list[Callable[..., Any]]:
     """Gives the replacements."""
     for name, remote in _STORAGE_METHODS.items():
         _replace_method(name, remote)
+    torch.UntypedStorage.__new__ = staticmethod(_new_storage)  # type: ignore[assignment]
     printer: Any = torch._tensor_str._tensor_str
 
     # PyTorch's printer reads each element several times, and each read is a round trip.

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-from .._device import module
+from .._device import guard, module
 from .._device.places import NAME
 from .._table import TABLE
 from . import autocast, memory, raw_memory
@@ -32,7 +32,9 @@ def _hide_from_dynamo(*functions: Callable[..., Any]) -> None:
 
 
 def _unseen(kernel: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return kernel(*args, **kwargs)
+    # A subclass or a mode has had its say, above the dispatcher.
+    with torch._C.DisableTorchFunction():
+        return kernel(*args, **kwargs)
 
 
 def _implement(op: Op | str, kernel: Callable[..., Any], key: str) -> None:
@@ -44,7 +46,8 @@ def _implement(op: Op | str, kernel: Callable[..., Any], key: str) -> None:
 def register() -> None:
     own = [f for f in vars(module).values() if inspect.isfunction(f) and f is not module.device]
     _hide_from_dynamo(_unseen, *own)
-    _setup_privateuseone_for_python_backend(NAME, module)
+    _setup_privateuseone_for_python_backend(NAME, module, device_guard=guard.Guard())
+    guard.raise_what_is_set_aside()
     _all.fallback(functools.partial(_unseen, dispatch), "PrivateUse1")
     _all.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
     for name, kernel in memory.KERNELS.items():

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import sympy
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
@@ -23,16 +21,15 @@ from .._device.permuted import Permuted, permuted
 from .._device.places import NAME, Place, place_at
 from .._device.randomness import fresh_state
 from .._eager.lowered import place_of, value_of
-from .._table.rows import SYMBOLIC
-from .formulas import Expression, Formulas, axes_by_symbol, number, size_of
+from .formulas import Formulas, axes_by_symbol, size_of
+from .outputs import Outputs
 from .tracing import Tracer
 
 _log = logging.getLogger("tensorwire_torch")
 
-_REMEMBERED_SIZES = 256
 
-
-def backend(module: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> Any:
+def backend(module: torch.fx.GraphModule, example_inputs: Sequence[Any], **_: object) -> Any:
+    """It ignores `mode` and `options`, which tune other back ends."""
     # A backward graph that was lowered later could add no guards.
     with torch._functorch.config.patch(force_non_lazy_backward_lowering=True):
         return aot_autograd(fw_compiler=_compile, partition_fn=_partition)(module, example_inputs)
@@ -64,10 +61,6 @@ def _compile(module: torch.fx.GraphModule, _: object) -> Callable[[list[Any]], A
     return call  # type: ignore[no-any-return]
 
 
-def _expression(x: Any) -> Any:
-    return x.node.expr if isinstance(x, SYMBOLIC) else x
-
-
 class Compiled:
     """A graph as one function on the server. Its parameters are the graph's tensors, then each
     symbol that is not a size of one of them, then a random state if it draws.
@@ -88,55 +81,17 @@ class Compiled:
             and x.node.expr not in self._axes
         }
         self._draws = any(map(_draws, graph.nodes))
-        # An input that is kept for the backward pass needs no copy.
         positions = {node: at for at, node in enumerate(inputs)}
-        self._passed = {at: positions[x] for at, x in enumerate(outputs) if x in positions}
         convolutions = graph.find_nodes(op="call_function", target=tensors.aten.convolution.default)
         weights = [positions[x.args[1]] for x in convolutions if x.args[1] in positions]
         self._filters = [at for at in weights if not self._inputs[at].is_cpu]
-        self._outputs = [x.meta["val"] if isinstance(x, torch.fx.Node) else x for x in outputs]
-        self._results = [
-            at
-            for at, x in enumerate(self._outputs)
-            if isinstance(x, torch.Tensor) and at not in self._passed
-        ]
-        self._described = [self._describe(at, x) for at, x in enumerate(self._outputs)]
-        self._sized = functools.lru_cache(_REMEMBERED_SIZES)(self._with_sizes)
+        self._outputs = Outputs(outputs, positions, [*self._axes, *self._numbers])
         fakes = [node.meta.get("val") for node in graph.nodes]
         devices = {x.device for x in fakes if isinstance(x, torch.Tensor) and not x.is_cpu}
         if len(devices) > 1 or any(device.type != NAME for device in devices):
             raise NotImplementedError(f"it is on {' and '.join(map(str, devices))}")
         self._device = next(iter(devices), torch.device(NAME, 0))
         self._trace = self._traced(place_at(self._device.index))
-
-    def _describe(self, at: int, x: Any) -> Any:
-        """A view or a number, in the symbols that a call gives values to."""
-        if at in self._passed:
-            return None
-        parts = (
-            (x.shape, x.stride(), [x.storage_offset()]) if isinstance(x, torch.Tensor) else ([x],)
-        )
-        described = [tuple(map(_expression, part)) for part in parts]
-        for expression in itertools.chain(*described):
-            if not getattr(expression, "free_symbols", set()) <= {*self._axes, *self._numbers}:
-                raise NotImplementedError("a size of its results depends on values")
-        return described
-
-    def _with_sizes(self, *values: int) -> list[Any]:
-        symbols = dict(zip((*self._axes, *self._numbers), map(sympy.Integer, values), strict=True))
-
-        @functools.cache
-        def evaluate(x: Expression) -> Any:
-            return number(x.xreplace(symbols))
-
-        return [
-            each
-            and [
-                tuple(evaluate(x) if isinstance(x, sympy.Basic) else x for x in part)
-                for part in each
-            ]
-            for each in self._described
-        ]
 
     def _traced(self, place: Place) -> Trace:
         specs = [
@@ -155,9 +110,9 @@ class Compiled:
                 symbols[symbol] = size_of(parameter, 0) if symbol.is_nonnegative else parameter
             draws = itertools.count()
             tracer = Tracer(place, Formulas(symbols), lambda: parameters[-1] + next(draws))
-            results = tracer.run(self._module, [given.get(at) for at in range(len(self._inputs))])
+            inputs = [given.get(at) for at in range(len(self._inputs))]
+            made = tracer.run(self._module, inputs, self._outputs.computed)
             # A result is stored in the order that it was made in.
-            made = [results[at] for at in self._results]
             self._orders = [x.axes if type(x) is Permuted else () for x in made]
             return [x.source if type(x) is Permuted else x for x in made]
 
@@ -180,28 +135,9 @@ class Compiled:
             operands.append(tw.zeros((n, 0), dtype=tw.int64) if symbol.is_nonnegative else n)
         if self._draws:
             operands.append(fresh_state(place.session))
-        described = self._sized(
-            *[args[at].shape[axis] for at, axis in self._axes.values()], *numbers
-        )
-        outputs = [
-            args[self._passed[at]] if x is None else x[-1][0] for at, x in enumerate(described)
-        ]
+        sizes = [args[at].shape[axis] for at, axis in self._axes.values()]
+        values = map(permuted, self._trace.call(operands), self._orders)
+        outputs = self._outputs.made(place, args, [*sizes, *numbers], list(values))
         # The caller has handed its references over.
         args.clear()
-        values = map(permuted, self._trace.call(operands), self._orders)
-        for at, value in zip(self._results, values, strict=True):
-            fake, (shape, steps, [offset]) = self._outputs[at], described[at]
-            value = place.known(value, FROM_TORCH[fake.dtype], shape, "a compiled graph")
-            outputs[at] = tensors.allocate(place, (shape, steps, offset), fake.dtype, value)
-        for at in self._results:
-            if self._outputs[at].is_cpu:
-                outputs[at] = _on_cpu(outputs[at])
         return outputs
-
-
-def _on_cpu(x: torch.Tensor) -> torch.Tensor:
-    """With the same strides and offset, from which PyTorch may make a view again."""
-    storage = tensors.buffer_of(x).host_bytes().untyped_storage()
-    return torch.empty(0, dtype=x.dtype, device="cpu").set_(
-        storage, x.storage_offset(), x.shape, x.stride()
-    )

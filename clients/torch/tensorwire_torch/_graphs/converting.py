@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import sympy
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
+from torch.utils._pytree import tree_map_only
 
 import tensorwire as tw
 from tensorwire._tracing import Trace
@@ -56,9 +58,9 @@ def convert(
         dynamic_shapes: The sizes that may change, as for `torch.export.export`.
     """
     args = (example_args,) if isinstance(example_args, torch.Tensor) else tuple(example_args)
-    program = torch.export.export(
-        module, args, dict(example_kwargs or {}), dynamic_shapes=dynamic_shapes
-    )
+    # One tensor that is given twice would be exported as one argument.
+    args, kwargs = tree_map_only(torch.Tensor, torch.clone, (args, dict(example_kwargs or {})))
+    program = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
     return _Conversion(program.run_decompositions({})).result
 
 
@@ -118,7 +120,9 @@ class _Conversion:
             self._by_target[spec.target].read_value() if spec.target else given.get(spec.arg.name)
             for spec in self._specs
         ]
-        values = tracer.run(self._program.graph_module, inputs)
+        values = tracer.run(
+            self._program.graph_module, inputs, self._program.graph.output_node().args[0]
+        )
         checks = list(self._checks(parameters, formulas, tracer.conditions))
         results = []
         for spec, value in zip(self._program.graph_signature.output_specs, values, strict=True):
@@ -148,15 +152,26 @@ class _Conversion:
                 if type(size) is int or size.node.expr.is_Symbol:
                     continue
                 if size.node.expr.is_number or not size.node.expr.free_symbols <= set(self._axes):
-                    raise NotImplementedError(f"convert: axis {axis} of {name} cannot be dynamic")
+                    raise NotImplementedError(
+                        f"convert: axis {axis} of {name} cannot be dynamic, since an op of the "
+                        "module needs it fixed, as recurrent layers and uneven adaptive pooling do"
+                    )
                 yield size_of(parameter, axis) == formulas(size), f"{name}.shape[{axis}] == {size}"
         conditions: list[Expression] = [guard.expr for guard in shapes.guards]
         conditions += [x.node.expr for x in asserted if not isinstance(x, bool)]
-        open_ = [x for x in conditions if shapes._maybe_evaluate_static(x) is not sympy.true]
+        # By default the guards themselves would count as known.
+        open_ = [
+            x for x in conditions if shapes._maybe_evaluate_static(x, axioms=()) is not sympy.true
+        ]
         open_ += [x >= least for x in self._axes if (least := shapes.var_to_range[x].lower) > 2]
+        arguments = list(self._arguments)
+        names = {x.name: f"{arguments[at]}.shape[{axis}]" for x, (at, axis) in self._axes.items()}
         for condition in dict.fromkeys(map(shapes.replace, open_)):
             if condition.free_symbols and condition.free_symbols <= set(self._axes):
-                yield formulas.of(condition), condition
+                yield (
+                    formulas.of(condition),
+                    re.sub(r"\w+", lambda x: names.get(x[0], x[0]), str(condition)),
+                )
 
 
 def _nested(spec: Any, leaves: Iterator[Any]) -> Any:

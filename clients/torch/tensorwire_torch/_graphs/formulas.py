@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import sympy
 import torch
 from torch.fx.experimental.symbolic_shapes import guard_scalar
+from torch.utils._pytree import tree_leaves
+from torch.utils._sympy.printers import PythonPrinter
 
 import tensorwire as tw
 
@@ -64,6 +68,30 @@ def number(constant: Expression) -> bool | int | float:
     if constant.is_Boolean:
         return bool(constant)
     return int(constant) if constant.is_Integer else float(constant)
+
+
+def evaluator(symbols: list[Expression], nest: Any) -> Callable[..., Any]:
+    """From the symbols' values to `nest` with numbers for its expressions.
+
+    It runs at every call, where SymPy's own substitution would take a millisecond.
+    """
+    leaves = {x for x in tree_leaves(nest) if isinstance(x, sympy.Basic)}
+    codes = {x: compile(PythonPrinter().doprint(x), "<size>", "eval") for x in leaves}
+
+    def filled(part: Any, numbers: dict[Expression, Any]) -> Any:
+        if isinstance(part, list | tuple):
+            return tuple([x if type(x) is int else filled(x, numbers) for x in part])
+        return numbers[part] if isinstance(part, sympy.Basic) else part
+
+    @functools.lru_cache(1)
+    def evaluate(*values: int) -> Any:
+        scope: dict[str, Any] = {
+            symbol.name: value for symbol, value in zip(symbols, values, strict=True)
+        }
+        scope |= {"math": math, "torch": torch}
+        return filled(nest, {x: eval(code, scope) for x, code in codes.items()})
+
+    return evaluate
 
 
 def size_of(x: tw.Tensor, axis: int) -> tw.Tensor:

@@ -81,13 +81,16 @@ class Tracer(TorchDispatchMode):
         self._values: dict[int, tuple[torch.Tensor, tw.Tensor]] = {}
         # How many of the fakes lie in each storage.
         self._aliases: collections.Counter[int] = collections.Counter()
+        self._given: set[int] = set()
         self._decomposing: list[Op] = []
         self._line: str | None = None
         # What the graph asserts of its sizes.
         self.conditions: list[Any] = []
 
-    def run(self, module: torch.fx.GraphModule, inputs: Sequence[tw.Tensor | None]) -> list[Any]:
-        """An input or a result is None where the graph has a number."""
+    def run(
+        self, module: torch.fx.GraphModule, inputs: Sequence[tw.Tensor | None], results: Any
+    ) -> list[Any]:
+        """Gives the value of each node of `results`. For a number, that and an input are None."""
         given = iter(inputs)
         found: dict[torch.fx.Node, Any] = {}
         with self._active():
@@ -100,11 +103,13 @@ class Tracer(TorchDispatchMode):
                     found[node], value = node.meta.get("val"), next(given)
                     if value is not None:
                         self._pair(found[node], value)
+                        self._given.add(_storage(found[node]))
                 elif node.op == "get_attr":
                     found[node] = operator.attrgetter(node.target)(module)
                 else:
                     found[node] = self._call(node, args, kwargs)
-            return [self._value(x) if isinstance(x, torch.Tensor) else None for x in args[0]]
+            fakes = [found.get(x) for x in results]
+            return [self._value(x) if isinstance(x, torch.Tensor) else None for x in fakes]
 
     @contextlib.contextmanager
     def _active(self) -> Iterator[None]:
@@ -163,6 +168,9 @@ class Tracer(TorchDispatchMode):
         if isinstance(row, Lowering):
             return self._lowered(op, row, op(*args, **kwargs), args, kwargs)
         if op is aten.as_strided.default:
+            # Where an input lies in its storage may change from call to call.
+            if len(args) > 3 and not self._decomposing and _storage(args[0]) in self._given:
+                raise _lacking(op)
             return self._strided(args[0], op(*args, **kwargs))
         decompose = _decomposition(op, row)
         if decompose is None or self._decomposing.count(op) >= DEEPEST_REENTRY:

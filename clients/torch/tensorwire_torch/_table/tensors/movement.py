@@ -9,7 +9,7 @@ import torch
 
 import tensorwire as tw
 
-from ..._device.permuted import permuted
+from ..._device.permuted import Permuted, permuted
 from ..rows import (
     Number,
     Out,
@@ -27,7 +27,14 @@ from ..rows import (
 )
 
 
-@lowers("alias detach lift_fresh")
+@lowers("detach")
+def detach(out: Out, x: Tensor) -> Tensor:
+    if type(x) is Permuted:
+        return permuted(tw.stop_gradient(x.source), x.axes)
+    return tw.stop_gradient(x)
+
+
+@lowers("alias lift_fresh")
 def same(out: Out, x: Tensor) -> Tensor:
     return x
 

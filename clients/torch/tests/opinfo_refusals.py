@@ -1,1 +1,0 @@
-REFUSED = set()
