@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import torch
+from torch._compile import _disable_dynamo
 
 import tensorwire as tw
 
@@ -12,7 +13,7 @@ from ._device.places import device_names, place_at
 from ._eager.memory import value_in
 
 
-@torch._disable_dynamo
+@_disable_dynamo
 def to_tensorwire(tensor: torch.Tensor) -> tw.Tensor:
     """The values that `tensor` has now. One that is not on the `tw` device is uploaded."""
     if not isinstance(tensor, torch.Tensor):
@@ -23,7 +24,7 @@ def to_tensorwire(tensor: torch.Tensor) -> tw.Tensor:
     return place.known(value, FROM_TORCH[tensor.dtype], tensor.shape, "to_tensorwire")
 
 
-@torch._disable_dynamo
+@_disable_dynamo
 def from_tensorwire(tensor: tw.Tensor) -> torch.Tensor:
     """A PyTorch tensor with the values that a tensor or a variable has now, on its device."""
     if not isinstance(tensor, tw.Tensor):

@@ -53,7 +53,7 @@ class Guard(torch._C._acc.DeviceGuard):
 
 def _handle(handler: Callable[..., object], number: int, frame: object) -> None:
     if _owed:
-        _owed["call"] = functools.partial(_thread.interrupt_main, number)
+        _owed["call"] = functools.partial(_thread.interrupt_main, signal.Signals(number))
     else:
         handler(number, frame)
 

@@ -71,6 +71,7 @@ static struct {
   const Run *run;
   _Alignas(64) _Atomic int64_t done;
   _Alignas(64) _Atomic int awake;
+  _Atomic int leader_core;
   pthread_mutex_t lock;
   pthread_cond_t wake;
   char *leader_scratch, *inline_scratch;
@@ -155,12 +156,27 @@ static int draw_and_run(char *scratch) {
   return 0;
 }
 
+static void note_core(void) {
+  int core = sched_getcpu();
+  if (pool.leader_core != core) pool.leader_core = core;
+}
+
+// Linux often wakes a helper on the leader's core, and takes tens of milliseconds to part them.
+static void leave_core(int core) {
+  cpu_set_t allowed, others;
+  if (core < 0 || sched_getcpu() != core || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+  others = allowed;
+  CPU_CLR(core, &others);
+  if (!sched_setaffinity(0, sizeof others, &others)) sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 static void *help(void *scratch) {
   for (unsigned spins = 0;;) {
     pthread_mutex_lock(&pool.lock);
     while (!pool.awake) pthread_cond_wait(&pool.wake, &pool.lock);
     pthread_mutex_unlock(&pool.lock);
     for (int64_t needed = now(); now() - needed < LINGER_NS;) {
+      if (pool.awake) leave_core(pool.leader_core);
       if (!draw_and_run(scratch)) spin(&spins);
       if (pool.awake) needed = now();
     }
@@ -215,6 +231,7 @@ static int must_yield(const Run *run, int64_t started) {
 
 // Returns how many of the step's tickets are now done.
 static int64_t share_step(Run *run, int64_t tickets, int64_t started) {
+  note_core();
   pool.run = run;
   pool.first_ticket = pool.limit - run->tickets_done;
   int64_t limit = pool.first_ticket + tickets;
@@ -229,6 +246,7 @@ static int64_t share_step(Run *run, int64_t tickets, int64_t started) {
 // One call at a time. Returns 1 when the run is complete, or 0 when it yielded and can be resumed.
 int pool_run(Run *run) {
   int64_t started = now();
+  note_core();
   pthread_mutex_lock(&pool.lock);
   pool.awake = 1;
   pthread_mutex_unlock(&pool.lock);
