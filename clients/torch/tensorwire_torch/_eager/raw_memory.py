@@ -74,7 +74,7 @@ def replace_readers() -> list[Callable[..., Any]]:
     """Gives the replacements."""
     for name, remote in _STORAGE_METHODS.items():
         _replace_method(name, remote)
-    torch.UntypedStorage.__new__ = staticmethod(_new_storage)
+    torch.UntypedStorage.__new__ = staticmethod(_new_storage)  # type: ignore[method-assign]
     printer: Any = torch._tensor_str._tensor_str
 
     # PyTorch's printer reads each element several times, and each read is a round trip.
