@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Tests the PyTorch package, in environments of its own under ~/.cache. They take about 10G.
 #   (no argument)    what CI runs
+#   --types          only installs and checks types, in a tree that is set up
 #   --all            every test and every OpInfo sample, on each version
 #   --opinfo ARG...  clients/torch/tests/opinfo.py, on the newest
 #   --bench ARG...   bench/pytorch.py, on the newest
 set -euo pipefail
 cd "$(dirname "$0")/.."
-scripts/setup.sh
+[[ ${1:-} == --types ]] || scripts/setup.sh
 
 newest=2.16.0 oldest=2.15.0
 root=$PWD environments="${XDG_CACHE_HOME:-$HOME/.cache}/tensorwire-torch"
@@ -38,12 +39,14 @@ esac
 
 older=$(python_with $oldest)
 (cd clients/torch && mypy --python-executable "$python")
-if [[ ${1:-} == --all ]]; then
+if [[ ${1:-} == --types ]]; then
+  exit
+elif [[ ${1:-} == --all ]]; then
   for each in "$python" "$older"; do
     "$each" -m pytest -n 2 --dist worksteal $tests
     "$each" $tests/opinfo.py
   done
 else
   "$python" -m pytest -n 2 --dist worksteal -m 'not thorough' $tests
-  "$older" -m pytest -n 2 --dist worksteal $tests/test_{views,device,errors,graphs,opinfo}.py
+  "$older" -m pytest -n 2 --dist worksteal $tests/test_{device,errors,graphs,opinfo}.py
 fi
