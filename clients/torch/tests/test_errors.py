@@ -2,6 +2,7 @@ import contextlib
 import copy
 import inspect
 import signal
+import time
 
 import pytest
 import torch
@@ -175,6 +176,8 @@ def test_ctrl_c_at_any_moment_leaves_a_loop_able_to_go_on():
                 signal.setitimer(signal.ITIMER_REAL, turn * 1e-5)
                 while signal.getitimer(signal.ITIMER_REAL)[0]:
                     step()
+                # The signal may still be on its way.
+                time.sleep(0.05)
             signal.setitimer(signal.ITIMER_REAL, 0)
     finally:
         signal.signal(signal.SIGALRM, previous)
