@@ -97,10 +97,8 @@ class Kernel:
         else:
             values = self._lower(outs, *given, **options)
         if self._in_place:
-            value, target = (
-                place.known(values, results.out.dtype, results.out.shape, self._op),
-                args[0],
-            )
+            target = args[0]
+            value = place.known(values, results.out.dtype, results.out.shape, self._op)
             if results.dtype is not target.dtype:
                 value = tw.astype(value, FROM_TORCH[target.dtype])
             tensors.write(target, value)

@@ -36,8 +36,8 @@ def _new(
     dtype = dtype or torch.get_default_dtype()
     if min(view[0], default=0) < 0:
         raise RuntimeError(f"Trying to create tensor with negative dimension: {list(view[0])}")
-    if dtype not in FROM_TORCH:
-        raise NotImplementedError(f"the tw device has no {dtype}")
+    # It raises for a dtype that the server lacks.
+    FROM_TORCH[dtype]
     return tensors.allocate(place_at(device.index if device else 0), view, dtype)
 
 
