@@ -53,7 +53,7 @@ async function generatedFiles(): Promise<Record<string, string>> {
     "optim/_rules.py": optimizerModule(optimizers),
     "_dtypes.py": dtypeModule(),
     "_errors.py": errorModule(),
-    "_operators.py": operatorModule(),
+    "_operators.py": operatorModule(functions),
   };
   for (const [name, source] of Object.entries(pythonModules)) {
     const path = `clients/python/tensorwire/${name}`;

@@ -2,6 +2,7 @@
 
 import { pascal } from "../errors.ts";
 import type { Offered, OfferedOptimizer } from "../offered.ts";
+import { aliases, alsoByPosition, synonyms, wrapped } from "./numpy.ts";
 import { docstring, exporting, literal, moduleSource, parameter } from "./source.ts";
 
 const modules: Record<Offered["namespace"], { file: string; doc: string }> = {
@@ -42,17 +43,21 @@ function inputParameter(op: Offered, input: Offered["inputs"][number]): string {
   return `${name}: ${input.variadic ? "Sequence[TensorLike]" : "TensorLike"}`;
 }
 
-function parameters(op: Offered): string[] {
+export function parameters(op: Offered): string[] {
   const declared = new Map([
     ...op.inputs.map((input) => [input.name, inputParameter(op, input)] as const),
     ...op.attrs.map((attr) => [attr.name, parameter(attr)] as const),
   ]);
+  for (const { name } of op.attrs.filter(({ name }) => name in synonyms))
+    declared.set(synonyms[name], `${synonyms[name]}: float | None = None`);
   if (op.spreads) return [...declared.values()];
   const names = op.positional.filter(
     (name) => !op.inputs.some((x) => x.name === name && x.optional),
   );
-  const positional = names.map((name) => declared.get(name) as string);
   const onlySo = positionalOnlyCount(op, names);
+  if (op.namespace !== "raw")
+    names.push(...alsoByPosition(op.name).filter((x) => declared.has(x) && !names.includes(x)));
+  const positional = names.map((name) => declared.get(name) as string);
   if (onlySo > 0) positional.splice(onlySo, 0, "/");
   const keywords = [...declared].filter(([name]) => !names.includes(name)).map(([, text]) => text);
   if (op.placed) keywords.push("device: str | None = None");
@@ -76,14 +81,20 @@ function resultClass(op: string, outputs: readonly string[]): [name: string, sou
   return [name, [`class ${name}(NamedTuple):`, ...fields, "", ""].join("\n")];
 }
 
+function attrValue(name: string): string {
+  const synonym = synonyms[name];
+  return synonym ? `${name} if ${synonym} is None else ${synonym}` : name;
+}
+
 function definition(op: Offered): string {
   const { name, inputs, attrs, outputs } = op;
   const operands = tuple(inputs.map((input) => operand(input)));
-  const given = tuple(attrs.map((attr) => `("${attr.name}", ${attr.name})`));
+  const given = tuple(attrs.map((attr) => `("${attr.name}", ${attrValue(attr.name)})`));
   const call = `"${op.op}", ${operands}, ${given}`;
   const device = op.placed ? [{ name: "device", doc: "Where to put the result." }] : [];
   const returning = (type: string, value: string): string =>
     [
+      ...(attrs.length > 0 && !["raw", "optim"].includes(op.namespace) ? ["@_hinted"] : []),
       `def ${name}(${parameters(op).join(", ")}) -> ${type}:`,
       ...docstring(op.doc, [...attrs, ...device]),
       `    return ${value}`,
@@ -101,12 +112,16 @@ export function opModules(offered: readonly Offered[]): Record<string, string> {
     "from typing import Literal, NamedTuple",
     "",
     "from tensorwire._dtypes import DTypeLike",
+    "from tensorwire._hints import hinted as _hinted",
     "from tensorwire._tensor import Tensor, TensorLike, run as _run, run_many as _run_many",
   ];
   const entries = Object.entries(modules).map(([namespace, { file, doc }]) => {
     const members = offered.filter((op) => op.namespace === namespace);
-    const names = exporting(members.map(({ name }) => name));
-    return [file, moduleSource(doc, imports, [names, ...members.map(definition)])];
+    const others = Object.entries(namespace === "" ? aliases : {});
+    const own = members.map(({ name }) => name).filter((x) => namespace || !wrapped.includes(x));
+    const names = exporting([...own, ...others.map(([name]) => name)]);
+    const assigned = others.map(([name, ours]) => `${name} = ${ours}`).join("\n");
+    return [file, moduleSource(doc, imports, [names, ...members.map(definition), assigned])];
   });
   return Object.fromEntries(entries);
 }

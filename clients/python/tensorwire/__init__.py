@@ -25,7 +25,12 @@ from ._arrays import (
 )
 from ._connect import connect as connect, default_session as default_session, devices as devices
 from ._control import cond as cond, while_loop as while_loop
-from ._creation import asarray as asarray, astype as astype, from_dlpack as from_dlpack
+from ._creation import (
+    array as array,
+    asarray as asarray,
+    astype as astype,
+    from_dlpack as from_dlpack,
+)
 from ._custom_gradient import custom_gradient as custom_gradient
 from ._devices import device as device
 from ._dtype_functions import (
@@ -44,6 +49,7 @@ from ._gradient_check import (
     check_gradients as check_gradients,
 )
 from ._inspection import __array_namespace_info__ as __array_namespace_info__
+from ._numpy_names import *
 from ._ops import *
 from ._profile import Profile as Profile, profile as profile
 from ._publish import publish as publish

@@ -12,6 +12,7 @@ from ._connect import default_session
 from ._creation import asarray
 from ._dispatch import as_attr
 from ._dtypes import DTypeLike
+from ._hints import hinted
 from ._tensor import Tensor, TensorLike, run
 
 
@@ -34,6 +35,7 @@ def arange(
         return raw.arange(start, stop=stop, step=step, dtype=dtype)
 
 
+@hinted
 def clip(x: TensorLike, /, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:
     """Limits each element to `[min, max]`, where None is no limit. NaN propagates."""
     if min is not None and max is not None:
@@ -66,7 +68,8 @@ def broadcast_shapes(*shapes: Sequence[int | None]) -> tuple[int | None, ...]:
     return tuple(None if n == 1 and at in unknown else n for at, n in enumerate(known, -len(known)))
 
 
-def repeat(x: TensorLike, repeats: TensorLike, /, *, axis: int | None = None) -> Tensor:
+@hinted
+def repeat(x: TensorLike, repeats: TensorLike, /, axis: int | None = None) -> Tensor:
     """Repeats each element along an axis, or else of the flattened tensor.
 
     `repeats` is an int, or a vector with a count for each element.
@@ -80,8 +83,8 @@ def searchsorted(
     x1: TensorLike,
     x2: TensorLike,
     /,
-    *,
     side: Literal["left", "right"] = "left",
+    *,
     sorter: TensorLike | None = None,
 ) -> Tensor:
     """Where each element of `x2` would go in the ascending vector `x1`.
@@ -93,12 +96,13 @@ def searchsorted(
     return raw.searchsorted(x1 if sorter is None else _ops.take(x1, sorter), x2, side=side)
 
 
+@hinted
 def diff(
     x: TensorLike,
     /,
-    *,
-    axis: int = -1,
     n: int = 1,
+    axis: int = -1,
+    *,
     prepend: TensorLike | None = None,
     append: TensorLike | None = None,
 ) -> Tensor:

@@ -8,14 +8,16 @@ import numpy as np
 
 from . import _devices, _dispatch, _errors, _nest
 from ._dtypes import DTypeLike, as_dtype
+from ._hints import hinted
 from ._tensor import Tensor, TracedNumber, run, to_tensor
 
 
+@hinted
 def asarray(
     obj: Any,
     /,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: str | None = None,
     copy: bool | None = None,
 ) -> Tensor:
@@ -38,11 +40,16 @@ def asarray(
     if isinstance(obj, TracedNumber):
         return obj.as_tensor(wanted)
     if isinstance(obj, Tensor) and (wanted is None or wanted is obj.dtype):
-        return obj.__copy__() if copy else obj
+        return run("identity", (obj,)) if copy else obj
     if copy is False:
         raise _errors.InvalidArgumentError("asarray: copy=False, but this conversion needs a copy")
     leaves = obj if isinstance(obj, list | tuple) else (obj,)
     return to_tensor(obj, wanted, _dispatch.session_of(leaves))
+
+
+def array(obj: Any, /, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+    """`asarray`, but the result is always a new tensor."""
+    return asarray(obj, dtype, device=device, copy=True)
 
 
 def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None) -> Tensor:

@@ -7,15 +7,26 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from tensorwire._dtypes import DTypeLike
+from tensorwire._hints import hinted as _hinted
 from tensorwire._tensor import Tensor, TensorLike, run as _run, run_many as _run_many
 
 __all__ = [
     "abs",
+    "absolute",
     "acos",
     "acosh",
     "add",
     "all",
+    "amax",
+    "amin",
     "any",
+    "arccos",
+    "arccosh",
+    "arcsin",
+    "arcsinh",
+    "arctan",
+    "arctan2",
+    "arctanh",
     "argmax",
     "argmin",
     "argsort",
@@ -27,6 +38,7 @@ __all__ = [
     "bitwise_and",
     "bitwise_invert",
     "bitwise_left_shift",
+    "bitwise_not",
     "bitwise_or",
     "bitwise_right_shift",
     "bitwise_xor",
@@ -34,7 +46,9 @@ __all__ = [
     "broadcast_to",
     "ceil",
     "concat",
+    "concatenate",
     "conj",
+    "conjugate",
     "copysign",
     "cos",
     "cosh",
@@ -62,10 +76,12 @@ __all__ = [
     "greater_equal",
     "hypot",
     "imag",
+    "invert",
     "isfinite",
     "isin",
     "isinf",
     "isnan",
+    "left_shift",
     "less",
     "less_equal",
     "linspace",
@@ -86,6 +102,7 @@ __all__ = [
     "meshgrid",
     "min",
     "minimum",
+    "mod",
     "moveaxis",
     "multiply",
     "negative",
@@ -99,12 +116,15 @@ __all__ = [
     "permute_dims",
     "positive",
     "pow",
+    "power",
     "prod",
     "quantize",
     "real",
     "reciprocal",
     "remainder",
     "reshape",
+    "right_shift",
+    "rint",
     "roll",
     "round",
     "rsqrt",
@@ -118,7 +138,6 @@ __all__ = [
     "sort",
     "sqrt",
     "square",
-    "squeeze",
     "stack",
     "std",
     "stop_gradient",
@@ -133,6 +152,7 @@ __all__ = [
     "top_k",
     "tril",
     "triu",
+    "true_divide",
     "trunc",
     "unique_all",
     "unique_counts",
@@ -141,7 +161,6 @@ __all__ = [
     "unstack",
     "var",
     "vecdot",
-    "where",
     "zeros",
     "zeros_like",
 ]
@@ -167,8 +186,9 @@ def add(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return _run("add", (x1, x2), ())
 
 
+@_hinted
 def all(
-    x: TensorLike, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False
+    x: TensorLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """Whether every element is nonzero.
 
@@ -179,8 +199,9 @@ def all(
     return _run("all", (x,), (("axis", axis), ("keepdims", keepdims)))
 
 
+@_hinted
 def any(
-    x: TensorLike, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False
+    x: TensorLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """Whether some element is nonzero.
 
@@ -191,7 +212,8 @@ def any(
     return _run("any", (x,), (("axis", axis), ("keepdims", keepdims)))
 
 
-def argmax(x: TensorLike, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+@_hinted
+def argmax(x: TensorLike, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The index of the first greatest element. A NaN counts as the greatest.
 
     Args:
@@ -201,7 +223,8 @@ def argmax(x: TensorLike, /, *, axis: int | None = None, keepdims: bool = False)
     return _run("argmax", (x,), (("axis", axis), ("keepdims", keepdims)))
 
 
-def argmin(x: TensorLike, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+@_hinted
+def argmin(x: TensorLike, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The index of the first least element. A NaN counts as the least.
 
     Args:
@@ -211,8 +234,9 @@ def argmin(x: TensorLike, /, *, axis: int | None = None, keepdims: bool = False)
     return _run("argmin", (x,), (("axis", axis), ("keepdims", keepdims)))
 
 
+@_hinted
 def argsort(
-    x: TensorLike, /, *, axis: int = -1, descending: bool = False, stable: bool = True
+    x: TensorLike, /, axis: int = -1, *, descending: bool = False, stable: bool = True
 ) -> Tensor:
     """The indices that sort `x` along an axis. NaNs come last in either direction.
 
@@ -286,6 +310,7 @@ def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
     return tuple(_run_many("broadcast_arrays", (*arrays,), (), None))
 
 
+@_hinted
 def broadcast_to(x: TensorLike, /, shape: int | Tensor | Sequence[int | Tensor]) -> Tensor:
     """Repeats a tensor along new leading axes and along its axes of size 1.
 
@@ -300,7 +325,8 @@ def ceil(x: TensorLike, /) -> Tensor:
     return _run("ceil", (x,), ())
 
 
-def concat(arrays: Sequence[TensorLike], /, *, axis: int | None = 0) -> Tensor:
+@_hinted
+def concat(arrays: Sequence[TensorLike], /, axis: int | None = 0) -> Tensor:
     """Joins tensors along an axis that they already have.
 
     Args:
@@ -329,8 +355,9 @@ def cosh(x: TensorLike, /) -> Tensor:
     return _run("cosh", (x,), ())
 
 
+@_hinted
 def count_nonzero(
-    x: TensorLike, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False
+    x: TensorLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """How many elements are not zero.
 
@@ -341,11 +368,12 @@ def count_nonzero(
     return _run("count_nonzero", (x,), (("axis", axis), ("keepdims", keepdims)))
 
 
+@_hinted
 def cumulative_prod(
     x: TensorLike,
     /,
-    *,
     axis: int | None = None,
+    *,
     dtype: DTypeLike | None = None,
     include_initial: bool = False,
 ) -> Tensor:
@@ -363,11 +391,12 @@ def cumulative_prod(
     )
 
 
+@_hinted
 def cumulative_sum(
     x: TensorLike,
     /,
-    *,
     axis: int | None = None,
+    *,
     dtype: DTypeLike | None = None,
     include_initial: bool = False,
 ) -> Tensor:
@@ -395,10 +424,11 @@ def divide(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return _run("divide", (x1, x2), ())
 
 
+@_hinted
 def empty(
     shape: int | Tensor | Sequence[int | Tensor],
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: str | None = None,
 ) -> Tensor:
     """A tensor of zeros.
@@ -411,8 +441,9 @@ def empty(
     return _run("empty", (), (("shape", shape), ("dtype", dtype)), device=device)
 
 
+@_hinted
 def empty_like(
-    x: TensorLike, /, *, dtype: DTypeLike | None = None, device: str | None = None
+    x: TensorLike, /, dtype: DTypeLike | None = None, *, device: str | None = None
 ) -> Tensor:
     """A tensor of zeros with the shape of `x`.
 
@@ -423,6 +454,7 @@ def empty_like(
     return _run("empty_like", (x,), (("dtype", dtype),), device=device)
 
 
+@_hinted
 def ensure_shape(x: TensorLike, /, shape: Sequence[int | Tensor | None] | None) -> Tensor:
     """Checks a tensor's shape, and merges `shape` into what tracing knows of it.
 
@@ -452,6 +484,7 @@ def exp(x: TensorLike, /) -> Tensor:
     return _run("exp", (x,), ())
 
 
+@_hinted
 def expand_dims(x: TensorLike, /, axis: int | Sequence[int] = 0) -> Tensor:
     """Inserts axes of size 1.
 
@@ -466,12 +499,13 @@ def expm1(x: TensorLike, /) -> Tensor:
     return _run("expm1", (x,), ())
 
 
+@_hinted
 def eye(
     n_rows: int | Tensor,
     n_cols: int | Tensor | None = None,
     /,
-    *,
     k: int | Tensor = 0,
+    *,
     dtype: DTypeLike | None = None,
     device: str | None = None,
 ) -> Tensor:
@@ -492,7 +526,8 @@ def eye(
     )
 
 
-def flip(x: TensorLike, /, *, axis: int | Sequence[int] | None = None) -> Tensor:
+@_hinted
+def flip(x: TensorLike, /, axis: int | Sequence[int] | None = None) -> Tensor:
     """Reverses the order of the elements along some axes.
 
     Args:
@@ -511,11 +546,12 @@ def floor_divide(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return _run("floor_divide", (x1, x2), ())
 
 
+@_hinted
 def full(
     shape: int | Tensor | Sequence[int | Tensor],
     fill_value: TensorLike,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: str | None = None,
 ) -> Tensor:
     """A tensor with one value everywhere.
@@ -528,12 +564,13 @@ def full(
     return _run("full", (fill_value,), (("shape", shape), ("dtype", dtype)), device=device)
 
 
+@_hinted
 def full_like(
     x: TensorLike,
     /,
     fill_value: TensorLike,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: str | None = None,
 ) -> Tensor:
     """A tensor with the shape of `x` and one value everywhere.
@@ -571,6 +608,7 @@ def isfinite(x: TensorLike, /) -> Tensor:
     return _run("isfinite", (x,), ())
 
 
+@_hinted
 def isin(x1: TensorLike, x2: TensorLike, /, *, invert: bool = False) -> Tensor:
     """Whether each element of `x1` equals some element of `x2`.
 
@@ -600,6 +638,7 @@ def less_equal(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return _run("less_equal", (x1, x2), ())
 
 
+@_hinted
 def linspace(
     start: TensorLike,
     stop: TensorLike,
@@ -671,6 +710,7 @@ def logical_xor(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return _run("logical_xor", (x1, x2), ())
 
 
+@_hinted
 def matmul(x1: TensorLike, x2: TensorLike, /, *, dtype: DTypeLike | None = None) -> Tensor:
     """The matrix product. Leading axes are a batch and broadcast; a vector is a row on the left
     and a column on the right.
@@ -686,8 +726,9 @@ def matrix_transpose(x: TensorLike, /) -> Tensor:
     return _run("matrix_transpose", (x,), ())
 
 
+@_hinted
 def max(
-    x: TensorLike, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False
+    x: TensorLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """The greatest element, or NaN if any is NaN. Ties share the gradient evenly.
 
@@ -704,8 +745,9 @@ def maximum(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return _run("maximum", (x1, x2), ())
 
 
+@_hinted
 def mean(
-    x: TensorLike, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False
+    x: TensorLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """The arithmetic mean of the elements; NaN for none. Integers and bools give the default
     float.
@@ -717,6 +759,7 @@ def mean(
     return _run("mean", (x,), (("axis", axis), ("keepdims", keepdims)))
 
 
+@_hinted
 def meshgrid(*arrays: TensorLike, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
     """Coordinate grids from coordinate vectors.
 
@@ -726,8 +769,9 @@ def meshgrid(*arrays: TensorLike, indexing: Literal["xy", "ij"] = "xy") -> tuple
     return tuple(_run_many("meshgrid", (*arrays,), (("indexing", indexing),), None))
 
 
+@_hinted
 def min(
-    x: TensorLike, /, *, axis: int | Sequence[int] | None = None, keepdims: bool = False
+    x: TensorLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """The least element, or NaN if any is NaN. Ties share the gradient evenly.
 
@@ -744,6 +788,7 @@ def minimum(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return _run("minimum", (x1, x2), ())
 
 
+@_hinted
 def moveaxis(
     x: TensorLike, source: int | Sequence[int], destination: int | Sequence[int], /
 ) -> Tensor:
@@ -771,6 +816,7 @@ def nextafter(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return _run("nextafter", (x1, x2), ())
 
 
+@_hinted
 def nonzero(x: TensorLike, /, *, size: int | None = None) -> tuple[Tensor, ...]:
     """The indices of the elements that are not zero, in row-major order: one vector for each
     axis.
@@ -786,6 +832,7 @@ def not_equal(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return _run("not_equal", (x1, x2), ())
 
 
+@_hinted
 def one_hot(
     indices: TensorLike,
     /,
@@ -807,10 +854,11 @@ def one_hot(
     )
 
 
+@_hinted
 def ones(
     shape: int | Tensor | Sequence[int | Tensor],
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: str | None = None,
 ) -> Tensor:
     """A tensor of ones.
@@ -823,8 +871,9 @@ def ones(
     return _run("ones", (), (("shape", shape), ("dtype", dtype)), device=device)
 
 
+@_hinted
 def ones_like(
-    x: TensorLike, /, *, dtype: DTypeLike | None = None, device: str | None = None
+    x: TensorLike, /, dtype: DTypeLike | None = None, *, device: str | None = None
 ) -> Tensor:
     """A tensor of ones with the shape of `x`.
 
@@ -835,6 +884,7 @@ def ones_like(
     return _run("ones_like", (x,), (("dtype", dtype),), device=device)
 
 
+@_hinted
 def pad(
     x: TensorLike,
     /,
@@ -853,6 +903,7 @@ def pad(
     return _run("pad", (x, constant_values), (("pad_width", pad_width), ("mode", mode)))
 
 
+@_hinted
 def permute_dims(x: TensorLike, /, axes: int | Sequence[int]) -> Tensor:
     """Reorders the axes.
 
@@ -872,12 +923,13 @@ def pow(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return _run("pow", (x1, x2), ())
 
 
+@_hinted
 def prod(
     x: TensorLike,
     /,
-    *,
     axis: int | Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
+    *,
     keepdims: bool = False,
 ) -> Tensor:
     """The product of the elements.
@@ -890,7 +942,8 @@ def prod(
     return _run("prod", (x,), (("axis", axis), ("dtype", dtype), ("keepdims", keepdims)))
 
 
-def quantize(w: TensorLike, /, bits: int = 8, block: int = 32, *, axis: int = 0) -> Tensor:
+@_hinted
+def quantize(w: TensorLike, /, bits: int = 8, block: int = 32, axis: int = 0) -> Tensor:
     """The matrix `w`, rounded to take 8 or 4 bits an element and a 16-bit scale a block. It
     works wherever `w` does, and products and lookups read it as it lies. A float64 one becomes
     float32.
@@ -918,6 +971,7 @@ def remainder(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return _run("remainder", (x1, x2), ())
 
 
+@_hinted
 def reshape(
     x: TensorLike, /, shape: int | Tensor | Sequence[int | Tensor], *, copy: bool | None = None
 ) -> Tensor:
@@ -930,8 +984,9 @@ def reshape(
     return _run("reshape", (x,), (("shape", shape), ("copy", copy)))
 
 
+@_hinted
 def roll(
-    x: TensorLike, /, shift: int | Sequence[int], *, axis: int | Sequence[int] | None = None
+    x: TensorLike, /, shift: int | Sequence[int], axis: int | Sequence[int] | None = None
 ) -> Tensor:
     """Shifts elements along some axes. Those that fall off the end come back at the start.
 
@@ -952,6 +1007,7 @@ def rsqrt(x: TensorLike, /) -> Tensor:
     return _run("rsqrt", (x,), ())
 
 
+@_hinted
 def scatter(
     x: TensorLike,
     /,
@@ -971,6 +1027,7 @@ def scatter(
     return _run("scatter", (x, indices, updates), (("axis", axis), ("mode", mode)))
 
 
+@_hinted
 def segment_sum(x: TensorLike, /, segment_ids: TensorLike, num_segments: int | Tensor) -> Tensor:
     """Sums the rows of `x` that have the same id. Ids may come in any order, and one out of
     range is an error.
@@ -1006,8 +1063,9 @@ def sinh(x: TensorLike, /) -> Tensor:
     return _run("sinh", (x,), ())
 
 
+@_hinted
 def sort(
-    x: TensorLike, /, *, axis: int = -1, descending: bool = False, stable: bool = True
+    x: TensorLike, /, axis: int = -1, *, descending: bool = False, stable: bool = True
 ) -> Tensor:
     """Sorts along an axis. NaNs come last in either direction.
 
@@ -1029,6 +1087,7 @@ def square(x: TensorLike, /) -> Tensor:
     return _run("square", (x,), ())
 
 
+@_hinted
 def squeeze(x: TensorLike, /, axis: int | Sequence[int]) -> Tensor:
     """Removes axes of size 1.
 
@@ -1038,7 +1097,8 @@ def squeeze(x: TensorLike, /, axis: int | Sequence[int]) -> Tensor:
     return _run("squeeze", (x,), (("axis", axis),))
 
 
-def stack(arrays: Sequence[TensorLike], /, *, axis: int = 0) -> Tensor:
+@_hinted
+def stack(arrays: Sequence[TensorLike], /, axis: int = 0) -> Tensor:
     """Joins tensors of one shape along a new axis.
 
     Args:
@@ -1047,13 +1107,15 @@ def stack(arrays: Sequence[TensorLike], /, *, axis: int = 0) -> Tensor:
     return _run("stack", (*arrays,), (("axis", axis),))
 
 
+@_hinted
 def std(
     x: TensorLike,
     /,
-    *,
     axis: int | Sequence[int] | None = None,
+    *,
     correction: float = 0,
     keepdims: bool = False,
+    ddof: float | None = None,
 ) -> Tensor:
     """The square root of the variance, with gradient 0 where it is 0. It is NaN unless there are
     more elements than `correction`.
@@ -1063,7 +1125,15 @@ def std(
         correction: Taken from the count; 1 is Bessel's.
         keepdims: Keep the reduced axes, with size 1.
     """
-    return _run("std", (x,), (("axis", axis), ("correction", correction), ("keepdims", keepdims)))
+    return _run(
+        "std",
+        (x,),
+        (
+            ("axis", axis),
+            ("correction", correction if ddof is None else ddof),
+            ("keepdims", keepdims),
+        ),
+    )
 
 
 def stop_gradient(x: TensorLike, /) -> Tensor:
@@ -1076,12 +1146,13 @@ def subtract(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return _run("subtract", (x1, x2), ())
 
 
+@_hinted
 def sum(
     x: TensorLike,
     /,
-    *,
     axis: int | Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
+    *,
     keepdims: bool = False,
 ) -> Tensor:
     """The sum of the elements.
@@ -1094,7 +1165,8 @@ def sum(
     return _run("sum", (x,), (("axis", axis), ("dtype", dtype), ("keepdims", keepdims)))
 
 
-def take(x: TensorLike, indices: TensorLike, /, *, axis: int | None = None) -> Tensor:
+@_hinted
+def take(x: TensorLike, indices: TensorLike, /, axis: int | None = None) -> Tensor:
     """The entries at `indices` along an axis. Negative indices count from the end, and one out
     of range is an error.
 
@@ -1104,7 +1176,8 @@ def take(x: TensorLike, indices: TensorLike, /, *, axis: int | None = None) -> T
     return _run("take", (x, indices), (("axis", axis),))
 
 
-def take_along_axis(x: TensorLike, indices: TensorLike, /, *, axis: int = -1) -> Tensor:
+@_hinted
+def take_along_axis(x: TensorLike, indices: TensorLike, /, axis: int = -1) -> Tensor:
     """The entries at `indices` in each row along an axis. The other axes broadcast.
 
     Args:
@@ -1123,8 +1196,9 @@ def tanh(x: TensorLike, /) -> Tensor:
     return _run("tanh", (x,), ())
 
 
+@_hinted
 def tensordot(
-    x1: TensorLike, x2: TensorLike, /, *, axes: int | Sequence[int | Sequence[int]] = 2
+    x1: TensorLike, x2: TensorLike, /, axes: int | Sequence[int | Sequence[int]] = 2
 ) -> Tensor:
     """Sums products over pairs of axes. The result has the other axes of `x1`, then those of
     `x2`.
@@ -1135,6 +1209,7 @@ def tensordot(
     return _run("tensordot", (x1, x2), (("axes", axes),))
 
 
+@_hinted
 def tile(x: TensorLike, repetitions: int | Tensor | Sequence[int | Tensor], /) -> Tensor:
     """Repeats the whole tensor along each axis.
 
@@ -1149,7 +1224,8 @@ class TopKResult(NamedTuple):
     indices: Tensor
 
 
-def top_k(x: TensorLike, /, k: int, *, axis: int = -1) -> TopKResult:
+@_hinted
+def top_k(x: TensorLike, /, k: int, axis: int = -1) -> TopKResult:
     """The `k` greatest elements along an axis, greatest first. NaN counts as the greatest, and a
     tie goes to the lower index.
 
@@ -1160,7 +1236,8 @@ def top_k(x: TensorLike, /, k: int, *, axis: int = -1) -> TopKResult:
     return TopKResult(*_run_many("top_k", (x,), (("k", k), ("axis", axis)), 2))
 
 
-def tril(x: TensorLike, /, *, k: int | Tensor = 0) -> Tensor:
+@_hinted
+def tril(x: TensorLike, /, k: int | Tensor = 0) -> Tensor:
     """Zeroes what lies above diagonal `k` of each matrix.
 
     Args:
@@ -1169,7 +1246,8 @@ def tril(x: TensorLike, /, *, k: int | Tensor = 0) -> Tensor:
     return _run("tril", (x,), (("k", k),))
 
 
-def triu(x: TensorLike, /, *, k: int | Tensor = 0) -> Tensor:
+@_hinted
+def triu(x: TensorLike, /, k: int | Tensor = 0) -> Tensor:
     """Zeroes what lies below diagonal `k` of each matrix.
 
     Args:
@@ -1190,6 +1268,7 @@ class UniqueAllResult(NamedTuple):
     counts: Tensor
 
 
+@_hinted
 def unique_all(x: TensorLike, /, *, size: int | None = None) -> UniqueAllResult:
     """The distinct elements in ascending order, where each first occurs in the flattened `x`,
     the place of each element of `x` among them, and how often each occurs.
@@ -1205,6 +1284,7 @@ class UniqueCountsResult(NamedTuple):
     counts: Tensor
 
 
+@_hinted
 def unique_counts(x: TensorLike, /, *, size: int | None = None) -> UniqueCountsResult:
     """The distinct elements in ascending order, and how often each occurs.
 
@@ -1219,6 +1299,7 @@ class UniqueInverseResult(NamedTuple):
     inverse_indices: Tensor
 
 
+@_hinted
 def unique_inverse(x: TensorLike, /, *, size: int | None = None) -> UniqueInverseResult:
     """The distinct elements in ascending order, and the place of each element of `x` among them.
 
@@ -1228,6 +1309,7 @@ def unique_inverse(x: TensorLike, /, *, size: int | None = None) -> UniqueInvers
     return UniqueInverseResult(*_run_many("unique_inverse", (x,), (("size", size),), 2))
 
 
+@_hinted
 def unique_values(x: TensorLike, /, *, size: int | None = None) -> Tensor:
     """The distinct elements in ascending order. Each NaN is distinct, and they come last.
 
@@ -1237,7 +1319,8 @@ def unique_values(x: TensorLike, /, *, size: int | None = None) -> Tensor:
     return _run("unique_values", (x,), (("size", size),))
 
 
-def unstack(x: TensorLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+@_hinted
+def unstack(x: TensorLike, /, axis: int = 0) -> tuple[Tensor, ...]:
     """Splits a tensor into its slices along an axis, whose size must be known.
 
     Args:
@@ -1246,13 +1329,15 @@ def unstack(x: TensorLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     return tuple(_run_many("unstack", (x,), (("axis", axis),), None))
 
 
+@_hinted
 def var(
     x: TensorLike,
     /,
-    *,
     axis: int | Sequence[int] | None = None,
+    *,
     correction: float = 0,
     keepdims: bool = False,
+    ddof: float | None = None,
 ) -> Tensor:
     """The mean squared distance from the mean. It is NaN unless there are more elements than
     `correction`.
@@ -1262,9 +1347,18 @@ def var(
         correction: Taken from the count; 1 is Bessel's.
         keepdims: Keep the reduced axes, with size 1.
     """
-    return _run("var", (x,), (("axis", axis), ("correction", correction), ("keepdims", keepdims)))
+    return _run(
+        "var",
+        (x,),
+        (
+            ("axis", axis),
+            ("correction", correction if ddof is None else ddof),
+            ("keepdims", keepdims),
+        ),
+    )
 
 
+@_hinted
 def vecdot(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
     """The dot products of vectors, with `x1` conjugated.
 
@@ -1279,10 +1373,11 @@ def where(condition: TensorLike, x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return _run("where", (condition, x1, x2), ())
 
 
+@_hinted
 def zeros(
     shape: int | Tensor | Sequence[int | Tensor],
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: str | None = None,
 ) -> Tensor:
     """A tensor of zeros.
@@ -1295,8 +1390,9 @@ def zeros(
     return _run("zeros", (), (("shape", shape), ("dtype", dtype)), device=device)
 
 
+@_hinted
 def zeros_like(
-    x: TensorLike, /, *, dtype: DTypeLike | None = None, device: str | None = None
+    x: TensorLike, /, dtype: DTypeLike | None = None, *, device: str | None = None
 ) -> Tensor:
     """A tensor of zeros with the shape of `x`.
 
@@ -1305,3 +1401,25 @@ def zeros_like(
         device: Where to put the result.
     """
     return _run("zeros_like", (x,), (("dtype", dtype),), device=device)
+
+
+absolute = abs
+amax = max
+amin = min
+arccos = acos
+arccosh = acosh
+arcsin = asin
+arcsinh = asinh
+arctan = atan
+arctan2 = atan2
+arctanh = atanh
+bitwise_not = bitwise_invert
+concatenate = concat
+conjugate = conj
+invert = bitwise_invert
+left_shift = bitwise_left_shift
+mod = remainder
+power = pow
+right_shift = bitwise_right_shift
+rint = round
+true_divide = divide

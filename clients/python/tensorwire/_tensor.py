@@ -16,10 +16,11 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _devices, _dispatch, _display, _errors, _index_key, _transfer
 from ._channel import FULL_AT_COMMANDS
+from ._connect import default_session
 from ._dispatch import Attrs, submit
 from ._dtypes import DType, bool as bool_dtype, float64, int64
 from ._handle import is_traced, mark_traced
-from ._operators import Operators
+from ._methods import Methods
 from ._session import Session
 
 TensorLike: TypeAlias = (
@@ -30,6 +31,9 @@ TensorLike: TypeAlias = (
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 DLPACK_HOST = (1, 0)
+
+_CALL_METHODS = {*dir(Methods), "amax", "amin", "around", "moveaxis", "rollaxis"}
+_NO_ARRAY = np.empty(0)
 
 _device_scope = _devices.scope.get
 _allocate = object.__new__
@@ -56,7 +60,7 @@ def to_tensor(value: Any, dtype: DType | None, session: Session) -> Tensor:
     return _dispatch.convert(Tensor, value, dtype, session)
 
 
-class Tensor(Operators["Tensor"]):
+class Tensor(Methods["Tensor"]):
     """An array on the server. Make one with `asarray`, or with any op."""
 
     __slots__ = ()
@@ -99,6 +103,11 @@ class Tensor(Operators["Tensor"]):
     @property
     def T(self) -> Tensor:
         """The transpose of a matrix."""
+        if (shape := self._spec.wait().shape) is not None and len(shape) != 2:
+            raise _errors.InvalidArgumentError(
+                f".T needs a matrix, got shape {shape}; .mT swaps the last two axes, "
+                "and .transpose() reverses them all"
+            )
         return run("permute_dims", (self,), (("axes", (1, 0)),))
 
     @property
@@ -131,6 +140,15 @@ class Tensor(Operators["Tensor"]):
             )
         self._require_constant("NumPy, or an option of an op,")
         return np.asarray(self.numpy(), dtype)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        """NumPy's functions work on a copy. Left alone, some would call our methods instead."""
+        if not all(issubclass(kind, Tensor | np.ndarray) for kind in types):
+            return NotImplemented
+        if function.__name__ in _CALL_METHODS:
+            args = [np.asarray(x) if isinstance(x, Tensor) else x for x in args]
+            kwargs = {k: np.asarray(x) if k == "a" else x for k, x in kwargs.items()}
+        return _NO_ARRAY.__array_function__(function, (np.ndarray,), tuple(args), kwargs)
 
     def _require_constant(self, user: str) -> None:
         channel = self._spec.session.channel
@@ -221,13 +239,18 @@ class Tensor(Operators["Tensor"]):
     def __copy__(self) -> Tensor:
         return run("identity", (self,))
 
+    def copy(self) -> Tensor:
+        """The same values, which a later write to either leaves alone in the other."""
+        return self.__copy__()
+
     def __deepcopy__(self, memo: object) -> Tensor:
         return self.__copy__()
 
     def __reduce__(self) -> Any:
-        raise _errors.DTypeError(
-            "a tensor lives in its session and cannot be pickled; pickle tensor.numpy()"
-        )
+        return unpickle, (type(self), self.numpy(), self.dtype)
+
+    def __contains__(self, value: TensorLike) -> bool:
+        return _dispatch.is_tensor_like(value) and bool((self == value).any())
 
     def __getitem__(self, key: Any) -> Tensor:
         text, indices = _index_key.spell(self, key)
@@ -259,6 +282,10 @@ class Tensor(Operators["Tensor"]):
         attrs = (("dtype", spec.dtype), ("shape", spec.shape))
         device = None if spec.session.traces else spec.device
         return run_many("conform", (_as_plain(value),), attrs, 1, spec.session, device)[0]
+
+    def _call(self, function: str, *args: Any, **kwargs: Any) -> Tensor:
+        result: Tensor = getattr(self.__array_namespace__(), function)(self, *args, **kwargs)
+        return result
 
     def _unary(self, op: str) -> Tensor:
         return run(op, (self,))
@@ -301,6 +328,12 @@ class Tensor(Operators["Tensor"]):
     def _in_place(self, op: str, other: Any) -> Tensor:
         self._replace(run(op, (self, other)))
         return self
+
+
+def unpickle(kind: type[Tensor], array: NDArray[Any], dtype: DType) -> Tensor:
+    """Users' pickles name this function, so it must keep its name and its module."""
+    tensor = to_tensor(array, dtype, default_session())
+    return tensor if kind is Tensor else kind(tensor)
 
 
 def _as_plain(value: TensorLike) -> TensorLike:

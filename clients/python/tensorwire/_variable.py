@@ -47,8 +47,12 @@ class Variable(Tensor):
         with self._spec.session.channel.lock:
             return self.assign(self - delta)
 
-    def __deepcopy__(self, memo: object) -> Variable:
+    def __copy__(self) -> Variable:
         return Variable(self)
+
+    def copy(self) -> Variable:
+        """A new variable, which starts from this one's value. For a tensor, use `read_value`."""
+        return self.__copy__()
 
     def _conform(self, value: TensorLike) -> Tensor:
         if not _devices.is_parallel(self._spec.device) or not isinstance(value, Tensor):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from tensorwire._dtypes import DTypeLike
+from tensorwire._hints import hinted as _hinted
 from tensorwire._tensor import Tensor, TensorLike, run as _run
 
 __all__ = [
@@ -27,10 +28,10 @@ __all__ = [
 ]
 
 
+@_hinted
 def fft(
     x: TensorLike,
     /,
-    *,
     n: int | None = None,
     axis: int = -1,
     norm: Literal["backward", "ortho", "forward"] = "backward",
@@ -45,8 +46,9 @@ def fft(
     return _run("fft", (x,), (("n", n), ("axis", axis), ("norm", norm)))
 
 
+@_hinted
 def fftfreq(
-    n: int, *, d: float = 1, dtype: DTypeLike | None = None, device: str | None = None
+    n: int, d: float = 1, *, dtype: DTypeLike | None = None, device: str | None = None
 ) -> Tensor:
     """The frequency of each entry that `fft` gives.
 
@@ -59,10 +61,10 @@ def fftfreq(
     return _run("fftfreq", (), (("n", n), ("d", d), ("dtype", dtype)), device=device)
 
 
+@_hinted
 def fftn(
     x: TensorLike,
     /,
-    *,
     s: int | Sequence[int] | None = None,
     axes: int | Sequence[int] | None = None,
     norm: Literal["backward", "ortho", "forward"] = "backward",
@@ -77,7 +79,8 @@ def fftn(
     return _run("fftn", (x,), (("s", s), ("axes", axes), ("norm", norm)))
 
 
-def fftshift(x: TensorLike, /, *, axes: int | Sequence[int] | None = None) -> Tensor:
+@_hinted
+def fftshift(x: TensorLike, /, axes: int | Sequence[int] | None = None) -> Tensor:
     """Moves the zero frequency to the middle.
 
     Args:
@@ -86,10 +89,10 @@ def fftshift(x: TensorLike, /, *, axes: int | Sequence[int] | None = None) -> Te
     return _run("fftshift", (x,), (("axes", axes),))
 
 
+@_hinted
 def hfft(
     x: TensorLike,
     /,
-    *,
     n: int | None = None,
     axis: int = -1,
     norm: Literal["backward", "ortho", "forward"] = "backward",
@@ -104,10 +107,10 @@ def hfft(
     return _run("hfft", (x,), (("n", n), ("axis", axis), ("norm", norm)))
 
 
+@_hinted
 def ifft(
     x: TensorLike,
     /,
-    *,
     n: int | None = None,
     axis: int = -1,
     norm: Literal["backward", "ortho", "forward"] = "backward",
@@ -122,10 +125,10 @@ def ifft(
     return _run("ifft", (x,), (("n", n), ("axis", axis), ("norm", norm)))
 
 
+@_hinted
 def ifftn(
     x: TensorLike,
     /,
-    *,
     s: int | Sequence[int] | None = None,
     axes: int | Sequence[int] | None = None,
     norm: Literal["backward", "ortho", "forward"] = "backward",
@@ -140,7 +143,8 @@ def ifftn(
     return _run("ifftn", (x,), (("s", s), ("axes", axes), ("norm", norm)))
 
 
-def ifftshift(x: TensorLike, /, *, axes: int | Sequence[int] | None = None) -> Tensor:
+@_hinted
+def ifftshift(x: TensorLike, /, axes: int | Sequence[int] | None = None) -> Tensor:
     """Undoes `fftshift`.
 
     Args:
@@ -149,10 +153,10 @@ def ifftshift(x: TensorLike, /, *, axes: int | Sequence[int] | None = None) -> T
     return _run("ifftshift", (x,), (("axes", axes),))
 
 
+@_hinted
 def ihfft(
     x: TensorLike,
     /,
-    *,
     n: int | None = None,
     axis: int = -1,
     norm: Literal["backward", "ortho", "forward"] = "backward",
@@ -167,10 +171,10 @@ def ihfft(
     return _run("ihfft", (x,), (("n", n), ("axis", axis), ("norm", norm)))
 
 
+@_hinted
 def irfft(
     x: TensorLike,
     /,
-    *,
     n: int | None = None,
     axis: int = -1,
     norm: Literal["backward", "ortho", "forward"] = "backward",
@@ -185,10 +189,10 @@ def irfft(
     return _run("irfft", (x,), (("n", n), ("axis", axis), ("norm", norm)))
 
 
+@_hinted
 def irfftn(
     x: TensorLike,
     /,
-    *,
     s: int | Sequence[int] | None = None,
     axes: int | Sequence[int] | None = None,
     norm: Literal["backward", "ortho", "forward"] = "backward",
@@ -203,10 +207,10 @@ def irfftn(
     return _run("irfftn", (x,), (("s", s), ("axes", axes), ("norm", norm)))
 
 
+@_hinted
 def rfft(
     x: TensorLike,
     /,
-    *,
     n: int | None = None,
     axis: int = -1,
     norm: Literal["backward", "ortho", "forward"] = "backward",
@@ -221,8 +225,9 @@ def rfft(
     return _run("rfft", (x,), (("n", n), ("axis", axis), ("norm", norm)))
 
 
+@_hinted
 def rfftfreq(
-    n: int, *, d: float = 1, dtype: DTypeLike | None = None, device: str | None = None
+    n: int, d: float = 1, *, dtype: DTypeLike | None = None, device: str | None = None
 ) -> Tensor:
     """The frequency of each entry that `rfft` gives.
 
@@ -235,10 +240,10 @@ def rfftfreq(
     return _run("rfftfreq", (), (("n", n), ("d", d), ("dtype", dtype)), device=device)
 
 
+@_hinted
 def rfftn(
     x: TensorLike,
     /,
-    *,
     s: int | Sequence[int] | None = None,
     axes: int | Sequence[int] | None = None,
     norm: Literal["backward", "ortho", "forward"] = "backward",

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from tensorwire._dtypes import DTypeLike
+from tensorwire._hints import hinted as _hinted
 from tensorwire._tensor import Tensor, TensorLike, run as _run, run_many as _run_many
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
 ]
 
 
+@_hinted
 def cholesky(x: TensorLike, /, *, upper: bool = False) -> Tensor:
     """The triangular `L` with `L @ L^H = x`. A matrix that is not positive definite is an error.
 
@@ -43,6 +45,7 @@ def cholesky(x: TensorLike, /, *, upper: bool = False) -> Tensor:
     return _run("cholesky", (x,), (("upper", upper),))
 
 
+@_hinted
 def cross(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
     """The cross products of vectors of length 3.
 
@@ -57,6 +60,7 @@ def det(x: TensorLike, /) -> Tensor:
     return _run("det", (x,), ())
 
 
+@_hinted
 def diagonal(x: TensorLike, /, *, offset: int = 0) -> Tensor:
     """A diagonal of each matrix.
 
@@ -103,6 +107,7 @@ def inv(x: TensorLike, /) -> Tensor:
     return _run("inv", (x,), ())
 
 
+@_hinted
 def matrix_norm(
     x: TensorLike, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] | None = "fro"
 ) -> Tensor:
@@ -116,6 +121,7 @@ def matrix_norm(
     return _run("matrix_norm", (x,), (("keepdims", keepdims), ("ord", ord)))
 
 
+@_hinted
 def matrix_power(x: TensorLike, n: int, /) -> Tensor:
     """Each matrix multiplied by itself.
 
@@ -149,7 +155,8 @@ class QrResult(NamedTuple):
     R: Tensor
 
 
-def qr(x: TensorLike, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QrResult:
+@_hinted
+def qr(x: TensorLike, /, mode: Literal["reduced", "complete"] = "reduced") -> QrResult:
     """`Q` with orthonormal columns and upper triangular `R`, with `Q @ R = x`.
 
     Args:
@@ -181,7 +188,8 @@ class SvdResult(NamedTuple):
     Vh: Tensor
 
 
-def svd(x: TensorLike, /, *, full_matrices: bool = True) -> SvdResult:
+@_hinted
+def svd(x: TensorLike, /, full_matrices: bool = True) -> SvdResult:
     """The singular values `S`, descending, and orthonormal `U` and `Vh`, with `(U * S) @ Vh =
     x`.
 
@@ -196,6 +204,7 @@ def svdvals(x: TensorLike, /) -> Tensor:
     return _run("svdvals", (x,), ())
 
 
+@_hinted
 def trace(x: TensorLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Tensor:
     """The sum of a diagonal of each matrix.
 
@@ -206,6 +215,7 @@ def trace(x: TensorLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) 
     return _run("trace", (x,), (("offset", offset), ("dtype", dtype)))
 
 
+@_hinted
 def vector_norm(
     x: TensorLike,
     /,

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from tensorwire._dtypes import DTypeLike
+from tensorwire._hints import hinted as _hinted
 from tensorwire._tensor import Tensor, TensorLike, run as _run, run_many as _run_many
 
 __all__ = [
@@ -51,6 +52,7 @@ __all__ = [
 ]
 
 
+@_hinted
 def avg_pool1d(
     x: TensorLike,
     window: int | Sequence[int],
@@ -70,6 +72,7 @@ def avg_pool1d(
     )
 
 
+@_hinted
 def avg_pool2d(
     x: TensorLike,
     window: int | Sequence[int],
@@ -89,6 +92,7 @@ def avg_pool2d(
     )
 
 
+@_hinted
 def avg_pool3d(
     x: TensorLike,
     window: int | Sequence[int],
@@ -108,6 +112,7 @@ def avg_pool3d(
     )
 
 
+@_hinted
 def batch_norm(
     x: TensorLike,
     mean: TensorLike,
@@ -129,6 +134,7 @@ def batch_norm(
     )
 
 
+@_hinted
 def conv1d(
     x: TensorLike,
     filters: TensorLike,
@@ -161,6 +167,7 @@ def conv1d(
     )
 
 
+@_hinted
 def conv1d_transpose(
     x: TensorLike,
     filters: TensorLike,
@@ -194,6 +201,7 @@ def conv1d_transpose(
     )
 
 
+@_hinted
 def conv2d(
     x: TensorLike,
     filters: TensorLike,
@@ -226,6 +234,7 @@ def conv2d(
     )
 
 
+@_hinted
 def conv2d_transpose(
     x: TensorLike,
     filters: TensorLike,
@@ -259,6 +268,7 @@ def conv2d_transpose(
     )
 
 
+@_hinted
 def conv3d(
     x: TensorLike,
     filters: TensorLike,
@@ -292,6 +302,7 @@ def conv3d(
     )
 
 
+@_hinted
 def conv3d_transpose(
     x: TensorLike,
     filters: TensorLike,
@@ -325,6 +336,7 @@ def conv3d_transpose(
     )
 
 
+@_hinted
 def elu(x: TensorLike, alpha: float = 1) -> Tensor:
     """`x` where it is positive, and `alpha * expm1(x)` elsewhere.
 
@@ -339,6 +351,7 @@ def embedding(table: TensorLike, ids: TensorLike) -> Tensor:
     return _run("embedding", (table, ids), ())
 
 
+@_hinted
 def gelu(x: TensorLike, approximate: bool = False) -> Tensor:
     """`x` times the standard normal distribution function at `x`.
 
@@ -348,6 +361,7 @@ def gelu(x: TensorLike, approximate: bool = False) -> Tensor:
     return _run("gelu", (x,), (("approximate", approximate),))
 
 
+@_hinted
 def grid_sample(
     x: TensorLike,
     grid: TensorLike,
@@ -371,6 +385,7 @@ def grid_sample(
     )
 
 
+@_hinted
 def huber_loss(predictions: TensorLike, targets: TensorLike, delta: float = 1) -> Tensor:
     """For each element, half the squared error up to `delta`, and linear beyond.
 
@@ -380,6 +395,7 @@ def huber_loss(predictions: TensorLike, targets: TensorLike, delta: float = 1) -
     return _run("huber_loss", (predictions, targets), (("delta", delta),))
 
 
+@_hinted
 def layer_norm(
     x: TensorLike,
     scale: TensorLike | None = None,
@@ -400,6 +416,7 @@ def layer_norm(
     )
 
 
+@_hinted
 def leaky_relu(x: TensorLike, alpha: float = 0.2) -> Tensor:
     """`x` where it is positive, and `alpha * x` elsewhere.
 
@@ -414,6 +431,7 @@ def log_sigmoid(x: TensorLike) -> Tensor:
     return _run("log_sigmoid", (x,), ())
 
 
+@_hinted
 def log_softmax(x: TensorLike, axis: int | Sequence[int] = -1) -> Tensor:
     """The logarithm of `softmax`, without overflow or underflow.
 
@@ -423,6 +441,7 @@ def log_softmax(x: TensorLike, axis: int | Sequence[int] = -1) -> Tensor:
     return _run("log_softmax", (x,), (("axis", axis),))
 
 
+@_hinted
 def logsumexp(
     x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False
 ) -> Tensor:
@@ -435,6 +454,7 @@ def logsumexp(
     return _run("logsumexp", (x,), (("axis", axis), ("keepdims", keepdims)))
 
 
+@_hinted
 def max_pool1d(
     x: TensorLike,
     window: int | Sequence[int],
@@ -454,6 +474,7 @@ def max_pool1d(
     )
 
 
+@_hinted
 def max_pool2d(
     x: TensorLike,
     window: int | Sequence[int],
@@ -473,6 +494,7 @@ def max_pool2d(
     )
 
 
+@_hinted
 def max_pool3d(
     x: TensorLike,
     window: int | Sequence[int],
@@ -497,6 +519,7 @@ class MomentsResult(NamedTuple):
     variance: Tensor
 
 
+@_hinted
 def moments(x: TensorLike, axis: int | Sequence[int] | None = None) -> MomentsResult:
     """The mean and the variance, for `batch_norm`.
 
@@ -539,6 +562,7 @@ def relu6(x: TensorLike) -> Tensor:
     return _run("relu6", (x,), ())
 
 
+@_hinted
 def resize(
     x: TensorLike,
     size: int | Sequence[int],
@@ -567,6 +591,7 @@ def resize(
     )
 
 
+@_hinted
 def rms_norm(
     x: TensorLike,
     scale: TensorLike | None = None,
@@ -584,6 +609,7 @@ def rms_norm(
     )
 
 
+@_hinted
 def scaled_dot_product_attention(
     query: TensorLike,
     key: TensorLike,
@@ -626,6 +652,7 @@ def silu(x: TensorLike) -> Tensor:
     return _run("silu", (x,), ())
 
 
+@_hinted
 def softmax(x: TensorLike, axis: int | Sequence[int] = -1) -> Tensor:
     """Turns logits into probabilities: `exp(x) / sum(exp(x))`, without overflow.
 

@@ -6,6 +6,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tensorwire._dtypes import DTypeLike
+from tensorwire._hints import hinted as _hinted
 from tensorwire._tensor import Tensor, TensorLike, run as _run
 
 __all__ = ["categorical", "integers", "normal", "uniform"]
@@ -16,6 +17,7 @@ def categorical(logits: TensorLike) -> Tensor:
     return _run("random_categorical", (logits,), ())
 
 
+@_hinted
 def integers(
     shape: int | Tensor | Sequence[int | Tensor],
     low: TensorLike,
@@ -33,6 +35,7 @@ def integers(
     return _run("random_integers", (low, high), (("shape", shape), ("dtype", dtype)))
 
 
+@_hinted
 def normal(
     shape: int | Tensor | Sequence[int | Tensor] = (),
     mean: TensorLike = 0,
@@ -49,6 +52,7 @@ def normal(
     return _run("random_normal", (mean, stddev), (("shape", shape), ("dtype", dtype)))
 
 
+@_hinted
 def uniform(
     shape: int | Tensor | Sequence[int | Tensor] = (),
     low: TensorLike = 0,
