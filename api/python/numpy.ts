@@ -25,16 +25,23 @@ export const aliases: Readonly<Record<string, string>> = {
 };
 
 /** `_numpy_names.py` has a function for each of these ops, which takes more forms of arguments. */
-export const wrapped: readonly string[] = ["squeeze", "where"];
+export const wrapped: readonly string[] = ["histogram", "round", "split", "squeeze", "where"];
 
 /** The ops that are also methods of a tensor. `_methods.py` has those that take other arguments. */
 export const methods: readonly string[] =
   "all any argmax argmin argsort conj max mean min prod std sum var".split(" ");
 
-const families: [ops: RegExp, attrs: string[]][] = [
-  [/^(nan)?(sum|prod)$/, ["axis", "dtype"]],
+const families: [ops: RegExp, names: string[]][] = [
+  [/^(sum|prod)$/, ["axis", "dtype"]],
   [/^(empty|full|ones|zeros)(_like)?$/, ["dtype"]],
   [/^(eye|tril|triu)$/, ["k"]],
+  [/^diag$/, ["k"]],
+  [/^around$/, ["decimals"]],
+  [/^isclose$/, ["rtol", "atol", "equal_nan"]],
+  [/^interp$/, ["left", "right"]],
+  [/^average$/, ["axis", "weights"]],
+  [/^(bincount|bin_counts)$/, ["weights"]],
+  [/^(cov|corrcoef)$/, ["y"]],
   [/^tensordot$/, ["axes"]],
   [/^i?[hr]?fft$/, ["n", "axis", "norm"]],
   [/^i?r?fftn$/, ["s", "axes", "norm"]],
@@ -46,7 +53,7 @@ const families: [ops: RegExp, attrs: string[]][] = [
   [/^(cross|one_hot|scatter|vecdot|vector_norm)$/, []],
 ];
 
-/** The attrs that the standard takes by keyword and NumPy by position too, in NumPy's order. */
+/** The parameters that the standard takes by keyword and NumPy by position too, in NumPy's order. */
 export const alsoByPosition = (op: string): readonly string[] =>
   families.find(([ops]) => ops.test(op))?.[1] ?? ["axis"];
 

@@ -90,6 +90,12 @@ func (s *Scope) Argsort(x Operand, options ...Attr) *Tensor {
 	return s.run("argsort", 1, []Operand{x}, options)[0]
 }
 
+// Around: Rounds each element to some decimal places, with ties to even. The dtype stays.
+//   - [WithDecimals]: The places; a negative count rounds to tens and up. Default: 0.
+func (s *Scope) Around(x Operand, options ...Attr) *Tensor {
+	return s.run("around", 1, []Operand{x}, options)[0]
+}
+
 // Asin: The inverse sine of each element; NaN for a real one outside [-1, 1].
 func (s *Scope) Asin(x Operand) *Tensor {
 	return s.run("asin", 1, []Operand{x}, nil)[0]
@@ -120,6 +126,13 @@ func (s *Scope) Atan2(x1 Operand, x2 Operand) *Tensor {
 // Atanh: The inverse hyperbolic tangent of each element; NaN for a real one outside [-1, 1].
 func (s *Scope) Atanh(x Operand) *Tensor {
 	return s.run("atanh", 1, []Operand{x}, nil)[0]
+}
+
+// Average: The mean, with weights of the shape of x, or a vector of them along the axis.
+//   - [WithAxis]: The axes to reduce; by default, all of them.
+//   - [WithKeepdims]: Keep the reduced axes, with size 1. Default: false.
+func (s *Scope) Average(x Operand, weights []*Tensor, options ...Attr) *Tensor {
+	return s.run("average", 1, withTensors([]Operand{x}, weights), options)[0]
 }
 
 // AvgPool1d: The mean of each window, not counting padding.
@@ -156,6 +169,21 @@ func (s *Scope) AvgPool3d(x Operand, window []int, options ...Attr) *Tensor {
 //   - [WithEpsilon]: Added to the variance. Default: 0.00001.
 func (s *Scope) BatchNorm(x Operand, mean Operand, variance Operand, scale Operand, offset Operand, options ...Attr) *Tensor {
 	return s.run("batch_norm", 1, []Operand{x, mean, variance, orDefault(scale, 1), orDefault(offset, 0)}, options)[0]
+}
+
+// BinCounts: How many elements lie in each bin, or the sum of their weights. A bin holds its
+// left edge, and the last holds both.
+//   - [WithDensity]: Scale the result so that its integral is 1. Default: false.
+func (s *Scope) BinCounts(x Operand, edges Operand, weights []*Tensor, options ...Attr) *Tensor {
+	return s.run("bin_counts", 1, withTensors([]Operand{x, edges}, weights), options)[0]
+}
+
+// Bincount: How often each whole number from 0 up occurs in a vector, or the sum of its weights.
+// A negative one is an error.
+//   - [WithMinlength]: The least length of the result. Default: 0.
+//   - [WithSize]: A fixed length, which every number must be below. By default it is measured.
+func (s *Scope) Bincount(x Operand, weights []*Tensor, options ...Attr) *Tensor {
+	return s.run("bincount", 1, withTensors([]Operand{x}, weights), options)[0]
 }
 
 // BitwiseAnd: The bitwise AND of each pair of elements.
@@ -316,6 +344,13 @@ func (s *Scope) Copysign(x1 Operand, x2 Operand) *Tensor {
 	return s.run("copysign", 1, []Operand{x1, x2}, nil)[0]
 }
 
+// Corrcoef: Pearson's correlation of each pair of the variables in x and y. A lone vector gives
+// a scalar.
+//   - [WithRowvar]: Each row is a variable; if false, each column. Default: true.
+func (s *Scope) Corrcoef(x Operand, y []*Tensor, options ...Attr) *Tensor {
+	return s.run("corrcoef", 1, withTensors([]Operand{x}, y), options)[0]
+}
+
 // Cos: The cosine of each element.
 func (s *Scope) Cos(x Operand) *Tensor {
 	return s.run("cos", 1, []Operand{x}, nil)[0]
@@ -331,6 +366,13 @@ func (s *Scope) Cosh(x Operand) *Tensor {
 //   - [WithKeepdims]: Keep the reduced axes, with size 1. Default: false.
 func (s *Scope) CountNonzero(x Operand, options ...Attr) *Tensor {
 	return s.run("count_nonzero", 1, []Operand{x}, options)[0]
+}
+
+// Cov: The covariance matrix of the variables in x and y. A lone vector gives a scalar.
+//   - [WithRowvar]: Each row is a variable; if false, each column. Default: true.
+//   - [WithCorrection]: Taken from the count; 1 is Bessel's. Default: 1.
+func (s *Scope) Cov(x Operand, y []*Tensor, options ...Attr) *Tensor {
+	return s.run("cov", 1, withTensors([]Operand{x}, y), options)[0]
 }
 
 // Cross: The cross products of vectors of length 3.
@@ -363,6 +405,12 @@ func (s *Scope) Det(x Operand) *Tensor {
 	return s.run("det", 1, []Operand{x}, nil)[0]
 }
 
+// Diag: A diagonal of a matrix or, for a vector, the square matrix of zeros that has it there.
+//   - [WithK]: Which diagonal; above the main one is positive. Default: 0.
+func (s *Scope) Diag(x Operand, options ...Attr) *Tensor {
+	return s.run("diag", 1, []Operand{x}, options)[0]
+}
+
 // Diagonal: A diagonal of each matrix.
 //   - [WithOffset]: Which diagonal; above the main one is positive. Default: 0.
 func (s *Scope) Diagonal(x Operand, options ...Attr) *Tensor {
@@ -384,6 +432,12 @@ func (s *Scope) DivNoNan(x1 Operand, x2 Operand) *Tensor {
 // Divide: x1 / x2 for each element. Integers give the default float.
 func (s *Scope) Divide(x1 Operand, x2 Operand) *Tensor {
 	return s.run("divide", 1, []Operand{x1, x2}, nil)[0]
+}
+
+// Dot: Sums products over the last axis of x1 and the last but one, or the only one, of x2. With
+// a scalar, it multiplies.
+func (s *Scope) Dot(x1 Operand, x2 Operand) *Tensor {
+	return s.run("dot", 1, []Operand{x1, x2}, nil)[0]
 }
 
 // Eig: The eigenvalues of each matrix, as complex numbers in no set order, and its eigenvectors
@@ -584,6 +638,16 @@ func (s *Scope) Hfft(x Operand, options ...Attr) *Tensor {
 	return s.run("hfft", 1, []Operand{x}, options)[0]
 }
 
+// Histogram: bin_counts for bins of one width, and their edges. No gradient passes through the
+// edges.
+//   - [WithBins]: How many bins there are. Default: 10.
+//   - [WithRange]: The outer edges; by default, the least and greatest elements.
+//   - [WithDensity]: Scale the result so that its integral is 1. Default: false.
+func (s *Scope) Histogram(x Operand, weights []*Tensor, options ...Attr) (hist, binEdges *Tensor) {
+	results := s.run("histogram", 2, withTensors([]Operand{x}, weights), options)
+	return results[0], results[1]
+}
+
 // HuberLoss: For each element, half the squared error up to delta, and linear beyond.
 //   - [WithDelta]: Where the loss turns linear. Default: 1.
 func (s *Scope) HuberLoss(predictions Operand, targets Operand, options ...Attr) *Tensor {
@@ -655,6 +719,13 @@ func (s *Scope) IndexPut(x Operand, key Size, indices []*Tensor, value Operand, 
 	return s.run("index_put", 1, withTensors([]Operand{x, value}, indices), append([]Attr{{"key", key}}, options...))[0]
 }
 
+// Interp: The value at x of the straight lines through the points (xp, fp). xp must ascend.
+//   - [WithLeft]: The value before the first point; by default, its own.
+//   - [WithRight]: The value after the last point; by default, its own.
+func (s *Scope) Interp(x Operand, xp Operand, fp Operand, options ...Attr) *Tensor {
+	return s.run("interp", 1, []Operand{x, xp, fp}, options)[0]
+}
+
 // Inv: The inverse of each matrix. A singular matrix is an error.
 func (s *Scope) Inv(x Operand) *Tensor {
 	return s.run("inv", 1, []Operand{x}, nil)[0]
@@ -676,6 +747,14 @@ func (s *Scope) Irfft(x Operand, options ...Attr) *Tensor {
 //     "backward", "ortho", "forward". Default: "backward".
 func (s *Scope) Irfftn(x Operand, options ...Attr) *Tensor {
 	return s.run("irfftn", 1, []Operand{x}, options)[0]
+}
+
+// Isclose: Whether abs(x1 - x2) <= atol + rtol * abs(x2). An infinity is close only to itself.
+//   - [WithRtol]: The tolerance, relative to x2. Default: 0.00001.
+//   - [WithAtol]: The absolute tolerance. Default: 1e-8.
+//   - [WithEqualNan]: Count two NaNs as close. Default: false.
+func (s *Scope) Isclose(x1 Operand, x2 Operand, options ...Attr) *Tensor {
+	return s.run("isclose", 1, []Operand{x1, x2}, options)[0]
 }
 
 // Isfinite: Whether each element is neither infinite nor NaN.
@@ -877,6 +956,13 @@ func (s *Scope) Mean(x Operand, options ...Attr) *Tensor {
 	return s.run("mean", 1, []Operand{x}, options)[0]
 }
 
+// Median: The middle element, or the mean of the middle two. It is NaN if any element is.
+//   - [WithAxis]: The axes to reduce; by default, all of them.
+//   - [WithKeepdims]: Keep the reduced axes, with size 1. Default: false.
+func (s *Scope) Median(x Operand, options ...Attr) *Tensor {
+	return s.run("median", 1, []Operand{x}, options)[0]
+}
+
 // Meshgrid: Coordinate grids from coordinate vectors.
 //   - [WithIndexing]: xy swaps the first two axes. One of "xy", "ij". Default: "xy".
 func (s *Scope) Meshgrid(ctx context.Context, arrays []*Tensor, options ...Attr) ([]*Tensor, error) {
@@ -913,6 +999,87 @@ func (s *Scope) Moveaxis(x Operand, source []int, destination []int) *Tensor {
 // Multiply: x1 * x2 for each element.
 func (s *Scope) Multiply(x1 Operand, x2 Operand) *Tensor {
 	return s.run("multiply", 1, []Operand{x1, x2}, nil)[0]
+}
+
+// NanToNum: Replaces NaNs and infinities with numbers.
+//   - [WithNan]: What a NaN becomes. Default: 0.
+//   - [WithPosinf]: What infinity becomes; by default, the greatest number.
+//   - [WithNeginf]: What minus infinity becomes; by default, the least.
+func (s *Scope) NanToNum(x Operand, options ...Attr) *Tensor {
+	return s.run("nan_to_num", 1, []Operand{x}, options)[0]
+}
+
+// Nanmax: The greatest element that is not NaN; NaN if all are.
+//   - [WithAxis]: The axes to reduce; by default, all of them.
+//   - [WithKeepdims]: Keep the reduced axes, with size 1. Default: false.
+func (s *Scope) Nanmax(x Operand, options ...Attr) *Tensor {
+	return s.run("nanmax", 1, []Operand{x}, options)[0]
+}
+
+// Nanmean: The mean of the elements that are not NaN; NaN for none.
+//   - [WithAxis]: The axes to reduce; by default, all of them.
+//   - [WithKeepdims]: Keep the reduced axes, with size 1. Default: false.
+func (s *Scope) Nanmean(x Operand, options ...Attr) *Tensor {
+	return s.run("nanmean", 1, []Operand{x}, options)[0]
+}
+
+// Nanmedian: The middle element, or the mean of the middle two. NaNs are left out.
+//   - [WithAxis]: The axes to reduce; by default, all of them.
+//   - [WithKeepdims]: Keep the reduced axes, with size 1. Default: false.
+func (s *Scope) Nanmedian(x Operand, options ...Attr) *Tensor {
+	return s.run("nanmedian", 1, []Operand{x}, options)[0]
+}
+
+// Nanmin: The least element that is not NaN; NaN if all are.
+//   - [WithAxis]: The axes to reduce; by default, all of them.
+//   - [WithKeepdims]: Keep the reduced axes, with size 1. Default: false.
+func (s *Scope) Nanmin(x Operand, options ...Attr) *Tensor {
+	return s.run("nanmin", 1, []Operand{x}, options)[0]
+}
+
+// Nanpercentile: The value that a share q of the elements lie below, from 0 to 100. A vector q
+// adds a first axis. NaNs are left out.
+//   - [WithAxis]: The axes to reduce; by default, all of them.
+//   - [WithMethod]: What to give between elements. One of "linear", "lower", "higher",
+//     "nearest", "midpoint". Default: "linear".
+//   - [WithKeepdims]: Keep the reduced axes, with size 1. Default: false.
+func (s *Scope) Nanpercentile(x Operand, q Operand, options ...Attr) *Tensor {
+	return s.run("nanpercentile", 1, []Operand{x, q}, options)[0]
+}
+
+// Nanquantile: The value that a share q of the elements lie below, from 0 to 1. A vector q adds
+// a first axis. NaNs are left out.
+//   - [WithAxis]: The axes to reduce; by default, all of them.
+//   - [WithMethod]: What to give between elements. One of "linear", "lower", "higher",
+//     "nearest", "midpoint". Default: "linear".
+//   - [WithKeepdims]: Keep the reduced axes, with size 1. Default: false.
+func (s *Scope) Nanquantile(x Operand, q Operand, options ...Attr) *Tensor {
+	return s.run("nanquantile", 1, []Operand{x, q}, options)[0]
+}
+
+// Nanstd: The standard deviation of the elements that are not NaN. It is NaN unless there are
+// more of them than correction.
+//   - [WithAxis]: The axes to reduce; by default, all of them.
+//   - [WithCorrection]: Taken from the count; 1 is Bessel's. Default: 0.
+//   - [WithKeepdims]: Keep the reduced axes, with size 1. Default: false.
+func (s *Scope) Nanstd(x Operand, options ...Attr) *Tensor {
+	return s.run("nanstd", 1, []Operand{x}, options)[0]
+}
+
+// Nansum: The sum of the elements that are not NaN.
+//   - [WithAxis]: The axes to reduce; by default, all of them.
+//   - [WithKeepdims]: Keep the reduced axes, with size 1. Default: false.
+func (s *Scope) Nansum(x Operand, options ...Attr) *Tensor {
+	return s.run("nansum", 1, []Operand{x}, options)[0]
+}
+
+// Nanvar: The variance of the elements that are not NaN. It is NaN unless there are more of them
+// than correction.
+//   - [WithAxis]: The axes to reduce; by default, all of them.
+//   - [WithCorrection]: Taken from the count; 1 is Bessel's. Default: 0.
+//   - [WithKeepdims]: Keep the reduced axes, with size 1. Default: false.
+func (s *Scope) Nanvar(x Operand, options ...Attr) *Tensor {
+	return s.run("nanvar", 1, []Operand{x}, options)[0]
 }
 
 // Negative: -x for each element.
@@ -984,6 +1151,16 @@ func (s *Scope) Pad(x Operand, constantValues Operand, before Size, after Size, 
 	return s.run("pad", 1, []Operand{x, constantValues}, append([]Attr{{"before", orDefault(before, []int{})}, {"after", orDefault(after, []int{})}}, options...))[0]
 }
 
+// Percentile: The value that a share q of the elements lie below, from 0 to 100. A vector q adds
+// a first axis. It is NaN if any element is.
+//   - [WithAxis]: The axes to reduce; by default, all of them.
+//   - [WithMethod]: What to give between elements. One of "linear", "lower", "higher",
+//     "nearest", "midpoint". Default: "linear".
+//   - [WithKeepdims]: Keep the reduced axes, with size 1. Default: false.
+func (s *Scope) Percentile(x Operand, q Operand, options ...Attr) *Tensor {
+	return s.run("percentile", 1, []Operand{x, q}, options)[0]
+}
+
 // PermuteDims: Reorders the axes.
 //   - axes: For each axis of the result, the axis of x that it takes.
 func (s *Scope) PermuteDims(x Operand, axes []int) *Tensor {
@@ -1020,6 +1197,16 @@ func (s *Scope) Prod(x Operand, options ...Attr) *Tensor {
 func (s *Scope) Qr(x Operand, options ...Attr) (q, r *Tensor) {
 	results := s.run("qr", 2, []Operand{x}, options)
 	return results[0], results[1]
+}
+
+// Quantile: The value that a share q of the elements lie below, from 0 to 1. A vector q adds a
+// first axis. It is NaN if any element is.
+//   - [WithAxis]: The axes to reduce; by default, all of them.
+//   - [WithMethod]: What to give between elements. One of "linear", "lower", "higher",
+//     "nearest", "midpoint". Default: "linear".
+//   - [WithKeepdims]: Keep the reduced axes, with size 1. Default: false.
+func (s *Scope) Quantile(x Operand, q Operand, options ...Attr) *Tensor {
+	return s.run("quantile", 1, []Operand{x, q}, options)[0]
 }
 
 // Quantize: The matrix w, rounded to take 8 or 4 bits an element and a 16-bit scale a block. It
@@ -1342,6 +1529,15 @@ func (s *Scope) Sort(x Operand, options ...Attr) *Tensor {
 // A label out of range is an error.
 func (s *Scope) SparseSoftmaxCrossEntropy(logits Operand, labels Operand) *Tensor {
 	return s.run("sparse_softmax_cross_entropy", 1, []Operand{logits, labels}, nil)[0]
+}
+
+// Split: Cuts a tensor along an axis, into a number of sections or at some indices.
+//   - [WithSections]: How many equal parts to make.
+//   - [WithIndices]: Where each part after the first begins.
+//   - [WithAxis]: The axis to cut. Default: 0.
+//   - [WithUneven]: Let the first sections be longer by one. Default: false.
+func (s *Scope) Split(ctx context.Context, x Operand, options ...Attr) ([]*Tensor, error) {
+	return s.Op(ctx, "split", []Operand{x}, options...)
 }
 
 // Sqrt: The square root of each element; NaN for a real one below zero.

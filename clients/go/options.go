@@ -22,6 +22,11 @@ func WithApproximate(value bool) Attr {
 	return Attr{"approximate", value}
 }
 
+// WithAtol sets the option atol of an op.
+func WithAtol(value float64) Attr {
+	return Attr{"atol", value}
+}
+
 // WithAxes sets the option axes of an op.
 func WithAxes(values ...int) Attr {
 	return Attr{"axes", loneOrList(values)}
@@ -40,6 +45,11 @@ func WithBeta1(value float64) Attr {
 // WithBeta2 sets the option beta2 of an op.
 func WithBeta2(value float64) Attr {
 	return Attr{"beta2", value}
+}
+
+// WithBins sets the option bins of an op.
+func WithBins(value int) Attr {
+	return Attr{"bins", value}
 }
 
 // WithBits sets the option bits of an op.
@@ -72,9 +82,19 @@ func WithD(value float64) Attr {
 	return Attr{"d", value}
 }
 
+// WithDecimals sets the option decimals of an op.
+func WithDecimals(value int) Attr {
+	return Attr{"decimals", value}
+}
+
 // WithDelta sets the option delta of an op.
 func WithDelta(value float64) Attr {
 	return Attr{"delta", value}
+}
+
+// WithDensity sets the option density of an op.
+func WithDensity(value bool) Attr {
+	return Attr{"density", value}
 }
 
 // WithDescending sets the option descending of an op.
@@ -112,6 +132,11 @@ func WithEpsilon(value float64) Attr {
 	return Attr{"epsilon", value}
 }
 
+// WithEqualNan sets the option equal_nan of an op.
+func WithEqualNan(value bool) Attr {
+	return Attr{"equal_nan", value}
+}
+
 // WithFullMatrices sets the option full_matrices of an op.
 func WithFullMatrices(value bool) Attr {
 	return Attr{"full_matrices", value}
@@ -132,19 +157,39 @@ func WithIndexing(value string) Attr {
 	return Attr{"indexing", value}
 }
 
+// WithIndices sets the option indices of an op.
+func WithIndices(values ...int) Attr {
+	return Attr{"indices", loneOrList(values)}
+}
+
 // WithInvert sets the option invert of an op.
 func WithInvert(value bool) Attr {
 	return Attr{"invert", value}
 }
 
 // WithK sets the option k of an op.
-func WithK(value Size) Attr {
+func WithK(value any) Attr {
 	return Attr{"k", value}
 }
 
 // WithKeepdims sets the option keepdims of an op.
 func WithKeepdims(value bool) Attr {
 	return Attr{"keepdims", value}
+}
+
+// WithLeft sets the option left of an op.
+func WithLeft(value float64) Attr {
+	return Attr{"left", value}
+}
+
+// WithMethod sets the option method of an op.
+func WithMethod(value string) Attr {
+	return Attr{"method", value}
+}
+
+// WithMinlength sets the option minlength of an op.
+func WithMinlength(value int) Attr {
+	return Attr{"minlength", value}
 }
 
 // WithMode sets the option mode of an op.
@@ -165,6 +210,16 @@ func WithN(value int) Attr {
 // WithNCols sets the option n_cols of an op.
 func WithNCols(value Size) Attr {
 	return Attr{"n_cols", value}
+}
+
+// WithNan sets the option nan of an op.
+func WithNan(value float64) Attr {
+	return Attr{"nan", value}
+}
+
+// WithNeginf sets the option neginf of an op.
+func WithNeginf(value float64) Attr {
+	return Attr{"neginf", value}
 }
 
 // WithNesterov sets the option nesterov of an op.
@@ -197,6 +252,31 @@ func WithPadding(value any) Attr {
 	return Attr{"padding", value}
 }
 
+// WithPosinf sets the option posinf of an op.
+func WithPosinf(value float64) Attr {
+	return Attr{"posinf", value}
+}
+
+// WithRange sets the option range of an op.
+func WithRange(value []float64) Attr {
+	return Attr{"range", value}
+}
+
+// WithRight sets the option right of an op.
+func WithRight(value float64) Attr {
+	return Attr{"right", value}
+}
+
+// WithRowvar sets the option rowvar of an op.
+func WithRowvar(value bool) Attr {
+	return Attr{"rowvar", value}
+}
+
+// WithRtol sets the option rtol of an op.
+func WithRtol(value float64) Attr {
+	return Attr{"rtol", value}
+}
+
 // WithS sets the option s of an op.
 func WithS(values ...int) Attr {
 	return Attr{"s", loneOrList(values)}
@@ -205,6 +285,11 @@ func WithS(values ...int) Attr {
 // WithScale sets the option scale of an op.
 func WithScale(value float64) Attr {
 	return Attr{"scale", value}
+}
+
+// WithSections sets the option sections of an op.
+func WithSections(value int) Attr {
+	return Attr{"sections", value}
 }
 
 // WithSide sets the option side of an op.
@@ -235,6 +320,11 @@ func WithStop(value Size) Attr {
 // WithStrides sets the option strides of an op.
 func WithStrides(values ...int) Attr {
 	return Attr{"strides", loneOrList(values)}
+}
+
+// WithUneven sets the option uneven of an op.
+func WithUneven(value bool) Attr {
+	return Attr{"uneven", value}
 }
 
 // WithUpper sets the option upper of an op.

@@ -64,8 +64,8 @@ class Methods(Operators[Result]):
     def clip(self, min: Any = None, max: Any = None) -> Result:
         return self._call("clip", min, max)
 
-    def round(self) -> Result:
-        return self._call("round")
+    def round(self, decimals: int = 0) -> Result:
+        return self._call("round", decimals)
 
     def __round__(self, ndigits: int | None = None) -> Any:
         """Reads a tensor of one element, and rounds that number."""
@@ -94,6 +94,15 @@ class Methods(Operators[Result]):
 
     def searchsorted(self, v: Any, side: Literal["left", "right"] = "left") -> Result:
         return self._call("searchsorted", v, side)
+
+    def dot(self, other: Any) -> Result:
+        return self._call("dot", other)
+
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Result:
+        return self._call("diagonal", offset, axis1, axis2)
+
+    def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Result:
+        return self._call("trace", offset, axis1, axis2)
 
     def conjugate(self) -> Result:
         return self.conj()

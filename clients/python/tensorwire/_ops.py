@@ -30,11 +30,15 @@ __all__ = [
     "argmax",
     "argmin",
     "argsort",
+    "around",
     "asin",
     "asinh",
     "atan",
     "atan2",
     "atanh",
+    "average",
+    "bin_counts",
+    "bincount",
     "bitwise_and",
     "bitwise_invert",
     "bitwise_left_shift",
@@ -50,13 +54,17 @@ __all__ = [
     "conj",
     "conjugate",
     "copysign",
+    "corrcoef",
     "cos",
     "cosh",
     "count_nonzero",
+    "cov",
     "cumulative_prod",
     "cumulative_sum",
+    "diag",
     "div_no_nan",
     "divide",
+    "dot",
     "empty",
     "empty_like",
     "ensure_shape",
@@ -76,7 +84,9 @@ __all__ = [
     "greater_equal",
     "hypot",
     "imag",
+    "interp",
     "invert",
+    "isclose",
     "isfinite",
     "isin",
     "isinf",
@@ -99,12 +109,23 @@ __all__ = [
     "max",
     "maximum",
     "mean",
+    "median",
     "meshgrid",
     "min",
     "minimum",
     "mod",
     "moveaxis",
     "multiply",
+    "nan_to_num",
+    "nanmax",
+    "nanmean",
+    "nanmedian",
+    "nanmin",
+    "nanpercentile",
+    "nanquantile",
+    "nanstd",
+    "nansum",
+    "nanvar",
     "negative",
     "nextafter",
     "nonzero",
@@ -113,11 +134,13 @@ __all__ = [
     "ones",
     "ones_like",
     "pad",
+    "percentile",
     "permute_dims",
     "positive",
     "pow",
     "power",
     "prod",
+    "quantile",
     "quantize",
     "real",
     "reciprocal",
@@ -126,7 +149,6 @@ __all__ = [
     "right_shift",
     "rint",
     "roll",
-    "round",
     "rsqrt",
     "scatter",
     "segment_sum",
@@ -248,6 +270,16 @@ def argsort(
     return _run("argsort", (x,), (("axis", axis), ("descending", descending), ("stable", stable)))
 
 
+@_hinted
+def around(x: TensorLike, /, decimals: int = 0) -> Tensor:
+    """Rounds each element to some decimal places, with ties to even. The dtype stays.
+
+    Args:
+        decimals: The places; a negative count rounds to tens and up.
+    """
+    return _run("around", (x,), (("decimals", decimals),))
+
+
 def asin(x: TensorLike, /) -> Tensor:
     """The inverse sine of each element; NaN for a real one outside [-1, 1]."""
     return _run("asin", (x,), ())
@@ -271,6 +303,66 @@ def atan2(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 def atanh(x: TensorLike, /) -> Tensor:
     """The inverse hyperbolic tangent of each element; NaN for a real one outside [-1, 1]."""
     return _run("atanh", (x,), ())
+
+
+@_hinted
+def average(
+    x: TensorLike,
+    /,
+    axis: int | Sequence[int] | None = None,
+    weights: TensorLike | None = None,
+    *,
+    keepdims: bool = False,
+) -> Tensor:
+    """The mean, with `weights` of the shape of `x`, or a vector of them along the axis.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run(
+        "average",
+        (x, *(() if weights is None else (weights,))),
+        (("axis", axis), ("keepdims", keepdims)),
+    )
+
+
+@_hinted
+def bin_counts(
+    x: TensorLike, edges: TensorLike, /, weights: TensorLike | None = None, *, density: bool = False
+) -> Tensor:
+    """How many elements lie in each bin, or the sum of their `weights`. A bin holds its left
+    edge, and the last holds both.
+
+    Args:
+        density: Scale the result so that its integral is 1.
+    """
+    return _run(
+        "bin_counts", (x, edges, *(() if weights is None else (weights,))), (("density", density),)
+    )
+
+
+@_hinted
+def bincount(
+    x: TensorLike,
+    /,
+    weights: TensorLike | None = None,
+    *,
+    minlength: int = 0,
+    size: int | None = None,
+) -> Tensor:
+    """How often each whole number from 0 up occurs in a vector, or the sum of its `weights`. A
+    negative one is an error.
+
+    Args:
+        minlength: The least length of the result.
+        size: A fixed length, which every number must be below. By default it is measured.
+    """
+    return _run(
+        "bincount",
+        (x, *(() if weights is None else (weights,))),
+        (("minlength", minlength), ("size", size)),
+    )
 
 
 def bitwise_and(x1: TensorLike, x2: TensorLike, /) -> Tensor:
@@ -345,6 +437,17 @@ def copysign(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return _run("copysign", (x1, x2), ())
 
 
+@_hinted
+def corrcoef(x: TensorLike, /, y: TensorLike | None = None, *, rowvar: bool = True) -> Tensor:
+    """Pearson's correlation of each pair of the variables in `x` and `y`. A lone vector gives a
+    scalar.
+
+    Args:
+        rowvar: Each row is a variable; if false, each column.
+    """
+    return _run("corrcoef", (x, *(() if y is None else (y,))), (("rowvar", rowvar),))
+
+
 def cos(x: TensorLike, /) -> Tensor:
     """The cosine of each element."""
     return _run("cos", (x,), ())
@@ -366,6 +469,29 @@ def count_nonzero(
         keepdims: Keep the reduced axes, with size 1.
     """
     return _run("count_nonzero", (x,), (("axis", axis), ("keepdims", keepdims)))
+
+
+@_hinted
+def cov(
+    x: TensorLike,
+    /,
+    y: TensorLike | None = None,
+    *,
+    rowvar: bool = True,
+    correction: float = 1,
+    ddof: float | None = None,
+) -> Tensor:
+    """The covariance matrix of the variables in `x` and `y`. A lone vector gives a scalar.
+
+    Args:
+        rowvar: Each row is a variable; if false, each column.
+        correction: Taken from the count; 1 is Bessel's.
+    """
+    return _run(
+        "cov",
+        (x, *(() if y is None else (y,))),
+        (("rowvar", rowvar), ("correction", correction if ddof is None else ddof)),
+    )
 
 
 @_hinted
@@ -414,6 +540,16 @@ def cumulative_sum(
     )
 
 
+@_hinted
+def diag(x: TensorLike, /, k: int = 0) -> Tensor:
+    """A diagonal of a matrix or, for a vector, the square matrix of zeros that has it there.
+
+    Args:
+        k: Which diagonal; above the main one is positive.
+    """
+    return _run("diag", (x,), (("k", k),))
+
+
 def div_no_nan(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """`x1 / x2` for each element, and 0 where `x2` is 0."""
     return _run("div_no_nan", (x1, x2), ())
@@ -422,6 +558,12 @@ def div_no_nan(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 def divide(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """`x1 / x2` for each element. Integers give the default float."""
     return _run("divide", (x1, x2), ())
+
+
+def dot(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Sums products over the last axis of `x1` and the last but one, or the only one, of `x2`.
+    With a scalar, it multiplies."""
+    return _run("dot", (x1, x2), ())
 
 
 @_hinted
@@ -592,6 +734,38 @@ def greater_equal(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return _run("greater_equal", (x1, x2), ())
 
 
+class HistogramResult(NamedTuple):
+    hist: Tensor
+    bin_edges: Tensor
+
+
+@_hinted
+def histogram(
+    x: TensorLike,
+    /,
+    *,
+    weights: TensorLike | None = None,
+    bins: int = 10,
+    range: float | Sequence[float] | None = None,
+    density: bool = False,
+) -> HistogramResult:
+    """`bin_counts` for bins of one width, and their edges. No gradient passes through the edges.
+
+    Args:
+        bins: How many bins there are.
+        range: The outer edges; by default, the least and greatest elements.
+        density: Scale the result so that its integral is 1.
+    """
+    return HistogramResult(
+        *_run_many(
+            "histogram",
+            (x, *(() if weights is None else (weights,))),
+            (("bins", bins), ("range", range), ("density", density)),
+            2,
+        )
+    )
+
+
 def hypot(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """`sqrt(x1 ** 2 + x2 ** 2)` for each element, without overflow. Its gradient at the origin
     is 0."""
@@ -601,6 +775,43 @@ def hypot(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 def imag(x: TensorLike, /) -> Tensor:
     """The imaginary part of each element; 0 for a real one."""
     return _run("imag", (x,), ())
+
+
+@_hinted
+def interp(
+    x: TensorLike,
+    xp: TensorLike,
+    fp: TensorLike,
+    /,
+    left: float | None = None,
+    right: float | None = None,
+) -> Tensor:
+    """The value at `x` of the straight lines through the points `(xp, fp)`. `xp` must ascend.
+
+    Args:
+        left: The value before the first point; by default, its own.
+        right: The value after the last point; by default, its own.
+    """
+    return _run("interp", (x, xp, fp), (("left", left), ("right", right)))
+
+
+@_hinted
+def isclose(
+    x1: TensorLike,
+    x2: TensorLike,
+    /,
+    rtol: float = 0.00001,
+    atol: float = 1e-8,
+    equal_nan: bool = False,
+) -> Tensor:
+    """Whether `abs(x1 - x2) <= atol + rtol * abs(x2)`. An infinity is close only to itself.
+
+    Args:
+        rtol: The tolerance, relative to `x2`.
+        atol: The absolute tolerance.
+        equal_nan: Count two NaNs as close.
+    """
+    return _run("isclose", (x1, x2), (("rtol", rtol), ("atol", atol), ("equal_nan", equal_nan)))
 
 
 def isfinite(x: TensorLike, /) -> Tensor:
@@ -760,6 +971,19 @@ def mean(
 
 
 @_hinted
+def median(
+    x: TensorLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """The middle element, or the mean of the middle two. It is NaN if any element is.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run("median", (x,), (("axis", axis), ("keepdims", keepdims)))
+
+
+@_hinted
 def meshgrid(*arrays: TensorLike, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
     """Coordinate grids from coordinate vectors.
 
@@ -804,6 +1028,187 @@ def moveaxis(
 def multiply(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """`x1 * x2` for each element."""
     return _run("multiply", (x1, x2), ())
+
+
+@_hinted
+def nan_to_num(
+    x: TensorLike, /, *, nan: float = 0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    """Replaces NaNs and infinities with numbers.
+
+    Args:
+        nan: What a NaN becomes.
+        posinf: What infinity becomes; by default, the greatest number.
+        neginf: What minus infinity becomes; by default, the least.
+    """
+    return _run("nan_to_num", (x,), (("nan", nan), ("posinf", posinf), ("neginf", neginf)))
+
+
+@_hinted
+def nanmax(
+    x: TensorLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """The greatest element that is not NaN; NaN if all are.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run("nanmax", (x,), (("axis", axis), ("keepdims", keepdims)))
+
+
+@_hinted
+def nanmean(
+    x: TensorLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """The mean of the elements that are not NaN; NaN for none.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run("nanmean", (x,), (("axis", axis), ("keepdims", keepdims)))
+
+
+@_hinted
+def nanmedian(
+    x: TensorLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """The middle element, or the mean of the middle two. NaNs are left out.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run("nanmedian", (x,), (("axis", axis), ("keepdims", keepdims)))
+
+
+@_hinted
+def nanmin(
+    x: TensorLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """The least element that is not NaN; NaN if all are.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run("nanmin", (x,), (("axis", axis), ("keepdims", keepdims)))
+
+
+@_hinted
+def nanpercentile(
+    x: TensorLike,
+    q: TensorLike,
+    /,
+    axis: int | Sequence[int] | None = None,
+    *,
+    method: Literal["linear", "lower", "higher", "nearest", "midpoint"] = "linear",
+    keepdims: bool = False,
+) -> Tensor:
+    """The value that a share `q` of the elements lie below, from 0 to 100. A vector `q` adds a
+    first axis. NaNs are left out.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        method: What to give between elements.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run(
+        "nanpercentile", (x, q), (("axis", axis), ("method", method), ("keepdims", keepdims))
+    )
+
+
+@_hinted
+def nanquantile(
+    x: TensorLike,
+    q: TensorLike,
+    /,
+    axis: int | Sequence[int] | None = None,
+    *,
+    method: Literal["linear", "lower", "higher", "nearest", "midpoint"] = "linear",
+    keepdims: bool = False,
+) -> Tensor:
+    """The value that a share `q` of the elements lie below, from 0 to 1. A vector `q` adds a
+    first axis. NaNs are left out.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        method: What to give between elements.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run("nanquantile", (x, q), (("axis", axis), ("method", method), ("keepdims", keepdims)))
+
+
+@_hinted
+def nanstd(
+    x: TensorLike,
+    /,
+    axis: int | Sequence[int] | None = None,
+    *,
+    correction: float = 0,
+    keepdims: bool = False,
+    ddof: float | None = None,
+) -> Tensor:
+    """The standard deviation of the elements that are not NaN. It is NaN unless there are more
+    of them than `correction`.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        correction: Taken from the count; 1 is Bessel's.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run(
+        "nanstd",
+        (x,),
+        (
+            ("axis", axis),
+            ("correction", correction if ddof is None else ddof),
+            ("keepdims", keepdims),
+        ),
+    )
+
+
+@_hinted
+def nansum(
+    x: TensorLike, /, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """The sum of the elements that are not NaN.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run("nansum", (x,), (("axis", axis), ("keepdims", keepdims)))
+
+
+@_hinted
+def nanvar(
+    x: TensorLike,
+    /,
+    axis: int | Sequence[int] | None = None,
+    *,
+    correction: float = 0,
+    keepdims: bool = False,
+    ddof: float | None = None,
+) -> Tensor:
+    """The variance of the elements that are not NaN. It is NaN unless there are more of them
+    than `correction`.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        correction: Taken from the count; 1 is Bessel's.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run(
+        "nanvar",
+        (x,),
+        (
+            ("axis", axis),
+            ("correction", correction if ddof is None else ddof),
+            ("keepdims", keepdims),
+        ),
+    )
 
 
 def negative(x: TensorLike, /) -> Tensor:
@@ -904,6 +1309,27 @@ def pad(
 
 
 @_hinted
+def percentile(
+    x: TensorLike,
+    q: TensorLike,
+    /,
+    axis: int | Sequence[int] | None = None,
+    *,
+    method: Literal["linear", "lower", "higher", "nearest", "midpoint"] = "linear",
+    keepdims: bool = False,
+) -> Tensor:
+    """The value that a share `q` of the elements lie below, from 0 to 100. A vector `q` adds a
+    first axis. It is NaN if any element is.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        method: What to give between elements.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run("percentile", (x, q), (("axis", axis), ("method", method), ("keepdims", keepdims)))
+
+
+@_hinted
 def permute_dims(x: TensorLike, /, axes: int | Sequence[int]) -> Tensor:
     """Reorders the axes.
 
@@ -940,6 +1366,27 @@ def prod(
         keepdims: Keep the reduced axes, with size 1.
     """
     return _run("prod", (x,), (("axis", axis), ("dtype", dtype), ("keepdims", keepdims)))
+
+
+@_hinted
+def quantile(
+    x: TensorLike,
+    q: TensorLike,
+    /,
+    axis: int | Sequence[int] | None = None,
+    *,
+    method: Literal["linear", "lower", "higher", "nearest", "midpoint"] = "linear",
+    keepdims: bool = False,
+) -> Tensor:
+    """The value that a share `q` of the elements lie below, from 0 to 1. A vector `q` adds a
+    first axis. It is NaN if any element is.
+
+    Args:
+        axis: The axes to reduce; by default, all of them.
+        method: What to give between elements.
+        keepdims: Keep the reduced axes, with size 1.
+    """
+    return _run("quantile", (x, q), (("axis", axis), ("method", method), ("keepdims", keepdims)))
 
 
 @_hinted
@@ -1075,6 +1522,34 @@ def sort(
         stable: Has no effect, since ties always keep their order.
     """
     return _run("sort", (x,), (("axis", axis), ("descending", descending), ("stable", stable)))
+
+
+@_hinted
+def split(
+    x: TensorLike,
+    /,
+    axis: int = 0,
+    *,
+    sections: int | None = None,
+    indices: int | Sequence[int] | None = None,
+    uneven: bool = False,
+) -> tuple[Tensor, ...]:
+    """Cuts a tensor along an axis, into a number of `sections` or at some `indices`.
+
+    Args:
+        sections: How many equal parts to make.
+        indices: Where each part after the first begins.
+        axis: The axis to cut.
+        uneven: Let the first sections be longer by one.
+    """
+    return tuple(
+        _run_many(
+            "split",
+            (x,),
+            (("sections", sections), ("indices", indices), ("axis", axis), ("uneven", uneven)),
+            None,
+        )
+    )
 
 
 def sqrt(x: TensorLike, /) -> Tensor:

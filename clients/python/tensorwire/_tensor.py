@@ -96,6 +96,10 @@ class Tensor(Methods["Tensor"]):
         return None if shape is None or None in shape else math.prod(self.shape)
 
     @property
+    def nbytes(self) -> int | None:
+        return self.size and self.size * self.itemsize
+
+    @property
     def device(self) -> str | None:
         """The full name. In a traced function it is None, unless a scope has placed the tensor."""
         return self._spec.wait().device

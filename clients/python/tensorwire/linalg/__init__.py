@@ -7,4 +7,5 @@ from .._ops import (
     tensordot as tensordot,
     vecdot as vecdot,
 )
+from ._norm import norm as norm
 from ._ops import *

@@ -92,6 +92,17 @@ export function argsort(
   return run("argsort", [x], options);
 }
 
+/** Rounds each element to some decimal places, with ties to even. The dtype stays. */
+export function around(
+  x: TensorLike,
+  options?: {
+    /** The places; a negative count rounds to tens and up. Default: 0. */
+    decimals?: number;
+  },
+): Tensor {
+  return run("around", [x], options);
+}
+
 /** The inverse sine of each element; NaN for a real one outside [-1, 1]. */
 export function asin(x: TensorLike): Tensor {
   return run("asin", [x]);
@@ -115,6 +126,47 @@ export function atan2(x1: TensorLike, x2: TensorLike): Tensor {
 /** The inverse hyperbolic tangent of each element; NaN for a real one outside [-1, 1]. */
 export function atanh(x: TensorLike): Tensor {
   return run("atanh", [x]);
+}
+
+/** The mean, with `weights` of the shape of `x`, or a vector of them along the axis. */
+export function average(
+  x: TensorLike,
+  weights?: TensorLike,
+  options?: {
+    /** The axes to reduce; by default, all of them. */
+    axis?: number | readonly number[] | null;
+    /** Keep the reduced axes, with size 1. Default: false. */
+    keepdims?: boolean;
+  },
+): Tensor {
+  return run("average", [x, ...(weights === undefined ? [] : [weights])], options);
+}
+
+/** How many elements lie in each bin, or the sum of their `weights`. A bin holds its left edge, and the last holds both. */
+export function binCounts(
+  x: TensorLike,
+  edges: TensorLike,
+  weights?: TensorLike,
+  options?: {
+    /** Scale the result so that its integral is 1. Default: false. */
+    density?: boolean;
+  },
+): Tensor {
+  return run("bin_counts", [x, edges, ...(weights === undefined ? [] : [weights])], options);
+}
+
+/** How often each whole number from 0 up occurs in a vector, or the sum of its `weights`. A negative one is an error. */
+export function bincount(
+  x: TensorLike,
+  weights?: TensorLike,
+  options?: {
+    /** The least length of the result. Default: 0. */
+    minlength?: number;
+    /** A fixed length, which every number must be below. By default it is measured. */
+    size?: number | null;
+  },
+): Tensor {
+  return run("bincount", [x, ...(weights === undefined ? [] : [weights])], options);
 }
 
 /** The bitwise AND of each pair of elements. */
@@ -186,6 +238,18 @@ export function copysign(x1: TensorLike, x2: TensorLike): Tensor {
   return run("copysign", [x1, x2]);
 }
 
+/** Pearson's correlation of each pair of the variables in `x` and `y`. A lone vector gives a scalar. */
+export function corrcoef(
+  x: TensorLike,
+  y?: TensorLike,
+  options?: {
+    /** Each row is a variable; if false, each column. Default: true. */
+    rowvar?: boolean;
+  },
+): Tensor {
+  return run("corrcoef", [x, ...(y === undefined ? [] : [y])], options);
+}
+
 /** The cosine of each element. */
 export function cos(x: TensorLike): Tensor {
   return run("cos", [x]);
@@ -207,6 +271,20 @@ export function countNonzero(
   },
 ): Tensor {
   return run("count_nonzero", [x], options);
+}
+
+/** The covariance matrix of the variables in `x` and `y`. A lone vector gives a scalar. */
+export function cov(
+  x: TensorLike,
+  y?: TensorLike,
+  options?: {
+    /** Each row is a variable; if false, each column. Default: true. */
+    rowvar?: boolean;
+    /** Taken from the count; 1 is Bessel's. Default: 1. */
+    correction?: number;
+  },
+): Tensor {
+  return run("cov", [x, ...(y === undefined ? [] : [y])], options);
 }
 
 /** The running product along an axis. Its gradient never divides, so it is right at zeros. */
@@ -239,6 +317,17 @@ export function cumulativeSum(
   return run("cumulative_sum", [x], options);
 }
 
+/** A diagonal of a matrix or, for a vector, the square matrix of zeros that has it there. */
+export function diag(
+  x: TensorLike,
+  options?: {
+    /** Which diagonal; above the main one is positive. Default: 0. */
+    k?: number;
+  },
+): Tensor {
+  return run("diag", [x], options);
+}
+
 /** `x1 / x2` for each element, and 0 where `x2` is 0. */
 export function divNoNan(x1: TensorLike, x2: TensorLike): Tensor {
   return run("div_no_nan", [x1, x2]);
@@ -247,6 +336,11 @@ export function divNoNan(x1: TensorLike, x2: TensorLike): Tensor {
 /** `x1 / x2` for each element. Integers give the default float. */
 export function divide(x1: TensorLike, x2: TensorLike): Tensor {
   return run("divide", [x1, x2]);
+}
+
+/** Sums products over the last axis of `x1` and the last but one, or the only one, of `x2`. With a scalar, it multiplies. */
+export function dot(x1: TensorLike, x2: TensorLike): Tensor {
+  return run("dot", [x1, x2]);
 }
 
 /**
@@ -394,6 +488,27 @@ export function greaterEqual(x1: TensorLike, x2: TensorLike): Tensor {
   return run("greater_equal", [x1, x2]);
 }
 
+/** `binCounts` for bins of one width, and their edges. No gradient passes through the edges. */
+export function histogram(
+  x: TensorLike,
+  weights?: TensorLike,
+  options?: {
+    /** How many bins there are. Default: 10. */
+    bins?: number;
+    /** The outer edges; by default, the least and greatest elements. */
+    range?: number | readonly number[] | null;
+    /** Scale the result so that its integral is 1. Default: false. */
+    density?: boolean;
+  },
+): Record<"hist" | "binEdges", Tensor> {
+  return runNamed(
+    ["hist", "binEdges"],
+    "histogram",
+    [x, ...(weights === undefined ? [] : [weights])],
+    options,
+  );
+}
+
 /** `sqrt(x1 ** 2 + x2 ** 2)` for each element, without overflow. Its gradient at the origin is 0. */
 export function hypot(x1: TensorLike, x2: TensorLike): Tensor {
   return run("hypot", [x1, x2]);
@@ -402,6 +517,37 @@ export function hypot(x1: TensorLike, x2: TensorLike): Tensor {
 /** The imaginary part of each element; 0 for a real one. */
 export function imag(x: TensorLike): Tensor {
   return run("imag", [x]);
+}
+
+/** The value at `x` of the straight lines through the points `(xp, fp)`. `xp` must ascend. */
+export function interp(
+  x: TensorLike,
+  xp: TensorLike,
+  fp: TensorLike,
+  options?: {
+    /** The value before the first point; by default, its own. */
+    left?: number | null;
+    /** The value after the last point; by default, its own. */
+    right?: number | null;
+  },
+): Tensor {
+  return run("interp", [x, xp, fp], options);
+}
+
+/** Whether `abs(x1 - x2) <= atol + rtol * abs(x2)`. An infinity is close only to itself. */
+export function isclose(
+  x1: TensorLike,
+  x2: TensorLike,
+  options?: {
+    /** The tolerance, relative to `x2`. Default: 0.00001. */
+    rtol?: number;
+    /** The absolute tolerance. Default: 1e-8. */
+    atol?: number;
+    /** Count two NaNs as close. Default: false. */
+    equalNan?: boolean;
+  },
+): Tensor {
+  return run("isclose", [x1, x2], options);
 }
 
 /** Whether each element is neither infinite nor NaN. */
@@ -552,6 +698,19 @@ export function mean(
   return run("mean", [x], options);
 }
 
+/** The middle element, or the mean of the middle two. It is NaN if any element is. */
+export function median(
+  x: TensorLike,
+  options?: {
+    /** The axes to reduce; by default, all of them. */
+    axis?: number | readonly number[] | null;
+    /** Keep the reduced axes, with size 1. Default: false. */
+    keepdims?: boolean;
+  },
+): Tensor {
+  return run("median", [x], options);
+}
+
 /** Coordinate grids from coordinate vectors. */
 export function meshgrid(
   arrays: readonly TensorLike[],
@@ -597,6 +756,148 @@ export function moveaxis(
 /** `x1 * x2` for each element. */
 export function multiply(x1: TensorLike, x2: TensorLike): Tensor {
   return run("multiply", [x1, x2]);
+}
+
+/** Replaces NaNs and infinities with numbers. */
+export function nanToNum(
+  x: TensorLike,
+  options?: {
+    /** What a NaN becomes. Default: 0. */
+    nan?: number;
+    /** What infinity becomes; by default, the greatest number. */
+    posinf?: number | null;
+    /** What minus infinity becomes; by default, the least. */
+    neginf?: number | null;
+  },
+): Tensor {
+  return run("nan_to_num", [x], options);
+}
+
+/** The greatest element that is not NaN; NaN if all are. */
+export function nanmax(
+  x: TensorLike,
+  options?: {
+    /** The axes to reduce; by default, all of them. */
+    axis?: number | readonly number[] | null;
+    /** Keep the reduced axes, with size 1. Default: false. */
+    keepdims?: boolean;
+  },
+): Tensor {
+  return run("nanmax", [x], options);
+}
+
+/** The mean of the elements that are not NaN; NaN for none. */
+export function nanmean(
+  x: TensorLike,
+  options?: {
+    /** The axes to reduce; by default, all of them. */
+    axis?: number | readonly number[] | null;
+    /** Keep the reduced axes, with size 1. Default: false. */
+    keepdims?: boolean;
+  },
+): Tensor {
+  return run("nanmean", [x], options);
+}
+
+/** The middle element, or the mean of the middle two. NaNs are left out. */
+export function nanmedian(
+  x: TensorLike,
+  options?: {
+    /** The axes to reduce; by default, all of them. */
+    axis?: number | readonly number[] | null;
+    /** Keep the reduced axes, with size 1. Default: false. */
+    keepdims?: boolean;
+  },
+): Tensor {
+  return run("nanmedian", [x], options);
+}
+
+/** The least element that is not NaN; NaN if all are. */
+export function nanmin(
+  x: TensorLike,
+  options?: {
+    /** The axes to reduce; by default, all of them. */
+    axis?: number | readonly number[] | null;
+    /** Keep the reduced axes, with size 1. Default: false. */
+    keepdims?: boolean;
+  },
+): Tensor {
+  return run("nanmin", [x], options);
+}
+
+/** The value that a share `q` of the elements lie below, from 0 to 100. A vector `q` adds a first axis. NaNs are left out. */
+export function nanpercentile(
+  x: TensorLike,
+  q: TensorLike,
+  options?: {
+    /** The axes to reduce; by default, all of them. */
+    axis?: number | readonly number[] | null;
+    /** What to give between elements. Default: "linear". */
+    method?: "linear" | "lower" | "higher" | "nearest" | "midpoint";
+    /** Keep the reduced axes, with size 1. Default: false. */
+    keepdims?: boolean;
+  },
+): Tensor {
+  return run("nanpercentile", [x, q], options);
+}
+
+/** The value that a share `q` of the elements lie below, from 0 to 1. A vector `q` adds a first axis. NaNs are left out. */
+export function nanquantile(
+  x: TensorLike,
+  q: TensorLike,
+  options?: {
+    /** The axes to reduce; by default, all of them. */
+    axis?: number | readonly number[] | null;
+    /** What to give between elements. Default: "linear". */
+    method?: "linear" | "lower" | "higher" | "nearest" | "midpoint";
+    /** Keep the reduced axes, with size 1. Default: false. */
+    keepdims?: boolean;
+  },
+): Tensor {
+  return run("nanquantile", [x, q], options);
+}
+
+/** The standard deviation of the elements that are not NaN. It is NaN unless there are more of them than `correction`. */
+export function nanstd(
+  x: TensorLike,
+  options?: {
+    /** The axes to reduce; by default, all of them. */
+    axis?: number | readonly number[] | null;
+    /** Taken from the count; 1 is Bessel's. Default: 0. */
+    correction?: number;
+    /** Keep the reduced axes, with size 1. Default: false. */
+    keepdims?: boolean;
+  },
+): Tensor {
+  return run("nanstd", [x], options);
+}
+
+/** The sum of the elements that are not NaN. */
+export function nansum(
+  x: TensorLike,
+  options?: {
+    /** The axes to reduce; by default, all of them. */
+    axis?: number | readonly number[] | null;
+    /** Keep the reduced axes, with size 1. Default: false. */
+    keepdims?: boolean;
+  },
+): Tensor {
+  return run("nansum", [x], options);
+}
+
+/** The variance of the elements that are not NaN. It is NaN unless there are more of them than `correction`. */
+export function nanvar(
+  x: TensorLike,
+  options?: {
+    /** The axes to reduce; by default, all of them. */
+    axis?: number | readonly number[] | null;
+    /** Taken from the count; 1 is Bessel's. Default: 0. */
+    correction?: number;
+    /** Keep the reduced axes, with size 1. Default: false. */
+    keepdims?: boolean;
+  },
+): Tensor {
+  return run("nanvar", [x], options);
 }
 
 /** `-x` for each element. */
@@ -685,6 +986,22 @@ export function pad(
   return run("pad", [x, constantValues], { padWidth, mode });
 }
 
+/** The value that a share `q` of the elements lie below, from 0 to 100. A vector `q` adds a first axis. It is NaN if any element is. */
+export function percentile(
+  x: TensorLike,
+  q: TensorLike,
+  options?: {
+    /** The axes to reduce; by default, all of them. */
+    axis?: number | readonly number[] | null;
+    /** What to give between elements. Default: "linear". */
+    method?: "linear" | "lower" | "higher" | "nearest" | "midpoint";
+    /** Keep the reduced axes, with size 1. Default: false. */
+    keepdims?: boolean;
+  },
+): Tensor {
+  return run("percentile", [x, q], options);
+}
+
 /**
  * Reorders the axes.
  * @param axes For each axis of the result, the axis of `x` that it takes.
@@ -716,6 +1033,22 @@ export function prod(
   },
 ): Tensor {
   return run("prod", [x], options);
+}
+
+/** The value that a share `q` of the elements lie below, from 0 to 1. A vector `q` adds a first axis. It is NaN if any element is. */
+export function quantile(
+  x: TensorLike,
+  q: TensorLike,
+  options?: {
+    /** The axes to reduce; by default, all of them. */
+    axis?: number | readonly number[] | null;
+    /** What to give between elements. Default: "linear". */
+    method?: "linear" | "lower" | "higher" | "nearest" | "midpoint";
+    /** Keep the reduced axes, with size 1. Default: false. */
+    keepdims?: boolean;
+  },
+): Tensor {
+  return run("quantile", [x, q], options);
 }
 
 /** The matrix `w`, rounded to take 8 or 4 bits an element and a 16-bit scale a block. It works wherever `w` does, and products and lookups read it as it lies. A float64 one becomes float32. */
@@ -849,6 +1182,23 @@ export function sort(
   },
 ): Tensor {
   return run("sort", [x], options);
+}
+
+/** Cuts a tensor along an axis, into a number of `sections` or at some `indices`. */
+export function split(
+  x: TensorLike,
+  options?: {
+    /** How many equal parts to make. */
+    sections?: number | null;
+    /** Where each part after the first begins. */
+    indices?: number | readonly number[] | null;
+    /** The axis to cut. Default: 0. */
+    axis?: number;
+    /** Let the first sections be longer by one. Default: false. */
+    uneven?: boolean;
+  },
+): Promise<Tensor[]> {
+  return runList("split", [x], options);
 }
 
 /** The square root of each element; NaN for a real one below zero. */

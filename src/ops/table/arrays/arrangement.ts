@@ -24,7 +24,7 @@ import { concat } from "./manipulation.ts";
 import { expandDims, shapeOnly } from "./structure.ts";
 
 /** Each part is an object on the server, so a huge axis must not be split. */
-const mostParts = 65_536;
+export const mostParts = 65_536;
 
 export const stack = defineOp({
   name: "stack",

@@ -116,7 +116,7 @@ function flatSpec({ dtype, shape }: TensorSpec): TensorSpec {
   return { dtype, shape: [isKnown(shape) ? elementCount(shape) : null] };
 }
 
-const splitLike = defineMultiOp({
+export const splitLike = defineMultiOp({
   name: "split_like",
   namespace: "raw",
   doc: "Splits `x` along an axis into parts with the shapes of `likes`, which undoes `concat`.",

@@ -18,7 +18,9 @@ import { denseView, type View } from "../../../ir/view.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
-import { matrixTranspose } from "../arrays/manipulation.ts";
+import { broadcastArrays } from "../arrays/arrangement.ts";
+import { zeros } from "../arrays/creation.ts";
+import { concat, matrixTranspose } from "../arrays/manipulation.ts";
 import { tril } from "../arrays/ranges.ts";
 import { expandDims, shapeOnly } from "../arrays/structure.ts";
 import { add, multiply, subtract } from "../elementwise/arithmetic.ts";
@@ -87,6 +89,21 @@ export const diagonal = defineOp({
   lower: ({ x, offset }) => x.through(diagonalView(x.view, offset)),
   gradient: {
     x: ({ upstream, x, offset }): Tensor => undiagonal(upstream, shapeOnly(x), { offset }),
+  },
+});
+
+export const diag = defineOp({
+  name: "diag",
+  exact: true,
+  doc: "A diagonal of a matrix or, for a vector, the square matrix of zeros that has it there.",
+  inputs: ["x"],
+  attrs: { k: offset },
+  compose({ x, k }) {
+    requireRank("x", x.shape, 1, 2);
+    if (x.shape?.length === 2) return diagonal(x, { offset: k });
+    const side = concat([shapeOnly(x), zeros({ shape: [Math.abs(k)], dtype: x.dtype })]);
+    const [square] = broadcastArrays([asRow(side), asColumn(side)]);
+    return undiagonal(x, shapeOnly(square), { offset: k });
   },
 });
 

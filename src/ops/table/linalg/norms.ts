@@ -3,21 +3,21 @@
 import { numbers, realOf, requireDType } from "../../../core/dtype.ts";
 import { maxRank, normalizeAxes, requireRank } from "../../../core/shape.ts";
 import * as attr from "../../attrs.ts";
-import { currentScope, type Tensor } from "../../context.ts";
+import type { Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
-import { asFloat } from "../../elementwise.ts";
 import { castTo } from "../arrays/structure.ts";
 import { abs } from "../elementwise/arithmetic.ts";
 import { notEqual } from "../elementwise/logic.ts";
+import { inFloat } from "../statistics/missing.ts";
 import { pNorm } from "../statistics/power-sums.ts";
 import { type Axes, axesAttrs, max, min, sum } from "../statistics/reduction.ts";
 import { perMatrix } from "./matrices.ts";
 import { svdvals } from "./orthogonal.ts";
 
 /** Integers become floats first, so that nothing wraps. */
-function inFloat(x: Tensor): Tensor {
-  const dtype = requireDType("x", x.dtype, numbers);
-  return castTo(x, asFloat(dtype, currentScope().context.defaultFloat));
+function measurable(x: Tensor): Tensor {
+  requireDType("x", x.dtype, numbers);
+  return inFloat(x);
 }
 
 /** The greatest of no magnitudes is 0. */
@@ -43,7 +43,7 @@ export const vectorNorm = defineOp({
     ...axesAttrs,
     ord: attr.withDefault(attr.float("The order. It may be infinite; 0 counts the nonzeros."), 2),
   },
-  compose: ({ x, ord, axis, keepdims }) => normAlong(inFloat(x), ord, { axis, keepdims }),
+  compose: ({ x, ord, axis, keepdims }) => normAlong(measurable(x), ord, { axis, keepdims }),
 });
 
 const along = (...axis: number[]): Axes => ({ axis, keepdims: false });
@@ -73,7 +73,7 @@ export const matrixNorm = defineOp({
   },
   compose({ x, keepdims, ord }) {
     requireRank("x", x.shape, 2, maxRank);
-    const norms = matrixNorms[ord](inFloat(x));
+    const norms = matrixNorms[ord](measurable(x));
     return keepdims ? perMatrix(norms) : norms;
   },
 });

@@ -22,7 +22,7 @@ import { concat } from "../arrays/manipulation.ts";
 import { multiply, subtract } from "../elementwise/arithmetic.ts";
 import { conjugate } from "../elementwise/complex.ts";
 import { einsum } from "./einsum.ts";
-import { rankOf } from "./matmul.ts";
+import { matmul, rankOf } from "./matmul.ts";
 
 const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
@@ -62,6 +62,17 @@ export const tensordot = defineOp({
     const second = allAxes(rankOf(x2)).map((axis) => letters[left[right.indexOf(axis)] ?? used++]);
     const output = [...letters.slice(0, used)].filter((_, at) => !left.includes(at));
     return einsum([x1, x2], { equation: `${first},${second.join("")}->${output.join("")}` });
+  },
+});
+
+export const dot = defineOp({
+  name: "dot",
+  exact: true,
+  doc: "Sums products over the last axis of `x1` and the last but one, or the only one, of `x2`. With a scalar, it multiplies.",
+  inputs: ["x1", "x2"],
+  compose({ x1, x2 }) {
+    if (rankOf(x1) === 0 || rankOf(x2) === 0) return multiply(x1, x2);
+    return rankOf(x2) <= 2 ? matmul(x1, x2) : tensordot(x1, x2, { axes1: [-1], axes2: [-2] });
   },
 });
 

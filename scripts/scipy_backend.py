@@ -1,0 +1,23 @@
+"""A pytest plugin that makes tensorwire the one backend of SciPy's array API tests."""
+
+import pytest
+
+import tensorwire as tw
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session():
+    # SciPy's tests assume NumPy's default, and set it in PyTorch and JAX too.
+    with tw.connect(default_float=tw.float64):
+        yield
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_generate_tests(metafunc):
+    from scipy.conftest import xp_known_backends
+
+    if "xp" in metafunc.fixturenames:
+        # Tests that are marked as for NumPy alone then skip us.
+        xp_known_backends.add(tw.__name__)
+        backend = pytest.param(tw, id=tw.__name__, marks=pytest.mark.array_api_backends)
+        metafunc.definition.add_marker(pytest.mark.parametrize("xp", [backend], indirect=True))
