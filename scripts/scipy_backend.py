@@ -1,8 +1,12 @@
 """A pytest plugin that makes tensorwire the one backend of SciPy's array API tests."""
 
+import signal
+
 import pytest
 
 import tensorwire as tw
+
+MOST_SECONDS = 30
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -10,6 +14,15 @@ def session():
     # SciPy's tests assume NumPy's default, and set it in PyTorch and JAX too.
     with tw.connect(default_float=tw.float64):
         yield
+
+
+@pytest.fixture(autouse=True)
+def time_limit():
+    """A few tests loop over millions of elements, at a round trip each."""
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"took over {MOST_SECONDS} s"))
+    signal.alarm(MOST_SECONDS)
+    yield
+    signal.alarm(0)
 
 
 @pytest.hookimpl(tryfirst=True)

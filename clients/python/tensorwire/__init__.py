@@ -1,8 +1,10 @@
 """The Python client of tensorwire: tensors, gradients and traced functions on a server."""
 
+import sys as _sys
 from math import e as e, inf as inf, nan as nan, pi as pi
 
 from . import (
+    _spellings,
     data as data,
     distribute as distribute,
     fft as fft,
@@ -69,3 +71,5 @@ newaxis = None
 
 __array_api_version__ = "2025.12"
 __version__ = "0.1.0"
+
+_spellings.install(_sys.modules[__name__])

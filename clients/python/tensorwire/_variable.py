@@ -5,6 +5,7 @@ from __future__ import annotations
 from . import _devices, _errors
 from ._creation import asarray
 from ._dtypes import DTypeLike
+from ._hints import hinted
 from ._tensor import Tensor, TensorLike, run
 
 
@@ -17,6 +18,7 @@ class Variable(Tensor):
 
     __slots__ = ()
 
+    @hinted
     def __init__(self, value: TensorLike, *, dtype: DTypeLike | None = None) -> None:
         initial = asarray(value, dtype=dtype)
         if isinstance(initial, Variable):

@@ -27,8 +27,8 @@ NO_FORM = named("""
     nextafter quantize
 """)
 
-# Some attrs make these invert or factorise.
-PARTLY = named("matrix_power matrix_norm")
+# Some attrs make these invert or factorise, or measure.
+PARTLY = named("matrix_power matrix_norm bincount")
 
 # ONNX Runtime has no kernel for these in float64, so their samples run in float32.
 NOT_IN_FLOAT64 = named("""
@@ -37,8 +37,8 @@ NOT_IN_FLOAT64 = named("""
     conv3d conv3d_transpose non_max_suppression
 """)
 
-# The gradient needs a tape, complex numbers or an inverse.
-NO_GRADIENT = named("while_loop vjp imag det")
+# The gradient needs a tape, complex numbers an inverse or a measured size.
+NO_GRADIENT = named("while_loop vjp imag det bincount")
 
 # By row and number. ONNX cannot read the sign of a NaN, and its float64 running sum drifts.
 # The determinant's sample does not fit in float32.

@@ -200,7 +200,8 @@ def test_forward_mode_matches_finite_differences(name):
 
 
 # The rank decides how many outputs these have, or which axes they reduce or index.
-NEED_A_RANK = ["nonzero", "moments", "index", "index_put", "grid_sample"]
+NEED_A_RANK = ["nonzero", "moments", "index", "index_put", "grid_sample", "dot", "cov", "corrcoef"]
+NEED_A_RANK += [p + name for p in ("", "nan") for name in ("median", "quantile", "percentile")]
 
 
 @ROWS

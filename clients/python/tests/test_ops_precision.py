@@ -59,6 +59,7 @@ EXCEPTIONS = [
     ("matrix_norm", ["greatest"], "infinite row sums tie, and share the gradient"),
     ("eig eigh eigvals qr svd", ["tied"], "the matrix is singular, and its vectors are arbitrary"),
     ("atan2 div_no_nan divide", ["close"], "the two terms of the tangent cancel"),
+    ("average", ["close", "tied"], "the terms of the weights' gradient cancel"),
     ("clip_to_norm", ["greatest"], "the tangent of the factor underflows"),
     (f"pow softmax_cross_entropy {ATTENTION}", ["tied"], "terms cancel"),
     (ATTENTION, ["saturating"], "the terms of softmax's gradient cancel"),
@@ -69,6 +70,7 @@ EXCEPTIONS = [
 # These may give NaN or infinity there, but no wrong number: a product or partial sum overflows.
 MAY_OVERFLOW = [
     (f"all_reduce reduce_scatter pinv qr trace {TRANSFORMS}", ["greatest"]),
+    ("average interp", ["greatest"]),
 ]
 
 # These run functions of other ops, each of which rounds. `test_half_floats.py` tries them.

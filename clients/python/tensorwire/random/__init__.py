@@ -15,10 +15,12 @@ from numpy.typing import NDArray
 from .._connect import default_session
 from .._creation import asarray
 from .._dtypes import DTypeLike, int64, uint64
+from .._hints import hinted, shape_first
 from .._ops import zeros
 from .._tensor import Tensor, TensorLike, run
 from .._variable import Variable
-from ._ops import categorical, normal, uniform
+from . import _ops
+from ._ops import categorical
 
 __all__ = [
     "categorical",
@@ -30,6 +32,10 @@ __all__ = [
     "set_state",
     "uniform",
 ]
+
+
+normal = shape_first(_ops.normal)
+uniform = shape_first(_ops.uniform)
 
 
 def _state() -> Variable:
@@ -55,6 +61,8 @@ def set_state(state: TensorLike) -> None:
     _state().assign(asarray(state, dtype=uint64))
 
 
+@shape_first
+@hinted
 def integers(
     shape: int | Tensor | Sequence[int | Tensor],
     low: TensorLike,

@@ -1,6 +1,6 @@
 /** Weighted means, and how variables vary together. */
 
-import { isComplex } from "../../../core/dtype.ts";
+import { isComplex, promote } from "../../../core/dtype.ts";
 import {
   allAxes,
   formatShape,
@@ -10,10 +10,11 @@ import {
 } from "../../../core/shape.ts";
 import { invalid } from "../../../core/status.ts";
 import * as attr from "../../attrs.ts";
-import type { Tensor } from "../../context.ts";
+import { currentScope, type Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
+import { asFloat } from "../../elementwise.ts";
 import { concat, matrixTranspose } from "../arrays/manipulation.ts";
-import { broadcastLike, castTo, expandDims, reshape } from "../arrays/structure.ts";
+import { broadcastLike, castTo, expandDims, reshape, stopGradient } from "../arrays/structure.ts";
 import { clip, divide, maximum, multiply, subtract } from "../elementwise/arithmetic.ts";
 import { real } from "../elementwise/complex.ts";
 import { sqrt } from "../elementwise/exponential.ts";
@@ -21,6 +22,7 @@ import { matmul, rankOf } from "../linalg/matmul.ts";
 import { adjoint, asColumn, asRow, diagonal } from "../linalg/matrices.ts";
 import { inFloat } from "./missing.ts";
 import { axesAttrs, countAlong, mean, sum } from "./reduction.ts";
+import { scaledDeviations } from "./spread.ts";
 
 function alignedWeights(weights: Tensor, x: Tensor, axis: readonly number[] | null): Tensor {
   if (shapesAgree(weights.shape, x.shape)) return weights;
@@ -40,10 +42,11 @@ export const average = defineOp({
   attrs: axesAttrs,
   compose({ x, weights: [given], ...axes }) {
     if (!given) return mean(x, axes);
-    const terms = inFloat(x);
-    const weighted = multiply(terms, alignedWeights(given, x, axes.axis));
-    const weights = castTo(alignedWeights(given, x, axes.axis), weighted.dtype);
-    return divide(sum(weighted, axes), sum(broadcastLike(weights, weighted), axes));
+    const dtype = asFloat(promote(x.dtype, given.dtype), currentScope().context.defaultFloat);
+    const weights = broadcastLike(castTo(alignedWeights(given, x, axes.axis), dtype), x);
+    // Shares of the whole cannot overflow, as products with the weights might.
+    const relative = divide(weights, mean(weights, { ...axes, keepdims: true }));
+    return sum(multiply(x, divide(relative, countAlong(x, axes.axis))), axes);
   },
 });
 
@@ -59,10 +62,7 @@ function variablesOf(parts: readonly Tensor[], inRows: boolean): Tensor {
   return inFloat(concat(rows));
 }
 
-function scatterOf(rows: Tensor): Tensor {
-  const centred = subtract(rows, mean(rows, { axis: [1], keepdims: true }));
-  return matmul(centred, adjoint(centred));
-}
+const scatterOf = (deviations: Tensor): Tensor => matmul(deviations, adjoint(deviations));
 
 const ofOneAsScalar = (matrix: Tensor, x: Tensor, y: readonly Tensor[]): Tensor =>
   rankOf(x) === 1 && y.length === 0 ? reshape(matrix, { shape: [] }) : matrix;
@@ -83,7 +83,9 @@ export const cov = defineOp({
       typeof count === "bigint"
         ? Math.max(0, Number(count) - correction)
         : maximum(subtract(castTo(count, real(rows).dtype), correction), 0);
-    return ofOneAsScalar(divide(scatterOf(rows), freedom), x, y);
+    const [deviations, scales] = scaledDeviations(rows, { axis: [1] });
+    const covariances = divide(scatterOf(divide(deviations, stopGradient(scales))), freedom);
+    return ofOneAsScalar(castTo(covariances, rows.dtype), x, y);
   },
 });
 
@@ -94,9 +96,10 @@ export const corrcoef = defineOp({
   optional: true,
   attrs: { rowvar },
   compose({ x, y, rowvar }) {
-    const products = scatterOf(variablesOf([x, ...y], rowvar));
+    const rows = variablesOf([x, ...y], rowvar);
+    const products = scatterOf(scaledDeviations(rows, { axis: [1] })[0]);
     const lengths = sqrt(real(diagonal(products)));
-    const ratios = divide(divide(products, asRow(lengths)), asColumn(lengths));
+    const ratios = castTo(divide(divide(products, asRow(lengths)), asColumn(lengths)), rows.dtype);
     return ofOneAsScalar(isComplex(ratios.dtype) ? ratios : clip(ratios, -1, 1), x, y);
   },
 });

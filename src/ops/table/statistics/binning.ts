@@ -2,7 +2,7 @@
 
 import { bitwise, isInexact, ordered, requireDType } from "../../../core/dtype.ts";
 import { formatShape, mergeShapes, requireRank } from "../../../core/shape.ts";
-import { invalid } from "../../../core/status.ts";
+import { invalid, StatusError } from "../../../core/status.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineMultiOp, defineOp } from "../../define.ts";
@@ -63,8 +63,8 @@ export const bincount = defineOp({
   measure: ({ x, minlength }) =>
     max(concat([add(castTo(x, "int64"), 1n), full(BigInt(minlength), { shape: [1] })])),
   compose({ x, weights, size }) {
-    const amounts = amountsOf(x, weights);
-    const sums = segmentSum(amounts, castTo(x, "int64"), { num_segments: size ?? 0 });
+    if (size === null) throw new StatusError("UNIMPLEMENTED", "bincount needs a size here");
+    const sums = segmentSum(amountsOf(x, weights), castTo(x, "int64"), { num_segments: size });
     return weights.length > 0 ? inFloat(sums) : sums;
   },
   gradient: { weights: ({ upstream, x }) => take(upstream, castTo(x, "int64")) },
@@ -132,6 +132,10 @@ export const histogram = defineMultiOp({
   },
 });
 
+/** Half of a difference, which cannot overflow. */
+const halfway = (from: Tensor, to: Tensor): Tensor =>
+  subtract(multiply(to, 0.5), multiply(from, 0.5));
+
 export const interp = defineOp({
   name: "interp",
   doc: "The value at `x` of the straight lines through the points `(xp, fp)`. `xp` must ascend.",
@@ -151,15 +155,12 @@ export const interp = defineOp({
     const { dtype } = inFloat(multiply(multiply(x0, x), take(fp, ends[0])));
     const [y0, y1] = ends.map((at) => castTo(take(fp, at), dtype));
     const isOutside = equal(ends[0], ends[1]);
-    const gap = (to: Tensor) => subtract(castTo(to, dtype), castTo(x0, dtype));
-    const rise = subtract(y1, y0);
+    const gap = (to: Tensor) => halfway(castTo(x0, dtype), castTo(to, dtype));
+    const rise = halfway(y0, y1);
     const share = divide(where(isOutside, 0, gap(x)), where(isOutside, 1, gap(x1)));
+    const step = multiply(rise, share);
     const isLevel = logicalOr(equal(share, 0), equal(y0, y1));
-    let y = where(
-      logicalAnd(isLevel, logicalNot(isfinite(rise))),
-      y0,
-      add(y0, multiply(rise, share)),
-    );
+    let y = where(logicalAnd(isLevel, logicalNot(isfinite(rise))), y0, add(add(y0, step), step));
     if (left !== null) y = where(less(x, take(xp, 0n)), left, y);
     if (right !== null) y = where(greater(x, lastOf(xp)), right, y);
     return where(isMissing(x), Number.NaN, y);

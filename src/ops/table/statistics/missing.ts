@@ -1,15 +1,17 @@
 /** Reductions that leave NaNs out. A NaN's gradient is zero. */
 
-import { isFloat, isInexact, ordered, requireDType } from "../../../core/dtype.ts";
+import { isFloat, isInexact, realOf } from "../../../core/dtype.ts";
 import * as attr from "../../attrs.ts";
 import { currentScope, type Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
 import { asFloat } from "../../elementwise.ts";
+import { onesLike } from "../arrays/creation.ts";
 import { castTo } from "../arrays/structure.ts";
-import { divide, square, subtract } from "../elementwise/arithmetic.ts";
+import { divide, multiply, subtract } from "../elementwise/arithmetic.ts";
 import { sqrt } from "../elementwise/exponential.ts";
 import { equal, greater, notEqual, where } from "../elementwise/logic.ts";
-import { type Axes, all, axesAttrs, max, min, sum } from "./reduction.ts";
+import { type Axes, all, axesAttrs, max, mean, min, sum } from "./reduction.ts";
+import { std, variance } from "./spread.ts";
 
 export const inFloat = (x: Tensor): Tensor =>
   castTo(x, asFloat(x.dtype, currentScope().context.defaultFloat));
@@ -20,10 +22,18 @@ export const isMissing = (x: Tensor): Tensor => notEqual(x, x);
 const filled = (x: Tensor, value: number): Tensor =>
   isInexact(x.dtype) ? where(isMissing(x), value, x) : x;
 
-const presentCount = (x: Tensor, axes: Axes): Tensor => castTo(sum(equal(x, x), axes), x.dtype);
+const presentCount = (x: Tensor, axes: Axes): Tensor =>
+  castTo(sum(equal(x, x), axes), realOf(x.dtype));
+
+/** `mean` and `var` neither overflow nor cancel, so these rescale their results. */
+const scaleFor = (x: Tensor, axes: Axes, correction = 0): Tensor => {
+  const freedom = subtract(presentCount(x, axes), correction);
+  const count = sum(onesLike(x, { dtype: "int64" }), axes);
+  return where(greater(freedom, 0), divide(castTo(count, freedom.dtype), freedom), Number.NaN);
+};
 
 const meanOfPresent = (x: Tensor, axes: Axes): Tensor =>
-  divide(sum(filled(x, 0), axes), presentCount(x, axes));
+  multiply(mean(filled(x, 0), axes), scaleFor(x, axes));
 
 function reduction(name: string, doc: string, reduce: (x: Tensor, axes: Axes) => Tensor) {
   return defineOp({
@@ -55,7 +65,11 @@ function extremum(name: string, word: string, fold: typeof max, neutral: number)
 export const nanmax = extremum("nanmax", "greatest", max, -Infinity);
 export const nanmin = extremum("nanmin", "least", min, Infinity);
 
-function spread(name: string, word: string, finish: (variance: Tensor) => Tensor) {
+function spread(
+  name: string,
+  word: string,
+  find: (x: Tensor, axes: Axes, scale: Tensor) => Tensor,
+) {
   return defineOp({
     name,
     doc: `The ${word} of the elements that are not NaN. It is NaN unless there are more of them than \`correction\`.`,
@@ -66,18 +80,16 @@ function spread(name: string, word: string, finish: (variance: Tensor) => Tensor
       keepdims: axesAttrs.keepdims,
     },
     compose({ x, correction, ...axes }) {
-      requireDType("x", x.dtype, ordered);
       const terms = inFloat(x);
-      const centred = subtract(terms, meanOfPresent(terms, { ...axes, keepdims: true }));
-      const squares = sum(square(where(isMissing(terms), 0, centred)), axes);
-      const freedom = subtract(presentCount(terms, axes), correction);
-      return finish(where(greater(freedom, 0), divide(squares, freedom), Number.NaN));
+      const centre = meanOfPresent(terms, { ...axes, keepdims: true });
+      return find(where(isMissing(terms), centre, terms), axes, scaleFor(terms, axes, correction));
     },
   });
 }
 
-export const nanvar = spread("nanvar", "variance", (variance) => variance);
-export const nanstd = spread("nanstd", "standard deviation", (variance) =>
-  // As for `std`, the gradient is 0 where it is 0.
-  where(equal(variance, 0), 0, sqrt(where(equal(variance, 0), 1, variance))),
+export const nanvar = spread("nanvar", "variance", (x, axes, scale) =>
+  multiply(variance(x, axes), scale),
+);
+export const nanstd = spread("nanstd", "standard deviation", (x, axes, scale) =>
+  multiply(std(x, axes), sqrt(scale)),
 );

@@ -30,7 +30,7 @@ import {
   withAxesKept,
 } from "./reduction.ts";
 
-const scaledDeviations = defineMultiOp({
+export const scaledDeviations = defineMultiOp({
   name: "scaled_deviations",
   namespace: "raw",
   doc: "Each element's distance from the mean, times a `scale` that keeps its square in range. The scale passes no gradient.",
