@@ -14,7 +14,7 @@ import { currentScope, type Tensor } from "../../context.ts";
 import { defineOp } from "../../define.ts";
 import { asFloat } from "../../elementwise.ts";
 import { concat, matrixTranspose } from "../arrays/manipulation.ts";
-import { broadcastLike, castTo, expandDims, reshape, stopGradient } from "../arrays/structure.ts";
+import { broadcastLike, castTo, expandDims, reshape } from "../arrays/structure.ts";
 import { clip, divide, maximum, multiply, subtract } from "../elementwise/arithmetic.ts";
 import { real } from "../elementwise/complex.ts";
 import { sqrt } from "../elementwise/exponential.ts";
@@ -62,6 +62,8 @@ function variablesOf(parts: readonly Tensor[], inRows: boolean): Tensor {
   return inFloat(concat(rows));
 }
 
+const centred = (rows: Tensor): Tensor => subtract(rows, mean(rows, { axis: [1], keepdims: true }));
+
 const scatterOf = (deviations: Tensor): Tensor => matmul(deviations, adjoint(deviations));
 
 const ofOneAsScalar = (matrix: Tensor, x: Tensor, y: readonly Tensor[]): Tensor =>
@@ -83,9 +85,8 @@ export const cov = defineOp({
       typeof count === "bigint"
         ? Math.max(0, Number(count) - correction)
         : maximum(subtract(castTo(count, real(rows).dtype), correction), 0);
-    const [deviations, scales] = scaledDeviations(rows, { axis: [1] });
-    const covariances = divide(scatterOf(divide(deviations, stopGradient(scales))), freedom);
-    return ofOneAsScalar(castTo(covariances, rows.dtype), x, y);
+    // The second pass removes what the rounding of the first mean left.
+    return ofOneAsScalar(divide(scatterOf(centred(centred(rows))), freedom), x, y);
   },
 });
 
