@@ -22,6 +22,8 @@ DEFAULT_PORTS = {"http": 80, "https": 443}
 LONGEST_LINE = 65536
 # Smaller bodies are joined to their head, so that a request is one packet and one wake-up.
 MOST_JOINED_BYTES = 1 << 18
+# A long body moves in pieces of this size, so that its progress can be told.
+PIECE_BYTES = 1 << 22
 LONGEST_CONNECT = 10.0
 EVENTS = "text/event-stream"
 
@@ -46,6 +48,8 @@ class Connection:
         if not all(value.isascii() and value.isprintable() for value in headers.values()):
             raise ValueError("the host and the token must be printable ASCII")
         self.timeout = timeout
+        # The bytes of a long body that have moved, and their total.
+        self.progress = (0, 0)
         self._address = (parts.hostname, parts.port or DEFAULT_PORTS[parts.scheme])
         self._tls = _trusting(ca_file) if parts.scheme == "https" else None
         self._prefix = quote(parts.path.rstrip("/"), safe="/%")
@@ -86,12 +90,20 @@ class Connection:
                 stream.sendall(head + body)
             else:
                 stream.sendall(head)
-                stream.sendall(body)
-            return _read_reply(reader, into)
+                for piece in self._pieces(memoryview(body)):
+                    stream.sendall(piece)
+            return _read_reply(reader, None if into is None else self._pieces(into))
         except BaseException:
             # A reply may be half read, or still to come.
             self.close()
             raise
+        finally:
+            self.progress = (0, 0)
+
+    def _pieces(self, whole: memoryview) -> Iterator[memoryview]:
+        for at in range(0, len(whole), PIECE_BYTES):
+            self.progress = (at, len(whole))
+            yield whole[at : at + PIECE_BYTES]
 
     def close(self) -> None:
         parts, self._open = self._open or (), None
@@ -127,7 +139,7 @@ def _trusting(ca_file: str | None) -> ssl.SSLContext:
         raise ValueError(f"ca_file needs PEM certificates, got {ca_file!r}: {error}") from None
 
 
-def _read_reply(reader: io.BufferedReader, into: memoryview | None) -> Reply:
+def _read_reply(reader: io.BufferedReader, into: Iterable[memoryview] | None) -> Reply:
     first = reader.readline(LONGEST_LINE)
     if not first:
         raise ConnectionResetError("the connection was closed")
@@ -144,12 +156,9 @@ def _read_reply(reader: io.BufferedReader, into: memoryview | None) -> Reply:
         length = 0 if chunked else int(headers[b"content-length"])
         content = b""
         if into is not None and status == 200:
-            filled = (
-                io.BytesIO(b"".join(_read_chunks(reader))).readinto(into)
-                if chunked
-                else reader.readinto(into)
-            )
-            _require_whole(filled, len(into))
+            source = io.BytesIO(b"".join(_read_chunks(reader))) if chunked else reader
+            for piece in into:
+                _require_whole(source.readinto(piece), len(piece))
         elif chunked and content_type.startswith(EVENTS):
             return Reply(status, content_type, b"", 0, _read_chunks(reader))
         elif chunked:

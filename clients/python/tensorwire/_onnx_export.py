@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, overload
 
 from ._connect import default_session
+from ._progress import on_server, showing
 from ._publish import traced_with_names
 from ._session import PendingSpec
 from ._tensor import Tensor
 from .io._files import Uri, as_uri
-from .io._progress import on_server, showing
 
 
 @overload

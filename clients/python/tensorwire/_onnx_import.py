@@ -14,12 +14,12 @@ from ._connect import default_session
 from ._drawing import GraphPicture
 from ._function import as_argument
 from ._handle import Remote
+from ._progress import on_server, showing
 from ._published import as_spec
 from ._sealed import Sealed
 from ._session import Session
 from ._tensor import Tensor, run_many, to_tensor
 from ._variable import Variable
-from .io._progress import on_server, showing
 
 
 class Model(Sealed):

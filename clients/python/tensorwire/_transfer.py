@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from . import _devices, _errors
 from ._dtypes import COMPLEX_OF, DType, as_dtype, bfloat16
 from ._handle import H, Handle, is_traced
+from ._progress import on_wire, showing
 from ._session import PendingSpec, Session
 
 # Smaller tensors ride in a batch, and so cost no round trip of their own.
@@ -103,7 +104,7 @@ def upload_bits(cls: type[H], array: NDArray[Any], dtype: DType, session: Sessio
     query = urlencode({"dtype": dtype, "shape": ",".join(map(str, array.shape)), "device": device})
     path = f"{channel.path}/tensors/{tensor._id}?{query}"
     # The id exists only if this very request was sent twice.
-    with contextlib.suppress(_errors.AlreadyExistsError):
+    with contextlib.suppress(_errors.AlreadyExistsError), showing("uploading", on_wire(session)):
         channel.transfer("PUT", path, _bytes_of(array), "application/octet-stream")
     return tensor
 
@@ -126,7 +127,8 @@ def download(tensor: Handle) -> NDArray[Any]:
         return _read_inline(tensor)
     array = np.empty(sizes, _wire_dtype(spec.dtype))
     try:
-        channel.transfer("GET", f"{channel.path}/tensors/{tensor._id}", into=_bytes_of(array))
+        with showing("downloading", on_wire(spec.session)):
+            channel.transfer("GET", f"{channel.path}/tensors/{tensor._id}", into=_bytes_of(array))
     except _errors.Error as error:
         raise channel.raising(error) from None
     channel.raise_failed_step()

@@ -12,13 +12,13 @@ from typing import Any, Literal
 from . import _devices, _dispatch, _errors, _nest
 from ._connect import default_session
 from ._handle import Remote, ids_in
+from ._progress import on_server, showing
 from ._sealed import Sealed
 from ._session import as_shape
 from ._spec import TensorSpec
 from ._tensor import Tensor, to_tensor
 from .io._checkpoints import as_names
 from .io._files import Uri, as_uri
-from .io._progress import on_server, showing
 
 __all__ = ["Dataset", "DatasetSpec", "from_tensor_slices", "load"]
 

@@ -180,7 +180,7 @@ def test_a_full_disk_leaves_the_previous_save_whole(tmp_path, start_server):
 def test_progress_shows_in_a_terminal_only(server):
     program = """
 import tensorwire as tw
-tw.io._progress.QUIET_SECONDS = tw.io._progress.REDRAW_SECONDS = 0.005
+tw._progress.QUIET_SECONDS = tw._progress.REDRAW_SECONDS = 0.005
 tw.io.save("progress.npz", tw.ones(1 << 25, dtype=tw.uint16))
 tw.io.delete("progress.npz")
 """
@@ -196,4 +196,4 @@ tw.io.delete("progress.npz")
                 text += part
     assert b"saving progress.npz [#" in text
     assert b"% of 64M" in text
-    assert text.endswith(b"\r\x1b[K")
+    assert text.endswith(b" \r")

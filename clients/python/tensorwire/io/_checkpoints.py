@@ -13,10 +13,10 @@ from .. import _devices, _dispatch, _errors, _nest
 from .._connect import default_session
 from .._dtypes import BY_NAME, DType
 from .._handle import require_session
+from .._progress import on_server, showing
 from .._session import PendingSpec, Session
 from .._tensor import Tensor, to_tensor
 from ._files import Uri, as_uri
-from ._progress import on_server, showing
 
 
 class CheckpointReader:

@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote, urlencode
 
 from .. import _errors
 from .._connect import default_session
-from ._progress import on_server, showing
+from .._progress import on_server, showing
 
 Uri: TypeAlias = "str | os.PathLike[str]"
 

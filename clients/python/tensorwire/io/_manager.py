@@ -13,12 +13,12 @@ import numpy as np
 
 from .. import _dispatch, _errors, _nest
 from .._handle import ids_in
+from .._progress import on_server, showing
 from .._sealed import Sealed
 from .._tensor import Tensor
 from .._variable import Variable
 from ._checkpoints import CheckpointReader, named_leaves, send
 from ._files import Uri, as_uri
-from ._progress import on_server, showing
 from ._state import record_of, unrecorded_value, value_of
 
 # JSON, as a uint8 tensor so that every client can load the checkpoint whole.

@@ -1,4 +1,4 @@
-"""A line in the terminal that follows a long load or save."""
+"""A line in the terminal or notebook that follows a long transfer, load or save."""
 
 from __future__ import annotations
 
@@ -9,14 +9,13 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TextIO
 
-from .. import _errors
-from .._session import Session
+from . import _errors
+from ._session import Session
 
 # What ends sooner shows nothing.
 QUIET_SECONDS = 0.5
 REDRAW_SECONDS = 0.2
 BAR_WIDTH = 20
-CLEAR_LINE = "\r\x1b[K"
 
 Measure = Callable[[], tuple[int, int]]
 
@@ -30,22 +29,28 @@ def _line(label: str, done: int, total: int) -> str:
 
 
 def _follow(label: str, measure: Measure, stream: TextIO, busy: threading.Lock) -> None:
-    drawn, pause = False, QUIET_SECONDS
+    # Spaces clear the line, since a notebook knows no escape codes for that.
+    width, pause = 0, QUIET_SECONDS
     while not busy.acquire(timeout=pause):
         pause = REDRAW_SECONDS
         with contextlib.suppress(_errors.Error):
             done, total = measure()
             if total and busy.locked():
-                print(CLEAR_LINE + _line(label, done, total), end="", file=stream, flush=True)
-                drawn = True
-    if drawn:
-        print(CLEAR_LINE, end="", file=stream, flush=True)
+                line = _line(label, done, total).ljust(width)
+                print(f"\r{line}", end="", file=stream, flush=True)
+                width = len(line)
+    if width:
+        print(f"\r{' ' * width}\r", end="", file=stream, flush=True)
+
+
+def _is_watched(stream: TextIO) -> bool:
+    return type(stream).__module__.startswith("ipykernel.") or stream.isatty()
 
 
 @contextlib.contextmanager
 def showing(label: str, measure: Measure) -> Iterator[None]:
     """`measure` gives the bytes that are done, and their total."""
-    if sys.stderr is None or not sys.stderr.isatty():
+    if sys.stderr is None or not _is_watched(sys.stderr):
         yield
         return
     # Unlike an Event, a lock's `with` tells the thread to end wherever Ctrl-C lands.
@@ -58,6 +63,10 @@ def showing(label: str, measure: Measure) -> Iterator[None]:
     finally:
         if thread.is_alive():
             thread.join()
+
+
+def on_wire(session: Session) -> Measure:
+    return lambda: session.channel.transport.connection.progress
 
 
 def on_server(session: Session) -> Measure:
