@@ -31,8 +31,9 @@ export class GradientRegistry {
     const { op } = signature;
     // Such a function's parts have no shapes until it runs, so it cannot be taken apart here.
     if (findOp(op).inlined && isMeasured(signature)) return byRunningAgain;
+    // Running these again would only meet them again, so they are taken apart as soon as they can be.
     if (
-      findOp(op).wraps &&
+      (findOp(op).wraps || op === "vjp") &&
       !isDynamic(signature) &&
       signature.inputs.every(({ shape }) => isKnown(shape))
     )

@@ -4,6 +4,7 @@
  */
 
 import {
+  barrierOp,
   decodingOp,
   type Operand,
   type PrimitiveGraph,
@@ -140,18 +141,27 @@ function inRunningOrder(groupOf: ReadonlyMap<PrimitiveNode<Dim>, Group>): Group[
           Number.MAX_VALUE,
         )
       : lastId(group);
-  const ready = groups
+  // So does a barrier, for all earlier work. What a checkpoint computes again is then short-lived.
+  const barrierIn = ({ nodes }: Group) => nodes.findLast(({ op }) => op === barrierOp);
+  const inLine = groups
     .filter((group) => waitingFor.get(group) === 0)
-    .map((group) => ({ group, turn: turnOf(group) }))
-    .sort((a, b) => b.turn - a.turn)
-    .map(({ group }) => group);
-  const order: Group[] = [];
-  for (let group = ready.pop(); group; group = ready.pop()) {
+    .map((group) => ({ group, turn: barrierIn(group)?.id ?? turnOf(group) }))
+    .sort((a, b) => b.turn - a.turn);
+  const [ready, order]: Group[][] = [[], []];
+  const next = () => ready.pop() ?? inLine.pop()?.group;
+  for (let group = next(); group; group = next()) {
     order.push(group);
     for (const user of users.get(group) ?? []) {
       const left = (waitingFor.get(user) as number) - 1;
       waitingFor.set(user, left);
-      if (left === 0) ready.push(user);
+      if (left > 0) continue;
+      const turn = barrierIn(user)?.id;
+      if (turn === undefined) ready.push(user);
+      else
+        inLine.splice(inLine.findLastIndex((each) => each.turn > turn) + 1, 0, {
+          group: user,
+          turn,
+        });
     }
   }
   return order;

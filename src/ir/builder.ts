@@ -23,6 +23,7 @@ import { complexMap, complexProduct } from "./complex.ts";
 import { matmul, matmulPrimitive } from "./matmul.ts";
 import { inMemoryOrder } from "./memory-order.ts";
 import {
+  barrierOp,
   type FaultSite,
   type Primitive,
   type PrimitiveGraph,
@@ -202,6 +203,18 @@ export class PrimitiveBuilder {
 
   copy(x: Value): Value {
     return this.move(x, (raw) => this.add({ kind: "map", fn: "cast" }, [raw], specOf(raw)));
+  }
+
+  /** A copy that is shared with no plain one. Encoded weights stay as they are, for products to read. */
+  barrier(x: Value): Value {
+    if (x instanceof EncodedValue) return x;
+    const { site } = this;
+    this.site = { ...site, op: barrierOp };
+    const copy = this.move(x, (raw) =>
+      this.add({ kind: "map", fn: "cast" }, [raw], specOf(raw), barrierOp),
+    );
+    this.site = site;
+    return copy;
   }
 
   /** Folds `axes`, which stay in the shape with size 1. */

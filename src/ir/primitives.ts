@@ -227,6 +227,9 @@ export interface PrimitiveNode<D extends Dim = number> {
 /** The `op` of the nodes that make an encoded matrix dense. */
 export const decodingOp = "decode";
 
+/** The op of a copy that waits for all the work that the program put before it. */
+export const barrierOp = "barrier";
+
 /** An op of the source graph that is to blame when a check fails. */
 export interface FaultSite {
   /** The index of the graph's node. */

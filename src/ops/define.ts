@@ -7,7 +7,7 @@ import type { DType } from "../core/dtype.ts";
 import type { ScalarKind } from "../core/scalar.ts";
 import type { KnownSpec, TensorSpec } from "../core/spec.ts";
 import type { PrimitiveBuilder } from "../ir/builder.ts";
-import type { Attrs } from "../ir/graph.ts";
+import type { Attrs, Graph } from "../ir/graph.ts";
 import type { SizeExpr } from "../ir/sizes/expression.ts";
 import type { Value } from "../ir/value.ts";
 import { apply, type Operand } from "./apply.ts";
@@ -117,6 +117,7 @@ export interface MultiDefinition<I extends Names, S extends Schema> extends Desc
   homes?(attrs: Parsed<S>): readonly string[];
   overridden?(attrs: Parsed<S>): { results: number; sources: number };
   readonly inlined?: boolean;
+  unfold?(inputs: readonly TensorSpec[], attrs: Parsed<S>, defaultFloat: DType): Graph | null;
   infer?(args: Named<I, S, TensorSpec> & { defaultFloat: DType }): readonly TensorSpec[];
   lower?(args: Lowered<I, S> & { outputs: readonly KnownSpec[] }): readonly Value[];
   compose?(args: Named<I, S, Tensor>): readonly Tensor[];

@@ -16,7 +16,10 @@ export const hasDynamicOps = remembered((graph: Graph): boolean =>
 );
 
 /** Whether a size of its outputs depends on values, though those of its inputs do not. */
-export const hasOpenResult = ({ inputs, outputs }: Signature): boolean =>
+export const hasOpenResult = ({
+  inputs,
+  outputs,
+}: Pick<Signature, "inputs" | "outputs">): boolean =>
   outputs.some(({ shape }) => !isKnown(shape)) && inputs.every(({ shape }) => isKnown(shape));
 
 /** Whether the op is or calls one with such a result, and so cannot be taken apart before it runs. */

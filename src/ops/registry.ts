@@ -6,7 +6,7 @@ import type { Scalar, ScalarKind } from "../core/scalar.ts";
 import type { KnownSpec, TensorSpec } from "../core/spec.ts";
 import { quote, StatusError } from "../core/status.ts";
 import type { PrimitiveBuilder } from "../ir/builder.ts";
-import type { Attrs, Signature } from "../ir/graph.ts";
+import type { Attrs, Graph, Signature } from "../ir/graph.ts";
 import type { Value } from "../ir/value.ts";
 import type { Attr } from "./attrs.ts";
 import type { Tensor } from "./context.ts";
@@ -136,6 +136,8 @@ export interface OpRecord {
   readonly firstArgument?: number;
   /** It only runs its attr `function`, whose ops stand in its place before a graph is planned. */
   readonly inlined: boolean;
+  /** For these inputs it is a `call` of this graph, and is checked as that. Null if it is not yet. */
+  unfold?(inputs: readonly TensorSpec[], attrs: Attrs, defaultFloat: DType): Graph | null;
   /** An op has `lower`, `compose`, `interpret` or a handler for its effects. */
   lower?(
     p: PrimitiveBuilder,

@@ -59,7 +59,10 @@ export function prepare(
           .map(({ dtype, shape }) =>
             requireAddressable({ dtype, shape: shape && knownSizes(shape) }),
           );
-      signature = { id: signaturesMade++, op: op.name, attrs, inputs, outputs, defaultFloat };
+      const graph = op.unfold?.(inputs, attrs, defaultFloat);
+      signature = graph
+        ? prepare(findOp("call"), { function: graph }, inputs, defaultFloat)
+        : { id: signaturesMade++, op: op.name, attrs, inputs, outputs, defaultFloat };
       checked.set(key, signature);
     }
     return signature;

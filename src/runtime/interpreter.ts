@@ -3,7 +3,7 @@
  * their parts as eager ops, so the stretches between two decisions are compiled like any others.
  */
 
-import "../autodiff/vjp.ts";
+import "../transforms/index.ts";
 import { releaseAll } from "../core/counted.ts";
 import type { Scalar } from "../core/scalar.ts";
 import { attributed } from "../core/status.ts";

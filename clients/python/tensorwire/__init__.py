@@ -64,6 +64,14 @@ from ._session import Session as Session
 from ._spec import TensorSpec as TensorSpec
 from ._tape import GradientTape as GradientTape, grad as grad, value_and_grad as value_and_grad
 from ._tensor import Tensor as Tensor
+from ._transforms import (
+    autocast as autocast,
+    checkpoint as checkpoint,
+    hessian as hessian,
+    jacobian as jacobian,
+    scan as scan,
+    vmap as vmap,
+)
 from ._variable import Variable as Variable
 from .raw import shape as shape
 

@@ -30,9 +30,9 @@ def cond(
         chosen = true_fn if _holds("cond", predicate) else false_fn
         result: R = chosen(*copies(operands))
         # As from the server, a number is a tensor, and no result is one of the caller's objects.
-        return copies(_tensors(result)) if isinstance(predicate, Tensor) else copies(result)  # type: ignore[no-any-return]
-    taken = Trace(session, [], lambda _: _tensors(true_fn(*copies(operands))))
-    otherwise = Trace(session, [], lambda _: _tensors(false_fn(*copies(operands))))
+        return copies(as_tensors(result)) if isinstance(predicate, Tensor) else copies(result)  # type: ignore[no-any-return]
+    taken = Trace(session, [], lambda _: as_tensors(true_fn(*copies(operands))))
+    otherwise = Trace(session, [], lambda _: as_tensors(false_fn(*copies(operands))))
     if taken.layout != otherwise.layout:
         raise _errors.InvalidArgumentError(
             "cond: both branches must return the same nesting of tensors"
@@ -50,7 +50,7 @@ def while_loop(cond: Callable[..., TensorLike], body: Callable[..., Any], loop_v
     A size that changes is unknown in the body.
     """
     lone = not isinstance(loop_vars, list | tuple)
-    state, structure = _nest.flatten(_tensors((loop_vars,) if lone else loop_vars))
+    state, structure = _nest.flatten(as_tensors((loop_vars,) if lone else loop_vars))
     session = _dispatch.session_of(state)
 
     def test(values: list[Tensor]) -> TensorLike:
@@ -62,12 +62,7 @@ def while_loop(cond: Callable[..., TensorLike], body: Callable[..., Any], loop_v
         if len(given) == 1 and (lone or not isinstance(result, list | tuple)):
             result = (result,)
         leaves = _nest.flatten_like(structure, result, "while_loop: the body's result")
-        return [
-            _tensors(new)
-            if isinstance(new, Tensor) and not isinstance(new, TracedNumber)
-            else asarray(new, dtype=old.dtype)
-            for new, old in zip(leaves, values, strict=True)
-        ]
+        return [next_value(new, old) for new, old in zip(leaves, values, strict=True)]
 
     if session.traces:
         state = _traced_loop(session, test, advance, state)
@@ -110,7 +105,14 @@ def _common(spec: Spec, result: Tensor) -> Spec:
     return spec.session.spec(spec.dtype, tuple(sizes))
 
 
-def _tensors(nest: Any) -> Any:
+def next_value(new: Any, old: Tensor) -> Tensor:
+    """For a loop's next turn. A number takes the dtype of what it replaces."""
+    if isinstance(new, Tensor) and not isinstance(new, TracedNumber):
+        return new.read_value() if isinstance(new, Variable) else new
+    return asarray(new, dtype=old.dtype)
+
+
+def as_tensors(nest: Any) -> Any:
     def convert(leaf: Any) -> Any:
         if isinstance(leaf, Variable):
             return leaf.read_value()

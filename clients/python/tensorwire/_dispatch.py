@@ -59,7 +59,7 @@ def submit(
         values.append(parts[1])
     # In a trace, the server's answer leaves the device to the call.
     lane = session.channel.local.lane
-    place = (device,) if lane.traces else device
+    place = (device, bool(lane.traces), lane.autocast) if lane.traces or lane.autocast else device
     key: Key = (name, attrs, place, *kinds)
     try:
         prepared = session.signatures.get(key)
@@ -237,6 +237,8 @@ def _run_unprepared(
     options: dict[str, Any] = {"attrs": dict(as_attr(attrs, str(name))), "outputs": count}
     if device is not None:
         options["device"] = device
+    if lane.autocast:
+        options["autocast"] = lane.autocast
 
     def learn(answer: dict[str, Any]) -> tuple[Spec, ...]:
         outputs = tuple(map(session.spec_from_wire, answer["outputs"]))

@@ -189,7 +189,8 @@ class Function(Generic[P, R]):
         if nest and (attributes := _nest.attributes(structure, nest)):
             roots.append(attributes)
 
-        key = (session, _devices.scope.get(), structure, *keys)
+        scopes = _devices.scope.get(), session.channel.local.lane.autocast
+        key = (session, scopes, structure, *keys)
         variants = self._traces.pop(key, [])
         self._traces[key] = variants
         variant = next((each for each in variants if each.guard.changed(roots) is None), None)
@@ -274,7 +275,8 @@ class Function(Generic[P, R]):
                 if before.get(name) != now.get(name)
             ]
             self.retrace_reason = (
-                "; ".join(changes) or "the session, a device or a container's type changed"
+                "; ".join(changes)
+                or "the session, a device, autocast or a container's type changed"
             )
 
 

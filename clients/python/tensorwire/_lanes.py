@@ -13,12 +13,14 @@ Command: TypeAlias = tuple[object, ...]
 class Lane:
     """All lanes feed one queue, so what one thread has made, another can use at once."""
 
-    __slots__ = ("append", "caller", "number", "recorders", "trace_starts", "traces")
+    __slots__ = ("append", "autocast", "caller", "number", "recorders", "trace_starts", "traces")
 
     def __init__(self, number: int, queue: list[Command]) -> None:
         self.number = number
         # How many tapes and accumulators are open.
         self.recorders = 0
+        # The half float that products run in, if any.
+        self.autocast: str | None = None
         # Set while another framework translates an op that it has checked, so that nothing waits.
         # It gives the line of that framework's user.
         self.caller: Callable[[], str | None] | None = None

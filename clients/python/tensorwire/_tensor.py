@@ -314,7 +314,7 @@ class Tensor(Methods["Tensor"]):
         prepared = session.signatures.get(key)
         channel = session.channel
         lane = channel.local.lane
-        if prepared is None or prepared.located or lane.traces:
+        if prepared is None or prepared.located or lane.traces or lane.autocast:
             return run(op, (other, self) if reflected else (self, other))
         result = _allocate(Tensor)
         result._id = id = next(channel.ids)

@@ -18,6 +18,7 @@ __all__ = [
     "attention",
     "attention_dropout",
     "attention_gradients",
+    "barrier",
     "binade",
     "broadcast",
     "broadcast_arrays",
@@ -292,6 +293,12 @@ def attention_gradients(
             None,
         )
     )
+
+
+def barrier(x: TensorLike) -> Tensor:
+    """The same values. What follows from them shares no work with earlier ops, and runs after
+    those."""
+    return _run("barrier", (x,), ())
 
 
 def binade(x: TensorLike) -> Tensor:

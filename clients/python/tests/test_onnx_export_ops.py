@@ -30,6 +30,9 @@ NO_FORM = named("""
 # Some attrs make these invert or factorise, or measure.
 PARTLY = named("matrix_power matrix_norm bincount")
 
+# These are written out for each position, so their sizes must be known.
+ONLY_FIXED = named("scan jacobian")
+
 # ONNX Runtime has no kernel for these in float64, so their samples run in float32.
 NOT_IN_FLOAT64 = named("""
     tan asin acos atan atan2 sinh cosh asinh acosh atanh erf erfc gelu det
@@ -38,7 +41,7 @@ NOT_IN_FLOAT64 = named("""
 """)
 
 # The gradient needs a tape, complex numbers an inverse or a measured size.
-NO_GRADIENT = named("while_loop vjp imag det bincount")
+NO_GRADIENT = named("while_loop vjp imag det bincount") | ONLY_FIXED
 
 # By row and number. ONNX cannot read the sign of a NaN, and its float64 running sum drifts.
 # The determinant's sample does not fit in float32.
@@ -128,6 +131,10 @@ def valid_samples(row):
 @pytest.mark.parametrize("name", [name for name in op_rows.ROWS if name not in NO_FORM])
 def test_values(name, sizes):
     row = op_rows.ROWS[name]
+    if sizes == "unknown" and name in ONLY_FIXED:
+        with pytest.raises(tw.UnimplementedError, match=f"cannot run these ops.*: {name} "):
+            check_sample(row, row.samples[0], sizes, name)
+        return
     assert sum(check_sample(row, x, sizes, f"sample {at}") for at, x in valid_samples(row)) > 0
 
 

@@ -75,6 +75,7 @@ MAY_OVERFLOW = [
 
 # These run functions of other ops, each of which rounds. `test_half_floats.py` tries them.
 PROGRAMS = {"call", "cond", "custom_gradient", "vjp", "while_loop", "with_gradient_of"}
+PROGRAMS |= {"checkpoint", "jacobian", "scan", "vmap"}
 
 # These rows wrap their op in others, whose rounding is not the op's.
 BARE = {

@@ -147,6 +147,8 @@ function resultsOf(site: Site, signature: Signature, inputs: Values): Values {
   const { op, outputs } = signature;
   if (Object.hasOwn(structural, op)) return structural[op](site, signature, inputs);
   const form = Object.hasOwn(forms, op) ? forms[op] : undefined;
+  if (findOp(op).unfold)
+    throw new NoForm(op === "scan" ? "that is not unrolled" : "over unknown sizes");
   if (!form && !findOp(op).compose) throw new NoForm("");
   if ([...inputs, ...outputs].some(({ dtype }) => isComplex(dtype)))
     throw new NoForm("on complex numbers");

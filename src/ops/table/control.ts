@@ -19,7 +19,7 @@ import { zerosLike } from "./arrays/creation.ts";
 import { shapeOnly } from "./arrays/structure.ts";
 
 /** Runs the graph's ops in the current scope. Each is checked again, as sizes may now be known. */
-function replay(graph: Graph, args: readonly Tensor[]): Tensor[] {
+export function replay(graph: Graph, args: readonly Tensor[]): Tensor[] {
   checkArguments(graph.parameters, args);
   const { context, origin: caller } = currentScope();
   return graph.evaluate(args, ({ signature, origin }, inputs) =>

@@ -20,6 +20,7 @@ async function compilerIdentity(): Promise<string> {
     "ops",
     "graph",
     "autodiff",
+    "transforms",
     "compiler",
     "devices",
     "runtime",

@@ -2,8 +2,7 @@
 
 import { once } from "node:events";
 import { type MessagePort, parentPort } from "node:worker_threads";
-import "../../autodiff/vjp.ts";
-import "../../ops/index.ts";
+import "../../transforms/index.ts";
 import type { Plan } from "../../compiler/plan.ts";
 import type { Program } from "../../compiler/program.ts";
 import { asStatus, type Reason, type StatusCode } from "../../core/status.ts";

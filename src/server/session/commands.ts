@@ -39,6 +39,7 @@ import { summarize } from "./summary.ts";
 
 const longestOrigin = 1024;
 const longestLabel = 80;
+const halfFloat = attr.optional(attr.choice(["bfloat16", "float16"], ""));
 
 /** Waits only if the device is new to the server. With no name, `use` gets no device. */
 function withTarget<T>(
@@ -77,6 +78,7 @@ function placedOp(
     attrs,
     tagged,
     device,
+    option(options, "autocast", halfFloat, null) ?? undefined,
   );
   if (prepared.outputs.length > most) {
     throw invalid(

@@ -1,7 +1,7 @@
 /** An op that has been checked against some operands, and can run again on others like them. */
 
 import { releaseAll } from "../../core/counted.ts";
-import { integerRange, isInteger } from "../../core/dtype.ts";
+import { type HalfDType, integerRange, isInteger } from "../../core/dtype.ts";
 import { type ScalarKind, scalarKinds } from "../../core/scalar.ts";
 import { isKnown } from "../../core/shape.ts";
 import { byteSize, formatSpec, sameSpec, type TensorSpec } from "../../core/spec.ts";
@@ -18,6 +18,7 @@ import { castTo } from "../../ops/table/arrays/structure.ts";
 import { prepareWithSizes } from "../../ops/table/with-sizes.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import { interpreterOf } from "../../runtime/interpreter.ts";
+import { autocast } from "../../transforms/autocast.ts";
 import { decodeAttrs } from "../wire/attrs.ts";
 import { decodeScalarOfKind, isFields } from "../wire/tensors.ts";
 import { expandedOps } from "./graph-size.ts";
@@ -65,6 +66,8 @@ export class PreparedOp {
     private readonly firstInput: number,
     /** The tensors that sizes in its attrs come from. They follow the operands. */
     private readonly sources: readonly Tensor[],
+    /** Under autocast, operands are cast to the dtypes of the signature. */
+    private readonly casts: boolean,
   ) {
     this.size = expandedOps(signature);
     this.weight = environment ? signature.inputs.length >> 4 : this.size - 1;
@@ -83,6 +86,7 @@ export class PreparedOp {
     attrs: unknown,
     tagged: unknown[],
     device?: string,
+    half?: HalfDType,
   ): [PreparedOp, unknown[]] {
     const { objects } = session;
     const op = findOp(findOp(name).drawsAs?.(Object(attrs)) ?? name);
@@ -105,6 +109,7 @@ export class PreparedOp {
       environment = new Environment([session.randomState], 1, []);
       specs = [...environment.members, ...specs];
     }
+    if (half) specs = autocast(op, specs, half);
     const [marked, formulas] = withFormulas(op, decoded, (id) => objects.get(id, Tensor));
     const [signature, sources] = prepareWithSizes(
       op,
@@ -121,6 +126,7 @@ export class PreparedOp {
       environment,
       drawsFromSession ? 1 : 0,
       sources,
+      half !== undefined,
     );
     return [prepared, operands.map(([, value]) => value)];
   }
@@ -273,10 +279,11 @@ export class PreparedOp {
       return attributed(op, () => decodeScalarOfKind(value, kind));
     const found = this.objects.tensorOrVariable(kind ? (value as unknown[])[0] : value, op);
     let tensor = found as Tensor;
-    if (kind || !(found instanceof Tensor)) {
+    const isCast = kind || (this.casts && found.dtype !== input.dtype);
+    if (isCast || !(found instanceof Tensor)) {
       [tensor] = runIn(context, undefined, () => {
         const [read] = found instanceof Tensor ? [found] : temporary([context.read(found)]);
-        return [kind ? castTo(read, input.dtype) : read];
+        return [isCast ? castTo(read, input.dtype) : read];
       });
       made.push(tensor);
     }

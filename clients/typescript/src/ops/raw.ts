@@ -143,6 +143,11 @@ export function attentionGradients(
   );
 }
 
+/** The same values. What follows from them shares no work with earlier ops, and runs after those. */
+export function barrier(x: TensorLike): Tensor {
+  return run("barrier", [x]);
+}
+
 /** The power of two at or below each magnitude, kept to where its reciprocal is a normal number. */
 export function binade(x: TensorLike): Tensor {
   return run("binade", [x]);

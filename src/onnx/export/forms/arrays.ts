@@ -120,6 +120,7 @@ export const arrays: Forms = {
   ensure_shape: same,
   with_gradient_of: same,
   custom_gradient_argument: same,
+  barrier: (_, { x }: Args<{ x: Value }>) => x,
   identity_n: (_, { xs }: Args<{ xs: Value[] }>) => xs,
   custom_gradient: (_, { args, results }: Args<{ args: Value[]; results: number }>) =>
     args.slice(0, results),
