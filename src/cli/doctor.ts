@@ -16,6 +16,7 @@ import { createEager } from "../runtime/eager.ts";
 import { defaultMemoryLimit } from "../runtime/memory-account.ts";
 import { PlanCache } from "../runtime/planning/plan-cache.ts";
 import { download, upload } from "../runtime/transfer.ts";
+import { confinementReport } from "../server/processes/confinement/report.ts";
 import { cpuOptions, type DeviceFlags, deviceFlags } from "./options.ts";
 
 /** The sum makes it compile the generic float32 kernels too, which then stay in the cache. */
@@ -49,6 +50,7 @@ async function doctor(flags: DeviceFlags): Promise<void> {
   const { directory, problem } = device.disk;
   show("kernel cache", problem ? `temporary, because ${problem}` : directory);
   show("memory limit", `${formatByteSize(defaultMemoryLimit())} by default`);
+  for (const [what, how] of Object.entries(confinementReport())) show(`worker ${what}`, how);
   const tested = found.flatMap(({ name, byNameOnly }) => (byNameOnly ? [] : [name]));
   if (flags.device) tested.push((await devices.resolve(flags.device)).name);
   for (const name of new Set(tested)) {

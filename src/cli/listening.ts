@@ -5,7 +5,7 @@ import { readFileSync } from "node:fs";
 import { createSecureContext } from "node:tls";
 import type { Job } from "../cluster/job.ts";
 import { invalid, StatusError } from "../core/status.ts";
-import type { Certificate } from "../server/app.ts";
+import type { Certificate } from "../server/http.ts";
 import { isLoopback } from "../server/tenants/gate.ts";
 
 export interface TlsFlags {

@@ -6,12 +6,14 @@ import { version } from "../core/version.ts";
 import { doctorCommand } from "./doctor.ts";
 import { inspectCommand } from "./inspect.ts";
 import { serveCommand } from "./serve.ts";
+import { topCommand } from "./top.ts";
 
 try {
   await new Command("tensorwire")
     .description("A tensor runtime behind HTTP and msgpack.")
     .version(version)
     .addCommand(serveCommand())
+    .addCommand(topCommand())
     .addCommand(doctorCommand())
     .addCommand(inspectCommand())
     .parseAsync();

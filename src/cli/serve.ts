@@ -1,21 +1,19 @@
 /** `tensorwire serve`: the only place that listens. */
 
 import { availableParallelism } from "node:os";
+import type { Server as TlsServer } from "node:tls";
 import { Command, Option } from "commander";
-import { destination, levels, pino } from "pino";
+import { levels } from "pino";
 import type { Job } from "../cluster/job.ts";
-import { backendsBeside } from "../devices/backends.ts";
-import { CpuDevice } from "../devices/cpu/device.ts";
-import { type PassName, passNames } from "../graph/optimizer.ts";
+import { passNames } from "../graph/optimizer.ts";
 import { defaultMemoryLimit } from "../runtime/memory-account.ts";
-import { ProgramStore } from "../runtime/planning/program-store.ts";
-import { WorkerPool } from "../runtime/planning/worker-pool.ts";
-import { copyPolicies, fallbackPolicies, type Policies } from "../runtime/run-context.ts";
+import { copyPolicies, fallbackPolicies } from "../runtime/run-context.ts";
 import { defaultQueueDelay } from "../runtime/work-queue.ts";
-import { buildApp } from "../server/app.ts";
-import { type Limits, limitsFrom } from "../server/limits.ts";
-import { Plugins } from "../server/plugins/plugins.ts";
-import type { NamedModel } from "../server/serving/models.ts";
+import type { AppOptions } from "../server/app.ts";
+import { limitsFrom } from "../server/limits.ts";
+import { loggerFor, openServer } from "../server/open.ts";
+import { defaultPauseAfter } from "../server/session/sessions.ts";
+import type { Service, Settings } from "../server/settings.ts";
 import { Tokens } from "../server/tenants/tokens.ts";
 import {
   cannotListen,
@@ -27,8 +25,6 @@ import {
 import {
   byteSize,
   commaList,
-  cpuOptions,
-  type DeviceFlags,
   deviceFlags,
   flag,
   models,
@@ -38,23 +34,11 @@ import {
 } from "./options.ts";
 import { reloadCredentials, stopOnSignals } from "./signals.ts";
 
-interface ServeFlags extends DeviceFlags, Policies, TlsFlags, Partial<Limits> {
-  readonly host: string;
+interface ServeFlags extends Settings, TlsFlags {
   readonly port: number;
   readonly token?: string;
-  readonly corsOrigin?: string[];
-  readonly tokensFile?: string;
-  readonly drainTimeout: number;
-  readonly queueDelay: number;
-  readonly storage?: string[];
-  readonly storageCache?: number;
-  readonly storageStaleness?: number;
-  readonly model?: NamedModel[];
-  readonly plugin?: string[];
-  readonly disablePass?: PassName[];
   readonly cluster?: "mpi";
   readonly mpiLibrary?: string;
-  readonly logLevel: string;
   readonly exitWithStdin?: boolean;
 }
 
@@ -68,39 +52,45 @@ function shareMachine(flags: ServeFlags, { neighbours, world }: Job): ServeFlags
   };
 }
 
-async function serve(given: ServeFlags): Promise<void> {
-  const tokens = new Tokens(given.token, given.tokensFile);
+async function inOneProcess(settings: Settings, options: AppOptions): Promise<Service> {
+  const app = await openServer(settings, options);
+  return {
+    log: app.log,
+    listen: (host, port) => app.listen({ host, port }),
+    setCertificate: (fresh) => (app.server as unknown as TlsServer).setSecureContext(fresh),
+    drain: (seconds) => app.drain(seconds),
+    close: () => app.close(),
+  };
+}
+
+async function serve({ token, ...given }: ServeFlags): Promise<void> {
+  // The title takes the place of the arguments in `ps`.
+  if (token !== undefined) process.title = "tensorwire serve";
+  const tokens = new Tokens(token, given.tokensFile);
   if (!tokens.areNeeded) await requireLoopback(given.host);
   const certificate = readCertificate(given);
   const job = given.cluster && (await joinCluster(given));
   const flags = job ? shareMachine(given, job) : given;
-  const { host, port } = flags;
-  // Node attaches a request that it cannot parse to the error, headers and all.
-  const logger = pino(
-    { level: flags.logLevel, redact: ["err.rawPacket"] },
-    destination(process.stderr.fd),
-  ).child(job ? { task: job.world.rank } : {});
-  const device = await CpuDevice.open(cpuOptions(flags));
-  if (device.disk.problem)
-    logger.warn(`kernels will not outlast this process: ${device.disk.problem}`);
-  const plugins = await Plugins.load(flags.plugin ?? []);
-  const backends = backendsBeside(device, flags);
-  const app = await buildApp(device, {
-    planning: { workers: new WorkerPool(), store: new ProgramStore(flags.cacheDir) },
-    ...flags,
-    backends,
-    tokens,
-    certificate,
-    plugins,
-    logger,
-    job,
-  });
+  const { host, port, tokensFile, tlsKey } = flags;
+  const logger = loggerFor(flags).child(job ? { task: job.world.rank } : {});
+  const secrets = [tokensFile, tlsKey].filter((file) => file !== undefined);
+  // A task's MPI belongs to one process.
+  const service =
+    tokensFile === undefined || job
+      ? await inOneProcess(flags, { tokens, certificate, logger, job })
+      : await (await import("../server/processes/front/front.ts")).openFront(flags, {
+          tokens,
+          certificate,
+          secrets,
+          logger,
+        });
   await job?.connect(host);
-  const url = await app
-    .listen({ host, port })
-    .catch((error) => cannotListen(`${host}:${port}`, error));
-  stopOnSignals(app, flags, job);
-  reloadCredentials(app, tokens, flags);
+  const url = await service.listen(host, port).catch(async (error) => {
+    await service.close();
+    return cannotListen(`${host}:${port}`, error);
+  });
+  stopOnSignals(service, flags, job);
+  reloadCredentials(service, tokens, flags);
   // Logs go to standard error, so a parent process can learn the address from this one line.
   const name = job ? `tensorwire task ${job.world.rank} of ${job.world.size}` : "tensorwire";
   console.log(`${name} is listening on ${url}`);
@@ -140,7 +130,11 @@ export function serveCommand(): Command {
     flag("--tenant-memory-limit <size>", "tensor memory for each tenant").argParser(byteSize),
     count("--max-sessions", "open sessions for each tenant", maxSessions),
     count("--max-handles", "tensors and traced ops for each tenant", maxHandles, 16e6),
-    count("--max-requests", "running ops with no session, for each tenant", maxRequests),
+    count(
+      "--max-requests",
+      "calls with no session, running or waiting, for each tenant",
+      maxRequests,
+    ),
     count("--max-compiles", "graphs compiled in an hour, for each tenant", maxCompiles),
     count(
       "--max-graph-ops",
@@ -151,6 +145,12 @@ export function serveCommand(): Command {
     flag("--drain-timeout <seconds>", "how long busy sessions may go on after SIGTERM")
       .default(20)
       .argParser(wholeNumber(0, 86_400)),
+    flag("--pause-after <seconds>", "a client's silence after which its work is paused")
+      .default(defaultPauseAfter)
+      .argParser(wholeNumber(1, 1e9)),
+    flag("--worker-idle <seconds>", "how long a tenant's process lasts once it holds nothing")
+      .default(30)
+      .argParser(wholeNumber(1, 1e9)),
     flag("--queue-delay <ms>", "the silence after which a session's queued work starts unasked")
       .default(defaultQueueDelay)
       .argParser(wholeNumber(1, 3_600_000)),
@@ -177,6 +177,7 @@ export function serveCommand(): Command {
       .choices([...Object.keys(levels.values), "silent"]),
     // An SDK's private server must end with its parent, however the parent ends.
     new Option("--exit-with-stdin").hideHelp(),
+    new Option("--landlock <version>").argParser(wholeNumber(0, 1000)).hideHelp(),
   ];
   return options
     .reduce((command, option) => command.addOption(option), new Command("serve"))

@@ -1,9 +1,9 @@
 /** How a running server is stopped, and how it is given new tokens and certificates. */
 
 import { watchFile } from "node:fs";
-import type { Server as TlsServer } from "node:tls";
 import type { Job } from "../cluster/job.ts";
-import type { App } from "../server/routes/schemas.ts";
+import type { Certificate } from "../server/http.ts";
+import type { Service } from "../server/settings.ts";
 import type { Tokens } from "../server/tenants/tokens.ts";
 import { readCertificate, type TlsFlags } from "./listening.ts";
 
@@ -16,13 +16,13 @@ interface StopFlags {
 const lastWordsMs = 1000;
 
 /** The tasks of a cluster stop together. */
-export function stopOnSignals(app: App, flags: StopFlags, job?: Job): void {
+export function stopOnSignals(service: Service, flags: StopFlags, job?: Job): void {
   let [draining, stopping] = [false, false];
   const stop = async () => {
     if (stopping) return;
     stopping = true;
     job?.beginStopping();
-    await app.close();
+    await service.close();
     await job?.leave();
     (job ?? process).exit(0);
   };
@@ -30,8 +30,9 @@ export function stopOnSignals(app: App, flags: StopFlags, job?: Job): void {
     if (draining || stopping) return;
     draining = true;
     job?.beginStopping();
-    app.log.info({ seconds: flags.drainTimeout }, "draining");
-    if (!(await app.drain(flags.drainTimeout))) app.log.warn("stopping with work in progress");
+    service.log.info({ seconds: flags.drainTimeout }, "draining");
+    if (!(await service.drain(flags.drainTimeout)))
+      service.log.warn("stopping with work in progress");
     await stop();
   };
   process.once("SIGINT", stop).once("SIGTERM", () => {
@@ -44,13 +45,13 @@ export function stopOnSignals(app: App, flags: StopFlags, job?: Job): void {
   process.on("SIGUSR1", () => {});
   job.onStopping = drain;
   job.onBroken = ({ message }) => {
-    app.log.fatal(message);
+    service.log.fatal(message);
     setTimeout(() => job.exit(1), lastWordsMs);
   };
 }
 
 export function reloadCredentials(
-  app: App,
+  service: Service,
   tokens: Tokens,
   flags: TlsFlags & { readonly tokensFile?: string },
 ): void {
@@ -58,9 +59,9 @@ export function reloadCredentials(
     const reload = () => {
       try {
         load();
-        app.log.info(`reloaded the ${what}`);
+        service.log.info(`reloaded the ${what}`);
       } catch (error) {
-        app.log.error(`kept the earlier ${what}: ${(error as Error).message}`);
+        service.log.error(`kept the earlier ${what}: ${(error as Error).message}`);
       }
     };
     const given = files.filter((file) => file !== undefined);
@@ -68,8 +69,11 @@ export function reloadCredentials(
     for (const file of given) watchFile(file, { interval: 500, persistent: false }, reload);
     if (given.length > 0) process.on("SIGHUP", reload);
   };
-  follow("tokens", [flags.tokensFile], () => tokens.reload());
+  follow("tokens", [flags.tokensFile], () => {
+    tokens.reload();
+    service.noteNewTokens?.();
+  });
   follow("certificate", [flags.tlsCert, flags.tlsKey], () =>
-    (app.server as unknown as TlsServer).setSecureContext({ ...readCertificate(flags) }),
+    service.setCertificate(readCertificate(flags) as Certificate),
   );
 }

@@ -29,6 +29,7 @@ export const reasons = [
   "memory_limit",
   "session_lost",
   "overloaded",
+  "restarting",
 ] as const;
 
 export type Reason = (typeof reasons)[number];

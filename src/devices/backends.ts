@@ -1,5 +1,6 @@
 /** The back ends beside the first CPU. None loads a library until it is asked to find devices. */
 
+import { dirname } from "node:path";
 import { type Backend, deviceName } from "./backend.ts";
 import { CpuDevice } from "./cpu/device.ts";
 import { type CudaOptions, cudaBackend } from "./cuda/device.ts";
@@ -20,7 +21,7 @@ function furtherCpus(first: CpuDevice, count: number): Backend {
       CpuDevice.open({
         index,
         toolchain,
-        cacheDirectory: disk.directory,
+        cacheDirectory: dirname(disk.directory),
         threads: Number(description.details.threads),
       }),
   });

@@ -77,7 +77,13 @@ export interface Device {
    * For the host: keeps what it takes from the system, idle buffers and gaps included, to `limit`
    * until the result is called. Several limits add up.
    */
-  bound?(limit: number): () => void;
+  bound?(limit: () => number): () => void;
+  /** For the host: what it has taken from the system, idle buffers included. */
+  readonly heldBytes?: number;
+  /** For the host: moves a buffer to disk, where it can still be used. Gives the bytes that went. */
+  pageOut?(buffer: DeviceBuffer): number;
+  /** False if the buffer stays on disk. */
+  pageIn?(buffer: DeviceBuffer): boolean;
   /** Gives idle buffers back to the system now. */
   trim?(): void;
   /** Uses the caller's memory in place, or gives null if it cannot. */

@@ -72,10 +72,18 @@ export class DiskCache {
 
   private readonly limit: number;
   private readonly extension: string;
+  private readonly folder: string;
 
   constructor(parent: string, options: DiskCacheOptions = {}) {
     [this.limit, this.extension] = [options.limit ?? defaultLimit, options.extension ?? "so"];
-    this.directory = resolve(parent, options.folder ?? "kernels");
+    this.folder = options.folder ?? "kernels";
+    this.directory = resolve(parent, this.folder);
+    this.ensureWritable();
+  }
+
+  moveTo(parent: string, { readsEarlier = false } = {}): void {
+    if (!readsEarlier) this.searched.clear();
+    this.directory = resolve(parent, this.folder);
     this.ensureWritable();
   }
 

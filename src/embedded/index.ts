@@ -72,6 +72,12 @@ export async function embed(options: EmbedOptions = {}): Promise<ClientSession> 
     const warn = (error: unknown) => process.emitWarning(error as Error);
     const storage = storageOf(new StorageRoots([pathToFileURL(".").href]), null, eager.account);
     const session = new Session(new SessionState(eager, storage), warn);
-    return openSession(new LocalLink(session, devices.host.device.bound?.(limit)), defaultFloat);
+    return openSession(
+      new LocalLink(
+        session,
+        devices.host.device.bound?.(() => limit),
+      ),
+      defaultFloat,
+    );
   });
 }

@@ -8,17 +8,54 @@ import type { Device, DeviceBuffer } from "../devices/device.ts";
 
 const overdraftShare = 1 / 16;
 
+/** A smaller buffer is not worth moving to disk. */
+const pagedFromBytes = 1 << 16;
+
+/** Where the machine's account gets its memory, if its limit is not all there is to that. */
+export interface Supply {
+  /** The most that the account could hold, as far as is known without asking. */
+  readonly ceiling: number;
+  /** Whether it may hold `bytes` more. This may make room, by moving idle tensors to disk. */
+  provide(bytes: number): boolean;
+}
+
+/** What the views of one account share. */
+class Tally {
+  used = 0;
+  /** For the machine's account, which does not count these as used. */
+  paged = 0;
+  supply: Supply | undefined;
+  buffers: Set<Storage> | undefined;
+}
+
 export class MemoryAccount {
   /** `name` is how errors refer to the limit. */
   constructor(
     private readonly name: string,
     private readonly limit: number,
     private readonly parent?: MemoryAccount,
-    private readonly tally = { used: 0 },
+    private readonly tally = new Tally(),
+    /** By how much it may pass its supply. */
+    private readonly leeway = 0,
   ) {}
 
   get used(): number {
     return this.tally.used;
+  }
+
+  /** The last account of the chain. */
+  get machine(): MemoryAccount {
+    return this.parent?.machine ?? this;
+  }
+
+  /** The large ones that were allocated on this very account. */
+  get buffers(): Set<Storage> {
+    this.tally.buffers ??= new Set();
+    return this.tally.buffers;
+  }
+
+  drawOn(supply: Supply): void {
+    this.tally.supply = supply;
   }
 
   /** The same account, for memory that comes out of a device's own and not the machine's. */
@@ -36,22 +73,34 @@ export class MemoryAccount {
 
   /** The same account, for a copy that only the server's own choices have made necessary. */
   overdrawn(): MemoryAccount {
-    const limit = Math.floor(this.limit * (1 + overdraftShare));
-    return new MemoryAccount(this.name, limit, this.parent?.overdrawn(), this.tally);
+    const extra = Math.floor(this.limit * overdraftShare);
+    const { name, limit, parent, tally } = this;
+    return new MemoryAccount(name, limit + extra, parent?.overdrawn(), tally, extra);
+  }
+
+  /** The most that it could hold now, whatever its parent's limit. */
+  get ceiling(): number {
+    return Math.min(this.limit, this.tally.supply?.ceiling ?? Infinity);
   }
 
   get available(): number {
-    return Math.min(this.limit - this.used, this.parent?.available ?? Infinity);
+    return Math.min(this.ceiling - this.used, this.parent?.available ?? Infinity);
   }
 
   /** Refuses what could not fit even if nothing else were in use. */
   requirePossible(bytes: number): void {
-    if (bytes > this.limit) throw this.refusal(bytes);
+    if (bytes > this.limit) throw this.refusal(bytes, this.limit);
     this.parent?.requirePossible(bytes);
   }
 
+  /** By its own limit and supply, whatever its parent's. */
+  canHold(bytes: number): boolean {
+    const isSupplied = this.tally.supply?.provide(bytes - this.leeway) ?? true;
+    return isSupplied && bytes <= this.limit - this.used;
+  }
+
   charge(bytes: number): void {
-    if (bytes > this.limit - this.used) throw this.refusal(bytes);
+    if (!this.canHold(bytes)) throw this.refusal(bytes, this.ceiling);
     this.parent?.charge(bytes);
     this.tally.used += bytes;
   }
@@ -61,9 +110,21 @@ export class MemoryAccount {
     this.tally.used -= bytes;
   }
 
-  private refusal(bytes: number): StatusError {
-    const [needed, limit, used] = [bytes, this.limit, this.used].map(formatByteSize);
-    const message = `needs ${needed} of memory, but ${this.name} is ${limit}, with ${used} in use`;
+  /** The disk takes about as much as the memory does. */
+  get mayPageOut(): boolean {
+    return this.tally.paged < this.limit;
+  }
+
+  /** For the machine's account: so many bytes have gone to disk or, if negative, come back. */
+  notePaged(bytes: number): void {
+    this.tally.paged += bytes;
+    this.tally.used -= bytes;
+  }
+
+  private refusal(bytes: number, most: number): StatusError {
+    const [needed, limit, used, share] = [bytes, this.limit, this.used, most].map(formatByteSize);
+    const shared = most < this.limit ? `, of which this tenant can have ${share} now` : "";
+    const message = `needs ${needed} of memory, but ${this.name} is ${limit}${shared}, with ${used} in use`;
     return new StatusError("RESOURCE_EXHAUSTED", message, "memory_limit");
   }
 }
@@ -84,14 +145,19 @@ export abstract class Payload extends Counted {
 const copiedAtOnce = 1 << 26;
 
 export class Storage extends Payload {
+  /** How much of it is on disk; see `paging.ts`. */
+  pagedBytes = 0;
+
   constructor(
     readonly device: Device,
     readonly buffer: DeviceBuffer,
     private readonly afterFree: () => void,
     /** Absent for memory that belongs to someone else, which is never written. */
     readonly account?: MemoryAccount,
+    readonly bytes = 0,
   ) {
     super();
+    if (bytes >= pagedFromBytes) account?.buffers.add(this);
   }
 
   static allocate(
@@ -102,7 +168,8 @@ export class Storage extends Payload {
   ): Storage {
     (mayOverdraw ? account.overdrawn() : account).charge(bytes);
     try {
-      return new Storage(device, device.allocate(bytes), () => account.refund(bytes), account);
+      const refund = () => account.refund(bytes);
+      return new Storage(device, device.allocate(bytes), refund, account, bytes);
     } catch (error) {
       account.refund(bytes);
       throw error;
@@ -123,6 +190,10 @@ export class Storage extends Payload {
   }
 
   protected override free(): void {
+    if (this.bytes >= pagedFromBytes) {
+      this.account?.buffers.delete(this);
+      this.account?.machine.notePaged(-this.pagedBytes);
+    }
     this.buffer.free();
     this.afterFree();
   }

@@ -1,6 +1,7 @@
 /** Runs pending ops and fills their handles. A fault spoils only the tensors that depend on it. */
 
 import { releaseAll } from "../core/counted.ts";
+import { whilePaused } from "../core/pause.ts";
 import { asStatus, type StatusError } from "../core/status.ts";
 import { TimeSlice } from "../core/time-slice.ts";
 import { endOfPlan } from "./cuts.ts";
@@ -40,6 +41,7 @@ export class Runner {
     if (signal !== this.runContext.signal) this.runContext = { ...this.runContext, signal };
     for (let start = 0, end = 0; start < ops.length; start = end) {
       if (start > 0) await this.timeSlice.yieldIfDue();
+      if (whilePaused(signal)) await whilePaused(signal);
       end = endOfPlan(ops, start);
       if (end === start) {
         for (const op of this.dropSpoiled([ops[end++]])) await this.runDynamic(op);

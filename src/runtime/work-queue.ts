@@ -67,6 +67,15 @@ export class WorkQueue {
     return this.outerSignal ?? this.aborter.signal;
   }
 
+  /** Ops that wait to be started. */
+  get length(): number {
+    return this.open.ops.length;
+  }
+
+  get isRunning(): boolean {
+    return this.stepsInFlight > 0;
+  }
+
   add(op: PendingOp): void {
     this.open.ops.push(op);
   }

@@ -23,7 +23,7 @@ export function limitsFrom(given: Partial<Limits> = {}): Limits {
     sessionMemoryLimit: given.sessionMemoryLimit ?? Infinity,
     maxSessions: given.maxSessions ?? 1024,
     maxHandles: given.maxHandles ?? 2_000_000,
-    maxRequests: given.maxRequests ?? 256,
+    maxRequests: given.maxRequests ?? 4096,
     maxCompiles: given.maxCompiles ?? 5000,
     maxGraphOps: given.maxGraphOps ?? 1_000_000,
   };
@@ -36,6 +36,8 @@ export const mostBufferedBytes = 512 << 20;
 export const mostBodyValues = 5_000_000;
 export const mostCommands = 100_000;
 export const mostQueuedBatches = 4;
+/** A tenant's further calls wait their turn, since each that runs takes memory. */
+export const mostRunningCalls = 256;
 export const mostLanes = 1024;
 /** Of lists in a body, of tapes and traces, and of functions that call functions. */
 export const deepestNesting = 64;
@@ -88,6 +90,25 @@ export class Quota {
 
   give(count = 1): void {
     this.used -= count;
+  }
+}
+
+/** Lets so many through at a time, in the order in which they came. */
+export class Turnstile {
+  private readonly waiting = new Set<() => void>();
+
+  constructor(private vacancies: number) {}
+
+  /** Gives a promise only if the caller must wait. */
+  enter(): Promise<void> | undefined {
+    return this.vacancies-- > 0 ? undefined : new Promise((wake) => this.waiting.add(wake));
+  }
+
+  leave(): void {
+    this.vacancies++;
+    const [next] = this.waiting;
+    this.waiting.delete(next);
+    next?.();
   }
 }
 

@@ -1,7 +1,8 @@
 /** All that one tenant keeps beyond its sessions. */
 
-import type { MemoryAccount } from "../runtime/memory-account.ts";
-import type { StorageRoots } from "./files/roots.ts";
+import { pathToFileURL } from "node:url";
+import { MemoryAccount } from "../runtime/memory-account.ts";
+import { StorageRoots } from "./files/roots.ts";
 import type { Volume } from "./files/volume.ts";
 import { FunctionStore } from "./functions/store.ts";
 
@@ -21,4 +22,10 @@ export function storageOf(
     files: roots.volumeOf(name, account),
     functions: new FunctionStore(roots.lastingVolumeOf(name, account), reservedNames),
   };
+}
+
+/** Functions that are kept in a folder of the server's own. */
+export function functionsIn(folder: string): FunctionStore {
+  const roots = new StorageRoots([pathToFileURL(folder).href]);
+  return new FunctionStore(roots.volumeOf(null, new MemoryAccount("memory", Infinity)));
 }

@@ -9,7 +9,7 @@ const many = (count: number, bytes: number) =>
   Array.from({ length: count }, () => device.allocate(bytes) as CpuBuffer);
 
 test("pages that a few small buffers pin count against the limit", (t) => {
-  t.after(device.bound(64 * MB));
+  t.after(device.bound(() => 64 * MB));
   const small = many(64 * 1024, 1024);
   for (const [at, buffer] of small.entries()) if (at % 4 > 0) buffer.free();
   assert.throws(() => device.allocate(48 * MB), /tensors hold 64M with the gaps/);

@@ -25,11 +25,11 @@ async function hoard({ batch }, ops) {
   }
 }
 
-test("a heap that is nearly full refuses its largest user, then everyone, and recovers", async (t) => {
+test("a heap that is nearly full refuses its own tenant alone, and recovers", async (t) => {
   const file = join(scratchFolder(t), "tokens");
-  writeFileSync(file, "alice a\nbob b\ncarol c");
+  writeFileSync(file, "alice a\nbob b");
   const { url } = await spawnServer(t, ["--tokens-file", file], ["--max-old-space-size=192"]);
-  const [alice, bob, carol] = ["a", "b", "c"].map((token) => clientOf(url, token));
+  const [alice, bob] = ["a", "b"].map((token) => clientOf(url, token));
   const [large, modest] = [await alice.open(), await bob.open()];
   let id = 0;
   const works = async () => {
@@ -42,20 +42,12 @@ test("a heap that is nearly full refuses its largest user, then everyone, and re
   const first = await hoard(large, 2e6);
   assert.ok(isFull(first), first?.message);
   assert.ok(await works());
-
-  const second =
-    (await hoard(await carol.open(), 45_000)) ?? (await hoard(await bob.open(), 45_000));
-  assert.ok(isFull(second), second?.message);
-  for (const [path, body] of [
-    ["/v1/sessions", { protocols: [1] }],
-    ["/v1/ops/exp", { inputs: [0] }],
-    ["/v1/ops/exp/infer", { inputs: [Array(300_000).fill(0)] }],
-  ]) {
-    const refusal = await bob.ask("POST", path, body);
-    assert.deepEqual([refusal.http, isFull(refusal.error)], [429, true], path);
-  }
   const freed = await large.batch([["abandon_trace"], ["free", 0, 1], ["read", 9]]);
   assert.deepEqual(freed.results, [{ at: 2, value: { dtype: "float32", shape: [], data: [0.5] } }]);
-  await eventually(works);
+  await eventually(
+    async () =>
+      last(await large.batch([["tensor", ++id + 10, 1], ["sync"]])).at === 1 &&
+      (await large.batch([["read", id + 10]])).results[0].value,
+  );
   assert.equal((await alice.ask("DELETE", large.path)).http, 200);
 });

@@ -27,7 +27,7 @@ test("a function of the server's own answers callers, who cannot replace it", as
     new Graph(specs, [node], [2]),
     new Environment([], 0, [weight]),
   );
-  await app.functions.provide(context, "triple", traced, { inputs: ["x"], outputs: ["y"] });
+  await app.parts.functions.provide(context, "triple", traced, { inputs: ["x"], outputs: ["y"] });
   traced.release();
 
   const { outputs } = await ask("POST", "/v1/functions/triple/call", { inputs: { x: [1, 2] } });

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { setTimeout } from "node:timers/promises";
 import { buildApp } from "../../src/server/app.ts";
-import { device } from "../support.ts";
+import { device, scratchFolder } from "../support.ts";
 
 /** JSON requests to a server on loopback. */
 export function clientOf(url, token) {
@@ -41,9 +41,11 @@ export async function serve(t, options = {}) {
 }
 
 /** The real command, in a process of its own. */
-export async function spawnServer(t, flags, nodeFlags = []) {
+export async function spawnServer(t, flags, nodeFlags = [], env = {}) {
   const command = ["dist/cli/main.js", "serve", "--port", "0", "--exit-with-stdin", ...flags];
-  const child = spawn(process.execPath, [...nodeFlags, ...command]);
+  const child = spawn(process.execPath, [...nodeFlags, ...command], {
+    env: { ...process.env, XDG_DATA_HOME: scratchFolder(t), ...env },
+  });
   t.after(() => child.stdin.end());
   const logs = [];
   createInterface(child.stderr).on("line", (line) => logs.push(line));

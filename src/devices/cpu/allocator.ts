@@ -7,6 +7,7 @@ import { StatusError } from "../../core/status.ts";
 import type { DeviceBuffer } from "../device.ts";
 import { type Block, Blocks } from "./blocks.ts";
 import type { NativePool } from "./native/pool.ts";
+import { Swap } from "./swap.ts";
 
 const mostIdleBytes = 1 << 30;
 /** Under a limit that the server's own code nearly fills, a loop still reuses this much. */
@@ -95,10 +96,11 @@ interface Idle {
 const allocators = new WeakMap<NativePool, Allocator>();
 
 export class Allocator {
+  readonly swap: Swap;
   private readonly blocks: Blocks;
   /** By size, and oldest first. */
   private readonly idle = new Map<number, Idle[]>();
-  private readonly limits: number[] = [];
+  private readonly limits: (() => number)[] = [];
   private idleBytes = 0;
   /** The rest of the process: the most seen since a sweep, as unwritten blocks make it seem less. */
   private otherBytes = 0;
@@ -108,6 +110,11 @@ export class Allocator {
 
   private constructor(private readonly native: NativePool) {
     this.blocks = new Blocks(native);
+    this.swap = new Swap(native);
+  }
+
+  get heldBytes(): number {
+    return this.blocks.heldBytes - this.swap.bytes;
   }
 
   /** CPU devices share one, as they share the memory limit. */
@@ -118,7 +125,7 @@ export class Allocator {
   }
 
   /** See `Device.bound`. */
-  bound(limit: number): () => void {
+  bound(limit: () => number): () => void {
     this.limits.push(limit);
     return () => {
       this.limits.splice(this.limits.indexOf(limit), 1);
@@ -133,7 +140,10 @@ export class Allocator {
     const block = this.reuse(size) ?? this.take(size);
     const offset = staggered ? this.stagger : 0;
     this.native.fence?.(block.address, size, offset, bytes);
-    return new CpuBuffer(block.address + offset, bytes, () => this.giveBack(block));
+    const buffer: CpuBuffer = new CpuBuffer(block.address + offset, bytes, () => {
+      if (this.swap.forget(buffer)) this.giveBack(block);
+    });
+    return buffer;
   }
 
   trim(): void {
@@ -159,11 +169,11 @@ export class Allocator {
     }
     if (!block) throw refusal(`the system refused ${formatByteSize(size)} of memory`);
     if (limits.length === 0) return block;
-    const limit = limits.reduce((sum, each) => sum + each);
+    const limit = limits.reduce((sum, each) => sum + each(), 0);
     this.makeRoom(limit, size);
-    if (blocks.heldBytes <= withRounding(limit)) return block;
+    if (this.heldBytes <= withRounding(limit)) return block;
     blocks.release(block);
-    const [needed, held, most] = [size, blocks.heldBytes, limit].map(formatByteSize);
+    const [needed, held, most] = [size, this.heldBytes, limit].map(formatByteSize);
     throw refusal(
       `needs ${needed} of memory, but the memory limit is ${most}, and tensors hold ${held} with the gaps between them`,
     );
@@ -171,18 +181,17 @@ export class Allocator {
 
   /** Idle blocks give way to the new one, and to the rest of the process. */
   private makeRoom(limit: number, size: number): void {
-    const { blocks } = this;
     const hasSpare = () => this.idleBytes > leastIdleBytes;
     if (hasSpare())
       this.otherBytes = Math.max(
         this.otherBytes,
-        process.memoryUsage.rss() + size - blocks.heldBytes,
+        process.memoryUsage.rss() + size - this.heldBytes,
       );
-    const isOver = () => blocks.heldBytes + (hasSpare() ? this.otherBytes : 0) > limit;
+    const isOver = () => this.heldBytes + (hasSpare() ? this.otherBytes : 0) > limit;
     if (!isOver()) return;
     // Some more goes, or each of many small blocks would search the lists.
-    const goal = blocks.heldBytes - Math.min(limit / 64, leastIdleBytes);
-    const needsMore = () => isOver() || blocks.heldBytes > goal;
+    const goal = this.heldBytes - Math.min(limit / 64, leastIdleBytes);
+    const needsMore = () => isOver() || this.heldBytes > goal;
     this.releaseWhile(({ sweep }) => sweep < this.sweeps && needsMore());
     this.releaseWhile(needsMore);
   }
@@ -205,7 +214,7 @@ export class Allocator {
   /** Each block ages by itself, so that one busy session does not keep what others have freed. */
   private sweep(): void {
     this.sweeps++;
-    this.otherBytes = Math.max(0, process.memoryUsage.rss() - this.blocks.heldBytes);
+    this.otherBytes = Math.max(0, process.memoryUsage.rss() - this.heldBytes);
     this.releaseWhile(({ sweep }) => sweep + idleSweeps <= this.sweeps);
     if (this.idleBytes === 0) this.trim();
   }

@@ -76,8 +76,20 @@ export class CpuDevice implements Device {
     return this.allocator.allocate(bytes);
   }
 
-  bound(limit: number): () => void {
+  bound(limit: () => number): () => void {
     return this.allocator.bound(limit);
+  }
+
+  get heldBytes(): number {
+    return this.allocator.heldBytes;
+  }
+
+  pageOut(buffer: DeviceBuffer): number {
+    return this.allocator.swap.pageOut(buffer as CpuBuffer, this.disk.directory);
+  }
+
+  pageIn(buffer: DeviceBuffer): boolean {
+    return this.allocator.swap.pageIn(buffer as CpuBuffer);
   }
 
   trim(): void {

@@ -81,7 +81,9 @@ export class CpuExecutable implements Executable {
 
     const askToYield = (asked: boolean) => setWord(halves, 0, Number(asked));
     const startMs = timer ? performance.now() : 0;
-    const [run, [early, late]] = [{ address, askToYield }, this.nanoseconds];
+    const uses = (buffer: number) =>
+      [arena, ...parameters, ...results].some((given) => (given as CpuBuffer).address === buffer);
+    const [run, [early, late]] = [{ address, askToYield, uses }, this.nanoseconds];
     await this.pool.run(run, early, signal);
     const failures = checks.flatMap((_, check) => {
       const at = (checksAt + check * checkRecordWords) * word;

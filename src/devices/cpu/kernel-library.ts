@@ -8,6 +8,7 @@ import { setImmediate, setTimeout } from "node:timers/promises";
 import koffi, { type LibraryHandle } from "koffi";
 import type { Program } from "../../compiler/loop/ir.ts";
 import { VectorC } from "../../compiler/render/vector-c.ts";
+import { cores } from "../../core/cores.ts";
 import { StatusError } from "../../core/status.ts";
 import type { DiskCache } from "../disk-cache.ts";
 import type { NativePool } from "./native/pool.ts";
@@ -93,7 +94,7 @@ export class KernelLibrary {
       throw new StatusError("RESOURCE_EXHAUSTED", `${mostFusedKernels} kernels are already loaded`);
     }
     if (!needs.some((need) => this.seek(need))) return undefined;
-    const done = this.turnIn(queue).then(() => this.supply(needs));
+    const done = this.turnIn(queue).then(() => cores.during(this.supply(needs)));
     this.queues[queue] = done.catch(() => {});
     return done;
   }
@@ -163,7 +164,7 @@ export class KernelLibrary {
     }
     const compiles = efforts.flatMap((effort) => {
       const alike = missing.filter((kernel) => kernel.effort === effort);
-      return sharesOf(alike, this.pool.threads).map((share) => this.compile(share, effort));
+      return sharesOf(alike, this.pool.allowed).map((share) => this.compile(share, effort));
     });
     await Promise.all(compiles);
   }

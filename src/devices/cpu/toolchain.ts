@@ -79,6 +79,8 @@ const profiles: Record<Instructions, Profile> = {
 
 export const instructionSets = Object.keys(profiles) as Instructions[];
 
+export const compilerCommand = (): string => process.env.CC?.trim() || "cc";
+
 /** As a shell would part them. A path with spaces needs no quotes if it stands alone. */
 export function wordsOf(command: string): string[] {
   if (existsSync(command)) return [command];
@@ -131,7 +133,7 @@ export class Toolchain {
     readonly kernelFlags: readonly string[],
   ) {}
 
-  static async detect(command = process.env.CC?.trim() || "cc"): Promise<Toolchain> {
+  static async detect(command = compilerCommand()): Promise<Toolchain> {
     // Apple's compiler assumes its own CPUs, and some versions refuse to be asked.
     const isArmLinux = process.arch === "arm64" && process.platform === "linux";
     const native = process.arch === "x64" ? ["-march=native"] : isArmLinux ? ["-mcpu=native"] : [];

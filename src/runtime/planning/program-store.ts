@@ -34,7 +34,7 @@ async function compilerIdentity(): Promise<string> {
 }
 
 export class ProgramStore {
-  private readonly disk: DiskCache;
+  readonly disk: DiskCache;
   /** Taken at the start, while the files are those that were loaded. Without it, nothing is kept. */
   private readonly identity = compilerIdentity().catch(() => undefined);
 

@@ -3,6 +3,7 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import type { Program } from "../../compiler/program.ts";
+import { cores } from "../../core/cores.ts";
 import { StatusError } from "../../core/status.ts";
 import { unlessAborted } from "../../core/waiting.ts";
 import type { RunOnHost } from "./job.ts";
@@ -21,11 +22,11 @@ export class WorkerPool {
 
   /** A cancel ends the thread. */
   async run(task: Task, runOnHost: RunOnHost, signal: AbortSignal): Promise<Program> {
-    while (this.busy >= this.most)
+    while (this.busy >= Math.min(this.most, 2 * cores.allowed))
       await unlessAborted(new Promise<void>((wake) => this.waiting.add(wake)), signal);
     const worker = this.take();
     try {
-      const reply = await converse(worker, task, runOnHost, signal);
+      const reply = await cores.during(converse(worker, task, runOnHost, signal));
       worker.unref();
       this.idle.set(worker, setTimeout(() => this.end(worker), idleMs).unref());
       if ("error" in reply) throw new StatusError(...reply.error);

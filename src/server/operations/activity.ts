@@ -7,6 +7,9 @@ import { StatusError } from "../../core/status.ts";
 const quietMs = 1000;
 const pollMs = 25;
 
+export const restarting = (): StatusError =>
+  new StatusError("UNAVAILABLE", "the server is shutting down or restarting", "restarting");
+
 export class Activity {
   inProgress = 0;
   private latestEnd = -Infinity;
@@ -22,7 +25,7 @@ export class Activity {
   }
 
   requireReady(): void {
-    if (this.draining) throw new StatusError("UNAVAILABLE", "the server is shutting down");
+    if (this.draining) throw restarting();
   }
 
   /** Turns new work away, and waits for the open sessions to end or go quiet. False if it gave up. */

@@ -2,7 +2,7 @@
 
 import { LRUCache } from "lru-cache";
 import { Histogram } from "prom-client";
-import { defaultTenant, type Tenant } from "../tenants/tenant.ts";
+import type { Tenant } from "../tenants/tenant.ts";
 
 const seconds = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100];
 
@@ -19,7 +19,7 @@ const mostSeries = 1024;
 
 type Labels = Record<"tenant" | "function", string>;
 
-class View {
+export class FunctionMetrics {
   readonly histograms = new Map(
     Object.entries(measures).map(([measure, [help, buckets]]) => [
       measure,
@@ -39,26 +39,10 @@ class View {
     },
   });
 
-  observe(labels: Labels, measure: Measure, value: number): void {
+  observe({ name: tenant }: Tenant, name: string, measure: Measure, value: number): void {
+    const labels = { tenant, function: name };
     const key = `${labels.tenant} ${labels.function}`;
     if (!this.recent.get(key)) this.recent.set(key, labels);
     this.histograms.get(measure)?.observe(labels, value);
-  }
-}
-
-export class FunctionMetrics {
-  /** The default tenant's has every tenant's calls. */
-  private readonly views = new Map<string, View>();
-
-  observe({ name: tenant }: Tenant, name: string, measure: Measure, value: number): void {
-    for (const reader of new Set([tenant, defaultTenant])) {
-      const view = this.views.get(reader) ?? new View();
-      this.views.set(reader, view);
-      view.observe({ tenant, function: name }, measure, value);
-    }
-  }
-
-  seenBy({ name }: Tenant): Iterable<Histogram> {
-    return this.views.get(name)?.histograms.values() ?? [];
   }
 }

@@ -1,18 +1,100 @@
 /** Prometheus metrics. Requests only add to plain numbers, which a scrape then gathers. */
 
-import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import { AggregatorRegistry, Counter, Gauge, Histogram, Registry } from "prom-client";
 import { Communicator } from "../../cluster/mpi/communicator.ts";
 import type { StatusCode } from "../../core/status.ts";
 import type { Sessions } from "../session/sessions.ts";
-import { defaultTenant, type Tenant, type Tenants } from "../tenants/tenant.ts";
+import type { Tenant, Tenants } from "../tenants/tenant.ts";
 import { FunctionMetrics } from "./function-metrics.ts";
 
 export const metricsType = Registry.PROMETHEUS_CONTENT_TYPE;
 
+/** One process's metrics as plain data, or the sum of several's. */
+export type Samples = Awaited<ReturnType<Registry["getMetricsAsJSON"]>>;
+
+export const summed = (all: readonly Samples[]): Promise<Samples> =>
+  AggregatorRegistry.aggregate([...all]).getMetricsAsJSON();
+
+/** Given a tenant, it leaves out the series of the others. */
+export function render(samples: Samples, tenant?: string): Promise<string> {
+  const seen = samples.map((metric) => ({
+    ...metric,
+    values: metric.values.filter(
+      ({ labels }) => tenant === undefined || (labels.tenant ?? tenant) === tenant,
+    ),
+  }));
+  return AggregatorRegistry.aggregate([seen]).metrics();
+}
+
+/** The figures of one scrape. A name that ends in `_total` is a counter's. */
+class Scrape extends Registry {
+  metric(name: string, help: string, labelNames: string[] = []): Counter | Gauge {
+    const aggregator = name.includes("limit") ? "max" : "sum";
+    const Kind = name.endsWith("_total") ? Counter : Gauge;
+    return new Kind({ name, help, labelNames, aggregator, registers: [this] });
+  }
+
+  single(name: string, help: string, value: number): void {
+    this.metric(`tensorwire_${name}`, help).inc(value);
+  }
+}
+
+/** What every process counts. */
+class ProcessMetrics {
+  private readonly errors = new Counter({
+    name: "tensorwire_request_errors_total",
+    help: "Requests that were answered with an error.",
+    labelNames: ["code"],
+    registers: [],
+  });
+
+  noteError(code: StatusCode): void {
+    this.errors.inc({ code });
+  }
+
+  protected scrape(memoryLimit: number): Scrape {
+    const scrape = new Scrape();
+    const { user, system } = process.cpuUsage();
+    scrape.registerMetric(this.errors);
+    scrape.single("memory_limit_bytes", "The --memory-limit.", memoryLimit);
+    scrape
+      .metric("process_cpu_seconds_total", "User and system CPU time.")
+      .inc((user + system) / 1e6);
+    scrape
+      .metric("process_resident_memory_bytes", "Resident memory.")
+      .inc(process.memoryUsage.rss());
+    return scrape;
+  }
+}
+
+export class FrontMetrics extends ProcessMetrics {
+  /** What the workers that have ended counted, so that no total falls. */
+  private ended: Promise<Samples> = Promise.resolve([]);
+  private crashes = 0;
+
+  noteEnd(samples: Samples, hasCrashed: boolean): void {
+    // The series of functions have no bound on their number, so they end with their worker.
+    const lasting = samples.filter(({ name }) => /_total$|^tensorwire_batch_seconds$/.test(name));
+    this.ended = this.ended.then((earlier) => summed([earlier, lasting]));
+    this.crashes += Number(hasCrashed);
+  }
+
+  async samples(workers: number, memoryLimit: number): Promise<Samples> {
+    const scrape = this.scrape(memoryLimit);
+    scrape.single("workers", "Tenants that have a process.", workers);
+    scrape.single("worker_crashes_total", "Workers that crashed or were killed.", this.crashes);
+    for (const [name, help] of [memoryMetric, progressMetric]) scrape.single(name, help, 0);
+    return summed(await Promise.all([scrape.getMetricsAsJSON(), this.ended]));
+  }
+}
+
+const memoryMetric = ["memory_bytes", "Tensor memory of all tenants."] as const;
+const progressMetric = ["requests_in_progress", "Requests that compute or wait."] as const;
+
 /** A histogram is slow on cold caches, so it takes the times in bulk. */
 const timesHeld = 512;
 
-export class Metrics {
+export class Metrics extends ProcessMetrics {
   readonly functions = new FunctionMetrics();
   private readonly times: number[] = [];
   private readonly batches = new Histogram({
@@ -21,78 +103,33 @@ export class Metrics {
     buckets: [0.0001, 0.001, 0.01, 0.1, 1, 10, 100],
     registers: [],
   });
-  private readonly errors = new Counter({
-    name: "tensorwire_request_errors_total",
-    help: "Requests that were answered with an error.",
-    labelNames: ["code"],
-    registers: [],
-  });
-
-  constructor(
-    private readonly sessions: Sessions,
-    private readonly tenants: Tenants,
-  ) {}
 
   noteBatch(milliseconds: number): void {
     if (this.times.push(milliseconds) >= timesHeld) this.observeTimes();
   }
 
-  noteError(code: StatusCode): void {
-    this.errors.inc({ code });
-  }
-
-  /** The default tenant is the operator's, and sees every tenant. The others see themselves. */
-  render(reader: Tenant): Promise<string> {
-    const { sessions, tenants } = this;
-    const registry = new Registry();
+  samples({ activity, devices, expired }: Sessions, tenants: Tenants): Promise<Samples> {
+    const scrape = this.scrape(tenants.limits.memoryLimit);
     this.observeTimes();
-    registry.registerMetric(this.batches);
-    registry.registerMetric(this.errors);
-    for (const each of this.functions.seenBy(reader)) registry.registerMetric(each);
-    const metric = (name: string, help: string, labelNames: string[]) => {
-      const settings = { name, help, labelNames, registers: [registry] };
-      return name.endsWith("_total") ? new Counter(settings) : new Gauge(settings);
-    };
-    const single = (name: string, help: string, value: number) => metric(name, help, []).inc(value);
+    for (const each of [this.batches, ...this.functions.histograms.values()])
+      scrape.registerMetric(each);
     const perTenant = (name: string, help: string, value: (tenant: Tenant) => number) => {
-      const made = metric(`tensorwire_${name}`, help, ["tenant"]);
-      for (const tenant of reader.name === defaultTenant ? tenants.all() : [reader])
-        made.labels(tenant.name).inc(value(tenant));
+      const made = scrape.metric(`tensorwire_${name}`, help, ["tenant"]);
+      for (const tenant of tenants.all()) made.labels(tenant.name).inc(value(tenant));
     };
-
     perTenant("requests_total", "Requests.", (tenant) => tenant.requestsSeen);
     perTenant("sessions", "Open sessions.", (tenant) => tenant.sessions.used);
     perTenant("handles", "What counts towards --max-handles.", (tenant) => tenant.handles.used);
     perTenant("tenant_memory_bytes", "Tensor memory in use.", (tenant) => tenant.memory.used);
-    const { user, system } = process.cpuUsage();
-    const busyMs = performance.eventLoopUtilization().active;
-    single("tensorwire_memory_bytes", "Tensor memory of all tenants.", tenants.memory.used);
-    single("tensorwire_memory_limit_bytes", "The --memory-limit.", tenants.limits.memoryLimit);
-    single(
-      "tensorwire_requests_in_progress",
-      "Requests that compute or wait.",
-      sessions.activity.inProgress,
-    );
-    single("tensorwire_sessions_expired_total", "Leases that ran out.", sessions.expired);
-    single(
-      "tensorwire_kernels_compiled_total",
-      "Kernels compiled.",
-      sessions.devices.kernelsCompiled,
-    );
-    single(
-      "tensorwire_plans_made_total",
-      "Graphs that no earlier plan served.",
-      sessions.devices.plansMade,
-    );
-    single(
-      "tensorwire_event_loop_busy_seconds_total",
-      "Time that the event loop was busy.",
-      busyMs / 1e3,
-    );
-    single("tensorwire_mpi_calls_total", "MPI calls that carried tensors.", Communicator.calls);
-    single("process_cpu_seconds_total", "User and system CPU time.", (user + system) / 1e6);
-    single("process_resident_memory_bytes", "Resident memory.", process.memoryUsage.rss());
-    return registry.metrics();
+    const busySeconds = performance.eventLoopUtilization().active / 1e3;
+    scrape.single(...memoryMetric, tenants.memory.used);
+    scrape.single(...progressMetric, activity.inProgress);
+    scrape.single("sessions_expired_total", "Leases that ran out.", expired);
+    scrape.single("kernels_compiled_total", "Kernels compiled.", devices.kernelsCompiled);
+    scrape.single("plans_made_total", "Graphs that no earlier plan served.", devices.plansMade);
+    scrape.single("event_loop_busy_seconds_total", "Time that event loops were busy.", busySeconds);
+    scrape.single("mpi_calls_total", "MPI calls that carried tensors.", Communicator.calls);
+    return scrape.getMetricsAsJSON();
   }
 
   private observeTimes(): void {

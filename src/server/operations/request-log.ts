@@ -6,9 +6,15 @@ import type { App } from "../routes/schemas.ts";
 import { SessionLost } from "../wire/errors.ts";
 
 function fieldsOf({ request, statusCode }: FastifyReply): object {
-  const { tenant, method, routeOptions, params } = request;
+  const { caller, method, routeOptions, params } = request;
   const session = (params as { session?: string } | undefined)?.session;
-  return { tenant: tenant?.name, session, method, route: routeOptions.url, status: statusCode };
+  return {
+    tenant: caller || undefined,
+    session,
+    method,
+    route: routeOptions.url,
+    status: statusCode,
+  };
 }
 
 export function logFailure(reply: FastifyReply, error: StatusError): void {

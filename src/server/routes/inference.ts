@@ -16,7 +16,6 @@ import {
 } from "../serving/inference-messages.ts";
 import { entriesFor } from "../serving/inputs.ts";
 import type { PublishedFunctions } from "../serving/published.ts";
-import type { Sessions } from "../session/sessions.ts";
 import { startErrorReply } from "../wire/errors.ts";
 import {
   bytesType,
@@ -77,7 +76,6 @@ function versionOf(params: ModelRequest["params"]): number | undefined {
 
 export async function inferenceRoutes(
   app: App,
-  sessions: Sessions,
   functions: PublishedFunctions,
   calls: Calls,
   onError: (reply: FastifyReply, error: StatusError) => void,
@@ -142,11 +140,6 @@ export async function inferenceRoutes(
     // The protocol's OpenAPI file has the slash, and its text does not.
     for (const path of ["/v2", "/v2/"])
       scope.get(path, hidden, (_, reply) => sendMessage(reply, about));
-    scope.get("/v2/health/live", hidden, (_, reply) => sendMessage(reply, { live: true }));
-    scope.get("/v2/health/ready", hidden, (_, reply) => {
-      sessions.activity.requireReady();
-      return sendMessage(reply, { ready: true });
-    });
     for (const model of ["/v2/models/:name", "/v2/models/:name/versions/:version"]) {
       scope.get(model, hidden, describe);
       scope.post(`${model}/infer`, hidden, infer);

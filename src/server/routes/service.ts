@@ -1,43 +1,11 @@
 /** What the server says about itself. */
 
 import { Type } from "typebox";
-import { type Metrics, metricsType } from "../operations/metrics.ts";
-import type { Sessions } from "../session/sessions.ts";
+import type { DeviceSet } from "../../runtime/device-set.ts";
 import { send } from "../wire/formats.ts";
 import { type App, formats, named, responses } from "./schemas.ts";
 
-export function serviceRoutes(app: App, { devices, activity }: Sessions, metrics: Metrics): void {
-  const health = {
-    operationId: "health",
-    summary: "Whether the server is alive. Needs no token.",
-    security: [],
-    produces: formats,
-    response: responses("It is.", named("Health", Type.Object({ status: Type.String() }))),
-  };
-  app.get("/healthz", { schema: health }, (_, reply) => send(reply, { status: "ok" }));
-
-  const readiness = {
-    ...health,
-    operationId: "readiness",
-    summary: "Whether the server takes new sessions. Needs no token.",
-  };
-  app.get("/readyz", { schema: readiness }, (_, reply) => {
-    activity.requireReady();
-    return send(reply, { status: "ok" });
-  });
-
-  const scrape = {
-    operationId: "metrics",
-    summary: "Metrics in Prometheus's text format.",
-    response: {
-      ...responses("", Type.Unknown()),
-      200: { description: "The metrics.", content: { "text/plain": { schema: Type.String() } } },
-    },
-  };
-  app.get("/metrics", { schema: scrape }, async ({ tenant }, reply) =>
-    reply.type(metricsType).send(await metrics.render(tenant)),
-  );
-
+export function serviceRoutes(app: App, devices: DeviceSet): void {
   app.get("/openapi.json", { schema: { hide: true } }, () => app.swagger());
 
   const Description = named(

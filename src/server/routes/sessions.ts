@@ -128,8 +128,8 @@ export function sessionRoutes(app: App, sessions: Sessions, metrics: Metrics, ta
     summary: "Starts a session's lease afresh, as any other request to it does.",
     response: responses("It is renewed.", Empty),
   };
-  app.post("/v1/sessions/:session/lease", { schema: renew }, (request, reply) => {
-    sessions.renew(request);
+  app.post("/v1/sessions/:session/lease", { schema: renew }, async (request, reply) => {
+    await sessions.renew(request);
     return send(reply, {});
   });
 

@@ -36,7 +36,7 @@ type Tensors = readonly HostTensor[];
 
 const bytesIn = (tensors: Tensors): number => tensors.reduce((sum, x) => sum + x.bytes.length, 0);
 
-/** Its weights count against its owner's memory, and each call's tensors against the caller's. */
+/** A function with its weights in memory. */
 export class Published extends Counted {
   readonly definition: Omit<Definition, "text">;
   readonly tokenizer: Tokenizer | undefined;

@@ -10,12 +10,13 @@ import { Job } from "../../storage/checkpoints/job.ts";
 import { type StorageOptions, volumeAround } from "../../storage/files/roots.ts";
 import type { Volume } from "../../storage/files/volume.ts";
 import { resultNames } from "../../storage/functions/results.ts";
+import type { FunctionStore } from "../../storage/functions/store.ts";
 import {
   type TextFile,
   type TextOptions,
   textFiles,
 } from "../../storage/functions/text-options.ts";
-import type { PublishedFunctions } from "./published.ts";
+import { definitionFor, type PublishedFunctions } from "./published.ts";
 
 export interface NamedModel {
   readonly name: string;
@@ -68,12 +69,13 @@ async function textOf(volume: Volume, uri: string): Promise<TextOptions | undefi
   return textFiles[0] in files ? { files } : undefined;
 }
 
-/** Its weights are charged to `eager`. */
+/** Its weights are charged to `eager`. `copy` is told where to store it for other processes. */
 export async function provideModel(
   functions: PublishedFunctions,
   eager: EagerContext,
   { name, source }: NamedModel,
   storage: StorageOptions,
+  copy?: { readonly store: FunctionStore; readonly name: string },
 ): Promise<void> {
   try {
     const [volume, given] = volumeAround(source, storage);
@@ -84,6 +86,8 @@ export async function provideModel(
       const text = inputs.includes("input_ids") ? await textOf(volume, uri) : undefined;
       const outputs = resultNames(model.nesting);
       await functions.provide(eager, name, model.function, { inputs, outputs, text });
+      const definition = definitionFor(model.function, { inputs, outputs, text });
+      await copy?.store.publish(eager, copy.name, model.function, definition, false);
     } finally {
       model.function.release();
     }

@@ -7,18 +7,20 @@ import type { TracedFunction } from "../../ops/function.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import type { Handle } from "../../runtime/handle.ts";
 import { allocate } from "../../runtime/transfer.ts";
-import { readDefinition, readHeader, readWeights } from "../../storage/functions/format.ts";
+import type { OpenFile } from "../../storage/files/file.ts";
 import {
-  definitionOf,
-  noSuchFunction,
-  type StoredVersion,
-  weightsOf,
-} from "../../storage/functions/store.ts";
+  type Definition,
+  readDefinition,
+  readHeader,
+  readWeights,
+} from "../../storage/functions/format.ts";
+import { definitionOf, type StoredVersion, weightsOf } from "../../storage/functions/store.ts";
 import type { TextOptions } from "../../storage/functions/text-options.ts";
 import { requireModestGraph } from "../session/graph-size.ts";
 import type { Sessions } from "../session/sessions.ts";
 import type { Tenant } from "../tenants/tenant.ts";
 import { Published } from "./function.ts";
+import { type Shelf, shelfOf } from "./shared.ts";
 
 const idleMs = 10 * 60 * 1000;
 const mostLoaded = 256;
@@ -31,10 +33,22 @@ export interface Provision {
   readonly text?: TextOptions;
 }
 
+export function definitionFor(
+  traced: TracedFunction,
+  { inputs, outputs, text }: Provision,
+): Definition {
+  const fields = Object.fromEntries(outputs.map((output, at) => [output, at]));
+  return definitionOf(traced, { inputs, outputs: { fields }, shared: true, text });
+}
+
 export interface Entry {
   readonly name: string;
   readonly versions: readonly number[];
 }
+
+type Open = () => Promise<OpenFile>;
+
+const keyOf = ({ name }: Tenant, uri: string): string => `${name} ${uri}`;
 
 /** Once it has left the cache, the last of those who waited for it frees it. */
 class Loading extends Counted {
@@ -65,9 +79,10 @@ export class PublishedFunctions {
 
   constructor(
     private readonly sessions: Sessions,
-    private readonly tenantNamed: (name: string) => Tenant | undefined,
+    /** Has other tenants' functions and, for a worker, the server's own. */
+    private readonly shared: Shelf,
     private readonly mostGraphOps: number,
-    /** It adds those that it provides, which tenants then cannot publish. */
+    /** The server's own, which tenants cannot publish. It adds those that it provides. */
     private readonly providedNames = new Set<string>(),
   ) {}
 
@@ -79,7 +94,7 @@ export class PublishedFunctions {
     eager: EagerContext,
     name: string,
     traced: TracedFunction,
-    { inputs, outputs, text }: Provision,
+    provision: Provision,
   ): Promise<void> {
     if (!/^\w[\w./-]{0,99}$/.test(name))
       throw invalid(
@@ -87,8 +102,7 @@ export class PublishedFunctions {
       );
     if (this.provided.has(name))
       throw new StatusError("ALREADY_EXISTS", `two models are named ${quote(name)}`);
-    const fields = Object.fromEntries(outputs.map((output, at) => [output, at]));
-    const definition = definitionOf(traced, { inputs, outputs: { fields }, shared: true, text });
+    const definition = definitionFor(traced, provision);
     const weights = weightsOf(eager, traced) as Handle[];
     let published: Published | undefined;
     try {
@@ -105,16 +119,17 @@ export class PublishedFunctions {
 
   /** The server's own, and then the caller's. */
   async list({ functions }: Tenant): Promise<Entry[]> {
-    const own = (await functions.list()).filter(({ name }) => !this.provided.has(name));
-    return [...[...this.provided.keys()].map((name) => ({ name, versions: [1] })), ...own];
+    const own = (await functions.list()).filter(({ name }) => !this.providedNames.has(name));
+    return [...[...this.providedNames].map((name) => ({ name, versions: [1] })), ...own];
   }
 
   /** Whether the latest version of a function that `list` gave has a tokenizer. It loads no weights. */
-  async takesText({ functions }: Tenant, name: string): Promise<boolean> {
+  async takesText(caller: Tenant, name: string): Promise<boolean> {
     const provided = this.provided.get(name);
     if (provided) return provided.tokenizer !== undefined;
-    const { uri } = await functions.find(name);
-    return Boolean((await functions.files.reading(uri, readHeader)).text);
+    const shelf = this.shelfFor(caller, name);
+    const file = await shelf.open(name, (await shelf.find(name)).version);
+    return Boolean((await readHeader(file).finally(() => file.close())).text);
   }
 
   close(): void {
@@ -130,96 +145,78 @@ export class PublishedFunctions {
     version: number | undefined,
     use: (found: Published) => T | Promise<T>,
   ): Promise<T> {
+    if (this.providedNames.has(name) && (version ?? 1) !== 1)
+      throw new StatusError("NOT_FOUND", `${quote(name)} has only version 1`);
     const provided = this.provided.get(name);
-    if (provided && (version ?? 1) === 1) return use(provided);
-    if (provided) throw new StatusError("NOT_FOUND", `${quote(name)} has only version 1`);
-    const cut = name.indexOf(":");
-    const owner = cut < 0 ? caller : this.tenantNamed(name.slice(0, cut).toLowerCase());
-    if (!owner) throw noSuchFunction(name);
-    const finding = owner.functions.find(name.slice(cut + 1), version);
-    const stored = owner === caller ? await finding : await this.ifShared(owner, finding, name);
-    const loading = this.loadingOf(owner, stored).retain();
+    if (provided) return use(provided);
+    const shelf = this.shelfFor(caller, name);
+    const stored = await shelf.find(name, version);
+    const loading = this.loadingOf(caller, stored, () => shelf.open(name, stored.version)).retain();
     try {
-      const published = await loading.published;
-      if (owner !== caller && !published.definition.shared) throw noSuchFunction(name);
-      return await use(published);
+      return await use(await loading.published);
     } finally {
       loading.release();
     }
   }
 
-  async remove({ functions }: Tenant, name: string, version: number | undefined): Promise<void> {
-    if (this.provided.has(name))
+  async remove(owner: Tenant, name: string, version: number | undefined): Promise<void> {
+    if (this.providedNames.has(name))
       throw new StatusError(
         "PERMISSION_DENIED",
         `${quote(name)} is one of the server's own models`,
       );
-    for (const uri of await functions.remove(name, version)) this.loaded.delete(uri);
+    for (const uri of await owner.functions.remove(name, version))
+      this.loaded.delete(keyOf(owner, uri));
   }
 
-  /** Another tenant learns nothing, and spends none of the owner's memory, unless it is shared. */
-  private async ifShared(
-    owner: Tenant,
-    finding: Promise<StoredVersion>,
-    name: string,
-  ): Promise<StoredVersion> {
-    try {
-      const stored = await finding;
-      const known = this.loaded.peek(stored.uri);
-      const loaded =
-        known?.signature === stored.signature ? await known.published.catch(() => null) : null;
-      const { shared } =
-        loaded?.definition ?? (await owner.functions.files.reading(stored.uri, readHeader));
-      if (shared === true) return stored;
-    } catch (error) {
-      if ((error as StatusError).code === "UNAVAILABLE")
-        throw noSuchFunction(name).within("its storage is unavailable");
-    }
-    throw noSuchFunction(name);
+  private shelfFor({ name: caller, functions }: Tenant, name: string): Shelf {
+    const [own, prefix] = [shelfOf(functions), `${caller}:`];
+    if (!name.toLowerCase().startsWith(prefix))
+      return name.includes(":") || this.providedNames.has(name) ? this.shared : own;
+    return {
+      find: (_, version) => own.find(name.slice(prefix.length), version),
+      open: (_, version) => own.open(name.slice(prefix.length), version),
+    };
   }
 
-  private loadingOf(owner: Tenant, stored: StoredVersion): Loading {
-    const { uri, signature } = stored;
-    const known = this.loaded.get(uri);
-    if (known?.signature === signature) return known;
-    const published = this.load(owner, stored).catch((error: StatusError) => {
-      // Most likely the room is taken by versions that this one replaces.
+  /** Each tenant that calls a function has its own copy, and pays for it. */
+  private loadingOf(caller: Tenant, stored: StoredVersion, open: Open): Loading {
+    const key = keyOf(caller, stored.uri);
+    const known = this.loaded.get(key);
+    if (known?.signature === stored.signature) return known;
+    const published = this.load(caller, stored, open).catch((error: StatusError) => {
       if (error.reason !== "memory_limit") throw error;
-      return this.loadAfterEvicting(owner, stored);
+      // Most likely the room is taken by versions that this one replaces.
+      for (const other of [...this.loaded.keys()])
+        if (other !== key && other.startsWith(keyOf(caller, ""))) this.loaded.delete(other);
+      return this.load(caller, stored, open);
     });
-    const loading = new Loading(signature, published);
-    published.catch(() => this.loaded.peek(uri) === loading && this.loaded.delete(uri));
-    this.loaded.set(uri, loading);
+    const loading = new Loading(stored.signature, published);
+    published.catch(() => this.loaded.peek(key) === loading && this.loaded.delete(key));
+    this.loaded.set(key, loading);
     return loading;
   }
 
-  private async loadAfterEvicting(owner: Tenant, stored: StoredVersion): Promise<Published> {
-    const home = (await owner.functions.files.resolve("")).replace(/\/?$/, "/");
-    for (const uri of [...this.loaded.keys()]) {
-      if (uri !== stored.uri && uri.startsWith(home)) this.loaded.delete(uri);
-    }
-    return this.load(owner, stored);
-  }
-
-  private load(owner: Tenant, { uri, version }: StoredVersion): Promise<Published> {
-    return owner.functions.files.reading(uri, async (file) => {
+  private async load(caller: Tenant, { version }: StoredVersion, open: Open): Promise<Published> {
+    const file = await open();
+    const context = this.sessions.newContext(caller, "float32");
+    const weights: Handle[] = [];
+    try {
       const header = await readHeader(file);
       const definition = await readDefinition(file, header, (graph) =>
         requireModestGraph(graph, this.mostGraphOps),
       );
-      const context = this.sessions.newContext(owner, "float32");
-      const weights: Handle[] = [];
-      try {
-        await readWeights(file, header, definition, (spec) => {
-          const [weight, { buffer }] = allocate(context, spec);
-          weights.push(weight);
-          return buffer;
-        });
-        return new Published(version, definition, weights, context.account);
-      } catch (error) {
-        releaseAll(weights);
-        throw error;
-      }
-    });
+      await readWeights(file, header, definition, (spec) => {
+        const [weight, { buffer }] = allocate(context, spec);
+        weights.push(weight);
+        return buffer;
+      });
+      return new Published(version, definition, weights, context.account);
+    } catch (error) {
+      releaseAll(weights);
+      throw error;
+    } finally {
+      await file.close();
+    }
   }
 }

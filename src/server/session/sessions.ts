@@ -1,6 +1,5 @@
 /** The open sessions. Each belongs to a tenant, and is closed once its client has been silent for its lease. */
 
-import type { Socket } from "node:net";
 import { setImmediate } from "node:timers/promises";
 import type { FastifyBaseLogger, FastifyRequest } from "fastify";
 import type { Collectives } from "../../cluster/collectives/member.ts";
@@ -9,12 +8,14 @@ import { ownTask } from "../../devices/backend.ts";
 import type { DeviceSet } from "../../runtime/device-set.ts";
 import { createEager } from "../../runtime/eager.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
+import type { MemoryAccount, Supply } from "../../runtime/memory-account.ts";
 import type { Policies } from "../../runtime/run-context.ts";
 import { heap } from "../heap.ts";
 import type { Limits } from "../limits.ts";
 import type { Activity } from "../operations/activity.ts";
 import type { Tenant } from "../tenants/tenant.ts";
 import type { Ending } from "../wire/errors.ts";
+import { Lease, type SessionSettings } from "./lease.ts";
 import { Session } from "./session.ts";
 import { SessionIds } from "./session-ids.ts";
 import { SessionState } from "./state.ts";
@@ -22,48 +23,24 @@ import { SessionState } from "./state.ts";
 /** What the server's flags set for every session. */
 export interface SessionDefaults extends Policies {
   readonly queueDelay?: number;
-}
-
-export interface SessionSettings extends Policies {
-  readonly defaultFloat: DType;
-  readonly leaseSeconds: number;
-  /** Opening again with the same key gives the same session. */
-  readonly key?: string;
+  /** Seconds of a client's silence after which its work is paused. */
+  readonly pauseAfter?: number;
 }
 
 type SessionRequest = FastifyRequest & { readonly params: { readonly session: string } };
 
-interface Lease {
-  readonly id: string;
-  readonly key: string;
-  readonly tenant: Tenant;
-  readonly session: Session;
-  readonly timer: NodeJS.Timeout;
-  readonly log: FastifyBaseLogger;
-  /** Where requests are waiting. A dead client's are closed, and so keep nothing alive. */
-  readonly sockets: Socket[];
-  renewals: number;
-  /** When its last work ended. */
-  usedAt: number;
-}
-
 /** The event loop accepts one waiting connection in each turn. */
 const turnsOfGrace = 256;
 
-const isBusy = ({ sockets, usedAt }: Lease): boolean =>
-  sockets.length > 0 || performance.now() - usedAt < 1000;
-
-function renew(lease: Lease): void {
-  lease.renewals++;
-  lease.timer.refresh();
-}
+export const defaultPauseAfter = 40;
 
 export class Sessions {
+  readonly ids = new SessionIds();
   expired = 0;
   private opened = 0;
   private readonly leases = new Map<string, Lease>();
   private readonly byKey = new Map<string, string>();
-  private readonly ids = new SessionIds();
+  private readonly watch = setInterval(() => this.pauseSilent(), 1000).unref();
 
   constructor(
     readonly devices: DeviceSet,
@@ -88,8 +65,11 @@ export class Sessions {
     response.once("close", stop);
     this.activity.begin();
     try {
+      const turn = tenant.turnstile.enter();
+      if (turn) await turn;
       return await work(context);
     } finally {
+      tenant.turnstile.leave();
       response.off("close", stop);
       await context.close();
       tenant.requests.give();
@@ -98,30 +78,10 @@ export class Sessions {
   }
 
   open({ tenant, id: reqId }: FastifyRequest, settings: SessionSettings): string {
-    const id = this.ids.next();
-    const key = `${tenant.name} ${settings.key ?? id}`;
-    const earlier = this.byKey.get(key);
+    const earlier = settings.key !== undefined && this.byKey.get(`${tenant.name} ${settings.key}`);
     if (earlier) return earlier;
     this.activity.requireReady();
-    tenant.sessions.take();
-    const log = this.log.child({ tenant: tenant.name, session: id });
-    const context = this.newContext(tenant, settings.defaultFloat, settings, this.nextName());
-    const state = new SessionState(context, tenant, tenant.handles, this.limits.maxGraphOps);
-    const session = new Session(state, (err) => log.error({ err }, "internal error"));
-    const timer = setTimeout(() => this.expire(lease), settings.leaseSeconds * 1000).unref();
-    const lease: Lease = {
-      id,
-      key,
-      tenant,
-      session,
-      timer,
-      log,
-      sockets: [],
-      renewals: 0,
-      usedAt: -Infinity,
-    };
-    this.leases.set(id, lease);
-    this.byKey.set(key, id);
+    const { id, log } = this.add(this.ids.next(), tenant, settings);
     log.info({ reqId, lease: settings.leaseSeconds }, "session opened");
     return id;
   }
@@ -134,25 +94,59 @@ export class Sessions {
     sockets.push(socket);
     this.activity.begin();
     try {
+      lease.pageIn();
+      if (lease.isPaused) lease.renew();
       return await work(session);
     } finally {
       this.activity.end();
       sockets.splice(sockets.indexOf(socket), 1);
       lease.usedAt = performance.now();
-      if (this.leases.has(id)) renew(lease);
+      if (this.leases.has(id) && !socket.destroyed) lease.renew();
     }
   }
 
-  renew(request: SessionRequest): void {
-    renew(this.find(request));
+  async renew(request: SessionRequest): Promise<void> {
+    this.find(request).renew();
   }
 
   close(request: SessionRequest): Promise<void> {
     return this.end(this.find(request), "closed", request.id);
   }
 
+  /** See `Overview.endSession`. */
+  async dismiss(id: string, owner?: string): Promise<boolean> {
+    const lease = this.leases.get(id);
+    if (!lease || lease.tenant.name !== (owner ?? lease.tenant.name)) return false;
+    await this.end(lease, "dismissed");
+    return true;
+  }
+
   async closeAll(): Promise<void> {
+    clearInterval(this.watch);
     await Promise.all([...this.leases.values()].map((lease) => this.end(lease, "closed")));
+  }
+
+  of(tenant: Tenant): Lease[] {
+    return [...this.leases.values()].filter((lease) => lease.tenant === tenant);
+  }
+
+  /** Moves the tensors of paused sessions to disk, the longest unused first. Gives the bytes. */
+  pageOut(wanted: number, { ofLiveClients = false } = {}): number {
+    let moved = 0;
+    for (const lease of [...this.leases.values()].sort((a, b) => a.usedAt - b.usedAt)) {
+      if (moved < wanted && (lease.isPaused || (ofLiveClients && lease.isIdle)))
+        moved += lease.pageOut(wanted - moved);
+    }
+    return moved;
+  }
+
+  /** For a server that is one process: room is made by paging out. */
+  asSupplyOf(machine: MemoryAccount, ceiling: number): Supply {
+    const lack = (bytes: number) => machine.used + bytes - ceiling;
+    return {
+      ceiling,
+      provide: (bytes) => lack(bytes) <= 0 || (bytes <= ceiling && this.pageOut(lack(bytes)) > 0),
+    };
   }
 
   newContext(
@@ -167,6 +161,23 @@ export class Sessions {
     return createEager(this.devices, { ...tenant.allowance(), defaultFloat, caller, queueDelay });
   }
 
+  private add(id: string, tenant: Tenant, settings: SessionSettings): Lease {
+    tenant.sessions.take();
+    const log = this.log.child({ tenant: tenant.name, session: id });
+    const context = this.newContext(tenant, settings.defaultFloat, settings, this.nextName());
+    const state = new SessionState(context, tenant, tenant.handles, this.limits.maxGraphOps);
+    const session = new Session(state, (err) => log.error({ err }, "internal error"));
+    const lease: Lease = new Lease(id, tenant, settings, session, log, () => this.expire(lease));
+    this.leases.set(id, lease);
+    if (settings.key !== undefined) this.byKey.set(`${tenant.name} ${settings.key}`, id);
+    return lease;
+  }
+
+  private pauseSilent(): void {
+    const { pauseAfter = defaultPauseAfter } = this.defaults;
+    for (const lease of this.leases.values()) lease.pauseIfSilent(pauseAfter);
+  }
+
   /** What other tasks know a session by. Names sort by age, which ranks the members of a group. */
   private nextName(): string {
     return `${Date.now()}.${`${this.opened++}`.padStart(12, "0")}.${ownTask()}`;
@@ -174,21 +185,21 @@ export class Sessions {
 
   /** A server that has been held up must first read what its clients sent meanwhile. */
   private async expire(lease: Lease): Promise<void> {
-    const { id, renewals, sockets } = lease;
+    const { id, renewals } = lease;
     for (let turn = 0; turn < turnsOfGrace; turn++) {
       await setImmediate();
       if (!this.leases.has(id) || lease.renewals > renewals) return;
-      if (sockets.some((socket) => !socket.destroyed)) return renew(lease);
+      if (lease.isAwaited) return lease.renew();
     }
     await this.end(lease, "expired");
   }
 
   private end(lease: Lease, ending: Ending, reqId?: string): Promise<void> {
-    const { id, key, tenant, session, timer, log } = lease;
+    const { id, settings, tenant, session, timer, log } = lease;
     clearTimeout(timer);
     this.leases.delete(id);
-    this.byKey.delete(key);
-    this.ids.noteEnd(id, tenant, ending);
+    if (settings.key !== undefined) this.byKey.delete(`${tenant.name} ${settings.key}`);
+    this.ids.noteEnd(id, tenant.name, ending);
     if (ending === "expired") this.expired++;
     tenant.sessions.give();
     log.info({ reqId }, `session ${ending}`);
@@ -196,7 +207,7 @@ export class Sessions {
     return closing.then(() => {
       this.collectives.release(session.state.eager.runContext.caller.session as string);
       // A loop that is running would only take the memory again.
-      if ([...this.leases.values()].some(isBusy)) return;
+      if ([...this.leases.values()].some(({ isBusy }) => isBusy)) return;
       heap.shrink();
       this.devices.host.device.trim?.();
     });
@@ -205,6 +216,6 @@ export class Sessions {
   private find({ params, tenant }: SessionRequest): Lease {
     const lease = this.leases.get(params.session);
     if (lease?.tenant === tenant) return lease;
-    throw this.ids.whyLost(params.session, tenant);
+    throw this.ids.whyLost(params.session, tenant.name);
   }
 }

@@ -26,6 +26,10 @@ export class Transfers {
     private readonly files: Volume,
   ) {}
 
+  get areBusy(): boolean {
+    return this.jobs.size > 0;
+  }
+
   /** In bytes. */
   get progress(): { done: number; total: number } {
     const sum = (part: "done" | "total") => [...this.jobs].reduce((all, job) => all + job[part], 0);

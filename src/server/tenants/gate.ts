@@ -6,13 +6,15 @@ import { quote, StatusError } from "../../core/status.ts";
 import { mostBodyBytes } from "../limits.ts";
 import type { App } from "../routes/schemas.ts";
 import { bytesType } from "../wire/formats.ts";
+import { Admission } from "./admission.ts";
 import { userAt } from "./peer.ts";
 import { defaultTenant, type Tenant, type Tenants } from "./tenant.ts";
 import type { Tokens } from "./tokens.ts";
 
 declare module "fastify" {
   interface FastifyRequest {
-    /** Absent only on the routes that need no token. */
+    /** The tenant's name. Both are absent on the routes that need no token, and a front has no tenants. */
+    caller: string;
     tenant: Tenant;
   }
 }
@@ -25,6 +27,12 @@ export interface GateOptions {
 
 /** A browser cannot send a token when it opens the reference, which holds nothing private. */
 const openRoutes = /^\/(healthz$|readyz$|v2\/health\/|docs($|\/))/;
+
+export const isOpen = ({ routeOptions }: FastifyRequest): boolean =>
+  openRoutes.test(routeOptions.url ?? "");
+
+/** Gives the name of a request's tenant, or nothing if its route is open, or throws. */
+export type Identify = (request: FastifyRequest) => string | undefined | Promise<string>;
 
 /** Smaller bodies are not worth counting. */
 const countedFromBytes = 1 << 20;
@@ -73,22 +81,26 @@ function ownerOnly() {
       owners.add(socket);
       return defaultTenant;
     }
-    if (openRoutes.test(request.routeOptions.url ?? "")) return undefined;
+    if (isOpen(request)) return undefined;
     const caller = user === undefined ? "the caller's is unknown" : `the caller is user ${user}`;
     const message = `with no token, this server lets in only the user who started it, and ${caller}; to share it, start it with --token`;
     throw new StatusError("PERMISSION_DENIED", message);
   };
 }
 
-function authenticate(request: FastifyRequest, tokens: Tokens): string | undefined {
-  const given = /^Bearer +(.+)$/i.exec(request.headers.authorization ?? "")?.[1];
-  const name = given && tokens.tenantOf(given);
-  if (name) return name;
-  if (openRoutes.test(request.routeOptions.url ?? "")) return undefined;
-  const problem = given ? "the token is wrong" : "this server needs a token";
-  const advice =
-    "send the server's token as `Authorization: Bearer TOKEN`, or set TENSORWIRE_TOKEN for an SDK";
-  throw new StatusError("UNAUTHENTICATED", `${problem}; ${advice}`);
+export function identifier(tokens: Tokens, options: GateOptions): Identify {
+  if (tokens.areNeeded) {
+    const admission = new Admission(tokens);
+    return (request) =>
+      isOpen(request)
+        ? undefined
+        : admission.tenantOf(request.headers.authorization, request.socket.remoteAddress);
+  }
+  const [requireLocal, asOwner] = [localsOnly(options), ownerOnly()];
+  return (request) => {
+    requireLocal(request.headers);
+    return asOwner(request);
+  };
 }
 
 /** A body is held whole while it is read, unless it is a tensor's bytes. */
@@ -101,23 +113,21 @@ function chargeBody({ method, headers, tenant }: FastifyRequest, reply: FastifyR
   reply.raw.once("close", () => tenant.bufferedBytes.give(bytes));
 }
 
-export function installGate(
-  app: App,
-  tokens: Tokens,
-  tenants: Tenants,
-  options: GateOptions,
-): void {
-  const requireLocal = tokens.areNeeded ? undefined : localsOnly(options);
-  const asOwner = ownerOnly();
+export function installGate(app: App, identify: Identify, tenants?: Tenants): void {
+  const admit = (name: string, request: FastifyRequest, reply: FastifyReply) => {
+    request.caller = name;
+    if (!tenants) return;
+    request.tenant = tenants.named(name);
+    request.tenant.requestsSeen++;
+    chargeBody(request, reply);
+  };
+  app.decorateRequest("caller", "");
   app.decorateRequest("tenant");
   app.addHook("onRequest", (request, reply, done) => {
-    requireLocal?.(request.headers);
-    const name = requireLocal ? asOwner(request) : authenticate(request, tokens);
-    if (name !== undefined) {
-      request.tenant = tenants.named(name);
-      request.tenant.requestsSeen++;
-      chargeBody(request, reply);
-    }
+    const name = identify(request);
+    if (name instanceof Promise)
+      return void name.then((found) => admit(found, request, reply)).then(() => done(), done);
+    if (name !== undefined) admit(name, request, reply);
     done();
   });
 }

@@ -11,9 +11,11 @@ import {
   handleQuota,
   type Limits,
   mostBufferedBytes,
+  mostRunningCalls,
   overloaded,
   Quota,
   type Reserve,
+  Turnstile,
 } from "../limits.ts";
 
 /** The tenant of `--token`, and of the server's own user if there are no tokens. */
@@ -33,6 +35,7 @@ export class Tenant {
   readonly handles: Quota;
   /** Running requests that compute with no session. */
   readonly requests: Quota;
+  readonly turnstile = new Turnstile(mostRunningCalls);
   readonly bufferedBytes: Quota;
   requestsSeen = 0;
 
@@ -51,11 +54,20 @@ export class Tenant {
     this.compiles = new CompileQuota(maxCompiles);
     this.handles = handleQuota(maxHandles, heap);
     this.sessions = quota(maxSessions, `${maxSessions} sessions (--max-sessions); close one`, heap);
-    this.requests = quota(maxRequests, `${maxRequests} ops running at once (--max-requests)`, heap);
+    this.requests = quota(
+      maxRequests,
+      `${maxRequests} calls running or waiting (--max-requests)`,
+      heap,
+    );
     this.bufferedBytes = quota(
       mostBufferedBytes,
       `${formatByteSize(mostBufferedBytes)} of request bodies in progress`,
     );
+  }
+
+  /** Files in `mem://`, kept states and loaded functions all hold memory. */
+  get holdsNothing(): boolean {
+    return this.sessions.used + this.requests.used + this.memory.used === 0;
   }
 
   /** For one more session, of this task or of another. */

@@ -11,7 +11,7 @@ interface Grant {
 }
 
 /** Digests have one length, so comparing them reveals nothing about the token. */
-const digestOf = (token: string): Buffer => createHash("sha256").update(token).digest();
+export const digestOf = (token: string): Buffer => createHash("sha256").update(token).digest();
 
 const linePattern =
   /^(["']?)([^\s"':=,;]+)\1(?:\s*[:=,;]\s*|\s+)(?:"([ !#-~]+)"|'([ -&(-~]+)'|(?![#"':=])([!-+\--:<-~]+))(?:\s+#.*)?$/;
@@ -91,6 +91,10 @@ export class Tokens {
 
   has(tenant: string): boolean {
     return this.grants.some((grant) => grant.tenant === tenant);
+  }
+
+  digestsOf(tenant: string): Buffer[] {
+    return this.grants.flatMap((grant) => (grant.tenant === tenant ? [grant.digest] : []));
   }
 
   /** Compares with every token, so the time says nothing of which one matched. */

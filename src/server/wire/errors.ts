@@ -24,7 +24,7 @@ const httpStatus: Record<StatusCode, number> = {
   UNAUTHENTICATED: 401,
 };
 
-export const endings = ["closed", "expired", "restarted"] as const;
+export const endings = ["closed", "expired", "restarted", "crashed", "dismissed"] as const;
 
 export type Ending = (typeof endings)[number];
 
@@ -45,7 +45,11 @@ export interface WireError {
   readonly ending?: Ending;
 }
 
-const retryable: Partial<Record<Reason, boolean>> = { memory_limit: false, overloaded: true };
+const retryable: Partial<Record<Reason, boolean>> = {
+  memory_limit: false,
+  overloaded: true,
+  restarting: true,
+};
 
 export function encodeError(error: StatusError): WireError {
   const { code, message, reason } = error;
@@ -77,7 +81,7 @@ export function startErrorReply(
   const status = error instanceof StatusError ? error : fromFastify(error, request);
   const isOverload = status.reason === "overloaded";
   if (status.code === "UNAUTHENTICATED") reply.header("www-authenticate", "Bearer");
-  if (isOverload) reply.header("retry-after", 1);
+  if (status.reason && retryable[status.reason]) reply.header("retry-after", 1);
   reply.code(isOverload ? 429 : httpStatus[status.code]).header("x-request-id", request.id);
   return status;
 }

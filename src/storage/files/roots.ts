@@ -19,16 +19,16 @@ import { webOptions } from "./web-client.ts";
 /** `account` is that of the tenant who will use it. */
 export type Scheme = (root: Root, account: MemoryAccount) => FileSystem | Promise<FileSystem>;
 
-const builtIn = (cacheDirectory: string): Readonly<Record<string, Scheme>> => ({
+const builtIn = (cacheDirectory: () => string): Readonly<Record<string, Scheme>> => ({
   file: ({ path }) => new LocalFileSystem(`/${path}`),
   mem: (_, account) => new MemoryFileSystem(account),
   https: (root) => new HttpsFileSystem(root),
   // The SDK takes longer to load than the rest of the server.
   s3: async (root) => new (await import("./s3.ts")).S3FileSystem(root),
-  hf: async (root) => new (await import("./hub.ts")).HubFileSystem(root, cacheDirectory),
+  hf: async (root) => new (await import("./hub.ts")).HubFileSystem(root, cacheDirectory()),
 });
 
-export const builtInSchemes = Object.keys(builtIn(""));
+export const builtInSchemes = Object.keys(builtIn(() => ""));
 
 export interface StorageOptions {
   readonly schemes?: Readonly<Record<string, Scheme>>;
@@ -107,13 +107,16 @@ function liesInside(inner: Root, outer: Root): boolean {
 }
 
 export class StorageRoots {
+  /** Read when a tenant first uses `hf://`. */
+  cacheDirectory: string;
   private readonly roots: readonly Root[];
   private readonly schemes: Readonly<Record<string, Scheme>>;
   private readonly cache: BlockCache;
 
   constructor(uris: readonly string[], { schemes, cache, cacheDirectory }: StorageOptions = {}) {
     this.roots = uris.map(parseRoot);
-    this.schemes = { ...schemes, ...builtIn(cacheDirectory ?? defaultCacheDirectory()) };
+    this.cacheDirectory = cacheDirectory ?? defaultCacheDirectory();
+    this.schemes = { ...schemes, ...builtIn(() => this.cacheDirectory) };
     this.cache = new BlockCache({
       blockBytes: 1 << 20,
       ...cache,
@@ -144,14 +147,30 @@ export class StorageRoots {
 
   /** On the first root whose files can be written and outlast the server, or else the user's data folder. */
   lastingVolumeOf(tenant: string | null, account: MemoryAccount): Volume {
-    const lasts = (root: Root) => !isShared(root) && !["mem", "https", "hf"].includes(root.scheme);
-    const root = this.roots.find(lasts) ?? dataFolder();
+    const root = this.lastingRoot;
     const own = below(root, tenant ?? "");
     const around = this.roots.find((other) => isShared(other) && liesInside(own, other));
     if (tenant === null || !around) return this.volumeOn([root], tenant, account);
     const message = `functions would be kept in ${formatAddress(around)}, which all can read; give the server a --storage root in which ${quote(tenant)} is not shared`;
     const system = () => Promise.reject(new StatusError("FAILED_PRECONDITION", message));
     return new Volume([{ root, isReadOnly: true, system }]);
+  }
+
+  /** The folders of this machine that are a tenant's own, that all can read, and that hold tenants'. */
+  localFoldersOf(tenant: string): Record<"own" | "shared" | "all", string[]> {
+    const local = [...this.roots, this.lastingRoot].filter(({ scheme }) => scheme === "file");
+    const parted = local.filter((root) => !isShared(root));
+    const pathsOf = (roots: readonly Root[]) => roots.map(({ path }) => `/${path}`);
+    return {
+      own: pathsOf(parted.map((root) => below(root, tenant))),
+      shared: pathsOf(local.filter(isShared)),
+      all: pathsOf([...parted, dataFolder()]),
+    };
+  }
+
+  private get lastingRoot(): Root {
+    const lasts = (root: Root) => !isShared(root) && !["mem", "https", "hf"].includes(root.scheme);
+    return this.roots.find(lasts) ?? dataFolder();
   }
 
   private volumeOn(roots: readonly Root[], tenant: string | null, account: MemoryAccount): Volume {

@@ -87,6 +87,7 @@ export const weightsOf = (eager: EagerContext, { environment }: TracedFunction):
   );
 
 export class FunctionStore {
+  onChange = (): void => {};
   private readonly index = new LRUCache<string, StoredVersion>({ max: 1024, ttl: indexMs });
   private changes = 0;
 
@@ -214,6 +215,7 @@ export class FunctionStore {
       .finally(() => {
         this.index.clear();
         this.changes++;
+        this.onChange();
       });
   }
 }

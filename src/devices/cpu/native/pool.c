@@ -5,12 +5,14 @@
 // ends when its tickets are done, not when all threads arrive, so a late thread delays nobody.
 
 #define _GNU_SOURCE
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
@@ -72,6 +74,8 @@ static struct {
   _Alignas(64) _Atomic int64_t done;
   _Alignas(64) _Atomic int awake;
   _Atomic int leader_core;
+  _Atomic int allowed;  // threads, the leader included
+  _Atomic int helpers;
   pthread_mutex_t lock;
   pthread_cond_t wake;
   char *leader_scratch, *inline_scratch;
@@ -105,6 +109,33 @@ void pool_free(void *block, size_t bytes) {
 }
 
 void pool_discard(void *pages, size_t bytes) { madvise(pages, bytes, MADV_DONTNEED); }
+
+// Writes the pages to a file, and maps that in their place. Returns 0, or -1 with nothing changed.
+int pool_page_out(char *pages, size_t bytes, int file, int64_t offset) {
+  for (size_t done = 0; done < bytes;) {
+    ssize_t written = pwrite(file, pages + done, bytes - done, offset + done);
+    if (written <= 0) return -1;
+    done += written;
+  }
+  // The system can drop only the pages that have reached the disk.
+  sync_file_range(file, offset, bytes, SYNC_FILE_RANGE_WRITE);
+  return -(mmap(pages, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, offset) == MAP_FAILED);
+}
+
+// Puts memory back in the place of a file's pages. Returns 0, or -1 with nothing changed.
+int pool_page_in(char *pages, size_t bytes, int keeps_values) {
+  char *fresh = mmap(0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (fresh == MAP_FAILED) return -1;
+  if (keeps_values) memcpy(fresh, pages, bytes);
+  // A second view of the file, through which its blocks are given back.
+  char *file = mremap(pages, 0, bytes, MREMAP_MAYMOVE);
+  int failed = mremap(fresh, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, pages) == MAP_FAILED;
+  if (failed) munmap(fresh, bytes);
+  if (file == MAP_FAILED) return -failed;
+  if (!failed) madvise(file, bytes, MADV_REMOVE);
+  munmap(file, bytes);
+  return -failed;
+}
 
 void pool_trim_heap(void) {
 #ifdef __GLIBC__
@@ -171,11 +202,12 @@ static void leave_core(int core) {
 }
 
 static void *help(void *scratch) {
+  int rank = ++pool.helpers;
   for (unsigned spins = 0;;) {
     pthread_mutex_lock(&pool.lock);
-    while (!pool.awake) pthread_cond_wait(&pool.wake, &pool.lock);
+    while (!pool.awake || rank >= pool.allowed) pthread_cond_wait(&pool.wake, &pool.lock);
     pthread_mutex_unlock(&pool.lock);
-    for (int64_t needed = now(); now() - needed < LINGER_NS;) {
+    for (int64_t needed = now(); rank < pool.allowed && now() - needed < LINGER_NS;) {
       if (pool.awake) leave_core(pool.leader_core);
       if (!draw_and_run(scratch)) spin(&spins);
       if (pool.awake) needed = now();
@@ -184,8 +216,17 @@ static void *help(void *scratch) {
   return 0;
 }
 
+// Takes effect after each helper's present ticket.
+void pool_allow(int threads) {
+  pthread_mutex_lock(&pool.lock);
+  pool.allowed = threads;
+  pthread_mutex_unlock(&pool.lock);
+  pthread_cond_broadcast(&pool.wake);
+}
+
 // Returns 0, or -1 if the system refused a thread or its scratch.
 int pool_start(int threads, size_t scratch_bytes) {
+  pool.allowed = threads;
   pool.leader_scratch = pool_allocate(scratch_bytes);
   pool.inline_scratch = pool_allocate(scratch_bytes);
   int failed = !pool.leader_scratch || !pool.inline_scratch;
@@ -250,7 +291,7 @@ int pool_run(Run *run) {
   pthread_mutex_lock(&pool.lock);
   pool.awake = 1;
   pthread_mutex_unlock(&pool.lock);
-  pthread_cond_broadcast(&pool.wake);
+  if (pool.allowed > 1) pthread_cond_broadcast(&pool.wake);
   while (run->step < run->end && !must_yield(run, started)) {
     int64_t tickets = (run->step->tiles + run->step->tiles_per_ticket - 1) / run->step->tiles_per_ticket;
     int64_t began = start_timing(run);

@@ -4,6 +4,8 @@ import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { threadId } from "node:worker_threads";
 import koffi, { type KoffiFunc, type LibraryHandle } from "koffi";
+import { cores } from "../../../core/cores.ts";
+import { whilePaused } from "../../../core/pause.ts";
 import { StatusError } from "../../../core/status.ts";
 import type { DiskCache } from "../../disk-cache.ts";
 import { compilerError, type Toolchain } from "../toolchain.ts";
@@ -24,6 +26,8 @@ const leadBelowNs = 10_000_000;
 export interface Run {
   readonly address: number;
   askToYield(asked: boolean): void;
+  /** Whether the buffer at this address is one of those that it was given. */
+  uses(address: number): boolean;
 }
 
 interface Turn {
@@ -32,6 +36,8 @@ interface Turn {
   resolve(): void;
   reject(reason: unknown): void;
 }
+
+const stops = ["abort", "pause"];
 
 let started: Promise<NativePool> | undefined;
 
@@ -43,6 +49,9 @@ export class NativePool {
   readonly discard: (address: number, bytes: number) => void;
   /** Gives back what `malloc` keeps of Node's freed buffers, such as the chunks of an upload. */
   readonly trimHeap: () => void;
+  /** Each gives 0 if it succeeds. */
+  readonly pageOut: (address: number, bytes: number, file: number, offset: number) => number;
+  readonly pageIn: (address: number, bytes: number, keepsValues: number) => number;
   readonly pageBytes: number;
   /** Asks the system for AMX's registers, and gives 1 if it may use them. */
   readonly permitTiles: () => number;
@@ -63,6 +72,8 @@ export class NativePool {
     this.free = library.func("void pool_free(uintptr_t, size_t)");
     this.discard = library.func("void pool_discard(uintptr_t, size_t)");
     this.trimHeap = library.func("void pool_trim_heap(void)");
+    this.pageOut = library.func("int pool_page_out(uintptr_t, size_t, int, int64_t)");
+    this.pageIn = library.func("int pool_page_in(uintptr_t, size_t, int)");
     this.permitTiles = library.func("int pool_permit_tiles(void)");
     this.pageBytes = library.func("int pool_page_bytes(void)")();
     if (library.func("int pool_is_sanitized(void)")())
@@ -75,6 +86,13 @@ export class NativePool {
         `could not start ${threads} threads; lower --threads`,
       );
     }
+    const allow = library.func("void pool_allow(int)");
+    cores.on("allowed", () => allow(this.allowed));
+  }
+
+  /** How many of its threads may work now. */
+  get allowed(): number {
+    return Math.min(this.threads, cores.allowed);
   }
 
   /** A JavaScript thread has one pool, and the first call sizes it. This also proves that the compiler works. */
@@ -105,30 +123,51 @@ export class NativePool {
     if (undisturbed && nanoseconds / this.threads < leadBelowNs) {
       // The estimate may be far out, so it gets one slice.
       run.askToYield(true);
-      if (this.runShared(run.address)) return undefined;
+      cores.begin();
+      const isComplete = this.runShared(run.address);
+      cores.end();
+      if (isComplete) return undefined;
     }
     const stop = () => run.askToYield(true);
-    signal.addEventListener("abort", stop);
-    return new Promise<void>((resolve, reject) => {
-      if (this.turns.push({ run, signal, resolve, reject }) === 1) this.takeTurn();
-      else this.turns[0].run.askToYield(true);
-    }).finally(() => signal.removeEventListener("abort", stop));
+    for (const event of stops) signal.addEventListener(event, stop);
+    const ending = new Promise<void>((resolve, reject) =>
+      this.join({ run, signal, resolve, reject }),
+    );
+    return ending.finally(() => {
+      for (const event of stops) signal.removeEventListener(event, stop);
+    });
+  }
+
+  /** Whether a kernel may be reading or writing the buffer at this moment. */
+  isUsing(address: number): boolean {
+    return this.turns[0]?.run.uses(address) ?? false;
   }
 
   whenIdle(): Promise<void> | undefined {
     return this.turns.length > 0 ? new Promise((resolve) => this.onIdle.push(resolve)) : undefined;
   }
 
+  private join(turn: Turn): void {
+    if (this.turns.push(turn) === 1) this.takeTurn();
+    else this.turns[0].run.askToYield(true);
+  }
+
   private takeTurn(): void {
     const { turns } = this;
-    while (turns[0]?.signal.aborted) turns[0].reject(turns.shift()?.signal.reason);
+    while (turns[0] && (turns[0].signal.aborted || whilePaused(turns[0].signal))) {
+      const turn = turns.shift() as Turn;
+      if (turn.signal.aborted) turn.reject(turn.signal.reason);
+      else void whilePaused(turn.signal)?.then(() => this.join(turn));
+    }
     const [turn] = turns;
     if (!turn) {
       for (const resolve of this.onIdle.splice(0)) resolve();
       return;
     }
     turn.run.askToYield(turns.length > 1);
+    cores.begin();
     this.runShared.async(turn.run.address, (error, complete) => {
+      cores.end();
       turns.shift();
       if (error) turn.reject(error);
       else if (complete) turn.resolve();
