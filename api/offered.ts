@@ -114,6 +114,18 @@ const optimizers: Record<
   sgd: { name: "SGD", doc: "Gradient descent, with momentum if asked for." },
   adam: { name: "Adam", doc: "Adam. See `AdamW` for decoupled weight decay.", lr: 1e-3 },
   adamw: { name: "AdamW", doc: "Adam with decoupled weight decay.", lr: 1e-3 },
+  rmsprop: { name: "RMSprop", doc: "Divides gradients by their running size.", lr: 1e-2 },
+  lion: { name: "Lion", doc: "Steps by the sign of the momentum.", lr: 1e-4 },
+  adafactor: {
+    name: "Adafactor",
+    doc: "Keeps moments only for the rows and columns of a matrix.",
+    lr: 1e-2,
+  },
+  muon: {
+    name: "Muon",
+    doc: "Orthogonalised momentum for matrices `[out, in]` and filters, and AdamW for vectors.",
+    lr: 1e-3,
+  },
 };
 
 function slotsOf(rule: Rule, attrs: readonly AttrDescription[]): OfferedOptimizer["slots"] {
@@ -129,7 +141,7 @@ export function offeredOptimizers(ops: readonly OpDescription[]): OfferedOptimiz
   return Object.entries(optimizers).map(([rule, facts]) => {
     const record = rules[rule as keyof typeof rules];
     const { attrs = [] } = ops.find(({ name }) => name === record.op) ?? {};
-    const pair = attrs.filter(({ name }) => name.startsWith("beta"));
+    const pair = attrs.filter(({ name }) => /^beta\d$/.test(name));
     const paired = pair.length > 0 ? [{ ...betas, default: pair.map((x) => x.default) }] : [];
     const settings = [...paired, ...attrs.filter((x) => !pair.includes(x))];
     return { ...facts, rule, settings, slots: slotsOf(record, attrs) };

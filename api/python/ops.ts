@@ -52,7 +52,7 @@ export function parameters(op: Offered): string[] {
     declared.set(synonyms[name], `${synonyms[name]}: float | None = None`);
   if (op.spreads) return [...declared.values()];
   const names = op.positional.filter(
-    (name) => !op.inputs.some((x) => x.name === name && x.optional),
+    (name) => op.namespace === "nn" || !op.inputs.some((x) => x.name === name && x.optional),
   );
   const onlySo = positionalOnlyCount(op, names);
   if (op.namespace !== "raw")
@@ -127,20 +127,25 @@ export function opModules(offered: readonly Offered[]): Record<string, string> {
 }
 
 function optimizerClass({ name, rule, doc, lr, settings }: OfferedOptimizer): string {
-  const declared = [`lr: float${lr ? ` = ${lr}` : ""}`, ...settings.map(parameter)];
+  const declared = [`lr: float | Schedule${lr ? ` = ${lr}` : ""}`, ...settings.map(parameter)];
   const passed = settings.map((setting) => `${setting.name}=${setting.name}`);
   return [
     `class ${name}(Optimizer):`,
     ...docstring(doc, settings),
-    `    def __init__(self, params: Any, ${declared.join(", ")}) -> None:`,
-    `        super().__init__("${rule}", params, lr=lr, ${passed.join(", ")})`,
+    `    def __init__(self, params: Any, ${declared.join(", ")}, **options: Any) -> None:`,
+    `        super().__init__("${rule}", params, lr=lr, ${passed.join(", ")}, **options)`,
   ].join("\n");
 }
 
 export function optimizerModule(optimizers: readonly OfferedOptimizer[]): string {
   return moduleSource(
-    "A class for each of the server's update rules.",
-    ["from typing import Any", "", "from ._optimizers import Optimizer"],
+    "A class for each of the server's update rules. `Optimizer` has the options that they share.",
+    [
+      "from typing import Any, Literal",
+      "",
+      "from ._optimizers import Optimizer",
+      "from ._schedules import Schedule",
+    ],
     [exporting(optimizers.map(({ name }) => name)), ...optimizers.map(optimizerClass)],
   );
 }

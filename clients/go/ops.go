@@ -19,6 +19,19 @@ func (s *Scope) Acosh(x Operand) *Tensor {
 	return s.run("acosh", 1, []Operand{x}, nil)[0]
 }
 
+// AdafactorStep: A step of Adafactor (Shazeer and Stern, 2018), in PyTorch's form. The moments
+// are means of the squared gradient along the last axis and the one before it. A vector keeps
+// all its squares in row_moment. step counts from 1.
+//   - [WithBeta2Decay]: The new squares' share is step to this power. Default: -0.8.
+//   - [WithEps]: The least root of a moment; by default, the dtype's epsilon.
+//   - [WithMinScale]: The least size that a parameter counts as. Default: 0.001.
+//   - [WithD]: The greatest root mean square of an update. Default: 1.
+//   - [WithWeightDecay]: The parameter shrinks by lr times this. Default: 0.
+func (s *Scope) AdafactorStep(parameter Operand, gradient Operand, rowMoment Operand, columnMoment Operand, step Operand, lr Operand, options ...Attr) (parameterOut, rowMomentOut, columnMomentOut *Tensor) {
+	results := s.run("adafactor_step", 3, []Operand{parameter, gradient, rowMoment, columnMoment, step, lr}, options)
+	return results[0], results[1], results[2]
+}
+
 // AdamStep: A step of Adam (Kingma and Ba, 2015). step counts from 1.
 //   - [WithBeta1]: How much of the first moment is kept. Default: 0.9.
 //   - [WithBeta2]: How much of the second moment is kept. Default: 0.999.
@@ -169,6 +182,17 @@ func (s *Scope) AvgPool3d(x Operand, window []int, options ...Attr) *Tensor {
 //   - [WithEpsilon]: Added to the variance. Default: 0.00001.
 func (s *Scope) BatchNorm(x Operand, mean Operand, variance Operand, scale Operand, offset Operand, options ...Attr) *Tensor {
 	return s.run("batch_norm", 1, []Operand{x, mean, variance, orDefault(scale, 1), orDefault(offset, 0)}, options)[0]
+}
+
+// BatchNormTraining: Normalises each channel with the batch's own statistics, and moves the
+// running ones towards those. The running variance is unbiased.
+//   - scale: If nil, 1.
+//   - offset: If nil, 0.
+//   - [WithMomentum]: The batch's share. Default: 0.1.
+//   - [WithEpsilon]: Added to the variance. Default: 0.00001.
+func (s *Scope) BatchNormTraining(x Operand, runningMean Operand, runningVariance Operand, scale Operand, offset Operand, options ...Attr) (values, runningMeanOut, runningVarianceOut *Tensor) {
+	results := s.run("batch_norm_training", 3, []Operand{x, runningMean, runningVariance, orDefault(scale, 1), orDefault(offset, 0)}, options)
+	return results[0], results[1], results[2]
 }
 
 // BinCounts: How many elements lie in each bin, or the sum of their weights. A bin holds its
@@ -382,6 +406,17 @@ func (s *Scope) Cross(x1 Operand, x2 Operand, options ...Attr) *Tensor {
 	return s.run("cross", 1, []Operand{x1, x2}, options)[0]
 }
 
+// CrossEntropy: PyTorch's cross-entropy, with the classes on the last axis. labels are class
+// numbers or probabilities, and weight has one entry for each class. The mean is weighted, and
+// is 0 if no row counts.
+//   - [WithIgnoreIndex]: Rows with this label do not count. Default: -100.
+//   - [WithLabelSmoothing]: The share that is spread over all classes. Default: 0.
+//   - [WithReduction]: What to make of the rows' losses. One of "mean", "sum", "none". Default:
+//     "mean".
+func (s *Scope) CrossEntropy(logits Operand, labels Operand, weight []*Tensor, options ...Attr) *Tensor {
+	return s.run("cross_entropy", 1, withTensors([]Operand{logits, labels}, weight), options)[0]
+}
+
 // CumulativeProd: The running product along an axis. Its gradient never divides, so it is right
 // at zeros.
 //   - [WithAxis]: The axis to run along. Only a vector may leave it out.
@@ -588,6 +623,11 @@ func (s *Scope) FloorDivide(x1 Operand, x2 Operand) *Tensor {
 	return s.run("floor_divide", 1, []Operand{x1, x2}, nil)[0]
 }
 
+// FromHeads: [..., heads, length, depth] as [..., length, heads * depth].
+func (s *Scope) FromHeads(x Operand) *Tensor {
+	return s.run("from_heads", 1, []Operand{x}, nil)[0]
+}
+
 // Full: A tensor with one value everywhere.
 //   - shape: The shape of the result.
 //   - [WithDType]: By default, that of fill_value.
@@ -627,6 +667,29 @@ func (s *Scope) GreaterEqual(x1 Operand, x2 Operand) *Tensor {
 //     Default: false.
 func (s *Scope) GridSample(x Operand, grid Operand, options ...Attr) *Tensor {
 	return s.run("grid_sample", 1, []Operand{x, grid}, options)[0]
+}
+
+// GroupNorm: Normalises each group of channels of each item of [batch, ...spatial, channels],
+// then multiplies by scale and adds offset.
+//   - scale: If nil, 1.
+//   - offset: If nil, 0.
+//   - [WithGroups]: How many groups. Default: 1.
+//   - [WithEpsilon]: Added to the variance. Default: 0.00001.
+func (s *Scope) GroupNorm(x Operand, scale Operand, offset Operand, options ...Attr) *Tensor {
+	return s.run("group_norm", 1, []Operand{x, orDefault(scale, 1), orDefault(offset, 0)}, options)[0]
+}
+
+// Gru: Runs a gated recurrent unit over x, which is [batch, length, in]. Where the bool mask,
+// [batch, length], is false, the state stays and the output is 0. The weights' rows are the
+// reset, update and new gates.
+//   - biasIh: If nil, 0.
+//   - biasHh: If nil, 0.
+//   - mask: If nil, true.
+//   - hidden: If nil, 0.
+//   - [WithReverse]: Go from the last step to the first. Default: false.
+func (s *Scope) Gru(x Operand, weightIh Operand, weightHh Operand, biasIh Operand, biasHh Operand, mask Operand, hidden Operand, options ...Attr) (outputs, hiddenOut *Tensor) {
+	results := s.run("gru", 2, []Operand{x, weightIh, weightHh, orDefault(biasIh, 0), orDefault(biasHh, 0), orDefault(mask, true), orDefault(hidden, 0)}, options)
+	return results[0], results[1]
 }
 
 // Hfft: The real spectrum of a Hermitian signal's first half, along one axis.
@@ -803,12 +866,27 @@ func (s *Scope) LessEqual(x1 Operand, x2 Operand) *Tensor {
 	return s.run("less_equal", 1, []Operand{x1, x2}, nil)[0]
 }
 
+// Linear: x @ weight.T + bias, for a weight [out, in].
+func (s *Scope) Linear(x Operand, weight Operand, bias []*Tensor) *Tensor {
+	return s.run("linear", 1, withTensors([]Operand{x, weight}, bias), nil)[0]
+}
+
 // Linspace: num evenly spaced values from start to stop.
 //   - num: The number of values.
 //   - [WithDType]: By default, that of the ends, or the default float.
 //   - [WithEndpoint]: Whether stop is the last value. Default: true.
 func (s *Scope) Linspace(start Operand, stop Operand, num Size, options ...Attr) *Tensor {
 	return s.run("linspace", 1, []Operand{start, stop}, append([]Attr{{"num", num}}, options...))[0]
+}
+
+// LionStep: A step of Lion (Chen and others, 2023), which moves each element by lr against the
+// sign of its momentum.
+//   - [WithBeta1]: The moment's share of the direction. Default: 0.9.
+//   - [WithBeta2]: How much of the moment is kept. Default: 0.99.
+//   - [WithWeightDecay]: The parameter shrinks by lr times this. Default: 0.
+func (s *Scope) LionStep(parameter Operand, gradient Operand, firstMoment Operand, lr Operand, options ...Attr) (parameterOut, firstMomentOut *Tensor) {
+	results := s.run("lion_step", 2, []Operand{parameter, gradient, firstMoment, lr}, options)
+	return results[0], results[1]
 }
 
 // Log: The natural logarithm of each element; NaN for a real one below zero.
@@ -872,6 +950,20 @@ func (s *Scope) LogicalXor(x1 Operand, x2 Operand) *Tensor {
 //   - [WithKeepdims]: Keep the reduced axes, with size 1. Default: false.
 func (s *Scope) Logsumexp(x Operand, options ...Attr) *Tensor {
 	return s.run("logsumexp", 1, []Operand{x}, options)[0]
+}
+
+// Lstm: Runs a long short-term memory over x, which is [batch, length, in]. Where the bool mask,
+// [batch, length], is false, the state stays and the output is 0. The weights' rows are the
+// input, forget, cell and output gates.
+//   - biasIh: If nil, 0.
+//   - biasHh: If nil, 0.
+//   - mask: If nil, true.
+//   - hidden: If nil, 0.
+//   - cell: If nil, 0.
+//   - [WithReverse]: Go from the last step to the first. Default: false.
+func (s *Scope) Lstm(x Operand, weightIh Operand, weightHh Operand, biasIh Operand, biasHh Operand, mask Operand, hidden Operand, cell Operand, options ...Attr) (outputs, hiddenOut, cellOut *Tensor) {
+	results := s.run("lstm", 3, []Operand{x, weightIh, weightHh, orDefault(biasIh, 0), orDefault(biasHh, 0), orDefault(mask, true), orDefault(hidden, 0), orDefault(cell, 0)}, options)
+	return results[0], results[1], results[2]
 }
 
 // Matmul: The matrix product. Leading axes are a batch and broadcast; a vector is a row on the
@@ -999,6 +1091,20 @@ func (s *Scope) Moveaxis(x Operand, source []int, destination []int) *Tensor {
 // Multiply: x1 * x2 for each element.
 func (s *Scope) Multiply(x1 Operand, x2 Operand) *Tensor {
 	return s.run("multiply", 1, []Operand{x1, x2}, nil)[0]
+}
+
+// MuonStep: A step of Muon (Jordan, 2024) on a matrix [out, in]: momentum, made nearly
+// orthogonal by Newton-Schulz iterations.
+//   - [WithWeightDecay]: The parameter shrinks by lr times this. Default: 0.1.
+//   - [WithMomentum]: How much of the moment is kept. Default: 0.95.
+//   - [WithNesterov]: Look one step ahead. Default: true.
+//   - [WithEps]: The least norm that the moment is divided by. Default: 1e-7.
+//   - [WithNsSteps]: How many iterations. Default: 5.
+//   - [WithAdjustLrFn]: How the rate follows the matrix's shape. One of "original",
+//     "match_rms_adamw". Default: "original".
+func (s *Scope) MuonStep(parameter Operand, gradient Operand, firstMoment Operand, lr Operand, options ...Attr) (parameterOut, firstMomentOut *Tensor) {
+	results := s.run("muon_step", 2, []Operand{parameter, gradient, firstMoment, lr}, options)
+	return results[0], results[1]
 }
 
 // NanToNum: Replaces NaNs and infinities with numbers.
@@ -1361,11 +1467,33 @@ func (s *Scope) RmsNorm(x Operand, scale Operand, options ...Attr) *Tensor {
 	return s.run("rms_norm", 1, []Operand{x, orDefault(scale, 1)}, options)[0]
 }
 
+// RmspropStep: A step of RMSprop, in PyTorch's form. A velocity or first_moment that is unused
+// may be a scalar.
+//   - [WithAlpha]: How much of the moments is kept. Default: 0.99.
+//   - [WithEps]: Added to the root of the second moment. Default: 1e-8.
+//   - [WithWeightDecay]: This much of the parameter is added to its gradient. Default: 0.
+//   - [WithMomentum]: How much of the velocity is kept. Default: 0.
+//   - [WithCentered]: Divide by the gradient's deviation. Default: false.
+func (s *Scope) RmspropStep(parameter Operand, gradient Operand, secondMoment Operand, velocity Operand, firstMoment Operand, lr Operand, options ...Attr) (parameterOut, secondMomentOut, velocityOut, firstMomentOut *Tensor) {
+	results := s.run("rmsprop_step", 4, []Operand{parameter, gradient, secondMoment, velocity, firstMoment, lr}, options)
+	return results[0], results[1], results[2], results[3]
+}
+
 // Roll: Shifts elements along some axes. Those that fall off the end come back at the start.
 //   - shift: How far: one number for all of the axes, or one for each.
 //   - [WithAxis]: The axes; by default, the flattened tensor.
 func (s *Scope) Roll(x Operand, shift []int, options ...Attr) *Tensor {
 	return s.run("roll", 1, []Operand{x}, append([]Attr{{"shift", list(shift)}}, options...))[0]
+}
+
+// RotaryEmbedding: Turns pair i of each row's features by the angle position / base ** (2 * i /
+// dims). positions broadcasts to the shape of x without its last axis.
+//   - [WithBase]: About the longest period, over 2 pi. Default: 10000.
+//   - [WithDims]: How many of the leading features turn; by default, all.
+//   - [WithInterleaved]: Pair neighbours. Otherwise the two halves are paired, as in Llama.
+//     Default: false.
+func (s *Scope) RotaryEmbedding(x Operand, positions Operand, options ...Attr) *Tensor {
+	return s.run("rotary_embedding", 1, []Operand{x, positions}, options)[0]
 }
 
 // Round: Rounds each element to the nearest whole number, with ties to even. The dtype stays.
@@ -1641,6 +1769,12 @@ func (s *Scope) Tensordot(x1 Operand, x2 Operand, axes1 []int, axes2 []int) *Ten
 //   - repetitions: How often, for each of the last axes.
 func (s *Scope) Tile(x Operand, repetitions Size) *Tensor {
 	return s.run("tile", 1, []Operand{x}, []Attr{{"repetitions", orDefault(repetitions, []int{})}})[0]
+}
+
+// ToHeads: [..., length, heads * depth] as [..., heads, length, depth].
+//   - heads: How many heads.
+func (s *Scope) ToHeads(x Operand, heads int) *Tensor {
+	return s.run("to_heads", 1, []Operand{x}, []Attr{{"heads", heads}})[0]
 }
 
 // TopK: The k greatest elements along an axis, greatest first. NaN counts as the greatest, and a

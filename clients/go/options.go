@@ -2,6 +2,11 @@
 
 package tensorwire
 
+// WithAdjustLrFn sets the option adjust_lr_fn of an op.
+func WithAdjustLrFn(value string) Attr {
+	return Attr{"adjust_lr_fn", value}
+}
+
 // WithAlignCorners sets the option align_corners of an op.
 func WithAlignCorners(value bool) Attr {
 	return Attr{"align_corners", value}
@@ -37,6 +42,11 @@ func WithAxis(values ...int) Attr {
 	return Attr{"axis", loneOrList(values)}
 }
 
+// WithBase sets the option base of an op.
+func WithBase(value float64) Attr {
+	return Attr{"base", value}
+}
+
 // WithBeta1 sets the option beta1 of an op.
 func WithBeta1(value float64) Attr {
 	return Attr{"beta1", value}
@@ -45,6 +55,11 @@ func WithBeta1(value float64) Attr {
 // WithBeta2 sets the option beta2 of an op.
 func WithBeta2(value float64) Attr {
 	return Attr{"beta2", value}
+}
+
+// WithBeta2Decay sets the option beta2_decay of an op.
+func WithBeta2Decay(value float64) Attr {
+	return Attr{"beta2_decay", value}
 }
 
 // WithBins sets the option bins of an op.
@@ -65,6 +80,11 @@ func WithBlock(value int) Attr {
 // WithCausal sets the option causal of an op.
 func WithCausal(value bool) Attr {
 	return Attr{"causal", value}
+}
+
+// WithCentered sets the option centered of an op.
+func WithCentered(value bool) Attr {
+	return Attr{"centered", value}
 }
 
 // WithCopy sets the option copy of an op.
@@ -107,6 +127,11 @@ func WithDilations(values ...int) Attr {
 	return Attr{"dilations", loneOrList(values)}
 }
 
+// WithDims sets the option dims of an op.
+func WithDims(value int) Attr {
+	return Attr{"dims", value}
+}
+
 // WithDropout sets the option dropout of an op.
 func WithDropout(value float64) Attr {
 	return Attr{"dropout", value}
@@ -147,6 +172,11 @@ func WithGroups(value int) Attr {
 	return Attr{"groups", value}
 }
 
+// WithIgnoreIndex sets the option ignore_index of an op.
+func WithIgnoreIndex(value int) Attr {
+	return Attr{"ignore_index", value}
+}
+
 // WithIncludeInitial sets the option include_initial of an op.
 func WithIncludeInitial(value bool) Attr {
 	return Attr{"include_initial", value}
@@ -160,6 +190,11 @@ func WithIndexing(value string) Attr {
 // WithIndices sets the option indices of an op.
 func WithIndices(values ...int) Attr {
 	return Attr{"indices", loneOrList(values)}
+}
+
+// WithInterleaved sets the option interleaved of an op.
+func WithInterleaved(value bool) Attr {
+	return Attr{"interleaved", value}
 }
 
 // WithInvert sets the option invert of an op.
@@ -177,6 +212,11 @@ func WithKeepdims(value bool) Attr {
 	return Attr{"keepdims", value}
 }
 
+// WithLabelSmoothing sets the option label_smoothing of an op.
+func WithLabelSmoothing(value float64) Attr {
+	return Attr{"label_smoothing", value}
+}
+
 // WithLeft sets the option left of an op.
 func WithLeft(value float64) Attr {
 	return Attr{"left", value}
@@ -185,6 +225,11 @@ func WithLeft(value float64) Attr {
 // WithMethod sets the option method of an op.
 func WithMethod(value string) Attr {
 	return Attr{"method", value}
+}
+
+// WithMinScale sets the option min_scale of an op.
+func WithMinScale(value float64) Attr {
+	return Attr{"min_scale", value}
 }
 
 // WithMinlength sets the option minlength of an op.
@@ -232,6 +277,11 @@ func WithNorm(value string) Attr {
 	return Attr{"norm", value}
 }
 
+// WithNsSteps sets the option ns_steps of an op.
+func WithNsSteps(value int) Attr {
+	return Attr{"ns_steps", value}
+}
+
 // WithOffset sets the option offset of an op.
 func WithOffset(value int) Attr {
 	return Attr{"offset", value}
@@ -260,6 +310,16 @@ func WithPosinf(value float64) Attr {
 // WithRange sets the option range of an op.
 func WithRange(value []float64) Attr {
 	return Attr{"range", value}
+}
+
+// WithReduction sets the option reduction of an op.
+func WithReduction(value string) Attr {
+	return Attr{"reduction", value}
+}
+
+// WithReverse sets the option reverse of an op.
+func WithReverse(value bool) Attr {
+	return Attr{"reverse", value}
 }
 
 // WithRight sets the option right of an op.

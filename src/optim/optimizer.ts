@@ -1,33 +1,28 @@
 /** An optimiser's state, which is all variables, so that a step can be traced. */
 
 import { Counted, releaseAll } from "../core/counted.ts";
-import { type DType, floats, requireDType } from "../core/dtype.ts";
+import type { DType } from "../core/dtype.ts";
 import type { Shape } from "../core/shape.ts";
 import { attributed, invalid, quote } from "../core/status.ts";
-import type { Attrs } from "../ir/graph.ts";
 import { type Context, runIn, Tensor, temporary, type Variable } from "../ops/context.ts";
 import { onDevice, withDevice } from "../ops/placement.ts";
 import { full } from "../ops/table/arrays/creation.ts";
-import { conform, identityN } from "../ops/table/arrays/structure.ts";
-import { add, subtract } from "../ops/table/elementwise/arithmetic.ts";
+import { castTo, conform, identityN } from "../ops/table/arrays/structure.ts";
+import { add, divide, multiply, reciprocal } from "../ops/table/elementwise/arithmetic.ts";
+import { equal, greaterEqual, where } from "../ops/table/elementwise/logic.ts";
+import { clipToNorm } from "../ops/table/nn/optimizers.ts";
 import type { EagerContext } from "../runtime/eager-context.ts";
-import { type Rule, slotDType } from "./rules.ts";
-
-/** A tied parameter has several names, and one state. */
-interface Parameter {
-  readonly variable: Variable;
-  /** How many steps gave it no gradient. */
-  readonly skipped: Variable;
-  readonly slots: readonly Variable[];
-}
-
-type Assignment = readonly [variable: Variable, value: Tensor];
+import { type Assignment, Parameter, type Read, type Step } from "./parameter.ts";
+import { type Group, groupOf, listOf, requireMatches, type Settings } from "./settings.ts";
 
 export class Optimizer extends Counted {
+  /** The rate of the next step. */
   readonly lr: Variable;
   /** By the names of `state_dict`. */
   readonly state = new Map<string, Variable>();
   private readonly steps: Variable;
+  /** How many calls the step under way has had, if it takes several. */
+  private readonly calls?: Variable;
   private readonly listed: readonly Parameter[];
   private readonly names: readonly string[];
   private readonly held: Variable[] = [];
@@ -35,42 +30,41 @@ export class Optimizer extends Counted {
 
   constructor(
     eager: EagerContext,
-    private readonly rule: Rule,
-    private readonly settings: Attrs,
+    private readonly settings: Settings,
     named: readonly (readonly [name: string, variable: Variable])[],
-    lr: number,
   ) {
     super();
-    rule.check(settings);
-    if (!(lr >= 0 && lr < Infinity)) throw invalid(`lr must be finite and at least 0, got ${lr}`);
     if (named.length === 0) throw invalid("needs at least one variable");
     this.names = named.map(([name]) => name);
     const seen = new Set<string>();
-    for (const [name, { dtype }] of named) {
-      requireDType(`the variable ${quote(name)}`, dtype, floats);
+    const namesOf = new Map(named.map(([, variable]) => [variable, [] as string[]]));
+    for (const [name, variable] of named) {
       if (seen.has(name)) throw invalid(`two variables are named ${quote(name)}`);
       seen.add(name);
+      namesOf.get(variable)?.push(name);
     }
-    const filled = (device: string, dtype: DType, shape: Shape, value: number | bigint) => {
-      const scope = onDevice(eager, device);
-      const [initial] = runIn(scope, undefined, () => [full(value, { shape, dtype })]);
+    requireMatches(settings, this.names);
+    const made = (device: string, value: () => Tensor) => {
+      const [initial] = runIn(onDevice(eager, device), undefined, () => [value()]);
       this.held.push(eager.variable(initial));
       initial.release();
       return this.held[this.held.length - 1];
     };
+    const zerosOn = (device: string) => (dtype: DType, shape: Shape) =>
+      made(device, () => full(0n, { shape, dtype }));
     const [[, { device: home }]] = named;
-    const slots = rule.slots(settings);
     const parameters = new Map<Variable, Parameter>();
     try {
-      this.lr = filled(home, "float64", [], lr);
-      this.steps = filled(home, "int64", [], 0n);
-      for (const variable of new Set(named.map(([, each]) => each))) {
+      const { lr } = settings;
+      const scalar = (value: number) => full(value, { shape: [], dtype: "float64" });
+      this.lr = made(home, () => (typeof lr === "number" ? scalar(lr) : lr(scalar(0))));
+      this.steps = zerosOn(home)("int64", []);
+      if (settings.accumulate > 1) this.calls = zerosOn(home)("int64", []);
+      for (const [variable, names] of namesOf) {
+        const make = () =>
+          new Parameter(variable, groupOf(settings, names), settings, zerosOn(variable.device));
         this.held.push(variable.retain());
-        parameters.set(variable, {
-          variable,
-          skipped: filled(variable.device, "int64", [], 0n),
-          slots: slots.map(() => filled(variable.device, slotDType(variable), variable.shape, 0)),
-        });
+        parameters.set(variable, attributed(`the variable ${quote(names[0])}`, make));
       }
     } catch (error) {
       releaseAll(this.held);
@@ -79,10 +73,11 @@ export class Optimizer extends Counted {
     this.listed = named.map(([, variable]) => parameters.get(variable) as Parameter);
     this.isSpread = named.some(([, { device }]) => device !== home);
     this.state.set("lr", this.lr).set("step", this.steps);
-    for (const [kind, slot] of ["skipped", ...slots].entries()) {
-      for (const [at, { skipped, slots: own }] of this.listed.entries())
-        this.state.set(`${slot}/${this.names[at]}`, [skipped, ...own][kind]);
-    }
+    if (this.calls) this.state.set("calls", this.calls);
+    for (const slot of new Set(this.listed.flatMap(({ state }) => [...state.keys()])))
+      for (const [at, { state }] of this.listed.entries())
+        if (state.has(slot))
+          this.state.set(`${slot}/${this.names[at]}`, state.get(slot) as Variable);
   }
 
   /** Takes a gradient, or null, for each name. All are checked before anything is assigned. */
@@ -94,24 +89,24 @@ export class Optimizer extends Counted {
       const parts = new Map(this.listed.map((parameter) => [parameter, [] as Tensor[]]));
       for (const [at, gradient] of gradients.entries())
         if (gradient) parts.get(this.listed[at])?.push(read(gradient));
-      const [step, lr] = [add(read(this.steps), 1n), read(this.lr)];
-      const assignments: Assignment[] = [[this.steps, step]];
-      for (const [{ variable, skipped, slots }, own] of parts) {
-        const targets = own.length > 0 ? [variable, ...slots] : [skipped];
-        const values = this.beside(context, variable, origin, () => {
-          if (own.length === 0) return [add(read(skipped), 1n)];
-          const update = {
-            parameter: read(variable),
-            gradient: variable.gradientsAreWhole ? own[0] : own.reduce((a, b) => add(a, b)),
-            slots: slots.map(read),
-            lr,
-            count: () => subtract(step, read(skipped)),
-          };
-          return this.rule.update(update, this.settings);
+      const [step, assignments] = this.advanced(read);
+      const sums = [...parts].map(([parameter, own]) => {
+        const { variable } = parameter;
+        const [sum = null] = this.beside(context, variable, origin, () => {
+          const shares = variable.gradientsAreWhole ? own.slice(0, 1) : own;
+          const given = shares.length > 0 ? shares.reduce((a, b) => add(a, b)) : null;
+          return [parameter.accumulated(given, read) ?? []].flat();
         });
-        for (const [at, target] of targets.entries()) assignments.push([target, values[at]]);
-      }
-      this.assignTogether(context, assignments, step);
+        return sum;
+      });
+      const applied = this.applied(sums);
+      for (const [at, [parameter, own]] of [...parts].entries())
+        this.beside(context, parameter.variable, origin, () => {
+          const next = parameter.stepped(step, own.length > 0, sums[at], applied[at]);
+          assignments.push(...next);
+          return next.map(([, value]) => value);
+        });
+      this.assignTogether(context, assignments, step.number);
       return [];
     });
   }
@@ -144,6 +139,38 @@ export class Optimizer extends Counted {
 
   protected override dispose(): void {
     releaseAll(this.held);
+  }
+
+  /** What a call's parameters share, and the new values of the optimiser's own variables. */
+  private advanced(read: Read): [Step, Assignment[]] {
+    const { lr, accumulate, average } = this.settings;
+    const taken = read(this.steps);
+    const number = add(taken, 1n);
+    const calls = this.calls && add(read(this.calls), 1n);
+    const isDue = calls ? greaterEqual(calls, BigInt(accumulate)) : null;
+    const steps = isDue ? where(isDue, number, taken) : number;
+    const assignments: Assignment[] = [[this.steps, steps]];
+    if (this.calls && calls && isDue) assignments.push([this.calls, where(isDue, 0n, calls)]);
+    if (typeof lr !== "number") assignments.push([this.lr, lr(steps)]);
+    const base = typeof lr === "number" ? read(this.lr) : lr(taken);
+    const rates = new Map<Group, Tensor>();
+    for (const group of [...this.settings.groups, this.settings.others]) {
+      const rate = group.lr?.(taken) ?? base;
+      rates.set(group, group.lrScale === 1 ? rate : multiply(rate, group.lrScale));
+    }
+    const rateOf = (group: Group) => rates.get(group) as Tensor;
+    const share = average === null ? null : shareOfAverage(number, average);
+    return [{ read, number, isDue, share, rateOf }, assignments];
+  }
+
+  /** The gradients that the rules get: the means of their sums, clipped together. */
+  private applied(sums: readonly (Tensor | null)[]): (Tensor | null)[] {
+    const { accumulate, clipNorm } = this.settings;
+    const means = sums.map((sum) => (sum && accumulate > 1 ? divide(sum, accumulate) : sum));
+    if (clipNorm === null) return means;
+    const present = means.filter((mean) => mean !== null);
+    const clipped = clipToNorm(clipNorm, present).reverse();
+    return means.map((mean) => mean && (clipped.pop() as Tensor));
   }
 
   /** State in its first format numbers the parameters, and counts no skipped steps. */
@@ -189,11 +216,8 @@ export class Optimizer extends Counted {
 const valueIn = (context: Context, x: Tensor | Variable): Tensor =>
   x instanceof Tensor ? x : temporary([context.read(x)])[0];
 
-const mostListed = 8;
-
-function listOf(names: readonly string[]): string {
-  const shown = names.slice(0, mostListed).map((name) => quote(name));
-  return (
-    shown.join(", ") + (names.length > mostListed ? ` and ${names.length - mostListed} more` : "")
-  );
+/** The first step's weights are the whole average, so those from before training take no part. */
+function shareOfAverage(step: Tensor, kept: number | "uniform"): Tensor {
+  const count = castTo(step, "float64");
+  return kept === "uniform" ? reciprocal(count) : where(equal(step, 1n), count, 1 - kept);
 }

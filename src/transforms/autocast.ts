@@ -8,14 +8,14 @@ const names = (text: string): ReadonlySet<string> => new Set(text.trim().split(/
 
 /** They sum their products in float32, so they lose only the rounding of their operands. */
 const narrowed = names(`
-  matmul tensordot vecdot einsum conv1d conv2d conv3d
+  matmul linear tensordot vecdot einsum conv1d conv2d conv3d
   conv1d_transpose conv2d_transpose conv3d_transpose scaled_dot_product_attention random_attention
 `);
 
 /** A half float is too coarse for their results. So it is for all of `linalg` and `fft`. */
 const widened = names(`
   sum mean prod var std moments cumulative_sum cumulative_prod segment_sum
-  softmax log_softmax logsumexp layer_norm rms_norm batch_norm group_norm instance_norm grid_sample
+  softmax log_softmax logsumexp layer_norm rms_norm batch_norm batch_norm_training group_norm grid_sample
   cross_entropy softmax_cross_entropy sparse_softmax_cross_entropy sigmoid_cross_entropy
   squared_error huber_loss
 `);

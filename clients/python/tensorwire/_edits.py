@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from . import _errors
+from . import _errors, _nest
 from ._tensor import Tensor
 
 
@@ -17,7 +17,9 @@ class _Kept:
     key: Any
 
 
-def _items(container: list[Any] | dict[Any, Any]) -> dict[Any, Any]:
+def _items(container: Any) -> dict[Any, Any]:
+    if not isinstance(container, list | dict):
+        return _nest.attributes_of(container)
     return dict(container if isinstance(container, dict) else enumerate(container))
 
 
@@ -62,6 +64,12 @@ def apply(edits: Any, containers: Sequence[Any], leaves: Sequence[Any]) -> None:
         items = {key: old[x.key] if isinstance(x, _Kept) else x for key, x in new.items()}
         if isinstance(container, list):
             container[:] = items.values()
+            continue
+        if not isinstance(container, dict):
+            for name in old.keys() - items.keys():
+                object.__delattr__(container, name)
+            for name, item in items.items():
+                object.__setattr__(container, name, item)
             continue
         try:
             container.clear()

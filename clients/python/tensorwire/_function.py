@@ -78,6 +78,18 @@ def _key_of(leaf: Any) -> object:
     return type(leaf), leaf
 
 
+def _is_whole(container: Any, seen: set[int] | None = None) -> bool:
+    """A model, or a dataclass of settings, holds no data, so the function is given it as it is."""
+    kind, met = _nest.kind_of(type(container)), seen or set()
+    if not kind or id(container) in met:
+        return not isinstance(container, Tensor | np.ndarray) or isinstance(container, Variable)
+    if kind.is_whole:
+        return kind.is_whole(container)
+    met.add(id(container))
+    leaves = _nest.flatten(kind.split(container)[0], lambda _: True)[0]
+    return all(_is_whole(leaf, met) for leaf in leaves)
+
+
 def _as_leaf(leaf: Any, session: Session) -> Any:
     is_array = isinstance(leaf, np.ndarray | np.inexact)
     return to_tensor(leaf, None, session) if is_array else leaf
@@ -166,11 +178,11 @@ class Function(Generic[P, R]):
         if self._signature:
             specs, positional = self._signature
             subject = "the arguments do not match input_signature, which"
-            others, by_keyword = _nest.flatten(kwargs)
+            others, by_keyword = _nest.flatten(kwargs, _is_whole)
             given = [*_nest.flatten_like(positional, args, subject), *others]
             structure: _nest.Structure = (tuple, None, (positional, by_keyword))
         else:
-            specs, (given, structure) = [], _nest.flatten((args, kwargs))
+            specs, (given, structure) = [], _nest.flatten((args, kwargs), _is_whole)
         session = _dispatch.session_of(given)
         leaves = [as_argument(x, spec, session) for x, spec in zip(given, specs, strict=False)]
         keys = [

@@ -124,6 +124,8 @@ def _nesting(part: Any, numbers: Iterator[int]) -> Any:
         return next(numbers)
     if hasattr(part, "_asdict"):
         part = part._asdict()
+    elif kind := _nest.kind_of(type(part)):
+        part = kind.split(part)[0]
     if isinstance(part, dict):
         return {"fields": {str(key): _nesting(item, numbers) for key, item in part.items()}}
     if isinstance(part, list | tuple):

@@ -32,8 +32,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from . import _nest
 from ._handle import Handle
+from ._module_tree import Node
 from ._session import LeakedSpec
+from ._variable import Variable
 
 PLAIN = frozenset({bool, int, float, complex, str, bytes, type(None)})
 
@@ -95,7 +98,23 @@ class Reach:
             return Reader(lambda view: (view.mapping,))
         if isinstance(value, FunctionType | ModuleType | type):
             return self._code_reader(value) if enter_code else None
-        return self._object_reader(value)
+        return self._module_reader(value) if isinstance(value, Node) else self._object_reader(value)
+
+    def _module_reader(self, module: Node) -> Reader:
+        """Our own code reads a module's parts, its mode and the settings of its layers."""
+        read_by_us = _read_by_layer(type(module)) | {"training", "_frozen", "_buffers"}
+        names = [
+            name
+            for name, held in vars(module).items()
+            if name in read_by_us or _holds_parts(held) or self._follows(name, held)
+        ]
+
+        def read(x: Node) -> Sequence[Any]:
+            held = x.__dict__
+            return (*map(held.get, names), tuple(held) == spelt, type(x), weakref.ref(x))
+
+        spelt = tuple(vars(module))
+        return Reader(read, [f".{name}" for name in names])
 
     def _code_reader(self, value: FunctionType | ModuleType | type) -> Reader | None:
         is_users = self._is_users(
@@ -236,8 +255,23 @@ def _is_callable(held: object) -> bool:
 
 
 def _is_hook(name: str, held: object) -> bool:
-    """Python calls these with no name in the caller's code."""
+    """Python, or a module, calls these with no name in the caller's code."""
+    if name == "forward":
+        return True
     return name.startswith("__") and isinstance(held, FunctionType) and name not in _NEVER_TRACED
+
+
+def _read_by_layer(kind: type) -> frozenset[str]:
+    ours = [base for base in kind.__mro__ if base.__module__.partition(".")[0] == __package__]
+    methods = [x for base in ours for x in vars(base).values() if isinstance(x, FunctionType)]
+    return frozenset(name for x in methods for name in _names_in(x.__code__).attributes)
+
+
+def _holds_parts(held: object) -> bool:
+    leaves = _nest.flatten(held, lambda _: True)[0]
+    return any(
+        isinstance(x, Node | Variable) or callable(x) or _nest.kind_of(type(x)) for x in leaves
+    )
 
 
 def _items_reader(value: object) -> Reader | None:

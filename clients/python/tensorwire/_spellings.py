@@ -108,7 +108,7 @@ cuda: tw.devices() or tw.device("GPU:0")
 math: the functions of tw itself
 functional F: the functions of tw.nn itself
 Parameter: tw.Variable
-cross_entropy nll_loss CrossEntropyLoss: tw.nn.sparse_softmax_cross_entropy(logits, labels)
+nll_loss CrossEntropyLoss: tw.nn.cross_entropy(logits, labels)
 sparse_softmax_cross_entropy_with_logits: tw.nn.sparse_softmax_cross_entropy(logits, labels)
 softmax_cross_entropy_with_logits: tw.nn.softmax_cross_entropy(logits, labels)
 sigmoid_cross_entropy_with_logits BCEWithLogitsLoss: tw.nn.sigmoid_cross_entropy(logits, labels)
@@ -117,7 +117,16 @@ mse_loss MSELoss: tw.nn.squared_error(predictions, targets).mean()
 l1_loss: abs(predictions - targets).mean()
 smooth_l1_loss: tw.nn.huber_loss
 swish: tw.nn.silu
-linear bias_add: x @ w + b
+bias_add: x + b
+ModuleList ModuleDict ParameterList ParameterDict: a plain list or dict
+Dense: tw.nn.Linear
+BatchNorm1d BatchNorm2d BatchNorm3d: tw.nn.BatchNorm
+InstanceNorm1d InstanceNorm2d InstanceNorm3d: tw.nn.InstanceNorm
+TransformerEncoderLayer TransformerEncoder Transformer: tw.nn.TransformerBlock
+Buffer: self.register_buffer(name, value)
+init: variable.assign(tw.random.normal(variable.shape))
+lr_scheduler schedules: a schedule as `lr`, such as tw.optim.warmup_cosine
+utils clip_grad_norm_: an optimiser's `clip_norm=`
 interpolate upsample: tw.nn.resize
 embedding_lookup: tw.nn.embedding(table, ids)
 conv_transpose2d: tw.nn.conv2d_transpose

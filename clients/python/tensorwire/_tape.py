@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from . import _dispatch, _errors, _nest
+from . import _dispatch, _errors, _nest, _ties
 from ._connect import default_session
 from ._creation import asarray, copies
 from ._handle import ids_in
@@ -81,6 +81,7 @@ class GradientTape(Recorder):
             "gradient", leaves, target_ids, source_ids, options
         )
         self._reasons = {leaf._id: why for leaf, why in zip(leaves, connected, strict=True)}
+        _ties.note(gradients, leaves, more.get("copies_of"))
         return _nest.unflatten(structure, gradients)
 
     def why_none(self, source: Tensor) -> str | None:

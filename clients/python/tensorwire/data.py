@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import itertools
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -106,7 +106,7 @@ class Dataset(Sealed):
         with showing(f"saving {uri}", on_server(session)):
             session.channel.ask("save_dataset", self._remote.id, as_uri(uri), options)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> _Iterator:
         return _Iterator(self)
 
     def __len__(self) -> int:
@@ -136,6 +136,7 @@ class Dataset(Sealed):
 class _Iterator:
     # Ids whose tensors may exist. After an interruption, asking again for the same is safe.
     _ids = range(0)
+    _position = 0
 
     def __init__(self, dataset: Dataset) -> None:
         self._remote, self._dataset = Remote(dataset._remote.session), dataset
@@ -161,12 +162,25 @@ class _Iterator:
             if not self._ready:
                 raise StopIteration
             ids, self._ids = self._ids[: len(components)], self._ids[len(components) :]
-            shapes = self._ready.popleft()
+            shapes, self._position = self._ready.popleft(), self._position + 1
             tensors = [
                 Tensor._wrap(session.spec(spec.dtype, as_shape(shape), self._group["device"]), id)
                 for spec, shape, id in zip(components, shapes, ids, strict=True)
             ]
         return _nest.map_batch(tensors.__getitem__, self._dataset._layout)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Its place in the data, with the seeds of its shuffles, for a `CheckpointManager`."""
+        order = self._remote.session.channel.ask("iterator_order", self._remote.id)
+        return {"position": self._position, "order": order}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        with self._lock:
+            remote = Remote(self._remote.session)
+            remote.session.channel.ask("iterate", remote.id, self._dataset._remote.id, state)
+            remote.session.channel.freed += self._ids
+            self._remote, self._position, self._ids = remote, state["position"], range(0)
+            self._ready, self._group = collections.deque(), {}
 
     def __del__(self) -> None:
         if self._ids:

@@ -52,6 +52,7 @@ __all__ = [
     "max_of_windows_gradient",
     "merge_axes",
     "meshgrid",
+    "open_recurrence",
     "other_factors",
     "p_norm",
     "pack",
@@ -717,6 +718,34 @@ def meshgrid(
         indexing: `xy` swaps the first two axes.
     """
     return tuple(_run_many("meshgrid", (*arrays,), (("indexing", indexing),), None))
+
+
+def open_recurrence(
+    x: TensorLike,
+    weight_ih: TensorLike,
+    weight_hh: TensorLike,
+    bias_ih: TensorLike,
+    bias_hh: TensorLike,
+    mask: TensorLike,
+    state: Sequence[TensorLike],
+    cell: Literal["lstm", "gru"],
+    *,
+    reverse: bool = False,
+) -> tuple[Tensor, ...]:
+    """`lstm` or `gru`, in a trace that does not know the length.
+
+    Args:
+        cell: Which layer.
+        reverse: Go from the last step to the first.
+    """
+    return tuple(
+        _run_many(
+            "open_recurrence",
+            (x, weight_ih, weight_hh, bias_ih, bias_hh, mask, *state),
+            (("cell", cell), ("reverse", reverse)),
+            None,
+        )
+    )
 
 
 def other_factors(x: TensorLike, *, axis: int | Sequence[int] | None = None) -> Tensor:

@@ -24,8 +24,11 @@ NO_FORM = named("""
     pack unpack all_reduce all_gather reduce_scatter broadcast group_rank
     complex fft ifft rfft ihfft irfft hfft fftn ifftn rfftn irfftn fft_adjoint
     solve inv slogdet adjugate cholesky qr svd svdvals pinv matrix_rank eigh eigvalsh eig eigvals
-    nextafter quantize
+    nextafter quantize open_recurrence
 """)
+
+# These are unrolled.
+NEED_A_LENGTH = named("lstm gru")
 
 # Some attrs make these invert or factorise, or measure.
 PARTLY = named("matrix_power matrix_norm bincount")
@@ -135,6 +138,10 @@ def test_values(name, sizes):
         with pytest.raises(tw.UnimplementedError, match=f"cannot run these ops.*: {name} "):
             check_sample(row, row.samples[0], sizes, name)
         return
+    if name in NEED_A_LENGTH and sizes == "unknown":
+        with pytest.raises(tw.UnimplementedError, match="cannot run these ops"):
+            check_sample(row, row.samples[0], sizes, "")
+        return
     assert sum(check_sample(row, x, sizes, f"sample {at}") for at, x in valid_samples(row)) > 0
 
 
@@ -147,7 +154,9 @@ def test_an_op_with_no_form_is_refused(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [x for x in DIFFERENTIABLE if x not in NO_FORM | NO_GRADIENT])
+@pytest.mark.parametrize(
+    "name", [x for x in DIFFERENTIABLE if x not in NO_FORM | NO_GRADIENT | NEED_A_LENGTH]
+)
 def test_gradients(name):
     """Our own gradient is the reference, since `test_ops.py` holds it to finite differences."""
     arrays, call = first_smooth_sample(op_rows.ROWS[name])

@@ -53,7 +53,13 @@ EXCEPTIONS = [
         "its row multiplies its two rounded outputs, as `p_norm` does not",
     ),
     ("binade", ["greatest"], "its limits are the dtype's own"),
-    ("adam_step adamw_step", ["huge", "greatest"], "a gradient counts as at most 2^63"),
+    (
+        "adam_step adamw_step rmsprop_step",
+        ["huge", "greatest"],
+        "a gradient counts as at most 2^63",
+    ),
+    ("adafactor_step muon_step", ["tiny"], "a size counts as at least `eps`"),
+    ("linear", HALF_INPUTS, "it is a product and then a sum, so that weights stay narrow"),
     ("adjugate", ["tiny"], "its gradient is made from its value, which underflows"),
     ("cross matrix_norm pinv qr svd", ["close"], "ill-conditioned: nearly parallel or singular"),
     ("matrix_norm", ["greatest"], "infinite row sums tie, and share the gradient"),
@@ -61,7 +67,7 @@ EXCEPTIONS = [
     ("atan2 div_no_nan divide", ["close"], "the two terms of the tangent cancel"),
     ("average", ["close", "tied"], "the terms of the weights' gradient cancel"),
     ("clip_to_norm", ["greatest"], "the tangent of the factor underflows"),
-    (f"pow softmax_cross_entropy {ATTENTION}", ["tied"], "terms cancel"),
+    (f"pow cross_entropy softmax_cross_entropy {ATTENTION}", ["tied"], "terms cancel"),
     (ATTENTION, ["saturating"], "the terms of softmax's gradient cancel"),
     ("random_attention", ["close"], "they cancel too, once dropout's factor has rounded them"),
     (ATTENTION, ["huge", "greatest"], "a score that overflows to -inf hides its key"),
@@ -71,11 +77,12 @@ EXCEPTIONS = [
 MAY_OVERFLOW = [
     (f"all_reduce reduce_scatter pinv qr trace {TRANSFORMS}", ["greatest"]),
     ("average interp", ["greatest"]),
+    ("adafactor_step cross_entropy gru lstm", ["huge", "greatest"]),
 ]
 
 # These run functions of other ops, each of which rounds. `test_half_floats.py` tries them.
 PROGRAMS = {"call", "cond", "custom_gradient", "vjp", "while_loop", "with_gradient_of"}
-PROGRAMS |= {"checkpoint", "jacobian", "scan", "vmap"}
+PROGRAMS |= {"checkpoint", "jacobian", "open_recurrence", "scan", "vmap"}
 
 # These rows wrap their op in others, whose rounding is not the op's.
 BARE = {

@@ -116,3 +116,62 @@ def test_adam_counts_the_steps_of_each_variable():
     resumed.load_state_dict(optimizer.state_dict())
     resumed.step([1.0, 1.0])
     assert (float(busy), float(idle)) == pytest.approx((-5.1, -0.1), rel=1e-5)
+
+
+@pytest.mark.parametrize("gradients", [tw.grad(tied_loss), by_tape])
+@pytest.mark.parametrize("how", ["norm", "value", "option"])
+def test_a_tied_variable_is_clipped_once(gradients, how):
+    w = tw.Variable(0.0)
+    params = {"embed": w, "head": w}
+    grads = gradients(params)
+    if how == "norm":
+        grads, norm = tw.optim.clip_by_global_norm(grads, 2.5)
+        assert [float(norm), float(tw.optim.clip_by_global_norm(grads, 9)[1])] == [3, 2.5]
+    if how == "value":
+        grads = tw.optim.clip_by_value(grads, 2.5)
+    tw.optim.SGD(params, 1.0, clip_norm=2.5 if how == "option" else None).step(grads)
+    assert float(w) == pytest.approx(-2.5)
+
+
+def test_complex_parameters_descend_and_are_clipped_by_their_magnitude():
+    z = tw.Variable(3 + 4j)
+    optimizer = tw.optim.SGD([z], 1.0, clip_norm=1, accumulate=2, average="uniform")
+    for _ in range(4):
+        optimizer.step([tw.grad(lambda z: tw.abs(z) ** 2)(z)])
+    with optimizer.averaged():
+        assert complex(z) == pytest.approx(0.7 * (3 + 4j))
+    assert complex(z) == pytest.approx(0.6 * (3 + 4j))
+
+
+def test_a_group_has_its_own_rule_or_rate():
+    params = {name: tw.Variable(0.0) for name in "abc"}
+    groups = {"a": {"rule": "adam"}, "b": {"lr": tw.optim.step_decay(1, 0.5, 1)}}
+    optimizer = tw.optim.SGD(params, 0.1, momentum=0.5, groups=groups)
+    for _ in range(2):
+        optimizer.step(dict.fromkeys(params, 2.0))
+    assert [float(x) for x in params.values()] == pytest.approx([-0.2, -3.5, -0.5])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"groups": {"*bais": {"lr": 1}}}, r'"\*bais" matches none of "bias"'),
+        ({"groups": {"bias": {"decay": 1}}}, "decay"),
+        ({"groups": [{"params": []}]}, "groups go by names"),
+        ({"lr": lambda step: 1}, "cannot be a Python function"),
+        ({"lr": tw.optim.warmup_cosine(1, 10, 5)}, "cosine: steps: needs a positive integer"),
+        ({"lr": tw.optim.join_schedules([1, 2], [])}, "one boundary fewer"),
+        ({"accumulate": 0}, "accumulate"),
+        ({"average": 1}, "average"),
+        ({"clip": 1}, "clip"),
+    ],
+)
+def test_bad_options_are_refused(settings, message):
+    with pytest.raises(tw.InvalidArgumentError, match=message):
+        tw.optim.Adam({"bias": tw.Variable(1.0)}, **settings)
+
+
+def test_a_scheduled_rate_cannot_be_set():
+    optimizer = tw.optim.SGD([tw.Variable(1.0)], tw.optim.cosine_decay(1, 9))
+    with pytest.raises(AttributeError, match="schedule"):
+        optimizer.lr = 0.1

@@ -62,7 +62,8 @@ def test_an_argument_s_attribute_may_change(make, wrap):
     assert [float(f(x, s)), float(f(x, s)), f.trace_count] == [2, 2, 1]
     s.gain = wrap(7)
     assert float(f(x, s)) == 7
-    assert f.retrace_reason.startswith("s")
+    is_data = isinstance(s, Data) and wrap in (np.array, tw.asarray)
+    assert f.trace_count == 1 if is_data else f.retrace_reason.startswith("s")
 
 
 def test_what_changes_in_place_is_seen():

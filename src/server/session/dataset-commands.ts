@@ -1,12 +1,13 @@
 /** The commands of datasets. `docs/datasets.md` is their reference. */
 
 import { releaseAll } from "../../core/counted.ts";
-import { attributed, StatusError } from "../../core/status.ts";
+import { attributed, invalid, StatusError } from "../../core/status.ts";
 import * as attr from "../../ops/attrs.ts";
 import type { Tensor } from "../../ops/context.ts";
 import { requireAtMost } from "../../storage/checkpoints/checkpoint.ts";
 import { Dataset, Pass, type Recipe } from "../../storage/datasets/dataset.ts";
 import { DatasetIterator } from "../../storage/datasets/iterator.ts";
+import { loadOrders } from "../../storage/datasets/order.ts";
 import { slicesOf } from "../../storage/datasets/slices.ts";
 import { compressions } from "../../storage/datasets/snapshot/compression.ts";
 import { loadDataset } from "../../storage/datasets/snapshot/load.ts";
@@ -160,9 +161,20 @@ const handlers: Readonly<Record<string, Handler>> = {
     }
   },
 
-  iterate({ objects, eager }, [id, dataset]) {
-    objects.bind(id, [new DatasetIterator(eager, objects.get(dataset, Dataset))]);
+  iterate({ objects, eager }, [id, datasetId, given]) {
+    const options = decodeFields(given ?? {}, "the options of iterate");
+    const dataset = objects.get(datasetId, Dataset);
+    const position = option(options, "position", attr.size(), 0);
+    const order = option(options, "order", attr.optional(attr.string()), null);
+    if (position > dataset.recipe.length)
+      throw invalid(`the position is ${position}, of ${dataset.recipe.length} elements`);
+    objects.requireFree(id, 1);
+    if (order !== null) loadOrders(dataset.orders, order);
+    objects.bind(id, [new DatasetIterator(eager, dataset, position)]);
+    return order === null ? undefined : true;
   },
+
+  iterator_order: ({ objects }, [id]) => objects.get(id, DatasetIterator).order,
 };
 
 export const datasetCommands: Readonly<Record<string, Command>> = {

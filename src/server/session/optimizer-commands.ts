@@ -2,17 +2,13 @@
 
 import { asStatus, attributed, invalid, quote, StatusError } from "../../core/status.ts";
 import * as attr from "../../ops/attrs.ts";
-import { Variable } from "../../ops/context.ts";
-import { findOp } from "../../ops/registry.ts";
-import { parseAttrs } from "../../ops/signature.ts";
+import { runIn, Tensor, Variable } from "../../ops/context.ts";
 import { Optimizer } from "../../optim/optimizer.ts";
-import { rules } from "../../optim/rules.ts";
-import { expandShorthand } from "../wire/shorthands.ts";
-import { decodeFields, decodeList } from "../wire/tensors.ts";
-import { type Command, lengthOf } from "./command.ts";
+import { parseSchedule } from "../../optim/schedules.ts";
+import { decodeSettings, ruleName } from "../wire/optimizer-settings.ts";
+import { decodeList } from "../wire/tensors.ts";
+import { type Command, lengthOf, makingOne } from "./command.ts";
 import type { SessionState } from "./state.ts";
-
-const ruleName = attr.choice(Object.keys(rules) as (keyof typeof rules)[], "");
 
 /** About how many ops a step takes for each variable of the state. */
 const opsPerVariable = 4;
@@ -47,12 +43,10 @@ export const optimizerCommands: Readonly<Record<string, Command>> = {
       }
       const kind = attributed("optimizer", () => ruleName.parse(name));
       const variables = named(parameters, (id) => objects.get(id, Variable));
-      const optimizer = attributed(kind, () => {
-        const rule = rules[kind];
-        const { lr, ...settings } = expandShorthand(rule.op, decodeFields(given, "the settings"));
-        const rate = attributed("lr", () => attr.float().parse(lr));
-        return new Optimizer(eager, rule, parseAttrs(findOp(rule.op), settings), variables, rate);
-      });
+      const optimizer = attributed(
+        kind,
+        () => new Optimizer(eager, decodeSettings(kind, given), variables),
+      );
       objects.bind(first, [optimizer, optimizer.lr.retain()]);
       return [...optimizer.state].map(([name, { dtype, shape, device }]) => ({
         name,
@@ -75,6 +69,18 @@ export const optimizerCommands: Readonly<Record<string, Command>> = {
       });
     },
   },
+
+  schedule: makingOne((session, [id, given, steps]) => {
+    const { objects, contexts } = session;
+    const schedule = attributed("schedule", () => parseSchedule(given));
+    const counts = objects.get(steps, Tensor);
+    objects.requireFree(id, 1);
+    session.admit(1);
+    objects.bind(
+      id,
+      runIn(contexts.current, undefined, () => [schedule(counts)]),
+    );
+  }),
 
   read_state: {
     makes: ([, , names]) => lengthOf(names),

@@ -2,8 +2,8 @@
 
 import { releaseAll } from "../../core/counted.ts";
 import { HostTensor } from "../../core/host-tensor.ts";
-import { formatSpec, sameSpec } from "../../core/spec.ts";
-import { attributed, invalid } from "../../core/status.ts";
+import { formatSpec, type TensorSpec } from "../../core/spec.ts";
+import { attributed, invalid, StatusError } from "../../core/status.ts";
 import * as attr from "../../ops/attrs.ts";
 import { type Tensor, Variable } from "../../ops/context.ts";
 import { download, upload } from "../../runtime/transfer.ts";
@@ -48,6 +48,24 @@ async function seedsIn(
   return (await download(eager, seeds).finally(() => seeds.release())).values() as bigint[];
 }
 
+function requireFit({ uri, tensors }: Checkpoint, named: readonly [string, Variable][]): void {
+  const missing = named.map(([name]) => name).filter((name) => !tensors.has(name));
+  const unfit = named.flatMap(([name, variable]) => {
+    const [got, needs] = [(tensors.get(name) as TensorSpec) ?? variable, variable].map(formatSpec);
+    return got === needs ? [] : [`tensor '${name}' is ${got}, but the state needs ${needs}`];
+  });
+  const lacks = missing.map((name) => `it has no tensor '${name}'`);
+  const [problems, code] = [
+    [...lacks, ...unfit],
+    lacks.length > 0 ? "NOT_FOUND" : "INVALID_ARGUMENT",
+  ] as const;
+  if (problems.length === 0) return;
+  const more = problems.length > mostListed ? [`and ${problems.length - mostListed} more`] : [];
+  throw new StatusError(code, `${uri}: ${[...problems.slice(0, mostListed), ...more].join("; ")}`);
+}
+
+const mostListed = 20;
+
 async function restore(
   session: SessionState,
   pairs: unknown,
@@ -60,15 +78,11 @@ async function restore(
     return [text(name, "a variable's name"), objects.get(id, Variable)];
   });
   named.push([randomStateName, session.randomState]);
+  requireFit(checkpoint, named);
   const stored = named.map(([name]) => tensorNamed(checkpoint, name));
   const seeds = await seedsIn(session, checkpoint, job);
   const values = await loadTensors(eager, stored, undefined, job);
   try {
-    for (const [at, [name, variable]] of named.entries()) {
-      if (sameSpec(values[at], variable)) continue;
-      const [got, needs] = [values[at], variable].map(formatSpec);
-      throw invalid(`${checkpoint.uri}: tensor '${name}' is ${got}, but the state needs ${needs}`);
-    }
     splits.resume(seeds);
     for (const [at, [, variable]] of named.entries()) contexts.current.assign(variable, values[at]);
   } finally {

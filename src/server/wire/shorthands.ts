@@ -61,6 +61,7 @@ const shorthands = new Map<string, readonly [attr: string, expand: Shorthand]>([
   ["matrix_norm", ["ord", normOrder]],
   ["adam_step", ["betas", betas]],
   ["adamw_step", ["betas", betas]],
+  ["lion_step", ["betas", betas]],
   ["all_reduce", ["site", callSite]],
   ["all_gather", ["site", callSite]],
   ["broadcast", ["site", callSite]],

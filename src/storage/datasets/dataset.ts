@@ -6,6 +6,7 @@ import type { TensorSpec } from "../../core/spec.ts";
 import { TimeSlice } from "../../core/time-slice.ts";
 import type { MemoryAccount } from "../../runtime/memory-account.ts";
 import { Allowance, type Cost } from "./allowance.ts";
+import type { Order } from "./order.ts";
 import type { Structure } from "./structure.ts";
 
 /** One value for each of a dataset's components. Whoever has it last drops it from the pass. */
@@ -66,6 +67,8 @@ export interface Recipe {
    * way that parts with no place in common never share an element, on any of their passes.
    */
   readonly part?: (start: number, end: number) => Recipe;
+  /** A shuffle has one. */
+  readonly order?: Order;
 }
 
 export const heapBytesOfComponent = 400;
@@ -78,6 +81,13 @@ export class Dataset extends Counted {
     private readonly held: readonly Counted[],
   ) {
     super();
+  }
+
+  /** Those of the shuffles that lead to it. */
+  get orders(): Order[] {
+    const earlier = this.held.flatMap((each) => (each instanceof Dataset ? each.orders : []));
+    const { order } = this.recipe;
+    return order && !earlier.includes(order) ? [...earlier, order] : earlier;
   }
 
   /** If `prepare` fails, what it has charged and held is given back. */

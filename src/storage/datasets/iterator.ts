@@ -13,9 +13,11 @@ import {
   type Dataset,
   type Element,
   heapBytesOfComponent,
+  longestPull,
   Pass,
   piecesOf,
 } from "./dataset.ts";
+import { saveOrders } from "./order.ts";
 
 const mostGroupBytes = 32 << 20;
 const heapBytesOfCursor = 4096;
@@ -30,6 +32,8 @@ export interface Group {
 }
 
 export class DatasetIterator extends Counted {
+  /** What `loadOrders` needs for another iterator to give the same elements. */
+  readonly order: string;
   private readonly pass: Pass;
   private readonly cursor: Cursor;
   /** Pulled, and not yet made into tensors. */
@@ -41,11 +45,19 @@ export class DatasetIterator extends Counted {
   constructor(
     private readonly eager: EagerContext,
     readonly dataset: Dataset,
+    /** How many elements are yet to be passed over. */
+    private skipped = 0,
   ) {
     super();
+    this.order = saveOrders(dataset.orders);
     const { depth, components } = dataset.recipe;
     this.pass = new Pass(eager.account, eager.signal);
-    this.pass.charge(0, (depth + 1) * heapBytesOfCursor + components.length * heapBytesOfComponent);
+    this.pass.charge(
+      0,
+      (depth + 1) * heapBytesOfCursor +
+        this.order.length +
+        components.length * heapBytesOfComponent,
+    );
     this.cursor = dataset.retain().recipe.open(this.pass);
   }
 
@@ -85,6 +97,12 @@ export class DatasetIterator extends Counted {
     if (this.failure) throw this.failure;
     if (this.waiting || this.isDone) return this.waiting;
     try {
+      while (this.skipped > 0) {
+        const passed = await this.cursor.pull(Math.min(this.skipped, longestPull));
+        this.pass.drop(passed);
+        this.skipped = passed.length > 0 ? this.skipped - passed.length : 0;
+        await this.pass.pause();
+      }
       [this.waiting] = await this.cursor.pull(1);
     } catch (error) {
       if (error !== this.pass.signal.reason) this.stop(asStatus(error));

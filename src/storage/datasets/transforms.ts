@@ -1,14 +1,13 @@
 /** Recipes made from other recipes. */
 
 import { createCipheriv, createHash } from "node:crypto";
-import { LRUCache } from "lru-cache";
 import { formatShape, maxRank, type Shape, sameShape } from "../../core/shape.ts";
 import { invalid } from "../../core/status.ts";
 import { type Cursor, type Element, longestPull, type Pass, type Recipe } from "./dataset.ts";
+import { Order } from "./order.ts";
 import { nameOf } from "./structure.ts";
 
 const mostTransforms = 256;
-const mostCountedParts = 16;
 const heapBytesOfBatch = 200;
 const heapBytesOfShape = 100;
 
@@ -158,24 +157,22 @@ export function shuffle(input: Recipe, { bufferSize, seed, reshuffle }: Shufflin
   const size = Math.min(bufferSize ?? Infinity, input.length);
   if (size === Infinity)
     throw invalid("a dataset with no end needs a buffer size; or shuffle before you repeat");
-  let turns = 0;
-  // A loop may cut the same part anew for each epoch.
-  const turnsOfParts = new LRUCache<string, { turns: number }>({ max: mostCountedParts });
+  const order = new Order(seed);
 
   /** The first turn decides what is in a part. Its later passes shuffle just those elements. */
   const part = (start: number, end: number): Recipe => {
-    const [members, name] = [places(shuffled, start, end), `${seed} ${start} ${end}`];
-    const counter = turnsOfParts.get(name) ?? { turns: 0 };
-    turnsOfParts.set(name, counter);
+    const [members, bounds] = [places(shuffled, start, end), `${start} ${end}`];
     return {
       ...members,
       open(pass, given) {
-        const [turn, cursor] = [given ?? counter.turns++, members.open(pass, 0)];
+        const turn = given ?? order.turnsOfParts.get(bounds) ?? 0;
+        const cursor = members.open(pass, 0);
+        if (given === undefined) order.turnsOfParts.set(bounds, turn + 1);
         // So a pass over the whole, after one over the rest of its first, has the second order.
-        if (given === undefined) turns ||= 1;
+        if (given === undefined) order.turns ||= 1;
         return turn === 0 || !reshuffle
           ? cursor
-          : shuffling(pass, cursor, size, drawing(name, turn));
+          : shuffling(pass, cursor, size, drawing(`${order.seed} ${bounds}`, turn));
       },
     };
   };
@@ -188,10 +185,10 @@ export function shuffle(input: Recipe, { bufferSize, seed, reshuffle }: Shufflin
         pass,
         input.open(pass, turn),
         size,
-        drawing(seed, reshuffle ? (turn ?? turns++) : 0),
+        drawing(order.seed, reshuffle ? (turn ?? order.turns++) : 0),
       ),
   });
-  return shuffled;
+  return Object.assign(shuffled, { order });
 }
 
 /** Its members are not copied until it becomes tensors. */

@@ -13,6 +13,7 @@ from .. import _devices, _dispatch, _errors, _nest
 from .._connect import default_session
 from .._dtypes import BY_NAME, DType
 from .._handle import require_session
+from .._module_tree import Node, Tree
 from .._progress import on_server, showing
 from .._session import PendingSpec, Session
 from .._tensor import Tensor, to_tensor
@@ -101,10 +102,20 @@ def load(
 def named_leaves(nest: Any, prefix: str = "") -> list[tuple[str, Any]]:
     """Keys and indices are joined with slashes. A lone leaf is named as NumPy would name it."""
     is_other_mapping = isinstance(nest, Mapping) and not isinstance(nest, dict)
-    leaves, structure = _nest.flatten(dict(nest) if is_other_mapping else nest)
-    starts = (prefix,) if prefix else ()
-    paths = [(*starts, *path) or ("arr_0",) for path in _nest.paths(structure)]
-    return [("/".join(map(str, path)), leaf) for path, leaf in zip(paths, leaves, strict=True)]
+    leaves, structure = _nest.flatten(dict(nest) if is_other_mapping else nest, _keeps_own_state)
+    named = []
+    for path, leaf in zip(_nest.paths(structure), leaves, strict=True):
+        start = (prefix, *path) if prefix else path
+        if isinstance(leaf, Node):
+            named += [((*start, name), x) for name, x in Tree(leaf).by_name().items()]
+        else:
+            named.append((start or ("arr_0",), leaf))
+    return [("/".join(map(str, path)), leaf) for path, leaf in named]
+
+
+def _keeps_own_state(container: Any) -> bool:
+    """A module has its frozen variables and its buffers saved too."""
+    return hasattr(container, "load_state_dict")
 
 
 def _as_saved(name: str, leaf: object, session: Session) -> Tensor | dict[str, object]:

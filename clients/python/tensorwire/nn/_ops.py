@@ -15,22 +15,29 @@ __all__ = [
     "avg_pool2d",
     "avg_pool3d",
     "batch_norm",
+    "batch_norm_training",
     "conv1d",
     "conv1d_transpose",
     "conv2d",
     "conv2d_transpose",
     "conv3d",
     "conv3d_transpose",
+    "cross_entropy",
     "elu",
     "embedding",
+    "from_heads",
     "gelu",
     "grid_sample",
+    "group_norm",
+    "gru",
     "huber_loss",
     "layer_norm",
     "leaky_relu",
+    "linear",
     "log_sigmoid",
     "log_softmax",
     "logsumexp",
+    "lstm",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
@@ -40,6 +47,7 @@ __all__ = [
     "relu6",
     "resize",
     "rms_norm",
+    "rotary_embedding",
     "scaled_dot_product_attention",
     "selu",
     "sigmoid_cross_entropy",
@@ -49,6 +57,7 @@ __all__ = [
     "softplus",
     "sparse_softmax_cross_entropy",
     "squared_error",
+    "to_heads",
 ]
 
 
@@ -131,6 +140,45 @@ def batch_norm(
         "batch_norm",
         (x, mean, variance, 1 if scale is None else scale, 0 if offset is None else offset),
         (("epsilon", epsilon),),
+    )
+
+
+class BatchNormTrainingResult(NamedTuple):
+    values: Tensor
+    running_mean: Tensor
+    running_variance: Tensor
+
+
+@_hinted
+def batch_norm_training(
+    x: TensorLike,
+    running_mean: TensorLike,
+    running_variance: TensorLike,
+    scale: TensorLike | None = None,
+    offset: TensorLike | None = None,
+    momentum: float = 0.1,
+    epsilon: float = 0.00001,
+) -> BatchNormTrainingResult:
+    """Normalises each channel with the batch's own statistics, and moves the running ones
+    towards those. The running variance is unbiased.
+
+    Args:
+        momentum: The batch's share.
+        epsilon: Added to the variance.
+    """
+    return BatchNormTrainingResult(
+        *_run_many(
+            "batch_norm_training",
+            (
+                x,
+                running_mean,
+                running_variance,
+                1 if scale is None else scale,
+                0 if offset is None else offset,
+            ),
+            (("momentum", momentum), ("epsilon", epsilon)),
+            3,
+        )
     )
 
 
@@ -337,6 +385,35 @@ def conv3d_transpose(
 
 
 @_hinted
+def cross_entropy(
+    logits: TensorLike,
+    labels: TensorLike,
+    weight: TensorLike | None = None,
+    ignore_index: int = -100,
+    label_smoothing: float = 0,
+    reduction: Literal["mean", "sum", "none"] = "mean",
+) -> Tensor:
+    """PyTorch's cross-entropy, with the classes on the last axis. `labels` are class numbers or
+    probabilities, and `weight` has one entry for each class. The mean is weighted, and is 0 if
+    no row counts.
+
+    Args:
+        ignore_index: Rows with this label do not count.
+        label_smoothing: The share that is spread over all classes.
+        reduction: What to make of the rows' losses.
+    """
+    return _run(
+        "cross_entropy",
+        (logits, labels, *(() if weight is None else (weight,))),
+        (
+            ("ignore_index", ignore_index),
+            ("label_smoothing", label_smoothing),
+            ("reduction", reduction),
+        ),
+    )
+
+
+@_hinted
 def elu(x: TensorLike, alpha: float = 1) -> Tensor:
     """`x` where it is positive, and `alpha * expm1(x)` elsewhere.
 
@@ -349,6 +426,11 @@ def elu(x: TensorLike, alpha: float = 1) -> Tensor:
 def embedding(table: TensorLike, ids: TensorLike) -> Tensor:
     """The rows of `table` at `ids`. An id out of range is an error."""
     return _run("embedding", (table, ids), ())
+
+
+def from_heads(x: TensorLike) -> Tensor:
+    """`[..., heads, length, depth]` as `[..., length, heads * depth]`."""
+    return _run("from_heads", (x,), ())
 
 
 @_hinted
@@ -382,6 +464,69 @@ def grid_sample(
         "grid_sample",
         (x, grid),
         (("mode", mode), ("padding", padding), ("align_corners", align_corners)),
+    )
+
+
+@_hinted
+def group_norm(
+    x: TensorLike,
+    scale: TensorLike | None = None,
+    offset: TensorLike | None = None,
+    groups: int = 1,
+    epsilon: float = 0.00001,
+) -> Tensor:
+    """Normalises each group of channels of each item of `[batch, ...spatial, channels]`, then
+    multiplies by `scale` and adds `offset`.
+
+    Args:
+        groups: How many groups.
+        epsilon: Added to the variance.
+    """
+    return _run(
+        "group_norm",
+        (x, 1 if scale is None else scale, 0 if offset is None else offset),
+        (("groups", groups), ("epsilon", epsilon)),
+    )
+
+
+class GruResult(NamedTuple):
+    outputs: Tensor
+    hidden: Tensor
+
+
+@_hinted
+def gru(
+    x: TensorLike,
+    weight_ih: TensorLike,
+    weight_hh: TensorLike,
+    bias_ih: TensorLike | None = None,
+    bias_hh: TensorLike | None = None,
+    mask: TensorLike | None = None,
+    hidden: TensorLike | None = None,
+    reverse: bool = False,
+) -> GruResult:
+    """Runs a gated recurrent unit over `x`, which is `[batch, length, in]`. Where the bool
+    `mask`, `[batch, length]`, is false, the state stays and the output is 0. The weights' rows
+    are the reset, update and new gates.
+
+    Args:
+        reverse: Go from the last step to the first.
+    """
+    return GruResult(
+        *_run_many(
+            "gru",
+            (
+                x,
+                weight_ih,
+                weight_hh,
+                0 if bias_ih is None else bias_ih,
+                0 if bias_hh is None else bias_hh,
+                True if mask is None else mask,
+                0 if hidden is None else hidden,
+            ),
+            (("reverse", reverse),),
+            2,
+        )
     )
 
 
@@ -426,6 +571,11 @@ def leaky_relu(x: TensorLike, alpha: float = 0.2) -> Tensor:
     return _run("leaky_relu", (x,), (("alpha", alpha),))
 
 
+def linear(x: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
+    """`x @ weight.T + bias`, for a weight `[out, in]`."""
+    return _run("linear", (x, weight, *(() if bias is None else (bias,))), ())
+
+
 def log_sigmoid(x: TensorLike) -> Tensor:
     """`log(sigmoid(x))`, without underflow."""
     return _run("log_sigmoid", (x,), ())
@@ -452,6 +602,50 @@ def logsumexp(
         keepdims: Keep the reduced axes, with size 1.
     """
     return _run("logsumexp", (x,), (("axis", axis), ("keepdims", keepdims)))
+
+
+class LstmResult(NamedTuple):
+    outputs: Tensor
+    hidden: Tensor
+    cell: Tensor
+
+
+@_hinted
+def lstm(
+    x: TensorLike,
+    weight_ih: TensorLike,
+    weight_hh: TensorLike,
+    bias_ih: TensorLike | None = None,
+    bias_hh: TensorLike | None = None,
+    mask: TensorLike | None = None,
+    hidden: TensorLike | None = None,
+    cell: TensorLike | None = None,
+    reverse: bool = False,
+) -> LstmResult:
+    """Runs a long short-term memory over `x`, which is `[batch, length, in]`. Where the bool
+    `mask`, `[batch, length]`, is false, the state stays and the output is 0. The weights' rows
+    are the input, forget, cell and output gates.
+
+    Args:
+        reverse: Go from the last step to the first.
+    """
+    return LstmResult(
+        *_run_many(
+            "lstm",
+            (
+                x,
+                weight_ih,
+                weight_hh,
+                0 if bias_ih is None else bias_ih,
+                0 if bias_hh is None else bias_hh,
+                True if mask is None else mask,
+                0 if hidden is None else hidden,
+                0 if cell is None else cell,
+            ),
+            (("reverse", reverse),),
+            3,
+        )
+    )
 
 
 @_hinted
@@ -610,6 +804,29 @@ def rms_norm(
 
 
 @_hinted
+def rotary_embedding(
+    x: TensorLike,
+    positions: TensorLike,
+    base: float = 10000,
+    dims: int | None = None,
+    interleaved: bool = False,
+) -> Tensor:
+    """Turns pair `i` of each row's features by the angle `position / base ** (2 * i / dims)`.
+    `positions` broadcasts to the shape of `x` without its last axis.
+
+    Args:
+        base: About the longest period, over 2 pi.
+        dims: How many of the leading features turn; by default, all.
+        interleaved: Pair neighbours. Otherwise the two halves are paired, as in Llama.
+    """
+    return _run(
+        "rotary_embedding",
+        (x, positions),
+        (("base", base), ("dims", dims), ("interleaved", interleaved)),
+    )
+
+
+@_hinted
 def scaled_dot_product_attention(
     query: TensorLike,
     key: TensorLike,
@@ -681,3 +898,13 @@ def sparse_softmax_cross_entropy(logits: TensorLike, labels: TensorLike) -> Tens
 def squared_error(predictions: TensorLike, targets: TensorLike) -> Tensor:
     """`(predictions - targets) ** 2` for each element."""
     return _run("squared_error", (predictions, targets), ())
+
+
+@_hinted
+def to_heads(x: TensorLike, heads: int) -> Tensor:
+    """`[..., length, heads * depth]` as `[..., heads, length, depth]`.
+
+    Args:
+        heads: How many heads.
+    """
+    return _run("to_heads", (x,), (("heads", heads),))

@@ -7,3 +7,4 @@ from ._optimizers import (
     clip_by_value as clip_by_value,
 )
 from ._rules import *
+from ._schedules import *

@@ -4,11 +4,68 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tensorwire._tensor import Tensor, TensorLike, run_many as _run_many
 
-__all__ = ["adam_step", "adamw_step", "clip_to_norm", "sgd_step"]
+__all__ = [
+    "adafactor_step",
+    "adam_step",
+    "adamw_step",
+    "clip_to_norm",
+    "lion_step",
+    "muon_step",
+    "rmsprop_step",
+    "sgd_step",
+]
+
+
+class AdafactorStepResult(NamedTuple):
+    parameter: Tensor
+    row_moment: Tensor
+    column_moment: Tensor
+
+
+def adafactor_step(
+    parameter: TensorLike,
+    gradient: TensorLike,
+    row_moment: TensorLike,
+    column_moment: TensorLike,
+    step: TensorLike,
+    lr: TensorLike,
+    /,
+    *,
+    beta2_decay: float = -0.8,
+    eps: float | None = None,
+    min_scale: float = 0.001,
+    d: float = 1,
+    weight_decay: float = 0,
+) -> AdafactorStepResult:
+    """A step of Adafactor (Shazeer and Stern, 2018), in PyTorch's form. The moments are means of
+    the squared gradient along the last axis and the one before it. A vector keeps all its
+    squares in `row_moment`. `step` counts from 1.
+
+    Args:
+        beta2_decay: The new squares' share is `step` to this power.
+        eps: The least root of a moment; by default, the dtype's epsilon.
+        min_scale: The least size that a parameter counts as.
+        d: The greatest root mean square of an update.
+        weight_decay: The parameter shrinks by `lr` times this.
+    """
+    return AdafactorStepResult(
+        *_run_many(
+            "adafactor_step",
+            (parameter, gradient, row_moment, column_moment, step, lr),
+            (
+                ("beta2_decay", beta2_decay),
+                ("eps", eps),
+                ("min_scale", min_scale),
+                ("d", d),
+                ("weight_decay", weight_decay),
+            ),
+            3,
+        )
+    )
 
 
 class AdamStepResult(NamedTuple):
@@ -92,6 +149,135 @@ def clip_to_norm(max_norm: TensorLike, gradients: Sequence[TensorLike], /) -> tu
     """Scales gradients down together, so that their joint norm is at most `max_norm`. The last
     output is that norm before clipping."""
     return tuple(_run_many("clip_to_norm", (max_norm, *gradients), (), None))
+
+
+class LionStepResult(NamedTuple):
+    parameter: Tensor
+    first_moment: Tensor
+
+
+def lion_step(
+    parameter: TensorLike,
+    gradient: TensorLike,
+    first_moment: TensorLike,
+    lr: TensorLike,
+    /,
+    *,
+    beta1: float = 0.9,
+    beta2: float = 0.99,
+    weight_decay: float = 0,
+) -> LionStepResult:
+    """A step of Lion (Chen and others, 2023), which moves each element by `lr` against the sign
+    of its momentum.
+
+    Args:
+        beta1: The moment's share of the direction.
+        beta2: How much of the moment is kept.
+        weight_decay: The parameter shrinks by `lr` times this.
+    """
+    return LionStepResult(
+        *_run_many(
+            "lion_step",
+            (parameter, gradient, first_moment, lr),
+            (("beta1", beta1), ("beta2", beta2), ("weight_decay", weight_decay)),
+            2,
+        )
+    )
+
+
+class MuonStepResult(NamedTuple):
+    parameter: Tensor
+    first_moment: Tensor
+
+
+def muon_step(
+    parameter: TensorLike,
+    gradient: TensorLike,
+    first_moment: TensorLike,
+    lr: TensorLike,
+    /,
+    *,
+    weight_decay: float = 0.1,
+    momentum: float = 0.95,
+    nesterov: bool = True,
+    eps: float = 1e-7,
+    ns_steps: int = 5,
+    adjust_lr_fn: Literal["original", "match_rms_adamw"] = "original",
+) -> MuonStepResult:
+    """A step of Muon (Jordan, 2024) on a matrix `[out, in]`: momentum, made nearly orthogonal by
+    Newton-Schulz iterations.
+
+    Args:
+        weight_decay: The parameter shrinks by `lr` times this.
+        momentum: How much of the moment is kept.
+        nesterov: Look one step ahead.
+        eps: The least norm that the moment is divided by.
+        ns_steps: How many iterations.
+        adjust_lr_fn: How the rate follows the matrix's shape.
+    """
+    return MuonStepResult(
+        *_run_many(
+            "muon_step",
+            (parameter, gradient, first_moment, lr),
+            (
+                ("weight_decay", weight_decay),
+                ("momentum", momentum),
+                ("nesterov", nesterov),
+                ("eps", eps),
+                ("ns_steps", ns_steps),
+                ("adjust_lr_fn", adjust_lr_fn),
+            ),
+            2,
+        )
+    )
+
+
+class RmspropStepResult(NamedTuple):
+    parameter: Tensor
+    second_moment: Tensor
+    velocity: Tensor
+    first_moment: Tensor
+
+
+def rmsprop_step(
+    parameter: TensorLike,
+    gradient: TensorLike,
+    second_moment: TensorLike,
+    velocity: TensorLike,
+    first_moment: TensorLike,
+    lr: TensorLike,
+    /,
+    *,
+    alpha: float = 0.99,
+    eps: float = 1e-8,
+    weight_decay: float = 0,
+    momentum: float = 0,
+    centered: bool = False,
+) -> RmspropStepResult:
+    """A step of RMSprop, in PyTorch's form. A `velocity` or `first_moment` that is unused may be
+    a scalar.
+
+    Args:
+        alpha: How much of the moments is kept.
+        eps: Added to the root of the second moment.
+        weight_decay: This much of the parameter is added to its gradient.
+        momentum: How much of the velocity is kept.
+        centered: Divide by the gradient's deviation.
+    """
+    return RmspropStepResult(
+        *_run_many(
+            "rmsprop_step",
+            (parameter, gradient, second_moment, velocity, first_moment, lr),
+            (
+                ("alpha", alpha),
+                ("eps", eps),
+                ("weight_decay", weight_decay),
+                ("momentum", momentum),
+                ("centered", centered),
+            ),
+            4,
+        )
+    )
 
 
 class SgdStepResult(NamedTuple):

@@ -2,56 +2,87 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
-from .. import _dispatch, _errors, _nest
-from .._creation import asarray
+from .. import _dispatch, _errors, _nest, _ties
 from .._dtypes import DType
 from .._handle import Remote, ids_in
-from .._ops import maximum, minimum
+from .._ops import maximum, minimum, where
 from .._sealed import Sealed
 from .._tensor import Tensor, TensorLike, TracedNumber
 from .._variable import Variable
 from ._ops import clip_to_norm
+from ._schedules import Schedule, on_wire
 
 
 class Optimizer(Sealed):
     """The state is made at once and held in variables, so `step` can be traced.
 
     It lives on its parameter's device. Half-precision parameters get float32 state.
+
+    Args:
+        params: A module, or any nest of variables.
+        groups: Other settings for some parameters, by patterns for their names, as in
+            `{"*.bias": {"weight_decay": 0}}`. They may include `lr`, `lr_scale` and `rule`.
+        clip_norm: The greatest joint norm of a step's gradients.
+        accumulate: How many calls of `step` make one step, on the mean of their gradients.
+        average: Keep an average of the weights, of which each step keeps this much.
     """
 
-    def __init__(self, rule: str, params: Any, **settings: Any) -> None:
+    def __init__(
+        self,
+        rule: str,
+        params: Any,
+        *,
+        groups: Mapping[str | tuple[str, ...], Mapping[str, Any]] | None = None,
+        clip_norm: float | None = None,
+        accumulate: int = 1,
+        average: float | Literal["uniform"] | None = None,
+        **settings: Any,
+    ) -> None:
         self._params, self._structure = _nest.flatten(
             list(params) if isinstance(params, Iterator) else params
         )
+        if not isinstance(groups or {}, Mapping) or any(
+            isinstance(leaf, int | float) for leaf in self._params
+        ):
+            raise _errors.DTypeError(
+                'groups go by names, as in `AdamW(model, groups={"*.bias": {"weight_decay": 0}})`'
+            )
         if not self._params or not all(isinstance(param, Variable) for param in self._params):
-            raise _errors.DTypeError("an optimiser needs a nest of tw.Variable")
+            raise _errors.DTypeError(
+                "an optimiser needs a nest of tw.Variable, or a module that is not all frozen"
+            )
         session = self._session = _dispatch.session_of(self._params)
         first = session.channel.reserve_ids(2)
         self._remote = Remote(session, first)
         self._lr = Variable._wrap(self._params[0]._spec, first + 1)
         names = ["/".join(map(str, path)) or "0" for path in _nest.paths(self._structure)]
         named = list(zip(names, ids_in(self._session, self._params), strict=True))
-        plain = {name: _dispatch.as_attr(value, rule) for name, value in settings.items()}
-        made = session.channel.ask("optimizer", first, rule, named, plain)
+        self._names, self._is_scheduled = names, isinstance(settings["lr"], Schedule)
+        settings.update(clip_norm=clip_norm, accumulate=accumulate, average=average)
+        settings["groups"] = [{**own, "match": match} for match, own in (groups or {}).items()]
+        made = session.channel.ask("optimizer", first, rule, named, on_wire(settings))
         self._state = {entry["name"]: session.spec_from_wire(entry) for entry in made}
         self._lr._spec = self._state["lr"]
         self._checked: list[object] | None = None
 
     @property
     def lr(self) -> Variable:
-        """The learning rate. Setting it also reaches functions that are already traced."""
+        """The next step's rate. Setting it also reaches functions that are already traced."""
         return self._lr
 
     @lr.setter
     def lr(self, value: TensorLike) -> None:
+        if self._is_scheduled or isinstance(value, Schedule):
+            raise AttributeError("a schedule is given when the optimiser is made, and then sets lr")
         self._lr.assign(value)
 
     def step(self, grads: Any) -> None:
         """Updates the parameters from gradients nested as they are. None leaves one unchanged."""
-        parts = _nest.flatten_like(self._structure, grads, "step: grads")
+        parts = _nest.flatten_like(self._structure, grads, "step: grads", may_lack=True)
         gradients = [
             None if part is None else self._as_tensor(part, param.dtype, param)
             for part, param in zip(parts, self._params, strict=True)
@@ -65,13 +96,33 @@ class Optimizer(Sealed):
             channel.ask(*command, before=_dispatch.location(channel.local.lane))
             self._checked = specs
 
+    @contextlib.contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Inside this block, the parameters hold their averages."""
+        names = [f"average/{name}" for name in self._names]
+        if names[0] not in self._state:
+            raise _errors.FailedPreconditionError("averaged: make the optimiser with `average=`")
+        steps, *averages = self._read(["step", *names])
+        trained = [param.read_value() for param in self._params]
+        try:
+            for param, average, own in zip(self._params, averages, trained, strict=True):
+                param.assign(where(steps > 0, average, own))
+            yield
+        finally:
+            for param, own in zip(self._params, trained, strict=True):
+                param.assign(own)
+
     def state_dict(self) -> dict[str, Tensor]:
         """A snapshot of the state, without the parameters. Its names hold their paths."""
-        first = self._session.channel.reserve_ids(len(self._state))
-        specs = enumerate(self._state.items(), first)
-        snapshot = {name: _dispatch.new_handle(Tensor, spec, id) for id, (name, spec) in specs}
-        self._session.channel.post("read_state", first, self._remote.id, list(self._state))
-        return snapshot
+        return dict(zip(self._state, self._read(list(self._state)), strict=True))
+
+    def _read(self, names: list[str]) -> list[Tensor]:
+        first = self._session.channel.reserve_ids(len(names))
+        made = [
+            _dispatch.new_handle(Tensor, self._state[x], id) for id, x in enumerate(names, first)
+        ]
+        self._session.channel.post("read_state", first, self._remote.id, names)
+        return made
 
     def load_state_dict(self, state: Mapping[str, TensorLike]) -> None:
         """Returns to a snapshot, of tensors or of arrays."""
@@ -87,22 +138,23 @@ class Optimizer(Sealed):
         wide = None if hasattr(value, "dtype") or not dtype or dtype.host.itemsize < 8 else dtype
         return _dispatch.upload_beside(Tensor, value, wide, self._session, None, (beside,))
 
+    def zero_grad(self) -> None:
+        raise AttributeError("no gradients are kept, so leave out zero_grad; give them to `step`")
+
     def _why_sealed(self, name: str) -> str:
         return f"{super()._why_sealed(name)}. Only `lr` can be set later"
 
 
 def clip_by_global_norm(grads: Any, max_norm: TensorLike) -> tuple[Any, Tensor]:
     """Scales a nest of gradients to a joint norm of at most `max_norm`. Also gives the old norm."""
-    leaves, structure = _nest.flatten(grads)
-    *clipped, norm = clip_to_norm(max_norm, [asarray(leaf) for leaf in leaves if leaf is not None])
-    results = (None if leaf is None else clipped.pop(0) for leaf in leaves)
-    return _nest.unflatten(structure, results), norm
+    wholes, nested = _ties.whole_gradients(grads)
+    *clipped, norm = clip_to_norm(max_norm, wholes)
+    return nested(clipped), norm
 
 
 def clip_by_value(grads: Any, limit: float) -> Any:
     """Clips each element of a nest of gradients to the range `-limit` to `limit`."""
     if isinstance(limit, int | float) and not limit >= 0:
         raise _errors.InvalidArgumentError(f"clip_by_value: needs limit >= 0, got {limit}")
-    return _nest.map_leaves(
-        lambda g: None if g is None else minimum(maximum(g, -limit), limit), grads
-    )
+    wholes, nested = _ties.whole_gradients(grads)
+    return nested([minimum(maximum(each, -limit), limit) for each in wholes])

@@ -71,6 +71,28 @@ export function batchNorm(
   return run("batch_norm", [x, mean, variance, scale, offset], options);
 }
 
+/** Normalises each channel with the batch's own statistics, and moves the running ones towards those. The running variance is unbiased. */
+export function batchNormTraining(
+  x: TensorLike,
+  runningMean: TensorLike,
+  runningVariance: TensorLike,
+  scale: TensorLike = 1,
+  offset: TensorLike = 0,
+  options?: {
+    /** The batch's share. Default: 0.1. */
+    momentum?: number;
+    /** Added to the variance. Default: 0.00001. */
+    epsilon?: number;
+  },
+): Record<"values" | "runningMean" | "runningVariance", Tensor> {
+  return runNamed(
+    ["values", "runningMean", "runningVariance"],
+    "batch_norm_training",
+    [x, runningMean, runningVariance, scale, offset],
+    options,
+  );
+}
+
 /** Correlates `[batch, width, in]` with filters `[width, in / groups, out]`. */
 export function conv1d(
   x: TensorLike,
@@ -191,6 +213,23 @@ export function conv3dTranspose(
   return run("conv3d_transpose", [x, filters], options);
 }
 
+/** PyTorch's cross-entropy, with the classes on the last axis. `labels` are class numbers or probabilities, and `weight` has one entry for each class. The mean is weighted, and is 0 if no row counts. */
+export function crossEntropy(
+  logits: TensorLike,
+  labels: TensorLike,
+  weight?: TensorLike,
+  options?: {
+    /** Rows with this label do not count. Default: -100. */
+    ignoreIndex?: number;
+    /** The share that is spread over all classes. Default: 0. */
+    labelSmoothing?: number;
+    /** What to make of the rows' losses. Default: "mean". */
+    reduction?: "mean" | "sum" | "none";
+  },
+): Tensor {
+  return run("cross_entropy", [logits, labels, ...(weight === undefined ? [] : [weight])], options);
+}
+
 /** `x` where it is positive, and `alpha * expm1(x)` elsewhere. */
 export function elu(
   x: TensorLike,
@@ -205,6 +244,11 @@ export function elu(
 /** The rows of `table` at `ids`. An id out of range is an error. */
 export function embedding(table: TensorLike, ids: TensorLike): Tensor {
   return run("embedding", [table, ids]);
+}
+
+/** `[..., heads, length, depth]` as `[..., length, heads * depth]`. */
+export function fromHeads(x: TensorLike): Tensor {
+  return run("from_heads", [x]);
 }
 
 /** `x` times the standard normal distribution function at `x`. */
@@ -232,6 +276,43 @@ export function gridSample(
   },
 ): Tensor {
   return run("grid_sample", [x, grid], options);
+}
+
+/** Normalises each group of channels of each item of `[batch, ...spatial, channels]`, then multiplies by `scale` and adds `offset`. */
+export function groupNorm(
+  x: TensorLike,
+  scale: TensorLike = 1,
+  offset: TensorLike = 0,
+  options?: {
+    /** How many groups. Default: 1. */
+    groups?: number;
+    /** Added to the variance. Default: 0.00001. */
+    epsilon?: number;
+  },
+): Tensor {
+  return run("group_norm", [x, scale, offset], options);
+}
+
+/** Runs a gated recurrent unit over `x`, which is `[batch, length, in]`. Where the bool `mask`, `[batch, length]`, is false, the state stays and the output is 0. The weights' rows are the reset, update and new gates. */
+export function gru(
+  x: TensorLike,
+  weightIh: TensorLike,
+  weightHh: TensorLike,
+  biasIh: TensorLike = 0,
+  biasHh: TensorLike = 0,
+  mask: TensorLike = true,
+  hidden: TensorLike = 0,
+  options?: {
+    /** Go from the last step to the first. Default: false. */
+    reverse?: boolean;
+  },
+): Record<"outputs" | "hidden", Tensor> {
+  return runNamed(
+    ["outputs", "hidden"],
+    "gru",
+    [x, weightIh, weightHh, biasIh, biasHh, mask, hidden],
+    options,
+  );
 }
 
 /** For each element, half the squared error up to `delta`, and linear beyond. */
@@ -272,6 +353,11 @@ export function leakyRelu(
   return run("leaky_relu", [x], options);
 }
 
+/** `x @ weight.T + bias`, for a weight `[out, in]`. */
+export function linear(x: TensorLike, weight: TensorLike, bias?: TensorLike): Tensor {
+  return run("linear", [x, weight, ...(bias === undefined ? [] : [bias])]);
+}
+
 /** `log(sigmoid(x))`, without underflow. */
 export function logSigmoid(x: TensorLike): Tensor {
   return run("log_sigmoid", [x]);
@@ -299,6 +385,29 @@ export function logsumexp(
   },
 ): Tensor {
   return run("logsumexp", [x], options);
+}
+
+/** Runs a long short-term memory over `x`, which is `[batch, length, in]`. Where the bool `mask`, `[batch, length]`, is false, the state stays and the output is 0. The weights' rows are the input, forget, cell and output gates. */
+export function lstm(
+  x: TensorLike,
+  weightIh: TensorLike,
+  weightHh: TensorLike,
+  biasIh: TensorLike = 0,
+  biasHh: TensorLike = 0,
+  mask: TensorLike = true,
+  hidden: TensorLike = 0,
+  cell: TensorLike = 0,
+  options?: {
+    /** Go from the last step to the first. Default: false. */
+    reverse?: boolean;
+  },
+): Record<"outputs" | "hidden" | "cell", Tensor> {
+  return runNamed(
+    ["outputs", "hidden", "cell"],
+    "lstm",
+    [x, weightIh, weightHh, biasIh, biasHh, mask, hidden, cell],
+    options,
+  );
 }
 
 /**
@@ -417,6 +526,22 @@ export function rmsNorm(
   return run("rms_norm", [x, scale], options);
 }
 
+/** Turns pair `i` of each row's features by the angle `position / base ** (2 * i / dims)`. `positions` broadcasts to the shape of `x` without its last axis. */
+export function rotaryEmbedding(
+  x: TensorLike,
+  positions: TensorLike,
+  options?: {
+    /** About the longest period, over 2 pi. Default: 10000. */
+    base?: number;
+    /** How many of the leading features turn; by default, all. */
+    dims?: number | null;
+    /** Pair neighbours. Otherwise the two halves are paired, as in Llama. Default: false. */
+    interleaved?: boolean;
+  },
+): Tensor {
+  return run("rotary_embedding", [x, positions], options);
+}
+
 /** `softmax(query @ key.mT * scale) @ value` on `[..., heads, length, depth]`. Adjacent query heads may share a key head. A bool `mask` is true, and an integer one 1, where a query may look; a float one is added to the scores. A query that may look nowhere gives zeros. */
 export function scaledDotProductAttention(
   query: TensorLike,
@@ -479,4 +604,12 @@ export function sparseSoftmaxCrossEntropy(logits: TensorLike, labels: TensorLike
 /** `(predictions - targets) ** 2` for each element. */
 export function squaredError(predictions: TensorLike, targets: TensorLike): Tensor {
   return run("squared_error", [predictions, targets]);
+}
+
+/**
+ * `[..., length, heads * depth]` as `[..., heads, length, depth]`.
+ * @param heads How many heads.
+ */
+export function toHeads(x: TensorLike, heads: number): Tensor {
+  return run("to_heads", [x], { heads });
 }

@@ -513,6 +513,30 @@ export function meshgrid(
   return runList("meshgrid", [...arrays], options);
 }
 
+/**
+ * `lstm` or `gru`, in a trace that does not know the length.
+ * @param cell Which layer.
+ */
+export function openRecurrence(
+  x: TensorLike,
+  weightIh: TensorLike,
+  weightHh: TensorLike,
+  biasIh: TensorLike,
+  biasHh: TensorLike,
+  mask: TensorLike,
+  state: readonly TensorLike[],
+  cell: "lstm" | "gru",
+  options?: {
+    /** Go from the last step to the first. Default: false. */
+    reverse?: boolean;
+  },
+): Promise<Tensor[]> {
+  return runList("open_recurrence", [x, weightIh, weightHh, biasIh, biasHh, mask, ...state], {
+    cell,
+    ...optionsOf("open_recurrence", options),
+  });
+}
+
 /** For each element, the product of the others that `prod` would multiply it by. */
 export function otherFactors(
   x: TensorLike,

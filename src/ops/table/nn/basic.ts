@@ -175,7 +175,7 @@ export const sparseSoftmaxCrossEntropy = defineOp({
   inputs: ["logits", "labels"],
   standalone: ["labels"],
   checksValues: true,
-  infer: lossSpec,
+  infer: (args) => lossSpec(args),
   lower({ p, logits, labels }) {
     const shifted = belowGreatest(p, logits, [-1]);
     const total = p.reduce("add", p.map("exp", shifted), [logits.rank - 1]);

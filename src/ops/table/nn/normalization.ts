@@ -1,17 +1,21 @@
 /** Layers that give their inputs a standard size. */
 
 import { floats, requireDType } from "../../../core/dtype.ts";
-import { normalizeAxes } from "../../../core/shape.ts";
+import { allAxes, maxRank, normalizeAxes, requireRank } from "../../../core/shape.ts";
+import { invalid } from "../../../core/status.ts";
 import type { PrimitiveBuilder } from "../../../ir/builder.ts";
 import { countOf, type Deviations, deviationsOf, sumOfSquares } from "../../../ir/scaling.ts";
 import type { Value } from "../../../ir/value.ts";
 import * as attr from "../../attrs.ts";
 import type { Tensor } from "../../context.ts";
 import { defineMultiOp, defineOp } from "../../define.ts";
-import { castTo } from "../arrays/structure.ts";
+import { onesLike } from "../arrays/creation.ts";
+import { castTo, stopGradient } from "../arrays/structure.ts";
 import { add, divide, multiply, negative, subtract } from "../elementwise/arithmetic.ts";
 import { sqrt } from "../elementwise/exponential.ts";
 import { countAlong, reducedShape, sum } from "../statistics/reduction.ts";
+import { moments } from "../statistics/spread.ts";
+import { joinLast, splitLast } from "./attention/layer.ts";
 
 const epsilon = attr.withDefault(attr.float("Added to the variance."), 1e-5);
 const axis = attr.withDefault(attr.list(attr.int(), "The axes to normalise over."), [-1]);
@@ -106,5 +110,52 @@ export const batchNorm = defineOp({
     requireDType("x", x.dtype, floats);
     const normalized = divide(subtract(x, mean), sqrt(add(variance, epsilon)));
     return add(multiply(castTo(normalized, x.dtype), scale), offset);
+  },
+});
+
+function rankOf(x: Tensor): number {
+  requireDType("x", x.dtype, floats);
+  requireRank("x", x.shape, 2, maxRank - 3);
+  if (!x.shape) throw invalid("needs to know the rank of x");
+  return x.shape.length;
+}
+
+export const batchNormTraining = defineMultiOp({
+  name: "batch_norm_training",
+  namespace: "nn",
+  doc: "Normalises each channel with the batch's own statistics, and moves the running ones towards those. The running variance is unbiased.",
+  inputs: ["x", "running_mean", "running_variance", "scale", "offset"],
+  standalone: ["running_mean", "running_variance"],
+  defaults: { scale: 1, offset: 0 },
+  attrs: { momentum: attr.withDefault(attr.float("The batch's share."), 0.1), epsilon },
+  outputs: ["values", "running_mean", "running_variance"],
+  compose({ x, running_mean, running_variance, scale, offset, momentum, epsilon }) {
+    const axis = allAxes(rankOf(x) - 1);
+    const count = countAlong(x, axis);
+    if (typeof count === "bigint" && count < 2n)
+      throw invalid(
+        `needs more than one value for each channel, got ${count}; is the model meant to be in eval mode?`,
+      );
+    const [mean, variance] = moments(x);
+    const size = multiply(onesLike(variance), count);
+    const unbiased = multiply(variance, divide(size, subtract(size, 1)));
+    const moved = (old: Tensor, fresh: Tensor) =>
+      stopGradient(add(multiply(old, 1 - momentum), multiply(castTo(fresh, old.dtype), momentum)));
+    const values = add(multiply(standardize(x, { axis, epsilon })[0], scale), offset);
+    return [values, moved(running_mean, mean), moved(running_variance, unbiased)];
+  },
+});
+
+export const groupNorm = defineOp({
+  name: "group_norm",
+  namespace: "nn",
+  doc: "Normalises each group of channels of each item of `[batch, ...spatial, channels]`, then multiplies by `scale` and adds `offset`.",
+  inputs: ["x", "scale", "offset"],
+  defaults: { scale: 1, offset: 0 },
+  attrs: { groups: attr.withDefault(attr.positive("How many groups."), 1), epsilon },
+  compose({ x, scale, offset, groups, epsilon }) {
+    const axis = [...allAxes(rankOf(x) - 1).slice(1), -1];
+    const [values] = standardize(splitLast(x, groups), { axis, epsilon });
+    return add(multiply(joinLast(values), scale), offset);
   },
 });

@@ -1,6 +1,6 @@
 /** Optimiser steps. They are pure: each takes a parameter and its state, and gives the new ones. */
 
-import { floats, requireDType } from "../../../core/dtype.ts";
+import { floats, inexact, isComplex, promote, realOf, requireDType } from "../../../core/dtype.ts";
 import { mergeShapes } from "../../../core/shape.ts";
 import { attributed } from "../../../core/status.ts";
 import * as attr from "../../attrs.ts";
@@ -13,9 +13,11 @@ import {
   add,
   clip,
   divide,
+  maximum,
   multiply,
   negative,
   reciprocal,
+  sign,
   square,
   subtract,
 } from "../elementwise/arithmetic.ts";
@@ -25,7 +27,7 @@ import { refuseUnless } from "../guards.ts";
 import { scaledNorm } from "../statistics/power-sums.ts";
 
 /** Work is done in the state's dtype, which may be wider than the parameter's. */
-function inStateDType(
+export function inStateDType(
   parameter: Tensor,
   state: Tensor,
   others: Record<string, Tensor>,
@@ -36,11 +38,16 @@ function inStateDType(
   return (x) => castTo(x, requireDType("the state", state.dtype, floats));
 }
 
-const mix = (old: Tensor, fresh: Tensor, keep: number): Tensor =>
+export const mix = (old: Tensor, fresh: Tensor, keep: number): Tensor =>
   add(multiply(old, keep), multiply(fresh, 1 - keep));
 
 const weightDecay = (doc: string, value: number) => attr.withDefault(attr.float(doc), value);
 const coupledDecay = weightDecay("This much of the parameter is added to its gradient.", 0);
+export const decoupledDecay = (value: number) =>
+  weightDecay("The parameter shrinks by `lr` times this.", value);
+
+export const shrunk = (value: Tensor, lr: Tensor, decay: number): Tensor =>
+  decay ? subtract(value, multiply(value, multiply(lr, decay))) : value;
 
 export const sgdStep = defineMultiOp({
   name: "sgd_step",
@@ -136,9 +143,62 @@ export const adamStep = adam(
 export const adamwStep = adam(
   "adamw_step",
   "A step of Adam with decoupled weight decay (Loshchilov and Hutter, 2019).",
-  weightDecay("The parameter shrinks by `lr` times this.", 0.01),
+  decoupledDecay(0.01),
   true,
 );
+
+export const rmspropStep = defineMultiOp({
+  name: "rmsprop_step",
+  namespace: "optim",
+  doc: "A step of RMSprop, in PyTorch's form. A `velocity` or `first_moment` that is unused may be a scalar.",
+  inputs: ["parameter", "gradient", "second_moment", "velocity", "first_moment", "lr"],
+  scalarDType: settingDType,
+  attrs: {
+    alpha: attr.withDefault(attr.float("How much of the moments is kept."), 0.99),
+    eps: attr.withDefault(attr.float("Added to the root of the second moment."), 1e-8),
+    weight_decay: coupledDecay,
+    momentum: attr.withDefault(attr.float("How much of the velocity is kept."), 0),
+    centered: attr.withDefault(attr.bool("Divide by the gradient's deviation."), false),
+  },
+  outputs: ["parameter", "second_moment", "velocity", "first_moment"],
+  compose({ parameter, gradient, second_moment, velocity, first_moment, lr, ...settings }) {
+    const { alpha, eps, weight_decay, momentum, centered } = settings;
+    const wide = inStateDType(parameter, second_moment, { gradient, second_moment });
+    const value = wide(parameter);
+    const slope = squarable(
+      weight_decay ? add(wide(gradient), multiply(value, weight_decay)) : wide(gradient),
+    );
+    const second = mix(second_moment, square(slope), alpha);
+    const first = centered ? mix(first_moment, slope, alpha) : first_moment;
+    // Rounding can take the variance of a steady gradient below zero.
+    const spread = centered ? maximum(subtract(second, square(first)), 0) : second;
+    const scaled = divide(slope, add(sqrt(spread), eps));
+    const next = momentum ? add(multiply(velocity, momentum), scaled) : velocity;
+    const moved = subtract(value, multiply(momentum ? next : scaled, wide(lr)));
+    return [castTo(moved, parameter.dtype), second, next, first];
+  },
+});
+
+export const lionStep = defineMultiOp({
+  name: "lion_step",
+  namespace: "optim",
+  doc: "A step of Lion (Chen and others, 2023), which moves each element by `lr` against the sign of its momentum.",
+  inputs: ["parameter", "gradient", "first_moment", "lr"],
+  scalarDType: settingDType,
+  attrs: {
+    beta1: attr.withDefault(attr.float("The moment's share of the direction."), 0.9),
+    beta2: attr.withDefault(attr.float("How much of the moment is kept."), 0.99),
+    weight_decay: decoupledDecay(0),
+  },
+  outputs: ["parameter", "first_moment"],
+  compose({ parameter, gradient, first_moment, lr, beta1, beta2, weight_decay }) {
+    const wide = inStateDType(parameter, first_moment, { gradient, first_moment });
+    const [value, slope, rate] = [parameter, gradient, lr].map(wide);
+    const change = multiply(sign(mix(first_moment, slope, beta1)), rate);
+    const moved = subtract(shrunk(value, rate, weight_decay), change);
+    return [castTo(moved, parameter.dtype), mix(first_moment, slope, beta2)];
+  },
+});
 
 export const clipToNorm = defineMultiOp({
   name: "clip_to_norm",
@@ -149,10 +209,12 @@ export const clipToNorm = defineMultiOp({
   checksValues: true,
   scalarDType: settingDType,
   compose({ max_norm, gradients }) {
-    const dtypes = gradients.map(({ dtype }) => requireDType("gradients", dtype, floats));
-    const wide = (x: Tensor) => castTo(x, dtypes.includes("float64") ? "float64" : "float32");
+    const dtypes = gradients.map(({ dtype }) => requireDType("gradients", dtype, inexact));
+    const float = dtypes.map(realOf).includes("float64") ? "float64" : "float32";
+    const wide = (x: Tensor) => castTo(x, isComplex(x.dtype) ? promote(x.dtype, float) : float);
     const message = "max_norm must not be negative or NaN";
-    const limit = refuseUnless(wide(max_norm), greaterEqual(max_norm, 0n), { message });
+    const bound = castTo(max_norm, float);
+    const limit = refuseUnless(bound, greaterEqual(bound, 0n), { message });
     const [root, given] = scaledNorm(
       gradients.length > 0 ? gradients.map(wide) : [zerosLike(limit)],
     );

@@ -1,0 +1,195 @@
+"""A module as a nest. Its leaves are its trainable variables, each once, under dotted names.
+
+A copy with other leaves, such as its gradient, shares the frozen variables and the buffers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import FunctionType
+from typing import Any, NamedTuple, TypeVar
+
+from . import _nest
+from ._variable import Variable
+
+N = TypeVar("N", bound="Node")
+
+_SETTINGS = frozenset({bool, int, float, str, type(None), frozenset, FunctionType})
+
+
+class Node:
+    """What `tw.nn.Module` keeps about its own attributes, by their dotted paths."""
+
+    training: bool
+    _frozen: frozenset[str]
+    _buffers: frozenset[str]
+    # Only in a copy: where its leaves are. A tied leaf has the same token in each place.
+    _stand_ins: Mapping[str, object] | None = None
+
+    def __new__(cls: type[N], *args: Any, **kwargs: Any) -> N:
+        made = super().__new__(cls)
+        made.__dict__.update(training=True, _frozen=frozenset(), _buffers=frozenset())
+        return made
+
+
+class Place(NamedTuple):
+    """A path at which a module holds the value with this number."""
+
+    module: int
+    path: str
+    value: int
+
+
+class _Inner(NamedTuple):
+    module: int
+
+
+def is_node(value: object) -> bool:
+    return isinstance(value, Node)
+
+
+class Tree:
+    """One walk through a module, and all the modules that it holds."""
+
+    def __init__(self, root: Node) -> None:
+        self.modules: list[Any] = []
+        # Empty for the root; the others end in a dot.
+        self.prefixes: list[str] = []
+        # For a module that is met again: that prefix, and its first one.
+        self.shared: list[tuple[str, str]] = []
+        self.places: list[Place] = []
+        self.values: list[Any] = []
+        self.names: list[str] = []
+        # The values that are no leaves.
+        self.fixed: dict[int, Any] = {}
+        self._numbers: dict[int, int] = {}
+        # For each module: its class, its plain attributes, and the structure and parts of others.
+        self._plans: list[tuple[type, dict[str, Any], list[Any]]] = []
+        self._visit(root, "")
+
+    def by_name(self) -> dict[str, Any]:
+        return dict(zip(self.names, self.values, strict=True))
+
+    def numbers_by_name(self) -> dict[str, int]:
+        """A tied variable has all its names."""
+        numbers = {self.prefixes[place.module] + place.path: place.value for place in self.places}
+        for again, first in self.shared:
+            if not again.startswith(first):
+                own = [(name, at) for name, at in numbers.items() if name.startswith(first)]
+                numbers.update({again + name[len(first) :]: at for name, at in own})
+        return numbers
+
+    def leaves(self) -> dict[str, Any]:
+        return {name: self.values[at] for at, name in enumerate(self.names) if at not in self.fixed}
+
+    def _visit(self, module: Node, prefix: str) -> _Inner:
+        number = self._numbers.setdefault(id(module), len(self.modules))
+        if number < len(self.modules):
+            self.shared.append((prefix, self.prefixes[number]))
+            return _Inner(number)
+        plain, links = module.__dict__.copy(), list[Any]()
+        stand_ins = plain.pop("_stand_ins", ())
+        self.modules.append(module)
+        self.prefixes.append(prefix)
+        self._plans.append((type(module), plain, links))
+        for name, held in plain.items():
+            if type(held) in _SETTINGS and name not in stand_ins:
+                continue
+            if isinstance(held, Variable | Node) or name in stand_ins:
+                structure, parts = None, [self._part(number, name, held, stand_ins)]
+            else:
+                leaves, structure = _nest.flatten(held, is_node)
+                if not any(isinstance(x, Variable | Node) for x in leaves) and not any(
+                    path.startswith(f"{name}.") for path in stand_ins
+                ):
+                    continue
+                paths = [".".join(map(str, (name, *path))) for path in _nest.paths(structure)]
+                pairs = zip(paths, leaves, strict=True)
+                parts = [self._part(number, path, x, stand_ins) for path, x in pairs]
+            plain[name] = None
+            links.append((name, structure, parts))
+        return _Inner(number)
+
+    def _part(self, number: int, path: str, held: Any, stand_ins: Any) -> Any:
+        name, module = self.prefixes[number] + path, self.modules[number]
+        if path in stand_ins:
+            identity, is_fixed = id(stand_ins[path]), path in module._frozen
+        elif isinstance(held, Variable):
+            is_fixed = path in module._frozen or path in module._buffers
+            identity, is_fixed = id(held), is_fixed or held.dtype.host.kind in "biu"
+        else:
+            return self._visit(held, f"{name}.") if isinstance(held, Node) else held
+        at = self._numbers.setdefault(identity, len(self.values))
+        if at == len(self.values):
+            self.values.append(held)
+            self.names.append(name)
+        if is_fixed:
+            self.fixed[at] = held
+        self.places.append(place := Place(number, path, at))
+        return place
+
+
+class _Plans(_nest.Static):
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Plans)
+
+    __hash__ = _nest.Static.__hash__
+
+
+def _split(module: Node) -> tuple[dict[str, Any], _nest.Static]:
+    tree = Tree(module)
+    leaves = tree.leaves()
+    if len(leaves) + len(tree.fixed) < len(tree.values):
+        twice = next(name for name in leaves if tree.names.count(name) > 1)
+        raise ValueError(f"two of a module's variables are named {twice!r}")
+    return leaves, _Plans((tree._plans, tree.fixed))
+
+
+def _join(_: type, static: Any, leaves: dict[str, Any]) -> Any:
+    plans, fixed = static
+    given = iter(leaves.values())
+    values = [fixed[at] if at in fixed else next(given) for at in range(len(fixed) + len(leaves))]
+    tokens = {at: object() for at, x in enumerate(values) if not isinstance(x, Variable)}
+    modules: list[Any] = [object.__new__(cls) for cls, _, _ in plans]
+
+    def filled(part: Any, stand_ins: dict[str, object]) -> Any:
+        if type(part) is not Place:
+            return modules[part.module] if type(part) is _Inner else part
+        if part.value in tokens:
+            stand_ins[part.path] = tokens[part.value]
+        return values[part.value]
+
+    for module, (_, plain, links) in zip(modules, plans, strict=True):
+        held, stand_ins = module.__dict__, dict[str, object]()
+        held.update(plain)
+        for name, structure, parts in links:
+            if structure is None:
+                held[name] = filled(parts[0], stand_ins)
+            else:
+                held[name] = _nest.unflatten(structure, [filled(x, stand_ins) for x in parts])
+        if tokens:
+            held["_stand_ins"] = stand_ins
+    return modules[0]
+
+
+class Parameters(tuple[Any, ...]):
+    """A module's trainable variables, which know their names."""
+
+    names: tuple[str, ...]
+
+    @classmethod
+    def named(cls, leaves: Mapping[str, Any]) -> Parameters:
+        made = cls(leaves.values())
+        made.names = tuple(leaves)
+        return made
+
+
+_nest.register(Node, _nest.Kind(_split, _join, lambda module: module._stand_ins is None))
+_nest.register(
+    Parameters,
+    _nest.Kind(
+        lambda x: (dict(zip(x.names, x, strict=True)), _nest.Static(None)),
+        lambda cls, _, leaves: Parameters.named(leaves),
+        lambda _: False,
+    ),
+)
