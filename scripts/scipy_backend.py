@@ -17,6 +17,12 @@ def session():
 
 
 @pytest.fixture(autouse=True)
+def devices_in_a_list(monkeypatch):
+    """SciPy's `devices` fixture adds a list to them, and ours are a tuple."""
+    monkeypatch.setattr(type(tw.__array_namespace_info__()), "devices", lambda _: [*tw.devices()])
+
+
+@pytest.fixture(autouse=True)
 def time_limit():
     """A few tests loop over millions of elements, at a round trip each."""
     signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"took over {MOST_SECONDS} s"))

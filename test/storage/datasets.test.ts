@@ -6,8 +6,11 @@ import { setImmediate } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
 import { StatusError } from "../../src/core/status.ts";
 import { MemoryAccount } from "../../src/runtime/memory-account.ts";
+import { batch } from "../../src/storage/datasets/batching.ts";
 import { Pass, piecesOf } from "../../src/storage/datasets/dataset.ts";
 import { DatasetIterator } from "../../src/storage/datasets/iterator.ts";
+import { prefetch } from "../../src/storage/datasets/prefetch.ts";
+import { shuffle } from "../../src/storage/datasets/shuffling.ts";
 import { slicesOf } from "../../src/storage/datasets/slices.ts";
 import {
   decodeElementSpec,
@@ -17,7 +20,7 @@ import { loadDataset } from "../../src/storage/datasets/snapshot/load.ts";
 import { saveDataset } from "../../src/storage/datasets/snapshot/save.ts";
 import { headerOf, TensorDecoder } from "../../src/storage/datasets/snapshot/tensor-proto.ts";
 import { parseStructure } from "../../src/storage/datasets/structure.ts";
-import { batch, repeat, shuffle, skip, take } from "../../src/storage/datasets/transforms.ts";
+import { repeat, shard, skip, take } from "../../src/storage/datasets/transforms.ts";
 import { maskedCrc } from "../../src/storage/tensorflow/checksum.ts";
 import { device, eager, scratchFolder, seeded, tensor, valuesOf } from "../support.ts";
 import { serve, staticFiles, unlimited, volumeOn } from "./support.ts";
@@ -236,6 +239,12 @@ test("random pipelines agree with the same steps on arrays, from tensors and fro
       const [step, plain] = pick([
         [(x) => take(x, 3 * n), (all) => all.slice(0, 3 * n)],
         [(x) => skip(x, n), (all) => all.slice(n)],
+        [(x) => prefetch(x, n + 1), (all) => all],
+        [
+          (x) => shard(x, { count: 3, index: n % 3, dropRemainder: n > 4 }),
+          (all) =>
+            all.filter((_, at) => at % 3 === n % 3 && (n <= 4 || at - (n % 3) + 3 <= all.length)),
+        ],
         [(x) => repeat(x, n), (all) => range(n).flatMap(() => all)],
         [
           (x) => batch(x, n + 1, true),

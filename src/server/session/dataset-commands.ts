@@ -1,53 +1,28 @@
 /** The commands of datasets. `docs/datasets.md` is their reference. */
 
 import { releaseAll } from "../../core/counted.ts";
-import { attributed, invalid, StatusError } from "../../core/status.ts";
+import { invalid, StatusError } from "../../core/status.ts";
 import * as attr from "../../ops/attrs.ts";
 import type { Tensor } from "../../ops/context.ts";
 import { requireAtMost } from "../../storage/checkpoints/checkpoint.ts";
-import { Dataset, Pass, type Recipe } from "../../storage/datasets/dataset.ts";
+import { Dataset, Pass } from "../../storage/datasets/dataset.ts";
 import { DatasetIterator } from "../../storage/datasets/iterator.ts";
 import { loadOrders } from "../../storage/datasets/order.ts";
 import { slicesOf } from "../../storage/datasets/slices.ts";
 import { compressions } from "../../storage/datasets/snapshot/compression.ts";
 import { loadDataset } from "../../storage/datasets/snapshot/load.ts";
 import { saveDataset } from "../../storage/datasets/snapshot/save.ts";
-import type { Seed } from "../../storage/datasets/splits.ts";
 import { mostParts, parseStructure } from "../../storage/datasets/structure.ts";
-import { batch, repeat, shuffle, skip, take } from "../../storage/datasets/transforms.ts";
-import { decodeFields, decodeList, type Fields } from "../wire/tensors.ts";
+import { decodeFields, decodeList } from "../wire/tensors.ts";
 import { type Command, commandsOf, type Handler, makingOne, option } from "./command.ts";
-import { decodeSeed, drawSeed } from "./random-commands.ts";
+import { transformed } from "./dataset-transforms.ts";
 import type { SessionState } from "./state.ts";
-
-const transforms: Readonly<Record<string, (input: Recipe, options: Fields) => Recipe>> = {
-  take: (input, options) => take(input, option(options, "count", attr.size())),
-  skip: (input, options) => skip(input, option(options, "count", attr.size())),
-  repeat: (input, options) =>
-    repeat(input, option(options, "count", attr.optional(attr.size()), null) ?? Infinity),
-  batch: (input, options) =>
-    batch(
-      input,
-      option(options, "batch_size", attr.positive()),
-      option(options, "drop_remainder", attr.bool(), false),
-    ),
-  shuffle: (input, options) =>
-    shuffle(input, {
-      bufferSize: option(options, "buffer_size", attr.optional(attr.positive()), null),
-      seed: `${options.seed}`,
-      reshuffle: option(options, "reshuffle", attr.bool(), true),
-    }),
-};
-
-async function seedOf(session: SessionState, given: unknown): Promise<Seed> {
-  const isDrawn = given === null;
-  return { value: isDrawn ? await drawSeed(session) : decodeSeed(given), isDrawn };
-}
 
 function bound({ objects }: SessionState, id: unknown, dataset: Dataset): object {
   objects.bind(id, [dataset]);
-  const { components, length } = dataset.recipe;
-  return { components, length: length === Infinity ? null : length };
+  const { components, length, mayBeShorter } = dataset.recipe;
+  const endless = length === Infinity;
+  return { components, length: endless || (mayBeShorter && length > 0) ? null : length, endless };
 }
 
 /** A reply can be lost to an interruption, and the elements must not go with it. */
@@ -92,38 +67,24 @@ async function next(
 const handlers: Readonly<Record<string, Handler>> = {
   next,
 
-  async dataset(session, [id, tensorIds, nesting]) {
+  async dataset(session, [id, tensorIds, nesting, lengthIds]) {
     const ids = decodeList(tensorIds, "tensors");
     const structure = parseStructure(nesting, ids.length);
     const tensors: Tensor[] = [];
+    const lengths: (Tensor | null)[] = [];
     try {
       for (const each of ids) tensors.push(session.eagerTensor(each));
-      return bound(session, id, await slicesOf(session.eager, tensors, structure));
+      for (const each of decodeList(lengthIds ?? [], "lengths").slice(0, ids.length))
+        lengths.push(each === null ? null : session.eagerTensor(each));
+      return bound(session, id, await slicesOf(session.eager, tensors, structure, lengths));
     } finally {
-      releaseAll(tensors);
+      releaseAll([...tensors, ...lengths]);
     }
   },
 
   async transform_dataset(session, [id, inputId, name, given]) {
-    const kind = attr.choice(Object.keys(transforms), "").parse(name);
-    const options = decodeFields(given ?? {}, `the options of ${kind}`);
-    const seed = kind === "shuffle" ? await seedOf(session, options.seed ?? null) : undefined;
     const input = session.objects.get(inputId, Dataset);
-    const recipe = attributed(kind, () =>
-      transforms[kind](input.recipe, { ...options, seed: seed?.value }),
-    );
-    const made = input.derive(session.eager.account, recipe);
-    try {
-      const repeats = kind === "repeat" && options.count !== 1;
-      session.splits.derive(made, input, {
-        seed,
-        repeats,
-        skips: kind === "skip" && !!options.count,
-      });
-      return bound(session, id, made.retain());
-    } finally {
-      made.release();
-    }
+    return bound(session, id, await transformed(session, input, name, given));
   },
 
   async load_dataset(session, [id, uri, given]) {
@@ -156,8 +117,7 @@ const handlers: Readonly<Record<string, Handler>> = {
       );
       return true;
     } finally {
-      pass.close();
-      dataset.release();
+      pass.end(dataset);
     }
   },
 
@@ -169,7 +129,7 @@ const handlers: Readonly<Record<string, Handler>> = {
     if (position > dataset.recipe.length)
       throw invalid(`the position is ${position}, of ${dataset.recipe.length} elements`);
     objects.requireFree(id, 1);
-    if (order !== null) loadOrders(dataset.orders, order);
+    if (order !== null) loadOrders(dataset.orders, dataset.recipe.outline, order);
     objects.bind(id, [new DatasetIterator(eager, dataset, position)]);
     return order === null ? undefined : true;
   },

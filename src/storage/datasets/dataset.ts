@@ -35,7 +35,10 @@ export const longestPull = 4096;
 
 /** What the cursors of one iteration share. */
 export class Pass extends Allowance {
+  /** The next turn of each order, and of each of its parts, that the pass has used. */
+  readonly turns = new Map<object, Map<string, number>>();
   private readonly timeSlice = new TimeSlice();
+  private readonly background = new Set<Promise<void>>();
 
   constructor(
     account: MemoryAccount,
@@ -51,6 +54,19 @@ export class Pass extends Allowance {
     this.signal.throwIfAborted();
     this.requireOpen();
   }
+
+  /** For work that goes on between commands. It must not reject. */
+  inBackground(work: Promise<void>): Promise<void> {
+    this.background.add(work);
+    return work.then(() => void this.background.delete(work));
+  }
+
+  /** Closes the pass, and lets go of its dataset once nothing is reading that. */
+  end(dataset: Counted): void {
+    this.close();
+    if (this.background.size === 0) dataset.release();
+    else void Promise.all(this.background).then(() => this.end(dataset));
+  }
 }
 
 export interface Recipe {
@@ -58,16 +74,29 @@ export interface Recipe {
   readonly components: readonly TensorSpec[];
   /** Infinity if it repeats for ever. */
   readonly length: number;
+  /** There is a filter, so `length` is only a bound. */
+  readonly mayBeShorter?: boolean;
+  /** A function draws, so passes differ in their values. */
+  readonly isRandom?: boolean;
+  /** Passes differ in a way that `part` cannot undo. */
+  readonly cannotBeSplit?: boolean;
+  /** How many elements are made in the background. */
+  readonly readyAhead?: number;
+  /** Names the steps that decide which element a position stands for. */
+  readonly outline: string;
   /** How many transformations lie between it and its source. */
   readonly depth: number;
-  /** Each pass is the next turn of every shuffle, unless `turn` says which. */
-  open(pass: Pass, turn?: number): Cursor;
+  /**
+   * Each pass is the next turn of every shuffle, unless `turn` says which. It starts
+   * at the element `from`, which is 0 or below `length`.
+   */
+  open(pass: Pass, turn?: number, from?: number): Cursor;
   /**
    * Present if passes differ in their order. Gives the elements from `start` up to `end` in such a
    * way that parts with no place in common never share an element, on any of their passes.
    */
   readonly part?: (start: number, end: number) => Recipe;
-  /** A shuffle has one. */
+  /** A shuffle has one, and so has a function that draws. */
   readonly order?: Order;
 }
 
@@ -83,7 +112,7 @@ export class Dataset extends Counted {
     super();
   }
 
-  /** Those of the shuffles that lead to it. */
+  /** Those of the shuffles and draws that lead to it. */
   get orders(): Order[] {
     const earlier = this.held.flatMap((each) => (each instanceof Dataset ? each.orders : []));
     const { order } = this.recipe;
@@ -107,10 +136,15 @@ export class Dataset extends Counted {
     }
   }
 
-  derive(account: MemoryAccount, recipe: Recipe): Dataset {
+  /** It takes references of its own to `needed`. */
+  derive(account: MemoryAccount, recipe: Recipe, needed: readonly Counted[] = []): Dataset {
     const allowance = new Allowance(account);
     allowance.charge(0, heapBytesOfComponent * recipe.components.length);
-    return new Dataset(recipe, allowance, [this.retain()]);
+    return new Dataset(
+      recipe,
+      allowance,
+      [this, ...needed].map((each) => each.retain()),
+    );
   }
 
   protected override dispose(): void {

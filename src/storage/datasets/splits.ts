@@ -5,7 +5,7 @@
  * drawn seeds that split a dataset, and a run that resumes from it must split by the same ones.
  */
 
-import { StatusError } from "../../core/status.ts";
+import { invalid, StatusError } from "../../core/status.ts";
 import type { Dataset } from "./dataset.ts";
 
 export interface Seed {
@@ -49,9 +49,13 @@ export class Splits {
   derive(
     made: Dataset,
     input: Dataset,
-    how: { seed?: Seed; repeats: boolean; skips: boolean },
+    how: { seed?: Seed; repeats: boolean; skips: boolean; shards: boolean },
   ): void {
     const { shuffles = [], isRepeated = false } = this.ancestries.get(input) ?? {};
+    if (how.shards && shuffles.some(({ isDrawn }) => isDrawn))
+      throw invalid(
+        "shard: each process would draw its own order, and the shards would overlap; give shuffle a seed, or shard first",
+      );
     if (how.skips && !isRepeated) {
       const added = shuffles.filter((shuffle) => !this.split.includes(shuffle));
       this.awaited = unmatched(this.awaited, added);

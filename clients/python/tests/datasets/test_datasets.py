@@ -281,6 +281,12 @@ def interrupted(after=0.2):
     timer.join()
 
 
+def test_a_filtered_dataset_is_saved_with_its_count():
+    numbers(9).filter(lambda x: x > 5).prefetch().save("filtered")
+    loaded = tw.data.load("filtered")
+    assert (len(loaded), listed(loaded)) == (3, [6, 7, 8])
+
+
 def test_ctrl_c_stops_a_pass_and_a_save_that_shows_progress(session, root, monkeypatch):
     terminal = io.StringIO()
     terminal.isatty = lambda: True

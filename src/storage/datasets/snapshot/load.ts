@@ -6,6 +6,7 @@ import { suggesting } from "../../checkpoints/checkpoint.ts";
 import { damaged } from "../../damage.ts";
 import type { Volume } from "../../files/volume.ts";
 import { Dataset, heapBytesOfComponent, Pass } from "../dataset.ts";
+import { after } from "../places.ts";
 import { heapBytesOf } from "../structure.ts";
 import { type Column, decodeElementSpec, liesUnder } from "./element-spec.ts";
 import {
@@ -165,7 +166,8 @@ export async function loadDataset(
       ? metadata.num_elements
       : await countElements(uncounted, new Pass(account, signal));
     const snapshot = { ...uncounted, length };
-    const open = (pass: Pass) => new SnapshotCursor(snapshot, pass);
-    return { structure, components, length, depth: 0, open };
+    const open = (pass: Pass, _turn?: number, from?: number) =>
+      after(pass, new SnapshotCursor(snapshot, pass), from);
+    return { structure, components, length, outline: `${length} elements`, depth: 0, open };
   });
 }

@@ -34,7 +34,13 @@ export interface Saving {
   readonly progress?: { done: number; total: number };
 }
 
-async function* recordsOf(recipe: Recipe, order: number[], pass: Pass, how: Saving): Chunks {
+async function* recordsOf(
+  recipe: Recipe,
+  order: number[],
+  pass: Pass,
+  how: Saving,
+  written: { count: number },
+): Chunks {
   const [writer, cursor] = [new RecordWriter(), recipe.open(pass)];
   const { progress = { done: 0, total: 0 } } = how;
   const latest: { shape: Shape; header: Uint8Array; size: number }[] = [];
@@ -47,7 +53,7 @@ async function* recordsOf(recipe: Recipe, order: number[], pass: Pass, how: Savi
     throw invalid(`${tensor}, but a record holds under ${formatByteSize(2 ** 31)}`);
   };
   try {
-    for (let [count, done] = [0, 0]; ; ) {
+    for (let done = 0; ; ) {
       const elements = await cursor.pull(elementsAtOnce);
       if (elements.length === 0) break;
       for (const element of elements) {
@@ -59,7 +65,7 @@ async function* recordsOf(recipe: Recipe, order: number[], pass: Pass, how: Savi
           }
           done += header.length + size;
         }
-        progress.total = Math.round((done / ++count) * recipe.length);
+        progress.total = Math.round((done / ++written.count) * recipe.length);
         progress.done = done;
       }
       pass.drop(elements);
@@ -96,20 +102,25 @@ export async function saveDataset(
   // What stays behind is only wasted room.
   const discard = async (run: string) =>
     files.remove(await path(run), { recursive: true }).catch(() => {});
-  const metadata = metadataMessage.encode({
-    run_id: runId,
-    creation_timestamp: Date.now() * 1000,
-    version: formatVersion,
-    dtype: order.map((at) => dtypeNumber(recipe.components[at].dtype)),
-    num_elements: recipe.length,
-    finalized: true,
-  });
+  const written = { count: 0 };
+  const metadata = () =>
+    metadataMessage.encode({
+      run_id: runId,
+      creation_timestamp: Date.now() * 1000,
+      version: formatVersion,
+      dtype: order.map((at) => dtypeNumber(recipe.components[at].dtype)),
+      num_elements: written.count,
+      finalized: true,
+    });
 
   let mayBeCurrent = false;
   try {
     const records = await path(runId, numbered(0, shardSuffix), numbered(0, fileSuffix));
     await files.writing(records, async (write) => {
-      for await (const chunk of compressed(recordsOf(recipe, order, pass, how), how.compression))
+      for await (const chunk of compressed(
+        recordsOf(recipe, order, pass, how, written),
+        how.compression,
+      ))
         await write(chunk);
     });
     await put(files, spec, runId, specName);
@@ -118,7 +129,7 @@ export async function saveDataset(
       pass.signal.throwIfAborted();
       // A write that reports a failure may still have happened.
       mayBeCurrent = true;
-      await put(locked, metadata, metadataName);
+      await put(locked, metadata(), metadataName);
       await put(locked, spec, specName);
       return previous;
     });
