@@ -31,8 +31,9 @@ def test_a_large_tensor_is_shown_but_not_downloaded(session, shown, monkeypatch,
     received, read_reply = [], _http._read_reply
 
     def counting(reader, into):
-        reply = read_reply(reader, into)
-        received.append(len(reply[2]) + len(into or b""))
+        pieces = None if into is None else list(into)
+        reply = read_reply(reader, pieces)
+        received.append(len(reply[2]) + sum(map(len, pieces or [])))
         return reply
 
     monkeypatch.setattr(_http, "_read_reply", counting)

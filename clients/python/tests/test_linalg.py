@@ -296,3 +296,11 @@ def test_tracing_on_an_unknown_rank(call):
     a = normal(3, 3)
     got = tw.function(call, [tw.TensorSpec(None, tw.float64)])(a)
     np.testing.assert_array_equal(got.numpy(), call(tw.asarray(a)).numpy())
+
+
+def test_a_real_matrix_has_real_eigenvalues_and_conjugate_pairs_exactly():
+    matrices = np.random.default_rng(0).normal(size=(20, 6, 6))
+    got, expected = (np.sort(np.asarray(xp.linalg.eigvals(matrices))) for xp in (tw, np))
+    np.testing.assert_allclose(got, expected, atol=1e-12)
+    np.testing.assert_array_equal(got.imag == 0, expected.imag == 0)
+    np.testing.assert_array_equal(got, np.sort(got.conj()))

@@ -294,6 +294,8 @@ def test_ctrl_c_stops_a_pass_and_a_save_that_shows_progress(session, root, monke
     numbers(3).save("kept")
     with interrupted():
         next(iter(numbers(3).repeat().skip(2**50)))
+    with interrupted():
+        next(iter(numbers(3).repeat().filter(lambda x: x < 0).prefetch()))
     with interrupted(after=1.5):
         numbers(3).repeat(2**40).save("kept", "GZIP")
     assert "saving kept [" in terminal.getvalue()

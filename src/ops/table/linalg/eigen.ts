@@ -3,6 +3,8 @@
 import { complexOf, type DType, isComplex, realOf } from "../../../core/dtype.ts";
 import type { KnownSpec, TensorSpec } from "../../../core/spec.ts";
 import type { PrimitiveBuilder } from "../../../ir/builder.ts";
+import { bestPosition } from "../../../ir/extremes.ts";
+import { pickAlong } from "../../../ir/movement.ts";
 import type { Value } from "../../../ir/value.ts";
 import type { Tensor } from "../../context.ts";
 import { defineMultiOp, defineOp } from "../../define.ts";
@@ -33,12 +35,36 @@ function eigenSpecs(method: Method, x: TensorSpec, defaultFloat: DType): TensorS
   ];
 }
 
+/**
+ * A real matrix's eigenvalues are real, or in conjugate pairs, but complex sweeps keep that only
+ * to rounding. Callers test it exactly, so each is averaged with the conjugate of its partner.
+ */
+function pairedExactly(p: PrimitiveBuilder, values: Value): Value {
+  const [axis, size] = [values.rank - 1, values.shape[values.rank - 1]];
+  const [re, im] = [values.real, values.imag].map((part) => p.map("multiply", part, 0.5));
+  const across = (fn: "add" | "subtract", part: Value) =>
+    p.map(fn, part.reshape([...values.shape, 1]), part.reshape(values.shape.toSpliced(axis, 0, 1)));
+  const gaps = p.map("hypot", across("subtract", re), across("add", im));
+  const partners = bestPosition(p, "minimum", gaps, axis + 1).reshape(values.shape);
+  const ofPartner = (each: Value) => pickAlong(p, each, partners, axis);
+  const greatest = p.reduce("maximum", p.map("hypot", re, im), [axis]);
+  const gap = p.reduce("minimum", gaps, [axis + 1]).reshape(values.shape);
+  const isPair = p.map(
+    "and",
+    p.map("equal", ofPartner(partners), p.iota(values.shape, axis)),
+    p.map("less", gap, p.map("multiply", greatest, 16 * size * Number.EPSILON)),
+  );
+  const paired = p.complex(p.map("add", re, ofPartner(re)), p.map("subtract", im, ofPartner(im)));
+  return p.map("select", isPair, paired, values);
+}
+
 /** The values, and the vectors if `outputs` has a place for them. */
 function eigenParts(p: PrimitiveBuilder, method: Method, x: Value, outputs: readonly KnownSpec[]) {
   const size = x.shape[x.rank - 1];
   const vectors = outputs.length > 1 ? size : 0;
   const factored = new Factored(p, method, x.swapAxes(-1, -2), { vectors });
-  const parts = [factored.values, factored.basis];
+  const hasPairs = method === "eig" && !isComplex(x.dtype) && x.count > 0;
+  const parts = [hasPairs ? pairedExactly(p, factored.values) : factored.values, factored.basis];
   return outputs.map(({ dtype }, at) => parts[at].cast(dtype));
 }
 
