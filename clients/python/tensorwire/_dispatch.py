@@ -59,7 +59,9 @@ def submit(
         values.append(parts[1])
     # In a trace, the server's answer leaves the device to the call.
     lane = session.channel.local.lane
-    place = (device, bool(lane.traces), lane.autocast) if lane.traces or lane.autocast else device
+    place: object = device
+    if lane.traces or lane.autocast:
+        place = (device, bool(lane.traces), _autocast(lane))
     key: Key = (name, attrs, place, *kinds)
     try:
         prepared = session.signatures.get(key)
@@ -76,6 +78,11 @@ def submit(
     if len(channel.queue) >= FULL_AT_COMMANDS:
         channel.flush_full()
     return outputs
+
+
+def _autocast(lane: Lane) -> str | None:
+    """Another framework has settled the dtypes of its ops already."""
+    return None if lane.caller else lane.autocast
 
 
 def is_tensor_like(value: object) -> bool:
@@ -237,8 +244,8 @@ def _run_unprepared(
     options: dict[str, Any] = {"attrs": dict(as_attr(attrs, str(name))), "outputs": count}
     if device is not None:
         options["device"] = device
-    if lane.autocast:
-        options["autocast"] = lane.autocast
+    if half := _autocast(lane):
+        options["autocast"] = half
 
     def learn(answer: dict[str, Any]) -> tuple[Spec, ...]:
         outputs = tuple(map(session.spec_from_wire, answer["outputs"]))

@@ -36,7 +36,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
         out_axes: The same for the results.
     """
 
-    @functools.wraps(f)
+    @functools.wraps(f, updated=())
     def mapped(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = _nest.flatten((args, {}))
         axes = _axis_of_each(in_axes, args, "vmap: for in_axes, the call")
@@ -119,7 +119,7 @@ def jacobian(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callabl
     [[2.0, 0.0], [0.0, 4.0]]
     """
 
-    @functools.wraps(f)
+    @functools.wraps(f, updated=())
     def differentiated(*args: Any, **kwargs: Any) -> Any:
         positions = [argnums] if isinstance(argnums, int) else argnums
         if not all(-len(args) <= at < len(args) for at in positions):

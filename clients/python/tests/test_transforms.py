@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import WHOLE_STEPS
+from conftest import WHOLE_STEPS, running_server
 
 import tensorwire as tw
 
@@ -11,6 +11,16 @@ MODES = pytest.mark.parametrize("mode", [lambda f: f, tw.function], ids=["eager"
 
 # Past the bound on unrolling, and in pieces of two levels with a short last one.
 LONG = 1203
+
+
+# Fusion changes no bit, and compiling a kernel for each case would take most of the time.
+UNFUSED = ("--max-compiles", "1", "--threads", "1")
+
+
+@pytest.fixture(scope="module")
+def server(data_folder):
+    with running_server(*UNFUSED) as process:
+        yield process
 
 
 def normal(*shape):
@@ -71,9 +81,10 @@ class TestVmap:
         _, tangent = tw.jvp(tw.vmap(tw.tanh), [x], [np.ones(3)])
         close(tangent, 1 - np.tanh(x) ** 2)
 
-    def test_closures_stay_fresh(self):
+    @MODES
+    def test_closures_stay_fresh(self, mode):
         held, variable = {"scale": 1.0}, tw.Variable(np.float64(0))
-        mapped = tw.vmap(lambda x: x * held["scale"] + variable)
+        mapped = mode(tw.vmap(lambda x: x * held["scale"] + variable))
         for step in range(3):
             held["scale"] = step + 0.5
             variable.assign(step)
@@ -112,6 +123,17 @@ class TestVmap:
             [*total, *each], [2.0, [1, 0.5, 1], [0, 2.0, 0], [1, 0.5, 1]], strict=True
         ):
             close(got, expected)
+
+    def test_a_long_chain_of_branches(self):
+        def chain(x, n, at=0):
+            return x if at == 24 else tw.cond(n == at, lambda: x + at, lambda: chain(x, n, at + 1))
+
+        close(tw.vmap(chain, (0, None))(np.zeros(3), tw.asarray(20)), np.full(3, 20.0))
+
+    def test_the_filter_gradients_of_grey_images(self):
+        xs, filters = normal(2, 1, 5, 4, 1), normal(3, 2, 1, 2)
+        each = tw.grad(lambda f, x: tw.sum(tw.nn.conv2d(x, f, strides=(2, 1)) ** 2))
+        close(tw.vmap(each, (None, 0))(filters, xs), np.stack([each(filters, x) for x in xs]))
 
     def test_each_example_takes_its_own_turns(self):
         def collatz(n):
@@ -189,7 +211,10 @@ def scanned(w, start, xs, reverse=False):
 
 
 class TestScan:
-    @pytest.mark.parametrize(("length", "reverse"), [(4, False), (4, True), (LONG, True)])
+    @pytest.mark.parametrize(
+        ("length", "reverse"),
+        [(4, False), (4, True), pytest.param(LONG, True, marks=pytest.mark.slow)],
+    )
     def test_values_and_gradients(self, length, reverse):
         given = [normal(3) / 2, normal(3), normal(length, 3)]
 
@@ -319,9 +344,10 @@ class TestCheckpoint:
         assert int(calls) == 2
 
     @MODES
+    @pytest.mark.slow
     @pytest.mark.parametrize("saves", [True, False])
     def test_a_step_fits_where_the_plain_one_does_not(self, mode, saves, start_server):
-        with tw.connect(start_server("--memory-limit", "10M", *WHOLE_STEPS).url):
+        with tw.connect(start_server("--memory-limit", "10M", *WHOLE_STEPS, *UNFUSED).url):
             ws = [tw.eye(32) for _ in range(8)]
 
             def block(x, w):
@@ -380,6 +406,25 @@ class TestAutocast:
             tw.autocast("int8"),
         ):
             pass
+
+
+def test_they_take_modules():
+    model = tw.nn.Sequential(tw.nn.Linear(3, 4), tw.nn.LayerNorm(4), tw.tanh).astype(tw.float64)
+    xs = tw.asarray(normal(4, 3))
+
+    def loss(model, x):
+        return tw.sum(model(x) ** 3)
+
+    each = tw.vmap(tw.grad(loss), (None, 0))(model, xs)
+    whole = tw.grad(loss)(model, xs)
+    saving = tw.grad(lambda model: loss(tw.checkpoint(model), xs))(model)
+    slopes = tw.jacobian(loss)(model, xs)
+    close(tw.vmap(model)(xs), model(xs).numpy())
+    for parts in zip(*(g.parameters() for g in (whole, each, saving, slopes)), strict=True):
+        for got in (tw.sum(parts[1], axis=0), *parts[2:]):
+            close(got, parts[0].numpy())
+    with tw.autocast():
+        assert tw.nn.Linear(3, 4)(tw.ones(3)).dtype == tw.bfloat16
 
 
 def test_they_are_published_and_exported():

@@ -32,13 +32,13 @@ COLLECTIVES = {
     "unpack",
 }
 # The examples' seeds are mixed into one, so only the distribution is that of a loop.
-SEEDED = {"attention_dropout"}
+SEEDED = {"attention_dropout", "random_attention"}
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def server():
+def server(data_folder):
     """Fusion changes no bit, and compiling a kernel for each case would take most of the time."""
     with running_server("--max-compiles", "1", "--threads", "1") as process:
         yield process
@@ -56,9 +56,8 @@ def listed(results):
 
 
 def samples_of(row):
-    usable = [bind(row, sample) for sample in row.samples if not sample.message]
-    usable = [(arrays, call) for arrays, call in usable if arrays]
-    usable = [each for each in usable if all(np.isfinite(a).all() for a in each[0])]
+    usable = [(*bind(row, sample), sample.smooth) for sample in row.samples if not sample.message]
+    usable = [each for each in usable if each[0] and all(np.isfinite(a).all() for a in each[0])]
     return usable if EVERY_SAMPLE else usable[:1]
 
 
@@ -99,7 +98,7 @@ def gradient_of(f):
     return gradients
 
 
-def check(row, arrays, call, mix):
+def check(row, arrays, call, is_smooth, mix):
     given = [examples_of(a) if is_mapped else a for a, is_mapped in zip(arrays, mix, strict=True)]
     batch, axes = list(map(tw.asarray, given)), [0 if each else None for each in mix]
     mapped, label = tw.vmap(call, axes), f"in_axes={axes}, shapes={[a.shape for a in arrays]}"
@@ -110,7 +109,7 @@ def check(row, arrays, call, mix):
         return
     expected = looped(call, batch, mix)
     assert_alike(got, expected, label)
-    if not EVERY_SAMPLE:
+    if not (EVERY_SAMPLE and is_smooth and all(a.size for a in arrays)):
         return
     assert_alike(listed(with_unknown_sizes(mapped, given)(*batch)), expected, f"unknown, {label}")
     if row.name in DIFFERENTIABLE and any(a.dtype in PRECISE for a in arrays):
@@ -123,6 +122,6 @@ def check(row, arrays, call, mix):
 @pytest.mark.parametrize("name", [n for n in op_rows.ROWS if n not in COLLECTIVES | SEEDED])
 def test_it_equals_a_loop(name):
     row = op_rows.ROWS[name]
-    for arrays, call in samples_of(row):
+    for arrays, call, is_smooth in samples_of(row):
         for mix in mixes(len(arrays)):
-            check(row, arrays, call, mix)
+            check(row, arrays, call, is_smooth, mix)

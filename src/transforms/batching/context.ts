@@ -130,8 +130,7 @@ export class BatchingContext extends Batch implements Context {
     // These are waiting for sizes themselves.
     if (op.wraps || op.unfold)
       for (const { shape } of inputs) if (!isKnown(shape)) throw new Undecided();
-    // From a state of its own, an example draws just what it would alone.
-    const parts = !(op.draws && isBatched(inputs[0])) && expand(this, signature, inputs, origin);
+    const parts = expand(this, signature, inputs, origin);
     if (parts) return temporary(parts);
     return attributed(name, () => looped(call)).map((whole) => new Batched(whole));
   }

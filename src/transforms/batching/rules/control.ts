@@ -3,7 +3,7 @@
 import { allAxes } from "../../../core/shape.ts";
 import type { TensorSpec } from "../../../core/spec.ts";
 import { attributed } from "../../../core/status.ts";
-import type { Graph } from "../../../ir/graph.ts";
+import { type Graph, remembered } from "../../../ir/graph.ts";
 import { currentScope, type Tensor } from "../../../ops/context.ts";
 import { hasDynamicOps, hasOpenResult } from "../../../ops/dynamic.ts";
 import {
@@ -76,8 +76,20 @@ function traced(
   return [graph, found];
 }
 
-const batchedGraph = (outer: Batch, graph: Graph, kinds: Kinds, least: Kinds = []) =>
-  traced(outer, graph.parameters, kinds, least, (batch, args) => batch.evaluate(graph, args));
+const mostRemembered = 16;
+const batchedBefore = remembered((_: Graph) => new Map<string, [Graph, Kind[]]>());
+
+/** Rules try a function more than once, which would multiply with each level of nesting. */
+function batchedGraph(outer: Batch, graph: Graph, kinds: Kinds, least: Kinds = []) {
+  const known = batchedBefore(graph);
+  const key = `${outer.size} ${kinds} ${least} ${currentScope().context.defaultFloat}`;
+  const found =
+    known.get(key) ??
+    traced(outer, graph.parameters, kinds, least, (batch, args) => batch.evaluate(graph, args));
+  if (known.size >= mostRemembered) known.clear();
+  known.set(key, found);
+  return found;
+}
 
 /** The kinds of a loop's inputs, once all that a turn makes batched is so from the start. */
 function settled(kinds: Kinds, carried: number, turn: (kinds: Kinds) => Kinds): Kinds {
