@@ -1,4 +1,4 @@
-"""Times the gradients of 64 examples beside JAX, and weighs `checkpoint` on a transformer. Needs Linux."""
+"""Times per-example gradients beside JAX, and weighs `checkpoint` on a transformer. Needs Linux."""
 
 import argparse
 import contextlib

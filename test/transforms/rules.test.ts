@@ -10,6 +10,7 @@ const reasons = {
   linspace: "its ends are numbers, and a formula over a batch of them would round differently",
   non_max_suppression: "the size of its result depends on values",
   nonzero: "it packs all of its input as one row",
+  open_recurrence: "it stands in for a recurrent layer, until the interpreter knows its length",
   quantize: "it makes one encoded matrix",
   unique_all: "it sorts all of its input as one row",
 };

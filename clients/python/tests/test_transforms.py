@@ -234,6 +234,7 @@ class TestScan:
             direction = normal(*gradient.shape)
             close((gradient.numpy() * direction).sum(), slope(moved, given[at], direction), 1e-5)
 
+    @pytest.mark.slow
     def test_a_long_one_has_a_small_graph_and_serves_any_length(self):
         w, start = normal(3) / 2, normal(3)
         f = tw.function(

@@ -62,9 +62,9 @@ def samples_of(row):
 
 
 def mixes(count):
-    """All inputs batched, and each alone."""
-    alone = [tuple(at == each for at in range(count)) for each in range(min(count, 4))]
-    return dict.fromkeys([(True,) * count, *alone])
+    """All inputs batched, and some alone."""
+    alone = [tuple(at == each for at in range(count)) for each in range(count)]
+    return dict.fromkeys([(True,) * count, *(alone if EVERY_SAMPLE else alone[:2])])
 
 
 def looped(call, batch, mix):
