@@ -10,55 +10,42 @@ from typing import Any
 import numpy as np
 
 import tensorwire as tw
+from tensorwire import nn
 
 CONTEXT, WIDTH, HEADS, LAYERS, BATCH, ALPHABET = 32, 64, 4, 2, 32, 128
 
 
-def weights(inputs: int, outputs: int) -> tw.Variable:
-    return tw.Variable(tw.random.normal((inputs, outputs), stddev=0.5 * inputs**-0.5))
+class Transformer(nn.Module):
+    def __init__(self) -> None:
+        self.characters = nn.Embedding(ALPHABET, WIDTH)
+        self.blocks = [
+            nn.TransformerBlock(WIDTH, HEADS, 4 * WIDTH, 0, "gelu", norm_first=True, rope=nn.RoPE())
+            for _ in range(LAYERS)
+        ]
+        self.output = nn.Sequential(nn.RMSNorm(WIDTH), nn.Linear(WIDTH, ALPHABET))
+
+    def forward(self, text: tw.Tensor) -> Any:
+        x = self.characters(text)
+        for block in self.blocks:
+            x = block(x, causal=True)
+        return self.output(x)
 
 
 tw.random.seed(0)
-model: dict[str, Any] = {
-    "characters": weights(ALPHABET, WIDTH),
-    "positions": weights(CONTEXT, WIDTH),
-    "blocks": [
-        {
-            "qkv": weights(WIDTH, 3 * WIDTH),
-            "mix": weights(WIDTH, WIDTH),
-            "up": weights(WIDTH, 4 * WIDTH),
-            "down": weights(4 * WIDTH, WIDTH),
-        }
-        for _ in range(LAYERS)
-    ],
-    "output": weights(WIDTH, ALPHABET),
-}
-optimizer = tw.optim.AdamW(model)
-
-
-def logits(text: tw.Tensor) -> tw.Tensor:
-    x = tw.nn.embedding(model["characters"], text) + model["positions"]
-    for block in model["blocks"]:
-        qkv = tw.reshape(tw.nn.rms_norm(x) @ block["qkv"], (len(text), CONTEXT, 3, HEADS, -1))
-        query, key, value = tw.permute_dims(qkv, (2, 0, 3, 1, 4))
-        heard = tw.nn.scaled_dot_product_attention(query, key, value, causal=True)
-        x = x + tw.reshape(tw.permute_dims(heard, (0, 2, 1, 3)), x.shape) @ block["mix"]
-        x = x + tw.nn.gelu(tw.nn.rms_norm(x) @ block["up"], approximate=True) @ block["down"]
-    scores: tw.Tensor = tw.nn.rms_norm(x) @ model["output"]
-    return scores
+model = Transformer()
 
 
 def loss_on(text: tw.Tensor, rows: int) -> tw.Tensor:
     starts = tw.random.integers((rows, 1), len(text) - CONTEXT)
     windows = text[starts + tw.arange(CONTEXT + 1)]
-    return tw.mean(tw.nn.sparse_softmax_cross_entropy(logits(windows[:, :-1]), windows[:, 1:]))
+    return nn.cross_entropy(model(windows[:, :-1]), windows[:, 1:])
 
 
 @tw.function
-def train_step(text: tw.Tensor) -> tw.Tensor:
+def train_step(optimizer: tw.optim.Optimizer, text: tw.Tensor) -> tw.Tensor:
     with tw.GradientTape() as tape:
         loss = loss_on(text, BATCH)
-    optimizer.step(tw.optim.clip_by_global_norm(tape.gradient(loss, model), 1.0)[0])
+    optimizer.step(tape.gradient(loss, model))
     return loss
 
 
@@ -67,7 +54,7 @@ def continued(text: tw.Tensor, length: int) -> tw.Tensor:
     """The whole sampling loop runs on the server."""
 
     def append(count: tw.Tensor, text: tw.Tensor) -> tuple[tw.Tensor, tw.Tensor]:
-        following = tw.random.categorical(logits(text[None, -CONTEXT:])[:, -1] / 0.7)
+        following = tw.random.categorical(model(text[None, -CONTEXT:])[:, -1] / 0.7)
         return count + 1, tw.concat([text[1:], following])
 
     room = tw.concat([tw.zeros(length, dtype=text.dtype), text])
@@ -84,9 +71,9 @@ def main() -> None:
     training, held_out = np.split(codes, [len(codes) * 9 // 10])
 
     text = tw.asarray(training)
+    optimizer = tw.optim.AdamW(model, tw.optim.warmup_cosine(1e-2, steps // 20, steps), clip_norm=1)
     for step in range(1, steps + 1):
-        optimizer.lr = 1e-2 * min(step / 30, 1.05 - step / steps)
-        loss = train_step(text)
+        loss = train_step(optimizer, text)
         if step % 100 == 0:
             print(f"step {step}/{steps}  loss {loss:.3f}")
     print(repr(bytes(continued(tw.asarray(held_out[:CONTEXT]), 200).tolist()).decode()))

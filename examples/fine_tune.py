@@ -22,10 +22,11 @@ TENSES = [["Did {} yesterday?", "Why did {}?"], ["Will {} tomorrow?", "When will
 TRAINING = ["the train leave", "the shop open", "it rain", "the baby sleep", "prices rise"]
 HELD_OUT = ["the bridge close", "the dog bark", "our team win", "the ice melt"]
 
+tw.random.seed(0)
 tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
 tokenizer.enable_padding(length=LENGTH)
 encoder = tw.onnx.load(f"hf://{REPOSITORY}/onnx/model.onnx", trainable=True)
-head = tw.Variable(tw.zeros((WIDTH, len(TENSES))))
+head = tw.nn.Linear(WIDTH, len(TENSES))
 parameters = {"encoder": encoder.variables, "head": head}
 optimizer = tw.optim.AdamW(parameters, lr=3e-4)
 
@@ -44,14 +45,14 @@ def questions(events: list[str]) -> tuple[np.ndarray, np.ndarray]:
 def logits(input_ids: tw.Tensor) -> tw.Tensor:
     mask = tw.astype(input_ids != 0, tw.int64)
     outputs = encoder(input_ids=input_ids, attention_mask=mask, token_type_ids=tw.zeros_like(mask))
-    scores: tw.Tensor = outputs["last_hidden_state"][:, 0] @ head
+    scores: tw.Tensor = head(outputs["last_hidden_state"][:, 0])
     return scores
 
 
 @tw.function
 def train_step(input_ids: tw.Tensor, tenses: tw.Tensor) -> tw.Tensor:
     with tw.GradientTape() as tape:
-        loss = tw.mean(tw.nn.sparse_softmax_cross_entropy(logits(input_ids), tenses))
+        loss = tw.nn.cross_entropy(logits(input_ids), tenses)
     optimizer.step(tape.gradient(loss, parameters))
     return loss
 
@@ -61,10 +62,9 @@ def main() -> None:
     parser.add_argument("--to", default="tenses.onnx", help="where the trained model goes")
     target = parser.parse_args().to
 
-    (tokens, tenses), random = questions(TRAINING), np.random.default_rng(0)
-    for step in range(1, STEPS + 1):
-        rows = random.choice(len(tokens), BATCH, replace=False)
-        loss = train_step(tw.asarray(tokens[rows]), tw.asarray(tenses[rows]))
+    batches = tw.data.from_tensor_slices(questions(TRAINING)).shuffle().repeat().batch(BATCH)
+    for step, batch in enumerate(batches.take(STEPS), 1):
+        loss = train_step(*batch)
         if step % 5 == 0:
             print(f"step {step}/{STEPS}  loss {loss:.4f}")
 

@@ -219,8 +219,8 @@ def digits(*shape):
 def test_the_digit_classifier():
     model, (images, labels) = example("digits"), digits(64)
     for _ in range(20):
-        model["train_step"](images, labels, 0.1)
-    assert_same(model["logits"], [spec("batch", 64)], [images], [images[:1]])
+        model["train_step"](images, labels)
+    assert_same(model["model"], [spec("batch", 64)], [images], [images[:1]])
 
 
 @pytest.mark.slow
@@ -228,12 +228,13 @@ def test_the_convolutional_classifier():
     model, (images, labels) = example("digits_cnn"), digits(8, 8, 1)
     for _ in range(20):
         model["train_step"](images, labels)
-    assert_same(lambda x: model["logits"](x, False), [spec(64, 8, 8, 1)], [images])
+    assert_same(model["model"].eval(), [spec(64, 8, 8, 1)], [images])
 
 
 @pytest.mark.slow
 def test_the_character_transformer():
     model, text = example("char_transformer"), np.int64(list(b"to be or not to be, " * 16))
+    optimizer = tw.optim.AdamW(model["model"])
     for _ in range(5):
-        model["train_step"](text)
-    assert_same(model["logits"], [spec(10, 32, dtype=tw.int64)], [text.reshape(10, 32)])
+        model["train_step"](optimizer, text)
+    assert_same(model["model"], [spec(10, 32, dtype=tw.int64)], [text.reshape(10, 32)])
