@@ -103,12 +103,12 @@ def in_tensorwire(traced: bool, seconds: float) -> Timings:
         return per_example(tw, tw.nn, convolved, batched, seconds)
 
 
-def transformer(traced: bool, saving: bool, seconds: float) -> tuple[float, int, float]:
+def transformer(traced: bool, saving: bool, batch: int, seconds: float) -> tuple[float, int, float]:
     """A step's milliseconds, the most bytes that it adds to the server's, and a check."""
     import tensorwire as tw
 
     def block(x: Any, mix: Any, out: Any, up: Any, down: Any) -> Any:
-        heads = tw.reshape(tw.nn.layer_norm(x) @ mix, (BATCH, LENGTH, 3, HEADS, -1))
+        heads = tw.reshape(tw.nn.layer_norm(x) @ mix, (batch, LENGTH, 3, HEADS, -1))
         query, key, value = tw.unstack(tw.permute_dims(heads, (2, 0, 3, 1, 4)))
         heard = tw.nn.scaled_dot_product_attention(query, key, value, causal=True)
         x = x + tw.nn.dropout(tw.reshape(tw.moveaxis(heard, 1, 2), x.shape) @ out, 0.1)
@@ -127,7 +127,7 @@ def transformer(traced: bool, saving: bool, seconds: float) -> tuple[float, int,
     shapes = [(WIDTH, 3 * WIDTH), (WIDTH, WIDTH), (WIDTH, 4 * WIDTH), (4 * WIDTH, WIDTH)]
     with new_server() as (session, process):
         layers = [[tw.Variable(normal(*s, scale=0.02)) for s in shapes] for _ in range(BLOCKS)]
-        x = tw.asarray(normal(BATCH, LENGTH, WIDTH))
+        x = tw.asarray(normal(batch, LENGTH, WIDTH))
         step = waiting(session, tw.function(gradients) if traced else gradients, x)
         tw.random.seed(0)
         session.sync()
@@ -135,6 +135,13 @@ def transformer(traced: bool, saving: bool, seconds: float) -> tuple[float, int,
         check = float(np.abs(step()[0][0].numpy()).sum())
         median_ms(step, seconds)
         return median_ms(step, seconds), status("VmHWM") - before, check
+
+
+def activations(traced: bool, saving: bool, seconds: float) -> tuple[float, int, float]:
+    """As `transformer`, with only the bytes that grow with the batch."""
+    ms, whole, check = transformer(traced, saving, BATCH, seconds)
+    _, least, _ = transformer(traced, saving, 1, 0)
+    return ms, (whole - least) * BATCH // (BATCH - 1), check
 
 
 def compare_vmap(peer: str, seconds: float) -> None:
@@ -150,11 +157,11 @@ def compare_vmap(peer: str, seconds: float) -> None:
 
 def compare_checkpoint(seconds: float) -> None:
     for traced in (True, False):
-        plain, saving = (transformer(traced, saving, seconds) for saving in (False, True))
+        plain, saving = (activations(traced, saving, seconds) for saving in (False, True))
         assert abs(saving[2] / plain[2] - 1) < 1e-4, (plain, saving)
         print(
             f"checkpoint, {'traced' if traced else 'eager'}: "
-            f"{saving[1] / plain[1]:.2f} x the memory of {plain[1] >> 20}M, "
+            f"{saving[1] / plain[1]:.2f} x the activations of {plain[1] >> 20}M, "
             f"in {saving[0] / plain[0]:.2f} x the time of {plain[0]:.0f} ms"
         )
 

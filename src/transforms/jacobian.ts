@@ -8,6 +8,7 @@ import { invalid } from "../core/status.ts";
 import * as attr from "../ops/attrs.ts";
 import { currentScope, runIn, type Tensor } from "../ops/context.ts";
 import { defineMultiOp } from "../ops/define.ts";
+import type { Environment } from "../ops/function.ts";
 import { eye, reshape } from "../ops/index.ts";
 import { replay, resultSpecs } from "../ops/table/control.ts";
 import { Batched } from "./batching/batch.ts";
@@ -19,6 +20,18 @@ import {
   runsFunctions,
   waitingForSizes,
 } from "./transform.ts";
+
+/** A function that reads a variable itself, in place of the argument, would get a quiet zero. */
+export function requireArgumentsUsed(
+  sources: readonly unknown[],
+  { variables }: Environment,
+): void {
+  if (!variables.some((variable) => sources.includes(variable))) return;
+  throw invalid(
+    "jacobian: the function reads a variable directly that is also its argument, so that part of " +
+      "the derivative would be lost; use the argument, or pass a copy",
+  );
+}
 
 function blocksOf(tape: Tape, result: Tensor, sources: readonly Tensor[]): Tensor[] {
   const { context } = currentScope();

@@ -322,6 +322,9 @@ class TestJacobian:
             tw.jacobian(lambda x: x * 1.5)(np.arange(3))
         with pytest.raises(tw.InvalidArgumentError, match="argnums is 1, of 1"):
             tw.jacobian(tw.tanh, 1)(np.ones(3))
+        variable = tw.Variable(1.0)
+        with pytest.raises(tw.InvalidArgumentError, match="reads a variable directly"):
+            tw.jacobian(lambda _: variable * variable)(variable)
 
 
 class TestCheckpoint:

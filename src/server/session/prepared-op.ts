@@ -19,6 +19,7 @@ import { prepareWithSizes } from "../../ops/table/with-sizes.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
 import { interpreterOf } from "../../runtime/interpreter.ts";
 import { autocast } from "../../transforms/autocast.ts";
+import { requireArgumentsUsed } from "../../transforms/jacobian.ts";
 import { decodeAttrs } from "../wire/attrs.ts";
 import { decodeScalarOfKind, isFields } from "../wire/tensors.ts";
 import { expandedOps } from "./graph-size.ts";
@@ -99,6 +100,7 @@ export class PreparedOp {
     let environment =
       functions.length > 0 ? Environment.shared(functions.map((f) => f.environment)) : null;
     if (environment) {
+      if (name === "jacobian") requireArgumentsUsed(specs, environment);
       for (const [attr, value] of Object.entries(decoded)) {
         if (value instanceof TracedFunction) decoded[attr] = value.graphIn(environment);
       }

@@ -123,7 +123,7 @@ export class BatchingContext extends Batch implements Context {
     if (mixed) return mixed;
     const wholes = this.ofNoExamples(signature) ?? rules.get(name)?.(call);
     if (wholes) return [wholes].flat().map((whole) => new Batched(whole));
-    attributed(name, () => {
+    attributed((op.wraps?.(attrs) ?? op).name, () => {
       if (op.hasEffects) throw invalid("cannot be mapped; run it on the whole batch");
       if (needsMeasuring(op, attrs) || (op.wraps && op.interpret)) throw measuredError();
     });
