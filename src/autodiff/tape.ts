@@ -32,6 +32,13 @@ export interface GradientRequest {
   onUnconnected?(source: Tensor | Variable): void;
 }
 
+interface TapeContents {
+  readonly options: TapeOptions;
+  readonly isSpent: boolean;
+  readonly entries: readonly TapeEntry[];
+  readonly reads: ReadonlyMap<Variable, readonly Tensor[]>;
+}
+
 const firstPruneAt = 256;
 
 export class Tape extends Counted {
@@ -110,7 +117,7 @@ export class Tape extends Counted {
     seeds.forEach(checkSeed);
     const watched = leaves.flat().filter((leaf) => tracked.has(leaf));
     // Spent first, so that a tape which is still active does not record its own backward ops.
-    if (!this.options.persistent) this.forget();
+    if (!this.options.persistent) this.spend();
     try {
       return runIn(context, origin, () => {
         const defaultZeros = this.options.defaultZeros ?? false;
@@ -157,6 +164,13 @@ export class Tape extends Counted {
     };
   }
 
+  /** For a snapshot. */
+  contents(): TapeContents {
+    this.prune();
+    const { options, spent: isSpent, entries, reads } = this;
+    return { options, isSpent, entries, reads };
+  }
+
   /** Drops the entries that no tensor still in use depends on. */
   prune(): void {
     const held = new Map<Tensor, number>();
@@ -180,10 +194,11 @@ export class Tape extends Counted {
 
   protected override dispose(): void {
     for (const { saved } of this.entries) releaseAll(saved);
-    this.forget();
+    this.spend();
   }
 
-  private forget(): void {
+  /** From then on it records nothing. Whoever has its entries releases what they saved. */
+  spend(): void {
     [this.entries, this.tracked, this.reads, this.spent] = [[], new WeakSet(), new Map(), true];
   }
 }

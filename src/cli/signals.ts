@@ -32,7 +32,7 @@ export function stopOnSignals(service: Service, flags: StopFlags, job?: Job): vo
     job?.beginStopping();
     service.log.info({ seconds: flags.drainTimeout }, "draining");
     if (!(await service.drain(flags.drainTimeout)))
-      service.log.warn("stopping with work in progress");
+      service.log.warn("the drain timed out with work in progress");
     await stop();
   };
   process.once("SIGINT", stop).once("SIGTERM", () => {

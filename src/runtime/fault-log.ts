@@ -95,6 +95,11 @@ export class FaultLog {
     return this.unraised.take();
   }
 
+  /** For a snapshot. */
+  takeBoth(): Record<"unraised" | "failedSteps", StatusError[]> {
+    return { unraised: this.unraised.take(), failedSteps: this.failedSteps.take() };
+  }
+
   raiseAny(): void {
     if (this.cancelling) this.raiseOnRead(undefined);
     const faults = [...this.takeFailedSteps(), ...this.unraised.take()];

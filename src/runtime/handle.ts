@@ -91,6 +91,8 @@ export class EagerVariable extends Variable {
   /** That of the latest value to be assigned. */
   variation: Variation;
   value: Handle;
+  /** Set once other sessions may read it, at any moment. It tells the variable apart over restarts. */
+  sharedAs: string | undefined;
 
   constructor(
     initial: Handle,

@@ -138,7 +138,7 @@ export function pendingGraph(ops: readonly PendingOp[], allowances: Allowances):
   for (const [variable, value] of newValues ?? []) {
     const [old, output] = [variable.value, outputOf?.get(value)];
     const own = reads.get(old.contents);
-    if (!own || output === undefined || old.references > 1) continue;
+    if (!own || output === undefined || old.references > 1 || variable.sharedAs) continue;
     if (!isWritable(old, target, own.length + 1) || !own.every(isUsedUp)) continue;
     assignments.push([-1 - own[0].edge, output]);
     variables.set(-1 - own[0].edge, variable);

@@ -43,6 +43,7 @@ import { PublishedFunctions } from "./serving/published.ts";
 import { SharedFunctions, type Shelf } from "./serving/shared.ts";
 import { States } from "./serving/states.ts";
 import { type SessionDefaults, Sessions } from "./session/sessions.ts";
+import { Restarts } from "./snapshot/restarts.ts";
 import { type GateOptions, type Identify, identifier, installGate } from "./tenants/gate.ts";
 import { Tenants } from "./tenants/tenant.ts";
 import { Tokens } from "./tenants/tokens.ts";
@@ -133,7 +134,14 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
   // MPI writes into buffers from threads of its own, so those must stay where they are.
   if (!job) tenants.memory.drawOn(sessions.asSupplyOf(tenants.memory, limits.memoryLimit));
   const hasSessions = () => tenants.all().some((tenant) => tenant.sessions.used > 0);
-  app.decorate("drain", (seconds) => activity.drain(seconds, hasSessions));
+  // A task's sessions have tensors and groups on other tasks, so a cluster resumes from checkpoints.
+  const restarts = job ? undefined : new Restarts(sessions, app.log);
+  sessions.archive = restarts;
+  let drained: Promise<boolean> | undefined;
+  app.decorate("drain", (seconds) => {
+    drained ??= activity.drain(seconds, hasSessions).finally(() => restarts?.saveAll());
+    return drained;
+  });
   app.addHook("preClose", () => sessions.closeAll());
 
   const tokens = options.tokens ?? new Tokens(options.token);

@@ -18,7 +18,7 @@ const suspectGrowth = 0.05;
 const leastRelief = 0.02;
 /** V8's limit includes its space for new objects, where nothing can stay. */
 const nurseryBytes = 48 << 20;
-const shrunkFromBytes = 128 << 20;
+const shrunkAfterGrowth = 48 << 20;
 
 /**
  * A step's ops all live until it runs, so V8 would take to making them in its old space. There they
@@ -27,6 +27,8 @@ const shrunkFromBytes = 128 << 20;
 export function keepNewObjectsYoung(): void {
   setFlagsFromString("--no-allocation-site-pretenuring");
 }
+
+const heapBytes = (): number => getHeapStatistics().total_heap_size;
 
 function shareInUse(): number {
   const { used_heap_size, heap_size_limit } = getHeapStatistics();
@@ -37,6 +39,7 @@ class Heap implements Reserve {
   /** As of the last collection, so garbage never causes a refusal. */
   private live = 0;
   private untilLook = 0;
+  private shrunkBytes = 0;
   private nextCollection = 0;
   private collectGarbage?: () => void;
 
@@ -49,10 +52,19 @@ class Heap implements Reserve {
     return this.live < full;
   }
 
-  /** An idle server makes no garbage, so V8 would keep what its last sessions left. */
-  shrink(): void {
-    const isLarge = getHeapStatistics().total_heap_size > shrunkFromBytes;
-    if (isLarge && performance.now() > this.nextCollection) this.collect();
+  /**
+   * An idle server makes no garbage, so V8 would keep what its last sessions left. An ordinary
+   * collection keeps the pages, but that of the inspector gives them back.
+   */
+  async shrink(): Promise<void> {
+    if (heapBytes() < this.shrunkBytes + shrunkAfterGrowth) return;
+    const inspector = new (await import("node:inspector/promises")).Session();
+    inspector.connect();
+    await inspector.post("HeapProfiler.collectGarbage");
+    // Node 20 hangs if this is called from within the reply.
+    setImmediate(() => inspector.disconnect());
+    this.shrunkBytes = heapBytes();
+    this.note(shareInUse());
   }
 
   refusal() {

@@ -5,10 +5,12 @@ import { MemoryAccount } from "../runtime/memory-account.ts";
 import { StorageRoots } from "./files/roots.ts";
 import type { Volume } from "./files/volume.ts";
 import { FunctionStore } from "./functions/store.ts";
+import { NamedTensors } from "./named.ts";
 
 export interface TenantStorage {
   readonly files: Volume;
   readonly functions: FunctionStore;
+  readonly names: NamedTensors;
 }
 
 /** With no name, the tenant has each root whole. */
@@ -21,6 +23,7 @@ export function storageOf(
   return {
     files: roots.volumeOf(name, account),
     functions: new FunctionStore(roots.lastingVolumeOf(name, account), reservedNames),
+    names: new NamedTensors(),
   };
 }
 

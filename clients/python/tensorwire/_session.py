@@ -48,6 +48,7 @@ class Session(Sealed):
         body = msgpack.packb(request | {k: v for k, v in options.items() if v is not None})
         opened = transport.request("POST", "/v1/sessions", body)
         transport.is_task = opened.get("tasks", 1) > 1
+        transport.awaits_restarts = not transport.is_task
         self.url = transport.url
         self.default_float = default_float
         self.default_device: str = opened["device"]

@@ -19,6 +19,8 @@ FIRST_PAUSE = 0.002
 LONGEST_PAUSE = 1.0
 # A connection that lasted this long was cut for its silence, as proxies do, and is no outage.
 LONG_WAIT = 20.0
+# A server that has said it is restarting may take this long to save sessions and start again.
+RESTART = 300.0
 # When one task dies, mpiexec kills the rest, and nobody is left to say so.
 REFUSED_BY_TASK_FOR = 1.0
 
@@ -45,6 +47,7 @@ class Transport:
         self.round_trips = 0
         self.retry_for = retry_for
         self.is_task = False
+        self.awaits_restarts = False
         headers = {"Accept": MSGPACK}
         if token:
             headers["Authorization"] = f"Bearer {token.strip()}"
@@ -66,7 +69,7 @@ class Transport:
         Every request is safe to repeat, and is repeated until `retry_for` seconds have gone by.
         The first retry is always made, since the server closes a connection that sits idle.
         """
-        pause, failing_since = 0.0, None
+        pause, failing_since, least_patience = 0.0, None, 0.0
         while True:
             self.round_trips += 1
             start, asked_pause, patience = time.monotonic(), 0.0, self.retry_for
@@ -82,11 +85,13 @@ class Transport:
                 if reply.status == 200 and reply.content_type.startswith(MSGPACK):
                     return msgpack.unpackb(reply.content)
                 error, asked_pause = self._refusal(reply), reply.retry_after
+                if reply.status == 503 and self.awaits_restarts:
+                    least_patience = RESTART
             now = time.monotonic()
             if failing_since is None or now - start > LONG_WAIT:
                 pause, failing_since = 0.0, now
             wait = max(pause, asked_pause)
-            if now - failing_since + wait > patience:
+            if now - failing_since + wait > max(patience, least_patience):
                 raise error
             time.sleep(wait)
             pause = min(max(2 * pause, FIRST_PAUSE), LONGEST_PAUSE)
@@ -95,6 +100,7 @@ class Transport:
         """A brief request on a connection of its own, which any thread may make at any time."""
         aside = copy.copy(self)
         aside.connection, aside.retry_for = self.connection.twin(seconds), 0.1
+        aside.awaits_restarts = False
         with contextlib.closing(aside.connection):
             return aside.request(method, path, body)
 
@@ -137,10 +143,10 @@ class Transport:
             return self._unreachable(
                 f"something else answered there, with HTTP status {reply.status}"
             )
-        error = _errors.from_wire(msgpack.unpackb(reply.content)["error"])
-        if reply.status != 429:
-            raise error
-        return error
+        fields = msgpack.unpackb(reply.content)["error"]
+        if not fields.get("retryable"):
+            raise _errors.from_wire(fields)
+        return _errors.from_wire(fields)
 
     def _ended(self) -> _errors.Error:
         return _errors.UnavailableError(

@@ -15,6 +15,11 @@ export class Activity {
   private latestEnd = -Infinity;
   private draining = false;
 
+  /** Since the last work ended. */
+  get quietMs(): number {
+    return this.inProgress > 0 ? 0 : performance.now() - this.latestEnd;
+  }
+
   begin(): void {
     this.inProgress++;
   }
@@ -33,8 +38,7 @@ export class Activity {
     this.draining = true;
     const deadline = performance.now() + seconds * 1000;
     // A reply that has just been made needs a moment to leave.
-    const isBusy = () =>
-      this.inProgress > 0 || performance.now() - this.latestEnd < (hasSessions() ? quietMs : 100);
+    const isBusy = () => this.quietMs < (hasSessions() ? quietMs : 100);
     while (isBusy() && performance.now() < deadline) await setTimeout(pollMs);
     return !isBusy();
   }

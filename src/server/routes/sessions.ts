@@ -5,6 +5,7 @@ import { longestKey } from "../../cluster/collectives/limits.ts";
 import { StatusError } from "../../core/status.ts";
 import { copyPolicies, fallbackPolicies } from "../../runtime/run-context.ts";
 import type { Metrics } from "../operations/metrics.ts";
+import { longestLeaseSeconds } from "../session/lease.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { preparedSlots } from "../session/state.ts";
 import { send } from "../wire/formats.ts";
@@ -21,7 +22,6 @@ import {
 export const protocolVersions = [1];
 
 const defaultLeaseSeconds = 30 * 60;
-const longestLeaseSeconds = 7 * 24 * 60 * 60;
 
 export const sessionParams = Type.Object({ session: Type.String() });
 

@@ -26,6 +26,7 @@ import { datasetCommands } from "./dataset-commands.ts";
 import { exportCommands } from "./export-commands.ts";
 import { gradientCommands } from "./gradient-commands.ts";
 import { requireModestGraph } from "./graph-size.ts";
+import { namedCommands } from "./named-commands.ts";
 import { onnxImportCommands } from "./onnx-commands.ts";
 import { optimizerCommands } from "./optimizer-commands.ts";
 import { operandIds, PreparedOp } from "./prepared-op.ts";
@@ -288,6 +289,7 @@ const mostSpoiledOutputs = 4096;
 const commands: Readonly<Record<string, Command>> = {
   ...commandsOf(handlers),
   ...gradientCommands,
+  ...namedCommands,
   ...optimizerCommands,
   ...profileCommands,
   ...randomCommands,

@@ -46,6 +46,14 @@ export class ContextStack {
     return this.current === this.eager;
   }
 
+  /** For a snapshot: each frame's name, and those of its recorders that the client still has. */
+  outline(): [name: unknown, recorders: Recorder[]][] {
+    return this.frames.map(({ name, recorders }) => [
+      name,
+      recorders.filter(({ references }) => references > 1),
+    ]);
+  }
+
   /** Whether a tape or an accumulator that is open would differentiate an op on `x`. */
   follows(x: Tensor | Variable): boolean {
     return this.frames.some(({ recorders }) => recorders.some((recorder) => recorder.follows(x)));

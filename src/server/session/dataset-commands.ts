@@ -16,6 +16,7 @@ import { mostParts, parseStructure } from "../../storage/datasets/structure.ts";
 import { decodeFields, decodeList } from "../wire/tensors.ts";
 import { type Command, commandsOf, type Handler, makingOne, option } from "./command.ts";
 import { transformed } from "./dataset-transforms.ts";
+import { noteOrigin } from "./origins.ts";
 import type { SessionState } from "./state.ts";
 
 function bound({ objects }: SessionState, id: unknown, dataset: Dataset): object {
@@ -67,24 +68,29 @@ async function next(
 const handlers: Readonly<Record<string, Handler>> = {
   next,
 
-  async dataset(session, [id, tensorIds, nesting, lengthIds]) {
+  async dataset(session, args) {
+    const [id, tensorIds, nesting, lengthIds] = args;
     const ids = decodeList(tensorIds, "tensors");
     const structure = parseStructure(nesting, ids.length);
-    const tensors: Tensor[] = [];
-    const lengths: (Tensor | null)[] = [];
+    const values = new Map<unknown, Tensor>();
+    const valueAt = (each: unknown): Tensor => {
+      if (!values.has(each)) values.set(each, session.eagerTensor(each));
+      return values.get(each) as Tensor;
+    };
     try {
-      for (const each of ids) tensors.push(session.eagerTensor(each));
-      for (const each of decodeList(lengthIds ?? [], "lengths").slice(0, ids.length))
-        lengths.push(each === null ? null : session.eagerTensor(each));
-      return bound(session, id, await slicesOf(session.eager, tensors, structure, lengths));
+      const tensors = ids.map(valueAt);
+      const lengths = decodeList(lengthIds ?? [], "lengths")
+        .slice(0, ids.length)
+        .map((each) => (each === null ? null : valueAt(each)));
+      const made = await slicesOf(session.eager, tensors, structure, lengths);
+      return bound(session, id, noteOrigin(made, ["dataset", ...args], values));
     } finally {
-      releaseAll([...tensors, ...lengths]);
+      releaseAll(values.values());
     }
   },
 
-  async transform_dataset(session, [id, inputId, name, given]) {
-    const input = session.objects.get(inputId, Dataset);
-    return bound(session, id, await transformed(session, input, name, given));
+  async transform_dataset(session, args) {
+    return bound(session, args[0], await transformed(session, args));
   },
 
   async load_dataset(session, [id, uri, given]) {
@@ -99,6 +105,7 @@ const handlers: Readonly<Record<string, Handler>> = {
       eager.signal,
       excluded,
     );
+    noteOrigin(dataset, ["load_dataset", id, uri, given]);
     return { ...bound(session, id, dataset), structure: dataset.recipe.structure };
   },
 
@@ -130,7 +137,8 @@ const handlers: Readonly<Record<string, Handler>> = {
       throw invalid(`the position is ${position}, of ${dataset.recipe.length} elements`);
     objects.requireFree(id, 1);
     if (order !== null) loadOrders(dataset.orders, dataset.recipe.outline, order);
-    objects.bind(id, [new DatasetIterator(eager, dataset, position)]);
+    const made = new DatasetIterator(eager, dataset, position);
+    objects.bind(id, [noteOrigin(made, ["iterate", id, datasetId], [[datasetId, dataset]])]);
     return order === null ? undefined : true;
   },
 

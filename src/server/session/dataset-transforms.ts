@@ -5,8 +5,8 @@ import { asStatus, attributed, invalid } from "../../core/status.ts";
 import * as attr from "../../ops/attrs.ts";
 import { TracedFunction } from "../../ops/function.ts";
 import { batch } from "../../storage/datasets/batching.ts";
-import type { Dataset, Recipe } from "../../storage/datasets/dataset.ts";
-import { ElementFunction } from "../../storage/datasets/element-function.ts";
+import { Dataset, type Recipe } from "../../storage/datasets/dataset.ts";
+import { ElementFunction, withPresentValues } from "../../storage/datasets/element-function.ts";
 import { filter, map } from "../../storage/datasets/mapping.ts";
 import type { Padding } from "../../storage/datasets/padding.ts";
 import { prefetch } from "../../storage/datasets/prefetch.ts";
@@ -16,6 +16,7 @@ import { parseStructure } from "../../storage/datasets/structure.ts";
 import { repeat, shard, skip, take } from "../../storage/datasets/transforms.ts";
 import { decodeFields, decodeList, decodeTensor, type Fields } from "../wire/tensors.ts";
 import { option } from "./command.ts";
+import { noteOrigin } from "./origins.ts";
 import { decodeSeed, drawSeed } from "./random-commands.ts";
 import type { SessionState } from "./state.ts";
 
@@ -78,11 +79,11 @@ const transforms: Readonly<Record<string, Transform>> = {
 /** The caller owns the result. */
 export async function transformed(
   session: SessionState,
-  input: Dataset,
-  name: unknown,
-  given: unknown,
+  args: readonly unknown[],
 ): Promise<Dataset> {
-  const { eager, objects, splits } = session;
+  const [{ eager, objects, splits }, [, inputId, name, given]] = [session, args];
+  const input = objects.get(inputId, Dataset);
+  const operands = new Map<unknown, Counted>([[inputId, input]]);
   const kind = attr.choice(Object.keys(transforms), "").parse(name);
   const options = decodeFields(given ?? {}, `the options of ${kind}`);
   const held: Counted[] = [input.retain()];
@@ -94,8 +95,10 @@ export async function transformed(
       return `${seed.value}`;
     },
     function() {
-      const traced = objects.get(options.function, TracedFunction);
-      return ElementFunction.bind(eager, traced, input.recipe.components, held);
+      const fixed = withPresentValues(eager, objects.get(options.function, TracedFunction));
+      held.push(fixed);
+      operands.set(options.function, fixed);
+      return ElementFunction.bind(eager, fixed, input.recipe.components);
     },
   };
   try {
@@ -110,7 +113,7 @@ export async function transformed(
       skips: kind === "skip" && !!options.count,
       shards: kind === "shard" && options.num_shards !== 1,
     });
-    return made.retain();
+    return noteOrigin(made.retain(), ["transform_dataset", ...args], operands, seed?.value);
   } finally {
     releaseAll(held);
   }

@@ -20,6 +20,8 @@ export interface SessionSettings extends Policies {
   readonly key?: string;
 }
 
+export const longestLeaseSeconds = 7 * 24 * 60 * 60;
+
 /** A loop asks again sooner than this. */
 const idleAfterMs = 1000;
 
@@ -30,6 +32,8 @@ export class Lease {
   /** Where requests are waiting. A dead client's are closed, and so keep nothing alive. */
   readonly sockets: Socket[] = [];
   readonly timer: NodeJS.Timeout;
+  /** It is being saved for the next server, and takes no more requests. */
+  isFrozen = false;
   renewals = 0;
   /** When its last work ended. */
   usedAt = -Infinity;
@@ -81,7 +85,7 @@ export class Lease {
   /** Call it now and then. */
   pauseIfSilent(seconds: number): void {
     const now = performance.now();
-    if (this.isAwaited) this.heardAt = now;
+    if (this.isAwaited || this.isFrozen) this.heardAt = now;
     if (this.resume || now - this.heardAt < seconds * 1000) return;
     this.resume = pause(this.session.state.eager.signal);
     this.log.info("session paused, as its client is silent");

@@ -117,6 +117,10 @@ export class ObjectTable {
     return entry instanceof Accumulator ? entry : this.get(id, Tape);
   }
 
+  entries(): [id: number, object: Counted | StatusError][] {
+    return this.byId.entries();
+  }
+
   all<T extends Counted>(kind: Kind<T>): T[] {
     return this.byId.entries().flatMap(([, entry]) => (entry instanceof kind ? [entry] : []));
   }

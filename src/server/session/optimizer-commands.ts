@@ -8,6 +8,7 @@ import { parseSchedule } from "../../optim/schedules.ts";
 import { decodeSettings, ruleName } from "../wire/optimizer-settings.ts";
 import { decodeList } from "../wire/tensors.ts";
 import { type Command, lengthOf, makingOne } from "./command.ts";
+import { noteOrigin } from "./origins.ts";
 import type { SessionState } from "./state.ts";
 
 /** About how many ops a step takes for each variable of the state. */
@@ -36,17 +37,23 @@ function assigning(session: SessionState, id: unknown, assign: (optimizer: Optim
 export const optimizerCommands: Readonly<Record<string, Command>> = {
   optimizer: {
     makes: () => 2,
-    run({ objects, contexts, eager }, [first, name, parameters, given]) {
+    run({ objects, contexts, eager }, args) {
+      const [first, name, parameters, given] = args;
       if (contexts.isTracing) {
         const message = "an optimiser cannot be made while tracing; make it outside the function";
         throw new StatusError("FAILED_PRECONDITION", message);
       }
       const kind = attributed("optimizer", () => ruleName.parse(name));
-      const variables = named(parameters, (id) => objects.get(id, Variable));
+      const operands = new Map<unknown, Variable>();
+      const variables = named(parameters, (id) => {
+        operands.set(id, objects.get(id, Variable));
+        return operands.get(id) as Variable;
+      });
       const optimizer = attributed(
         kind,
         () => new Optimizer(eager, decodeSettings(kind, given), variables),
       );
+      noteOrigin(optimizer, ["optimizer", ...args], operands);
       objects.bind(first, [optimizer, optimizer.lr.retain()]);
       return [...optimizer.state].map(([name, { dtype, shape, device }]) => ({
         name,

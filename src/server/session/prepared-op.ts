@@ -48,6 +48,21 @@ export function operandIds(tagged: unknown): unknown[] {
   return [tagged].flat().flatMap((x) => (isFields(x) ? Object.values(x).filter(Array.isArray) : x));
 }
 
+/** What a snapshot keeps of one. */
+export interface PreparedParts {
+  readonly signature: Signature;
+  readonly kinds: readonly (ScalarKind | null)[];
+  readonly functions: readonly TracedFunction[];
+  /** From the session's random stream. */
+  readonly draws: boolean;
+  readonly casts: boolean;
+}
+
+interface Owner {
+  readonly objects: ObjectTable;
+  readonly randomState: Variable;
+}
+
 export class PreparedOp {
   readonly outputs: readonly TensorSpec[];
   /** How many ops it stands for, with its functions written out. */
@@ -81,7 +96,7 @@ export class PreparedOp {
 
   /** Also gives the operands with their tags removed, as `run` takes them. */
   static check(
-    session: { readonly objects: ObjectTable; readonly randomState: Variable },
+    session: Owner,
     context: Context,
     name: string,
     attrs: unknown,
@@ -131,6 +146,39 @@ export class PreparedOp {
       half !== undefined,
     );
     return [prepared, operands.map(([, value]) => value)];
+  }
+
+  static fromParts(session: Owner, parts: PreparedParts): PreparedOp {
+    const { signature, functions, draws, casts } = parts;
+    const kinds = parts.kinds.map((kind) => scalarKinds.find((known) => known === kind) ?? null);
+    const environment = draws
+      ? new Environment([session.randomState], 1, [])
+      : functions.length > 0
+        ? Environment.shared(functions.map((each) => each.environment))
+        : null;
+    const members = environment?.members ?? [];
+    const needed = signature.inputs.slice(draws ? 0 : kinds.length).slice(0, members.length);
+    if (
+      signature.inputs.length !== kinds.length + members.length ||
+      members.some((member, at) => !sameSpec(member, needed[at]))
+    )
+      throw invalid(`${signature.op}: its operands do not fit it`);
+    const { objects } = session;
+    return new PreparedOp(
+      objects,
+      signature,
+      kinds,
+      functions,
+      environment,
+      draws ? 1 : 0,
+      [],
+      casts,
+    );
+  }
+
+  parts(): PreparedParts {
+    const { signature, kinds, functions, casts } = this;
+    return { signature, kinds, functions, draws: this.firstInput === 1, casts };
   }
 
   get hasLostItsFunction(): boolean {

@@ -16,7 +16,8 @@ export const decodeSeed = (seed: unknown): bigint =>
 
 /** From the session's stream, and small enough for any language to write. */
 export async function drawSeed(session: SessionState): Promise<bigint> {
-  const { eager } = session;
+  const { eager, seedToRedraw } = session;
+  if (seedToRedraw !== undefined) return seedToRedraw;
   const bounds = [{ int: 0n }, { int: 2n ** 53n }];
   const [draw, values] = PreparedOp.check(session, eager, "random_integers", { shape: [] }, bounds);
   const [drawn] = draw.run(eager, eager, values, 0, undefined);

@@ -57,6 +57,16 @@ export class Session {
     await this.lastReply;
   }
 
+  async lastBatch(): Promise<[sequence: number, reply: Result[]]> {
+    return [this.sequence, await this.lastReply];
+  }
+
+  /** For a session that comes back from a snapshot. */
+  resumeAfter(sequence: number, reply: Result[]): void {
+    this.sequence = this.answered = sequence;
+    this.lastReply = Promise.resolve(reply);
+  }
+
   requireOpen(): void {
     if (this.closed) throw new StatusError("CANCELLED", "the session was closed");
   }

@@ -12,7 +12,7 @@ import type { MemoryAccount, Supply } from "../../runtime/memory-account.ts";
 import type { Policies } from "../../runtime/run-context.ts";
 import { heap } from "../heap.ts";
 import type { Limits } from "../limits.ts";
-import type { Activity } from "../operations/activity.ts";
+import { type Activity, restarting } from "../operations/activity.ts";
 import type { Tenant } from "../tenants/tenant.ts";
 import type { Ending } from "../wire/errors.ts";
 import { Lease, type SessionSettings } from "./lease.ts";
@@ -29,15 +29,30 @@ export interface SessionDefaults extends Policies {
 
 type SessionRequest = FastifyRequest & { readonly params: { readonly session: string } };
 
+/** Where sessions wait between one server and the next. */
+export interface Archive {
+  /** Called for each tenant that has a session. */
+  open(tenant: Tenant): unknown;
+  /** Adds the session, if it is there. */
+  restore(id: string, tenant: Tenant): Promise<void>;
+  discard(lease: Lease): Promise<void>;
+}
+
 /** The event loop accepts one waiting connection in each turn. */
 const turnsOfGrace = 256;
+
+/** A full collection holds everything up, so it waits to see that no other client is coming. */
+const tidyAfterMs = 1000;
 
 export const defaultPauseAfter = 40;
 
 export class Sessions {
   readonly ids = new SessionIds();
+  archive: Archive | undefined;
   expired = 0;
   private opened = 0;
+  private isClosed = false;
+  private tidying: NodeJS.Timeout | undefined;
   private readonly leases = new Map<string, Lease>();
   private readonly byKey = new Map<string, string>();
   private readonly watch = setInterval(() => this.pauseSilent(), 1000).unref();
@@ -81,14 +96,42 @@ export class Sessions {
     const earlier = settings.key !== undefined && this.byKey.get(`${tenant.name} ${settings.key}`);
     if (earlier) return earlier;
     this.activity.requireReady();
-    const { id, log } = this.add(this.ids.next(), tenant, settings);
-    log.info({ reqId, lease: settings.leaseSeconds }, "session opened");
-    return id;
+    const lease = this.prepare(this.ids.next(), tenant, settings);
+    this.add(lease, "opened", reqId);
+    return lease.id;
+  }
+
+  /** No request finds it until it is added. */
+  prepare(id: string, tenant: Tenant, settings: SessionSettings): Lease {
+    tenant.sessions.take();
+    this.archive?.open(tenant);
+    const log = this.log.child({ tenant: tenant.name, session: id });
+    const context = this.newContext(tenant, settings.defaultFloat, settings, this.nextName());
+    const state = new SessionState(context, tenant, tenant.handles, this.limits.maxGraphOps);
+    const session = new Session(state, (err) => log.error({ err }, "internal error"));
+    const lease: Lease = new Lease(id, tenant, settings, session, log, () => this.expire(lease));
+    return lease;
+  }
+
+  add(lease: Lease, how: string, reqId?: string): void {
+    const { id, tenant, settings, log } = lease;
+    this.leases.set(id, lease);
+    if (settings.key !== undefined) this.byKey.set(`${tenant.name} ${settings.key}`, id);
+    lease.renew();
+    log.info({ reqId, lease: settings.leaseSeconds }, `session ${how}`);
+  }
+
+  /** Undoes `prepare`. */
+  abandon({ tenant, timer, session }: Lease): Promise<void> {
+    clearTimeout(timer);
+    tenant.sessions.give();
+    return session.close();
   }
 
   /** The lease does not run out while the client waits for `work`, and starts afresh after it. */
   async use<T>(request: SessionRequest, work: (session: Session) => Promise<T>): Promise<T> {
-    const lease = this.find(request);
+    const lease = this.find(request) ?? (await this.restored(request));
+    if (lease.isFrozen) throw restarting();
     const { id, session, sockets } = lease;
     const { socket } = request.raw;
     sockets.push(socket);
@@ -106,11 +149,11 @@ export class Sessions {
   }
 
   async renew(request: SessionRequest): Promise<void> {
-    this.find(request).renew();
+    (this.find(request) ?? (await this.restored(request))).renew();
   }
 
-  close(request: SessionRequest): Promise<void> {
-    return this.end(this.find(request), "closed", request.id);
+  async close(request: SessionRequest): Promise<void> {
+    await this.end(this.find(request) ?? (await this.restored(request)), "closed", request.id);
   }
 
   /** See `Overview.endSession`. */
@@ -122,8 +165,9 @@ export class Sessions {
   }
 
   async closeAll(): Promise<void> {
+    this.isClosed = true;
     clearInterval(this.watch);
-    await Promise.all([...this.leases.values()].map((lease) => this.end(lease, "closed")));
+    await Promise.all([...this.leases.values()].map((lease) => this.release(lease, "closed")));
   }
 
   of(tenant: Tenant): Lease[] {
@@ -161,18 +205,6 @@ export class Sessions {
     return createEager(this.devices, { ...tenant.allowance(), defaultFloat, caller, queueDelay });
   }
 
-  private add(id: string, tenant: Tenant, settings: SessionSettings): Lease {
-    tenant.sessions.take();
-    const log = this.log.child({ tenant: tenant.name, session: id });
-    const context = this.newContext(tenant, settings.defaultFloat, settings, this.nextName());
-    const state = new SessionState(context, tenant, tenant.handles, this.limits.maxGraphOps);
-    const session = new Session(state, (err) => log.error({ err }, "internal error"));
-    const lease: Lease = new Lease(id, tenant, settings, session, log, () => this.expire(lease));
-    this.leases.set(id, lease);
-    if (settings.key !== undefined) this.byKey.set(`${tenant.name} ${settings.key}`, id);
-    return lease;
-  }
-
   private pauseSilent(): void {
     const { pauseAfter = defaultPauseAfter } = this.defaults;
     for (const lease of this.leases.values()) lease.pauseIfSilent(pauseAfter);
@@ -188,34 +220,52 @@ export class Sessions {
     const { id, renewals } = lease;
     for (let turn = 0; turn < turnsOfGrace; turn++) {
       await setImmediate();
-      if (!this.leases.has(id) || lease.renewals > renewals) return;
+      if (this.leases.get(id) !== lease || lease.isFrozen || lease.renewals > renewals) return;
       if (lease.isAwaited) return lease.renew();
     }
     await this.end(lease, "expired");
   }
 
-  private end(lease: Lease, ending: Ending, reqId?: string): Promise<void> {
-    const { id, settings, tenant, session, timer, log } = lease;
-    clearTimeout(timer);
+  private async end(lease: Lease, ending: Ending, reqId?: string): Promise<void> {
+    if (lease.isFrozen) await this.archive?.discard(lease);
+    if (this.leases.has(lease.id)) await this.release(lease, ending, reqId);
+  }
+
+  private async release(lease: Lease, ending: Ending, reqId?: string): Promise<void> {
+    const { id, settings, tenant, session, log } = lease;
     this.leases.delete(id);
     if (settings.key !== undefined) this.byKey.delete(`${tenant.name} ${settings.key}`);
     this.ids.noteEnd(id, tenant.name, ending);
     if (ending === "expired") this.expired++;
-    tenant.sessions.give();
     log.info({ reqId }, `session ${ending}`);
-    const closing = session.close();
-    return closing.then(() => {
-      this.collectives.release(session.state.eager.runContext.caller.session as string);
-      // A loop that is running would only take the memory again.
-      if ([...this.leases.values()].some(({ isBusy }) => isBusy)) return;
-      heap.shrink();
-      this.devices.host.device.trim?.();
-    });
+    await this.abandon(lease);
+    this.collectives.release(session.state.eager.runContext.caller.session as string);
+    // A loop that is running would only take the memory again.
+    if ([...this.leases.values()].some(({ isBusy }) => isBusy)) return;
+    this.devices.host.device.trim?.();
+    clearTimeout(this.tidying);
+    this.tidying = setTimeout(() => void this.tidy(), tidyAfterMs).unref();
   }
 
-  private find({ params, tenant }: SessionRequest): Lease {
+  private async tidy(): Promise<void> {
+    if (this.activity.quietMs < tidyAfterMs / 2) return;
+    await heap.shrink();
+    this.devices.host.device.trim?.();
+  }
+
+  private find({ params, tenant }: SessionRequest): Lease | undefined {
     const lease = this.leases.get(params.session);
-    if (lease?.tenant === tenant) return lease;
-    throw this.ids.whyLost(params.session, tenant.name);
+    return lease?.tenant === tenant ? lease : undefined;
+  }
+
+  private async restored(request: SessionRequest): Promise<Lease> {
+    const { params, tenant } = request;
+    if (this.isClosed || this.ids.isOlder(params.session)) {
+      this.activity.requireReady();
+      await this.archive?.restore(params.session, tenant);
+    }
+    const lease = this.find(request);
+    if (!lease) throw this.ids.whyLost(params.session, tenant.name);
+    return lease;
   }
 }

@@ -14,6 +14,7 @@ import { download, upload } from "../../runtime/transfer.ts";
 import { Splits } from "../../storage/datasets/splits.ts";
 import type { Volume } from "../../storage/files/volume.ts";
 import type { FunctionStore } from "../../storage/functions/store.ts";
+import type { NamedTensors } from "../../storage/named.ts";
 import type { TenantStorage } from "../../storage/tenant-storage.ts";
 import {
   handleQuota,
@@ -47,6 +48,7 @@ export class SessionState {
   readonly transfers: Transfers;
   readonly files: Volume;
   readonly functions: FunctionStore;
+  readonly names: NamedTensors;
   readonly splits = new Splits();
   /** Those of the lane that the command in progress is in. */
   contexts: ContextStack;
@@ -55,7 +57,9 @@ export class SessionState {
   /** The user's line for the next op. */
   origin: string | undefined;
   readonly prepared = new Map<unknown, PreparedOp>();
-  private readonly lanes = new Map<unknown, ContextStack>();
+  /** While a snapshot's command runs again, the seed that it drew the first time. */
+  seedToRedraw: bigint | undefined;
+  readonly lanes = new Map<unknown, ContextStack>();
   private lane: unknown = 0;
   private queuedOps = 0;
   private stream: Variable | undefined;
@@ -66,7 +70,7 @@ export class SessionState {
     private readonly handles: Quota = handleQuota(limitsFrom().maxHandles),
     readonly mostGraphOps = limitsFrom().maxGraphOps,
   ) {
-    ({ files: this.files, functions: this.functions } = storage);
+    ({ files: this.files, functions: this.functions, names: this.names } = storage);
     this.objects = new ObjectTable(handles);
     this.transfers = new Transfers(eager, this.files);
     this.contexts = new ContextStack(eager, handles);

@@ -5,6 +5,7 @@ import { MemoryAccount } from "../../runtime/memory-account.ts";
 import { CompileQuota } from "../../runtime/planning/compile-quota.ts";
 import type { Volume } from "../../storage/files/volume.ts";
 import type { FunctionStore } from "../../storage/functions/store.ts";
+import { NamedTensors } from "../../storage/named.ts";
 import type { TenantStorage } from "../../storage/tenant-storage.ts";
 import { heap } from "../heap.ts";
 import {
@@ -31,6 +32,7 @@ export class Tenant {
   readonly compiles: CompileQuota;
   readonly files: Volume;
   readonly functions: FunctionStore;
+  readonly names: NamedTensors;
   readonly sessions: Quota;
   readonly handles: Quota;
   /** Running requests that compute with no session. */
@@ -53,6 +55,7 @@ export class Tenant {
     ({ files: this.files, functions: this.functions } = storageOf(name, this.memory));
     this.compiles = new CompileQuota(maxCompiles);
     this.handles = handleQuota(maxHandles, heap);
+    this.names = new NamedTensors(this.handles);
     this.sessions = quota(maxSessions, `${maxSessions} sessions (--max-sessions); close one`, heap);
     this.requests = quota(
       maxRequests,
@@ -67,7 +70,9 @@ export class Tenant {
 
   /** Files in `mem://`, kept states and loaded functions all hold memory. */
   get holdsNothing(): boolean {
-    return this.sessions.used + this.requests.used + this.memory.used === 0;
+    return (
+      this.sessions.used + this.requests.used + this.memory.used + this.names.byName.size === 0
+    );
   }
 
   /** For one more session, of this task or of another. */

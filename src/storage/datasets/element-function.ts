@@ -1,6 +1,6 @@
 /** Runs a traced function on elements, in a context of its own, apart from the session's queue. */
 
-import { type Counted, releaseAll } from "../../core/counted.ts";
+import { releaseAll } from "../../core/counted.ts";
 import { HostTensor } from "../../core/host-tensor.ts";
 import type { TensorSpec } from "../../core/spec.ts";
 import { asStatus, invalid, type StatusError } from "../../core/status.ts";
@@ -8,7 +8,7 @@ import type { Graph } from "../../ir/graph.ts";
 import { checkArguments } from "../../ops/arguments.ts";
 import { Tensor } from "../../ops/context.ts";
 import { effectsIn } from "../../ops/dynamic.ts";
-import type { TracedFunction } from "../../ops/function.ts";
+import { Environment, TracedFunction } from "../../ops/function.ts";
 import type { Computed } from "../../runtime/delegate.ts";
 import { createEager } from "../../runtime/eager.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
@@ -21,6 +21,20 @@ import { specsOf, tensorsOf } from "./tensors.ts";
 export interface Outcome {
   readonly results: HostTensor[][];
   readonly failure?: StatusError;
+}
+
+/** Elements are made ahead, at no set time, so the function's variables are read now. */
+export function withPresentValues(
+  eager: EagerContext,
+  { graph, environment }: TracedFunction,
+): TracedFunction {
+  const { variables, assigned, captures } = environment;
+  if (variables.some(({ isRandomState }, at) => at < assigned !== !!isRandomState))
+    throw invalid("the function cannot assign a variable, since it runs ahead of the loop");
+  const streams = variables.slice(0, assigned).map((variable) => variable.retain());
+  const values = variables.slice(assigned).map((variable) => eager.read(variable));
+  const fixed = [...values, ...captures.map((capture) => capture.retain())];
+  return new TracedFunction(graph, new Environment(streams, assigned, fixed));
 }
 
 export class ElementFunction {
@@ -36,27 +50,16 @@ export class ElementFunction {
     this.outputs = graph.outputSpecs().slice(0, graph.outputs.length - Number(this.draws));
   }
 
-  /**
-   * Its variables are read now, since elements are made ahead, at no set time. `held` gets what it
-   * needs to stay alive.
-   */
+  /** The function must come from `withPresentValues`, and outlive the result. */
   static async bind(
     eager: EagerContext,
     { graph, environment, arity }: TracedFunction,
     inputs: readonly TensorSpec[],
-    held: Counted[],
   ): Promise<ElementFunction> {
     checkArguments(graph.parameters.slice(0, arity), inputs);
-    const { variables, assigned, members } = environment;
-    if (variables.some(({ isRandomState }, at) => at < assigned !== !!isRandomState))
-      throw invalid("the function cannot assign a variable, since it runs ahead of the loop");
     if (graph.nodes.some(({ signature }) => effectsIn(signature).length > 0))
       throw invalid("the function cannot have a collective, since it runs ahead of the loop");
-    const extras = members.map((member) => {
-      if (member instanceof Tensor) return member.retain();
-      return member.isRandomState ? null : eager.read(member);
-    });
-    held.push(...extras.filter((extra) => extra !== null));
+    const extras = environment.members.map((member) => (member instanceof Tensor ? member : null));
     for (const extra of extras) if (extra) await eager.computed(extra);
     return new ElementFunction(eager, graph, inputs, extras);
   }

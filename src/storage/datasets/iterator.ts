@@ -23,18 +23,19 @@ export interface Group {
 export class DatasetIterator extends Counted {
   /** What `loadOrders` needs for another iterator to give the same elements. */
   readonly order: string;
+  failure: StatusError | undefined;
   private readonly pass: Pass;
   private readonly cursor: Cursor;
   /** Pulled, and not yet made into tensors. */
   private waiting: Element | undefined;
-  private failure: StatusError | undefined;
   private isDone = false;
   private bytesSinceFlush = 0;
 
   constructor(
     private readonly eager: EagerContext,
     readonly dataset: Dataset,
-    position = 0,
+    /** That of the next element that it will give. */
+    public position = 0,
   ) {
     super();
     this.order = saveOrders(dataset.orders, dataset.recipe.outline);
@@ -72,6 +73,7 @@ export class DatasetIterator extends Counted {
         elements.push(await tensorsOf(eager, pass, element, specs, target));
         pass.drop([element]);
         this.waiting = undefined;
+        this.position++;
         bytes += size;
         if (elements.length === Math.min(most, readyAhead) || bytes >= room) break;
       }

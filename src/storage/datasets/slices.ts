@@ -129,6 +129,8 @@ export function slicesOf(
   });
   return Dataset.make(eager.account, async (allowance, held) => {
     allowance.charge(0, heapBytesOf(structure));
+    // A snapshot of the session makes the dataset again from these.
+    for (const tensor of [...tensors, ...lengths]) if (tensor) held.push(tensor.retain());
     const columns = [];
     for (const [at, tensor] of tensors.entries()) {
       const windows = await windowsOf(eager, tensor, allowance, held);

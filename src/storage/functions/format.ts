@@ -1,33 +1,40 @@
 /**
- * The file of a published function. Each part is followed by its SHA-256.
- *
- *     "TWFN", the format's version and the header's length, as little-endian u32
- *     the header, in JSON
- *     each weight's bytes; those of its encoded buffer, if it is quantised
+ * The file of a published function. It is sealed; its header is JSON, and its buffers are the weights.
+ * A quantised weight has the bytes of its encoded buffer.
  */
 
-import { createHash } from "node:crypto";
-import { formatByteSize } from "../../core/byte-size.ts";
 import { type Encoding, parseQuantized } from "../../core/encoding.ts";
 import { isKnown } from "../../core/shape.ts";
 import type { KnownSpec } from "../../core/spec.ts";
-import { asStatus, invalid, StatusError } from "../../core/status.ts";
+import { asStatus, invalid } from "../../core/status.ts";
 import type { DeviceBuffer } from "../../devices/device.ts";
 import type { Graph } from "../../ir/graph.ts";
 import * as attr from "../../ops/attrs.ts";
 import { bufferBytes, type Layout } from "../../runtime/transfer.ts";
 import type { OpenFile } from "../files/file.ts";
 import type { Write } from "../files/volume.ts";
+import {
+  BufferReader,
+  damaged,
+  digestBytes,
+  type Format,
+  readHead,
+  writeBuffer,
+  writeHead,
+} from "../sealed.ts";
 import { readGraphs, type StoredGraph, writeGraphs } from "./graph-text.ts";
 import { migrated } from "./migration.ts";
 import { type Nesting, parseNesting, resultNames } from "./results.ts";
 import { parseStepping, type Stepping } from "./stepping.ts";
 import { parseTextOptions, type TextOptions } from "./text-options.ts";
 
-const magic = "TWFN";
-const formatVersion = 2;
-const [preambleBytes, digestBytes, chunkBytes] = [12, 32, 4 << 20];
-const mostHeaderBytes = 64 << 20;
+const format: Format = {
+  magic: "TWFN",
+  version: 2,
+  noun: "a published function",
+  contents: "a graph and its tokenizer",
+  mostHeaderBytes: 64 << 20,
+};
 
 /** What a publisher says of a function, unchecked. */
 export interface Description {
@@ -84,9 +91,6 @@ export function define(graph: Graph, given: Description): Definition {
   return { ...definition, ...stepping, text: parseTextOptions(given.text, inputNames) };
 }
 
-const digestOf = (...parts: Uint8Array[]): Buffer =>
-  parts.reduce((hash, part) => hash.update(part), createHash("sha256")).digest();
-
 export async function writeFunction(
   write: Write,
   definition: Definition,
@@ -96,46 +100,15 @@ export async function writeFunction(
   const header = Buffer.from(
     JSON.stringify({ inputs, outputs, ...others, graphs: writeGraphs(graph) }),
   );
-  if (header.length > mostHeaderBytes)
-    throw new StatusError(
-      "RESOURCE_EXHAUSTED",
-      `a graph and its tokenizer can take at most ${formatByteSize(mostHeaderBytes)} to store`,
-    );
-  const preamble = Buffer.alloc(preambleBytes, magic);
-  preamble.writeUInt32LE(formatVersion, 4);
-  preamble.writeUInt32LE(header.length, 8);
-  await write(Buffer.concat([preamble, header, digestOf(preamble, header)]));
-  for (const [at, spec] of weightSpecs(definition).entries()) {
-    const [hash, size] = [createHash("sha256"), bufferBytes(spec)];
-    for (let offset = 0; offset < size; offset += chunkBytes) {
-      const chunk = await weights[at].read(offset, Math.min(chunkBytes, size - offset));
-      hash.update(chunk);
-      await write(chunk);
-    }
-    await write(hash.digest());
-  }
+  await writeHead(write, format, header);
+  for (const [at, spec] of weightSpecs(definition).entries())
+    await writeBuffer(write, weights[at], bufferBytes(spec));
 }
 
-const damaged = ({ uri }: OpenFile, problem: string) =>
-  new StatusError("DATA_LOSS", `${uri}: ${problem}`);
-
 export async function readHeader(file: OpenFile): Promise<Header> {
-  const preamble = await file.read(0, Math.min(file.size, preambleBytes));
-  if (preamble.length < preambleBytes || preamble.toString("latin1", 0, 4) !== magic)
-    throw damaged(file, "it is not a published function");
-  const [version, length] = [preamble.readUInt32LE(4), preamble.readUInt32LE(8)];
-  if (version > formatVersion) {
-    const message = `${file.uri}: it has format ${version}, and this server reads up to ${formatVersion}; upgrade the server`;
-    throw new StatusError("FAILED_PRECONDITION", message);
-  }
-  const end = preambleBytes + length + digestBytes;
-  if (length > mostHeaderBytes || end > file.size) throw damaged(file, "its header is cut short");
-  const rest = await file.read(preambleBytes, length + digestBytes);
-  const text = rest.subarray(0, length);
-  if (!digestOf(preamble, text).equals(rest.subarray(length)))
-    throw damaged(file, "its header is corrupt");
+  const { header, version, end } = await readHead(file, format);
   try {
-    return { ...JSON.parse(text.toString()), version, end };
+    return { ...JSON.parse(header.toString()), version, end };
   } catch {
     throw damaged(file, "its header is not JSON");
   }
@@ -149,7 +122,9 @@ export async function readDefinition(
 ): Promise<Definition> {
   let definition: Definition;
   try {
-    const graph = await readGraphs(header.graphs, check, (...op) => migrated(header.version, op));
+    const graph = await readGraphs(header.graphs, check, {
+      migrate: (...op) => migrated(header.version, op),
+    });
     definition = define(graph, header);
     const given: unknown[] = Array.isArray(header.encodings) ? header.encodings : [];
     const encodings = weightSpecs(definition).map((spec, at) =>
@@ -176,18 +151,6 @@ export async function readWeights(
   definition: Definition,
   allocate: (spec: Layout) => DeviceBuffer,
 ): Promise<void> {
-  const chunk = new Uint8Array(Math.min(chunkBytes, file.size));
-  let start = end;
-  for (const [at, spec] of weightSpecs(definition).entries()) {
-    const [buffer, hash, size] = [allocate(spec), createHash("sha256"), bufferBytes(spec)];
-    for (let offset = 0; offset < size; offset += chunkBytes) {
-      const part = chunk.subarray(0, size - offset);
-      await file.readInto(start + offset, part);
-      hash.update(part);
-      buffer.write(offset, part);
-    }
-    if (!hash.digest().equals(await file.read(start + size, digestBytes)))
-      throw damaged(file, `its weight ${at} is corrupt`);
-    start += size + digestBytes;
-  }
+  const buffers = new BufferReader(file, end, "weight");
+  for (const spec of weightSpecs(definition)) await buffers.next(allocate(spec), bufferBytes(spec));
 }
