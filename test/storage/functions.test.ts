@@ -6,6 +6,7 @@ import "../../src/ops/index.ts";
 import { MemoryAccount } from "../../src/runtime/memory-account.ts";
 import { decodeInputs, wantedOutputs } from "../../src/server/serving/inference-messages.ts";
 import { PublishedFunctions } from "../../src/server/serving/published.ts";
+import { SharedFunctions } from "../../src/server/serving/shared.ts";
 import { writeGraphs } from "../../src/storage/functions/graph-text.ts";
 import { nested, parseNesting, resultNames } from "../../src/storage/functions/results.ts";
 import { FunctionStore } from "../../src/storage/functions/store.ts";
@@ -27,7 +28,11 @@ function sealed(changed) {
 function serving(account = unlimited()) {
   const owner = { functions: new FunctionStore(volumeOn("mem://bucket")) };
   const sessions = { newContext: () => eager(device, "background", { account }) };
-  const functions = new PublishedFunctions(sessions, () => owner, 1000);
+  const functions = new PublishedFunctions(
+    sessions,
+    new SharedFunctions(() => owner.functions),
+    1000,
+  );
   return {
     place: (name, bytes) =>
       put(owner.functions.files, `.tensorwire/functions/${name}/1.twfn`, bytes),
