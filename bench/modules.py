@@ -87,9 +87,7 @@ def compare(case: Case, wrap: Callable[[Any], Any], seconds: float) -> tuple[flo
         return lambda: float(wrapped(inputs))
 
     steps = [
-        stepper(
-            weights, lambda x: nn.sparse_softmax_cross_entropy(by_hand(weights, x), labels).mean()
-        ),
+        stepper(weights, lambda x: nn.cross_entropy(by_hand(weights, x), labels)),
         stepper(model, lambda x: nn.cross_entropy(model(x), labels)),
     ]
     session, compiled = tw.default_session(), -1

@@ -16,7 +16,7 @@ __all__ = ["BatchNorm", "GroupNorm", "InstanceNorm", "LayerNorm", "RMSNorm"]
 class _Norm(Module):
     def __init__(self, shape: int | Sequence[int], eps: float, scaled: bool, offset: bool) -> None:
         self.eps = eps
-        self.axes = (-1,) if isinstance(shape, int) else tuple(range(-len(shape), 0))
+        self.axes = -1 if isinstance(shape, int) else tuple(range(-len(shape), 0))
         self.weight = Variable(ones(shape)) if scaled else None
         self.bias = Variable(zeros(shape)) if scaled and offset else None
 

@@ -80,7 +80,7 @@ export function rankOf({ shape }: Tensor): number {
   return shape.length;
 }
 
-function asMatrix(x: Tensor, newAxis: number): Tensor {
+export function asMatrix(x: Tensor, newAxis: number): Tensor {
   return rankOf(x) === 1 ? expandDims(x, { axis: [newAxis] }) : x;
 }
 
@@ -90,7 +90,7 @@ function upstreamMatrix(upstream: Tensor, x1: Tensor, x2: Tensor): Tensor {
   return axis.length > 0 ? expandDims(upstream, { axis }) : upstream;
 }
 
-function joinBatch(x: Tensor): Tensor {
+export function joinBatch(x: Tensor): Tensor {
   const shape = x.shape as readonly number[];
   if (shape.length === 2) return x;
   return reshape(x, { shape: [elementCount(shape.slice(0, -1)), ...shape.slice(-1)] });

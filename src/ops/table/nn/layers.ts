@@ -1,7 +1,7 @@
 /** Linear layers, embedding and losses: compositions that nets are made of. */
 
 import { floats, isInteger, numbers, promote, requireDType } from "../../../core/dtype.ts";
-import { formatShape, maxRank, mergeShapes, requireRank } from "../../../core/shape.ts";
+import { formatShape, isKnown, maxRank, mergeShapes, requireRank } from "../../../core/shape.ts";
 import { attributed, invalid } from "../../../core/status.ts";
 import * as attr from "../../attrs.ts";
 import { currentScope, type Tensor } from "../../context.ts";
@@ -10,7 +10,7 @@ import { asFloat } from "../../elementwise.ts";
 import { onesLike } from "../arrays/creation.ts";
 import { take } from "../arrays/indexing.ts";
 import { matrixTranspose } from "../arrays/manipulation.ts";
-import { castTo } from "../arrays/structure.ts";
+import { castTo, requireBroadcast } from "../arrays/structure.ts";
 import {
   add,
   clip,
@@ -21,9 +21,10 @@ import {
   square,
   subtract,
 } from "../elementwise/arithmetic.ts";
+import { conjugate } from "../elementwise/complex.ts";
 import { isinf } from "../elementwise/floating-point.ts";
 import { equal, notEqual, where } from "../elementwise/logic.ts";
-import { matmul } from "../linalg/matmul.ts";
+import { asMatrix, joinBatch, matmul } from "../linalg/matmul.ts";
 import { countAlong, mean, sum } from "../statistics/reduction.ts";
 import { softplus } from "./activations.ts";
 import { logSoftmax, sparseSoftmaxCrossEntropy } from "./basic.ts";
@@ -40,7 +41,19 @@ export const linear = defineOp({
     const [given, needed] = [x.shape?.at(-1), weight.shape?.[1]];
     if (typeof given === "number" && typeof needed === "number" && given !== needed)
       throw invalid(`x must have ${needed} features in its last axis, got ${formatShape(x.shape)}`);
-    return bias.reduce((y, each) => add(y, each), matmul(x, matrixTranspose(weight)));
+    const product = matmul(x, matrixTranspose(weight));
+    for (const { shape } of bias) attributed("bias", () => requireBroadcast(shape, product.shape));
+    return bias.reduce((y, each) => add(y, each), product);
+  },
+  // With a rule of its own, an eager step has one op for each layer, and no transposes.
+  gradient: {
+    x: ({ upstream, weight }) => matmul(upstream, conjugate(weight)),
+    weight({ upstream, x }) {
+      const rows = isKnown(x.shape) && isKnown(upstream.shape) ? joinBatch : (y: Tensor) => y;
+      const [left, right] = [upstream, conjugate(x)].map((y) => rows(asMatrix(y, 0)));
+      return matmul(matrixTranspose(left), right);
+    },
+    bias: ({ upstream, bias }) => bias.map(() => upstream),
   },
 });
 

@@ -11,7 +11,7 @@ import { zeros } from "../../arrays/creation.ts";
 import { slice } from "../../arrays/indexing.ts";
 import { concat } from "../../arrays/manipulation.ts";
 import { arange } from "../../arrays/ranges.ts";
-import { castTo, expandDims, squeeze } from "../../arrays/structure.ts";
+import { castTo, expandDims, reshapeLike, squeeze } from "../../arrays/structure.ts";
 import { add, divide, multiply, reciprocal, subtract } from "../../elementwise/arithmetic.ts";
 import { pow } from "../../elementwise/power.ts";
 import { cos, sin } from "../../elementwise/trigonometric.ts";
@@ -45,6 +45,7 @@ export const toHeads = defineOp({
     requireRank("x", x.shape, 2, maxRank - 3);
     return swapped(splitLast(x, heads));
   },
+  gradient: { x: ({ upstream }): Tensor => fromHeads(upstream) },
 });
 
 export const fromHeads = defineOp({
@@ -56,6 +57,12 @@ export const fromHeads = defineOp({
   compose({ x }) {
     requireRank("x", x.shape, 3, maxRank - 2);
     return joinLast(swapped(x));
+  },
+  gradient: {
+    x({ upstream, x }): Tensor {
+      const heads = x.shape?.at(-3);
+      return heads ? toHeads(upstream, { heads }) : swapped(reshapeLike(upstream, swapped(x)));
+    },
   },
 });
 
