@@ -10,5 +10,5 @@ export SCIPY_ARRAY_API=1 PYTHONPATH="$PWD/scripts" PATH="$PWD/.venv/bin:$PATH"
 [ $# -gt 0 ] || set -- fft scipy.special scipy.signal scipy.stats
 package=$1
 shift
-exec python -m pytest -c /dev/null -p no:cacheprovider -p scipy_backend -q --tb=line \
+exec python -m pytest -c /dev/null -p no:cacheprovider -p scipy_backend -q --tb=native \
   -m "array_api_backends and not slow" --pyargs "scipy.$package" "$@"

@@ -53,6 +53,8 @@ _NO_KEYWORD = {
     "name": "keep it under a key or an attribute",
     "inplace": "use the result",
     "start_dim": "use x.reshape(len(x), -1)",
+    "reps": "give them by position",
+    "initial": "use tw.maximum or tw.minimum on the result",
     "seed": "call tw.random.seed first",
     "where": "use tw.where first",
     "dtype": "use .astype",

@@ -88,7 +88,10 @@ tensor as_tensor from_numpy constant convert_to_tensor ascontiguousarray: tw.asa
 ndarray: tw.Tensor
 dtype: tw.DType
 float double half: tw.float32, tw.float64 or tw.float16
-int long: tw.int64
+int int_ long: tw.int64
+bool_: tw.bool
+testing: np.testing, which takes tensors
+keras: tw.nn.Module and the layers of tw.nn
 range: tw.arange
 fill: tw.full
 identity: tw.eye for NumPy's, or x.copy() for TensorFlow's
@@ -174,6 +177,7 @@ class _Absent:
 
     def __init__(self, name: str, spelling: str) -> None:
         self.reason = f"has no attribute {name!r}; use {spelling}"
+        self.__doc__ = f"Absent; use {spelling}."
 
     def __get__(self, tensor: object, kind: type) -> NoReturn:
         raise AttributeError(f"a {kind.__name__} {self.reason}")
