@@ -79,8 +79,11 @@ export class ElementFunction {
       failure = asStatus(error);
     };
     const queueAll = async (): Promise<void> => {
-      for (const [at, element] of elements.entries())
+      for (const [at, element] of elements.entries()) {
         queued.push(await this.queue(inner, pass, element, firstKey + BigInt(at)));
+        // Together, each count of elements and each mix of shapes would be a new graph to plan.
+        void inner.flush();
+      }
     };
     const readAll = async (): Promise<void> => {
       for (const tensors of queued) {

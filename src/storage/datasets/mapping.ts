@@ -18,7 +18,7 @@ import { after, derived, partOf } from "./places.ts";
 import type { Structure } from "./structure.ts";
 import { specsOf } from "./tensors.ts";
 
-/** Elements are queued together, so that waiting for the device is paid once for many. */
+/** Several elements are queued before any is read, so that the device need not wait between them. */
 const [mostAtOnce, mostBytesAtOnce] = [64, 8 << 20];
 
 interface Stage {

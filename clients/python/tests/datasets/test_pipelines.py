@@ -179,6 +179,7 @@ STEPS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_any_pipeline_resumes_exactly(seed):
     choose = random.Random(seed)
