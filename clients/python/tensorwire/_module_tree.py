@@ -32,6 +32,9 @@ class Node:
         return made
 
 
+_PARTS = (Variable, Node)
+
+
 class Place(NamedTuple):
     """A path at which a module holds the value with this number."""
 
@@ -95,11 +98,13 @@ class Tree:
         for name, held in plain.items():
             if type(held) in _SETTINGS and name not in stand_ins:
                 continue
-            if isinstance(held, Variable | Node) or name in stand_ins:
+            if isinstance(held, _PARTS) or name in stand_ins:
                 structure, parts = None, [self._part(number, name, held, stand_ins)]
+            elif type(held) is tuple and not stand_ins and _SETTINGS.issuperset(map(type, held)):
+                continue
             else:
                 leaves, structure = _nest.flatten(held, is_node)
-                if not any(isinstance(x, Variable | Node) for x in leaves) and not any(
+                if not any(isinstance(x, _PARTS) for x in leaves) and not any(
                     path.startswith(f"{name}.") for path in stand_ins
                 ):
                     continue

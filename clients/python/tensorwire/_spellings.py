@@ -68,7 +68,7 @@ tobytes tofile: x.numpy() first
 contiguous: x itself, since the server chooses layouts
 values indices: tw.max and tw.argmax, or tw.sort and tw.argsort, which give one tensor each
 grad grad_fn: tw.grad, tw.value_and_grad or tw.GradientTape
-requires_grad requires_grad_: a tw.Variable, tape.watch(x) or tw.stop_gradient(x)
+requires_grad requires_grad_: a tw.Variable, module.freeze(), tape.watch(x) or tw.stop_gradient(x)
 data value: x.numpy() to read it, or variable.assign(value) to set it
 assign assign_add assign_sub copy_: x[...] = value, or a tw.Variable
 zero_ fill_: x.fill(value)

@@ -146,3 +146,9 @@ def test_a_damaged_list_of_tensorflow_s(tmp_path):
     tw.io.save(folder / "other-7", {"w": 1}, "tensorflow")
     with pytest.raises(tw.DataLossError, match="give the prefix"):
         tw.io.load(folder)
+
+
+def test_all_that_does_not_fit_is_listed_together():
+    tw.io.CheckpointManager("unfit", tw.nn.Linear(2, 3, bias=False)).save(1)
+    with pytest.raises(tw.NotFoundError, match=r"no tensor 'bias'; tensor 'weight' is .*\[3, 2\]"):
+        tw.io.CheckpointManager("unfit", tw.nn.Linear(2, 4)).restore()

@@ -189,6 +189,10 @@ def test_what_would_be_lost_is_refused():
         model.head.weight = model.head.weight * 2
     with pytest.raises(tw.FailedPreconditionError, match="setting gain would be lost"):
         tw.grad(lambda copied: setattr(copied, "gain", 2))(model)
+    with pytest.raises(ValueError, match=r"must end in \(2,\), got \(3, 1\)"):
+        nn.LayerNorm(2)(tw.ones((3, 1)))
+    with pytest.raises(ValueError, match="got the model"):
+        tw.optim.SGD(model, 0.1).step(model)
     with pytest.raises(AttributeError, match="value_and_grad"):
         model.zero_grad()
     model.stem[1].running_mean = model.stem[1].running_mean + 1
@@ -235,6 +239,16 @@ def test_a_run_resumes_to_the_same_bits(start_server):
         manager, train, _ = start()
         assert (manager.restore(), train(6)) == (5, expected)
         assert lists(tw.io.load(tw.io.save("net.safetensors", model))) == expected
+
+
+def test_transforms_take_a_module():
+    model = net().eval()
+    expected = tw.grad(loss)(model).head.weight.numpy()
+    each = tw.vmap(tw.grad(loss), (None, 0))(model, X[:, None]).head.weight
+    recomputed = tw.grad(tw.checkpoint(loss))(model).head.weight
+    np.testing.assert_allclose([each.mean(0), recomputed], [expected] * 2, atol=1e-6)
+    with tw.autocast():
+        assert model.head(tw.asarray(X)).dtype == tw.bfloat16
 
 
 def test_a_dataclass_is_a_nest():

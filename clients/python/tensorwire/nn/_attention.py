@@ -10,7 +10,7 @@ from .._arrays import arange
 from .._ops import concat
 from .._tensor import Tensor, TensorLike
 from . import _ops
-from ._layers import Dropout, Linear, size_of
+from ._layers import Dropout, Linear, require_batch_first, size_of
 from ._module import Module
 from ._norms import LayerNorm
 
@@ -49,7 +49,9 @@ class MultiHeadAttention(Module):
         rope: RoPE | None = None,
         kdim: int | None = None,
         vdim: int | None = None,
+        batch_first: bool = True,
     ) -> None:
+        require_batch_first(batch_first)
         self.num_heads, self.num_kv_heads = num_heads, num_kv_heads or num_heads
         if embed_dim % num_heads or num_heads % self.num_kv_heads:
             raise _errors.InvalidArgumentError(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, Literal
 
-from .. import random
+from .. import _errors, random
 from .._creation import asarray
 from .._ops import reshape, sigmoid, stop_gradient, tanh, where
 from .._tensor import Tensor, TensorLike
@@ -32,6 +32,11 @@ __all__ = [
 def uniform(shape: tuple[int, ...], fan_in: int) -> Variable:
     bound = max(fan_in, 1) ** -0.5
     return Variable(random.uniform(shape, -bound, bound))
+
+
+def require_batch_first(batch_first: bool) -> None:
+    if not batch_first:
+        raise _errors.InvalidArgumentError("the batch always comes first; permute the input")
 
 
 def size_of(x: Tensor, axis: int) -> int | Tensor:

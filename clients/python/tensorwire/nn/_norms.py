@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from .. import _errors
 from .._ops import ones, zeros
 from .._tensor import Tensor, TensorLike
 from .._variable import Variable
@@ -16,9 +17,21 @@ __all__ = ["BatchNorm", "GroupNorm", "InstanceNorm", "LayerNorm", "RMSNorm"]
 class _Norm(Module):
     def __init__(self, shape: int | Sequence[int], eps: float, scaled: bool, offset: bool) -> None:
         self.eps = eps
-        self.axes = -1 if isinstance(shape, int) else tuple(range(-len(shape), 0))
+        self.sizes = tuple(shape) if isinstance(shape, Sequence) else (shape,)
+        self.axes = tuple(range(-len(self.sizes), 0))
         self.weight = Variable(ones(shape)) if scaled else None
         self.bias = Variable(zeros(shape)) if scaled and offset else None
+
+    def _fitting(self, x: TensorLike) -> TensorLike:
+        """The weights would broadcast, where a size is 1."""
+        spec = x._spec.known() if isinstance(x, Tensor) else None
+        last = spec.shape[-len(self.sizes) :] if spec and spec.shape else (None,)
+        if last != self.sizes and None not in last:
+            raise _errors.InvalidArgumentError(
+                f"{type(self).__name__}: channels come last, so the shape must end in "
+                f"{self.sizes}, got {spec and spec.shape}"
+            )
+        return x
 
 
 class LayerNorm(_Norm):
@@ -34,7 +47,7 @@ class LayerNorm(_Norm):
         super().__init__(normalized_shape, eps, elementwise_affine, bias)
 
     def forward(self, x: TensorLike) -> Tensor:
-        return _ops.layer_norm(x, self.weight, self.bias, self.axes, self.eps)
+        return _ops.layer_norm(self._fitting(x), self.weight, self.bias, self.axes, self.eps)
 
 
 class RMSNorm(_Norm):
@@ -49,7 +62,7 @@ class RMSNorm(_Norm):
         super().__init__(normalized_shape, eps, elementwise_affine, False)
 
     def forward(self, x: TensorLike) -> Tensor:
-        return _ops.rms_norm(x, self.weight, self.axes, self.eps)
+        return _ops.rms_norm(self._fitting(x), self.weight, self.axes, self.eps)
 
 
 class GroupNorm(_Norm):
@@ -62,7 +75,7 @@ class GroupNorm(_Norm):
         self.num_groups = num_groups
 
     def forward(self, x: TensorLike) -> Tensor:
-        return _ops.group_norm(x, self.weight, self.bias, self.num_groups, self.eps)
+        return _ops.group_norm(self._fitting(x), self.weight, self.bias, self.num_groups, self.eps)
 
 
 class InstanceNorm(GroupNorm):
@@ -89,7 +102,7 @@ class BatchNorm(_Norm):
         self.register_buffer("num_batches_tracked", 0)
 
     def forward(self, x: TensorLike) -> Tensor:
-        given = (x, self.running_mean, self.running_var, self.weight, self.bias)
+        given = (self._fitting(x), self.running_mean, self.running_var, self.weight, self.bias)
         if not self.training:
             return _ops.batch_norm(*given, self.eps)
         values, mean, variance = _ops.batch_norm_training(*given, self.momentum, self.eps)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from .. import _errors
 from .._ops import concat, stack
 from .._tensor import Tensor, TensorLike
 from . import _ops
-from ._layers import Dropout, uniform
+from ._layers import Dropout, require_batch_first, uniform
 from ._module import Module
 
 __all__ = ["GRU", "LSTM"]
@@ -29,8 +28,7 @@ class _Recurrent(Module):
         dropout: float = 0,
         bidirectional: bool = False,
     ) -> None:
-        if not batch_first:
-            raise _errors.InvalidArgumentError("the batch always comes first; permute the input")
+        require_batch_first(batch_first)
         self.num_layers, self.dropout = num_layers, Dropout(dropout)
         self._sides = ("", "_reverse") if bidirectional else ("",)
         rows = self._gates * hidden_size

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from .. import _dispatch, _errors, _nest, _ties
 from .._dtypes import DType
 from .._handle import Remote, ids_in
+from .._module_tree import Node
 from .._ops import maximum, minimum, where
 from .._sealed import Sealed
 from .._tensor import Tensor, TensorLike, TracedNumber
@@ -83,6 +85,8 @@ class Optimizer(Sealed):
     def step(self, grads: Any) -> None:
         """Updates the parameters from gradients nested as they are. None leaves one unchanged."""
         parts = _nest.flatten_like(self._structure, grads, "step: grads", may_lack=True)
+        if isinstance(grads, Node) and all(map(operator.is_, parts, self._params)):
+            raise _errors.InvalidArgumentError("step: needs the model's gradient, got the model")
         gradients = [
             None if part is None else self._as_tensor(part, param.dtype, param)
             for part, param in zip(parts, self._params, strict=True)

@@ -303,3 +303,22 @@ def test_ctrl_c_stops_a_pass_and_a_save_that_shows_progress(session, root, monke
     assert listed(tw.data.load("kept")) == [0, 1, 2]
     assert len(list((root / "kept").iterdir())) == 3
     assert session.stats().bytes_in_use == 0
+
+
+@pytest.mark.parametrize("cut", [lambda rows: rows, lambda rows: rows.take(7)])
+def test_an_iterator_resumes_in_a_pipeline_that_drew_other_seeds(cut):
+    def pipeline():
+        return cut(tw.data.from_tensor_slices(np.arange(10)).shuffle())
+
+    def following(iterator):
+        return [next(iterator).tolist() for _ in range(12)]
+
+    rows = pipeline()
+    list(rows)
+    first, second = iter(rows.repeat().batch(2)), iter(pipeline().repeat().batch(2))
+    following(first)
+    next(second)
+    second.load_state_dict(first.state_dict())
+    assert following(second) == following(first)
+    with pytest.raises(ValueError, match="had 1 shuffles.* this has 2"):
+        iter(pipeline().shuffle().repeat()).load_state_dict(first.state_dict())
