@@ -64,6 +64,11 @@ export const productRules: Record<string, Rule> = {
     return onMatrices(call);
   },
 
+  linear: ({ inputs: [x, ...weights], again }) =>
+    weights.some(isBatched) || weights.slice(1).some((bias) => knownRank(bias) > knownRank(x))
+      ? null
+      : again([unwrapped(x), ...weights]),
+
   solve: onMatrices,
 
   ...forAll<Rule>("pinv matrix_rank", ({ inputs: [x, ...rtol], again }) => {
