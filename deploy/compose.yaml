@@ -19,8 +19,8 @@ services:
     read_only: true
     cap_drop: [ALL]
     security_opt: [no-new-privileges:true]
-    # Longer than the server's --drain-timeout.
-    stop_grace_period: 30s
+    # The server's --drain-timeout, and then time to save its sessions.
+    stop_grace_period: 120s
     restart: unless-stopped
 
 volumes:

@@ -25,6 +25,8 @@ spec:
       # Otherwise the Service below would set TENSORWIRE_PORT to a URL.
       enableServiceLinks: false
       automountServiceAccountToken: false
+      # The server's --drain-timeout, and then time to save its sessions.
+      terminationGracePeriodSeconds: 120
       securityContext:
         runAsNonRoot: true
         # Lets the image's user write to the volume.
