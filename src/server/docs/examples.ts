@@ -102,7 +102,10 @@ function accepts(op: OpRecord, example: Example): boolean {
 /** Earlier values are tried first. An op that takes a function has no example. */
 export function exampleOf(op: OpRecord): Example | undefined {
   const inputs = op.inputs.filter((input) => input.default === undefined && !input.optional);
-  const attrs = Object.entries(op.attrs).filter(([, attr]) => !("default" in attr));
+  // `split` needs one of two attrs that are each optional.
+  const attrs = Object.entries(op.attrs).filter(
+    ([name, attr]) => !("default" in attr) || name === "sections",
+  );
   const lists = [
     ...inputs.map(inputValues),
     ...attrs.map(([name, { type }]) => [...(byName[name] ?? []), ...attrValues(type)]),
