@@ -1,7 +1,7 @@
 /** An optimiser's state, which is all variables, so that a step can be traced. */
 
 import { Counted, releaseAll } from "../core/counted.ts";
-import type { DType } from "../core/dtype.ts";
+import { type DType, realOf } from "../core/dtype.ts";
 import type { Shape } from "../core/shape.ts";
 import { attributed, invalid, quote } from "../core/status.ts";
 import { type Context, runIn, Tensor, temporary, type Variable } from "../ops/context.ts";
@@ -27,6 +27,8 @@ export class Optimizer extends Counted {
   private readonly names: readonly string[];
   private readonly held: Variable[] = [];
   private readonly isSpread: boolean;
+  /** What rates are worked out in. Some GPUs can only store a float64. */
+  private readonly float: DType;
 
   constructor(
     eager: EagerContext,
@@ -44,6 +46,8 @@ export class Optimizer extends Counted {
       namesOf.get(variable)?.push(name);
     }
     requireMatches(settings, this.names);
+    const isWide = named.some(([, { dtype }]) => realOf(dtype) === "float64");
+    this.float = isWide ? "float64" : "float32";
     const made = (device: string, value: () => Tensor) => {
       const [initial] = runIn(onDevice(eager, device), undefined, () => [value()]);
       this.held.push(eager.variable(initial));
@@ -56,8 +60,11 @@ export class Optimizer extends Counted {
     const parameters = new Map<Variable, Parameter>();
     try {
       const { lr } = settings;
-      const scalar = (value: number) => full(value, { shape: [], dtype: "float64" });
-      this.lr = made(home, () => (typeof lr === "number" ? scalar(lr) : lr(scalar(0))));
+      this.lr = made(home, () =>
+        typeof lr === "number"
+          ? full(lr, { shape: [], dtype: "float64" })
+          : castTo(lr(full(0, { shape: [], dtype: this.float })), "float64"),
+      );
       this.steps = zerosOn(home)("int64", []);
       if (settings.accumulate > 1) this.calls = zerosOn(home)("int64", []);
       for (const [variable, names] of namesOf) {
@@ -144,6 +151,7 @@ export class Optimizer extends Counted {
   /** What a call's parameters share, and the new values of the optimiser's own variables. */
   private advanced(read: Read): [Step, Assignment[]] {
     const { lr, accumulate, average } = this.settings;
+    const inFloat = (x: Tensor) => castTo(x, this.float);
     const taken = read(this.steps);
     const number = add(taken, 1n);
     const calls = this.calls && add(read(this.calls), 1n);
@@ -151,15 +159,15 @@ export class Optimizer extends Counted {
     const steps = isDue ? where(isDue, number, taken) : number;
     const assignments: Assignment[] = [[this.steps, steps]];
     if (this.calls && calls && isDue) assignments.push([this.calls, where(isDue, 0n, calls)]);
-    if (typeof lr !== "number") assignments.push([this.lr, lr(steps)]);
-    const base = typeof lr === "number" ? read(this.lr) : lr(taken);
+    if (typeof lr !== "number") assignments.push([this.lr, castTo(lr(inFloat(steps)), "float64")]);
+    const base = typeof lr === "number" ? read(this.lr) : lr(inFloat(taken));
     const rates = new Map<Group, Tensor>();
     for (const group of [...this.settings.groups, this.settings.others]) {
-      const rate = group.lr?.(taken) ?? base;
-      rates.set(group, group.lrScale === 1 ? rate : multiply(rate, group.lrScale));
+      const rate = group.lr?.(inFloat(taken)) ?? base;
+      rates.set(group, group.lrScale === 1 ? rate : multiply(inFloat(rate), group.lrScale));
     }
     const rateOf = (group: Group) => rates.get(group) as Tensor;
-    const share = average === null ? null : shareOfAverage(number, average);
+    const share = average === null ? null : shareOfAverage(inFloat(number), average);
     return [{ read, number, isDue, share, rateOf }, assignments];
   }
 
@@ -218,6 +226,5 @@ const valueIn = (context: Context, x: Tensor | Variable): Tensor =>
 
 /** The first step's weights are the whole average, so those from before training take no part. */
 function shareOfAverage(step: Tensor, kept: number | "uniform"): Tensor {
-  const count = castTo(step, "float64");
-  return kept === "uniform" ? reciprocal(count) : where(equal(step, 1n), count, 1 - kept);
+  return kept === "uniform" ? reciprocal(step) : where(equal(step, 1), step, 1 - kept);
 }

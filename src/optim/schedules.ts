@@ -4,17 +4,23 @@ import { attributed, invalid, quote } from "../core/status.ts";
 import * as attr from "../ops/attrs.ts";
 import type { Tensor } from "../ops/context.ts";
 import { fullLike } from "../ops/table/arrays/creation.ts";
-import { castTo } from "../ops/table/arrays/structure.ts";
-import { add, clip, divide, multiply, subtract } from "../ops/table/elementwise/arithmetic.ts";
+import {
+  add,
+  clip,
+  divide,
+  multiply,
+  square,
+  subtract,
+} from "../ops/table/elementwise/arithmetic.ts";
 import { less, where } from "../ops/table/elementwise/logic.ts";
 import { pow } from "../ops/table/elementwise/power.ts";
 import { floor } from "../ops/table/elementwise/rounding.ts";
-import { cos } from "../ops/table/elementwise/trigonometric.ts";
+import { sin } from "../ops/table/elementwise/trigonometric.ts";
 
-/** The rate after a number of steps, as a float64. */
+/** The rate after a number of steps, which is a float of the dtype to work in. */
 export type Schedule = (steps: Tensor) => Tensor;
 
-export const mostScheduleParts = 256;
+const mostScheduleParts = 256;
 
 export const nonNegative: attr.Attr<number> = {
   ...attr.float(),
@@ -26,21 +32,23 @@ export const nonNegative: attr.Attr<number> = {
 
 type Field = <T>(name: string, type: attr.Attr<T>, absent?: T) => T;
 
-/** `shape` falls from 1 to 0 as its argument rises from 0 to 1. */
-function between(field: Field, shape: (progress: Tensor) => Tensor): Schedule {
+/** `shape` takes the share of the steps that are left to the share of the way that is. */
+function between(field: Field, shape: (left: Tensor) => Tensor): Schedule {
   const [start, end] = [field("start", nonNegative), field("end", nonNegative, 0)];
   const length = field("steps", attr.positive());
-  return (steps) => add(multiply(shape(clip(divide(steps, length), 0, 1)), start - end), end);
+  return (steps) => {
+    const left = clip(divide(subtract(length, steps), length), 0, 1);
+    return add(multiply(shape(left), start - end), end);
+  };
 }
 
 const kinds = {
   linear(field) {
     const power = field("power", nonNegative, 1);
-    return between(field, (progress) => pow(subtract(1, progress), power));
+    return between(field, (left) => pow(left, power));
   },
 
-  cosine: (field) =>
-    between(field, (progress) => multiply(add(cos(multiply(progress, Math.PI)), 1), 0.5)),
+  cosine: (field) => between(field, (left) => square(sin(multiply(left, Math.PI / 2)))),
 
   exponential(field) {
     const [start, factor] = [field("start", nonNegative), field("factor", nonNegative)];
@@ -92,6 +100,5 @@ export function parseSchedule(given: unknown): Schedule {
     if (unread.size > 0) throw invalid(`${kind}: has no field ${quote([...unread.keys()][0])}`);
     return schedule;
   }
-  const schedule = parse(given);
-  return (steps) => schedule(castTo(steps, "float64"));
+  return parse(given);
 }

@@ -3,6 +3,7 @@
 import { asStatus, attributed, invalid, quote, StatusError } from "../../core/status.ts";
 import * as attr from "../../ops/attrs.ts";
 import { runIn, Tensor, Variable } from "../../ops/context.ts";
+import { castTo } from "../../ops/table/arrays/structure.ts";
 import { Optimizer } from "../../optim/optimizer.ts";
 import { parseSchedule } from "../../optim/schedules.ts";
 import { decodeSettings, ruleName } from "../wire/optimizer-settings.ts";
@@ -85,7 +86,7 @@ export const optimizerCommands: Readonly<Record<string, Command>> = {
     session.admit(1);
     objects.bind(
       id,
-      runIn(contexts.current, undefined, () => [schedule(counts)]),
+      runIn(contexts.current, undefined, () => [schedule(castTo(counts, "float64"))]),
     );
   }),
 

@@ -213,6 +213,21 @@ def test_an_optimiser_follows_a_schedule(name):
     np.testing.assert_allclose(trained(DEVICE), trained("CPU:0"), rtol=1e-5)
 
 
+def test_an_optimiser_with_every_option():
+    def trained(device):
+        with tw.device(device):
+            weights = tw.Variable(np.float32([1, -2, 3]))
+            options = {"groups": {"0": {"lr_scale": 2}}, "clip_norm": 1, "accumulate": 2}
+            schedule = tw.optim.warmup_cosine(0.1, 1, 4)
+            optimizer = tw.optim.AdamW([weights], schedule, average=0.5, **options)
+            for _ in range(6):
+                optimizer.step([2 * weights])
+            with optimizer.averaged():
+                return weights.numpy()
+
+    np.testing.assert_allclose(trained(DEVICE), trained("CPU:0"), rtol=1e-5)
+
+
 def test_maths_functions_are_accurate_on_normal_numbers():
     random = np.random.default_rng(0)
     with np.errstate(all="ignore"):
