@@ -320,5 +320,5 @@ def test_an_iterator_resumes_in_a_pipeline_that_drew_other_seeds(cut):
     next(second)
     second.load_state_dict(first.state_dict())
     assert following(second) == following(first)
-    with pytest.raises(ValueError, match="had 1 shuffles.* this has 2"):
+    with pytest.raises(ValueError, match=r"had 1 shuffles.* this has 2"):
         iter(pipeline().shuffle().repeat()).load_state_dict(first.state_dict())
