@@ -11,6 +11,7 @@ import {
   mkdtempSync,
   readFileSync,
   rmSync,
+  statfsSync,
   statSync,
   utimes,
 } from "node:fs";
@@ -21,6 +22,23 @@ import { join, resolve } from "node:path";
 const checksumBytes = 32;
 const defaultLimit = 256 << 20;
 const writesBetweenPrunes = 64;
+
+/** A compile takes far less, but others may be writing too. */
+const leastFreeBytes = 8 << 20;
+
+/** Where files go while the cache's disk takes none. The second is memory. */
+export const scratchFolders = [tmpdir(), "/dev/shm"];
+
+function hasRoom(folder: string): boolean {
+  try {
+    const { bavail, bsize, blocks } = statfsSync(folder);
+    accessSync(folder, constants.W_OK);
+    // A file system with no limit has no blocks.
+    return blocks === 0 || bavail * bsize >= leastFreeBytes;
+  } catch {
+    return false;
+  }
+}
 
 const checksum = (bytes: Uint8Array): Buffer => createHash("sha256").update(bytes).digest();
 
@@ -83,6 +101,7 @@ export class DiskCache {
 
   moveTo(parent: string, { readsEarlier = false } = {}): void {
     if (!readsEarlier) this.searched.clear();
+    this.problem = undefined;
     this.directory = resolve(parent, this.folder);
     this.ensureWritable();
   }
@@ -147,8 +166,11 @@ export class DiskCache {
       requirePrivate(this.directory);
       this.searched.add(this.directory);
       accessSync(this.directory, constants.W_OK);
+      if (!hasRoom(this.directory)) throw new Error(`the disk of ${this.directory} is full`);
     } catch (error) {
-      const spare = mkdtempSync(join(tmpdir(), "tensorwire-"));
+      const parent = scratchFolders.find(hasRoom);
+      if (parent === undefined) return;
+      const spare = mkdtempSync(join(parent, "tensorwire-"));
       process.once("exit", () => rmSync(spare, { recursive: true, force: true }));
       [this.directory, this.problem] = [spare, (error as Error).message];
       this.searched.add(spare);

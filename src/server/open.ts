@@ -11,9 +11,12 @@ import { Plugins } from "./plugins/plugins.ts";
 import type { App } from "./routes/schemas.ts";
 import type { Settings } from "./settings.ts";
 
-export const loggerFor = ({ logLevel }: Settings): FastifyBaseLogger =>
+export function loggerFor({ logLevel }: Settings): FastifyBaseLogger {
+  // A log on a full disk loses its lines, and stops nothing.
+  const stream = destination({ dest: process.stderr.fd, maxLength: 1 << 20 }).on("error", () => {});
   // Node attaches a request that it cannot parse to the error, headers and all.
-  pino({ level: logLevel, redact: ["err.rawPacket"] }, destination(process.stderr.fd));
+  return pino({ level: logLevel, redact: ["err.rawPacket"] }, stream);
+}
 
 export async function openServer(
   settings: Settings,

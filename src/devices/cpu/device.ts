@@ -85,7 +85,9 @@ export class CpuDevice implements Device {
   }
 
   pageOut(buffer: DeviceBuffer): number {
-    return this.allocator.swap.pageOut(buffer as CpuBuffer, this.disk.directory);
+    // A temporary folder may be memory itself.
+    const { problem, directory } = this.disk;
+    return problem ? 0 : this.allocator.swap.pageOut(buffer as CpuBuffer, directory);
   }
 
   pageIn(buffer: DeviceBuffer): boolean {

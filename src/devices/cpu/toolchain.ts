@@ -2,6 +2,7 @@
 
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
+import { dirname } from "node:path";
 import { promisify } from "node:util";
 import type { Instructions } from "../../compiler/render/intrinsics.ts";
 import type { VectorTarget } from "../../compiler/render/vector-c.ts";
@@ -102,9 +103,10 @@ async function runCompiler(
   command: string,
   args: readonly string[],
   input: string,
+  env = process.env,
 ): Promise<string> {
   const [program, ...own] = wordsOf(command);
-  const running = promisify(execFile)(program, [...own, ...args], { maxBuffer: 16 << 20 });
+  const running = promisify(execFile)(program, [...own, ...args], { env, maxBuffer: 16 << 20 });
   // A compiler that fails early closes its input; its exit status tells the real cause.
   running.child.stdin?.on("error", () => {}).end(input);
   return (await running).stdout;
@@ -217,7 +219,9 @@ export class Toolchain {
       output,
       "-lm",
     ];
-    await runCompiler(this.command, args, source).catch((cause) => {
+    // The output's folder is known to have room.
+    const env = { ...process.env, TMPDIR: dirname(output) };
+    await runCompiler(this.command, args, source, env).catch((cause) => {
       throw compilerError(this.command, cause);
     });
   }

@@ -14,6 +14,8 @@ export interface Assignment {
   /** Of its own tokens. */
   readonly digests: readonly Uint8Array[];
   readonly cacheDir: string;
+  /** In place of `scratchFolders`. The front removes them. */
+  readonly scratch: readonly string[];
   readonly reach: Reach;
   readonly past: Past;
 }

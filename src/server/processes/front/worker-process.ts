@@ -30,6 +30,7 @@ export class WorkerProcess {
   /** Connections that it has been given, or is about to be. */
   connections = 0;
   hasEnded = false;
+  scratch: readonly string[] = [];
   /** What it last said, for when it is too busy to answer. */
   status: TenantStatus[] = [];
   samples: Samples = [];
@@ -98,7 +99,7 @@ export class WorkerProcess {
   }
 
   assign(assignment: Assignment): void {
-    this.tenant = assignment.tenant;
+    ({ tenant: this.tenant, scratch: this.scratch } = assignment);
     this.assignment.resolve(assignment);
   }
 

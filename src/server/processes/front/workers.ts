@@ -1,11 +1,11 @@
 /** The tenants' workers, and the spare from which the next one starts. */
 
-import { mkdirSync, rmSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import type { Socket } from "node:net";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import type { FastifyBaseLogger } from "fastify";
-import { DiskCache } from "../../../devices/disk-cache.ts";
+import { DiskCache, scratchFolders } from "../../../devices/disk-cache.ts";
 import type { StorageRoots } from "../../../storage/files/roots.ts";
 import { limitsFrom } from "../../limits.ts";
 import { restarting } from "../../operations/activity.ts";
@@ -27,6 +27,15 @@ export const guest = ".guest";
 const spareDelayMs = 1000;
 const stopGraceMs = 3000;
 const mostCrashesKept = 1024;
+
+/** On a full or read-only disk, it is the tenant's saves that should fail, and say so. */
+function unlessFull<T>(make: () => T): T | undefined {
+  try {
+    return make();
+  } catch {
+    return undefined;
+  }
+}
 
 interface Needs {
   readonly settings: Settings;
@@ -129,19 +138,16 @@ export class Workers {
     const { settings, secrets, tokens, roots } = this.needs;
     const cacheDir = join(this.caches, tenant);
     const { own, shared, all } = roots.localFoldersOf(tenant);
+    // A rule can only name a folder that exists.
     const writable = [cacheDir, ...(tenant === guest ? [] : own)];
-    for (const folder of writable) {
-      try {
-        // A rule can only name a folder that exists.
-        mkdirSync(folder, { recursive: true });
-      } catch {
-        // On a full or read-only disk, saves will say so.
-      }
-    }
+    for (const folder of writable) unlessFull(() => mkdirSync(folder, { recursive: true }));
+    const scratch = scratchFolders.flatMap(
+      (parent) => unlessFull(() => mkdtempSync(join(parent, "tensorwire-worker-"))) ?? [],
+    );
     const reach = reachOf({
       // Kernels hold no tensors, so those that the server's own user compiled are for all.
       readable: [...shared, join(settings.cacheDir, "kernels")],
-      writable,
+      writable: [...writable, ...scratch],
       secretFiles: secrets,
       secretFolders: [...all, settings.cacheDir, this.caches],
       hasPlugins: Boolean(settings.plugin?.length),
@@ -150,6 +156,7 @@ export class Workers {
       tenant,
       digests: tokens.digestsOf(tenant),
       cacheDir,
+      scratch,
       reach,
       past: this.pastOf(tenant),
     };
@@ -173,7 +180,7 @@ export class Workers {
     return {
       ...shelves.servicesFor(worker),
       settings: () => settings,
-      connection: (address, socket) => onConnection(socket, `${address}`),
+      connection: (address, socket) => socket && onConnection(socket, `${address}`),
       demand: (isWanted) => this.cores.demand(worker, isWanted && !worker.hasEnded),
       idle: (connections, { endings }, samples) => {
         const tenant = worker.tenant as string;
@@ -201,7 +208,7 @@ export class Workers {
     shelves.forget(worker);
     if (tenant === undefined) return;
     this.retire(worker, cause !== undefined);
-    rmSync(join(this.caches, tenant, "scratch", `${pid}`), { recursive: true, force: true });
+    for (const folder of worker.scratch) unlessFull(() => rmSync(folder, { recursive: true }));
     log[cause ? "error" : "info"]({ tenant, worker: pid }, `worker ${cause ?? "ended"}`);
     if (!cause) return;
     const { endings, crashes } = this.pastOf(tenant);

@@ -1,9 +1,10 @@
 /** A worker process. It warms up as a spare, and then serves one tenant until that is idle. */
 
-import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { cores } from "../../../core/cores.ts";
 import { StatusError } from "../../../core/status.ts";
+import { scratchFolders } from "../../../devices/disk-cache.ts";
 import { loggerFor, openServer } from "../../open.ts";
 import { unauthenticated } from "../../tenants/admission.ts";
 import { isOpen } from "../../tenants/gate.ts";
@@ -31,15 +32,13 @@ function confineAllThreads({ reach }: Assignment, version: number): void {
 }
 
 /** Compilers and drivers write there. */
-function useScratchIn(folder: string): void {
-  const scratch = join(folder, "scratch", `${process.pid}`);
-  mkdirSync(scratch, { recursive: true });
-  process.once("exit", () => rmSync(scratch, { recursive: true, force: true }));
+function useOwnFolders({ cacheDir, scratch }: Assignment): void {
+  scratchFolders.splice(0, Infinity, ...scratch);
   Object.assign(process.env, {
-    TMPDIR: scratch,
-    XDG_CACHE_HOME: folder,
-    CCACHE_DIR: join(folder, "ccache"),
-    CUDA_CACHE_PATH: join(folder, "cuda"),
+    TMPDIR: scratch[0] ?? cacheDir,
+    XDG_CACHE_HOME: cacheDir,
+    CCACHE_DIR: join(cacheDir, "ccache"),
+    CUDA_CACHE_PATH: join(cacheDir, "cuda"),
   });
 }
 
@@ -66,7 +65,7 @@ async function work(front: Link<WorkerCalls, FrontCalls>, calls: WorkerCalls): P
   const assignment = await front.call("assignment", sessions.ids.boot);
   confineAllThreads(assignment, Math.min(landlockVersion(), settings.landlock ?? Infinity));
   tenant = assignment.tenant;
-  useScratchIn(assignment.cacheDir);
+  useOwnFolders(assignment);
   app.moveCaches(assignment.cacheDir);
   sessions.ids.inherit(assignment.past, tenant);
   const own = tenants.named(tenant);
@@ -99,7 +98,7 @@ async function work(front: Link<WorkerCalls, FrontCalls>, calls: WorkerCalls): P
 
 process.title = "tensorwire worker";
 // If the machine runs out of memory, a worker should go, and not the front.
-if (!process.env.TENSORWIRE_CONFINED) writeFileSync("/proc/self/oom_score_adj", "1000");
+await writeFile("/proc/self/oom_score_adj", "1000").catch(() => {});
 dieWithParent();
 hideMemory();
 process.once("disconnect", () => process.exit(0));

@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -110,7 +111,10 @@ def cores() -> None:
         with serving() as server, tw.connect(server.url, ANN):
             publish_model(512)
             model, x, step = tw.published("model"), np.ones((64, 512), "float32"), trainer()
-            work = {"a training step": step, "a published call": lambda m=model, x=x: m(x)}
+            work: dict[str, Callable[[], object]] = {
+                "a training step": step,
+                "a published call": partial(model, x),
+            }
             alone = {name: [median(run), median(run)][1] for name, run in work.items()}
             with beside(server, "multiplies", sessions):
                 shared = {name: median(run, 5) for name, run in work.items()}
@@ -152,7 +156,8 @@ def callers() -> None:
 
 def memory() -> None:
     with serving() as server, tw.connect(server.url, token_of("bob")) as hog:
-        held, peak, start = [], 0, server.resident()
+        held: list[tw.Tensor] = []
+        start = server.resident()
         with contextlib.suppress(tw.ResourceExhaustedError):
             while True:
                 held.append(tw.ones(16 * MB) + len(held))
@@ -179,13 +184,17 @@ def resident() -> None:
             print(f"resident, {'with' if tenants else 'without'} tenants: {sizes}")
 
 
+def add_one(x: tw.Tensor) -> float:
+    return float(x + 1.0)
+
+
 def overhead() -> None:
     with serving() as shared, serving(tenants=False) as plain, contextlib.ExitStack() as stack:
-        work = []
+        work: list[dict[str, Callable[[], object]]] = []
         for url, token in (shared.url, ANN), (plain.url, None):
             stack.enter_context(tw.connect(url, token))
             one = tw.ones(())
-            work.append({"a round trip": lambda x=one: float(x + 1.0), "a step": trainer(128)})
+            work.append({"a round trip": partial(add_one, one), "a step": trainer(128)})
         for name in work[0]:
             pairs = [[median(each[name], 0.5) for each in work] for _ in range(21)][1:]
             ratio = statistics.median(a / b for a, b in pairs)
