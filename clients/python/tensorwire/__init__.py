@@ -51,6 +51,7 @@ from ._gradient_check import (
     check_gradients as check_gradients,
 )
 from ._inspection import __array_namespace_info__ as __array_namespace_info__
+from ._kept import attach as attach, forget as forget, keep as keep, kept as kept
 from ._nest import register_nest as register_nest
 from ._numpy_names import *
 from ._ops import *

@@ -32,6 +32,8 @@ MOST_FREED = 65_536
 LONGEST_GOODBYE = 2.0
 # No server restarts in less time.
 QUIET_AFTER = 0.05
+# A queue that has not grown for this long is not in the middle of a step.
+IDLE_AFTER = 0.1
 
 
 class Channel:
@@ -111,6 +113,26 @@ class Channel:
         with self.lock:
             self.flush()
             return self._exchange(lambda: self.transport.request(method, path, *content, **options))
+
+    def send_when_idle(self) -> None:
+        """A thread's loop, for a process that may be killed before it next waits."""
+        while not (self.closed or self.lost):
+            before = self._sequence, len(self.queue)
+            time.sleep(IDLE_AFTER)
+            if self.queue and before == (self._sequence, len(self.queue)):
+                with contextlib.suppress(_errors.Error):
+                    self.flush()
+
+    def finish(self) -> None:
+        """Waits for all queued work, unless another thread's wait is to be stopped."""
+        if not (self.closed or self.lost) and self.lock.acquire(timeout=LONGEST_GOODBYE):
+            try:
+                self.ask("sync")
+            except _errors.Error as error:
+                message = f"kept variables may lack their last assignments: {error}"
+                warnings.warn(message, RuntimeWarning, stacklevel=_user_level())
+            finally:
+                self.lock.release()
 
     def close(self) -> None:
         """Needs no lock, so it also stops the work that another thread is waiting for."""

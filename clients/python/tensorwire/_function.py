@@ -202,7 +202,7 @@ class Function(Generic[P, R]):
             roots.append(attributes)
 
         scopes = _devices.scope.get(), session.channel.local.lane.autocast
-        key = (session, scopes, structure, *keys)
+        key = (session, session._rebindings, scopes, structure, *keys)
         variants = self._traces.pop(key, [])
         self._traces[key] = variants
         variant = next((each for each in variants if each.guard.changed(roots) is None), None)
@@ -288,7 +288,7 @@ class Function(Generic[P, R]):
             ]
             self.retrace_reason = (
                 "; ".join(changes)
-                or "the session, a device, autocast or a container's type changed"
+                or "the session, a device, autocast, what is attached or a container's type changed"
             )
 
 

@@ -59,6 +59,9 @@ class Session(Sealed):
         self._specs: weakref.WeakValueDictionary[object, Spec] = weakref.WeakValueDictionary()
         self._stats_requests = 0
         self._is_implicit = False
+        # How often `attach` has put other variables behind the user's objects.
+        self._rebindings = 0
+        self._is_sharing = False
         self._thread = threading.current_thread()
         self._lease = Lease(transport, self.channel.path, opened["lease"])
 
@@ -86,12 +89,23 @@ class Session(Sealed):
         )
 
     def close(self) -> None:
-        """Stops queued work and frees the session's tensors."""
-        self._lease.let_lapse()
-        with contextlib.suppress(ValueError):
-            open_sessions.remove(self)
-        self.signatures.clear()
-        self.channel.close()
+        """Frees the session's tensors. It stops queued work, unless it has kept variables."""
+        try:
+            if self._is_sharing:
+                self.channel.finish()
+        finally:
+            self._lease.let_lapse()
+            with contextlib.suppress(ValueError):
+                open_sessions.remove(self)
+            self.signatures.clear()
+            self.channel.close()
+
+    def _share(self) -> None:
+        """Its assignments now outlive it, so none may be left in the queue."""
+        if not self._is_sharing:
+            self._is_sharing = True
+            send = self.channel.send_when_idle
+            threading.Thread(target=send, name="tensorwire sender", daemon=True).start()
 
     def __enter__(self) -> Session:
         return self

@@ -62,7 +62,8 @@ class Optimizer(Sealed):
         self._remote = Remote(session, first)
         self._lr = Variable._wrap(self._params[0]._spec, first + 1)
         names = ["/".join(map(str, path)) or "0" for path in _nest.paths(self._structure)]
-        named = list(zip(names, ids_in(self._session, self._params), strict=True))
+        self._ids = ids_in(session, self._params)
+        named = list(zip(names, self._ids, strict=True))
         self._names, self._is_scheduled = names, isinstance(settings["lr"], Schedule)
         settings.update(clip_norm=clip_norm, accumulate=accumulate, average=average)
         settings["groups"] = [{**own, "match": match} for match, own in (groups or {}).items()]
@@ -84,6 +85,10 @@ class Optimizer(Sealed):
 
     def step(self, grads: Any) -> None:
         """Updates the parameters from gradients nested as they are. None leaves one unchanged."""
+        if self._session._rebindings and self._ids != [param._id for param in self._params]:
+            raise _errors.FailedPreconditionError(
+                "step: tw.attach has replaced this optimiser's variables; make it after attaching"
+            )
         parts = _nest.flatten_like(self._structure, grads, "step: grads", may_lack=True)
         if isinstance(grads, Node) and all(map(operator.is_, parts, self._params)):
             raise _errors.InvalidArgumentError("step: needs the model's gradient, got the model")
