@@ -46,16 +46,16 @@ def trainer(rows: int = 512) -> Callable[[], float]:
     labels = tw.asarray(chance.integers(0, 10, rows))
     optimizer = tw.optim.SGD(weights, lr=0.01)
 
-    def loss_of(w: list[tw.Tensor]) -> tw.Tensor:
+    def loss_of(w: list[tw.Tensor], x: tw.Tensor) -> tw.Tensor:
         return tw.nn.cross_entropy(tw.nn.relu(tw.nn.relu(x @ w[0]) @ w[1]) @ w[2], labels)
 
     @tw.function
-    def step() -> tw.Tensor:
-        loss, gradients = tw.value_and_grad(loss_of)(weights)
+    def step(x: tw.Tensor) -> tw.Tensor:
+        loss, gradients = tw.value_and_grad(loss_of)(weights, x)
         optimizer.step(gradients)
         return tw.asarray(loss)
 
-    return lambda: float(step())
+    return lambda: float(step(x))
 
 
 def publish_model(width: int) -> None:

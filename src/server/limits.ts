@@ -36,8 +36,8 @@ export const mostBufferedBytes = 512 << 20;
 export const mostBodyValues = 5_000_000;
 export const mostCommands = 100_000;
 export const mostQueuedBatches = 4;
-/** A tenant's further calls wait their turn, since each that runs takes memory. */
-export const mostRunningCalls = 256;
+/** A tenant's further ones wait their turn. Two batches of calls keep the kernels busy. */
+export const mostRunning = { calls: 128, streams: 256 };
 export const mostLanes = 1024;
 /** Of lists in a body, of tapes and traces, and of functions that call functions. */
 export const deepestNesting = 64;
@@ -99,16 +99,20 @@ export class Turnstile {
 
   constructor(private vacancies: number) {}
 
-  /** Gives a promise only if the caller must wait. */
-  enter(): Promise<void> | undefined {
-    return this.vacancies-- > 0 ? undefined : new Promise((wake) => this.waiting.add(wake));
-  }
-
-  leave(): void {
-    this.vacancies++;
-    const [next] = this.waiting;
-    this.waiting.delete(next);
-    next?.();
+  /** Calls `pass` now or later. The result gives up its place, inside or in the queue. */
+  enter(pass: () => void): () => void {
+    const leave = () => {
+      if (this.waiting.delete(pass)) return;
+      const [next] = this.waiting;
+      if (this.waiting.delete(next)) next();
+      else this.vacancies++;
+    };
+    if (this.vacancies === 0) this.waiting.add(pass);
+    else {
+      this.vacancies--;
+      pass();
+    }
+    return leave;
   }
 }
 

@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { connect } from "node:net";
 import test from "node:test";
 import { pack, unpack } from "msgpackr";
 import { MemoryAccount } from "../../src/runtime/memory-account.ts";
@@ -187,4 +189,19 @@ test("memory on a device counts against the session, the tenant and the device",
     [8, 8, 8, 0],
   );
   assert.throws(() => session.on(device).charge(8), /the tenant's limit/);
+});
+
+test("calls past those that run wait their turn, and a client that hangs up leaves its places", async (t) => {
+  const { url, ask } = await serve(t);
+  const body = '{"inputs": [[1.5], 2]}';
+  const answers = await Promise.all(
+    Array.from({ length: 300 }, () => ask("POST", "/v1/ops/add", JSON.parse(body))),
+  );
+  assert.deepEqual(new Set(answers.map(({ outputs }) => outputs[0].data[0])), new Set([3.5]));
+  const request = `POST /v1/ops/add HTTP/1.1\r\nHost: localhost\r\nContent-Length: ${body.length}\r\n\r\n${body}`;
+  const socket = connect(new URL(url).port, "127.0.0.1");
+  socket.write(request.repeat(300));
+  await once(socket, "data");
+  socket.destroy();
+  await eventually(async () => (await ask("GET", "/v1/status")).tenants[0].calls === 0);
 });

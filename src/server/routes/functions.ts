@@ -14,6 +14,7 @@ import type { PublishedFunctions } from "../serving/published.ts";
 import type { State, States } from "../serving/states.ts";
 import { runSteps } from "../serving/steps.ts";
 import { TextModel } from "../serving/text/model.ts";
+import { queuedAs } from "../tenants/calls.ts";
 import type { Tenant } from "../tenants/tenant.ts";
 import { eventsType, streamEvents } from "../wire/events.ts";
 import { requireFitForJson, send, toJson } from "../wire/formats.ts";
@@ -195,17 +196,21 @@ export function functionRoutes(
       ),
     ),
   };
-  app.post(`${path}/call`, { schema: call }, async (request, reply) => {
-    const answer = await stepping(reply, request, async (found, call, state) => {
-      const results = await resultsOf(found, call, request.body.inputs, state);
-      return {
-        version: found.version,
-        outputs: nested(found.definition.nesting, results),
-        state: state?.id,
-      };
-    });
-    return send(reply, answer);
-  });
+  app.post(
+    `${path}/call`,
+    { schema: call, onRequest: queuedAs("calls") },
+    async (request, reply) => {
+      const answer = await stepping(reply, request, async (found, call, state) => {
+        const results = await resultsOf(found, call, request.body.inputs, state);
+        return {
+          version: found.version,
+          outputs: nested(found.definition.nesting, results),
+          state: state?.id,
+        };
+      });
+      return send(reply, answer);
+    },
+  );
 
   const steps = Type.Integer({
     minimum: 1,
@@ -232,26 +237,30 @@ export function functionRoutes(
       },
     },
   };
-  app.post(`${path}/stream`, { schema: stream }, async (request, reply) => {
-    await streamEvents(reply, (emit) =>
-      stepping(reply, request, async (found, call, state) => {
-        const [{ inputs, steps }, { nesting, until }] = [request.body, found.definition];
-        if (steps === undefined && until === undefined)
-          throw invalid("steps is needed, since the function was published with no `until`");
-        await runSteps(found, call, {
-          given: decodeInputs(found, inputs),
-          most: steps ?? Infinity,
-          state,
-          emit(results) {
-            const event = { outputs: nested(nesting, results) };
-            requireFitForJson(event);
-            return emit(toJson(event), call.signal);
-          },
-        });
-        return toJson({ version: found.version, state: state?.id });
-      }),
-    );
-  });
+  app.post(
+    `${path}/stream`,
+    { schema: stream, onRequest: queuedAs("streams") },
+    async (request, reply) => {
+      await streamEvents(reply, (emit) =>
+        stepping(reply, request, async (found, call, state) => {
+          const [{ inputs, steps }, { nesting, until }] = [request.body, found.definition];
+          if (steps === undefined && until === undefined)
+            throw invalid("steps is needed, since the function was published with no `until`");
+          await runSteps(found, call, {
+            given: decodeInputs(found, inputs),
+            most: steps ?? Infinity,
+            state,
+            emit(results) {
+              const event = { outputs: nested(nesting, results) };
+              requireFitForJson(event);
+              return emit(toJson(event), call.signal);
+            },
+          });
+          return toJson({ version: found.version, state: state?.id });
+        }),
+      );
+    },
+  );
 
   const forget = {
     operationId: "deleteFunctionState",

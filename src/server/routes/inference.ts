@@ -16,6 +16,7 @@ import {
 } from "../serving/inference-messages.ts";
 import { entriesFor } from "../serving/inputs.ts";
 import type { PublishedFunctions } from "../serving/published.ts";
+import { queuedAs } from "../tenants/calls.ts";
 import { startErrorReply } from "../wire/errors.ts";
 import {
   bytesType,
@@ -30,10 +31,12 @@ import type { App } from "./schemas.ts";
 
 const lengthHeader = "inference-header-content-length";
 
-type ModelRequest = FastifyRequest<{
+interface ModelRoute {
   Params: { name: string; version?: string };
   Body: Buffer | undefined;
-}>;
+}
+
+type ModelRequest = FastifyRequest<ModelRoute>;
 
 function splitBody(
   { headers, body = Buffer.alloc(0) }: ModelRequest,
@@ -142,7 +145,7 @@ export async function inferenceRoutes(
       scope.get(path, hidden, (_, reply) => sendMessage(reply, about));
     for (const model of ["/v2/models/:name", "/v2/models/:name/versions/:version"]) {
       scope.get(model, hidden, describe);
-      scope.post(`${model}/infer`, hidden, infer);
+      scope.post<ModelRoute>(`${model}/infer`, { ...hidden, onRequest: queuedAs("calls") }, infer);
       scope.get(`${model}/ready`, hidden, (request: ModelRequest, reply) =>
         usingModel(request, () => sendMessage(reply, { name: request.params.name, ready: true })),
       );

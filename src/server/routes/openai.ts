@@ -15,6 +15,7 @@ import {
   decodeEmbedding,
 } from "../serving/text/openai-requests.ts";
 import type { Encoding } from "../serving/text/process.ts";
+import { queuedAs } from "../tenants/calls.ts";
 import { streamEvents } from "../wire/events.ts";
 import { jsonType } from "../wire/formats.ts";
 import type { App } from "./schemas.ts";
@@ -128,19 +129,23 @@ export function openAiRoutes(app: App, functions: PublishedFunctions, calls: Cal
       }),
   );
 
-  app.post("/v1/embeddings", hidden, async ({ body }, reply) => {
-    const { model, texts, dimensions, isBase64 } = decodeEmbedding(body);
-    const { vectors, tokens } = await calls.answer(reply, model, undefined, async (found, call) =>
-      TextModel.of(found).embed(call, texts, dimensions),
-    );
-    const data = vectors.map((vector, index) => ({
-      object: "embedding",
-      index,
-      embedding: isBase64 ? Buffer.from(vector.buffer).toString("base64") : [...vector],
-    }));
-    const usage = { prompt_tokens: tokens, total_tokens: tokens };
-    return sendJson(reply, { object: "list", data, model, usage });
-  });
+  app.post(
+    "/v1/embeddings",
+    { ...hidden, onRequest: queuedAs("calls") },
+    async ({ body }, reply) => {
+      const { model, texts, dimensions, isBase64 } = decodeEmbedding(body);
+      const { vectors, tokens } = await calls.answer(reply, model, undefined, async (found, call) =>
+        TextModel.of(found).embed(call, texts, dimensions),
+      );
+      const data = vectors.map((vector, index) => ({
+        object: "embedding",
+        index,
+        embedding: isBase64 ? Buffer.from(vector.buffer).toString("base64") : [...vector],
+      }));
+      const usage = { prompt_tokens: tokens, total_tokens: tokens };
+      return sendJson(reply, { object: "list", data, model, usage });
+    },
+  );
 
   async function answer(
     reply: FastifyReply,
@@ -178,10 +183,11 @@ export function openAiRoutes(app: App, functions: PublishedFunctions, calls: Cal
     );
   }
 
-  app.post("/v1/completions", hidden, async ({ body }, reply) =>
+  const streaming = { ...hidden, onRequest: queuedAs("streams") };
+  app.post("/v1/completions", streaming, async ({ body }, reply) =>
     answer(reply, plain, decodeCompletion(body)),
   );
-  app.post("/v1/chat/completions", hidden, async ({ body }, reply) =>
+  app.post("/v1/chat/completions", streaming, async ({ body }, reply) =>
     answer(reply, chat, decodeChat(body)),
   );
 }

@@ -16,6 +16,7 @@ import { interpreterOf } from "../../runtime/interpreter.ts";
 import { download, upload } from "../../runtime/transfer.ts";
 import type { Sessions } from "../session/sessions.ts";
 import { requireInline } from "../session/state.ts";
+import { queuedAs } from "../tenants/calls.ts";
 import { decodeAttrs } from "../wire/attrs.ts";
 import { send } from "../wire/formats.ts";
 import { decodeList, decodeScalar, decodeSpec, decodeTensor, isFields } from "../wire/tensors.ts";
@@ -168,15 +169,19 @@ export function opRoutes(app: App, sessions: Sessions): void {
       named("RunReply", Type.Object({ outputs: Type.Array(TensorSchema) })),
     ),
   };
-  app.post("/v1/ops/:name", { schema: run }, async ({ params, body, tenant }, reply) => {
-    const outputs = await sessions.once(
-      tenant,
-      reply.raw,
-      body.default_float ?? "float32",
-      (context) => runOp(context, findOp(params.name), body.inputs, body.attrs),
-    );
-    return send(reply, { outputs });
-  });
+  app.post(
+    "/v1/ops/:name",
+    { schema: run, onRequest: queuedAs("calls") },
+    async ({ params, body, tenant }, reply) => {
+      const outputs = await sessions.once(
+        tenant,
+        reply.raw,
+        body.default_float ?? "float32",
+        (context) => runOp(context, findOp(params.name), body.inputs, body.attrs),
+      );
+      return send(reply, { outputs });
+    },
+  );
 
   const infer = {
     ...run,

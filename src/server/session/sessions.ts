@@ -74,20 +74,15 @@ export class Sessions {
     work: (context: EagerContext) => Promise<T>,
   ): Promise<T> {
     this.activity.requireReady();
-    tenant.requests.take();
     const context = this.newContext(tenant, defaultFloat);
     const stop = () => void context.close();
     response.once("close", stop);
     this.activity.begin();
     try {
-      const turn = tenant.turnstile.enter();
-      if (turn) await turn;
       return await work(context);
     } finally {
-      tenant.turnstile.leave();
       response.off("close", stop);
       await context.close();
-      tenant.requests.give();
       this.activity.end();
     }
   }

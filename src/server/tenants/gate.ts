@@ -6,6 +6,7 @@ import { quote, StatusError } from "../../core/status.ts";
 import { mostBodyBytes } from "../limits.ts";
 import type { App } from "../routes/schemas.ts";
 import { bytesType } from "../wire/formats.ts";
+import { onceOver } from "../wire/hang-up.ts";
 import { Admission } from "./admission.ts";
 import { userAt } from "./peer.ts";
 import { defaultTenant, type Tenant, type Tenants } from "./tenant.ts";
@@ -110,7 +111,7 @@ function chargeBody({ method, headers, tenant }: FastifyRequest, reply: FastifyR
     return;
   const bytes = Math.min(claimed, mostBodyBytes);
   tenant.bufferedBytes.take(bytes);
-  reply.raw.once("close", () => tenant.bufferedBytes.give(bytes));
+  onceOver(reply.raw, () => tenant.bufferedBytes.give(bytes));
 }
 
 export function installGate(app: App, identify: Identify, tenants?: Tenants): void {

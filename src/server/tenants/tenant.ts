@@ -12,7 +12,7 @@ import {
   handleQuota,
   type Limits,
   mostBufferedBytes,
-  mostRunningCalls,
+  mostRunning,
   overloaded,
   Quota,
   type Reserve,
@@ -35,9 +35,12 @@ export class Tenant {
   readonly names: NamedTensors;
   readonly sessions: Quota;
   readonly handles: Quota;
-  /** Running requests that compute with no session. */
+  /** Running and waiting requests that compute with no session. */
   readonly requests: Quota;
-  readonly turnstile = new Turnstile(mostRunningCalls);
+  readonly turnstiles = {
+    calls: new Turnstile(mostRunning.calls),
+    streams: new Turnstile(mostRunning.streams),
+  };
   readonly bufferedBytes: Quota;
   requestsSeen = 0;
 

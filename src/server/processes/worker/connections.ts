@@ -7,6 +7,7 @@ import { operatorPaths } from "../../routes/operator.ts";
 import type { App } from "../../routes/schemas.ts";
 import { bearerToken } from "../../tenants/admission.ts";
 import { digestOf } from "../../tenants/tokens.ts";
+import { onceOver } from "../../wire/hang-up.ts";
 import type { Link } from "../link.ts";
 import type { Arrival, FrontCalls, WorkerCalls } from "../messages.ts";
 import { socketPair } from "../system.ts";
@@ -63,7 +64,7 @@ export class Connections {
     const { headers, socket, url = "" } = incoming;
     const { address, isShared } = this.arrivals.get(socket) as Arrival;
     this.inProgress++;
-    response.on("close", this.noteEnd);
+    onceOver(response, this.noteEnd);
     const token = bearerToken(headers.authorization);
     if (!token) delete headers.authorization;
     const isOwn =
