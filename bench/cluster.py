@@ -1,7 +1,10 @@
-"""Times a cluster of two tasks: data-parallel training beside one task, and MPI beside mpi4py."""
+"""Times a cluster of two tasks: training beside one task and beside DDP, and MPI beside mpi4py."""
 
 import argparse
 import contextlib
+import json
+import os
+import secrets
 import statistics
 import subprocess
 import sys
@@ -16,7 +19,10 @@ import numpy as np
 import tensorwire as tw
 from tensorwire.distribute import ParallelDevice
 
-SERVER = Path(__file__).parents[1] / "dist" / "cli" / "main.js"
+ROOT = Path(__file__).parents[1]
+SERVER = ROOT / "dist" / "cli" / "main.js"
+ON_HOSTS = ["mpiexec", "-hosts", "host0,host1", "-n", "2"]
+STEPS = 10
 BATCH, LENGTH, HEADS, WIDTH, WORDS = 8, 128, 4, 256, 1000
 BLOCK = [*[(WIDTH, WIDTH)] * 4, (WIDTH, 4 * WIDTH), (4 * WIDTH, WIDTH)]
 SHAPES = [(WORDS, WIDTH), *BLOCK, *BLOCK, (WIDTH, WORDS)]
@@ -33,15 +39,26 @@ def median_seconds(action: Callable[[], object], count: int) -> float:
 
 
 @contextlib.contextmanager
-def cluster(tasks: int) -> Iterator[str]:
-    flags = ["--port", "0", "--threads", "1", "--log-level", "warn", "--exit-with-stdin"]
-    command = ["mpiexec", "-n", str(tasks), str(SERVER), "serve", "--cluster", "mpi", *flags]
+def cluster(tasks: int, *more: str, launcher: list[str] | None = None) -> Iterator[str]:
+    flags = ["--port", "0", "--threads", "1", "--log-level", "warn", "--exit-with-stdin", *more]
+    launcher = launcher or ["mpiexec", "-n", str(tasks)]
+    command = [*launcher, str(SERVER), "serve", "--cluster", "mpi", *flags]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as job:
         assert job.stdout
         try:
             yield min(job.stdout.readline() for _ in range(tasks)).split()[-1]
         finally:
             job.terminate()
+
+
+@contextlib.contextmanager
+def cluster_on_hosts() -> Iterator[tuple[str, str]]:
+    token = secrets.token_hex(16)
+    with tempfile.NamedTemporaryFile("w", buffering=1) as tokens:
+        print("default", token, file=tokens)
+        flags = ["--host", "0.0.0.0", "--tokens-file", tokens.name]
+        with cluster(2, *flags, launcher=ON_HOSTS) as url:
+            yield f"http://host0:{url.split(':')[-1]}", token
 
 
 def loss_of(weights: list[tw.Variable], tokens: tw.Tensor, labels: tw.Tensor) -> tw.Tensor:
@@ -123,31 +140,73 @@ def report(name: str, pairs: list[tuple[float, float]], scale: int = 1) -> None:
     print(f"{name}: {first:.3g} and {second:.3g} ms, {ratio}", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--mpi4py", type=int, help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.mpi4py:
-        return time_mpi4py(options.mpi4py)
+def warmed(step: Callable[[], float]) -> list[float]:
+    """A profile waits for the fused kernels of this task, and the other's come as soon."""
+    with tw.profile():
+        return [step() for _ in range(3)]
 
+
+def beside_one_task(rounds: int) -> None:
     def step_seconds(url: str, shared: bool) -> float:
         with tw.connect(url):
             step = training(ParallelDevice() if shared else None)
-            # A profile waits for the fused kernels of this task, and the other's come as soon.
-            with tw.profile():
-                step()
-            return median_seconds(step, 12)
+            warmed(step)
+            return median_seconds(step, STEPS)
 
     with cluster(1) as alone, cluster(2) as pair:
-        rounds = range(options.rounds)
-        steps = [(step_seconds(alone, False), step_seconds(pair, True)) for _ in rounds]
-        report("a step on one task and on two, and their samples a second", steps, 2)
+        steps = [(step_seconds(alone, False), step_seconds(pair, True)) for _ in range(rounds)]
+    report("a step on one task and on two, and their samples a second", steps, 2)
+
+
+def beside_mpi4py(rounds: int) -> None:
+    with cluster(2) as pair:
         for name, count in SIZES.items():
             with tw.connect(pair):
                 reduce = reducing(ParallelDevice(), count)
-                times = [(median_seconds(reduce, 15), mpi4py_seconds(count)) for _ in rounds]
+                times = [(median_seconds(reduce, 15), mpi4py_seconds(count)) for _ in range(rounds)]
             report(f"an all-reduce of {name}, here and in mpi4py", times)
+
+
+def beside_ddp(
+    rounds: int, peer: list[str], trainer: Callable[[ParallelDevice], Callable[[], float]]
+) -> None:
+    """Runs under `scripts/hosts.sh`. Both sides must find the same losses."""
+    pairs = []
+    with cluster_on_hosts() as (url, token), tw.connect(url, token):
+        step = trainer(ParallelDevice())
+        losses = warmed(step)
+        for _ in range(rounds):
+            ours = median_seconds(step, STEPS)
+            printed = subprocess.check_output([*ON_HOSTS, *peer, str(STEPS)])
+            theirs, expected = json.loads(printed.splitlines()[-1])
+            np.testing.assert_allclose(losses, expected, rtol=1e-3)
+            pairs.append((ours, theirs))
+    rate = os.environ.get("RATE", "1gbit")
+    report(f"a step on two hosts over {rate}, here and in PyTorch's DDP", pairs)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", choices=["scaling", "all-reduce", "ddp"])
+    parser.add_argument("--torch", metavar="PYTHON", help="has PyTorch, for the row of DDP")
+    parser.add_argument("--mpi4py", type=int, help=argparse.SUPPRESS)
+    parser.add_argument("--on-hosts", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.mpi4py:
+        return time_mpi4py(options.mpi4py)
+    if options.on_hosts:
+        peer = [options.torch, str(ROOT / "bench" / "cluster_ddp.py")]
+        return beside_ddp(options.rounds, peer, training)
+    if options.only == "ddp" and not options.torch:
+        parser.error("--only ddp needs --torch")
+    if options.only in (None, "scaling"):
+        beside_one_task(options.rounds)
+    if options.only in (None, "all-reduce"):
+        beside_mpi4py(options.rounds)
+    if options.only in (None, "ddp") and options.torch:
+        again = [sys.executable, *sys.argv, "--on-hosts"]
+        subprocess.run([str(ROOT / "scripts" / "hosts.sh"), *again], check=True)
 
 
 if __name__ == "__main__":

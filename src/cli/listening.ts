@@ -3,7 +3,7 @@
 import { lookup } from "node:dns/promises";
 import { readFileSync } from "node:fs";
 import { createSecureContext } from "node:tls";
-import type { Job } from "../cluster/job.ts";
+import type { Job, JobOptions } from "../cluster/job.ts";
 import { invalid, StatusError } from "../core/status.ts";
 import type { Certificate } from "../server/http.ts";
 import { isLoopback } from "../server/tenants/gate.ts";
@@ -50,11 +50,11 @@ export async function requireLoopback(host: string): Promise<void> {
 }
 
 /** A single server loads none of this. */
-export async function joinCluster(flags: { host: string; mpiLibrary?: string }): Promise<Job> {
-  const job = new (await import("../cluster/job.ts")).Job(flags.mpiLibrary);
+export async function joinCluster(flags: JobOptions & { host: string }): Promise<Job> {
+  const job = new (await import("../cluster/job.ts")).Job(flags);
   if (job.spansMachines && (await isLocalOnly(flags.host)))
     throw invalid(
-      "tasks on several machines must reach each other, so they need --host 0.0.0.0 and a token",
+      "tasks on several machines must reach each other, so they need --host 0.0.0.0 and a token in --tokens-file",
     );
   return job;
 }

@@ -4,7 +4,7 @@ import { availableParallelism } from "node:os";
 import type { Server as TlsServer } from "node:tls";
 import { Command, Option } from "commander";
 import { levels } from "pino";
-import type { Job } from "../cluster/job.ts";
+import type { Job, JobOptions } from "../cluster/job.ts";
 import { passNames } from "../graph/optimizer.ts";
 import { defaultMemoryLimit } from "../runtime/memory-account.ts";
 import { copyPolicies, fallbackPolicies } from "../runtime/run-context.ts";
@@ -34,11 +34,10 @@ import {
 } from "./options.ts";
 import { reloadCredentials, stopOnSignals } from "./signals.ts";
 
-interface ServeFlags extends Settings, TlsFlags {
+interface ServeFlags extends Settings, TlsFlags, JobOptions {
   readonly port: number;
   readonly token?: string;
   readonly cluster?: "mpi";
-  readonly mpiLibrary?: string;
   readonly exitWithStdin?: boolean;
 }
 
@@ -171,7 +170,8 @@ export function serveCommand(): Command {
       `switch off one of ${passNames.join(", ")}; repeatable`,
     ).argParser(someOf(passNames)),
     flag("--cluster <kind>", "be one task of the cluster that mpiexec launches").choices(["mpi"]),
-    flag("--mpi-library <path>", "MPICH's shared library (default: the system's)"),
+    flag("--cluster-key-file <path>", "a secret by which the tasks know each other"),
+    flag("--mpi-library <path>", "MPICH's or Open MPI's shared library (default: the system's)"),
     flag("--log-level <level>", "the least level to log")
       .default("info")
       .choices([...Object.keys(levels.values), "silent"]),

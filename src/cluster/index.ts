@@ -17,7 +17,8 @@ export function distribute(
 ): Collectives {
   const channel = cluster?.job.channel ?? new Channel();
   const collectives = new Collectives(devices, channel, cluster?.job.world);
-  devices.directories.push(new ParallelDevices(devices, (run) => collectives.release(run)));
+  devices.directories.push(new ParallelDevices(devices, (replica) => collectives.endRun(replica)));
+  devices.overlapsEffects = channel.size > 1;
   if (cluster) devices.directories.push(new RemoteDevices(channel, devices, cluster.allowance));
   devices.effectHandlers.set("pack", packer(devices)).set("unpack", unpacker(devices));
   for (const op of Object.keys(routines)) devices.effectHandlers.set(op, collectives);

@@ -1,6 +1,5 @@
 /** One task's part in a cluster that `mpiexec` launched: how it joins the others, and leaves. */
 
-import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { hostname } from "node:os";
 import { setTimeout } from "node:timers/promises";
@@ -8,9 +7,15 @@ import { asStatus, type StatusError } from "../core/status.ts";
 import { becomeTask } from "../devices/backend.ts";
 import { World } from "./mpi/world.ts";
 import { type Call, Channel, inBackground } from "./tasks/channel.ts";
+import { Keys, readSecret } from "./tasks/keys.ts";
 import { Mesh } from "./tasks/mesh.ts";
 
 const finalizeMs = 5000;
+
+export interface JobOptions {
+  readonly mpiLibrary?: string;
+  readonly clusterKeyFile?: string;
+}
 
 export class Job {
   readonly world: World;
@@ -22,18 +27,20 @@ export class Job {
   onStopping: () => void = () => {};
   /** A task has died, or MPI has failed. */
   onBroken: (error: StatusError) => void = () => {};
-  private readonly key: Buffer;
+  /** The one that it shares with each task. */
+  private readonly keys: readonly Buffer[];
   private readonly announce: Call<"stopping" | "stopped", void>;
   private readonly working: Set<number>;
   private readonly allStopped = new AbortController();
 
   /** Blocks until every task has come this far. */
-  constructor(library?: string) {
-    const world = new World(library, (error) => this.onBroken(asStatus(error)));
+  constructor({ mpiLibrary, clusterKeyFile }: JobOptions) {
+    const keys = new Keys(clusterKeyFile === undefined ? undefined : readSecret(clusterKeyFile));
+    const world = new World(mpiLibrary, (error) => this.onBroken(asStatus(error)));
     becomeTask(world.rank);
-    const notes = world.share({ machine: hostname(), key: randomBytes(32).toString("hex") });
+    const notes = world.share({ machine: hostname(), publicKey: keys.publicKey });
     this.world = world;
-    this.key = Buffer.from(notes[0].key, "hex");
+    this.keys = notes.map(({ publicKey }) => keys.sharedWith(publicKey));
     this.neighbours = notes.flatMap(({ machine }, task) => (machine === hostname() ? [task] : []));
     this.spansMachines = this.neighbours.length < world.size;
     this.channel = new Channel(world.size);
@@ -49,7 +56,7 @@ export class Job {
 
   /** Call it once every call between tasks has been defined. */
   async connect(host: string): Promise<void> {
-    const mesh = await Mesh.listen(this.channel, this.key, host);
+    const mesh = await Mesh.listen(this.channel, this.keys, host);
     const isEverywhere = ["0.0.0.0", "::", ""].includes(host);
     const reachedAt = this.spansMachines ? hostname() : "localhost";
     await mesh.connect(
@@ -70,7 +77,8 @@ export class Job {
     const alive = setInterval(() => {}, 1 << 30);
     await stopped;
     clearInterval(alive);
-    if (!this.world.isBusy) await Promise.race([this.world.finalize(), setTimeout(finalizeMs)]);
+    if (this.world.messages.areUnderWay) return;
+    await Promise.race([this.world.finalize(), setTimeout(finalizeMs)]);
   }
 
   /** Node waits for its threads as it exits, and one inside MPI may never return. */

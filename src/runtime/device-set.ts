@@ -36,6 +36,8 @@ export function splitTask(name: string): [task: number | undefined, rest: string
 }
 
 export class DeviceSet {
+  /** Whether an effect may gain by starting before all its inputs are made, as between tasks. */
+  overlapsEffects = false;
   /** The first CPU. It lacks nothing, and so runs what other devices cannot. */
   readonly host: LocalDevice;
   /** Where an op runs if neither a scope nor an input says. */

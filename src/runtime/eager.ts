@@ -45,9 +45,12 @@ export function createEager(devices: DeviceSet, options: EagerOptions = {}): Eag
       for (const each of effectsIn(signature))
         effectHandlers.get(each.op)?.missed?.(each, fault, runContext);
     },
-    runDynamic: (op, runContext) =>
+    stage: devices.overlapsEffects
+      ? (op, runContext) => effectHandlers.get(op.signature.op)?.stage?.(op, runContext)
+      : undefined,
+    runDynamic: (op, runContext, staged) =>
       findOp(op.signature.op).hasEffects
-        ? runEffect(effectHandlers, op, runContext)
+        ? runEffect(effectHandlers, op, runContext, staged)
         : interpret(placer, op, runContext),
   };
   const runContext = { caller, replica, host, account, compiles, signal, profile };

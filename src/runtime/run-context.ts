@@ -26,7 +26,8 @@ export interface Caller extends Policies {
 export interface Replica {
   readonly run: string;
   readonly rank: number;
-  readonly size: number;
+  /** The task of each component, by rank. */
+  readonly homes: readonly number[];
 }
 
 export interface RunContext {

@@ -6,8 +6,10 @@ import { asStatus, type StatusError } from "../core/status.ts";
 import { TimeSlice } from "../core/time-slice.ts";
 import { endOfPlan } from "./cuts.ts";
 import { type Delegate, releaseValues } from "./delegate.ts";
+import type { StagedEffect } from "./effects.ts";
 import { FaultLog } from "./fault-log.ts";
 import { launch } from "./launch.ts";
+import { Overlap } from "./overlap.ts";
 import {
   isSound,
   type NewValues,
@@ -23,7 +25,9 @@ export interface Supervisor {
   /** The op failed, or could not run. */
   onMissed(op: PendingOp, fault: StatusError, runContext: RunContext): void;
   /** Fills the outputs of a dynamic op, or rejects. */
-  runDynamic(op: PendingOp, runContext: RunContext): Promise<void>;
+  runDynamic(op: PendingOp, runContext: RunContext, staged?: StagedEffect): Promise<void>;
+  /** Absent where no effect gains by an early start. */
+  stage?(op: PendingOp, runContext: RunContext): StagedEffect | undefined;
 }
 
 export class Runner {
@@ -39,14 +43,19 @@ export class Runner {
   /** Takes over the ops' references. Errors end up in the handles; it never rejects. */
   async run(ops: readonly PendingOp[], signal: AbortSignal, newValues?: NewValues): Promise<void> {
     if (signal !== this.runContext.signal) this.runContext = { ...this.runContext, signal };
+    const { stage } = this.supervisor;
+    const overlap = stage && new Overlap(ops, (op) => stage(op, this.runContext));
     for (let start = 0, end = 0; start < ops.length; start = end) {
       if (start > 0) await this.timeSlice.yieldIfDue();
       if (whilePaused(signal)) await whilePaused(signal);
       end = endOfPlan(ops, start);
       if (end === start) {
-        for (const op of this.dropSpoiled([ops[end++]])) await this.runDynamic(op);
+        const staged = overlap?.take();
+        for (const op of this.dropSpoiled([ops[end++]])) await this.runDynamic(op, staged);
+        staged?.close();
         continue;
       }
+      if (overlap) end = Math.min(end, await overlap.advance(start));
       const part = await insertCopies(ops.slice(start, end), this.runContext, this.faults);
       end = start + part.length;
       // Only a step's last plan may write over variables, since nothing can fail after it.
@@ -54,9 +63,9 @@ export class Runner {
     }
   }
 
-  private async runDynamic(op: PendingOp): Promise<void> {
+  private async runDynamic(op: PendingOp, staged?: StagedEffect): Promise<void> {
     try {
-      await this.supervisor.runDynamic(op, this.runContext);
+      await this.supervisor.runDynamic(op, this.runContext, staged);
     } catch (thrown) {
       this.fail([op], asStatus(thrown));
     }

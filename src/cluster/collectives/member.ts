@@ -1,101 +1,98 @@
-/** Carries out one member's part in a collective. */
+/** Carries out the collective ops: finds a member its team, and keeps its wait within bounds. */
 
 import { addAbortListener } from "node:events";
-import { byteSize, formatSpec, type KnownSpec } from "../../core/spec.ts";
+import { byteSize } from "../../core/spec.ts";
 import { invalid, StatusError } from "../../core/status.ts";
 import { allOrNone, unlessAborted } from "../../core/waiting.ts";
-import type { Signature } from "../../ir/graph.ts";
+import { ownTask } from "../../devices/backend.ts";
+import { Graph, graphOfOp, type Signature } from "../../ir/graph.ts";
 import { type Computed, releaseValues, retained } from "../../runtime/delegate.ts";
 import type { DeviceSet } from "../../runtime/device-set.ts";
-import type { EffectHandler } from "../../runtime/effects.ts";
-import { contentsOn, stored } from "../../runtime/placement/mirrors.ts";
-import type { Caller, RunContext } from "../../runtime/run-context.ts";
-import { compute } from "../../runtime/run-graph.ts";
+import type { EffectHandler, StagedEffect } from "../../runtime/effects.ts";
+import type { PendingOp } from "../../runtime/pending.ts";
+import type { Caller, Replica, RunContext } from "../../runtime/run-context.ts";
+import { resultsOf, runGraph } from "../../runtime/run-graph.ts";
 import type { World } from "../mpi/world.ts";
-import {
-  type Call,
-  type Channel,
-  fromPlain,
-  inBackground,
-  type PlainError,
-  toPlain,
-} from "../tasks/channel.ts";
-import { type Arrival, Coordinator, type Meeting, type Party } from "./coordinator.ts";
-import { type EnterMpi, Exchange, type Movement, type Part } from "./exchange.ts";
-import type { Membership } from "./ops.ts";
-import { type CollectiveAttrs, type Member, routines } from "./routines.ts";
+import type { Channel } from "../tasks/channel.ts";
+import { attrsOf, bucketsOf, CollectiveCall, onHost, type Request, rankOf } from "./call.ts";
+import { disagreeOnSize, type Party, titleOf } from "./coordinator.ts";
+import { Exchange } from "./exchange.ts";
+import { lateness, type Seat } from "./team.ts";
+import { Teams } from "./teams.ts";
 
-const coordinatorTask = 0;
 /** The coordinator's deadline says who is missing, so it gets the first word. */
 const graceSeconds = 2;
 
-const attrsOf = ({ attrs }: Signature) => attrs as unknown as CollectiveAttrs;
+const runEnded = new StatusError("CANCELLED", "the work has ended");
 
-function partyOf({ group: key }: Membership, { caller, replica }: RunContext): Party | undefined {
-  const holder = key === null ? replica?.run : caller.session;
-  return holder === undefined
-    ? undefined
-    : { tenant: caller.tenant, key, holder, replica: replica?.rank };
-}
+/** The components of one run of a parallel device are a team from the start. */
+const seatIn = ({ run, rank, homes }: Replica): Seat => ({
+  team: run,
+  title: "the parallel device",
+  rank,
+  homes,
+});
 
-/** Members may have their program in different folders, and reach the call by different paths. */
-const lineOf = (origin: string): string =>
-  origin
-    .split("\n")[0]
-    .replace(/^.*[/\\]/, "")
-    .replace(/\)$/, "");
-
-function termsOf(signature: Signature, inputs: readonly KnownSpec[], origin?: string): string[] {
-  const { instance, contents, reduction, root } = attrsOf(signature);
-  const line = instance === 0 && origin ? `a call at ${lineOf(origin)}` : "a call at no known line";
-  const how = reduction ? ` by ${reduction}` : root === undefined ? "" : ` from rank ${root}`;
-  const specs = inputs.map((input, at) => `${formatSpec(input)} as tensor ${at}`);
-  return [
-    signature.op + how,
-    `instance ${instance}`,
-    `${inputs.length} tensors`,
-    ...specs,
-    line,
-    contents || "tensors with no names",
-  ];
+function partyOf(key: string, { caller, replica }: RunContext): Party | undefined {
+  const { tenant, session } = caller;
+  return session === undefined ? undefined : { tenant, key, session, replica: replica?.rank };
 }
 
 export class Collectives implements EffectHandler {
   private readonly exchange: Exchange;
-  private readonly meet: Call<Arrival, Meeting>;
-  private readonly line: Call<[party: Party, tasks: number, seconds: number], number>;
-  private readonly fail: Call<[Party, PlainError], void>;
-  private readonly abortGroup: Call<[Party, string], void>;
-  private readonly releaseHolder: Call<string, void>;
+  private readonly teams: Teams;
 
   constructor(
     private readonly devices: DeviceSet,
     private readonly channel: Channel,
-    private readonly world?: World,
+    world?: World,
   ) {
-    const coordinator = new Coordinator();
-    this.exchange = new Exchange(devices);
-    this.meet = channel.define("meet", (arrival, task) => coordinator.meet(arrival, task));
-    this.line = channel.define("line", (request, task) => coordinator.line(...request, task));
-    this.fail = channel.define("fail", ([party, error], task) =>
-      coordinator.fail(party, fromPlain(error), task),
-    );
-    this.abortGroup = channel.define("abort", (request) => coordinator.abort(...request));
-    this.releaseHolder = channel.define("release", (holder) => coordinator.release(holder));
+    this.exchange = new Exchange(devices, world);
+    this.teams = new Teams(channel);
   }
 
   abort({ tenant, session }: Caller, key: string, message: string): Promise<void> {
-    return this.abortGroup(coordinatorTask, [{ tenant, key, holder: session as string }, message]);
+    return this.teams.abort({ tenant, key, session: session as string }, message);
   }
 
-  /** For a session, or a run of a parallel device, that has ended. */
-  release(holder: string): void {
-    inBackground(this.releaseHolder(coordinatorTask, holder));
+  /** For a session that has ended. */
+  release(session: string): void {
+    this.teams.endSession(session);
+  }
+
+  /** The news can wait until the run's results have gone to the client. */
+  endRun(replica: Replica): void {
+    setImmediate(() => this.teams.break(seatIn(replica), runEnded));
   }
 
   missed(signature: Signature, fault: StatusError, runContext: RunContext): void {
-    const party = partyOf(attrsOf(signature), runContext);
-    if (party) inBackground(this.fail(coordinatorTask, [party, toPlain(fault)]));
+    const { group } = attrsOf(signature);
+    const code = fault.code === "CANCELLED" ? "ABORTED" : fault.code;
+    const failureIn = (title: string) => {
+      const message = `a member of ${title} failed on task ${ownTask()}: ${fault.message}`;
+      return new StatusError(code, message, fault.reason);
+    };
+    const party = group === null ? undefined : partyOf(group, runContext);
+    const seat = group === null && runContext.replica && seatIn(runContext.replica);
+    if (party) this.teams.fail(party, failureIn(titleOf(party.key)));
+    else if (seat) this.teams.break(seat, failureIn(seat.title));
+  }
+
+  stage(
+    { signature, inputs, origin }: PendingOp,
+    runContext: RunContext,
+  ): StagedEffect | undefined {
+    const request = { signature, inputs, origin, runContext };
+    const seat = this.knownSeat(request);
+    if (seat?.homes.length !== attrsOf(signature).size || !this.teams.isSound(seat.team)) return;
+    if (bucketsOf(inputs, seat).length === 1) return;
+    const call = this.begin(seat, request);
+    return {
+      buckets: call.buckets,
+      send: (bucket, values) => call.send(bucket, values),
+      finish: (values) => this.finish(call, request, values),
+      close: () => call.close(),
+    };
   }
 
   async runEffect(
@@ -105,90 +102,104 @@ export class Collectives implements EffectHandler {
     origin?: string,
   ): Promise<Computed[]> {
     const { size, group } = attrsOf(signature);
-    const { replica, caller } = runContext;
-    if (group === null && size !== (replica?.size ?? 1)) {
-      const fact = replica
-        ? `its parallel device has ${replica.size} components`
-        : "it runs on no parallel device";
-      throw invalid(`it has a size of ${size} and no group, but ${fact}`);
+    const { replica } = runContext;
+    const request = { signature, inputs, origin, runContext };
+    if (group === null) {
+      if (size !== (replica?.homes.length ?? 1)) {
+        const fact = replica
+          ? `its parallel device has ${replica.homes.length} components`
+          : "it runs on no parallel device";
+        throw invalid(`it has a size of ${size} and no group, but ${fact}`);
+      }
+      if (signature.op === "group_rank") return [rankOf(replica ?? { rank: 0 })];
+      if (size === 1) return inputs.map(retained);
     }
-    if (group !== null && caller.session === undefined)
-      throw new StatusError("FAILED_PRECONDITION", "only a session can be a member of a group");
-    const held: Computed[] = [];
-    const keep = <T extends Computed>(values: T[]) =>
-      values.map((value) => held[held.push(value) - 1] as T);
-    const share: Member["share"] = async (movement, values) => {
-      const parts = keep(
-        await allOrNone(
-          values.map((value) => onHost(value, runContext)),
-          (part) => releaseValues([part]),
-        ),
-      );
-      const terms = termsOf(signature, inputs, origin);
-      const { rank, results } = await this.share(signature, terms, movement, parts, runContext);
-      return { rank, results: keep(results) };
-    };
-    const member: Member = {
-      ...attrsOf(signature),
-      inputs,
-      replicaRank: replica?.rank ?? 0,
-      share,
-      compute: async (values, body) => keep(await compute(this.devices, values, runContext, body)),
-    };
-    try {
-      return (await routines[signature.op](member)).map(retained);
-    } finally {
-      releaseValues(held);
-    }
+    const seat = this.knownSeat(request) ?? (await this.join(request));
+    if (size !== seat.homes.length) throw disagreeOnSize(seat.title, seat.homes.length, size);
+    if (seat.homes[seat.rank] !== ownTask()) return this.forward(seat, request, inputs);
+    const call = this.begin(seat, request);
+    return this.finish(call, request, inputs).finally(() => call.close());
   }
 
-  /** A member may stop waiting, but the work goes on with its buffers: MPI cannot be cancelled. */
-  private async share(
-    signature: Signature,
-    terms: string[],
-    movement: Movement,
-    given: Part[],
-    runContext: RunContext,
-  ): Promise<{ rank: number; results: Part[] }> {
-    const { size, timeout: seconds } = attrsOf(signature);
-    const party = partyOf(attrsOf(signature), runContext) as Party;
-    const enter: EnterMpi = async (tasks, work) =>
-      this.world?.inTurn(
-        await this.line(coordinatorTask, [party, tasks.length, seconds]),
-        tasks,
-        work,
-      );
-    runContext.signal.throwIfAborted();
-    const parts = given.map(retained);
-    const sharing = this.meet(coordinatorTask, { ...party, size, seconds, terms })
-      .then(async (meeting) => ({
-        rank: meeting.rank,
-        results: await this.exchange.share(meeting, movement, parts, runContext, enter),
-      }))
-      .finally(() => releaseValues(parts));
+  private knownSeat({ signature, runContext }: Request): Seat | undefined {
+    const { group } = attrsOf(signature);
+    if (group === null) return runContext.replica && seatIn(runContext.replica);
+    const party = partyOf(group, runContext);
+    return party && this.teams.seatOf(party);
+  }
 
-    const patience = new AbortController();
-    const overdue = () =>
-      patience.abort(new StatusError("DEADLINE_EXCEEDED", `it did not end within ${seconds} s`));
-    const timer = seconds > 0 ? setTimeout(overdue, (seconds + graceSeconds) * 1000) : undefined;
-    const listeners = [runContext.signal, this.channel.lost].map((signal) =>
-      addAbortListener(signal, () => patience.abort(signal.reason)),
-    );
+  private join({ signature, runContext }: Request): Promise<Seat> {
+    const { group, size, timeout: seconds } = attrsOf(signature);
+    const party = partyOf(group as string, runContext);
+    if (!party)
+      throw new StatusError("FAILED_PRECONDITION", "only a session can be a member of a group");
+    const late = () => new StatusError("DEADLINE_EXCEEDED", `it did not end within ${seconds} s`);
+    const joining = this.teams.join({ ...party, size, seconds });
+    return this.wait(joining, runContext, seconds && seconds + graceSeconds, late);
+  }
+
+  private begin(seat: Seat, request: Request): CollectiveCall {
+    const team = this.teams.get(seat.team);
+    return new CollectiveCall(this.devices, this.exchange, team, seat, request);
+  }
+
+  private async finish(
+    call: CollectiveCall,
+    { signature, runContext }: Request,
+    inputs: readonly Computed[],
+  ): Promise<Computed[]> {
+    const { seat, team } = call;
+    const { timeout: seconds } = attrsOf(signature);
+    const late = () => {
+      const error = lateness(seat.title, seconds, team.whoCame(seat), seat.homes.length);
+      this.teams.break(seat, error);
+      return error;
+    };
     const startMs = performance.now();
+    await call.sendRest(inputs);
+    const waiting = this.wait(call.arrivals(), runContext, seconds, late);
+    const arrivals = await (this.exchange.world?.messages.hurry(waiting) ?? waiting);
+    const bytes = inputs.reduce((sum, input) => sum + byteSize(input), 0);
+    const summary = { name: signature.op, ops: [], operations: 0, bytes };
+    runContext.profile?.add(summary, runContext.host.name, startMs, performance.now() - startMs);
+    return call.results(arrivals);
+  }
+
+  /** A member's seat is on the task of its first call, where the others expect its tensors. */
+  private async forward(
+    { homes, rank }: Seat,
+    { signature, origin, runContext }: Request,
+    inputs: readonly Computed[],
+  ): Promise<Computed[]> {
+    const { devices } = this;
+    const { parameters, nodes, outputs } = graphOfOp(signature);
+    const graph = new Graph(parameters, [{ ...nodes[0], origin }], outputs);
+    const home = await devices.resolve(`/task:${homes[rank]}`);
+    const results = resultsOf(await runGraph(devices, home, graph, inputs, runContext));
+    const fetching = results.map((result) => onHost(result, runContext));
+    return allOrNone(fetching, (part) => releaseValues([part])).finally(() =>
+      releaseValues(results),
+    );
+  }
+
+  /** Until a cancel, the loss of a task, or `seconds` if that is not 0. */
+  private async wait<T>(
+    work: Promise<T>,
+    { signal }: RunContext,
+    seconds: number,
+    late: () => StatusError,
+  ): Promise<T> {
+    const patience = new AbortController();
+    const timer =
+      seconds > 0 ? setTimeout(() => patience.abort(late()), seconds * 1000) : undefined;
+    const listeners = [signal, this.channel.lost].map((each) =>
+      addAbortListener(each, () => patience.abort(each.reason)),
+    );
     try {
-      return await unlessAborted(sharing, patience.signal, ({ results }) => releaseValues(results));
+      return await unlessAborted(work, patience.signal);
     } finally {
       clearTimeout(timer);
       for (const listener of listeners) listener[Symbol.dispose]();
-      const bytes = parts.reduce((sum, part) => sum + byteSize(part), 0);
-      const summary = { name: signature.op, ops: [], operations: 0, bytes };
-      runContext.profile?.add(summary, runContext.host.name, startMs, performance.now() - startMs);
     }
   }
-}
-
-async function onHost(value: Computed, runContext: RunContext): Promise<Part> {
-  const { dtype, shape } = value;
-  const contents = await contentsOn(runContext.host, value, runContext);
-  return { dtype, shape, contents: await stored({ dtype, shape, contents }, runContext) };
 }

@@ -1,66 +1,49 @@
-/** What a member does for each collective op. */
+/** What each collective op moves, and what a member computes before and after. */
 
+import type { KnownSpec } from "../../core/spec.ts";
 import type { Tensor } from "../../ops/context.ts";
-import type { Computed } from "../../runtime/delegate.ts";
-import { Buckets, rowsOf } from "./buckets.ts";
 import type { Movement } from "./exchange.ts";
 import type { Membership, Reduction } from "./ops.ts";
+import { Packing, rowsOf } from "./packing.ts";
 
 export type CollectiveAttrs = Membership & {
   readonly reduction?: Reduction;
   readonly root?: number;
 };
 
-/** Every value that it gives is borrowed, and lasts until the routine ends. */
-export interface Member extends CollectiveAttrs {
-  readonly inputs: readonly Computed[];
-  /** Its place on its parallel device. */
-  readonly replicaRank: number;
-  /** Meets the other members. */
-  share(
-    movement: Movement,
-    values: readonly Computed[],
-  ): Promise<{ rank: number; results: Computed[] }>;
-  /** Runs op functions on the host. */
-  compute(values: readonly Computed[], body: (xs: Tensor[]) => Tensor[]): Promise<Computed[]>;
+/** For one bucket of the op's tensors. */
+export interface Routine {
+  readonly movement: Movement;
+  pack?(xs: readonly Tensor[]): Tensor[];
+  unpack?(moved: readonly Tensor[], rank: number): Tensor[];
 }
 
-type Routine = (member: Member) => Promise<readonly Computed[]>;
-
-const unlessAlone =
-  (routine: Routine): Routine =>
-  async (member) =>
-    member.group === null && member.size === 1 ? member.inputs : routine(member);
+type RoutineFor = (attrs: CollectiveAttrs, specs: readonly KnownSpec[]) => Routine;
 
 /** `keep` picks a member's part of each total. */
-async function reduce(
-  { inputs, size, reduction = "sum", share, compute }: Member,
-  keep: (total: Tensor, rank: number) => Tensor,
-): Promise<Computed[]> {
-  const buckets = new Buckets(inputs, reduction, size);
-  const packed = await compute(inputs, (xs) => buckets.pack(xs));
-  const merge = reduction === "mean" ? "sum" : reduction;
-  const { rank, results } = await share({ kind: "reduce", merge }, packed);
-  return compute(results, (reduced) => buckets.unpack(reduced).map((total) => keep(total, rank)));
-}
+const reducing =
+  (keep?: (total: Tensor, rank: number, size: number) => Tensor): RoutineFor =>
+  ({ size, reduction = "sum" }, specs) => {
+    const packing = new Packing(specs, reduction, size);
+    const movement = { kind: "reduce", merge: reduction === "mean" ? "sum" : reduction } as const;
+    if (packing.isNeedless && !keep) return { movement };
+    return {
+      movement,
+      pack: (xs) => packing.pack(xs),
+      unpack: (reduced, rank) =>
+        packing.unpack(reduced).map((total) => keep?.(total, rank, size) ?? total),
+    };
+  };
 
-export const routines: Readonly<Record<string, Routine>> = {
-  all_reduce: unlessAlone((member) => reduce(member, (total) => total)),
-  reduce_scatter: unlessAlone((member) =>
-    reduce(member, (total, rank) => {
-      const rows = (total.shape?.[0] as number) / member.size;
-      return rowsOf(total, rank * rows, rows);
-    }),
-  ),
-  all_gather: unlessAlone(
-    async ({ inputs, share }) => (await share({ kind: "gather" }, inputs)).results,
-  ),
-  broadcast: unlessAlone(
-    async ({ inputs, root = 0, share }) =>
-      (await share({ kind: "broadcast", root }, inputs)).results,
-  ),
-  async group_rank({ group, replicaRank, share }) {
-    const rank = group === null ? replicaRank : (await share({ kind: "gather" }, [])).rank;
-    return [{ dtype: "int64", shape: [], contents: BigInt(rank) }];
-  },
+const gathering: RoutineFor = () => ({ movement: { kind: "gather" } });
+
+export const routines: Readonly<Record<string, RoutineFor>> = {
+  all_reduce: reducing(),
+  reduce_scatter: reducing((total, rank, size) => {
+    const rows = (total.shape?.[0] as number) / size;
+    return rowsOf(total, rank * rows, rows);
+  }),
+  all_gather: gathering,
+  broadcast: ({ root = 0 }) => ({ movement: { kind: "broadcast", root } }),
+  group_rank: gathering,
 };

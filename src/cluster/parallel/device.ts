@@ -19,7 +19,7 @@ import {
   releaseValues,
   retained,
 } from "../../runtime/delegate.ts";
-import type { DeviceSet, Directory } from "../../runtime/device-set.ts";
+import { type DeviceSet, type Directory, splitTask } from "../../runtime/device-set.ts";
 import type { Payload } from "../../runtime/memory-account.ts";
 import { stored } from "../../runtime/placement/mirrors.ts";
 import type { Replica, RunContext } from "../../runtime/run-context.ts";
@@ -70,16 +70,19 @@ export class ParallelDevice extends Delegate {
   readonly name: string;
   /** The names of its components, with those of nested devices counted out. */
   readonly leaves: readonly string[];
+  /** The task of each of those. */
+  private readonly homes: readonly number[];
 
   constructor(
     private readonly devices: DeviceSet,
     readonly components: readonly LogicalDevice[],
     /** Is told when a run with collectives has ended. */
-    private readonly onEnd: (run: string) => void,
+    private readonly onEnd: (replica: Replica) => void,
   ) {
     super();
     this.name = parallelName(components.map(({ name }) => name));
     this.leaves = components.flatMap(leavesOf);
+    this.homes = this.leaves.map((name) => splitTask(name)[0] ?? ownTask());
     checkRepeats(this.leaves);
   }
 
@@ -109,8 +112,8 @@ export class ParallelDevice extends Delegate {
   }
 
   async run(graph: Graph, inputs: Computed[], runContext: RunContext): Promise<Outcome> {
-    const size = this.leaves.length;
-    const replica = runContext.replica ?? { run: `${ownTask()}.${runsBegun++}`, rank: 0, size };
+    const { homes } = this;
+    const replica = runContext.replica ?? { run: `${ownTask()}.${runsBegun++}`, rank: 0, homes };
     try {
       return this.join(graph, await this.runComponents(graph, inputs, runContext, replica));
     } finally {
@@ -118,7 +121,7 @@ export class ParallelDevice extends Delegate {
         !runContext.replica &&
         graph.nodes.some(({ signature }) => effectsIn(signature).length > 0)
       )
-        this.onEnd(replica.run);
+        this.onEnd(replica);
     }
   }
 
@@ -185,7 +188,7 @@ export class ParallelDevices implements Directory {
 
   constructor(
     private readonly devices: DeviceSet,
-    private readonly onEnd: (run: string) => void,
+    private readonly onEnd: (replica: Replica) => void,
   ) {}
 
   resolve(name: string): Promise<LogicalDevice> | undefined {

@@ -22,7 +22,7 @@ export const toPlain = ({ code, message, reason }: StatusError): PlainError => [
 export const fromPlain = (plain: PlainError): StatusError => new StatusError(...plain);
 
 type Message =
-  | { readonly id: number; readonly verb: string; readonly body: unknown }
+  | { readonly id?: number; readonly verb: string; readonly body: unknown }
   | { readonly id: number; readonly verb?: never; readonly body?: unknown; error?: PlainError };
 
 interface Waiting {
@@ -70,6 +70,19 @@ export class Channel {
     };
   }
 
+  /** As `define`, for news that needs no answer. A task that has gone is not told. */
+  defineNotice<News>(
+    verb: string,
+    hear: (news: News, from: number) => void,
+  ): (tasks: Iterable<number>, news: News) => void {
+    this.handlers.set(verb, hear);
+    return (tasks, body) => {
+      const told = new Set(tasks);
+      for (const task of told) this.sockets.get(task)?.send(packr.pack({ verb, body }));
+      if (told.has(ownTask())) hear(body, ownTask());
+    };
+  }
+
   attach(task: number, socket: WebSocket): void {
     this.sockets.set(task, socket);
     socket.on("message", (bytes: Buffer) => void this.receive(task, socket, packr.unpack(bytes)));
@@ -86,15 +99,15 @@ export class Channel {
   private async receive(task: number, socket: WebSocket, message: Message): Promise<void> {
     const { id, body } = message;
     if (message.verb === undefined) {
-      const call = this.waiting.get(id);
-      this.waiting.delete(id);
+      const call = this.waiting.get(message.id);
+      this.waiting.delete(message.id);
       return message.error ? call?.reject(fromPlain(message.error)) : call?.resolve(body);
     }
     try {
       const reply = await this.handlers.get(message.verb)?.(body as never, task);
-      socket.send(packr.pack({ id, body: reply }));
+      if (id !== undefined) socket.send(packr.pack({ id, body: reply }));
     } catch (error) {
-      socket.send(packr.pack({ id, error: toPlain(asStatus(error)) }));
+      if (id !== undefined) socket.send(packr.pack({ id, error: toPlain(asStatus(error)) }));
     }
   }
 }

@@ -31,14 +31,14 @@ function keep(socket: Socket): void {
 export class Mesh {
   private constructor(
     private readonly channel: Channel,
-    private readonly key: Buffer,
+    private readonly keys: readonly Buffer[],
     private readonly server: Server,
     private readonly called: Promise<void>,
   ) {}
 
-  /** A task is called by those that come after it. */
-  static async listen(channel: Channel, key: Buffer, host: string): Promise<Mesh> {
-    const server = createServer({ ...tls, pskCallback: () => key });
+  /** A task is called by those that come after it. It shares one of `keys` with each. */
+  static async listen(channel: Channel, keys: readonly Buffer[], host: string): Promise<Mesh> {
+    const server = createServer({ ...tls, pskCallback: (_, task) => keys[Number(task)] ?? null });
     const expected = new Set(channel.others.filter((task) => task > ownTask()));
     const called = new Promise<void>((resolve) => {
       if (expected.size === 0) resolve();
@@ -53,7 +53,7 @@ export class Mesh {
         });
     });
     await once(server.listen({ host, port: 0 }), "listening");
-    return new Mesh(channel, key, server, called);
+    return new Mesh(channel, keys, server, called);
   }
 
   get port(): number {
@@ -77,7 +77,7 @@ export class Mesh {
     const options = {
       ...tls,
       ...framing,
-      pskCallback: () => ({ psk: this.key, identity: "task" }),
+      pskCallback: () => ({ psk: this.keys[task], identity: String(ownTask()) }),
       checkServerIdentity: () => undefined,
       // Masks protect proxies from browsers, and a mask of zeros costs no pass over the bytes.
       generateMask: () => {},
@@ -91,10 +91,10 @@ export class Mesh {
     // A message may arrive with the handshake, before a promise could hand the socket over.
     socket.once("open", () => this.channel.attach(task, socket));
     await once(socket, "open").catch((error: Error) => {
-      throw new StatusError(
-        "UNAVAILABLE",
-        `cannot reach task ${task} at ${address}: ${error.message}`,
-      );
+      const cause = /bad record mac|decrypt error/.test(error.message)
+        ? "it has another key; give every task the same --cluster-key-file"
+        : error.message;
+      throw new StatusError("UNAVAILABLE", `cannot reach task ${task} at ${address}: ${cause}`);
     });
   }
 }

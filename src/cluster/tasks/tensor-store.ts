@@ -10,7 +10,7 @@ import type { LocalDevice } from "../../runtime/local-device.ts";
 import { Storage } from "../../runtime/memory-account.ts";
 import { contentsOn, stored, storedBytes } from "../../runtime/placement/mirrors.ts";
 import type { Caller, RunContext } from "../../runtime/run-context.ts";
-import { type Call, type Channel, inBackground } from "./channel.ts";
+import type { Call, Channel } from "./channel.ts";
 
 /** A tensor in some task's store. */
 export interface Ticket {
@@ -40,7 +40,7 @@ export class TensorStore {
   readonly read: Call<{ id: number; offset: number; length: number }, Uint8Array>;
   /** The task fetches the tensor for itself, straight from where it is, and gives its id. */
   readonly copy: Call<Copy, number>;
-  private readonly free: Call<number[], void>;
+  private readonly free: (tasks: number[], ids: number[]) => void;
   private readonly kept = new Map<number, Entry>();
   private readonly freed = new Map<number, number[]>();
   /** One that is forgotten loses only its session's tally; its tenant's and the server's stand. */
@@ -63,7 +63,7 @@ export class TensorStore {
           : await this.fetch(from, { dtype, shape }, runContext);
       return this.put({ dtype, shape, contents }, runContext);
     });
-    this.free = channel.define("free", (ids) => {
+    this.free = channel.defineNotice("free", (ids: number[]) => {
       for (const id of ids) this.drop(id);
     });
   }
@@ -160,7 +160,7 @@ export class TensorStore {
   }
 
   private sendFrees(): void {
-    for (const [task, ids] of this.freed) inBackground(this.free(task, ids));
+    for (const [task, ids] of this.freed) this.free([task], ids);
     this.freed.clear();
   }
 }

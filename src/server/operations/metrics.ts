@@ -1,7 +1,7 @@
 /** Prometheus metrics. Requests only add to plain numbers, which a scrape then gathers. */
 
 import { AggregatorRegistry, Counter, Gauge, Histogram, Registry } from "prom-client";
-import { Communicator } from "../../cluster/mpi/communicator.ts";
+import { Transfer } from "../../cluster/mpi/transfer.ts";
 import type { StatusCode } from "../../core/status.ts";
 import type { Sessions } from "../session/sessions.ts";
 import type { Tenant, Tenants } from "../tenants/tenant.ts";
@@ -128,7 +128,11 @@ export class Metrics extends ProcessMetrics {
     scrape.single("kernels_compiled_total", "Kernels compiled.", devices.kernelsCompiled);
     scrape.single("plans_made_total", "Graphs that no earlier plan served.", devices.plansMade);
     scrape.single("event_loop_busy_seconds_total", "Time that event loops were busy.", busySeconds);
-    scrape.single("mpi_calls_total", "MPI calls that carried tensors.", Communicator.calls);
+    scrape.single(
+      "mpi_calls_total",
+      "Buffers that collectives sent through MPI.",
+      Transfer.buffers,
+    );
     return scrape.getMetricsAsJSON();
   }
 

@@ -1,7 +1,9 @@
 """Collectives through MPI, between sessions and between the components of a parallel device."""
 
 import itertools
+import os
 import re
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -95,9 +97,9 @@ def test_members_that_tie_share_the_gradient():
     assert stacked(device, gradient).tolist() == [1.5, 0, 1.5]
 
 
-def test_small_gradients_share_one_call(server):
+def test_small_gradients_share_a_buffer(server):
     device = over((0, 1))
-    shapes = [(3, 5), (), (200_000,), *[(64, 64)] * 40]
+    shapes = [(200_000,), (3, 5), (), *[(16, 64)] * 40]
     arrays = {f"{at}": values(2, *shape) for at, shape in enumerate(shapes)}
     given = {name: device.pack(list(x)) for name, x in arrays.items()}
     before = server.metric(1, "tensorwire_mpi_calls_total")
@@ -106,6 +108,94 @@ def test_small_gradients_share_one_call(server):
     for name, result in results.items():
         np.testing.assert_array_equal(result.numpy(), arrays[name].sum(0))
     assert server.metric(1, "tensorwire_mpi_calls_total") - before == 2
+
+
+@LAYOUTS
+def test_long_sums_go_in_the_order_of_the_tasks(tasks):
+    device, array = over(tasks), values(len(tasks), 1_400_003, dtype="float32")
+    merged = [sum(array[np.equal(tasks, task)]) for task in sorted(set(tasks))]
+    total = device.all_reduce(device.pack(list(array)))
+    np.testing.assert_array_equal(total.numpy(), sum(merged))
+
+
+def deep_gradients(weights, x):
+    def loss_of(weights):
+        h = x
+        for matrix in weights:
+            h = tw.tanh(h @ matrix)
+        return tw.sum(h)
+
+    return tw.grad(loss_of)(weights)
+
+
+DEEP = [x / 20 for x in values(4, 384, 384, dtype="float32")]
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_buckets_travel_while_the_backward_pass_goes_on(server, traced):
+    device, batches = over((0, 1)), values(2, 8, 384, dtype="float32")
+    weights, x = [device.replicate(w) for w in DEEP], device.pack(list(batches))
+
+    def step(rows):
+        first, *rest = deep_gradients(weights, x)
+        return device.all_reduce([tw.take(first, rows, axis=0), *rest])
+
+    step = tw.function(step) if traced else step
+    alone = [deep_gradients([*map(tw.asarray, DEEP)], tw.asarray(own)) for own in batches]
+    for found, *parts in zip(step(device.replicate(np.arange(384))), *alone, strict=True):
+        np.testing.assert_array_equal(found.numpy(), parts[0].numpy() + parts[1].numpy())
+
+    # The last bucket is spoiled, so only those that left before it was made can have travelled.
+    def sends_some():
+        before = server.metric(1, "tensorwire_mpi_calls_total")
+        with pytest.raises(tw.OutOfRangeError):
+            step(device.replicate(np.arange(384) + 1))[1].numpy()
+        return server.metric(1, "tensorwire_mpi_calls_total") > before
+
+    # One task may fail before the other has begun.
+    assert any(sends_some() for _ in range(20))
+
+
+def test_members_may_complete_their_buckets_in_any_order(server):
+    key = next(keys)
+
+    def work(index):
+        group, found = Group(key, 2), []
+        for turn in range(3):
+            order = [0, 1, 2][:: 1 - 2 * index]
+            made = {at: tw.full(200_000, 10.0**at) * (turn + index) for at in order}
+            found.append(
+                [float(tw.max(x)) for x in group.all_reduce([made[at] for at in range(3)])]
+            )
+        made[2] = made[2][index:]
+        with pytest.raises(tw.InvalidArgumentError, match=r"float32\[199999\] as tensor 2"):
+            group.all_reduce([made[at] + 1 for at in range(3)])[0].numpy()
+        return found
+
+    assert in_sessions(server.urls[1:], work) == [[[1, 10, 100], [3, 30, 300], [5, 50, 500]]] * 2
+
+
+def test_a_member_may_call_from_another_task(server):
+    key = next(keys)
+
+    def work(index):
+        group = Group(key, 2)
+        given = (tw.asarray(turn + index, device=f"/task:{turn % 3}") for turn in range(4))
+        return [int(group.all_reduce(x)) for x in given]
+
+    assert in_sessions(server.urls[:2], work) == [[1, 3, 5, 7]] * 2
+
+
+def test_repeated_collectives_go_on_while_task_0_is_frozen(server):
+    with tw.connect(server.urls[1]):
+        device, group = over((1, 2)), Group(next(keys), 2, timeout=20)
+        x = device.pack([1.0, 2.0])
+        assert float(group.all_reduce(x)) == 3
+        os.kill(server.pid(0), signal.SIGSTOP)
+        try:
+            assert [float(group.all_reduce(x)), float(device.all_reduce(x))] == [3, 3]
+        finally:
+            os.kill(server.pid(0), signal.SIGCONT)
 
 
 def test_sessions_meet_by_key_and_are_ranked_by_task(server):
@@ -121,7 +211,7 @@ def test_sessions_meet_by_key_and_are_ranked_by_task(server):
     assert results == [(rank, [2, 1, 0], [10, 11, 12]) for rank in (2, 1, 0)]
 
 
-def test_groups_that_overlap_take_turns_in_mpi(server):
+def test_groups_that_overlap_do_not_mix(server):
     layouts = [(0, 1), (1, 2), (2, 0), (0, 1, 2), (1, 0), (2, 1)]
 
     def work(index):

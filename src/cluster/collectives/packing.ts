@@ -14,7 +14,7 @@ import type { Reduction } from "./ops.ts";
 
 /** From here on, two more passes over a tensor cost more than a call of its own. */
 const aloneFromBytes = 512 << 10;
-const mostBucketBytes = 16 << 20;
+const mostBufferBytes = 16 << 20;
 
 export const rowsOf = (x: Tensor, start: number, count: number): Tensor =>
   slice(x, { axes: [0], starts: [start], stops: [start + count], steps: [1] });
@@ -28,25 +28,25 @@ function converted(x: Tensor, dtype: DType): Tensor {
 }
 
 /** The indices of the tensors that travel together. It follows from the specs, so members agree. */
-function bucketsOf(specs: readonly KnownSpec[]): number[][] {
-  const buckets: number[][] = [];
+function buffersOf(specs: readonly KnownSpec[]): number[][] {
+  const buffers: number[][] = [];
   const open = new Map<DType, { indices: number[]; bytes: number }>();
   for (const [at, spec] of specs.entries()) {
     const bytes = byteSize(spec);
-    let bucket = open.get(spec.dtype);
-    if (bytes >= aloneFromBytes || !bucket || bucket.bytes + bytes > mostBucketBytes) {
-      bucket = { indices: [], bytes: 0 };
-      buckets.push(bucket.indices);
-      if (bytes < aloneFromBytes) open.set(spec.dtype, bucket);
+    let buffer = open.get(spec.dtype);
+    if (bytes >= aloneFromBytes || !buffer || buffer.bytes + bytes > mostBufferBytes) {
+      buffer = { indices: [], bytes: 0 };
+      buffers.push(buffer.indices);
+      if (bytes < aloneFromBytes) open.set(spec.dtype, buffer);
     }
-    bucket.indices.push(at);
-    bucket.bytes += bytes;
+    buffer.indices.push(at);
+    buffer.bytes += bytes;
   }
-  return buckets;
+  return buffers;
 }
 
-export class Buckets {
-  private readonly buckets: number[][];
+export class Packing {
+  private readonly buffers: number[][];
   /** The inputs as they travel, and then a flag for each of `flagged`. */
   private readonly sent: KnownSpec[];
   /** MPI's least and greatest lose a NaN, so where the NaNs are is reduced as well. */
@@ -67,13 +67,20 @@ export class Buckets {
       ...specs.map(({ dtype, shape }) => ({ dtype: sentAs(dtype), shape })),
       ...this.flagged.map((at) => ({ dtype: "int8" as const, shape: specs[at].shape })),
     ];
-    this.buckets = bucketsOf(this.sent);
+    this.buffers = buffersOf(this.sent);
+  }
+
+  /** Whether each tensor travels alone and as it is, and comes back as the result. */
+  get isNeedless(): boolean {
+    const { specs, sent, buffers, reduction } = this;
+    const isAsGiven = sent.every(({ dtype }, at) => dtype === specs[at]?.dtype);
+    return isAsGiven && buffers.length === specs.length && reduction !== "mean";
   }
 
   pack(xs: readonly Tensor[]): Tensor[] {
     const flags = this.flagged.map((at) => this.flipped(isnan(xs[at])));
     const sent = [...xs, ...flags].map((x, at) => converted(x, this.sent[at].dtype));
-    return this.buckets.map((indices) =>
+    return this.buffers.map((indices) =>
       indices.length === 1
         ? sent[indices[0]]
         : concat(
@@ -85,11 +92,11 @@ export class Buckets {
 
   unpack(reduced: readonly Tensor[]): Tensor[] {
     const results: Tensor[] = [];
-    for (const [bucket, indices] of this.buckets.entries()) {
+    for (const [buffer, indices] of this.buffers.entries()) {
       let start = 0;
       for (const at of indices) {
         const { shape } = this.sent[at];
-        const whole = reduced[bucket];
+        const whole = reduced[buffer];
         results[at] =
           indices.length === 1
             ? whole

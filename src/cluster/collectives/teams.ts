@@ -1,0 +1,106 @@
+/** The teams that have members on this task, and what the tasks tell each other about them. */
+
+import { LRUCache } from "lru-cache";
+import type { StatusError } from "../../core/status.ts";
+import { ownTask } from "../../devices/backend.ts";
+import { type Call, type Channel, fromPlain, type PlainError, toPlain } from "../tasks/channel.ts";
+import { type Arrival, Coordinator, type Party } from "./coordinator.ts";
+import { type Seat, Team, type Vote } from "./team.ts";
+
+const coordinatorTask = 0;
+
+type Notice<News> = (tasks: Iterable<number>, news: News) => void;
+
+const nameOf = ({ key, session, replica }: Party): string => `${session} ${replica} ${key}`;
+
+export class Teams {
+  private readonly live = new Map<string, Team>();
+  /** A task may be heard from after its team has gone. */
+  private readonly over = new LRUCache<string, StatusError>({ max: 16_384 });
+  /** Those of named groups' members on this task, and the names of each team's. */
+  private readonly seats = new Map<string, Seat>();
+  private readonly seated = new Map<string, string[]>();
+  private readonly askToJoin: Call<Arrival, Seat>;
+  private readonly askToAbort: Call<[Party, string], void>;
+  private readonly vote: Call<[team: string, round: string, Vote], Vote>;
+  private readonly tellBroken: Notice<[team: string, PlainError]>;
+  private readonly tellFailed: Notice<[Party, PlainError]>;
+  private readonly tellEnded: Notice<string>;
+
+  constructor(private readonly channel: Channel) {
+    const coordinator = new Coordinator((team, homes, error) => this.break({ team, homes }, error));
+    this.askToJoin = channel.define("join", (arrival, task) => coordinator.join(arrival, task));
+    this.askToAbort = channel.define("abort", (request) => coordinator.abort(...request));
+    this.vote = channel.define("vote", ([team, round, vote], task) =>
+      this.get(team).hear(round, task, vote),
+    );
+    this.tellBroken = channel.defineNotice("broken", ([team, error]) => {
+      if (!this.over.has(team)) this.get(team).break(fromPlain(error));
+      this.unseat(team);
+    });
+    this.tellFailed = channel.defineNotice("failed", ([party, error]) => {
+      const seat = this.seatOf(party);
+      if (seat) this.break(seat, fromPlain(error));
+      try {
+        if (ownTask() === coordinatorTask) coordinator.fail(party, fromPlain(error));
+      } catch {
+        // It was no member, so nobody waits for it.
+      }
+    });
+    this.tellEnded = channel.defineNotice("ended", (session) => coordinator.release(session));
+  }
+
+  /** Throws what broke the team, if that has gone. */
+  get(name: string): Team {
+    const known = this.live.get(name);
+    if (known) return known;
+    if (this.over.has(name)) throw this.over.get(name);
+    const team: Team = new Team(
+      (task, round, vote) => this.vote(task, [name, round, vote]),
+      () => {
+        this.live.delete(name);
+        this.over.set(name, team.broken);
+      },
+    );
+    this.live.set(name, team);
+    return team;
+  }
+
+  isSound(name: string): boolean {
+    return !this.over.has(name) && !this.live.get(name)?.broken;
+  }
+
+  seatOf(party: Party): Seat | undefined {
+    return this.seats.get(nameOf(party));
+  }
+
+  async join(arrival: Arrival): Promise<Seat> {
+    const seat = await this.askToJoin(coordinatorTask, arrival);
+    if (seat.homes[seat.rank] !== ownTask() || this.get(seat.team).broken) return seat;
+    this.seats.set(nameOf(arrival), seat);
+    this.seated.set(seat.team, [...(this.seated.get(seat.team) ?? []), nameOf(arrival)]);
+    return seat;
+  }
+
+  break({ team, homes }: Pick<Seat, "team" | "homes">, error: StatusError): void {
+    this.tellBroken(homes, [team, toPlain(error)]);
+  }
+
+  /** Every task is told, so that the news reaches the member's seat before its next call can. */
+  fail(party: Party, error: StatusError): void {
+    this.tellFailed([ownTask(), ...this.channel.others], [party, toPlain(error)]);
+  }
+
+  abort(party: Party, message: string): Promise<void> {
+    return this.askToAbort(coordinatorTask, [party, message]);
+  }
+
+  endSession(session: string): void {
+    this.tellEnded([coordinatorTask], session);
+  }
+
+  private unseat(team: string): void {
+    for (const name of this.seated.get(team) ?? []) this.seats.delete(name);
+    this.seated.delete(team);
+  }
+}
