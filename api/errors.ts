@@ -93,6 +93,12 @@ export const narrowerErrors: readonly NarrowerError[] = [
     go: "ErrOverloaded",
   },
   {
+    code: "UNAVAILABLE",
+    reason: "restarting",
+    doc: "The server did nothing, and the next one will take the same request.",
+    go: "ErrRestarting",
+  },
+  {
     code: "NOT_FOUND",
     reason: "session_lost",
     doc: "The session and its tensors are gone. Connect again for a new one.",
@@ -114,5 +120,19 @@ export const narrowerErrors: readonly NarrowerError[] = [
     doc: "The server is not the one that the session was opened on.",
     python: ["ServerRestarted"],
     go: "ErrServerRestarted",
+  },
+  {
+    code: "NOT_FOUND",
+    reason: "session_lost",
+    ending: "crashed",
+    doc: "The process that held the tenant's sessions has died.",
+    go: "ErrSessionCrashed",
+  },
+  {
+    code: "NOT_FOUND",
+    reason: "session_lost",
+    ending: "dismissed",
+    doc: "The session was ended from outside, as by an operator.",
+    go: "ErrSessionDismissed",
   },
 ];

@@ -151,12 +151,12 @@ function optimizerClass({ name, rule, doc, lr, settings, slots }: OfferedOptimiz
   const kept = slots.map(({ name, needs }) =>
     needs ? `...(settings.${camel(needs)} ? ["${name}"] : [])` : `"${name}"`,
   );
-  return `export interface ${name}Options {\n${fields.join("\n")}\n}
+  return `export interface ${name}Options extends OptimizerOptions {\n${fields.join("\n")}\n}
 
 ${comment([doc])}
 export class ${name} extends Optimizer {
-  constructor(params: object, lr${lr ? ` = ${lr}` : ": number"}, options?: ${name}Options) {
-    const settings = optionsOf("${name}", options, ${names});
+  constructor(params: object, lr: number | Schedule${lr ? ` = ${lr}` : ""}, options?: ${name}Options) {
+    const settings = settingsOf("${name}", options, ${names});
     super("${rule}", params, lr, [${kept}], settings);
   }
 }`;
@@ -165,7 +165,8 @@ export class ${name} extends Optimizer {
 const optimizerModule = (optimizers: readonly OfferedOptimizer[]): string =>
   [
     generatedMark,
-    'import { Optimizer } from "../optimizer.ts";\nimport { optionsOf } from "../options.ts";\n',
+    'import { Optimizer, type OptimizerOptions, settingsOf } from "../optimizer.ts";',
+    'import type { Schedule } from "../schedules.ts";\n',
     optimizers.map(optimizerClass).join("\n\n"),
   ].join("\n");
 

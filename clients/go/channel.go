@@ -67,6 +67,8 @@ type channel struct {
 	alive  context.Context
 	end    context.CancelCauseFunc
 	closed bool
+	// isSharing says that it has variables that are kept under a name.
+	isSharing bool
 
 	queue []*command
 	// due is how many of the queue's commands are to be sent now. idleBytes counts for the rest.

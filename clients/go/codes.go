@@ -38,10 +38,16 @@ var (
 	ErrMemoryLimit error = &Error{Code: "RESOURCE_EXHAUSTED", Reason: "memory_limit"}
 	// ErrOverloaded: The server did nothing, and may take the same request later.
 	ErrOverloaded error = &Error{Code: "RESOURCE_EXHAUSTED", Reason: "overloaded"}
+	// ErrRestarting: The server did nothing, and the next one will take the same request.
+	ErrRestarting error = &Error{Code: "UNAVAILABLE", Reason: "restarting"}
 	// ErrSessionLost: The session and its tensors are gone. Connect again for a new one.
 	ErrSessionLost error = &Error{Code: "NOT_FOUND", Reason: "session_lost"}
 	// ErrSessionExpired: The server heard nothing from this process for a whole lease.
 	ErrSessionExpired error = &Error{Code: "NOT_FOUND", Reason: "session_lost", Ending: "expired"}
 	// ErrServerRestarted: The server is not the one that the session was opened on.
 	ErrServerRestarted error = &Error{Code: "NOT_FOUND", Reason: "session_lost", Ending: "restarted"}
+	// ErrSessionCrashed: The process that held the tenant's sessions has died.
+	ErrSessionCrashed error = &Error{Code: "NOT_FOUND", Reason: "session_lost", Ending: "crashed"}
+	// ErrSessionDismissed: The session was ended from outside, as by an operator.
+	ErrSessionDismissed error = &Error{Code: "NOT_FOUND", Reason: "session_lost", Ending: "dismissed"}
 )

@@ -12,7 +12,7 @@ type Error struct {
 	Code string `msgpack:"code"`
 	// Reason may narrow the code, as "dtype" does.
 	Reason string `msgpack:"reason"`
-	// Ending may say why a session was lost: "closed", "expired" or "restarted".
+	// Ending may say why a session was lost: "closed", "expired", "restarted", "crashed" or "dismissed".
 	Ending  string `msgpack:"ending"`
 	Message string `msgpack:"message"`
 	cause   error

@@ -20,6 +20,8 @@ const (
 	longestClose = 5 * time.Second
 	// Two renewals in a row can then be lost.
 	renewalsPerLease = 3
+	// The server pauses the work of a client that it has not heard for 40 seconds.
+	longestRenewal = 10 * time.Second
 )
 
 // Config says how to connect. Every field may be left out.
@@ -103,7 +105,7 @@ func (c *channel) keepAlive(lease time.Duration) {
 		select {
 		case <-c.alive.Done():
 			return
-		case <-time.After(max(lease/renewalsPerLease, 50*time.Millisecond)):
+		case <-time.After(min(max(lease/renewalsPerLease, 50*time.Millisecond), longestRenewal)):
 		}
 		ctx, cancel := context.WithTimeout(c.alive, longWait)
 		_, err := c.transport.repeat(ctx, request{method: "POST", path: c.path + "/lease", brief: true})
@@ -154,9 +156,14 @@ func (s *Session) Stats(ctx context.Context) (Stats, error) {
 }
 
 // Close stops queued work and frees all that the session holds. It waits at most five seconds.
+// A session that has kept or attached variables first waits for its work, however long that takes.
 func (s *Session) Close() error {
 	c := s.channel
 	c.Lock()
+	var unfinished error
+	if c.isSharing && !c.closed {
+		unfinished = c.sync(context.Background())
+	}
 	// A session that a refused batch has ended is still on the server.
 	wasOpen := !c.closed
 	c.closed = true
@@ -169,7 +176,7 @@ func (s *Session) Close() error {
 	defer cancel()
 	_, err := c.transport.repeat(ctx, request{method: "DELETE", path: c.path, brief: true})
 	if errors.Is(err, ErrSessionLost) {
-		return nil
+		return unfinished
 	}
-	return err
+	return cmp.Or(unfinished, err)
 }

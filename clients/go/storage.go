@@ -84,13 +84,22 @@ func (s *Scope) save(ctx context.Context, uri string, tensors map[string]*Tensor
 	if err := c.sync(ctx); err != nil {
 		return err
 	}
+	pairs, err := s.pairsOf(tensors)
+	if err != nil {
+		return err
+	}
+	return c.query(ctx, new(string), "save", uri, pairs, options)
+}
+
+// pairsOf gives each name with its tensor's id, sorted by name.
+func (s *Scope) pairsOf(tensors map[string]*Tensor) ([]any, error) {
 	pairs := []any{}
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
 		h := tensors[name].handle()
 		if err := s.check(h); err != nil {
-			return c.report(err)
+			return nil, s.channel.report(err)
 		}
 		pairs = append(pairs, []any{name, h.id})
 	}
-	return c.query(ctx, new(string), "save", uri, pairs, options)
+	return pairs, nil
 }

@@ -82,7 +82,10 @@ func (t *Tape) stop() {
 	t.recording = false
 }
 
-func (t *Tape) post(name string, tensors []*Tensor) {
-	inputs := append([]*handle{t.handle}, handlesOf(tensors)...)
-	t.scope.post(&command{site: here(), fields: append([]any{name}, idsOf(inputs)...), inputs: inputs}, nil)
+func (t *Tape) post(name string, tensors []*Tensor) { t.scope.tell(name, t.handle, tensors) }
+
+// tell queues a command for a tape or a forward accumulator.
+func (s *Scope) tell(name string, recorder *handle, tensors []*Tensor) {
+	inputs := append([]*handle{recorder}, handlesOf(tensors)...)
+	s.post(&command{site: here(), fields: append([]any{name}, idsOf(inputs)...), inputs: inputs}, nil)
 }

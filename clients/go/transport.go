@@ -30,6 +30,8 @@ const (
 	longWait = 20 * time.Second
 	// A wrong address should fail sooner than a session that has work to lose.
 	retryBrieflyFor = time.Second
+	// A server that has said it is restarting may take this long to save sessions and start again.
+	retryRestartFor = 5 * time.Minute
 )
 
 // transport makes HTTP requests, and turns their failures into an [Error].
@@ -88,7 +90,11 @@ func (t *transport) repeat(ctx context.Context, r request) ([]byte, error) {
 		if failingSince.IsZero() || (time.Since(start) > longWait && !neverConnected) {
 			pause, failingSince = 0, time.Now()
 		}
-		if errors.Is(err, ErrOverloaded) {
+		isRestart := errors.Is(err, ErrRestarting)
+		if isRestart && !r.brief && !t.isTask {
+			patience = max(patience, retryRestartFor)
+		}
+		if isRestart || errors.Is(err, ErrOverloaded) {
 			pause = longestPause
 		}
 		if time.Since(failingSince)+pause >= patience {

@@ -2,7 +2,8 @@
 
 import * as tw from "tensorwire/client";
 
-const widths = [64, 128, 64, 10];
+const { Linear, relu, Sequential } = tw.nn;
+
 const epochs = 40;
 const batch = 32;
 const heldOut = 360;
@@ -16,22 +17,6 @@ function load(csv) {
   };
 }
 
-function makeLayers() {
-  return widths.slice(1).map((outputs, at) => ({
-    weights: new tw.Variable(
-      tw.random.normal([widths[at], outputs], { stddev: Math.sqrt(2 / widths[at]) }),
-    ),
-    bias: new tw.Variable(tw.zeros(outputs)),
-  }));
-}
-
-function logits(layers, images) {
-  return layers.reduce(
-    (x, { weights, bias }, at) => tw.add(tw.matmul(at > 0 ? tw.nn.relu(x) : x, weights), bias),
-    images,
-  );
-}
-
 /** Trains on the text of `digits.csv`, and passes each line of progress to `log`. */
 export function train(csv, log) {
   return tw.scope(async () => {
@@ -41,21 +26,19 @@ export function train(csv, log) {
     const [testing, training] = [tw.slice(order, [0, heldOut]), tw.slice(order, [heldOut])];
     const pick = (rows) => [tw.take(images, rows, { axis: 0 }), tw.take(labels, rows)];
 
-    const layers = makeLayers();
-    const optimizer = new tw.optim.SGD(layers, 0.2);
-    const lossAndGradients = tw.valueAndGrad((layers, x, y) =>
-      tw.mean(tw.nn.sparseSoftmaxCrossEntropy(logits(layers, x), y)),
-    );
+    const steps = Math.floor((labels.shape[0] - heldOut) / batch);
+    const hidden = [new Linear(64, 128), relu, new Linear(128, 64), relu];
+    const model = new Sequential(...hidden, new Linear(64, 10));
+    const optimizer = new tw.optim.SGD(model, tw.optim.linearSchedule(0.3, 0, epochs * steps));
+    const lossAndGradients = tw.valueAndGrad((m, x, y) => tw.nn.crossEntropy(m.forward(x), y));
     const step = tw.function((rows) => {
-      const [loss, gradients] = lossAndGradients(layers, ...pick(rows));
+      const [loss, gradients] = lossAndGradients(model, ...pick(rows));
       optimizer.step(gradients);
       return loss;
     });
 
-    const steps = Math.floor((labels.shape[0] - heldOut) / batch);
     for (let epoch = 1; epoch <= epochs; epoch++) {
       const loss = await tw.scope(async () => {
-        optimizer.lr.assign(0.2 * (1 - (epoch - 1) / epochs));
         const shuffled = tw.slice(tw.random.permutation(training), [0, steps * batch]);
         const batches = await tw.unstack(tw.reshape(shuffled, [steps, batch]));
         return tw.mean(tw.stack(batches.map((rows) => step(rows)))).item();
@@ -64,7 +47,7 @@ export function train(csv, log) {
     }
 
     const [x, y] = pick(testing);
-    const correct = tw.equal(tw.argmax(logits(layers, x), { axis: 1 }), y);
+    const correct = tw.equal(tw.argmax(model.forward(x), { axis: 1 }), y);
     log(`test accuracy: ${(await tw.mean(correct).item()).toFixed(4)}`);
   });
 }

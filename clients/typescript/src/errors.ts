@@ -18,7 +18,7 @@ export class TensorwireError extends Error {
     message: string,
     /** Narrows the code, as `dtype` or `session_lost` do. */
     readonly reason?: string,
-    /** Why a session was lost, if the server knows: `closed`, `expired` or `restarted`. */
+    /** Why a session was lost, if the server knows: `closed`, `expired`, `restarted`, `crashed` or `dismissed`. */
     readonly ending?: string,
   ) {
     super(message);

@@ -4,7 +4,9 @@ import { scopedDevice } from "./device-scope.ts";
 import { exactKey, run, sessionOf } from "./dispatch.ts";
 import { invalid } from "./errors.ts";
 import { Handle } from "./handle.ts";
-import { branchesOf, leavesOf, mapLeaves } from "./nest.ts";
+import { type Mode, revisions, withModesRead } from "./modes.ts";
+import { branchesOf, itemsOf, leavesOf, mapLeaves, mapPlain } from "./nest.ts";
+import { copies } from "./nn/tree.ts";
 import { optionsOf } from "./options.ts";
 import { scope } from "./scope.ts";
 import { Session } from "./session.ts";
@@ -35,6 +37,9 @@ function selector(leaf: unknown, seen = new Set<unknown>()): unknown {
 
 function argumentSelector(leaf: unknown): unknown {
   if (ArrayBuffer.isView(leaf)) throw invalid("function: pass a typed array through asarray first");
+  // A module's gradient is a new object each time, whose tensors are data.
+  const copy = copies.get(leaf as object);
+  if (copy) return [selector(copy.of), mapPlain(itemsOf(leaf), argumentSelector)];
   return isData(leaf) ? ["tensor"] : selector(leaf);
 }
 
@@ -84,11 +89,13 @@ export function traced<Args extends unknown[], Result>(
   const { inputSignature } = optionsOf("function", options, ["inputSignature"]);
   const signature = inputSignature?.map(wellFormed);
   const traces = new Map<string, Trace>();
+  // Those of the modules that any of the traces has run.
+  const modes = new Set<Mode>();
   return (...args) => {
     const leaves = leavesOf(args);
     const operands = leaves.filter(isData);
     const session = sessionOf(leaves);
-    const others = mapLeaves(args, argumentSelector);
+    const others = mapPlain(args, argumentSelector);
     const specs = signature ?? operands.map(({ state }) => state.spec);
     if (specs.length !== operands.length) {
       throw invalid(
@@ -110,19 +117,25 @@ export function traced<Args extends unknown[], Result>(
     if (nested || !specs.every((spec) => spec !== undefined))
       return finish(opByOp(() => runOn((leaf) => leaf)));
 
-    const key = exactKey([selector(session), scopedDevice(), specs.map(specKey), others]);
+    const settings = [selector(session), scopedDevice(), revisions.count];
+    const head = exactKey([settings, specs.map(specKey), others]);
+    const withModes = () => head + [...modes].map(({ training }) => Number(training)).join("");
+    let key = withModes();
     let trace = traces.get(key);
-    const isNew = !trace || trace.outcome.error;
-    if (!trace || isNew) {
-      trace?.dispose();
-      trace = new Trace(session, "function", specs, (parameters) =>
-        runOn((leaf) => (isData(leaf) ? parameters.shift() : leaf)),
-      );
-    }
     traces.delete(key);
-    // If it has changed an object that it was given, only running it again can repeat that.
-    const isRepeatable = !isNew || exactKey(mapLeaves(args, argumentSelector)) === exactKey(others);
-    traces.set(isRepeatable ? key : `${identityCount++}`, trace);
+    if (!trace || trace.outcome.error) {
+      trace?.dispose();
+      const body = (parameters: Tensor[]) =>
+        runOn((leaf) => (isData(leaf) ? parameters.shift() : leaf));
+      const [made, read] = withModesRead(() => new Trace(session, "function", specs, body));
+      for (const mode of read.keys()) modes.add(mode);
+      // If it has changed a mode, or an object that it was given, only running it again can repeat that.
+      const isRepeatable =
+        [...read].every(([mode, training]) => mode.training === training) &&
+        exactKey(mapPlain(args, argumentSelector)) === exactKey(others);
+      [trace, key] = [made, isRepeatable ? withModes() : `${identityCount++}`];
+    }
+    traces.set(key, trace);
     if (traces.size > mostTraces) {
       const [[oldestKey, oldest]] = traces;
       traces.delete(oldestKey);

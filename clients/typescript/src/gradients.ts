@@ -1,12 +1,13 @@
 /** Functions that give or change the gradients of other functions. */
 
 import { run, runMany, sessionOf } from "./dispatch.ts";
-import { invalid } from "./errors.ts";
+import { callSite, invalid } from "./errors.ts";
+import { Handle } from "./handle.ts";
 import { leavesLike, leavesOf, nestLike } from "./nest.ts";
 import { owned, scope } from "./scope.ts";
 import { GradientTape } from "./tape.ts";
-import { type Like, type Nest, Tensor, tensorsOf } from "./tensor.ts";
-import { Trace } from "./trace.ts";
+import { type Like, type Nest, Tensor, type TensorState, tensorsOf } from "./tensor.ts";
+import { requireSync, Trace } from "./trace.ts";
 
 const copies = (nest: object, action: string, op = "identity"): Tensor[] =>
   tensorsOf(nest, action).map((tensor) => run(op, [tensor]));
@@ -47,6 +48,45 @@ export function grad<S extends object, Rest extends unknown[]>(
 ): (sources: S, ...rest: Rest) => Like<S, Tensor> {
   const both = valueAndGrad(f);
   return (...args) => scope(() => both(...args)[1]);
+}
+
+/** Gives `f(...primals)`, whose tensors must be floats, and its derivative along `tangents`. */
+export function jvp<Args extends object[], Result extends object>(
+  f: (...args: Args) => Result,
+  primals: readonly [...Args],
+  tangents: readonly object[],
+): [result: Like<Result, Tensor>, derivative: Like<Result, Tensor>] {
+  return scope(() => {
+    const sources = copies(primals, "jvp");
+    const directions = copies(leavesLike(primals, tangents, "jvp: tangents"), "jvp");
+    const session = sessionOf(sources);
+    const { channel } = session;
+    const id = owned(new Handle(session, channel.reserveIds())).idIn(session, "jvp");
+    const ids = (tensors: Tensor[]) => tensors.map((x) => x.idIn(session, "jvp"));
+    const states = (tensors: Tensor[]) => tensors.map(({ state }) => state);
+    const watch = (...pair: Tensor[]) =>
+      session.postAssignment(["watch_tangent", id, ...ids(pair)], states(pair));
+    channel.post({ command: ["accumulator", id] });
+    for (const [at, source] of sources.entries()) watch(source, directions[at]);
+    let result: Result;
+    let values: Tensor[];
+    channel.post({ command: ["enter", id] });
+    try {
+      result = requireSync(f(...(nestLike(primals, sources) as Args)), "jvp");
+      values = copies(result, "jvp");
+    } finally {
+      channel.post({ command: ["exit", id] });
+    }
+    // Each then has a tangent, so there is no answer to wait for.
+    for (const value of values) watch(value, run("zeros_like", [value]));
+    const first = channel.reserveIds(values.length);
+    const outputs = values.map((): TensorState => ({}));
+    const command = ["tangents", first, id, ids(values)];
+    channel.post({ command, site: callSite(), inputs: states(values), outputs });
+    const found = outputs.map((state, at) => owned(new Tensor(session, first + at, state)));
+    type Nested = Like<Result, Tensor>;
+    return [nestLike(result, values) as Nested, nestLike(result, copies(found, "jvp")) as Nested];
+  });
 }
 
 /**

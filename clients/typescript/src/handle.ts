@@ -12,7 +12,7 @@ export class Handle {
 
   constructor(
     readonly session: Session,
-    private readonly id: number,
+    private id: number,
   ) {
     collected.register(this, [session.channel, id], this);
   }
@@ -27,6 +27,16 @@ export class Handle {
     if (session !== this.session)
       throw invalid(`${action}: tensors from different sessions cannot be mixed`);
     return this.id;
+  }
+
+  /** @internal Each now stands for what the other did. */
+  exchange(other: Handle): void {
+    [this.id, other.id] = [other.id, this.id];
+    [this.disposed, other.disposed] = [other.disposed, this.disposed];
+    for (const handle of [this, other]) {
+      collected.unregister(handle);
+      if (!handle.disposed) collected.register(handle, [handle.session.channel, handle.id], handle);
+    }
   }
 
   /** Lets go. Work that is already queued is not affected. */

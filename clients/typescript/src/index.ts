@@ -5,9 +5,10 @@ export { cond, whileLoop } from "./control.ts";
 export { device, devices, toDevice } from "./devices.ts";
 export { TensorwireError } from "./errors.ts";
 export { type FunctionOptions, traced as function } from "./function.ts";
-export { customGradient, grad, valueAndGrad } from "./gradients.ts";
+export { customGradient, grad, jvp, valueAndGrad } from "./gradients.ts";
 export type { ArrayOptions } from "./host-arrays.ts";
 export * as io from "./io.ts";
+export { attach, forget, type Kept, keep, kept } from "./kept.ts";
 export * as nn from "./nn.ts";
 export * as onnx from "./onnx.ts";
 export * as fft from "./ops/fft.ts";
@@ -32,6 +33,7 @@ export type {
 export { type GradientOptions, GradientTape } from "./tape.ts";
 export { type Nest, type Size, Tensor, type TensorLike } from "./tensor.ts";
 export { Variable } from "./variable.ts";
+export { type Axes, vmap } from "./vmap.ts";
 export type { WaitOptions } from "./wire/channel.ts";
 
 // A group of its own, or the formatter would put `scope` under the tag too.

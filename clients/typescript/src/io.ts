@@ -3,11 +3,12 @@
 import { scopedDevice } from "./device-scope.ts";
 import { sessionOf } from "./dispatch.ts";
 import { invalid } from "./errors.ts";
-import { leavesOf, pathsOf } from "./nest.ts";
+import { isContainer, leavesOf, mapPlain, pathsOf } from "./nest.ts";
+import { byName, Tree } from "./nn/tree.ts";
 import { currentScope, owned, resuming } from "./scope.ts";
 import { defaultSession } from "./session.ts";
 import { type Spec, specOf } from "./spec.ts";
-import { type Nest, Tensor } from "./tensor.ts";
+import { Tensor } from "./tensor.ts";
 import type { WaitOptions } from "./wire/channel.ts";
 
 export interface LoadOptions extends WaitOptions {
@@ -57,8 +58,12 @@ export function load(uri: string, options: LoadOptions = {}): Promise<Record<str
   return resuming(channel.ask<Listing>({ command: ["inspect", uri] }, options).then(loadListed));
 }
 
-/** Saves all at once or not at all, with keys joined by slashes. Gives the URI in full. */
-export function save(uri: string, tensors: Nest, options: SaveOptions = {}): Promise<string> {
+/**
+ * Saves a nest all at once or not at all, with keys joined by slashes. Of a module it saves all the
+ * variables. Gives the URI in full.
+ */
+export function save(uri: string, nest: object, options: SaveOptions = {}): Promise<string> {
+  const tensors = mapPlain(nest, (x) => (isContainer(x) ? byName(new Tree(x).distinct) : x));
   const names = pathsOf(tensors).map((path) => (path.length > 0 ? path.join("/") : "arr_0"));
   const leaves = leavesOf(tensors).map((leaf, at) => {
     if (leaf instanceof Tensor) return leaf;

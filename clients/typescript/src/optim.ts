@@ -8,7 +8,16 @@ import { Tensor, type TensorLike } from "./tensor.ts";
 
 export { adamStep, adamwStep, sgdStep } from "./ops/optim.ts";
 export * from "./ops/optimizers.ts";
-export type { Optimizer } from "./optimizer.ts";
+export type { Group, Optimizer, OptimizerOptions } from "./optimizer.ts";
+export {
+  cosineDecay,
+  exponentialDecay,
+  joinSchedules,
+  linearSchedule,
+  type Schedule,
+  stepDecay,
+  warmupCosine,
+} from "./schedules.ts";
 
 /** Scales a nest of gradients to a joint norm of at most `maxNorm`. Also gives the old norm. */
 export function clipByGlobalNorm<Grads extends object>(

@@ -1,20 +1,54 @@
 /** Optimisers over nests of variables. Their state and their steps are on the server. */
 
+import { asarray } from "./arrays.ts";
 import { run, wireAttrs } from "./dispatch.ts";
 import { callSite, invalid, premature } from "./errors.ts";
 import { Handle } from "./handle.ts";
-import { leavesLike, leavesOf, mapLeaves, pathsOf } from "./nest.ts";
+import { isContainer, leavesLike, leavesOf, mapLeaves, pathsOf } from "./nest.ts";
+import { optionsOf } from "./options.ts";
+import { onWire, Schedule } from "./schedules.ts";
 import { owned, scope } from "./scope.ts";
 import { Tensor, type TensorLike, type TensorState } from "./tensor.ts";
+import { requireSync } from "./trace.ts";
 import { upload } from "./upload.ts";
 import { Variable } from "./variable.ts";
 import type { Outcome } from "./wire/channel.ts";
+
+/** Other settings for some variables. It may have any of the optimiser's own, such as `weightDecay`. */
+export interface Group {
+  /** Patterns for names, in which `*` is any text. A variable is in the first group that matches. */
+  readonly match: string | readonly string[];
+  readonly lr?: number | Schedule;
+  readonly lrScale?: number;
+  /** Another optimiser, such as `"adamw"`. */
+  readonly rule?: string;
+  readonly [setting: string]: unknown;
+}
+
+export interface OptimizerOptions {
+  readonly groups?: readonly Group[];
+  /** The greatest joint norm of a step's gradients. */
+  readonly clipNorm?: number;
+  /** How many calls of `step` make one step, on the mean of their gradients. */
+  readonly accumulate?: number;
+  /** Keep an average of the weights, of which each step keeps this much. */
+  readonly average?: number | "uniform";
+}
+
+/** @internal `names` are the rule's own settings. */
+export const settingsOf = <T extends OptimizerOptions>(
+  action: string,
+  given: T | undefined,
+  names: readonly (keyof T & string)[],
+): T => optionsOf(action, given, [...names, "groups", "clipNorm", "accumulate", "average"]);
 
 /** JavaScript would quietly accept a setting that nothing reads. */
 const sealed: ProxyHandler<Optimizer> = {
   set(optimizer, name, value) {
     if (name !== "lr")
       throw invalid(`setting ${String(name)} would have no effect; only lr can be set later`);
+    if (optimizer.isScheduled || value instanceof Schedule)
+      throw invalid("a schedule is given when the optimiser is made, and then sets lr");
     return !!optimizer.lr.assign(value);
   },
 };
@@ -26,32 +60,54 @@ export abstract class Optimizer {
   private readonly remote: Handle;
   private readonly nesting: unknown;
   private readonly outcome: Outcome = {};
-  private readonly stateNames: string[];
+  /** @internal */
+  readonly isScheduled: boolean;
+  private readonly named: [name: string, variable: Variable, id: number][];
+  /** Those that the rule alone would give, until the server has said. */
+  private stateNames?: string[];
 
-  protected constructor(rule: string, params: object, lr: number, slots: string[], more: object) {
+  protected constructor(
+    rule: string,
+    params: object,
+    lr: number | Schedule,
+    slots: string[],
+    { groups, ...more }: OptimizerOptions,
+  ) {
     const leaves = leavesOf(params);
     if (leaves.length === 0 || !leaves.every((leaf) => leaf instanceof Variable))
-      throw invalid("an optimiser needs a nest of Variables");
-    if (typeof lr !== "number")
+      throw invalid("an optimiser needs a nest of Variables, or a module that is not all frozen");
+    if (groups && !Array.isArray(groups))
+      throw invalid('groups is an array, as in [{ match: "*.bias", weightDecay: 0 }]');
+    this.isScheduled = lr instanceof Schedule;
+    if (typeof lr !== "number" && !this.isScheduled)
       throw invalid("an optimiser's second argument is its learning rate");
     const [{ session }] = leaves;
     if (session.traces.length > 0)
       throw premature("an optimiser cannot be made while tracing; make it outside the function");
     const names = pathsOf(params).map((path) => path.join("/") || "0");
-    const named = leaves.map((leaf, at) => [names[at], leaf.idIn(session, rule)]);
+    this.named = leaves.map((leaf, at) => [names[at], leaf, leaf.idIn(session, rule)]);
+    const withRate = ({ lr, ...own }: Partial<Group>) => ({
+      ...wireAttrs(rule, session, own),
+      ...(lr !== undefined && { lr: onWire(lr) }),
+    });
+    const settings = { ...withRate({ ...more, lr }), groups: groups?.map(withRate) ?? [] };
     const perParameter = ["skipped", ...slots].flatMap((slot) =>
       names.map((name) => `${slot}/${name}`),
     );
-    this.stateNames = ["lr", "step", ...perParameter];
+    if (!(groups || more.accumulate || "average" in more))
+      this.stateNames = ["lr", "step", ...perParameter];
     const first = session.channel.reserveIds(2);
     this.nesting = mapLeaves(params, () => null);
     this.remote = new Handle(session, first);
     this.lr = Variable.wrap(session, first + 1, { dtype: "float64", shape: [] });
     session.channel.post({
-      command: ["optimizer", first, rule, named, { ...wireAttrs(rule, session, more), lr }],
+      command: ["optimizer", first, rule, this.named.map(([name, , id]) => [name, id]), settings],
       site: callSite(),
       inputs: leaves.map((leaf) => leaf.state),
       outputs: [this.outcome, this.lr.state],
+      onValue: (state: { name: string }[]) => {
+        this.stateNames = state.map(({ name }) => name);
+      },
     });
     // biome-ignore lint/correctness/noConstructorReturn: only a proxy sees unknown names being set.
     return new Proxy(this, sealed);
@@ -59,22 +115,40 @@ export abstract class Optimizer {
 
   /** Updates the parameters from gradients nested as they are. Null leaves one unchanged. */
   step(grads: object): void {
-    const gradients = leavesLike(this.nesting, grads, "step: grads") as (TensorLike | null)[];
+    const { named, remote } = this;
+    if (named.some(([, variable, id]) => variable.idIn(remote.session, "step") !== id))
+      throw premature("step: attach has replaced this optimiser's variables; make it afterwards");
+    const gradients = leavesLike(this.nesting, grads, "step: grads", true) as (TensorLike | null)[];
+    if (isContainer(grads) && named.some(([, variable], at) => variable === gradients[at]))
+      throw invalid("step: needs the model's gradient, got the model");
     this.assign("step", gradients, (ids) => ids);
+  }
+
+  /** Runs `body`, which cannot be async, while the parameters hold their averages. */
+  averaged<T>(body: () => T): T {
+    const params = this.named.map(([, variable]) => variable);
+    return scope(() => {
+      const [steps, ...averages] = this.read(["step", ...this.named.map(([x]) => `average/${x}`)]);
+      const [hasStepped, trained] = [run("greater", [steps, 0]), params.map((x) => x.readValue())];
+      try {
+        for (const [at, param] of params.entries()) {
+          // That of a half float is in float32.
+          const average = asarray(averages[at], { dtype: param.state.spec?.dtype });
+          param.assign(run("where", [hasStepped, average, trained[at]]));
+        }
+        return requireSync(body(), "averaged");
+      } finally {
+        for (const [at, param] of params.entries()) param.assign(trained[at]);
+      }
+    });
   }
 
   /** A snapshot of the state, without the parameters. Its names hold their paths. */
   stateDict(): Record<string, Tensor> {
-    const { session } = this.remote;
     const names = this.stateNames;
-    const first = session.channel.reserveIds(names.length);
-    const outputs = names.map((): TensorState => ({}));
-    const command = ["read_state", first, this.remote.idIn(session, "stateDict"), names];
-    session.channel.post({ command, site: callSite(), inputs: [this.outcome], outputs });
-    const read = names.map((_, at) => new Tensor(session, first + at, outputs[at]));
-    const entries = names.map((name, at) => [name, run("identity", [read[at]])]);
-    for (const tensor of read) tensor.dispose();
-    return Object.fromEntries(entries);
+    this.remote.session.channel.raise(this.outcome.error);
+    if (!names) throw premature("stateDict: the state is pending; `await session.sync()` first");
+    return Object.fromEntries(this.read(names).map((tensor, at) => [names[at], tensor]));
   }
 
   /** Returns to a snapshot. If it does not fit, nothing changes and the next read throws. */
@@ -91,6 +165,17 @@ export abstract class Optimizer {
 
   [Symbol.dispose](): void {
     this.dispose();
+  }
+
+  private read(names: readonly string[]): Tensor[] {
+    const { session } = this.remote;
+    const first = session.channel.reserveIds(names.length);
+    const outputs = names.map((): TensorState => ({}));
+    const command = ["read_state", first, this.remote.idIn(session, "stateDict"), names];
+    session.channel.post({ command, site: callSite(), inputs: [this.outcome], outputs });
+    return scope(() =>
+      outputs.map((state, at) => run("identity", [owned(new Tensor(session, first + at, state))])),
+    );
   }
 
   private assign(

@@ -40,6 +40,8 @@ const open: Session[] = [];
 export class Session {
   /** @internal The functions that are being traced, innermost last. */
   readonly traces: Outcome[] = [];
+  /** @internal It has variables that are kept under a name. */
+  isSharing = false;
   /** @internal */
   readonly channel: Channel;
   /** @internal */
@@ -97,9 +99,14 @@ export class Session {
     return resuming(reply as Promise<PublishedReply<Outputs>>);
   }
 
-  /** Stops the session's work and frees all that it holds. */
+  /** Frees all that the session holds. It stops queued work, unless it has kept variables. */
   async close({ signal }: WaitOptions = {}): Promise<void> {
     const { channel } = this;
+    if (this.isSharing && !channel.closed) {
+      await channel.ask({ command: ["sync"] }, { signal }).catch(({ message }) => {
+        console.warn(`tensorwire: kept variables may lack their last assignments: ${message}`);
+      });
+    }
     if (channel.closed) return;
     channel.close();
     open.splice(open.indexOf(this), 1);

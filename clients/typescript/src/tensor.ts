@@ -28,7 +28,11 @@ export type Size = number | Tensor;
 export type Nest = Tensor | readonly Nest[] | { readonly [name: string]: Nest };
 
 /** The nest `S`, with a `Leaf` for each tensor. */
-export type Like<S, Leaf> = S extends Tensor ? Leaf : { [K in keyof S]: Like<S[K], Leaf> };
+export type Like<S, Leaf> = S extends Tensor
+  ? Leaf
+  : S extends (...args: never) => unknown
+    ? S
+    : { [K in keyof S]: Like<S[K], Leaf> };
 
 /** With neither a spec nor an error, the server has not yet answered. */
 export interface TensorState extends Outcome {

@@ -56,14 +56,19 @@ export class Trace extends Handle {
     });
   }
 
-  /** Runs an op whose results are nested as this function's are. `attrs` may hold traces. */
-  run(op: string, operands: readonly TensorLike[], attrs: Record<string, Trace>): unknown {
+  /** Runs an op whose results are nested as this function's are. `functions` are attrs too. */
+  run(
+    op: string,
+    operands: readonly TensorLike[],
+    functions: Record<string, Trace>,
+    attrs = {},
+  ): unknown {
     const { session, layout, action } = this;
-    const traces = Object.entries(attrs);
+    const traces = Object.entries(functions);
     const ids = Object.fromEntries(traces.map(([name, f]) => [name, f.idIn(session, action)]));
     const count = leavesOf(layout).filter((leaf) => leaf === tensorResult).length;
     const callees = traces.map(([, { outcome }]) => outcome);
-    const outputs = runMany(op, operands, ids, count, session, callees).values();
+    const outputs = runMany(op, operands, { ...ids, ...attrs }, count, session, callees).values();
     return mapLeaves(layout, (leaf) => (leaf === tensorResult ? outputs.next().value : leaf));
   }
 

@@ -1,9 +1,9 @@
 // Generated from the op table by `npm run generate`. Do not edit.
 
-import { Optimizer } from "../optimizer.ts";
-import { optionsOf } from "../options.ts";
+import { Optimizer, type OptimizerOptions, settingsOf } from "../optimizer.ts";
+import type { Schedule } from "../schedules.ts";
 
-export interface SGDOptions {
+export interface SGDOptions extends OptimizerOptions {
   /** How much of the velocity is kept. Default: 0. */
   readonly momentum?: number;
   /** Look one step ahead. Default: false. */
@@ -14,13 +14,13 @@ export interface SGDOptions {
 
 /** Gradient descent, with momentum if asked for. */
 export class SGD extends Optimizer {
-  constructor(params: object, lr: number, options?: SGDOptions) {
-    const settings = optionsOf("SGD", options, ["momentum", "nesterov", "weightDecay"]);
+  constructor(params: object, lr: number | Schedule, options?: SGDOptions) {
+    const settings = settingsOf("SGD", options, ["momentum", "nesterov", "weightDecay"]);
     super("sgd", params, lr, [...(settings.momentum ? ["velocity"] : [])], settings);
   }
 }
 
-export interface AdamOptions {
+export interface AdamOptions extends OptimizerOptions {
   /** How much of the first and of the second moment is kept. Default: [0.9,0.999]. */
   readonly betas?: readonly [number, number];
   /** Added to the root of the corrected second moment. Default: 1e-8. */
@@ -31,13 +31,13 @@ export interface AdamOptions {
 
 /** Adam. See `AdamW` for decoupled weight decay. */
 export class Adam extends Optimizer {
-  constructor(params: object, lr = 0.001, options?: AdamOptions) {
-    const settings = optionsOf("Adam", options, ["betas", "eps", "weightDecay"]);
+  constructor(params: object, lr: number | Schedule = 0.001, options?: AdamOptions) {
+    const settings = settingsOf("Adam", options, ["betas", "eps", "weightDecay"]);
     super("adam", params, lr, ["first_moment", "second_moment"], settings);
   }
 }
 
-export interface AdamWOptions {
+export interface AdamWOptions extends OptimizerOptions {
   /** How much of the first and of the second moment is kept. Default: [0.9,0.999]. */
   readonly betas?: readonly [number, number];
   /** Added to the root of the corrected second moment. Default: 1e-8. */
@@ -48,13 +48,13 @@ export interface AdamWOptions {
 
 /** Adam with decoupled weight decay. */
 export class AdamW extends Optimizer {
-  constructor(params: object, lr = 0.001, options?: AdamWOptions) {
-    const settings = optionsOf("AdamW", options, ["betas", "eps", "weightDecay"]);
+  constructor(params: object, lr: number | Schedule = 0.001, options?: AdamWOptions) {
+    const settings = settingsOf("AdamW", options, ["betas", "eps", "weightDecay"]);
     super("adamw", params, lr, ["first_moment", "second_moment"], settings);
   }
 }
 
-export interface RMSpropOptions {
+export interface RMSpropOptions extends OptimizerOptions {
   /** How much of the moments is kept. Default: 0.99. */
   readonly alpha?: number;
   /** Added to the root of the second moment. Default: 1e-8. */
@@ -69,8 +69,8 @@ export interface RMSpropOptions {
 
 /** Divides gradients by their running size. */
 export class RMSprop extends Optimizer {
-  constructor(params: object, lr = 0.01, options?: RMSpropOptions) {
-    const settings = optionsOf("RMSprop", options, [
+  constructor(params: object, lr: number | Schedule = 0.01, options?: RMSpropOptions) {
+    const settings = settingsOf("RMSprop", options, [
       "alpha",
       "eps",
       "weightDecay",
@@ -91,7 +91,7 @@ export class RMSprop extends Optimizer {
   }
 }
 
-export interface LionOptions {
+export interface LionOptions extends OptimizerOptions {
   /** How much of the first and of the second moment is kept. Default: [0.9,0.99]. */
   readonly betas?: readonly [number, number];
   /** The parameter shrinks by `lr` times this. Default: 0. */
@@ -100,13 +100,13 @@ export interface LionOptions {
 
 /** Steps by the sign of the momentum. */
 export class Lion extends Optimizer {
-  constructor(params: object, lr = 0.0001, options?: LionOptions) {
-    const settings = optionsOf("Lion", options, ["betas", "weightDecay"]);
+  constructor(params: object, lr: number | Schedule = 0.0001, options?: LionOptions) {
+    const settings = settingsOf("Lion", options, ["betas", "weightDecay"]);
     super("lion", params, lr, ["first_moment"], settings);
   }
 }
 
-export interface AdafactorOptions {
+export interface AdafactorOptions extends OptimizerOptions {
   /** The new squares' share is `step` to this power. Default: -0.8. */
   readonly beta2Decay?: number;
   /** The least root of a moment; by default, the dtype's epsilon. Default: null. */
@@ -121,8 +121,8 @@ export interface AdafactorOptions {
 
 /** Keeps moments only for the rows and columns of a matrix. */
 export class Adafactor extends Optimizer {
-  constructor(params: object, lr = 0.01, options?: AdafactorOptions) {
-    const settings = optionsOf("Adafactor", options, [
+  constructor(params: object, lr: number | Schedule = 0.01, options?: AdafactorOptions) {
+    const settings = settingsOf("Adafactor", options, [
       "beta2Decay",
       "eps",
       "minScale",
@@ -133,7 +133,7 @@ export class Adafactor extends Optimizer {
   }
 }
 
-export interface MuonOptions {
+export interface MuonOptions extends OptimizerOptions {
   /** The parameter shrinks by `lr` times this. Default: 0.1. */
   readonly weightDecay?: number;
   /** How much of the moment is kept. Default: 0.95. */
@@ -150,8 +150,8 @@ export interface MuonOptions {
 
 /** Orthogonalised momentum for matrices `[out, in]` and filters, and AdamW for vectors. */
 export class Muon extends Optimizer {
-  constructor(params: object, lr = 0.001, options?: MuonOptions) {
-    const settings = optionsOf("Muon", options, [
+  constructor(params: object, lr: number | Schedule = 0.001, options?: MuonOptions) {
+    const settings = settingsOf("Muon", options, [
       "weightDecay",
       "momentum",
       "nesterov",

@@ -14,6 +14,10 @@ const retryBrieflyFor = 1;
 const longWaitMs = 20_000;
 /** Two renewals in a row can then be lost. */
 const renewalsPerLease = 3;
+/** The server pauses the work of a client that it has not heard for 40 seconds. */
+const longestRenewalMs = 10_000;
+/** A server that has said it is restarting may take this long to save sessions and start again. */
+const retryRestartFor = 300;
 
 const encoder = new Encoder({ useBigInt64: true, ignoreUndefined: true });
 const decoder = new Decoder({ useBigInt64: true });
@@ -83,7 +87,7 @@ export class HttpLink implements Link {
     this.preparedSlots = opened.prepared_slots;
     this.isTask = opened.tasks > 1;
     const interval = Math.max((1000 * opened.lease) / renewalsPerLease, 50);
-    this.renewing = setInterval(() => this.renew(), interval);
+    this.renewing = setInterval(() => this.renew(), Math.min(interval, longestRenewalMs));
     // On Node, an idle session must not keep the program running.
     (this.renewing as { unref?(): void }).unref?.();
   }
@@ -138,7 +142,7 @@ export class HttpLink implements Link {
     counts = true,
   ): Promise<T> {
     const { signal, brief } = options;
-    let [pauseMs, failingSince] = [0, Number.NaN];
+    let [pauseMs, failingSince, leastPatience] = [0, Number.NaN, 0];
     for (;;) {
       const start = performance.now();
       try {
@@ -147,7 +151,9 @@ export class HttpLink implements Link {
       } catch (thrown) {
         signal?.throwIfAborted();
         const isRefusal = thrown instanceof TensorwireError;
-        if (isRefusal && thrown.reason !== "overloaded") throw thrown;
+        const isRestart = isRefusal && thrown.reason === "restarting";
+        if (isRefusal && !isRestart && thrown.reason !== "overloaded") throw thrown;
+        if (isRestart && !brief && !this.isTask) leastPatience = retryRestartFor;
         const now = performance.now();
         if (Number.isNaN(failingSince) || now - start > longWaitMs)
           [pauseMs, failingSince] = [0, now];
@@ -156,7 +162,7 @@ export class HttpLink implements Link {
         // When one task dies, mpiexec kills the rest, and nobody is left to say so.
         const hasEnded = this.isTask && Object((thrown as Error).cause).code === "ECONNREFUSED";
         const patience = Math.min(this.retryFor, brief || hasEnded ? retryBrieflyFor : Infinity);
-        if (now - failingSince + pauseMs > 1000 * patience)
+        if (now - failingSince + pauseMs > 1000 * Math.max(patience, leastPatience))
           throw isRefusal ? thrown : this.unreachable(thrown as Error);
         await pause(pauseMs, signal);
         pauseMs = Math.min(Math.max(2 * pauseMs, firstPauseMs), longestPauseMs);
