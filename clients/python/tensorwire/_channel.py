@@ -124,15 +124,13 @@ class Channel:
                     self.flush()
 
     def finish(self) -> None:
-        """Waits for all queued work, unless another thread's wait is to be stopped."""
-        if not (self.closed or self.lost) and self.lock.acquire(timeout=LONGEST_GOODBYE):
+        """Waits for all queued work. The session is about to close, so it only warns."""
+        if not (self.closed or self.lost):
             try:
                 self.ask("sync")
             except _errors.Error as error:
                 message = f"kept variables may lack their last assignments: {error}"
                 warnings.warn(message, RuntimeWarning, stacklevel=_user_level())
-            finally:
-                self.lock.release()
 
     def close(self) -> None:
         """Needs no lock, so it also stops the work that another thread is waiting for."""
