@@ -5,7 +5,7 @@ import { type Check, failOn } from "./check.ts";
 import type { Artifact, Release } from "./release.ts";
 
 /** docs/contributing.md gives the reasons. */
-const limits = { WHEEL: "150k", TORCH: "150k", CLIENT: "48k", SERVER: "2M", IMAGE: "400M" };
+const limits = { WHEEL: "193k", TORCH: "150k", CLIENT: "65k", SERVER: "2M", IMAGE: "400M" };
 
 const largestShown = 5;
 

@@ -32,7 +32,7 @@ test("an oversized artifact fails, and the environment moves or lifts a limit", 
   writeFileSync(path("clients/python/tensorwire/weights.bin"), randomBytes(160 << 10));
   const limits = { TENSORWIRE_CLIENT_LIMIT: "off", TENSORWIRE_SERVER_LIMIT: "1k" };
   const { status, stdout } = run(["wheel-check/main.ts", "sizes"], limits);
-  assert.match(stdout, /failed .*\.whl is .*limit of 150k.*\n.*160.*tensorwire\/weights.bin/);
+  assert.match(stdout, /failed .*\.whl is .*limit of 193k.*\n.*160.*tensorwire\/weights.bin/);
   assert.match(stdout, /passed .*TypeScript client.*limit is off/);
   assert.match(stdout, /failed .*server.*limit of 1k/);
   assert.equal(status, 2);
