@@ -162,6 +162,19 @@ test("a model attaches to what a closed session last assigned", async (t) => {
   await assert.rejects(tw.attach("model"), { code: "NOT_FOUND" });
 });
 
+test("an imported model does not go on with its old variables", async (t) => {
+  await open(t);
+  const layer = new nn.Linear(2, 2);
+  const x = { dtype: "float32", shape: [1, 2] };
+  const file = await tw.onnx.export(({ x }) => ({ y: layer.forward(x) }), { x });
+  const [ours, theirs] = await Promise.all(
+    [0, 1].map(() => tw.onnx.load(file, { trainable: true })),
+  );
+  await tw.keep("imported", theirs.variables);
+  await tw.attach("imported", Object.assign(new nn.Module(), ours.variables));
+  assert.throws(() => ours([[1, 1]]), /ONNX model's variables/);
+});
+
 test("a checkpoint and a kept nest go to Python and come back", async (t) => {
   await open(t);
   const make = () =>

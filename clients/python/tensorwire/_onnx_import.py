@@ -36,6 +36,7 @@ class Model(Sealed):
             each["name"]: Variable._wrap(session.spec_from_wire(each), function.id + at)
             for at, each in enumerate(found["variables"], 1)
         }
+        self._variables = tuple(self.variables.values())
         self.inputs = {each["name"]: as_spec(each) for each in found["inputs"]}
         self._results = [as_spec(each) for each in found["outputs"]]
         self._order = [each["name"] for each in found["outputs"]]
@@ -43,6 +44,11 @@ class Model(Sealed):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
         names, session = list(self.inputs), self._function.session
+        own = enumerate(self._variables if session._rebindings else (), self._function.id + 1)
+        if any(variable._id != id for id, variable in own):
+            raise _errors.FailedPreconditionError(
+                "tw.attach cannot replace an ONNX model's variables; load it again, and assign them"
+            )
         given = {**dict(zip(names, args, strict=False)), **kwargs}
         if given.keys() != self.inputs.keys() or len(args) + len(kwargs) != len(names):
             got = [*names[: len(args)], *kwargs] if len(args) <= len(names) else len(args)

@@ -70,6 +70,16 @@ def test_nothing_goes_on_with_the_old_variables():
     np.testing.assert_array_equal(trained.second.weight, before - 1)
 
 
+def test_an_imported_model_does_not_go_on_with_its_old_variables():
+    file = tw.onnx.export(nn.Linear(2, 2), tw.TensorSpec([1, 2]))
+    imported, model = tw.onnx.load(file, trainable=True), nn.Module()
+    model.weights = imported.variables
+    tw.keep("model", {"weights": tw.onnx.load(file, trainable=True).variables})
+    tw.attach("model", model)
+    with pytest.raises(RuntimeError, match="ONNX model's variables"):
+        imported(tw.ones((1, 2)))
+
+
 def test_a_model_that_does_not_fit_is_unchanged():
     tw.keep("model", Model())
     model = Model(tied=False)

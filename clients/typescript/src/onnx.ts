@@ -60,10 +60,11 @@ export function load<Outputs = Record<string, Tensor>>(
     const nested = (results: readonly unknown[]) =>
       mapLeaves(found.nesting.fields, (at) => results[at as number]);
     const declared = ({ dtype, shape }: Named) => ({ dtype, shape });
-    const variables = byName(found.variables, (x, at) =>
-      Variable.wrap(session, id + 1 + at, specOf(x)),
-    );
+    const weights = found.variables.map((x, at) => Variable.wrap(session, id + 1 + at, specOf(x)));
+    const variables = byName(found.variables, (_, at) => weights[at]);
     const call = (...args: unknown[]) => {
+      if (weights.some((x, at) => x.idIn(session, "call") !== id + 1 + at))
+        throw invalid("attach cannot replace an ONNX model's variables; load it, and assign them");
       const [first] = args;
       const isNamed = args.length === 1 && isPlainObject(first);
       const values = isNamed ? names.map((name) => first[name]) : args;
