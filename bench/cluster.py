@@ -22,7 +22,7 @@ from tensorwire.distribute import ParallelDevice
 ROOT = Path(__file__).parents[1]
 SERVER = ROOT / "dist" / "cli" / "main.js"
 ON_HOSTS = ["mpiexec", "-hosts", "host0,host1", "-n", "2"]
-STEPS = 10
+STEPS, REDUCTIONS = 10, 40
 BATCH, LENGTH, HEADS, WIDTH, WORDS = 8, 128, 4, 256, 1000
 BLOCK = [*[(WIDTH, WIDTH)] * 4, (WIDTH, 4 * WIDTH), (4 * WIDTH, WIDTH)]
 SHAPES = [(WORDS, WIDTH), *BLOCK, *BLOCK, (WIDTH, WORDS)]
@@ -118,7 +118,7 @@ def time_mpi4py(count: int) -> None:
 
     world = MPI.COMM_WORLD
     given, total = np.full(count, world.rank + 1, "float32"), np.zeros(count, "float32")
-    seconds = median_seconds(lambda: world.Allreduce(given, total), 15)
+    seconds = median_seconds(lambda: world.Allreduce(given, total), REDUCTIONS)
     assert total.min() == 3
     if world.rank == 0:
         print(seconds)
@@ -163,7 +163,7 @@ def beside_mpi4py(rounds: int) -> None:
         for name, count in SIZES.items():
             with tw.connect(pair):
                 reduce = reducing(ParallelDevice(), count)
-                times = [(median_seconds(reduce, 15), mpi4py_seconds(count)) for _ in range(rounds)]
+                times = [(median_seconds(reduce, REDUCTIONS), mpi4py_seconds(count)) for _ in range(rounds)]
             report(f"an all-reduce of {name}, here and in mpi4py", times)
 
 

@@ -23,8 +23,6 @@ import { Teams } from "./teams.ts";
 /** The coordinator's deadline says who is missing, so it gets the first word. */
 const graceSeconds = 2;
 
-const runEnded = new StatusError("CANCELLED", "the work has ended");
-
 /** The components of one run of a parallel device are a team from the start. */
 const seatIn = ({ run, rank, homes }: Replica): Seat => ({
   team: run,
@@ -60,9 +58,8 @@ export class Collectives implements EffectHandler {
     this.teams.endSession(session);
   }
 
-  /** The news can wait until the run's results have gone to the client. */
   endRun(replica: Replica): void {
-    setImmediate(() => this.teams.break(seatIn(replica), runEnded));
+    this.teams.dissolve(seatIn(replica));
   }
 
   missed(signature: Signature, fault: StatusError, runContext: RunContext): void {

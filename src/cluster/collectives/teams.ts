@@ -1,13 +1,17 @@
 /** The teams that have members on this task, and what the tasks tell each other about them. */
 
 import { LRUCache } from "lru-cache";
-import type { StatusError } from "../../core/status.ts";
+import { StatusError } from "../../core/status.ts";
 import { ownTask } from "../../devices/backend.ts";
 import { type Call, type Channel, fromPlain, type PlainError, toPlain } from "../tasks/channel.ts";
 import { type Arrival, Coordinator, type Party } from "./coordinator.ts";
 import { type Seat, Team, type Vote } from "./team.ts";
 
 const coordinatorTask = 0;
+/** Nobody waits for news of a run's end, so that of many runs goes in one message. */
+const dissolveAfterMs = 200;
+
+const runEnded = new StatusError("CANCELLED", "the work has ended");
 
 type Notice<News> = (tasks: Iterable<number>, news: News) => void;
 
@@ -20,6 +24,9 @@ export class Teams {
   /** Those of named groups' members on this task, and the names of each team's. */
   private readonly seats = new Map<string, Seat>();
   private readonly seated = new Map<string, string[]>();
+  /** For each task, the teams whose end it has yet to hear of. */
+  private readonly dissolved = new Map<number, string[]>();
+  private readonly tellDissolved: Notice<string[]>;
   private readonly askToJoin: Call<Arrival, Seat>;
   private readonly askToAbort: Call<[Party, string], void>;
   private readonly vote: Call<[team: string, round: string, Vote], Vote>;
@@ -34,9 +41,11 @@ export class Teams {
     this.vote = channel.define("vote", ([team, round, vote], task) =>
       this.get(team).hear(round, task, vote),
     );
-    this.tellBroken = channel.defineNotice("broken", ([team, error]) => {
-      if (!this.over.has(team)) this.get(team).break(fromPlain(error));
-      this.unseat(team);
+    this.tellBroken = channel.defineNotice("broken", ([team, error]) =>
+      this.breakHere(team, fromPlain(error)),
+    );
+    this.tellDissolved = channel.defineNotice("dissolved", (teams) => {
+      for (const team of teams) this.breakHere(team, runEnded);
     });
     this.tellFailed = channel.defineNotice("failed", ([party, error]) => {
       const seat = this.seatOf(party);
@@ -86,6 +95,19 @@ export class Teams {
     this.tellBroken(homes, [team, toPlain(error)]);
   }
 
+  /** For a team none of whose members is still at work. */
+  dissolve({ team, homes }: Seat): void {
+    const { dissolved } = this;
+    const tell = () => {
+      for (const [task, teams] of dissolved) this.tellDissolved([task], teams);
+      dissolved.clear();
+    };
+    if (dissolved.size === 0) setTimeout(tell, dissolveAfterMs).unref();
+    for (const task of new Set(homes))
+      if (task === ownTask()) this.breakHere(team, runEnded);
+      else dissolved.set(task, [...(dissolved.get(task) ?? []), team]);
+  }
+
   /** Every task is told, so that the news reaches the member's seat before its next call can. */
   fail(party: Party, error: StatusError): void {
     this.tellFailed([ownTask(), ...this.channel.others], [party, toPlain(error)]);
@@ -99,7 +121,8 @@ export class Teams {
     this.tellEnded([coordinatorTask], session);
   }
 
-  private unseat(team: string): void {
+  private breakHere(team: string, error: StatusError): void {
+    if (!this.over.has(team)) this.get(team).break(error);
     for (const name of this.seated.get(team) ?? []) this.seats.delete(name);
     this.seated.delete(team);
   }

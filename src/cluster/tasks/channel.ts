@@ -3,6 +3,7 @@
  * answers it here and gives the function that makes it. A single server is a cluster of one.
  */
 
+import type { Socket } from "node:net";
 import { Packr } from "msgpackr";
 import type { WebSocket } from "ws";
 import { asStatus, type Reason, type StatusCode, StatusError } from "../../core/status.ts";
@@ -38,7 +39,8 @@ export class Channel {
   /** Aborted, with UNAVAILABLE, once any task has gone. */
   readonly lost: AbortSignal = this.losing.signal;
   private readonly handlers = new Map<string, (request: never, from: number) => unknown>();
-  private readonly sockets = new Map<number, WebSocket>();
+  /** Each sends to one task. */
+  private readonly sockets = new Map<number, (message: Message) => void>();
   private readonly waiting = new Map<number, Waiting>();
   private callsMade = 0;
 
@@ -62,10 +64,10 @@ export class Channel {
     this.handlers.set(verb, answer);
     return async (task, body) => {
       if (task === ownTask()) return answer(body, task);
-      const socket = this.sockets.get(task);
-      if (!socket) throw gone(task);
+      const send = this.sockets.get(task);
+      if (!send) throw gone(task);
       const id = this.callsMade++;
-      socket.send(packr.pack({ id, verb, body }));
+      send({ id, verb, body });
       return new Promise((resolve, reject) => this.waiting.set(id, { task, resolve, reject }));
     };
   }
@@ -78,14 +80,22 @@ export class Channel {
     this.handlers.set(verb, hear);
     return (tasks, body) => {
       const told = new Set(tasks);
-      for (const task of told) this.sockets.get(task)?.send(packr.pack({ verb, body }));
+      for (const task of told) this.sockets.get(task)?.({ verb, body });
       if (told.has(ownTask())) hear(body, ownTask());
     };
   }
 
-  attach(task: number, socket: WebSocket): void {
-    this.sockets.set(task, socket);
-    socket.on("message", (bytes: Buffer) => void this.receive(task, socket, packr.unpack(bytes)));
+  attach(task: number, socket: WebSocket, stream: Socket): void {
+    // Each write wakes the other task, so the messages of one turn go together.
+    const send = (message: Message) => {
+      if (!stream.writableCorked) {
+        stream.cork();
+        process.nextTick(() => stream.uncork());
+      }
+      socket.send(packr.pack(message));
+    };
+    this.sockets.set(task, send);
+    socket.on("message", (bytes: Buffer) => void this.receive(task, packr.unpack(bytes)));
     // An error is followed by `close`.
     socket.on("error", () => {});
     socket.on("close", () => {
@@ -96,7 +106,7 @@ export class Channel {
     });
   }
 
-  private async receive(task: number, socket: WebSocket, message: Message): Promise<void> {
+  private async receive(task: number, message: Message): Promise<void> {
     const { id, body } = message;
     if (message.verb === undefined) {
       const call = this.waiting.get(message.id);
@@ -105,9 +115,9 @@ export class Channel {
     }
     try {
       const reply = await this.handlers.get(message.verb)?.(body as never, task);
-      if (id !== undefined) socket.send(packr.pack({ id, body: reply }));
+      if (id !== undefined) this.sockets.get(task)?.({ id, body: reply });
     } catch (error) {
-      if (id !== undefined) socket.send(packr.pack({ id, error: toPlain(asStatus(error)) }));
+      if (id !== undefined) this.sockets.get(task)?.({ id, error: toPlain(asStatus(error)) });
     }
   }
 }

@@ -24,8 +24,8 @@ const framing = { perMessageDeflate: false, maxPayload: 0 };
 const meetingSeconds = 60;
 
 /** The kernel's probes find a machine that has vanished, and wake no thread to do so. */
-function keep(socket: Socket): void {
-  socket.setKeepAlive(true, 5000).setNoDelay().unref();
+function keep(socket: Socket): Socket {
+  return socket.setKeepAlive(true, 5000).setNoDelay().unref();
 }
 
 export class Mesh {
@@ -47,8 +47,7 @@ export class Mesh {
         .on("connection", (socket, request) => {
           const task = Number(request.url?.slice(1));
           if (!expected.delete(task)) return socket.terminate();
-          keep(request.socket);
-          channel.attach(task, socket);
+          channel.attach(task, socket, keep(request.socket));
           if (expected.size === 0) resolve();
         });
     });
@@ -87,9 +86,10 @@ export class Mesh {
       `wss://${address}/${ownTask()}`,
       options as object as ClientOptions,
     );
-    socket.once("upgrade", (response) => keep(response.socket));
     // A message may arrive with the handshake, before a promise could hand the socket over.
-    socket.once("open", () => this.channel.attach(task, socket));
+    socket.once("upgrade", ({ socket: stream }) =>
+      socket.once("open", () => this.channel.attach(task, socket, keep(stream))),
+    );
     await once(socket, "open").catch((error: Error) => {
       const cause = /bad record mac|decrypt error/.test(error.message)
         ? "it has another key; give every task the same --cluster-key-file"
