@@ -14,6 +14,7 @@ import { clipToNorm } from "../ops/table/nn/optimizers.ts";
 import type { EagerContext } from "../runtime/eager-context.ts";
 import { type Assignment, Parameter, type Read, type Step } from "./parameter.ts";
 import { type Group, groupOf, listOf, requireMatches, type Settings } from "./settings.ts";
+import { Shards } from "./shards.ts";
 
 export class Optimizer extends Counted {
   /** The rate of the next step. */
@@ -27,6 +28,9 @@ export class Optimizer extends Counted {
   private readonly names: readonly string[];
   private readonly held: Variable[] = [];
   private readonly isSpread: boolean;
+  private readonly sharding?: { readonly shards: Shards; readonly rank: Variable };
+  /** For each variable of the state that holds a shard, the shapes of the whole and of its parameter. */
+  private readonly wholes = new Map<Variable, { readonly shape: Shape; readonly of: Shape }>();
   /** What rates are worked out in. Some GPUs can only store a float64. */
   private readonly float: DType;
 
@@ -67,9 +71,21 @@ export class Optimizer extends Counted {
       );
       this.steps = zerosOn(home)("int64", []);
       if (settings.accumulate > 1) this.calls = zerosOn(home)("int64", []);
+      if (settings.shard) {
+        if (named.some(([, { device }]) => device !== home))
+          throw invalid("shard needs all the variables on one parallel device");
+        const shards = new Shards(eager.devices.get(home));
+        this.sharding = { shards, rank: made(home, () => shards.rank()) };
+      }
       for (const [variable, names] of namesOf) {
         const make = () =>
-          new Parameter(variable, groupOf(settings, names), settings, zerosOn(variable.device));
+          new Parameter(
+            variable,
+            groupOf(settings, names),
+            settings,
+            zerosOn(variable.device),
+            this.sharding?.shards,
+          );
         this.held.push(variable.retain());
         parameters.set(variable, attributed(`the variable ${quote(names[0])}`, make));
       }
@@ -79,6 +95,8 @@ export class Optimizer extends Counted {
     }
     this.listed = named.map(([, variable]) => parameters.get(variable) as Parameter);
     this.isSpread = named.some(([, { device }]) => device !== home);
+    for (const { variable, sharded } of parameters.values())
+      for (const [each, shape] of sharded) this.wholes.set(each, { shape, of: variable.shape });
     this.state.set("lr", this.lr).set("step", this.steps);
     if (this.calls) this.state.set("calls", this.calls);
     for (const slot of new Set(this.listed.flatMap(({ state }) => [...state.keys()])))
@@ -113,8 +131,28 @@ export class Optimizer extends Counted {
           assignments.push(...next);
           return next.map(([, value]) => value);
         });
-      this.assignTogether(context, assignments, step.number);
+      this.assignTogether(context, this.exchanged(assignments), step.number);
       return [];
+    });
+  }
+
+  /** The shape that an entry of the state is read and loaded with, sharded or not. */
+  shapeOf(entry: Variable): Shape {
+    return this.wholes.get(entry)?.shape ?? entry.shape;
+  }
+
+  /** Gives new references to whole values, so a checkpoint does not depend on how it was sharded. */
+  read(context: Context, entries: readonly Variable[]): Tensor[] {
+    const { sharding, wholes } = this;
+    if (!sharding) return entries.map((entry) => context.read(entry));
+    return runIn(onDevice(context, sharding.rank.device), undefined, () => {
+      const sharded = entries.filter((entry) => wholes.has(entry));
+      const gathered = sharding.shards.gathered(
+        sharded.map((entry) => valueIn(context, entry)),
+        sharded.map((entry) => wholes.get(entry)?.of as Shape),
+      );
+      gathered.reverse();
+      return entries.map((x) => (wholes.has(x) ? (gathered.pop() as Tensor) : valueIn(context, x)));
     });
   }
 
@@ -132,12 +170,12 @@ export class Optimizer extends Counted {
     }
     runIn(context, origin, () => {
       const assignments = [...this.state].map(([name, variable]): Assignment => {
-        const { dtype, shape } = variable;
+        const [{ dtype }, shape] = [variable, this.shapeOf(variable)];
         const found = state.get(name);
         const value = attributed(quote(name), () =>
           found ? conform(valueIn(context, found), { dtype, shape }) : full(0n, { dtype, shape }),
         );
-        return [variable, value];
+        return [variable, this.asHeldBy(context, variable, value)];
       });
       for (const [variable, value] of assignments) context.assign(variable, value);
       return [];
@@ -146,6 +184,28 @@ export class Optimizer extends Counted {
 
   protected override dispose(): void {
     releaseAll(this.held);
+  }
+
+  private asHeldBy(context: Context, entry: Variable, whole: Tensor): Tensor {
+    const [{ sharding }, shape] = [this, this.wholes.get(entry)?.of];
+    if (!sharding || !shape) return whole;
+    if (whole.device !== entry.device) return sharding.shards.dealt(whole, shape);
+    return sharding.shards.own(whole, shape, valueIn(context, sharding.rank));
+  }
+
+  /** Puts the parameters' whole new values in the place of their shards. */
+  private exchanged(assignments: readonly Assignment[]): readonly Assignment[] {
+    if (!this.sharding) return assignments;
+    const parameters = new Set(this.listed.map(({ variable }) => variable));
+    const updates = assignments.filter(([target]) => parameters.has(target));
+    const values = this.sharding.shards.gathered(
+      updates.map(([, shard]) => shard),
+      updates.map(([{ shape }]) => shape),
+    );
+    return [
+      ...assignments.filter(([target]) => !parameters.has(target)),
+      ...updates.map(([target], at): Assignment => [target, values[at]]),
+    ];
   }
 
   /** What a call's parameters share, and the new values of the optimiser's own variables. */
@@ -168,7 +228,10 @@ export class Optimizer extends Counted {
     }
     const rateOf = (group: Group) => rates.get(group) as Tensor;
     const share = average === null ? null : shareOfAverage(inFloat(number), average);
-    return [{ read, number, isDue, share, rateOf }, assignments];
+    const { sharding } = this;
+    const ownShard: Step["ownShard"] =
+      sharding && ((x, shape) => sharding.shards.own(x, shape, read(sharding.rank)));
+    return [{ read, number, isDue, share, rateOf, ownShard }, assignments];
   }
 
   /** The gradients that the rules get: the means of their sums, clipped together. */

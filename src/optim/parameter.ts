@@ -2,7 +2,7 @@
 
 import { type DType, floats, inexact, isComplex, realOf, requireDType } from "../core/dtype.ts";
 import type { Shape } from "../core/shape.ts";
-import { attributed } from "../core/status.ts";
+import { attributed, invalid } from "../core/status.ts";
 import type { Tensor, Variable } from "../ops/context.ts";
 import { stack, unstack } from "../ops/table/arrays/arrangement.ts";
 import { castTo, ensureShape } from "../ops/table/arrays/structure.ts";
@@ -11,6 +11,7 @@ import { complex, imag, real } from "../ops/table/elementwise/complex.ts";
 import { greater, logicalAnd, logicalNot, where } from "../ops/table/elementwise/logic.ts";
 import { slotDType } from "./rules.ts";
 import type { Group, Settings } from "./settings.ts";
+import type { Shards } from "./shards.ts";
 
 export type Assignment = readonly [variable: Variable, value: Tensor];
 export type Read = (variable: Variable) => Tensor;
@@ -25,12 +26,16 @@ export interface Step {
   /** The new weights' share of their average. */
   readonly share: Tensor | null;
   rateOf(group: Group): Tensor;
+  /** Given if the state is sharded. It picks this component's shard of a tensor of that shape. */
+  readonly ownShard?: (x: Tensor, shape: Shape) => Tensor;
 }
 
 /** A tied parameter has several names, and one state. */
 export class Parameter {
   /** By the first part of their names in `state_dict`. */
   readonly state = new Map<string, Variable>();
+  /** Those of them that hold a shard, each with the shape of the whole. */
+  readonly sharded = new Map<Variable, Shape>();
   /** How many steps gave it no gradient. */
   private readonly skipped: Variable;
   private readonly slots: readonly Variable[];
@@ -43,10 +48,20 @@ export class Parameter {
     private readonly group: Group,
     { accumulate, average }: Settings,
     zeros: (dtype: DType, shape: Shape) => Variable,
+    shards?: Shards,
   ) {
     const { rule, attrs } = group;
     const kept = (name: string, dtype: DType, shape: Shape) =>
       this.state.set(name, zeros(dtype, shape)).get(name) as Variable;
+    const shared = (name: string, dtype: DType, shape: Shape) => {
+      const made = kept(name, dtype, shards?.shapeOf(shape, variable.shape) ?? shape);
+      if (shards) this.sharded.set(made, shape);
+      return made;
+    };
+    if (shards && rule.shapes)
+      throw invalid(
+        "shard needs a rule that updates each element by itself, so not Adafactor or Muon",
+      );
     // A complex number is updated as its two parts, which suits only an elementwise rule.
     const isPair = isComplex(requireDType("it", variable.dtype, rule.shapes ? floats : inexact));
     const shape = isPair ? [...variable.shape, 2] : variable.shape;
@@ -55,12 +70,12 @@ export class Parameter {
     this.skipped = kept("skipped", "int64", []);
     this.slots = rule
       .slots(attrs)
-      .map((name, at) => kept(name, dtype, rule.shapes?.(shape)[at] ?? shape));
+      .map((name, at) => shared(name, dtype, rule.shapes?.(shape)[at] ?? shape));
     if (accumulate > 1) {
       const sum = kept("accumulated", whole, variable.shape);
       this.accumulation = { sum, count: kept("pending", "int64", []) };
     }
-    if (average !== null) this.average = kept("average", whole, variable.shape);
+    if (average !== null) this.average = shared("average", whole, variable.shape);
   }
 
   /** The sum of this call's gradient and those that came before it in the step. */
@@ -72,8 +87,20 @@ export class Parameter {
     return add(before, castTo(checked, before.dtype));
   }
 
-  /** `sum` is what `accumulated` gave, and `gradient` is that after averaging and clipping. */
+  /**
+   * `sum` is what `accumulated` gave, and `gradient` is that after averaging and clipping. With
+   * sharded state, the variable's new value is a shard too.
+   */
   stepped(step: Step, isGiven: boolean, sum: Tensor | null, gradient: Tensor | null): Assignment[] {
+    const { ownShard } = step;
+    if (ownShard) {
+      const { shape } = this.variable;
+      const read: Read = (x) =>
+        x === this.variable ? ownShard(step.read(x), shape) : step.read(x);
+      const whole = gradient && attributed("gradient", () => ensureShape(gradient, { shape }));
+      const own = whole && ownShard(whole, shape);
+      return this.stepped({ ...step, read, ownShard: undefined }, isGiven, sum, own);
+    }
     const { read, isDue, share } = step;
     const next = new Map(gradient ? this.updated(step, gradient) : []);
     if (!gradient) next.set(this.skipped, add(read(this.skipped), 1n));

@@ -25,6 +25,8 @@ export interface Settings {
   readonly accumulate: number;
   /** How much of the weights' average a step keeps. */
   readonly average: number | "uniform" | null;
+  /** Whether the components of a parallel device share the state out. */
+  readonly shard: boolean;
 }
 
 function matches(pattern: string, name: string): boolean {

@@ -65,6 +65,8 @@ export interface Outcome {
 export abstract class Delegate {
   abstract readonly name: string;
   abstract readonly kind: "custom" | "parallel" | "remote";
+  /** For a parallel device. */
+  declare readonly components?: readonly LogicalDevice[];
   /** Whether `run` can take the payload as it is. */
   abstract holds(payload: Payload): boolean;
   /** Gives a reference to a copy that it holds. */

@@ -75,7 +75,7 @@ export class ParallelDevice extends Delegate {
 
   constructor(
     private readonly devices: DeviceSet,
-    readonly components: readonly LogicalDevice[],
+    override readonly components: readonly LogicalDevice[],
     /** Is told when a run with collectives has ended. */
     private readonly onEnd: (replica: Replica) => void,
   ) {

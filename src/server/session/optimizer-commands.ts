@@ -56,11 +56,11 @@ export const optimizerCommands: Readonly<Record<string, Command>> = {
       );
       noteOrigin(optimizer, ["optimizer", ...args], operands);
       objects.bind(first, [optimizer, optimizer.lr.retain()]);
-      return [...optimizer.state].map(([name, { dtype, shape, device }]) => ({
+      return [...optimizer.state].map(([name, entry]) => ({
         name,
-        dtype,
-        shape,
-        device,
+        dtype: entry.dtype,
+        shape: optimizer.shapeOf(entry),
+        device: entry.device,
       }));
     },
   },
@@ -93,16 +93,13 @@ export const optimizerCommands: Readonly<Record<string, Command>> = {
   read_state: {
     makes: ([, , names]) => lengthOf(names),
     run({ objects, contexts }, [first, id, names]) {
-      const { state } = objects.get(id, Optimizer);
+      const optimizer = objects.get(id, Optimizer);
       const variables = decodeList(names, "names").map((name) => {
-        const variable = state.get(name as string);
+        const variable = optimizer.state.get(name as string);
         if (!variable) throw invalid(`the state has no ${quote(name)}`);
         return variable;
       });
-      objects.bind(
-        first,
-        variables.map((variable) => contexts.current.read(variable)),
-      );
+      objects.bind(first, optimizer.read(contexts.current, variables));
     },
   },
 

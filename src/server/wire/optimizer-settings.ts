@@ -45,7 +45,7 @@ function decodeAverage(value: unknown): number | "uniform" {
 
 export function decodeSettings(rule: RuleName, given: unknown): Settings {
   const fields = decodeFields(given, "the settings");
-  const { lr, groups: listed, clip_norm, accumulate, average, ...attrs } = fields;
+  const { lr, groups: listed, clip_norm, accumulate, average, shard, ...attrs } = fields;
   const others = { patterns: [], lr: null, lrScale: 1, ...ruleWith(rule, attrs) };
   const groups = decodeList(listed ?? [], "groups").map((group) =>
     attributed("groups", () => decodeGroup(group, rule, attrs)),
@@ -61,5 +61,6 @@ export function decodeSettings(rule: RuleName, given: unknown): Settings {
     clipNorm: optional("clip_norm", clip_norm, nonNegative.parse),
     accumulate: optional("accumulate", accumulate, attr.positive().parse) ?? 1,
     average: optional("average", average, decodeAverage),
+    shard: optional("shard", shard, attr.bool().parse) ?? false,
   };
 }

@@ -31,6 +31,7 @@ class Optimizer(Sealed):
         clip_norm: The greatest joint norm of a step's gradients.
         accumulate: How many calls of `step` make one step, on the mean of their gradients.
         average: Keep an average of the weights, of which each step keeps this much.
+        shard: On a parallel device, each component keeps and updates only its share of the state.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class Optimizer(Sealed):
         clip_norm: float | None = None,
         accumulate: int = 1,
         average: float | Literal["uniform"] | None = None,
+        shard: bool = False,
         **settings: Any,
     ) -> None:
         self._params, self._structure = _nest.flatten(
@@ -65,7 +67,7 @@ class Optimizer(Sealed):
         self._ids = ids_in(session, self._params)
         named = list(zip(names, self._ids, strict=True))
         self._names, self._is_scheduled = names, isinstance(settings["lr"], Schedule)
-        settings.update(clip_norm=clip_norm, accumulate=accumulate, average=average)
+        settings.update(clip_norm=clip_norm, accumulate=accumulate, average=average, shard=shard)
         settings["groups"] = [{**own, "match": match} for match, own in (groups or {}).items()]
         made = session.channel.ask("optimizer", first, rule, named, on_wire(settings))
         self._state = {entry["name"]: session.spec_from_wire(entry) for entry in made}
