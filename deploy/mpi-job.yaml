@@ -2,8 +2,9 @@
 # NOT RUN ON A CLUSTER: docs/deployment.md says what has been checked.
 #
 # The claim tensorwire-checkpoints is made apart, as that page shows, so that `kubectl delete -f`
-# keeps the checkpoints. So is the token's Secret, so that no token is ever committed:
-#   kubectl create secret generic tensorwire --from-literal=token="$(openssl rand -hex 24)"
+# keeps the checkpoints. So is the Secret, so that no token or key is ever committed:
+#   kubectl create secret generic tensorwire-cluster \
+#     --from-literal=tokens="default $(openssl rand -hex 24)" --from-literal=key="$(openssl rand -hex 32)"
 #   kubectl apply -f deploy/mpi-job.yaml
 apiVersion: kubeflow.org/v2beta1
 kind: MPIJob
@@ -55,16 +56,14 @@ spec:
                   wait
                   exit 1
               # The tasks get this environment, from mpiexec. ssh hides the workers' own from them.
+              # It crosses the network in the clear, so it names the files of secrets and holds none.
               env:
                 - name: POD_IP
                   valueFrom:
                     fieldRef:
                       fieldPath: status.podIP
-                - name: TENSORWIRE_TOKEN
-                  valueFrom:
-                    secretKeyRef:
-                      name: tensorwire
-                      key: token
+                - { name: TENSORWIRE_TOKENS_FILE, value: /secrets/tokens }
+                - { name: TENSORWIRE_CLUSTER_KEY_FILE, value: /secrets/key }
                 - { name: TENSORWIRE_STORAGE, value: /checkpoints }
                 # A worker's CPU limit.
                 - { name: TENSORWIRE_THREADS, value: "2" }
@@ -114,12 +113,18 @@ spec:
                   drop: [ALL]
               volumeMounts:
                 - { name: checkpoints, mountPath: /checkpoints }
+                - { name: secrets, mountPath: /secrets, readOnly: true }
                 - { name: kernels, mountPath: /home/tensorwire/.cache }
                 - { name: temporary, mountPath: /tmp }
           volumes:
             - name: checkpoints
               persistentVolumeClaim:
                 claimName: tensorwire-checkpoints
+            - name: secrets
+              secret:
+                secretName: tensorwire-cluster
+                # 0440: for the pod's fsGroup alone.
+                defaultMode: 288
             - { name: kernels, emptyDir: {} }
             - { name: temporary, emptyDir: {} }
 ---
@@ -147,6 +152,7 @@ spec:
   podSelector:
     matchLabels:
       training.kubeflow.org/job-name: tensorwire-mpi
+  policyTypes: [Ingress]
   ingress:
     - from:
         - podSelector:

@@ -95,3 +95,23 @@ test("each worker gets one task, with its threads and the checkpoints' volume", 
   assert.deepEqual(claim.spec.accessModes, ["ReadWriteMany"]);
   assert.equal(volume.persistentVolumeClaim.claimName, claim.metadata.name);
 });
+
+test("the token and the key are files of a Secret, and not in what mpiexec sends", () => {
+  const [{ env, envFrom }] = Launcher.template.spec.containers;
+  assert.equal(envFrom, undefined);
+  assert.doesNotMatch(JSON.stringify(env), /secretKeyRef|"TENSORWIRE_TOKEN"/);
+
+  const { containers, volumes } = Worker.template.spec;
+  const { name, secret } = volumes.find((volume) => volume.secret);
+  const { mountPath } = containers[0].volumeMounts.find((mount) => mount.name === name);
+  const manual = readFileSync(own("docs/deployment.md"), "utf8");
+  const [command] = new RegExp(`create secret generic ${secret.secretName} .*\n.*`).exec(manual);
+  const files = [...command.matchAll(/--from-literal=(\w+)=/g)].map(([, key]) =>
+    join(mountPath, key),
+  );
+  const named = ["TENSORWIRE_TOKENS_FILE", "TENSORWIRE_CLUSTER_KEY_FILE"];
+  assert.deepEqual(
+    named.map((setting) => env.find((entry) => entry.name === setting).value),
+    files,
+  );
+});

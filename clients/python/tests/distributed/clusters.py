@@ -36,14 +36,15 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def running_cluster(size, *flags, launch=()):
-    if not shutil.which("mpiexec"):
+def running_cluster(size, *flags, launch=(), mpiexec="mpiexec", ends_with_stdin=True):
+    if not shutil.which(mpiexec):
         pytest.skip("needs MPICH's mpiexec")
     env = {name: value for name, value in os.environ.items() if not name.startswith("TENSORWIRE_")}
     # Otherwise UCX listens on every interface.
-    env["UCX_TLS"] = "sm,self"
-    serve = [SERVER, "serve", "--cluster", "mpi", "--port", "0", "--exit-with-stdin", *flags]
-    command = ["mpiexec", *launch, "-n", str(size), *serve]
+    env.setdefault("UCX_TLS", "sm,self")
+    serve = [SERVER, "serve", "--cluster", "mpi", "--port", "0", *flags]
+    serve += ["--exit-with-stdin"] * ends_with_stdin
+    command = [mpiexec, *launch, "-n", str(size), *serve]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with (
         tempfile.TemporaryFile() as logs,
