@@ -79,6 +79,7 @@ test("workers", async (t) => {
     assert.equal(await ask("b", "a"), "404 close");
     assert.equal(await ask("a", "a"), "200 keep-alive");
     assert.equal(await ask("nobody", "a"), "401 close");
+    assert.equal(await ask("a", "a", { authorization: "Bearer a-secret\xa0" }), "401 close");
     // So a worker never sees the token of a proxy's next client.
     assert.equal(await ask("a", "a", { "x-forwarded-for": "192.0.2.1" }), "200 close");
     await Promise.all([ann.ask("DELETE", sessions.a.path), bob.ask("DELETE", sessions.b.path)]);
@@ -228,4 +229,18 @@ test("under TLS, the front passes bytes both ways", async (t) => {
   await ask("PUT", `${path}?dtype=uint8&shape=${bytes.length}`, bytes);
   assert.ok(bytes.equals(await ask("GET", path)));
   assert.match(`${await ask("GET", "/metrics")}`, /tensorwire_sessions{tenant="ann"} 1/);
+});
+
+test("a worker that is stuck holds up no other tenant's memory", async (t) => {
+  const { url, bob, status } = await withTenants(t, ["--memory-limit", "128M"]);
+  // By another name, or `fetch` would send the others' requests over her connection.
+  const ann = clientOf(url.replace("127.0.0.1", "localhost"), "a-secret");
+  await (await ann.open()).batch(filled(1, 100));
+  const { pid } = await status("ann");
+  process.kill(pid, "SIGSTOP");
+  const { batch } = await bob.open();
+  assert.equal(last(await batch(filled(1, 8))).value, true);
+  const refused = await batch(filled(2, 40), AbortSignal.timeout(20_000));
+  assert.equal(last(refused).error.reason, "memory_limit");
+  assert.equal((await status("ann")).answers, false);
 });

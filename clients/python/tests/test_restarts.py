@@ -139,3 +139,26 @@ def test_a_disk_that_takes_no_snapshot_loses_only_that(tmp_path):
         with pytest.raises(tw.ServerRestarted):
             x.numpy()
         session.close()
+
+
+def test_a_dataset_whose_files_were_replaced_raises(server):
+    tw.data.from_tensor_slices(np.arange(900)).save("rows")
+    rows = iter(tw.data.load("rows"))
+    next(rows)
+    tw.data.from_tensor_slices(np.arange(900) + 10_000).save("rows")
+    server.restart()
+    with pytest.raises(tw.AbortedError, match="files were replaced"):
+        list(rows)
+
+
+def test_a_session_that_no_longer_fits_comes_back_on_disk(tmp_path):
+    server = Restartable(tmp_path, "--memory-limit", "64M")
+    with server.stack, tw.connect(server.url) as session:
+        held = [tw.ones(1 << 20) * float(at) for at in range(12)]
+        session.sync()
+        server.restart()
+        with tw.connect(server.url) as other:
+            taken = tw.ones(10 << 20) + 1.0
+            other.sync()
+            assert [float(tw.max(x + 1.0)) for x in held] == list(range(1, 13))
+            assert float(tw.min(taken)) == 2

@@ -47,6 +47,8 @@ export interface FrontCalls {
   /** A request that is not the worker's to answer. */
   connection(address: string, socket: Socket): void;
   demand(wantsCores: boolean): void;
+  /** It now has a session that an earlier process opened. */
+  restored(id: string): void;
   functionsChanged(): void;
   findShared(name: string, version?: number): Promise<StoredVersion>;
   openShared(name: string, version: number): Promise<RemoteFile>;
@@ -62,6 +64,7 @@ export interface WorkerCalls {
   allow(cores: number): void;
   /** Another tenant lacks `bytes`. Live sessions need give up only what is past `share`. */
   relieve(bytes: number, share: number): void;
+  ping(): void;
   status(): Promise<TenantStatus[]>;
   samples(): Promise<Samples>;
   endSession(id: string): Promise<boolean>;

@@ -1,14 +1,17 @@
 /** The functions that tenants have shared. Of the others, a caller learns nothing. */
 
+import { once } from "node:events";
+import { Worker } from "node:worker_threads";
 import { LRUCache } from "lru-cache";
 import type { StatusError } from "../../core/status.ts";
 import type { OpenFile } from "../../storage/files/file.ts";
-import { readHeader } from "../../storage/functions/format.ts";
+import { functionFormat } from "../../storage/functions/format.ts";
 import {
   type FunctionStore,
   noSuchFunction,
   type StoredVersion,
 } from "../../storage/functions/store.ts";
+import { readHead } from "../../storage/sealed.ts";
 
 /** Where a function's versions are found. */
 export interface Shelf {
@@ -21,6 +24,17 @@ export const shelfOf = (store: FunctionStore): Shelf => ({
   find: (name, version) => store.find(name, version),
   open: async (name, version) => store.files.open((await store.find(name, version)).uri),
 });
+
+async function isShared(file: OpenFile): Promise<boolean> {
+  const { header } = await readHead(file, functionFormat);
+  const script = new URL("shared-flag.js", import.meta.url);
+  const options = {
+    workerData: header,
+    transferList: [header.buffer as ArrayBuffer],
+    execArgv: [],
+  };
+  return (await once(new Worker(script, options), "message"))[0];
+}
 
 /** Its names are `TENANT:NAME`. */
 export class SharedFunctions implements Shelf {
@@ -42,8 +56,7 @@ export class SharedFunctions implements Shelf {
       const file = await shelf.open(own, version);
       const key = `${file.uri} ${file.signature}`;
       try {
-        if (!this.verdicts.has(key))
-          this.verdicts.set(key, (await readHeader(file)).shared === true);
+        if (!this.verdicts.has(key)) this.verdicts.set(key, await isShared(file));
         if (this.verdicts.get(key)) return file;
         throw noSuchFunction(name);
       } catch (error) {

@@ -69,6 +69,11 @@ export class Lease {
     return this.resume !== undefined;
   }
 
+  /** It has been made to give way. The rest of its tensors may follow, to leave it room to work. */
+  get isDisplaced(): boolean {
+    return this.pageInAt !== Infinity;
+  }
+
   renew(): void {
     this.renewals++;
     this.heardAt = performance.now();
@@ -104,7 +109,7 @@ export class Lease {
 
   pageIn(): void {
     const { eager, transfers } = this.session.state;
-    if (this.pageInAt === Infinity || performance.now() < this.pageInAt) return;
+    if (!this.isDisplaced || performance.now() < this.pageInAt) return;
     const isWhole = !transfers.areBusy && pageIn(eager.account);
     this.pageInAt = isWhole ? Infinity : performance.now() + pageInPauseMs;
   }

@@ -49,11 +49,14 @@ export const defaultPauseAfter = 40;
 export class Sessions {
   readonly ids = new SessionIds();
   archive: Archive | undefined;
+  onRestored = (_id: string): void => {};
   expired = 0;
   private opened = 0;
   private isClosed = false;
   private tidying: NodeJS.Timeout | undefined;
   private readonly leases = new Map<string, Lease>();
+  /** Not yet added, as they are being read from their snapshots. */
+  private readonly preparing = new Set<Lease>();
   private readonly byKey = new Map<string, string>();
   private readonly watch = setInterval(() => this.pauseSilent(), 1000).unref();
 
@@ -105,19 +108,24 @@ export class Sessions {
     const state = new SessionState(context, tenant, tenant.handles, this.limits.maxGraphOps);
     const session = new Session(state, (err) => log.error({ err }, "internal error"));
     const lease: Lease = new Lease(id, tenant, settings, session, log, () => this.expire(lease));
+    this.preparing.add(lease);
     return lease;
   }
 
   add(lease: Lease, how: string, reqId?: string): void {
     const { id, tenant, settings, log } = lease;
+    this.preparing.delete(lease);
     this.leases.set(id, lease);
+    if (this.ids.isOlder(id)) this.onRestored(id);
     if (settings.key !== undefined) this.byKey.set(`${tenant.name} ${settings.key}`, id);
     lease.renew();
     log.info({ reqId, lease: settings.leaseSeconds }, `session ${how}`);
   }
 
   /** Undoes `prepare`. */
-  abandon({ tenant, timer, session }: Lease): Promise<void> {
+  abandon(lease: Lease): Promise<void> {
+    const { tenant, timer, session } = lease;
+    this.preparing.delete(lease);
     clearTimeout(timer);
     tenant.sessions.give();
     return session.close();
@@ -169,13 +177,17 @@ export class Sessions {
     return [...this.leases.values()].filter((lease) => lease.tenant === tenant);
   }
 
-  /** Moves the tensors of paused sessions to disk, the longest unused first. Gives the bytes. */
-  pageOut(wanted: number, { ofLiveClients = false } = {}): number {
+  /**
+   * Moves sessions' tensors to disk, the longest unused first, and gives the bytes. Those of paused
+   * sessions may always go, and those of idle ones if another tenant needs the room.
+   */
+  pageOut(wanted: number, { forOthers = false } = {}): number {
+    const mayGo = (lease: Lease) =>
+      lease.isPaused || (forOthers ? lease.isIdle : lease.isDisplaced || this.preparing.has(lease));
+    const all = [...this.leases.values(), ...this.preparing].sort((a, b) => a.usedAt - b.usedAt);
     let moved = 0;
-    for (const lease of [...this.leases.values()].sort((a, b) => a.usedAt - b.usedAt)) {
-      if (moved < wanted && (lease.isPaused || (ofLiveClients && lease.isIdle)))
-        moved += lease.pageOut(wanted - moved);
-    }
+    for (const lease of all.filter(mayGo))
+      if (moved < wanted) moved += lease.pageOut(wanted - moved);
     return moved;
   }
 

@@ -80,6 +80,8 @@ export interface SavedCommand {
   readonly seed?: bigint;
   /** For a dataset: how far its shuffles have come. */
   readonly orders?: string;
+  /** See `Recipe.version`. */
+  readonly version?: string;
 }
 
 export type SavedObject =

@@ -42,7 +42,11 @@ type Kind<T> = abstract new (...args: never[]) => T;
 
 const remadeByCommand = ["optimizer", "dataset", "transform_dataset", "load_dataset", "iterate"];
 
-export function requireSpecs(got: readonly TensorSpec[], needed: readonly TensorSpec[]): void {
+/** Another try may succeed, so the snapshot should stay. */
+export const isPassing = ({ code }: StatusError): boolean =>
+  ["RESOURCE_EXHAUSTED", "UNAVAILABLE", "CANCELLED"].includes(code);
+
+function requireSpecs(got: readonly TensorSpec[], needed: readonly TensorSpec[]): void {
   if (got.length !== needed.length || got.some((spec, at) => !sameSpec(spec, needed[at])))
     throw invalid("its tensors do not fit their ops");
 }
@@ -254,8 +258,8 @@ export class SnapshotReader {
     }
   }
 
-  private async command({ command, operands, seed }: SavedCommand): Promise<Counted | StatusError> {
-    const { session } = this;
+  private async command(saved: SavedCommand): Promise<Counted | StatusError> {
+    const [{ session }, { command, operands, seed, version }] = [this, saved];
     const [name, id] = command;
     if (!remadeByCommand.includes(name as string)) throw invalid("it has an unknown command");
     try {
@@ -266,10 +270,16 @@ export class SnapshotReader {
       }
       session.seedToRedraw = seed === undefined ? undefined : BigInt(seed);
       await findCommand(name).run(session, command.slice(1));
-      return (new Map(session.objects.entries()).get(id as number) as Counted).retain();
+      const made = new Map(session.objects.entries()).get(id as number) as Counted;
+      if (!(made instanceof Dataset) || made.recipe.version === version) return made.retain();
+      return new StatusError(
+        "ABORTED",
+        "the dataset's files were replaced, and the server has restarted since; load it again",
+      );
     } catch (error) {
       // The files of a dataset may have gone, which is no reason to lose the rest.
-      if (name !== "load_dataset" || !(error instanceof StatusError)) throw error;
+      if (name !== "load_dataset" || !(error instanceof StatusError) || isPassing(error))
+        throw error;
       return error;
     } finally {
       session.seedToRedraw = undefined;

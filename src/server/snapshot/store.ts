@@ -12,7 +12,7 @@ import { SessionState } from "../session/state.ts";
 import type { Tenant } from "../tenants/tenant.ts";
 import { SessionLost } from "../wire/errors.ts";
 import type { NamesHeader } from "./format.ts";
-import { SnapshotReader } from "./reader.ts";
+import { isPassing, SnapshotReader } from "./reader.ts";
 import { readSession, writeSession } from "./session.ts";
 import { SnapshotWriter } from "./writer.ts";
 
@@ -20,10 +20,6 @@ const home = ".tensorwire/snapshots";
 const namesFile = `${home}/named.twss`;
 /** A session's is named by when its lease runs out, in seconds since 1970, and by its id. */
 const sessionFile = /^(\d+)\.([0-9a-f-]+)\.twss$/;
-
-/** Another try may succeed, so the snapshot stays. */
-const isPassing = ({ code }: StatusError): boolean =>
-  ["RESOURCE_EXHAUSTED", "UNAVAILABLE", "CANCELLED"].includes(code);
 
 export class Snapshots {
   private readonly files: Volume;

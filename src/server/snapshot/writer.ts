@@ -121,8 +121,10 @@ export class SnapshotWriter {
       command,
       operands: [...origin.operands].map(([id, operand]) => [id, this.numberOf(operand)]),
       seed: origin.seed,
-      orders:
-        object instanceof Dataset ? saveOrders(object.orders, object.recipe.outline) : undefined,
+      ...(object instanceof Dataset && {
+        orders: saveOrders(object.orders, object.recipe.outline),
+        version: object.recipe.version,
+      }),
     };
   }
 

@@ -1,6 +1,6 @@
 /**
  * Slows the guessing of tokens. Once an address has sent several wrong ones, its tokens are looked
- * at one at a time, right or wrong, since a quick answer to a right one would give it away.
+ * at one at a time, right or wrong. `Admission` exempts a token that is already known there.
  */
 
 import { setTimeout } from "node:timers/promises";

@@ -84,6 +84,8 @@ export interface Recipe {
   readonly readyAhead?: number;
   /** Names the steps that decide which element a position stands for. */
   readonly outline: string;
+  /** For one that is read from files: which save of them. */
+  readonly version?: string;
   /** How many transformations lie between it and its source. */
   readonly depth: number;
   /**

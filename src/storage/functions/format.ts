@@ -28,7 +28,7 @@ import { type Nesting, parseNesting, resultNames } from "./results.ts";
 import { parseStepping, type Stepping } from "./stepping.ts";
 import { parseTextOptions, type TextOptions } from "./text-options.ts";
 
-const format: Format = {
+export const functionFormat: Format = {
   magic: "TWFN",
   version: 2,
   noun: "a published function",
@@ -100,13 +100,13 @@ export async function writeFunction(
   const header = Buffer.from(
     JSON.stringify({ inputs, outputs, ...others, graphs: writeGraphs(graph) }),
   );
-  await writeHead(write, format, header);
+  await writeHead(write, functionFormat, header);
   for (const [at, spec] of weightSpecs(definition).entries())
     await writeBuffer(write, weights[at], bufferBytes(spec));
 }
 
 export async function readHeader(file: OpenFile): Promise<Header> {
-  const { header, version, end } = await readHead(file, format);
+  const { header, version, end } = await readHead(file, functionFormat);
   try {
     return { ...JSON.parse(header.toString()), version, end };
   } catch {

@@ -8,7 +8,7 @@ import { pipeline } from "node:stream";
 import { TLSSocket } from "node:tls";
 import { asStatus, type StatusError } from "../../../core/status.ts";
 import { operatorPaths } from "../../routes/operator.ts";
-import type { Admission } from "../../tenants/admission.ts";
+import { type Admission, unauthenticated } from "../../tenants/admission.ts";
 import { socketPair } from "../system.ts";
 import { guest, type Workers } from "./workers.ts";
 
@@ -58,18 +58,21 @@ export class Door {
     private readonly answer: (socket: Socket, head: Buffer, verdict: Verdict) => void,
   ) {}
 
-  async admit(socket: Socket, address = socket.remoteAddress ?? ""): Promise<void> {
+  /** `from` is the tenant whose worker has sent the request back. */
+  async admit(socket: Socket, address = socket.remoteAddress ?? "", from?: string): Promise<void> {
     socket.on("error", () => {});
     const head = await readHead(socket);
     if (!head) return;
     const [text] = head.toString("latin1", 0, mostHeadBytes).trimStart().split("\r\n\r\n");
     const [method, path = ""] = text.split(" ", 2);
-    const authorization = /\r\nauthorization:([^\r]*)/i.exec(text)?.[1].trim();
+    const authorization = /\r\nauthorization:[ \t]*([^\r]*[^\r \t])/i.exec(text)?.[1];
     if (method === "OPTIONS" || healthPaths.test(path)) return this.answer(socket, head, undefined);
     try {
       const isGuest = docsPaths.test(path) && !/^Bearer /i.test(authorization ?? "");
       const tenant = isGuest ? guest : await this.admission.tenantOf(authorization, address);
       if (operatorPaths.test(path)) return this.answer(socket, head, tenant);
+      // The two would pass it to and fro for ever.
+      if (tenant === from) throw unauthenticated(authorization);
       const { link } = await this.workers.takingConnection(tenant);
       const arrival = { address, head, isShared: isGuest || proxyHeaders.test(text) };
       link.pass("connection", arrival, socket instanceof TLSSocket ? decrypted(socket) : socket);

@@ -49,7 +49,7 @@ export async function openFront(settings: Settings, options: FrontOptions): Prom
     roots,
     log,
     shelves: new Shelves(roots, tokens),
-    onConnection: (socket, address) => void door.admit(socket, address),
+    onConnection: (socket, address, from) => void door.admit(socket, address, from),
     onEnd: (samples, hasCrashed) => metrics.noteEnd(samples, hasCrashed),
   });
 

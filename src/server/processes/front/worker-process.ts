@@ -2,6 +2,7 @@
 
 import { type ChildProcess, fork } from "node:child_process";
 import type { Socket } from "node:net";
+import { setTimeout as delay } from "node:timers/promises";
 import { StatusError } from "../../../core/status.ts";
 import type { Samples } from "../../operations/metrics.ts";
 import type { TenantStatus } from "../../operations/status.ts";
@@ -9,9 +10,12 @@ import { Link } from "../link.ts";
 import { type Assignment, claims, type FrontCalls, type WorkerCalls } from "../messages.ts";
 
 /** The calls that are about more than the process itself. */
-export type Services = Omit<FrontCalls, "failed" | "assignment" | "serving">;
+export type Services = Omit<FrontCalls, "failed" | "assignment" | "serving" | "restored">;
 
 export type Claim = (needed: number, wanted: number) => Promise<[number, number]>;
+
+/** A step of a loop may hold a worker for the first, and a large body for some of the second. */
+const [briefStallMs, longestStallMs] = [500, 15_000];
 
 class Deferred<T> {
   resolve: (value: T) => void = () => {};
@@ -25,8 +29,8 @@ class Deferred<T> {
 
 export class WorkerProcess {
   tenant: string | undefined;
-  /** Starts the ids of its sessions. */
-  boot = "";
+  /** What the ids of its sessions start with. */
+  readonly boots = new Set<string>();
   /** Connections that it has been given, or is about to be. */
   connections = 0;
   hasEnded = false;
@@ -55,10 +59,11 @@ export class WorkerProcess {
       ...servicesFor(this),
       failed: (code, message) => this.fail(new StatusError(code, message)),
       assignment: (boot) => {
-        this.boot = boot;
+        this.boots.add(boot);
         this.warm.resolve();
         return this.assignment.promise;
       },
+      restored: (id) => void this.boots.add(`${id}`.split("-")[0]),
       serving: () => this.serving.resolve(),
     });
     this.ended = new Promise((resolve) => {
@@ -103,8 +108,33 @@ export class WorkerProcess {
     this.assignment.resolve(assignment);
   }
 
-  relieve(bytes: number, share: number): Promise<void> {
-    return this.link.call("relieve", bytes, share);
+  /** The asker is blocked meanwhile, so one that is stalled is not waited for. */
+  async relieve(bytes: number, share: number): Promise<void> {
+    if (await this.answersWithin(briefStallMs)) await this.link.call("relieve", bytes, share);
+  }
+
+  /** False if it gave up on some work, or is stuck. */
+  async drain(seconds: number): Promise<boolean> {
+    let outcome: boolean | undefined;
+    const draining = this.whenServing
+      .then(() => this.link.call("drain", seconds))
+      .catch(() => true);
+    while (outcome === undefined) {
+      outcome = await Promise.race([draining, delay(briefStallMs, undefined)]);
+      if (outcome === undefined && !(await this.answersWithin(longestStallMs))) return false;
+    }
+    return outcome;
+  }
+
+  private answersWithin(ms: number): Promise<boolean> {
+    const ping = this.whenServing.then(() => this.link.call("ping"));
+    return Promise.race([
+      ping.then(
+        () => true,
+        () => false,
+      ),
+      delay(ms, false, { ref: false }),
+    ]);
   }
 
   /** It closes its sessions, and saves none. */

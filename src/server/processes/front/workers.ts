@@ -45,7 +45,7 @@ interface Needs {
   readonly shelves: Shelves;
   readonly log: FastifyBaseLogger;
   /** A worker has sent a request back. */
-  onConnection(socket: Socket, address: string): void;
+  onConnection(socket: Socket, address: string, from: string | undefined): void;
   /** A worker has ended, with these figures. */
   onEnd(samples: Samples, hasCrashed: boolean): void;
 }
@@ -108,10 +108,7 @@ export class Workers {
 
   async drain(seconds: number): Promise<boolean> {
     this.isDraining = true;
-    const draining = this.all().map(({ link, whenServing }) =>
-      whenServing.then(() => link.call("drain", seconds)).catch(() => true),
-    );
-    return (await Promise.all(draining)).every(Boolean);
+    return (await Promise.all(this.all().map((worker) => worker.drain(seconds)))).every(Boolean);
   }
 
   async stop(): Promise<void> {
@@ -180,7 +177,7 @@ export class Workers {
     return {
       ...shelves.servicesFor(worker),
       settings: () => settings,
-      connection: (address, socket) => socket && onConnection(socket, `${address}`),
+      connection: (address, socket) => socket && onConnection(socket, `${address}`, worker.tenant),
       demand: (isWanted) => this.cores.demand(worker, isWanted && !worker.hasEnded),
       idle: (connections, { endings }, samples) => {
         const tenant = worker.tenant as string;
@@ -200,7 +197,7 @@ export class Workers {
   }
 
   private bury(worker: WorkerProcess, cause: string | undefined): void {
-    const { tenant, pid, boot } = worker;
+    const { tenant, pid, boots } = worker;
     const { log, shelves } = this.needs;
     worker.endChildren();
     this.cores.demand(worker, false);
@@ -212,7 +209,7 @@ export class Workers {
     log[cause ? "error" : "info"]({ tenant, worker: pid }, `worker ${cause ?? "ended"}`);
     if (!cause) return;
     const { endings, crashes } = this.pastOf(tenant);
-    const crash = [boot, cause] as const;
-    this.pasts.set(tenant, { endings, crashes: [...crashes.slice(1 - mostCrashesKept), crash] });
+    const all = [...crashes, ...[...boots].map((boot) => [boot, cause] as const)];
+    this.pasts.set(tenant, { endings, crashes: all.slice(-mostCrashesKept) });
   }
 }

@@ -68,6 +68,7 @@ async function work(front: Link<WorkerCalls, FrontCalls>, calls: WorkerCalls): P
   useOwnFolders(assignment);
   app.moveCaches(assignment.cacheDir);
   sessions.ids.inherit(assignment.past, tenant);
+  sessions.onRestored = (id) => front.tell("restored", id);
   const own = tenants.named(tenant);
   own.functions.onChange = () => front.tell("functionsChanged");
   const memory = new MemoryLease(app.parts);
@@ -80,6 +81,7 @@ async function work(front: Link<WorkerCalls, FrontCalls>, calls: WorkerCalls): P
     digests: (digests) => connections.admit(digests),
     allow: (count) => cores.allow(count),
     relieve: (bytes, share) => memory.relieve(bytes, share),
+    ping() {},
     status: () => overview.tenants(),
     samples: () => overview.samples(),
     endSession: (id) => overview.endSession(id),
@@ -106,6 +108,7 @@ const calls = {} as WorkerCalls;
 const front = new Link<WorkerCalls, FrontCalls>(process, calls);
 await work(front, calls).catch(async (error) => {
   if (!(error instanceof StatusError)) throw error;
-  await front.call("failed", error.code, error.message);
+  // The failure may be that the front has gone.
+  await front.call("failed", error.code, error.message).catch(() => process.exit(0));
   process.exit(1);
 });

@@ -45,7 +45,7 @@ export class MemoryLease implements Supply {
     const goal = this.granted - bytes;
     host.trim?.();
     sessions.pageOut(account.used - goal);
-    sessions.pageOut(account.used - Math.max(goal, share), { ofLiveClients: true });
+    sessions.pageOut(account.used - Math.max(goal, share), { forOthers: true });
     this.peak = 0;
     this.claim(0, account.used);
   }

@@ -168,6 +168,7 @@ export async function loadDataset(
     const snapshot = { ...uncounted, length };
     const open = (pass: Pass, _turn?: number, from?: number) =>
       after(pass, new SnapshotCursor(snapshot, pass), from);
-    return { structure, components, length, outline: `${length} elements`, depth: 0, open };
+    const outline = `${length} elements`;
+    return { structure, components, length, outline, version: metadata.run_id, depth: 0, open };
   });
 }
