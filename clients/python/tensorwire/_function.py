@@ -78,7 +78,7 @@ def _key_of(leaf: Any) -> object:
     return type(leaf), leaf
 
 
-def _is_whole(container: Any, seen: set[int] | None = None) -> bool:
+def is_whole(container: Any, seen: set[int] | None = None) -> bool:
     """A model, or a dataclass of settings, holds no data, so the function is given it as it is."""
     kind, met = _nest.kind_of(type(container)), seen or set()
     if not kind or id(container) in met:
@@ -87,7 +87,7 @@ def _is_whole(container: Any, seen: set[int] | None = None) -> bool:
         return kind.is_whole(container)
     met.add(id(container))
     leaves = _nest.flatten(kind.split(container)[0], lambda _: True)[0]
-    return all(_is_whole(leaf, met) for leaf in leaves)
+    return all(is_whole(leaf, met) for leaf in leaves)
 
 
 def _as_leaf(leaf: Any, session: Session) -> Any:
@@ -148,6 +148,11 @@ class Function(Generic[P, R]):
             _edits.apply(edits, _nest.containers(*arguments), leaves)
         return result  # type: ignore[no-any-return]
 
+    def _rewrapped(self, f: Callable[P, R]) -> Function[P, R]:
+        made = Function(f, None)
+        made._signature = self._signature
+        return made
+
     def graph(self, *args: P.args, **kwargs: P.kwargs) -> GraphPicture:
         """The graph that these arguments select, traced if need be but not run."""
         trace = self._select(args, kwargs).variant.trace
@@ -178,11 +183,11 @@ class Function(Generic[P, R]):
         if self._signature:
             specs, positional = self._signature
             subject = "the arguments do not match input_signature, which"
-            others, by_keyword = _nest.flatten(kwargs, _is_whole)
+            others, by_keyword = _nest.flatten(kwargs, is_whole)
             given = [*_nest.flatten_like(positional, args, subject), *others]
             structure: _nest.Structure = (tuple, None, (positional, by_keyword))
         else:
-            specs, (given, structure) = [], _nest.flatten((args, kwargs), _is_whole)
+            specs, (given, structure) = [], _nest.flatten((args, kwargs), is_whole)
         session = _dispatch.session_of(given)
         leaves = [as_argument(x, spec, session) for x, spec in zip(given, specs, strict=False)]
         keys = [
@@ -309,6 +314,9 @@ class _Bound:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.__func__(self.__self__, *args, **kwargs)
+
+    def _rewrapped(self, instance: object) -> Any:
+        return self.__func__._rewrapped(types.MethodType(self.__func__._f, instance))
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(object.__getattribute__(self, "__func__"), name)

@@ -13,7 +13,16 @@ Command: TypeAlias = tuple[object, ...]
 class Lane:
     """All lanes feed one queue, so what one thread has made, another can use at once."""
 
-    __slots__ = ("append", "autocast", "caller", "number", "recorders", "trace_starts", "traces")
+    __slots__ = (
+        "append",
+        "autocast",
+        "caller",
+        "number",
+        "recorders",
+        "took_unknown_size",
+        "trace_starts",
+        "traces",
+    )
 
     def __init__(self, number: int, queue: list[Command]) -> None:
         self.number = number
@@ -28,6 +37,8 @@ class Lane:
         # `trace_starts` has the first id of each, after which come its uploads.
         self.traces: list[weakref.WeakValueDictionary[int, object]] = []
         self.trace_starts: list[int] = []
+        # The start of the latest outermost trace in which a shape gave None.
+        self.took_unknown_size: int | None = None
         self.append: Callable[[Command], None] = (
             (lambda command: queue.append(("in", number, command))) if number else queue.append
         )

@@ -5,16 +5,17 @@ A copy with other leaves, such as its gradient, shares the frozen variables and 
 
 from __future__ import annotations
 
+import copy
+import weakref
 from collections.abc import Mapping
-from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
-from . import _nest
+from . import _closures, _nest
 from ._variable import Variable
 
 N = TypeVar("N", bound="Node")
 
-_SETTINGS = frozenset({bool, int, float, str, type(None), frozenset, FunctionType})
+_SETTINGS = frozenset({bool, int, float, str, type(None), frozenset})
 
 
 class Node:
@@ -31,6 +32,17 @@ class Node:
         made.__dict__.update(training=True, _frozen=frozenset(), _buffers=frozenset())
         return made
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        """Left alone, `deepcopy` would share the modules that a function holds."""
+        tree = Tree(self)
+        originals = [module for module in tree.modules if id(module) not in memo]
+        memo.update({id(module): object.__new__(type(module)) for module in originals})
+        copy.deepcopy(tree.values, memo)
+        memo.update({id(each): _closures.rebound(each, memo) for each in tree.functions})
+        for module in originals:
+            vars(memo[id(module)]).update(copy.deepcopy(vars(module), memo))
+        return memo[id(self)]
+
 
 _PARTS = (Variable, Node)
 
@@ -45,6 +57,14 @@ class Place(NamedTuple):
 
 class _Inner(NamedTuple):
     module: int
+
+
+class _Function(NamedTuple):
+    held: Any
+
+
+def _is_part(value: object) -> bool:
+    return _closures.reaches(value, _PARTS)
 
 
 def is_node(value: object) -> bool:
@@ -65,6 +85,8 @@ class Tree:
         self.names: list[str] = []
         # The values that are no leaves.
         self.fixed: dict[int, Any] = {}
+        # Those that hold modules or variables.
+        self.functions: list[Any] = []
         self._numbers: dict[int, int] = {}
         # For each module: its class, its plain attributes, and the structure and parts of others.
         self._plans: list[tuple[type, dict[str, Any], list[Any]]] = []
@@ -98,13 +120,13 @@ class Tree:
         for name, held in plain.items():
             if type(held) in _SETTINGS and name not in stand_ins:
                 continue
-            if isinstance(held, _PARTS) or name in stand_ins:
+            if _is_part(held) or name in stand_ins:
                 structure, parts = None, [self._part(number, name, held, stand_ins)]
             elif type(held) is tuple and not stand_ins and _SETTINGS.issuperset(map(type, held)):
                 continue
             else:
                 leaves, structure = _nest.flatten(held, is_node)
-                if not any(isinstance(x, _PARTS) for x in leaves) and not any(
+                if not any(map(_is_part, leaves)) and not any(
                     path.startswith(f"{name}.") for path in stand_ins
                 ):
                     continue
@@ -122,8 +144,15 @@ class Tree:
         elif isinstance(held, Variable):
             is_fixed = path in module._frozen or path in module._buffers
             identity, is_fixed = id(held), is_fixed or held.dtype.host.kind in "biu"
+        elif isinstance(held, Node):
+            return self._visit(held, f"{name}.")
+        elif _is_part(held):
+            self.functions.append(held)
+            if isinstance(inner := _closures.innermost(held), Node):
+                self._visit(inner, f"{name}.")
+            return _Function(held)
         else:
-            return self._visit(held, f"{name}.") if isinstance(held, Node) else held
+            return held
         at = self._numbers.setdefault(identity, len(self.values))
         if at == len(self.values):
             self.values.append(held)
@@ -147,17 +176,21 @@ def _split(module: Node) -> tuple[dict[str, Any], _nest.Static]:
     if len(leaves) + len(tree.fixed) < len(tree.values):
         twice = next(name for name in leaves if tree.names.count(name) > 1)
         raise ValueError(f"two of a module's variables are named {twice!r}")
-    return leaves, _Plans((tree._plans, tree.fixed))
+    addresses = tuple(map(id, (*tree.modules, *tree.values))) if tree.functions else ()
+    return leaves, _Plans((tree._plans, tree.fixed, addresses))
 
 
 def _join(_: type, static: Any, leaves: dict[str, Any]) -> Any:
-    plans, fixed = static
+    plans, fixed, addresses = static
     given = iter(leaves.values())
     values = [fixed[at] if at in fixed else next(given) for at in range(len(fixed) + len(leaves))]
     tokens = {at: object() for at, x in enumerate(values) if not isinstance(x, Variable)}
     modules: list[Any] = [object.__new__(cls) for cls, _, _ in plans]
+    new = dict(zip(addresses, (*modules, *values), strict=False))
 
     def filled(part: Any, stand_ins: dict[str, object]) -> Any:
+        if type(part) is _Function:
+            return _closures.rebound(part.held, new)
         if type(part) is not Place:
             return modules[part.module] if type(part) is _Inner else part
         if part.value in tokens:
@@ -181,12 +214,24 @@ class Parameters(tuple[Any, ...]):
     """A module's trainable variables, which know their names."""
 
     names: tuple[str, ...]
+    # Lets an optimiser see what has been frozen or replaced since.
+    _module: weakref.ref[Node] | None = None
+
+    def __reduce__(self) -> Any:
+        return Parameters.named, (dict(zip(self.names, self, strict=True)),)
 
     @classmethod
     def named(cls, leaves: Mapping[str, Any]) -> Parameters:
         made = cls(leaves.values())
         made.names = tuple(leaves)
         return made
+
+
+def owners(nest: Any) -> list[weakref.ref[Node]]:
+    """The modules that a nest has, or has the parameters of."""
+    leaves = _nest.flatten(nest, lambda x: isinstance(x, Node | Parameters))[0]
+    whole = [weakref.ref(x) for x in leaves if isinstance(x, Node)]
+    return whole + [x._module for x in leaves if isinstance(x, Parameters) and x._module]
 
 
 _nest.register(Node, _nest.Kind(_split, _join, lambda module: module._stand_ins is None))

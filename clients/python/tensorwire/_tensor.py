@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _devices, _dispatch, _display, _errors, _index_key, _transfer
+from . import _devices, _dispatch, _display, _errors, _index_key, _transfer, _unknown_sizes
 from ._channel import FULL_AT_COMMANDS
 from ._connect import default_session
 from ._dispatch import Attrs, submit
@@ -83,6 +83,8 @@ class Tensor(Methods["Tensor"]):
             raise _errors.InvalidArgumentError(
                 "this traced tensor's rank is unknown; give it one with tw.ensure_shape"
             )
+        if None in shape and self._spec.session.traces:
+            return _unknown_sizes.traced_shape(shape, self._spec.session)
         return shape
 
     @property
@@ -257,10 +259,12 @@ class Tensor(Methods["Tensor"]):
         return _dispatch.is_tensor_like(value) and bool((self == value).any())
 
     def __getitem__(self, key: Any) -> Tensor:
+        _unknown_sizes.require_spelt_bounds(self._spec.session, key, sys._getframe(1))
         text, indices = _index_key.spell(self, key)
         return run("index", (self, *indices), (("key", text),))
 
     def __setitem__(self, key: Any, value: TensorLike) -> None:
+        _unknown_sizes.require_spelt_bounds(self._spec.session, key, sys._getframe(1))
         if isinstance(value, list | tuple | range):
             value = _dispatch.upload_beside(
                 Tensor, value, self.dtype, self._spec.session, None, (self,)

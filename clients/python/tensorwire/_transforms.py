@@ -6,15 +6,15 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
-from . import _dispatch, _nest
+from . import _dispatch, _edits, _nest
 from ._connect import default_session
 from ._control import as_tensors, next_value
 from ._creation import asarray, copies
 from ._dtypes import DTypeLike, as_dtype
 from ._errors import DTypeError, InvalidArgumentError
-from ._function import argument_names
+from ._function import argument_names, is_whole
 from ._session import Session, Spec
 from ._tensor import Tensor, run_many
 from ._tracing import Trace
@@ -155,13 +155,20 @@ def checkpoint(f: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(f, updated=())
     def recomputed(*args: P.args, **kwargs: P.kwargs) -> R:
-        leaves = _nest.flatten(args)[0]
-        own = {at: x for at, x in enumerate(leaves) if type(x) is Tensor}
-        trace = Trace(
-            _dispatch.session_of(leaves), [], lambda _: f(*_replaced(args, copies(own)), **kwargs)
-        )
-        result: R = trace.results(_run("checkpoint", trace, []))
-        return result
+        nest = (args, kwargs)
+        leaves, structure = _nest.flatten(nest, is_whole)
+
+        def body(_: list[Tensor]) -> Any:
+            own = [copies(x) if type(x) is Tensor else x for x in leaves]
+            given = _nest.unflatten_like(structure, own, nest)
+            watch = _edits.Watch(_nest.containers(structure, given), [])
+            return f(*given[0], **given[1]), watch.edits()
+
+        trace = Trace(_dispatch.session_of(_nest.flatten(args)[0]), [], body)
+        result, edits = trace.results(_run("checkpoint", trace, []))
+        if edits:
+            _edits.apply(edits, _nest.containers(structure, nest), [])
+        return cast(R, result)
 
     return recomputed
 

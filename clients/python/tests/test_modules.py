@@ -287,3 +287,96 @@ def test_a_registered_class_is_a_nest():
     tw.register_nest(Power, lambda x: ([x.base], x.exponent), lambda n, parts: Power(*parts, n))
     slope = tw.function(tw.grad(lambda x: x.base**x.exponent))
     assert [float(slope(Power(tw.asarray(2.0), n)).base) for n in (2, 3)] == [4, 12]
+
+
+def assert_same_leaves(actual, expected):
+    assert actual.parameters().names == expected.parameters().names
+    for found, wanted in zip(actual.parameters(), expected.parameters(), strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "wrap", [tw.checkpoint, tw.function, tw.vmap, partial, lambda layer: layer.forward]
+)
+def test_a_wrapped_module_is_trained_saved_copied_and_adapted(wrap):
+    plain = nn.Sequential(nn.Linear(2, 2), tw.tanh, nn.Linear(2, 2))
+    model = nn.Sequential(wrap(nn.Linear(2, 2)), tw.tanh, nn.Linear(2, 2))
+    model.load_state_dict(plain.state_dict())
+    assert_same_leaves(tw.grad(loss)(model), by_tape(plain))
+    twin = copy.deepcopy(model)
+    tw.optim.SGD(model, lr=1).step(tw.grad(loss)(model))
+    np.testing.assert_allclose(twin(X), plain(X), rtol=1e-5)
+    assert not np.allclose(model.state_dict()["0.weight"], plain[0].weight)
+    assert nn.add_lora(twin, "0").parameters().names == ("0.lora_A", "0.lora_B")
+    assert np.any(tw.grad(loss)(twin).parameters()[1].numpy())
+
+
+def test_a_closure_over_the_module_loses_no_gradient():
+    class Tied(nn.Module):
+        def __init__(self):
+            self.first = nn.Linear(2, 2)
+            self.first.forward = tw.checkpoint(self.first.forward)
+            self.head = lambda x: x @ self.first.weight
+
+        def forward(self, x):
+            return self.head(self.first(x))
+
+    model = Tied()
+    assert_same_leaves(tw.grad(loss)(model), by_tape(model))
+    twin = copy.deepcopy(model)
+    model.first.weight.assign(0)
+    weight, bias = (x.numpy() for x in twin.parameters())
+    np.testing.assert_allclose(twin(X), (X @ weight.T + bias) @ weight, rtol=1e-5)
+
+
+@pytest.mark.parametrize("given", [lambda model: model, nn.Module.parameters])
+@pytest.mark.parametrize(
+    "change", [lambda model: model.astype(tw.float32), lambda x: x.__setitem__(0, nn.Linear(2, 2))]
+)
+def test_an_optimiser_refuses_variables_that_the_model_no_longer_has(given, change):
+    model = nn.Sequential(nn.Linear(2, 2))
+    optimizer = tw.optim.SGD(given(model), lr=1)
+    change(model)
+    with pytest.raises(tw.Error, match=r"0\.weight has been replaced"):
+        optimizer.step(tw.grad(loss)(model))
+
+
+def test_freezing_skips_a_variable_whose_gradient_is_still_given():
+    model = nn.Linear(2, 2)
+    parameters, before = model.parameters(), model.state_dict()
+    optimizer = tw.optim.SGD(parameters, lr=1)
+    model.freeze("weight")
+    optimizer.step([tw.ones_like(x) for x in parameters])
+    np.testing.assert_array_equal(model.weight, before["weight"])
+    np.testing.assert_array_equal(model.bias, before["bias"].numpy() - 1)
+
+
+def test_adapters_of_two_ranks_are_both_trained():
+    model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+    nn.add_lora(nn.add_lora(model, "0", rank=1), "1", rank=2)
+    assert model.parameters().names == ("0.lora_A", "0.lora_B", "1.lora_A", "1.lora_B")
+
+
+def test_an_array_or_a_number_does_not_take_a_variables_place():
+    norm = nn.BatchNorm(2)
+    norm.running_mean, norm.num_batches_tracked = np.float32([1, 2]), 5
+    state = norm.state_dict()
+    assert (state["running_mean"].tolist(), int(state["num_batches_tracked"])) == ([1, 2], 5)
+    with pytest.raises(TypeError, match=r"weight\.assign"):
+        norm.weight = np.float32([1, 2])
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        (lambda: nn.GRU(2, 2)(tw.ones((2, 1, 2)), tw.ones((2, 2))), "must start with 1"),
+        (lambda: nn.GRU(2, 2)(tw.ones((2, 1, 2)), tw.ones((2, 2, 2))), "must start with 1"),
+        (lambda: nn.GELU("Tanh"), '"none" or "tanh"'),
+        (lambda: nn.add_lora(nn.Linear(2, 2)), r"nn\.LoRA\(layer\)"),
+        (lambda: nn.Linear(2, 2).freeze(["bias"]), r"use \*patterns"),
+        (lambda: copy.deepcopy(tw.optim.Adam(nn.Linear(2, 2))), "state_dict"),
+    ],
+)
+def test_a_slip_is_named(slip, message):
+    with pytest.raises(tw.Error, match=message):
+        slip()

@@ -260,3 +260,34 @@ def test_a_change_in_place_may_settle_an_unknown_size():
 
     traced = tw.function(f, [tw.TensorSpec([None], tw.float32)])
     assert traced(tw.ones(3)).tolist() == [5, 8, 27]
+
+
+def filled(table, x):
+    table[: x.shape[1]] = 0
+
+
+def unpacked(table, x):
+    _, length = x.shape
+    return table[None, :length, ..., None]
+
+
+@pytest.mark.parametrize(
+    "use", [lambda table, x: table[: x.shape[0]], lambda t, x: t[x.shape[1] :, 0], filled, unpacked]
+)
+def test_an_unknown_size_is_no_bound_of_a_slice(use):
+    with pytest.raises(ValueError, match=r"take the size from tw\.shape"):
+        tw.function(lambda x: use(tw.asarray(TABLE), x), [ROWS])(sample(2, 3))
+
+
+def test_slices_that_mean_a_whole_axis_still_work_beside_unknown_sizes():
+    def cut(x, xp, limit=None):
+        x = x[:limit] + 0
+        count = 2 if x.shape[0] != 1 else 1
+        x[:count] += 1
+        x[:, 1:] *= 2
+        x[1:] = x[:-1]
+        key = (slice(None), slice(None, count))
+        return x[key][np.newaxis, slice(None), ::-1][:, None, : 1 if xp else None][..., :count]
+
+    traced = tw.function(lambda x: cut(x, tw), [ROWS])
+    np.testing.assert_array_equal(traced(sample(2, 3)), cut(sample(2, 3), np))

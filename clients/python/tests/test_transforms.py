@@ -449,3 +449,17 @@ def test_they_are_published_and_exported():
     exported = tw.onnx.export(f)
     [got] = onnxruntime.InferenceSession(exported).run(None, {"batch": x})
     close(got, expected, 1e-5)
+
+
+def test_a_checkpoint_passes_on_what_it_puts_in_a_list_or_a_dict():
+    def counted(x, state, *, cache):
+        state["total"] = state["total"] + tw.sum(x)
+        cache.append(x * x)
+        return x
+
+    x, state, cache = tw.asarray([1.0, 2.0]), {"total": tw.ones(())}, []
+    with tw.GradientTape() as tape:
+        tape.watch(x)
+        tw.checkpoint(counted)(x, state, cache=cache)
+    assert (float(state["total"]), [each.tolist() for each in cache]) == (4, [[1, 4]])
+    assert tape.gradient(cache[0], x).tolist() == [2, 4]

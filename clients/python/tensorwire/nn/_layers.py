@@ -106,6 +106,10 @@ class ReLU(Module):
 
 class GELU(Module):
     def __init__(self, approximate: Literal["none", "tanh"] | bool = "none") -> None:
+        if approximate not in ("none", "tanh", True, False):
+            raise _errors.InvalidArgumentError(
+                f'GELU: approximate is "none" or "tanh", got {approximate!r}'
+            )
         self.approximate = approximate in ("tanh", True)
 
     def forward(self, x: TensorLike) -> Tensor:

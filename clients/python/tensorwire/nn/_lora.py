@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
+from .. import _errors
 from .._creation import astype
 from .._ops import zeros
 from .._tensor import Tensor, TensorLike
@@ -44,10 +45,20 @@ class LoRA(Module):
 
 
 def add_lora(model: M, *patterns: str, **settings: Any) -> M:
-    """Freezes a model, and makes a `LoRA` of each `Linear` in it whose name matches a pattern."""
+    """Freezes a model, and makes a `LoRA` of each `Linear` in it whose name matches a pattern.
+
+    Adapters from an earlier call are still trained.
+    """
     layers = [name for name, module in model.named_modules() if isinstance(module, Linear)]
     chosen = matching("add_lora", layers, patterns)
-    return model.freeze().replace(lambda name, x: LoRA(x, **settings) if name in chosen else x)
+    if isinstance(model, Linear):
+        raise _errors.InvalidArgumentError("add_lora: for one layer, write nn.LoRA(layer)")
+    earlier = [x for x in model.modules() if isinstance(x, LoRA)]
+    trained = [(x, name) for x in earlier for name in x.parameters().names if "lora_" in name]
+    model.freeze().replace(lambda name, x: LoRA(x, **settings) if name in chosen else x)
+    for adapter, name in trained:
+        adapter.unfreeze(name)
+    return model
 
 
 def merge_lora(model: M) -> M:

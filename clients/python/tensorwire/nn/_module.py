@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import inspect
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
-from .. import _errors, _nest
+import numpy as np
+
+from .. import _closures, _errors, _nest
 from .._dtypes import DTypeLike
 from .._module_tree import Node, Parameters, Tree, is_node
 from .._tensor import Tensor
@@ -15,6 +18,8 @@ from .._variable import Variable
 from . import _weights
 
 M = TypeVar("M", bound="Module")
+
+_DATA = (Tensor, np.ndarray, np.generic, int, float, complex)
 
 _SPELLINGS = {
     "zero_grad": "nothing: gradients come from tw.value_and_grad(loss)(model), and are not kept",
@@ -61,9 +66,10 @@ class Module(Node):
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = self.__dict__.get(name)
-        if name in self._buffers and isinstance(old, Variable) and type(value) is Tensor:
+        is_data = isinstance(value, _DATA) and not isinstance(value, Variable)
+        if name in self._buffers and isinstance(old, Variable) and is_data:
             value = old.assign(value)
-        elif isinstance(old, Variable) and type(value) is Tensor:
+        elif isinstance(old, Variable) and is_data:
             raise _errors.DTypeError(f"{name} is a variable, so write {name}.assign(value)")
         elif self._stand_ins is not None and name not in self._stand_ins and value is not old:
             raise _errors.FailedPreconditionError(
@@ -79,7 +85,9 @@ class Module(Node):
 
     def parameters(self) -> Parameters:
         """The variables that are trained: no buffers, none that are frozen, and tied ones once."""
-        return Parameters.named(Tree(self).leaves())
+        parameters = Parameters.named(Tree(self).leaves())
+        parameters._module = weakref.ref(self)
+        return parameters
 
     def named_parameters(self) -> list[tuple[str, Variable]]:
         return list(Tree(self).leaves().items())
@@ -142,10 +150,9 @@ class Module(Node):
         for attributes in map(vars, modules):
             for name, held in attributes.items():
                 leaves, structure = _nest.flatten(held, is_node)
-                if any(new.get(id(x), x) is not x for x in leaves):
-                    attributes[name] = _nest.unflatten(
-                        structure, [new.get(id(x), x) for x in leaves]
-                    )
+                fresh = [_closures.rebound(x, new) for x in leaves]
+                if any(now is not old for now, old in zip(fresh, leaves, strict=True)):
+                    attributes[name] = _nest.unflatten(structure, fresh)
         return self
 
     def state_dict(self) -> dict[str, Tensor]:
@@ -187,6 +194,10 @@ for _name, _ours in _SPELLINGS.items():
 def matching(verb: str, names: list[str], patterns: tuple[str, ...]) -> list[str]:
     """All names if there are no patterns. A misspelt pattern would quietly do nothing."""
     for pattern in patterns:
+        if not isinstance(pattern, str):
+            raise _errors.DTypeError(
+                f"{verb}: each pattern is a string, got a {type(pattern).__name__}; use *patterns"
+            )
         if not any(fnmatchcase(name, pattern) for name in names):
             raise _errors.InvalidArgumentError(
                 f"{verb}: {pattern!r} matches none of {_weights.listed(names)}"

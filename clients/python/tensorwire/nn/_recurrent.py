@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
+from .. import _errors
+from .._creation import asarray
 from .._ops import concat, stack
 from .._tensor import Tensor, TensorLike
 from . import _ops
@@ -40,6 +42,13 @@ class _Recurrent(Module):
                     setattr(self, f"{kind}_l{layer}{side}", uniform(shape, hidden_size))
 
     def _run(self, op: Any, x: TensorLike, state: Any, mask: TensorLike | None) -> Any:
+        count = self.num_layers * len(self._sides)
+        for shape in (asarray(part).shape for part in state):
+            if len(shape) != 3 or shape[0] not in (count, None):
+                raise _errors.InvalidArgumentError(
+                    f"{type(self).__name__}: a state is [layers * directions, batch, hidden_size], "
+                    f"so it must start with {count} and have 3 axes, got {shape}"
+                )
         finals: list[list[Tensor]] = []
         for layer in range(self.num_layers):
             given, outputs = self.dropout(x) if layer else x, []

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from .. import _dispatch, _errors, _nest, _ties
 from .._dtypes import DType
 from .._handle import Remote, ids_in
-from .._module_tree import Node
+from .._module_tree import Node, Tree, owners
 from .._ops import maximum, minimum, where
 from .._sealed import Sealed
 from .._tensor import Tensor, TensorLike, TracedNumber
@@ -73,6 +73,8 @@ class Optimizer(Sealed):
         self._state = {entry["name"]: session.spec_from_wire(entry) for entry in made}
         self._lr._spec = self._state["lr"]
         self._checked: list[object] | None = None
+        self._modules = owners(params)
+        self._in_modules = self._trained_by_id().keys()
 
     @property
     def lr(self) -> Variable:
@@ -94,6 +96,7 @@ class Optimizer(Sealed):
         parts = _nest.flatten_like(self._structure, grads, "step: grads", may_lack=True)
         if isinstance(grads, Node) and all(map(operator.is_, parts, self._params)):
             raise _errors.InvalidArgumentError("step: needs the model's gradient, got the model")
+        parts = self._still_trained(parts)
         gradients = [
             None if part is None else self._as_tensor(part, param.dtype, param)
             for part, param in zip(parts, self._params, strict=True)
@@ -106,6 +109,33 @@ class Optimizer(Sealed):
         else:
             channel.ask(*command, before=_dispatch.location(channel.local.lane))
             self._checked = specs
+
+    def _trained_by_id(self) -> dict[int, bool]:
+        """For each variable that its modules hold now."""
+        trained: dict[int, bool] = {}
+        for tree in (Tree(module) for ref in self._modules if (module := ref()) is not None):
+            for at, variable in enumerate(tree.values):
+                trained[id(variable)] = trained.get(id(variable), False) or at not in tree.fixed
+        return trained
+
+    def _still_trained(self, parts: list[Any]) -> list[Any]:
+        """Without the gradients of what has been frozen since."""
+        trained = self._trained_by_id()
+        gone = self._in_modules - trained.keys()
+        if gone and all(ref() is not None for ref in self._modules):
+            for name, param, part in zip(self._names, self._params, parts, strict=True):
+                if part is not None and id(param) in gone:
+                    raise _errors.FailedPreconditionError(
+                        f"step: the model's {name} has been replaced, as by astype or a new layer, "
+                        "so it would not be trained; make the optimiser after that change"
+                    )
+        pairs = zip(self._params, parts, strict=True)
+        return [part if trained.get(id(param), True) else None for param, part in pairs]
+
+    def __reduce__(self) -> Any:
+        raise _errors.DTypeError(
+            "an optimiser cannot be copied or pickled; make another, and load this one's state_dict"
+        )
 
     @contextlib.contextmanager
     def averaged(self) -> Iterator[None]:
