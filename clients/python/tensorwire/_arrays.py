@@ -14,8 +14,10 @@ from ._dispatch import as_attr
 from ._dtypes import DTypeLike
 from ._hints import hinted
 from ._tensor import Tensor, TensorLike, run
+from ._unknown_sizes import refusing_unknown_sizes
 
 
+@refusing_unknown_sizes
 def arange(
     start: float | Tensor,
     /,

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from . import _closures, _nest
-from ._variable import Variable
+from ._variable import Variable, is_frozen
 
 N = TypeVar("N", bound="Node")
 
@@ -22,14 +22,13 @@ class Node:
     """What `tw.nn.Module` keeps about its own attributes, by their dotted paths."""
 
     training: bool
-    _frozen: frozenset[str]
     _buffers: frozenset[str]
     # Only in a copy: where its leaves are. A tied leaf has the same token in each place.
     _stand_ins: Mapping[str, object] | None = None
 
     def __new__(cls: type[N], *args: Any, **kwargs: Any) -> N:
         made = super().__new__(cls)
-        made.__dict__.update(training=True, _frozen=frozenset(), _buffers=frozenset())
+        made.__dict__.update(training=True, _buffers=frozenset())
         return made
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
@@ -140,9 +139,10 @@ class Tree:
     def _part(self, number: int, path: str, held: Any, stand_ins: Any) -> Any:
         name, module = self.prefixes[number] + path, self.modules[number]
         if path in stand_ins:
-            identity, is_fixed = id(stand_ins[path]), path in module._frozen
+            identity, is_fixed = id(stand_ins[path]), False
         elif isinstance(held, Variable):
-            is_fixed = path in module._frozen or path in module._buffers
+            # A copy keeps the leaves that it was made with, whatever is unfrozen later.
+            is_fixed = is_frozen(held) or path in module._buffers or module._stand_ins is not None
             identity, is_fixed = id(held), is_fixed or held.dtype.host.kind in "biu"
         elif isinstance(held, Node):
             return self._visit(held, f"{name}.")
@@ -184,7 +184,8 @@ def _join(_: type, static: Any, leaves: dict[str, Any]) -> Any:
     plans, fixed, addresses = static
     given = iter(leaves.values())
     values = [fixed[at] if at in fixed else next(given) for at in range(len(fixed) + len(leaves))]
-    tokens = {at: object() for at, x in enumerate(values) if not isinstance(x, Variable)}
+    is_copy = not all(isinstance(x, Variable) for x in leaves.values())
+    tokens = {at: object() for at in range(len(values)) if is_copy and at not in fixed}
     modules: list[Any] = [object.__new__(cls) for cls, _, _ in plans]
     new = dict(zip(addresses, (*modules, *values), strict=False))
 

@@ -36,7 +36,7 @@ from . import _nest
 from ._handle import Handle
 from ._module_tree import Node
 from ._session import LeakedSpec
-from ._variable import Variable
+from ._variable import Variable, is_frozen
 
 PLAIN = frozenset({bool, int, float, complex, str, bytes, type(None)})
 
@@ -102,7 +102,7 @@ class Reach:
 
     def _module_reader(self, module: Node) -> Reader:
         """Our own code reads a module's parts, its mode and the settings of its layers."""
-        read_by_us = _read_by_layer(type(module)) | {"training", "_frozen", "_buffers"}
+        read_by_us = _read_by_layer(type(module)) | {"training", "_buffers"}
         names = [
             name
             for name, held in vars(module).items()
@@ -290,7 +290,7 @@ def _joined(first: Reader, second: Reader) -> Reader:
 
 def _read_handle(tensor: Handle) -> Sequence[Any]:
     spec = tensor._spec
-    return () if isinstance(spec, LeakedSpec) else (tensor._id, spec.session)
+    return () if isinstance(spec, LeakedSpec) else (tensor._id, spec.session, is_frozen(tensor))
 
 
 def _read_array(values: np.ndarray[Any, Any]) -> Sequence[Any]:

@@ -7,14 +7,23 @@ each None in a slice must be one that the code spells.
 from __future__ import annotations
 
 import dis
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from . import _errors
+from ._connect import default_session
 from ._session import Session
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_IS_NONE = (
+    "is None, as x.shape gives for a size that this trace does not know; take the size from "
+    "tw.shape(x), or leave the bound out if you mean none"
+)
 _SLICING = frozenset({"BINARY_SLICE", "STORE_SLICE"})
 _NONES_IN_NAME = {"newaxis": 1, "slice": 2}
 
@@ -45,17 +54,30 @@ def traced_shape(sizes: tuple[Any, ...], session: Session) -> TracedShape:
 
 
 def require_spelt_bounds(session: Session, key: Any, caller: FrameType) -> None:
-    lane = session.channel.local.lane
-    if lane.trace_starts[:1] != [lane.took_unknown_size] or not (count := _nones(key)):
+    if not _took_unknown_size(session) or not (count := _nones(key)):
         return
     code = _code_of_key(caller)
     spelt = sum(_nones(each.argval) for each in code if each.opname == "LOAD_CONST")
     spelt += sum(_NONES_IN_NAME.get(str(each.argval), 0) for each in code)
     if count > spelt and any(each.opname in (*_SLICING, "BUILD_SLICE") for each in code):
-        raise _errors.InvalidArgumentError(
-            "a slice's bound is None, as x.shape gives for a size that this trace does not know; "
-            "take the size from tw.shape(x), or leave the bound out to mean the whole axis"
-        )
+        raise _errors.InvalidArgumentError(f"a slice's bound {_IS_NONE}")
+
+
+def refusing_unknown_sizes(f: Callable[P, R]) -> Callable[P, R]:
+    """For a function to which None means no bound, so that `arange(0, None)` would be empty."""
+
+    @functools.wraps(f)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        if any(each is None for each in args) and _took_unknown_size(default_session()):
+            raise _errors.InvalidArgumentError(f"{f.__name__}: a bound {_IS_NONE}")
+        return f(*args, **kwargs)
+
+    return call
+
+
+def _took_unknown_size(session: Session) -> bool:
+    lane = session.channel.local.lane
+    return lane.trace_starts[:1] == [lane.took_unknown_size]
 
 
 def _nones(key: Any) -> int:

@@ -2,11 +2,29 @@
 
 from __future__ import annotations
 
+import weakref
+from typing import Any
+
 from . import _devices, _errors
 from ._creation import asarray
 from ._dtypes import DTypeLike
 from ._hints import hinted
 from ._tensor import Tensor, TensorLike, run
+
+# What modules do not train, by address. A slot would keep a tensor from becoming a variable.
+_frozen: weakref.WeakValueDictionary[int, Variable] = weakref.WeakValueDictionary()
+
+
+def is_frozen(x: object) -> bool:
+    return id(x) in _frozen
+
+
+def set_frozen(variable: Variable, frozen: bool) -> Variable:
+    if frozen:
+        _frozen[id(variable)] = variable
+    else:
+        _frozen.pop(id(variable), None)
+    return variable
 
 
 class Variable(Tensor):
@@ -51,6 +69,15 @@ class Variable(Tensor):
 
     def __copy__(self) -> Variable:
         return Variable(self)
+
+    def __deepcopy__(self, memo: object) -> Variable:
+        return set_frozen(Variable(self), is_frozen(self))
+
+    def __reduce__(self) -> Any:
+        return *super().__reduce__(), {"frozen": is_frozen(self)}
+
+    def __setstate__(self, state: dict[str, bool]) -> None:
+        set_frozen(self, state["frozen"])
 
     def copy(self) -> Variable:
         """A new variable, which starts from this one's value. For a tensor, use `read_value`."""

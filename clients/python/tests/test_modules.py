@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import gc
+import pickle
 import weakref
 from functools import partial
 
@@ -380,3 +381,34 @@ def test_an_array_or_a_number_does_not_take_a_variables_place():
 def test_a_slip_is_named(slip, message):
     with pytest.raises(tw.Error, match=message):
         slip()
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        lambda x: x,
+        copy.deepcopy,
+        lambda x: pickle.loads(pickle.dumps(x)),
+        lambda x: x.astype("float32"),
+    ],
+)
+def test_being_frozen_belongs_to_the_variable_and_not_to_its_place(again):
+    model = nn.Sequential(nn.Embedding(2, 2), nn.Linear(2, 2))
+    model[1].weight = model[0].weight
+    model = again(model.freeze())
+    assert model.parameters().names == ()
+    model[1].unfreeze()
+    assert model.parameters().names == ("0.weight", "1.bias")
+    model[0].freeze()
+    assert model[1].parameters().names == ("bias",)
+    model[0].weight = tw.Variable(tw.ones((2, 2)))
+    assert model.parameters().names == ("0.weight", "1.bias")
+
+
+def test_a_gradient_gains_no_leaf_when_the_model_is_unfrozen():
+    model = nn.Linear(2, 2)
+    optimizer, before = tw.optim.SGD(model, lr=1), model.weight.numpy()
+    gradients = tw.grad(loss)(model.freeze("weight"))
+    model.unfreeze()
+    optimizer.step(gradients)
+    np.testing.assert_array_equal(model.weight, before)

@@ -272,9 +272,16 @@ def unpacked(table, x):
 
 
 @pytest.mark.parametrize(
-    "use", [lambda table, x: table[: x.shape[0]], lambda t, x: t[x.shape[1] :, 0], filled, unpacked]
+    "use",
+    [
+        lambda table, x: table[: x.shape[0]],
+        lambda t, x: t[x.shape[1] :, 0],
+        filled,
+        unpacked,
+        lambda _, x: tw.arange(0, x.shape[1]),
+    ],
 )
-def test_an_unknown_size_is_no_bound_of_a_slice(use):
+def test_an_unknown_size_is_no_bound(use):
     with pytest.raises(ValueError, match=r"take the size from tw\.shape"):
         tw.function(lambda x: use(tw.asarray(TABLE), x), [ROWS])(sample(2, 3))
 

@@ -8,7 +8,7 @@ from .. import _errors
 from .._creation import astype
 from .._ops import zeros
 from .._tensor import Tensor, TensorLike
-from .._variable import Variable
+from .._variable import Variable, is_frozen, set_frozen
 from . import _ops
 from ._layers import Dropout, Linear, uniform
 from ._module import Module, matching
@@ -41,6 +41,7 @@ class LoRA(Module):
         layer.in_features, layer.out_features = self.in_features, self.out_features
         weight = self.weight + self.lora_B @ self.lora_A * self.scale
         layer.weight, layer.bias = Variable(weight, dtype=self.weight.dtype), self.bias
+        set_frozen(layer.weight, is_frozen(self.weight))
         return layer.train(self.training)
 
 

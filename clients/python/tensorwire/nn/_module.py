@@ -14,7 +14,7 @@ from .. import _closures, _errors, _nest
 from .._dtypes import DTypeLike
 from .._module_tree import Node, Parameters, Tree, is_node
 from .._tensor import Tensor
-from .._variable import Variable
+from .._variable import Variable, is_frozen, set_frozen
 from . import _weights
 
 M = TypeVar("M", bound="Module")
@@ -123,27 +123,27 @@ class Module(Node):
 
     def freeze(self: M, *patterns: str) -> M:
         """Stops training all variables, or those whose names match one of `patterns`."""
-        return self._mark("freeze", patterns, frozenset.union)
+        return self._mark("freeze", patterns, True)
 
     def unfreeze(self: M, *patterns: str) -> M:
-        return self._mark("unfreeze", patterns, frozenset.difference)
+        return self._mark("unfreeze", patterns, False)
 
-    def _mark(self: M, verb: str, patterns: tuple[str, ...], change: Any) -> M:
+    def _mark(self: M, verb: str, patterns: tuple[str, ...], frozen: bool) -> M:
+        if self._stand_ins is not None:
+            raise _errors.FailedPreconditionError(
+                f"{verb}: this module is a copy, as tw.grad makes; {verb} the model itself"
+            )
         tree = Tree(self)
         names = tree.numbers_by_name()
-        chosen = {names[name] for name in matching(verb, list(names), patterns)}
-        for place in tree.places:
-            if place.value in chosen:
-                held = vars(tree.modules[place.module])
-                held["_frozen"] = change(held["_frozen"], {place.path})
+        for name in matching(verb, list(names), patterns):
+            set_frozen(tree.values[names[name]], frozen)
         return self
 
     def astype(self: M, dtype: DTypeLike) -> M:
         """Replaces its float variables by others of this dtype. Make optimisers afterwards."""
         tree = Tree(self)
-        new = {
-            id(x): Variable(x, dtype=dtype) for x in tree.values if x.dtype.host.kind not in "biuc"
-        }
+        floats = [x for x in tree.values if x.dtype.host.kind not in "biuc"]
+        new = {id(x): set_frozen(Variable(x, dtype=dtype), is_frozen(x)) for x in floats}
         return self._swap(tree.modules, new)
 
     def _swap(self: M, modules: list[Module], new: dict[int, Any]) -> M:
