@@ -17,6 +17,7 @@ import numpy as np
 from . import _devices, _dispatch, _edits, _errors, _nest
 from ._drawing import GraphPicture
 from ._guard import Guard
+from ._module_tree import is_node
 from ._reach import PLAIN, Reach
 from ._session import Session, Spec
 from ._spec import TensorSpec
@@ -114,7 +115,8 @@ class Function(Generic[P, R]):
     """
 
     def __init__(self, f: Callable[P, R], input_signature: Sequence[Any] | None) -> None:
-        functools.update_wrapper(self, f)
+        # A copy of a module's attributes would go stale.
+        functools.update_wrapper(self, f, updated=() if is_node(f) else functools.WRAPPER_UPDATES)
         self.trace_count = 0
         self.retrace_reason: str | None = None
         self._latest: dict[str, str] | None = None

@@ -372,6 +372,12 @@ def test_an_array_or_a_number_does_not_take_a_variables_place():
     [
         (lambda: nn.GRU(2, 2)(tw.ones((2, 1, 2)), tw.ones((2, 2))), "must start with 1"),
         (lambda: nn.GRU(2, 2)(tw.ones((2, 1, 2)), tw.ones((2, 2, 2))), "must start with 1"),
+        (
+            lambda: tw.function(nn.Upsample(scale_factor=2), [tw.TensorSpec([1, None, 2])])(
+                X[None]
+            ),
+            "known spatial",
+        ),
         (lambda: nn.GELU("Tanh"), '"none" or "tanh"'),
         (lambda: nn.add_lora(nn.Linear(2, 2)), r"nn\.LoRA\(layer\)"),
         (lambda: nn.Linear(2, 2).freeze(["bias"]), r"use \*patterns"),

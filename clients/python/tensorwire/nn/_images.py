@@ -103,9 +103,18 @@ class _ConvTranspose(_Conv):
     def forward(self, x: TensorLike) -> Tensor:
         sizes = None
         if self._is_extended:
-            along = zip(asarray(x).shape[1:], self._steps, self._ends, strict=False)
+            _require_known(self, spatial := asarray(x).shape[1:-1])
+            along = zip(spatial, self._steps, self._ends, strict=False)
             sizes = [(size - 1) * step + end for size, step, end in along]
         return self._convolved(f"conv{self._rank}d_transpose", x, output_size=sizes)
+
+
+def _require_known(layer: Module, spatial: tuple[int | None, ...]) -> None:
+    if None in spatial:
+        raise _errors.InvalidArgumentError(
+            f"{type(layer).__name__}: needs known spatial sizes, got {spatial}; give them in the "
+            "signature, or with tw.ensure_shape"
+        )
 
 
 class _Pool(Module):
@@ -191,6 +200,7 @@ class Upsample(Module):
     def forward(self, x: TensorLike) -> Tensor:
         size, spatial = self.size, asarray(x).shape[1:-1]
         if size is None:
+            _require_known(self, spatial)
             factors = _each(self.scale_factor, len(spatial))
             size = [int(each * factor) for each, factor in zip(spatial, factors, strict=True)]
         return _ops.resize(x, size, self.mode, self.align_corners, self.antialias)

@@ -204,22 +204,15 @@ function reshaped(from: PartialShape, to: readonly Size[]): PartialShape {
   return to.map((size) => (size === -1 ? count / fixed : size));
 }
 
-/** Null is what a trace shows for an unknown size, so users pass it on. */
-const traceable: attr.Attr<number> = {
-  ...attr.int(),
-  parse(value) {
-    if (value !== null) return attr.int().parse(value);
-    throw invalid("a size is None, as it is unknown while tracing; take it from tw.shape(x)");
-  },
-};
-
 export const reshape = defineOp({
   name: "reshape",
   sizes: sameElements,
   doc: "The same elements, in row-major order, under a new shape.",
   inputs: ["x"],
   attrs: {
-    shape: attr.sized(attr.list(traceable, "The new shape. One size may be -1, to be worked out.")),
+    shape: attr.sized(
+      attr.list(attr.int(), "The new shape. One size may be -1, to be worked out."),
+    ),
     copy: attr.optional(attr.bool("Has no effect, since tensors are immutable.")),
   },
   infer: ({ x, shape }) => ({ dtype: x.dtype, shape: reshaped(x.shape, attr.knownSizes(shape)) }),
