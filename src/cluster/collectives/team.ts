@@ -4,7 +4,7 @@
  * back, so a vote is final: either every task votes and all transfer, or one refuses and none does.
  */
 
-import { invalid, StatusError } from "../../core/status.ts";
+import { asStatus, invalid, StatusError } from "../../core/status.ts";
 import { ownTask } from "../../devices/backend.ts";
 import { type Computed, releaseValues, retained } from "../../runtime/delegate.ts";
 import type { Storage } from "../../runtime/memory-account.ts";
@@ -29,8 +29,12 @@ export interface Vote {
   readonly tag: number;
 }
 
-/** Gives a task this one's vote, and ends with that task's. */
-export type Canvass = (task: number, round: string, vote: Vote) => Promise<Vote>;
+/** How a team speaks to its other tasks. What is said to one arrives in order. */
+export interface Voice {
+  vote(tasks: readonly number[], round: string, vote: Vote): void;
+  /** Answers their votes. */
+  refuse(tasks: readonly number[], round: string, error: StatusError): void;
+}
 
 /** Casts this task's vote, and gives every task's tag. */
 export type Agree = (tag: number) => Promise<Map<number, number>>;
@@ -63,30 +67,24 @@ function disagreement(title: string, ours: readonly string[], theirs: readonly s
   return invalid(`the members of ${title} disagree: one has ${one}, and another ${other}${advice}`);
 }
 
-class Deferred<T> {
-  resolve!: (value: T) => void;
-  reject!: (error: unknown) => void;
-  readonly promise = new Promise<T>((resolve, reject) => Object.assign(this, { resolve, reject }));
-
-  constructor() {
-    this.promise.catch(() => {});
-  }
+interface Waiter<T> {
+  resolve(value: T): void;
+  reject(error: unknown): void;
 }
 
 class Round {
   terms: readonly string[] | undefined;
   /** Of this task's members, by rank. */
   readonly parts = new Map<number, readonly Part[]>();
-  readonly waiters: Deferred<Part[]>[] = [];
+  readonly waiters: Waiter<Part[]>[] = [];
   /** The votes so far, by task. */
   readonly votes = new Map<number, Vote>();
-  readonly ownVote = new Deferred<Vote>();
-  /** Is told of each vote, once this task has cast its own. */
-  onVote: (() => void) | undefined;
+  /** Set while this task has voted and waits for the rest. */
+  count: (Waiter<void> & { readonly tasks: number }) | undefined;
 
   add(task: number, vote: Vote): void {
     this.votes.set(task, vote);
-    this.onVote?.();
+    if (this.votes.size === this.count?.tasks) this.count.resolve();
   }
 
   dismiss(error: unknown): void {
@@ -101,7 +99,7 @@ export class Team {
   private readonly callsMade = new Map<number, number>();
 
   constructor(
-    private readonly canvass: Canvass,
+    private readonly voice: Voice,
     /** Is called once it is broken and has no round under way. */
     private readonly onOver: () => void,
   ) {}
@@ -125,20 +123,24 @@ export class Team {
     const round = this.roundFor(name);
     round.terms ??= terms;
     this.require(disagreement(seat.title, round.terms, terms));
-    const waiter = new Deferred<Part[]>();
-    round.waiters.push(waiter);
+    const results = new Promise<Part[]>((resolve, reject) =>
+      round.waiters.push({ resolve, reject }),
+    );
     round.parts.set(seat.rank, parts.map(retained));
     if (round.parts.size === seat.homes.filter((home) => home === ownTask()).length)
       void this.carryOut(seat, name, round, move);
-    return waiter.promise;
+    return results;
   }
 
-  /** Takes another task's vote, and answers with this one's once that is cast. */
-  hear(name: string, task: number, vote: Vote): Promise<Vote> {
-    if (this.broken && !this.rounds.has(name)) throw this.broken;
-    const round = this.roundFor(name);
-    round.add(task, vote);
-    return round.ownVote.promise;
+  hearVote(name: string, task: number, vote: Vote): void {
+    if (this.broken && !this.rounds.has(name)) this.voice.refuse([task], name, this.broken);
+    else this.roundFor(name).add(task, vote);
+  }
+
+  /** A task that has voted and since forgotten the round refuses it too, but its vote stands. */
+  hearRefusal(name: string, task: number, error: StatusError): void {
+    const round = this.rounds.get(name);
+    if (!round?.votes.has(task)) round?.count?.reject(error);
   }
 
   /** The tasks of the members that have come to the round that lacks most. */
@@ -155,10 +157,10 @@ export class Team {
     this.broken = error;
     for (const [name, round] of this.rounds) {
       if (round.votes.has(ownTask())) {
-        setTimeout(() => round.onVote && round.dismiss(error), lastVotesMs).unref();
+        setTimeout(() => round.count && round.dismiss(error), lastVotesMs).unref();
         continue;
       }
-      round.ownVote.reject(error);
+      this.voice.refuse([...round.votes.keys()], name, error);
       round.dismiss(error);
       for (const parts of round.parts.values()) releaseValues(parts);
       this.rounds.delete(name);
@@ -190,7 +192,8 @@ export class Team {
       for (const { resolve } of waiters) resolve(results.map(retained));
       releaseValues(results);
     } catch (error) {
-      round.ownVote.reject(error);
+      if (!round.votes.has(ownTask()))
+        this.voice.refuse([...round.votes.keys()], name, asStatus(error));
       for (const { reject } of waiters) reject(error);
     }
     for (const each of parts.values()) releaseValues(each);
@@ -199,16 +202,14 @@ export class Team {
 
   private async agree(seat: Seat, name: string, round: Round, tag: number) {
     if (this.broken) throw this.broken;
-    const [tasks, own] = [new Set(seat.homes), { terms: round.terms ?? [], tag }];
+    const own = { terms: round.terms ?? [], tag };
+    const others = [...new Set(seat.homes)].filter((task) => task !== ownTask());
     await new Promise<void>((resolve, reject) => {
-      round.onVote = () => round.votes.size === tasks.size && resolve();
-      round.ownVote.resolve(own);
+      round.count = { resolve, reject, tasks: others.length + 1 };
       round.add(ownTask(), own);
-      for (const task of tasks)
-        if (!round.votes.has(task))
-          this.canvass(task, name, own).then((vote) => round.add(task, vote), reject);
+      this.voice.vote(others, name, own);
     }).finally(() => {
-      round.onVote = undefined;
+      round.count = undefined;
     });
     const votes = [...round.votes].sort(([a], [b]) => a - b);
     for (const [, { terms }] of votes)

@@ -29,7 +29,8 @@ export class Teams {
   private readonly tellDissolved: Notice<string[]>;
   private readonly askToJoin: Call<Arrival, Seat>;
   private readonly askToAbort: Call<[Party, string], void>;
-  private readonly vote: Call<[team: string, round: string, Vote], Vote>;
+  private readonly tellVote: Notice<[team: string, round: string, Vote]>;
+  private readonly tellRefusal: Notice<[team: string, round: string, PlainError]>;
   private readonly tellBroken: Notice<[team: string, PlainError]>;
   private readonly tellFailed: Notice<[Party, PlainError]>;
   private readonly tellEnded: Notice<string>;
@@ -38,8 +39,13 @@ export class Teams {
     const coordinator = new Coordinator((team, homes, error) => this.break({ team, homes }, error));
     this.askToJoin = channel.define("join", (arrival, task) => coordinator.join(arrival, task));
     this.askToAbort = channel.define("abort", (request) => coordinator.abort(...request));
-    this.vote = channel.define("vote", ([team, round, vote], task) =>
-      this.get(team).hear(round, task, vote),
+    this.tellVote = channel.defineNotice("vote", ([team, round, vote], task) => {
+      const ending = this.over.get(team);
+      if (ending) this.tellRefusal([task], [team, round, toPlain(ending)]);
+      else this.get(team).hearVote(round, task, vote);
+    });
+    this.tellRefusal = channel.defineNotice("refusal", ([team, round, error], task) =>
+      this.live.get(team)?.hearRefusal(round, task, fromPlain(error)),
     );
     this.tellBroken = channel.defineNotice("broken", ([team, error]) =>
       this.breakHere(team, fromPlain(error)),
@@ -65,7 +71,10 @@ export class Teams {
     if (known) return known;
     if (this.over.has(name)) throw this.over.get(name);
     const team: Team = new Team(
-      (task, round, vote) => this.vote(task, [name, round, vote]),
+      {
+        vote: (tasks, round, vote) => this.tellVote(tasks, [name, round, vote]),
+        refuse: (tasks, round, error) => this.tellRefusal(tasks, [name, round, toPlain(error)]),
+      },
       () => {
         this.live.delete(name);
         this.over.set(name, team.broken);

@@ -7,6 +7,7 @@ import { once } from "node:events";
 import { createServer, type Server } from "node:https";
 import type { AddressInfo, Socket } from "node:net";
 import { isIPv6 } from "node:net";
+import koffi from "koffi";
 import { type ClientOptions, WebSocket, WebSocketServer } from "ws";
 import { StatusError } from "../../core/status.ts";
 import { ownTask } from "../../devices/backend.ts";
@@ -23,8 +24,20 @@ const tls = { ciphers: "PSK-AES128-GCM-SHA256", maxVersion: "TLSv1.2" } as const
 const framing = { perMessageDeflate: false, maxPayload: 0 };
 const meetingSeconds = 60;
 
-/** The kernel's probes find a machine that has vanished, and wake no thread to do so. */
+const [IPPROTO_TCP, TCP_USER_TIMEOUT] = [6, 18];
+const silenceMs = 20_000;
+
+/**
+ * The kernel's probes find a machine that has vanished, and wake no thread to do so. It sends none
+ * while a message is unacknowledged, and by default would repeat that for a quarter of an hour.
+ */
 function keep(socket: Socket): Socket {
+  if (process.platform === "linux") {
+    // Node has no call for this option.
+    const setOption = koffi.load(null).func("int setsockopt(int, int, int, const int *, int)");
+    const { fd } = (socket as Socket & { _handle: { fd: number } })._handle;
+    setOption(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, Int32Array.of(silenceMs), 4);
+  }
   return socket.setKeepAlive(true, 5000).setNoDelay().unref();
 }
 

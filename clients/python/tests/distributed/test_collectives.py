@@ -175,6 +175,23 @@ def test_members_may_complete_their_buckets_in_any_order(server):
     assert in_sessions(server.urls[1:], work) == [[[1, 10, 100], [3, 30, 300], [5, 50, 500]]] * 2
 
 
+def test_a_failure_at_any_moment_leaves_no_buffer_waiting(server):
+    def work(index):
+        device, random = over((0, 1, 2)), np.random.default_rng(index)
+        x = device.replicate(np.ones(140_000, "float32"))
+        for _ in range(15):
+            rows = random.random((3, 3)) < 0.1
+            given = [x * tw.take(x, device.pack(list(row * 999_999))) for row in rows]
+            try:
+                totals = [float(tw.min(total)) for total in device.all_reduce(given)]
+            except tw.OutOfRangeError:
+                totals = None
+            assert totals == (None if rows.any() else [3, 3, 3])
+
+    assert in_sessions(server.urls, work) == [None] * 3
+    require_no_tensors(server.urls)
+
+
 def test_a_member_may_call_from_another_task(server):
     key = next(keys)
 
