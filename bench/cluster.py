@@ -163,7 +163,10 @@ def beside_mpi4py(rounds: int) -> None:
         for name, count in SIZES.items():
             with tw.connect(pair):
                 reduce = reducing(ParallelDevice(), count)
-                times = [(median_seconds(reduce, REDUCTIONS), mpi4py_seconds(count)) for _ in range(rounds)]
+                times = [
+                    (median_seconds(reduce, REDUCTIONS), mpi4py_seconds(count))
+                    for _ in range(rounds)
+                ]
             report(f"an all-reduce of {name}, here and in mpi4py", times)
 
 
