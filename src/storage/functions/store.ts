@@ -73,7 +73,7 @@ export function definitionOf(
 ): Definition {
   if (environment.assigned > 0)
     throw invalid(
-      "a published function cannot assign to a Variable, as an optimiser or a random draw with no seed does",
+      "a published function cannot assign to a Variable, as an optimiser or a random draw with no seed does; put a module in eval mode first",
     );
   const definition = define(graph, how);
   if (definition.inputNames.length !== arity) throw invalid(`inputs must have ${arity} names`);
