@@ -26,9 +26,10 @@ type OptimizerConfig struct {
 // Group has settings that replace the optimiser's, where they are given.
 type Group struct {
 	// Match has patterns for the variables' names, in which * is any text.
-	Match   []string
-	Rule    string
-	LR      Schedule
+	Match []string
+	Rule  string
+	LR    Schedule
+	// LRScale of 0 counts as not given. To hold variables still, set LR to ConstantRate(0).
 	LRScale float64
 	Options []Attr
 }

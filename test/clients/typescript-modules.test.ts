@@ -195,3 +195,76 @@ tw.keep("theirs", model)`;
   await tw.attach("theirs", again);
   assert.deepEqual(await again[0].weight.array(), await model[0].weight.array());
 });
+
+test("a function that closes over its module loses no gradient", async (t) => {
+  await open(t);
+  const ways = {
+    arrow: (model) => (x) => tw.multiply(model.a, x),
+    bound: (model) => model.scaled.bind(model),
+    traced: (model) => tw.function((x) => model.scaled(x)),
+    vmap: (model) => tw.vmap((x) => tw.sum(model.scaled(x))),
+  };
+  class Tied extends nn.Module {
+    a = new tw.Variable([3]);
+    weight = () => this.a;
+    activation = nn.relu;
+    scaled(x) {
+      assert.equal(this.activation, nn.relu);
+      return tw.multiply(this.weight(), x);
+    }
+  }
+  const x = tw.asarray([10]);
+  const loss = (model) => model.head(model.scaled(x));
+  for (const [way, headOf] of Object.entries(ways)) {
+    const model = new Tied();
+    model.head = headOf(model);
+    assert.equal(await loss(model).item(), 90, way);
+    const gradient = tw.grad(loss);
+    for (const f of [gradient, tw.function(gradient), tw.grad(tw.function(loss))])
+      assert.equal(await f(model).a.item(), 60, way);
+    assert.equal(
+      await tw
+        .grad((m) => gradient(m).a)(model)
+        .a.item(),
+      20,
+      way,
+    );
+    assert.equal(await tw.jvp(loss, [model], [{ a: tw.ones([1]) }])[1].item(), 60, way);
+  }
+});
+
+test("a layer that a module cannot see is refused", async (t) => {
+  await open(t);
+  const hidden = new Model();
+  const model = new nn.Sequential(new Model(), tw.function(hidden.forward.bind(hidden)));
+  assert.throws(() => gradientOf(model), /neither trained nor saved/);
+  hidden.freeze();
+  assert.equal(await gradientOf(model)[0].shift.item(), 6);
+  model.heads = new Map([["first", hidden]]);
+  assert.throws(() => model.stateDict(), /heads would be neither/);
+  assert.throws(() => Object.assign(hidden, { a: tw.ones([1]) }), /a.assign\(value\)/);
+});
+
+test("an optimiser trains no variable that was replaced or frozen", async (t) => {
+  await open(t);
+  for (const paramsOf of [(model) => model, (model) => model.parameters()]) {
+    const model = new Model();
+    let optimizer = new tw.optim.SGD(paramsOf(model), 1);
+    const gradients = gradientOf(model).parameters();
+    model.freeze("a");
+    optimizer.step(gradients);
+    assert.deepEqual([await model.a.item(), await model.shift.item()], [2, 0]);
+    const step = tw.function(() => optimizer.step(gradientOf(model)));
+    step();
+    model.parts[0].b = new tw.Variable([5]);
+    assert.throws(step, /parts.0.b has been replaced/);
+    optimizer = new tw.optim.SGD(model, 1);
+    step();
+    assert.equal(await model.parts[0].b.item(), -15);
+  }
+  const model = new Model();
+  const predict = tw.function(() => model.forward(1));
+  assert.equal(await predict().item(), 7);
+  model.a = new tw.Variable([4]);
+  assert.equal(await predict().item(), 13);
+});

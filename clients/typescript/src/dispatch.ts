@@ -7,6 +7,7 @@ import { optionsOf } from "./options.ts";
 import { currentScope, owned, resuming } from "./scope.ts";
 import { defaultSession, type Session } from "./session.ts";
 import { isComplexNumber, isScalar, type Scalar, specKey, specOf } from "./spec.ts";
+import { standIn } from "./stand-ins.ts";
 import { Tensor, type TensorLike, type TensorState } from "./tensor.ts";
 import { upload } from "./upload.ts";
 import type { Outcome } from "./wire/channel.ts";
@@ -76,7 +77,8 @@ function withOperands<T>(
   const temporary = (tensor: Tensor): Tensor => made[made.push(tensor) - 1];
   const operand = (input: TensorLike): Operand => {
     if (isScalar(input)) return { kind: kindOf(input), value: spell(input) };
-    const tensor = input instanceof Tensor ? input : temporary(upload(session, input));
+    const tensor =
+      input instanceof Tensor ? (standIn?.(input) ?? input) : temporary(upload(session, input));
     return { state: tensor.state, value: tensor.idIn(session, op) };
   };
   try {

@@ -4,13 +4,14 @@ import { scopedDevice } from "./device-scope.ts";
 import { exactKey, run, sessionOf } from "./dispatch.ts";
 import { invalid } from "./errors.ts";
 import { Handle } from "./handle.ts";
-import { type Mode, revisions, withModesRead } from "./modes.ts";
+import { type Mode, revisions, withDependencies } from "./modes.ts";
 import { branchesOf, itemsOf, leavesOf, mapLeaves, mapPlain } from "./nest.ts";
 import { copies } from "./nn/tree.ts";
 import { optionsOf } from "./options.ts";
 import { scope } from "./scope.ts";
 import { Session } from "./session.ts";
 import { arrayTypes, type DeclaredSpec, isSize, specKey } from "./spec.ts";
+import { standIn } from "./stand-ins.ts";
 import { Tensor } from "./tensor.ts";
 import { requireSync, Trace } from "./trace.ts";
 import { Variable } from "./variable.ts";
@@ -72,6 +73,18 @@ function wellFormed({ dtype, shape }: DeclaredSpec): DeclaredSpec {
 const opByOp = (f: () => unknown): unknown =>
   scope(() => mapLeaves(f(), (leaf) => (leaf instanceof Tensor ? run("identity", [leaf]) : leaf)));
 
+const guards = new WeakMap<Trace, Iterable<() => void>>();
+
+/** If not, the function is traced again, since it may now use another optimiser. */
+function holds(trace: Trace): boolean {
+  try {
+    for (const check of guards.get(trace) ?? []) check();
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 export interface FunctionOptions {
   /** A spec for each tensor argument. One trace then serves all sizes that it leaves null or names. */
   readonly inputSignature?: readonly DeclaredSpec[];
@@ -114,7 +127,7 @@ export function traced<Args extends unknown[], Result>(
       return result;
     };
     const runOn = (change: (leaf: unknown) => unknown) => withEdits(f, mapLeaves(args, change));
-    if (nested || !specs.every((spec) => spec !== undefined))
+    if (nested || standIn || !specs.every((spec) => spec !== undefined))
       return finish(opByOp(() => runOn((leaf) => leaf)));
 
     const settings = [selector(session), scopedDevice(), revisions.count];
@@ -123,15 +136,16 @@ export function traced<Args extends unknown[], Result>(
     let key = withModes();
     let trace = traces.get(key);
     traces.delete(key);
-    if (!trace || trace.outcome.error) {
+    if (!trace || trace.outcome.error || !holds(trace)) {
       trace?.dispose();
       const body = (parameters: Tensor[]) =>
         runOn((leaf) => (isData(leaf) ? parameters.shift() : leaf));
-      const [made, read] = withModesRead(() => new Trace(session, "function", specs, body));
-      for (const mode of read.keys()) modes.add(mode);
+      const [made, read] = withDependencies(() => new Trace(session, "function", specs, body));
+      guards.set(made, read.guards);
+      for (const mode of read.modes.keys()) modes.add(mode);
       // If it has changed a mode, or an object that it was given, only running it again can repeat that.
       const isRepeatable =
-        [...read].every(([mode, training]) => mode.training === training) &&
+        [...read.modes].every(([mode, training]) => mode.training === training) &&
         exactKey(mapPlain(args, argumentSelector)) === exactKey(others);
       [trace, key] = [made, isRepeatable ? withModes() : `${identityCount++}`];
     }

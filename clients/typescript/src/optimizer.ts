@@ -4,7 +4,9 @@ import { asarray } from "./arrays.ts";
 import { run, wireAttrs } from "./dispatch.ts";
 import { callSite, invalid, premature } from "./errors.ts";
 import { Handle } from "./handle.ts";
-import { isContainer, leavesLike, leavesOf, mapLeaves, pathsOf } from "./nest.ts";
+import { guard } from "./modes.ts";
+import { branchesOf, isContainer, leavesLike, leavesOf, mapLeaves, pathsOf } from "./nest.ts";
+import { frozen, modulesOf, Tree } from "./nn/tree.ts";
 import { optionsOf } from "./options.ts";
 import { onWire, Schedule } from "./schedules.ts";
 import { owned, scope } from "./scope.ts";
@@ -53,6 +55,25 @@ const sealed: ProxyHandler<Optimizer> = {
   },
 };
 
+/** Gives a check that the modules in `params` still have those of their variables that are in it. */
+function checkOfModules(params: object, trained: ReadonlySet<unknown>): () => void {
+  const parts = branchesOf([params]).flatMap((branch) => Object.values(branch)) as object[];
+  const modules = parts.map((part) => modulesOf.get(part) ?? part).filter(isContainer);
+  const places = modules.map((module) => new Tree(module).places);
+  return () => {
+    for (const [at, module] of modules.entries()) {
+      const now = new Map(new Tree(module).places.map((x) => [x.name, x.variable]));
+      const gone = places[at].find(
+        (x) => trained.has(x.variable) && now.get(x.name) !== x.variable,
+      );
+      if (gone)
+        throw premature(
+          `step: the model's ${gone.name} has been replaced; make the optimiser after that`,
+        );
+    }
+  };
+}
+
 /** The state is made at once and held in variables, so `step` can be traced. */
 export abstract class Optimizer {
   /** The learning rate. Assigning it also reaches functions that are already traced. */
@@ -63,6 +84,9 @@ export abstract class Optimizer {
   /** @internal */
   readonly isScheduled: boolean;
   private readonly named: [name: string, variable: Variable, id: number][];
+  private readonly checkModules: () => void;
+  /** Those that were not frozen at first, and so stop if they are later. */
+  private readonly freezable: ReadonlySet<Variable>;
   /** Those that the rule alone would give, until the server has said. */
   private stateNames?: string[];
 
@@ -86,6 +110,8 @@ export abstract class Optimizer {
       throw premature("an optimiser cannot be made while tracing; make it outside the function");
     const names = pathsOf(params).map((path) => path.join("/") || "0");
     this.named = leaves.map((leaf, at) => [names[at], leaf, leaf.idIn(session, rule)]);
+    this.checkModules = checkOfModules(params, new Set(leaves));
+    this.freezable = new Set(leaves.filter((leaf) => !frozen.has(leaf)));
     const withRate = ({ lr, ...own }: Partial<Group>) => ({
       ...wireAttrs(rule, session, own),
       ...(lr !== undefined && { lr: onWire(lr) }),
@@ -118,9 +144,12 @@ export abstract class Optimizer {
     const { named, remote } = this;
     if (named.some(([, variable, id]) => variable.idIn(remote.session, "step") !== id))
       throw premature("step: attach has replaced this optimiser's variables; make it afterwards");
+    guard(this.checkModules);
     const gradients = leavesLike(this.nesting, grads, "step: grads", true) as (TensorLike | null)[];
     if (isContainer(grads) && named.some(([, variable], at) => variable === gradients[at]))
       throw invalid("step: needs the model's gradient, got the model");
+    for (const [at, [, variable]] of named.entries())
+      if (frozen.has(variable) && this.freezable.has(variable)) gradients[at] = null;
     this.assign("step", gradients, (ids) => ids);
   }
 

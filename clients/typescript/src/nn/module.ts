@@ -11,7 +11,7 @@ import { resuming, scope } from "../scope.ts";
 import type { Tensor, TensorLike } from "../tensor.ts";
 import { Variable } from "../variable.ts";
 import { listed, matched, misfit, requireFit } from "./fitting.ts";
-import { buffers, byName, frozen, Tree } from "./tree.ts";
+import { buffers, byName, frozen, holdsVariables, modulesOf, Tree } from "./tree.ts";
 
 const mode = Symbol("mode");
 
@@ -22,6 +22,17 @@ export function buffer(initial: TensorLike): Variable {
   return variable;
 }
 
+const watched: ProxyHandler<Module> = {
+  set(module, name, value, receiver) {
+    const old = Reflect.getOwnPropertyDescriptor(module, name)?.value;
+    if (old instanceof Variable && value != null && !holdsVariables(value))
+      throw invalid(`${String(name)} is a variable, so write ${String(name)}.assign(value)`);
+    // A trace that closes over the module has its old variables.
+    if (old !== value && holdsVariables(old)) revisions.count++;
+    return Reflect.set(module, name, value, receiver);
+  },
+};
+
 /**
  * Set variables and other modules as properties, alone or in arrays and plain objects. A module is
  * a nest of the variables that are trained, so `grad` and optimisers take it.
@@ -29,6 +40,11 @@ export function buffer(initial: TensorLike): Variable {
 export abstract class Module {
   /** @internal */
   readonly [mode]: Mode = { training: true };
+
+  constructor() {
+    // biome-ignore lint/correctness/noConstructorReturn: only a proxy sees a weight being replaced.
+    return new Proxy(this, watched);
+  }
 
   get training(): boolean {
     return readMode(this[mode]);
@@ -64,7 +80,9 @@ export abstract class Module {
 
   /** The variables that are trained, by dotted paths. A tied one has its first name. */
   parameters(): Record<string, Variable> {
-    return this[split]()[0] as Record<string, Variable>;
+    const [parameters] = this[split]();
+    modulesOf.set(parameters, this);
+    return parameters as Record<string, Variable>;
   }
 
   /** A snapshot of all its variables. */

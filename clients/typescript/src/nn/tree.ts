@@ -1,6 +1,10 @@
 /** Finds a module's variables by walking its properties, and copies it with other leaves. */
 
-import { isBranch, isContainer } from "../nest.ts";
+import { invalid } from "../errors.ts";
+import { isBranch, isContainer, leavesOf, mapLeaves } from "../nest.ts";
+import * as mainOps from "../ops/main.ts";
+import * as nnOps from "../ops/nn.ts";
+import { withStandIn } from "../stand-ins.ts";
 import type { Tensor } from "../tensor.ts";
 import { Variable } from "../variable.ts";
 
@@ -21,6 +25,44 @@ export const buffers = new WeakSet<Variable>();
 
 /** For each holder in a copy: its original, and the variables that its leaves stand for. */
 export const copies = new WeakMap<object, { of: object; leaves: Map<string, Variable> }>();
+
+/** For what `parameters` has given, the module. */
+export const modulesOf = new WeakMap<object, object>();
+
+const isTrained = (x: unknown): x is Variable =>
+  x instanceof Variable && !frozen.has(x) && !buffers.has(x);
+
+export const holdsVariables = (value: unknown, seen = new Set<unknown>()): boolean =>
+  isContainer(value) ||
+  value instanceof Variable ||
+  (isBranch(value) &&
+    !seen.has(value) &&
+    Object.values(value).some((x) => holdsVariables(x, seen.add(value))));
+
+type Callable = (...args: unknown[]) => unknown;
+
+/** Ops close over nothing, so they stay themselves, and a module may compare them. */
+const ops = new Set<unknown>([mainOps, nnOps].flatMap(Object.values));
+const originals = new WeakMap<Callable, Callable>();
+
+/** `f`, for a copy that has `values` in place of the variables. */
+function rebound(given: Callable, values: ReadonlyMap<unknown, unknown>): Callable {
+  const f = originals.get(given) ?? given;
+  const made = new Proxy(f, {
+    apply(_, self, args) {
+      const replaced = (x: unknown) => {
+        if (values.has(x) || !isTrained(x) || leavesOf(args).includes(x)) return values.get(x) ?? x;
+        throw invalid(
+          "a module's function uses a variable that the module lacks, so it would be neither trained nor saved; set its layer as a property too, or freeze it",
+        );
+      };
+      const result = withStandIn(replaced as (x: Tensor) => Tensor, () => f.apply(self, args));
+      return holdsVariables(result) ? mapLeaves(result, replaced) : result;
+    },
+  });
+  originals.set(made, f);
+  return made;
+}
 
 export class Tree {
   readonly holders = new Set<Holder>();
@@ -52,7 +94,10 @@ export class Tree {
       copies.get(copy)?.leaves.set(key, variable);
     }
     for (const copy of made.values()) {
-      for (const [key, value] of Object.entries(copy)) copy[key] = made.get(value) ?? value;
+      for (const [key, value] of Object.entries(copy)) {
+        const isClosure = typeof value === "function" && !ops.has(value);
+        copy[key] = isClosure ? rebound(value as Callable, values) : (made.get(value) ?? value);
+      }
       Object.freeze(copy);
     }
     return made.get(this.root);
@@ -68,6 +113,11 @@ export class Tree {
         this.places.push({ name, holder, key, variable, isLeaf });
       } else if ((isBranch(value) || isContainer(value)) && !path.includes(value))
         this.visit(value as Holder, `${name}.`, path);
+      else if (
+        (value instanceof Map || value instanceof Set) &&
+        holdsVariables([...value.values()])
+      )
+        throw invalid(`${name} would be neither trained nor saved; use an array or a plain object`);
     }
   }
 }
