@@ -10,6 +10,7 @@ import { full } from "../ops/table/arrays/creation.ts";
 import { castTo, conform, identityN } from "../ops/table/arrays/structure.ts";
 import { add, divide, multiply, reciprocal } from "../ops/table/elementwise/arithmetic.ts";
 import { equal, greaterEqual, where } from "../ops/table/elementwise/logic.ts";
+import { ensureReplicated } from "../ops/table/guards.ts";
 import { clipToNorm } from "../ops/table/nn/optimizers.ts";
 import type { EagerContext } from "../runtime/eager-context.ts";
 import { type Assignment, Parameter, type Read, type Step } from "./parameter.ts";
@@ -113,7 +114,7 @@ export class Optimizer extends Counted {
       const read = (x: Tensor | Variable) => valueIn(context, x);
       const parts = new Map(this.listed.map((parameter) => [parameter, [] as Tensor[]]));
       for (const [at, gradient] of gradients.entries())
-        if (gradient) parts.get(this.listed[at])?.push(read(gradient));
+        if (gradient) parts.get(this.listed[at])?.push(this.checked(read(gradient), at));
       const [step, assignments] = this.advanced(read);
       const sums = [...parts].map(([parameter, own]) => {
         const { variable } = parameter;
@@ -184,6 +185,13 @@ export class Optimizer extends Counted {
 
   protected override dispose(): void {
     releaseAll(this.held);
+  }
+
+  /** Each shard would learn from one component's batch, and the replicas would still be equal. */
+  private checked(gradient: Tensor, at: number): Tensor {
+    if (!this.sharding) return gradient;
+    const message = `shard needs all-reduced gradients, but that of ${quote(this.names[at])} differs between the components`;
+    return ensureReplicated(gradient, { message });
   }
 
   private asHeldBy(context: Context, entry: Variable, whole: Tensor): Tensor {

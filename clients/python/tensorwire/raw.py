@@ -36,6 +36,7 @@ __all__ = [
     "diff",
     "einsum",
     "einsum_partial",
+    "ensure_replicated",
     "fft_adjoint",
     "first_greatest_tap",
     "fit_like",
@@ -514,6 +515,16 @@ def einsum_partial(
         index: Which operand.
     """
     return _run("einsum_partial", (weights, *operands), (("equation", equation), ("index", index)))
+
+
+def ensure_replicated(x: TensorLike, message: str) -> Tensor:
+    """`x`, unless it follows from values that each component of a parallel device has for
+    itself.
+
+    Args:
+        message: What the error says.
+    """
+    return _run("ensure_replicated", (x,), (("message", message),))
 
 
 def fft_adjoint(

@@ -7,6 +7,7 @@ import { magnitudeOf } from "../../ir/complex.ts";
 import * as attr from "../attrs.ts";
 import type { Tensor } from "../context.ts";
 import { defineOp } from "../define.ts";
+import { variation } from "../variation.ts";
 
 export const refuseUnless = defineOp({
   name: "refuse_unless",
@@ -24,6 +25,21 @@ export const refuseUnless = defineOp({
     p.refuse(p.map("not", condition), invalid(message));
     return x;
   },
+  gradient: { x: ({ upstream }) => upstream },
+});
+
+export const ensureReplicated = defineOp({
+  name: "ensure_replicated",
+  namespace: "raw",
+  doc: "`x`, unless it follows from values that each component of a parallel device has for itself.",
+  inputs: ["x"],
+  attrs: { message: attr.string("What the error says.") },
+  variation({ attrs }, [x]) {
+    if (x.variation & variation.own) throw invalid(attrs.message as string);
+    return [x.variation];
+  },
+  infer: ({ x }) => x,
+  lower: ({ x }) => x,
   gradient: { x: ({ upstream }) => upstream },
 });
 

@@ -98,3 +98,17 @@ def test_what_cannot_be_sharded_is_refused():
         tw.optim.Muon([parallel], 0.1, shard=True)
     with pytest.raises(tw.InvalidArgumentError, match="gradient"):
         tw.optim.Adam([parallel], 0.1, shard=True).step([device.replicate(np.ones((3, 2)))])
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_gradients_that_were_not_reduced_are_refused(session, traced):
+    device = ParallelDevice(["CPU:0"] * 2)
+    weights = tw.Variable(device.replicate(np.ones(2, "float32")))
+    optimizer = tw.optim.SGD([weights], 1.0, shard=True)
+    step = tw.function(optimizer.step) if traced else optimizer.step
+    gradients = [device.shard(np.float32([1, 1, 3, 3]))]
+    step(device.all_reduce(gradients, "mean"))
+    with pytest.raises(tw.InvalidArgumentError, match="needs all-reduced gradients"):
+        step(gradients)
+        session.sync()
+    assert weights.tolist() == [-1, -1]

@@ -16,6 +16,7 @@ row(
     Sample(values(3), np.array([True, True]), "bad"),
     Sample(values(3), MASK, "not this one").refused("not this one"),
 )
+row("ensure_replicated", lambda x, _: x, Sample(values(3), "bad"))
 row(
     "undefined_where",
     lambda condition, x, tolerance: np.where(

@@ -330,6 +330,14 @@ export function einsumPartial(
 }
 
 /**
+ * `x`, unless it follows from values that each component of a parallel device has for itself.
+ * @param message What the error says.
+ */
+export function ensureReplicated(x: TensorLike, message: string): Tensor {
+  return run("ensure_replicated", [x], { message });
+}
+
+/**
  * The adjoint of a transform of tensors like `like`, applied to `x`.
  * @param kind The transform.
  */

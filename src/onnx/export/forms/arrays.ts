@@ -119,6 +119,7 @@ export const arrays: Forms = {
   stop_gradient: same,
   ensure_shape: same,
   with_gradient_of: same,
+  ensure_replicated: same,
   custom_gradient_argument: same,
   barrier: (_, { x }: Args<{ x: Value }>) => x,
   identity_n: (_, { xs }: Args<{ xs: Value[] }>) => xs,

@@ -52,6 +52,7 @@ export const arrayRules: Record<string, Rule> = {
   ...forAll("where complex broadcast_arrays undefined_where", broadcasting),
   ...forAll(
     `identity stop_gradient astype real imag conj pow_by custom_gradient_argument with_gradient_of
+    ensure_replicated
     matrix_transpose tril triu diagonal undiagonal to_heads from_heads
     label_mask sparse_softmax_cross_entropy
     adjugate cholesky det eig eigh eigvals eigvalsh inv qr slogdet svd svdvals`,
