@@ -214,7 +214,7 @@ test("a function that closes over its module loses no gradient", async (t) => {
     }
   }
   const x = tw.asarray([10]);
-  const loss = (model) => model.head(model.scaled(x));
+  const loss = (model) => model.head(tw.multiply(model.a, x));
   for (const [way, headOf] of Object.entries(ways)) {
     const model = new Tied();
     model.head = headOf(model);
