@@ -89,7 +89,7 @@ class Row:
     measured: bool = False
 
     def function(self):
-        spaces = [tw.fft, tw, tw.nn, tw.linalg, tw.raw]
+        spaces = [tw.fft, tw.linalg, tw, tw.nn, tw.raw]
         return self.call or next(getattr(s, self.name) for s in spaces if hasattr(s, self.name))
 
 
