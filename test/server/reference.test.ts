@@ -34,8 +34,8 @@ test("each op that needs no session is listed, with an example that runs", async
   assert.deepEqual(failures, []);
   assert.deepEqual(lacking, [
     ...["attention_dropout", "attention_gradients", "conv_to_filters", "conv_to_image"],
-    ...["max_of_windows_gradient", "onnx_graph", "pack", "resize_taps", "unpack", "unpatch"],
-    ...["with_read_sizes", "with_sizes"],
+    ...["max_of_windows_gradient", "onnx_graph", "open_recurrence", "pack", "resize_taps"],
+    ...["unpack", "unpatch", "with_read_sizes", "with_sizes"],
   ]);
 });
 

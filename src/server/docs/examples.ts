@@ -58,6 +58,9 @@ const byName: Readonly<Record<string, readonly unknown[]>> = {
   size: [1],
   boxes: [[[[0.5, 0.5, 1.5, 1.5]]]],
   scores: [matrix, [[[0.75]]]],
+  // A row for each gate of a GRU, and of an LSTM.
+  weight_ih: [3, 4].map((gates) => Array(gates).fill(vector)),
+  weight_hh: [3, 4].map((gates) => Array(gates).fill([0.5])),
   w: [Array.from({ length: 32 }, (_, row) => [row / 4])],
 };
 
