@@ -109,7 +109,9 @@ class Tensor(Methods["Tensor"]):
     @property
     def T(self) -> Tensor:
         """The transpose of a matrix."""
-        if (shape := self._spec.wait().shape) is not None and len(shape) != 2:
+        # A hint is not worth waiting for a shape.
+        shape = spec.shape if (spec := self._spec.known()) else None
+        if shape is not None and len(shape) != 2:
             raise _errors.InvalidArgumentError(
                 f".T needs a matrix, got shape {shape}; .mT swaps the last two axes, "
                 "and .transpose() reverses them all"

@@ -2,13 +2,14 @@
 
 import importlib
 import json
+import os
 import pkgutil
 import warnings
 
 import numpy as np
 import op_rows
 import pytest
-from conftest import ROOT
+from conftest import ROOT, running_server
 
 import tensorwire as tw
 
@@ -24,6 +25,14 @@ DIFFERENTIABLE = [
     for n, row in op_rows.ROWS.items()
     if row.check_gradient and OPS.get(n, {}).get("differentiable")
 ]
+
+
+@pytest.fixture(scope="module")
+def server(data_folder):
+    """Few of these graphs run again once they are fused, so only the long suites compile them."""
+    flags = () if "TENSORWIRE_TEST_WIDE" in os.environ else ("--max-compiles", "1")
+    with running_server(*flags) as process:
+        yield process
 
 
 def bind(row, sample):

@@ -8,7 +8,7 @@ import * as attr from "../../ops/attrs.ts";
 import { type Tensor, Variable } from "../../ops/context.ts";
 import { download, upload } from "../../runtime/transfer.ts";
 import { addToSeries, listSeries } from "../../storage/checkpoints/bundle/series.ts";
-import { type Checkpoint, tensorNamed } from "../../storage/checkpoints/checkpoint.ts";
+import { type Checkpoint, suggesting, tensorNamed } from "../../storage/checkpoints/checkpoint.ts";
 import type { Job } from "../../storage/checkpoints/job.ts";
 import { loadTensors } from "../../storage/checkpoints/tensors.ts";
 import { decodeList } from "../wire/tensors.ts";
@@ -54,7 +54,10 @@ function requireFit({ uri, tensors }: Checkpoint, named: readonly [string, Varia
     const [got, needs] = [(tensors.get(name) as TensorSpec) ?? variable, variable].map(formatSpec);
     return got === needs ? [] : [`tensor '${name}' is ${got}, but the state needs ${needs}`];
   });
-  const lacks = missing.map((name) => `it has no tensor '${name}'`);
+  const lacks = missing.map((name, at) => {
+    const hint = at < mostListed ? suggesting(name, tensors.keys()) : "";
+    return `it has no tensor '${name}'${hint}`;
+  });
   const [problems, code] = [
     [...lacks, ...unfit],
     lacks.length > 0 ? "NOT_FOUND" : "INVALID_ARGUMENT",
