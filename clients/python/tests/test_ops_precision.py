@@ -66,6 +66,7 @@ EXCEPTIONS = [
     ("eig eigh eigvals qr svd", ["tied"], "the matrix is singular, and its vectors are arbitrary"),
     ("atan2 div_no_nan divide", ["close"], "the two terms of the tangent cancel"),
     ("average", ["close", "tied"], "the terms of the weights' gradient cancel"),
+    ("cross_entropy", ["greatest"], "class weights of 1e38 overflow the sum that it divides by"),
     ("clip_to_norm", ["greatest"], "the tangent of the factor underflows"),
     (f"pow cross_entropy softmax_cross_entropy {ATTENTION}", ["tied"], "terms cancel"),
     (ATTENTION, ["saturating"], "the terms of softmax's gradient cancel"),
@@ -76,7 +77,7 @@ EXCEPTIONS = [
 # These may give NaN or infinity there, but no wrong number: a product or partial sum overflows.
 MAY_OVERFLOW = [
     (f"all_reduce reduce_scatter pinv qr trace {TRANSFORMS}", ["greatest"]),
-    ("average interp", ["greatest"]),
+    ("average bin_counts interp", ["greatest"]),
     ("adafactor_step cross_entropy gru lstm", ["huge", "greatest"]),
 ]
 
