@@ -19,7 +19,7 @@ from servers import Server, serving, token_of
 
 import tensorwire as tw
 
-ANN = token_of("ann")
+ANN, BOB = token_of("ann"), token_of("bob")
 MB = 1 << 20
 
 
@@ -70,14 +70,13 @@ def crashes() -> None:
 
         def kill_often() -> None:
             for turn in range(100):
-                with tw.connect(server.url, token_of("bob")) as session:
+                with contextlib.suppress(tw.SessionLost), tw.connect(server.url, BOB) as session:
                     x = tw.ones((512, 512)) @ tw.ones((512, 512))
                     session.sync()
                     pid = (server.tenant("bob") or {})["pid"]
                     os.kill(pid, signal.SIGKILL if turn % 2 else signal.SIGSEGV)
-                    with contextlib.suppress(tw.SessionLost):
-                        while x.numpy() is not None:
-                            pass
+                    while True:
+                        x.numpy()
             done.set()
 
         killer = threading.Thread(target=kill_often)
@@ -155,7 +154,7 @@ def callers() -> None:
 
 
 def memory() -> None:
-    with serving() as server, tw.connect(server.url, token_of("bob")) as hog:
+    with serving() as server, tw.connect(server.url, BOB) as hog:
         held: list[tw.Tensor] = []
         start = server.resident()
         with contextlib.suppress(tw.ResourceExhaustedError):

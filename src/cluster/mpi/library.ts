@@ -44,12 +44,14 @@ function bind(path: string): Bound {
     name,
     library.func(`int ${name}(${types.replaceAll("handle", abi.handleType)})`),
   ]);
+  // The C library's, which MPI's depends on.
+  const sleep = library.func("int usleep(uint32_t)");
   return {
     abi,
     handles: Object.fromEntries(values),
     functions: Object.fromEntries(functions),
-    // The C library's, which MPI's depends on.
-    yieldCore: library.func("int sched_yield()"),
+    // Tasks may be scheduled as separate groups, between which `sched_yield` does nothing.
+    yieldCore: () => sleep(1),
   };
 }
 
