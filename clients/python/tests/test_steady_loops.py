@@ -1,6 +1,7 @@
 """What a loop costs once it is under way: round trips on a slow link, and compiled kernels."""
 
 import contextlib
+import re
 import socket
 import threading
 import time
@@ -16,33 +17,32 @@ DELAY = 0.04
 
 
 class SlowLink:
-    """A proxy that delays each reply, and counts them without the client's help."""
+    """A proxy that delays each request, and counts them without the client's help."""
 
     def __init__(self, url):
         self.round_trips = 0
         self.server = (urlsplit(url).hostname, urlsplit(url).port)
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self.listener.getsockname()[1]}"
-        self.asked = threading.Event()
         threading.Thread(target=self.accept, daemon=True).start()
 
     def accept(self):
         with contextlib.suppress(OSError):
             while True:
                 near, far = self.listener.accept()[0], socket.create_connection(self.server)
-                for pipe in [(near, far, self.asked.set), (far, near, self.delay)]:
+                for pipe in [(near, far, self.count), (far, near, len)]:
                     threading.Thread(target=self.pump, args=pipe, daemon=True).start()
 
     def pump(self, source, sink, on_data):
         with source, contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
-                on_data()
+                on_data(data)
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)
 
-    def delay(self):
-        if self.asked.is_set():
-            self.asked.clear()
+    def count(self, data):
+        # Another thread renews the lease, by the clock, and no step waits for it.
+        if (line := re.match(rb"[A-Z]+ (/\S*) HTTP/", data)) and not line[1].endswith(b"/lease"):
             self.round_trips += 1
             time.sleep(DELAY)
 

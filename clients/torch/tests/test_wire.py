@@ -29,7 +29,9 @@ def distant(url, delay):
             while data := source.recv(1 << 20):
                 if is_outward and answered.is_set():
                     answered.clear()
-                    trips.append(time.sleep(delay))
+                    # Another thread renews the lease, by the clock, and no step waits for it.
+                    if not data.partition(b" HTTP/")[0].endswith(b"/lease"):
+                        trips.append(time.sleep(delay))
                 if not is_outward:
                     answered.set()
                 target.sendall(data)
