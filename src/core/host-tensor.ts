@@ -113,10 +113,8 @@ export class HostTensor implements KnownSpec {
     }
     const size = bytesOf(dtype);
     const bytes = Buffer.allocUnsafe(count * size);
-    const view = dataView(bytes);
-    for (let index = 0; index < count; index++) {
-      writeElement(view, index * size, dtype, values[index]);
-    }
+    const [view, { write }] = [dataView(bytes), codecs[dtype]];
+    for (let index = 0; index < count; index++) write(view, index * size, values[index]);
     return new HostTensor(dtype, shape, bytes);
   }
 

@@ -26,6 +26,9 @@ import { WorkQueue } from "./work-queue.ts";
 /** Smaller tensors cannot matter to a limit, so their ops skip the check. */
 const checkedFromBytes = 1 << 16;
 
+/** Each call of a published function closes a context, and a stack trace is slow to make. */
+const closed = new StatusError("CANCELLED", "the session was closed");
+
 /** `createEager` makes one. */
 export class EagerContext implements Context, HandleOwner {
   readonly account: MemoryAccount;
@@ -167,7 +170,7 @@ export class EagerContext implements Context, HandleOwner {
 
   /** Stops queued and running work, and any that is queued later. */
   close(): Promise<void> {
-    return this.queue.close(new StatusError("CANCELLED", "the session was closed"));
+    return this.queue.close(closed);
   }
 
   /** A new reference to the value as a variable on `device` holds it. */

@@ -42,6 +42,7 @@ import type { NamedModel } from "./serving/models.ts";
 import { PublishedFunctions } from "./serving/published.ts";
 import { SharedFunctions, type Shelf } from "./serving/shared.ts";
 import { States } from "./serving/states.ts";
+import { fixedSupply } from "./session/paging.ts";
 import { type SessionDefaults, Sessions } from "./session/sessions.ts";
 import { Restarts } from "./snapshot/restarts.ts";
 import { type GateOptions, type Identify, identifier, installGate } from "./tenants/gate.ts";
@@ -132,7 +133,7 @@ export async function buildApp(device: Device, options: AppOptions = {}): Promis
   if (options.device !== undefined) devices.preferred = await devices.resolve(options.device);
   const sessions = new Sessions(devices, collectives, activity, limits, options, app.log);
   // MPI writes into buffers from threads of its own, so those must stay where they are.
-  if (!job) tenants.memory.drawOn(sessions.asSupplyOf(tenants.memory, limits.memoryLimit));
+  if (!job) tenants.memory.drawOn(fixedSupply(sessions, tenants.memory));
   const hasSessions = () => tenants.all().some((tenant) => tenant.sessions.used > 0);
   // A task's sessions have tensors and groups on other tasks, so a cluster resumes from checkpoints.
   const restarts = job ? undefined : new Restarts(sessions, app.log);

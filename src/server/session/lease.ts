@@ -32,6 +32,8 @@ export class Lease {
   /** Where requests are waiting. A dead client's are closed, and so keep nothing alive. */
   readonly sockets: Socket[] = [];
   readonly timer: NodeJS.Timeout;
+  /** Not while it is being read from its snapshot. */
+  isOpen = false;
   /** It is being saved for the next server, and takes no more requests. */
   isFrozen = false;
   renewals = 0;

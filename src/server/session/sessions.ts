@@ -8,9 +8,7 @@ import { ownTask } from "../../devices/backend.ts";
 import type { DeviceSet } from "../../runtime/device-set.ts";
 import { createEager } from "../../runtime/eager.ts";
 import type { EagerContext } from "../../runtime/eager-context.ts";
-import type { MemoryAccount, Supply } from "../../runtime/memory-account.ts";
 import type { Policies } from "../../runtime/run-context.ts";
-import { heap } from "../heap.ts";
 import type { Limits } from "../limits.ts";
 import { type Activity, restarting } from "../operations/activity.ts";
 import type { Tenant } from "../tenants/tenant.ts";
@@ -19,6 +17,7 @@ import { Lease, type SessionSettings } from "./lease.ts";
 import { Session } from "./session.ts";
 import { SessionIds } from "./session-ids.ts";
 import { SessionState } from "./state.ts";
+import { Tidier } from "./tidier.ts";
 
 /** What the server's flags set for every session. */
 export interface SessionDefaults extends Policies {
@@ -41,8 +40,8 @@ export interface Archive {
 /** The event loop accepts one waiting connection in each turn. */
 const turnsOfGrace = 256;
 
-/** A full collection holds everything up, so it waits to see that no other client is coming. */
-const tidyAfterMs = 1000;
+const keyOf = (tenant: Tenant, { key }: SessionSettings): string | undefined =>
+  key === undefined ? undefined : `${tenant.name} ${key}`;
 
 export const defaultPauseAfter = 40;
 
@@ -53,7 +52,7 @@ export class Sessions {
   expired = 0;
   private opened = 0;
   private isClosed = false;
-  private tidying: NodeJS.Timeout | undefined;
+  private readonly tidier: Tidier;
   private readonly leases = new Map<string, Lease>();
   /** Not yet added, as they are being read from their snapshots. */
   private readonly preparing = new Set<Lease>();
@@ -67,7 +66,9 @@ export class Sessions {
     private readonly limits: Limits,
     private readonly defaults: SessionDefaults,
     private readonly log: FastifyBaseLogger,
-  ) {}
+  ) {
+    this.tidier = new Tidier(devices.host.device, activity);
+  }
 
   /** Runs `work` under the limits of a session, and stops it if `response` is cut off. */
   async once<T>(
@@ -91,7 +92,8 @@ export class Sessions {
   }
 
   open({ tenant, id: reqId }: FastifyRequest, settings: SessionSettings): string {
-    const earlier = settings.key !== undefined && this.byKey.get(`${tenant.name} ${settings.key}`);
+    const key = keyOf(tenant, settings);
+    const earlier = key && this.byKey.get(key);
     if (earlier) return earlier;
     this.activity.requireReady();
     const lease = this.prepare(this.ids.next(), tenant, settings);
@@ -117,7 +119,9 @@ export class Sessions {
     this.preparing.delete(lease);
     this.leases.set(id, lease);
     if (this.ids.isOlder(id)) this.onRestored(id);
-    if (settings.key !== undefined) this.byKey.set(`${tenant.name} ${settings.key}`, id);
+    const key = keyOf(tenant, settings);
+    if (key) this.byKey.set(key, id);
+    lease.isOpen = true;
     lease.renew();
     log.info({ reqId, lease: settings.leaseSeconds }, `session ${how}`);
   }
@@ -177,27 +181,9 @@ export class Sessions {
     return [...this.leases.values()].filter((lease) => lease.tenant === tenant);
   }
 
-  /**
-   * Moves sessions' tensors to disk, the longest unused first, and gives the bytes. Those of paused
-   * sessions may always go, and those of idle ones if another tenant needs the room.
-   */
-  pageOut(wanted: number, { forOthers = false } = {}): number {
-    const mayGo = (lease: Lease) =>
-      lease.isPaused || (forOthers ? lease.isIdle : lease.isDisplaced || this.preparing.has(lease));
-    const all = [...this.leases.values(), ...this.preparing].sort((a, b) => a.usedAt - b.usedAt);
-    let moved = 0;
-    for (const lease of all.filter(mayGo))
-      if (moved < wanted) moved += lease.pageOut(wanted - moved);
-    return moved;
-  }
-
-  /** For a server that is one process: room is made by paging out. */
-  asSupplyOf(machine: MemoryAccount, ceiling: number): Supply {
-    const lack = (bytes: number) => machine.used + bytes - ceiling;
-    return {
-      ceiling,
-      provide: (bytes) => lack(bytes) <= 0 || (bytes <= ceiling && this.pageOut(lack(bytes)) > 0),
-    };
+  /** With those that are still being read from their snapshots. */
+  all(): Lease[] {
+    return [...this.leases.values(), ...this.preparing];
   }
 
   newContext(
@@ -241,23 +227,15 @@ export class Sessions {
   private async release(lease: Lease, ending: Ending, reqId?: string): Promise<void> {
     const { id, settings, tenant, session, log } = lease;
     this.leases.delete(id);
-    if (settings.key !== undefined) this.byKey.delete(`${tenant.name} ${settings.key}`);
+    const key = keyOf(tenant, settings);
+    if (key) this.byKey.delete(key);
     this.ids.noteEnd(id, tenant.name, ending);
     if (ending === "expired") this.expired++;
     log.info({ reqId }, `session ${ending}`);
     await this.abandon(lease);
     this.collectives.release(session.state.eager.runContext.caller.session as string);
     // A loop that is running would only take the memory again.
-    if ([...this.leases.values()].some(({ isBusy }) => isBusy)) return;
-    this.devices.host.device.trim?.();
-    clearTimeout(this.tidying);
-    this.tidying = setTimeout(() => void this.tidy(), tidyAfterMs).unref();
-  }
-
-  private async tidy(): Promise<void> {
-    if (this.activity.quietMs < tidyAfterMs / 2) return;
-    await heap.shrink();
-    this.devices.host.device.trim?.();
+    if (!this.all().some(({ isBusy }) => isBusy)) this.tidier.tidy();
   }
 
   private find({ params, tenant }: SessionRequest): Lease | undefined {

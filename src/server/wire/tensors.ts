@@ -82,9 +82,15 @@ export function decodeScalarOfKind(value: unknown, kind: ScalarKind): Scalar {
   return kind === "float" ? Number(scalar) : scalar;
 }
 
-function decodeElement(value: unknown, dtype: DType): Scalar {
-  if (isComplex(dtype)) return decodeComplex(value);
-  if (isFloat(dtype)) return typeof value === "number" ? value : decodeScalar(value);
+const decodeFloat = (value: unknown): Scalar =>
+  typeof value === "number" ? value : decodeScalar(value);
+
+function decodeElements(values: readonly unknown[], dtype: DType): Scalar[] {
+  if (isComplex(dtype)) return values.map(decodeComplex);
+  return isFloat(dtype) ? values.map(decodeFloat) : values.map((each) => decodeExact(each, dtype));
+}
+
+function decodeExact(value: unknown, dtype: DType): Scalar {
   const scalar = Object.is(value, -0) ? 0n : decodeScalar(value);
   if (typeof scalar === "number" && Number.isInteger(scalar) && isInteger(dtype)) {
     throw invalid(
@@ -99,6 +105,14 @@ function decodeElement(value: unknown, dtype: DType): Scalar {
   }
   requireInRange(scalar, dtype);
   return scalar;
+}
+
+/** `Array.prototype.flat` takes longer than parsing the text did. */
+function joined(rows: readonly unknown[][]): unknown[] {
+  if (rows.length === 1) return rows[0];
+  const items: unknown[] = [];
+  for (const row of rows) for (const item of row) items.push(item);
+  return items;
 }
 
 /** With `pairs`, the innermost arrays are elements. */
@@ -117,7 +131,7 @@ function flatten(nested: unknown, pairs: boolean): { shape: Shape; values: unkno
       );
     }
     shape.push(length);
-    values = values.flat();
+    values = joined(values as unknown[][]);
   }
   return { shape, values };
 }
@@ -139,11 +153,7 @@ export function decodeTensor(value: unknown, defaultFloat: DType = "float32"): H
   const kinds = () => [...new Set(values.map((item) => scalarKind(decodeScalar(item))))];
   const inferred = () => (values.length === 0 ? defaultFloat : resultDType(kinds(), defaultFloat));
   const dtype = stated ?? inferred();
-  return HostTensor.of(
-    dtype,
-    shape,
-    values.map((item) => decodeElement(item, dtype)),
-  );
+  return HostTensor.of(dtype, shape, decodeElements(values, dtype));
 }
 
 /** Scalars as JSON can hold them. */

@@ -1,6 +1,5 @@
 /** The operator's view, gathered from the workers. */
 
-import { setTimeout } from "node:timers/promises";
 import { restarting } from "../../operations/activity.ts";
 import { type FrontMetrics, type Samples, summed } from "../../operations/metrics.ts";
 import type { Overview } from "../../operations/overview.ts";
@@ -10,11 +9,6 @@ import { guest, type Workers } from "./workers.ts";
 
 /** A worker that is parsing a large body must not hold up the operator. */
 const patienceMs = 1000;
-
-async function soon<T>(worker: WorkerProcess, ask: () => Promise<T>): Promise<T | undefined> {
-  const late = setTimeout(patienceMs, undefined, { ref: false });
-  return Promise.race([worker.whenServing.then(ask).catch(() => undefined), late]);
-}
 
 function unheardOf({ tenant, pid }: WorkerProcess): TenantStatus {
   const counts = { threads: 0, cpu_seconds: 0, resident: 0, memory: 0, calls: 0 };
@@ -37,7 +31,7 @@ export function overviewOfWorkers(
     tenants: () =>
       Promise.all(
         tenants().map(async (worker) => {
-          const fresh = await soon(worker, () => worker.link.call("status"));
+          const fresh = await worker.within(patienceMs, () => worker.link.call("status"));
           worker.status = fresh ?? worker.status;
           const { name, pid, ...unknown } = unheardOf(worker);
           return { ...unknown, ...worker.status[0], name, pid, answers: fresh !== undefined };
@@ -46,7 +40,7 @@ export function overviewOfWorkers(
 
     async samples(): Promise<Samples> {
       const asking = tenants().map(async (worker) => {
-        const fresh = await soon(worker, () => worker.link.call("samples"));
+        const fresh = await worker.within(patienceMs, () => worker.link.call("samples"));
         worker.samples = fresh ?? worker.samples;
       });
       await Promise.all(asking);

@@ -126,15 +126,14 @@ export class WorkerProcess {
     return outcome;
   }
 
-  private answersWithin(ms: number): Promise<boolean> {
-    const ping = this.whenServing.then(() => this.link.call("ping"));
-    return Promise.race([
-      ping.then(
-        () => true,
-        () => false,
-      ),
-      delay(ms, false, { ref: false }),
-    ]);
+  /** Gives nothing if it fails, or does not answer in time. */
+  within<T>(ms: number, ask: () => Promise<T>): Promise<T | undefined> {
+    const answer = this.whenServing.then(ask).catch(() => undefined);
+    return Promise.race([answer, delay(ms, undefined, { ref: false })]);
+  }
+
+  private answersWithin(ms: number): Promise<true | undefined> {
+    return this.within(ms, () => this.link.call("ping").then(() => true as const));
   }
 
   /** It closes its sessions, and saves none. */

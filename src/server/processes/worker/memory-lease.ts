@@ -3,6 +3,7 @@
 import { readSync, writeSync } from "node:fs";
 import type { Device } from "../../../devices/device.ts";
 import type { MemoryAccount, Supply } from "../../../runtime/memory-account.ts";
+import { isDormant, isUnused, pageOut } from "../../session/paging.ts";
 import type { Sessions } from "../../session/sessions.ts";
 import type { Tenants } from "../../tenants/tenant.ts";
 import { claims } from "../messages.ts";
@@ -34,7 +35,7 @@ export class MemoryLease implements Supply {
     const { account, sessions } = this;
     const lack = () => account.used + bytes - this.granted;
     if (lack() > 0) this.claim(account.used + bytes);
-    if (lack() > 0 && sessions.pageOut(account.used + bytes - this.ceiling) > 0)
+    if (lack() > 0 && pageOut(sessions, account.used + bytes - this.ceiling, isDormant) > 0)
       this.claim(account.used + bytes);
     if (lack() <= 0) this.peak = Math.max(this.peak, account.used + bytes);
     return lack() <= 0;
@@ -44,8 +45,8 @@ export class MemoryLease implements Supply {
     const { account, sessions, host } = this;
     const goal = this.granted - bytes;
     host.trim?.();
-    sessions.pageOut(account.used - goal);
-    sessions.pageOut(account.used - Math.max(goal, share), { forOthers: true });
+    pageOut(sessions, account.used - goal, isDormant);
+    pageOut(sessions, account.used - Math.max(goal, share), isUnused);
     this.peak = 0;
     this.claim(0, account.used);
   }
