@@ -11,7 +11,7 @@ from types import CellType, FunctionType, MethodType
 from typing import Any
 
 
-def _may_hold(value: object) -> bool:
+def may_hold(value: object) -> bool:
     if isinstance(value, FunctionType):
         return value.__closure__ is not None
     return isinstance(value, MethodType | partial) or hasattr(type(value), "_rewrapped")
@@ -21,14 +21,14 @@ def reaches(value: object, kinds: tuple[type, ...], within: tuple[int, ...] = ()
     """Whether it is of one of these classes, or is a function that holds one."""
     if isinstance(value, kinds):
         return True
-    if not callable(value) or not _may_hold(value) or id(value) in within:
+    if not callable(value) or not may_hold(value) or id(value) in within:
         return False
     return any(reaches(each, kinds, (*within, id(value))) for each in _held_by(value))
 
 
 def innermost(value: Any) -> Any:
     """What a function wraps, is a method of, or gives some arguments to."""
-    if not _may_hold(value):
+    if not may_hold(value):
         return value
     for name in ("__self__", "__wrapped__", "func"):
         if hasattr(value, name):
@@ -40,7 +40,7 @@ def rebound(value: Any, new: Mapping[int, Any], within: tuple[int, ...] = ()) ->
     """With what `new` has for the address of anything that it holds. If nothing, it is itself."""
     if id(value) in new:
         return new[id(value)]
-    if not _may_hold(value) or id(value) in within:
+    if not may_hold(value) or id(value) in within:
         return value
     held = _held_by(value)
     fresh = [rebound(each, new, (*within, id(value))) for each in held]

@@ -6,14 +6,19 @@ A copy with other leaves, such as its gradient, shares the frozen variables and 
 from __future__ import annotations
 
 import copy
+import functools
 import weakref
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeVar
+from itertools import chain
+from operator import is_
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from . import _closures, _nest
-from ._variable import Variable, is_frozen
+from ._variable import Variable, is_frozen, last_freezing
 
 N = TypeVar("N", bound="Node")
+
+_Split: TypeAlias = tuple[dict[str, Any], _nest.Static]
 
 _SETTINGS = frozenset({bool, int, float, str, type(None), frozenset})
 
@@ -70,8 +75,34 @@ def is_node(value: object) -> bool:
     return isinstance(value, Node)
 
 
+class _Look:
+    """What some modules held at one time. Comparing it is many times quicker than a walk."""
+
+    def __init__(self, root: Node, inner: list[Node], others: list[Any]) -> None:
+        """`others` are the attributes that can change inside, such as lists and functions."""
+        self._inner, self._others = inner, others
+        self._layout, self._held = self._read(root)
+
+    def _read(self, root: Node) -> tuple[object, list[Any]]:
+        modules = (root, *self._inner)
+        attributes = list(map(vars, modules))
+        held = [*chain(*map(dict.values, attributes)), *last_freezing]
+        structure = None
+        if self._others:
+            leaves, structure = _nest.flatten(self._others, is_node)
+            functions = filter(_closures.may_hold, leaves)
+            held += leaves + [_is_part(x) and _closures.innermost(x) for x in functions]
+        return (structure, *map(tuple, attributes), *map(type, modules)), held
+
+    def is_current(self, root: Node) -> bool:
+        layout, held = self._read(root)
+        return all(map(is_, held, self._held)) and layout == self._layout
+
+
 class Tree:
     """One walk through a module, and all the modules that it holds."""
+
+    _look: _Look | None = None
 
     def __init__(self, root: Node) -> None:
         self.modules: list[Any] = []
@@ -89,7 +120,27 @@ class Tree:
         self._numbers: dict[int, int] = {}
         # For each module: its class, its plain attributes, and the structure and parts of others.
         self._plans: list[tuple[type, dict[str, Any], list[Any]]] = []
+        self._others: list[Any] = []
         self._visit(root, "")
+
+    @staticmethod
+    def kept(root: Node) -> Tree:
+        """While the caller keeps it, the module is walked again only if it has changed."""
+        tree = tree_of(root)
+        if tree._look is None:
+            tree._look = _Look(root, tree.modules[1:], tree._others)
+            _kept[id(root)] = tree
+        return tree
+
+    @functools.cached_property
+    def split(self) -> _Split:
+        leaves = self.leaves()
+        if len(leaves) + len(self.fixed) < len(self.values):
+            twice = next(name for name in leaves if self.names.count(name) > 1)
+            raise ValueError(f"two of a module's variables are named {twice!r}")
+        addresses = tuple(map(id, (*self.modules, *self.values))) if self.functions else ()
+        is_cyclic = any(not first for _, first in self.shared)
+        return leaves, _Plans((self._plans, self.fixed, addresses, is_cyclic))
 
     def by_name(self) -> dict[str, Any]:
         return dict(zip(self.names, self.values, strict=True))
@@ -119,11 +170,12 @@ class Tree:
         for name, held in plain.items():
             if type(held) in _SETTINGS and name not in stand_ins:
                 continue
-            if _is_part(held) or name in stand_ins:
+            if isinstance(held, _PARTS) or name in stand_ins:
                 structure, parts = None, [self._part(number, name, held, stand_ins)]
             elif type(held) is tuple and not stand_ins and _SETTINGS.issuperset(map(type, held)):
                 continue
             else:
+                self._others.append(held)
                 leaves, structure = _nest.flatten(held, is_node)
                 if not any(map(_is_part, leaves)) and not any(
                     path.startswith(f"{name}.") for path in stand_ins
@@ -170,18 +222,25 @@ class _Plans(_nest.Static):
     __hash__ = _nest.Static.__hash__
 
 
-def _split(module: Node) -> tuple[dict[str, Any], _nest.Static]:
-    tree = Tree(module)
-    leaves = tree.leaves()
-    if len(leaves) + len(tree.fixed) < len(tree.values):
-        twice = next(name for name in leaves if tree.names.count(name) > 1)
-        raise ValueError(f"two of a module's variables are named {twice!r}")
-    addresses = tuple(map(id, (*tree.modules, *tree.values))) if tree.functions else ()
-    return leaves, _Plans((tree._plans, tree.fixed, addresses))
+# By the root's address.
+_kept: weakref.WeakValueDictionary[int, Tree] = weakref.WeakValueDictionary()
+# What each copy was joined from, so that a gradient needs no walk.
+_joined: dict[int, tuple[_Look, _Split, object]] = {}
+
+
+def tree_of(root: Node) -> Tree:
+    tree = _kept.get(id(root))
+    return tree if tree and tree._look and tree._look.is_current(root) else Tree(root)
+
+
+def _split(module: Node) -> _Split:
+    if (joined := _joined.get(id(module))) and joined[0].is_current(module):
+        return joined[1]
+    return tree_of(module).split
 
 
 def _join(_: type, static: Any, leaves: dict[str, Any]) -> Any:
-    plans, fixed, addresses = static
+    plans, fixed, addresses, is_cyclic = static
     given = iter(leaves.values())
     values = [fixed[at] if at in fixed else next(given) for at in range(len(fixed) + len(leaves))]
     is_copy = not all(isinstance(x, Variable) for x in leaves.values())
@@ -198,6 +257,7 @@ def _join(_: type, static: Any, leaves: dict[str, Any]) -> Any:
             stand_ins[part.path] = tokens[part.value]
         return values[part.value]
 
+    containers = []
     for module, (_, plain, links) in zip(modules, plans, strict=True):
         held, stand_ins = module.__dict__, dict[str, object]()
         held.update(plain)
@@ -206,9 +266,15 @@ def _join(_: type, static: Any, leaves: dict[str, Any]) -> Any:
                 held[name] = filled(parts[0], stand_ins)
             else:
                 held[name] = _nest.unflatten(structure, [filled(x, stand_ins) for x in parts])
+                containers.append(held[name])
         if tokens:
             held["_stand_ins"] = stand_ins
-    return modules[0]
+    root, key = modules[0], id(modules[0])
+    # A function or an inner module that held the root would keep it alive for ever.
+    if tokens and not addresses and not is_cyclic:
+        forget = weakref.ref(root, lambda _: _joined.pop(key, None))
+        _joined[key] = _Look(root, modules[1:], containers), (leaves, _Plans(static)), forget
+    return root
 
 
 class Parameters(tuple[Any, ...]):
@@ -228,11 +294,11 @@ class Parameters(tuple[Any, ...]):
         return made
 
 
-def owners(nest: Any) -> list[weakref.ref[Node]]:
+def owners(nest: Any) -> list[Node]:
     """The modules that a nest has, or has the parameters of."""
     leaves = _nest.flatten(nest, lambda x: isinstance(x, Node | Parameters))[0]
-    whole = [weakref.ref(x) for x in leaves if isinstance(x, Node)]
-    return whole + [x._module for x in leaves if isinstance(x, Parameters) and x._module]
+    found = [x._module() if isinstance(x, Parameters) and x._module else x for x in leaves]
+    return [x for x in found if isinstance(x, Node)]
 
 
 _nest.register(Node, _nest.Kind(_split, _join, lambda module: module._stand_ins is None))

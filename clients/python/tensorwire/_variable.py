@@ -13,6 +13,8 @@ from ._tensor import Tensor, TensorLike, run
 
 # What modules do not train, by address. A slot would keep a tensor from becoming a variable.
 _frozen: weakref.WeakValueDictionary[int, Variable] = weakref.WeakValueDictionary()
+# Its item is replaced whenever that changes.
+last_freezing = [object()]
 
 
 def is_frozen(x: object) -> bool:
@@ -24,6 +26,7 @@ def set_frozen(variable: Variable, frozen: bool) -> Variable:
         _frozen[id(variable)] = variable
     else:
         _frozen.pop(id(variable), None)
+    last_freezing[0] = object()
     return variable
 
 

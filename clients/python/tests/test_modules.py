@@ -352,6 +352,80 @@ def test_freezing_skips_a_variable_whose_gradient_is_still_given():
     np.testing.assert_array_equal(model.bias, before["bias"].numpy() - 1)
 
 
+def with_closure():
+    """A model, and what gives its function a layer to hold."""
+    model, held = net(), None
+    model.hook = lambda: held
+
+    def fill(layer):
+        nonlocal held
+        model.hook.__wrapped__ = held = layer
+
+    return model, fill
+
+
+CHANGES = {
+    "appended": lambda model, _: model.log.append(nn.Linear(1, 1)),
+    "inner list": lambda model, _: model.parts["pair"].second.append(tw.Variable(1.0)),
+    "dataclass": lambda model, _: setattr(model.parts["pair"], "first", nn.Linear(2, 2)),
+    "key": lambda model, _: model.parts.update(other=model.parts.pop("pair")),
+    "deleted": lambda model, _: delattr(model.stem[0], "bias"),
+    "renamed": lambda model, _: vars(model).update(last=vars(model).pop("stem")),
+    "untied": lambda model, _: vars(model.head).update(weight=model.head.weight.copy()),
+    "frozen": lambda model, _: model.stem[1].freeze(),
+    "buffer": lambda model, _: model.stem[0].register_buffer("bias", model.stem[0].bias),
+    "mode": lambda model, _: model.stem.eval(),
+    "closure": lambda _, fill: fill(nn.Linear(1, 1)),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_between_steps_reaches_the_next_gradient(change):
+    def described(model):
+        gradient = tw.grad(lambda copied: sum(map(tw.sum, copied.parameters())))(model)
+        names = [(name, type(x)) for name, x in gradient.named_parameters()]
+        return names, [x.training for x in gradient.modules()]
+
+    (model, fill), (twin, fill_twin) = with_closure(), with_closure()
+    optimizer = tw.optim.SGD(model, lr=1)
+    optimizer.step(by_tape(model))
+    before = described(model)
+    CHANGES[change](model, fill)
+    CHANGES[change](twin, fill_twin)
+    assert described(model) == described(twin)
+    assert described(model) != before
+
+
+def test_a_step_takes_the_edits_to_a_gradient():
+    model = net()
+    optimizer, gradient = tw.optim.SGD(model, lr=1), by_tape(model)
+    gradient.parts["pair"].second[0] = tw.asarray(0.5)
+    optimizer.step(gradient)
+    assert float(model.parts["pair"].second[0]) == 1.5
+    gradient, before = by_tape(model), model.stem[1].bias.numpy()
+    gradient.stem[1].bias = tw.ones(2)
+    optimizer.step(gradient)
+    np.testing.assert_array_equal(model.stem[1].bias, before - 1)
+
+
+def test_steps_do_not_walk_an_unchanged_model(monkeypatch):
+    model = net()
+    optimizer = tw.optim.SGD(model, lr=1)
+    monkeypatch.delattr("tensorwire._module_tree.Tree._visit")
+    optimizer.step(by_tape(model))
+    optimizer.step(tw.optim.clip_by_value(tw.grad(loss)(model), 1))
+
+
+@pytest.mark.parametrize("leads_back", [False, True])
+def test_a_gradient_is_freed(leads_back):
+    model = net()
+    model.head.owner = model if leads_back else None
+    leaf = weakref.ref(by_tape(model).stem[0].bias)
+    if leads_back:
+        gc.collect()
+    assert leaf() is None
+
+
 def test_adapters_of_two_ranks_are_both_trained():
     model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
     nn.add_lora(nn.add_lora(model, "0", rank=1), "1", rank=2)

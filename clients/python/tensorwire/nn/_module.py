@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import _closures, _errors, _nest
 from .._dtypes import DTypeLike
-from .._module_tree import Node, Parameters, Tree, is_node
+from .._module_tree import Node, Parameters, Tree, is_node, tree_of
 from .._tensor import Tensor
 from .._variable import Variable, is_frozen, set_frozen
 from . import _weights
@@ -85,7 +85,7 @@ class Module(Node):
 
     def parameters(self) -> Parameters:
         """The variables that are trained: no buffers, none that are frozen, and tied ones once."""
-        parameters = Parameters.named(Tree(self).leaves())
+        parameters = Parameters.named(tree_of(self).leaves())
         parameters._module = weakref.ref(self)
         return parameters
 

@@ -73,8 +73,8 @@ class Optimizer(Sealed):
         self._state = {entry["name"]: session.spec_from_wire(entry) for entry in made}
         self._lr._spec = self._state["lr"]
         self._checked: list[object] | None = None
-        self._modules = owners(params)
-        self._in_modules = self._trained_by_id().keys()
+        self._follow([Tree.kept(module) for module in owners(params)])
+        self._at_first = self._trained
 
     @property
     def lr(self) -> Variable:
@@ -110,27 +110,30 @@ class Optimizer(Sealed):
             channel.ask(*command, before=_dispatch.location(channel.local.lane))
             self._checked = specs
 
-    def _trained_by_id(self) -> dict[int, bool]:
-        """For each variable that its modules hold now."""
+    def _follow(self, trees: list[Tree]) -> None:
+        """Notes whether each parameter is still trained, or None if no module holds it."""
         trained: dict[int, bool] = {}
-        for tree in (Tree(module) for ref in self._modules if (module := ref()) is not None):
+        for tree in trees:
             for at, variable in enumerate(tree.values):
                 trained[id(variable)] = trained.get(id(variable), False) or at not in tree.fixed
-        return trained
+        self._trained = [trained.get(id(param)) for param in self._params]
+        self._trees = trees
 
     def _still_trained(self, parts: list[Any]) -> list[Any]:
         """Without the gradients of what has been frozen since."""
-        trained = self._trained_by_id()
-        gone = self._in_modules - trained.keys()
-        if gone and all(ref() is not None for ref in self._modules):
-            for name, param, part in zip(self._names, self._params, parts, strict=True):
-                if part is not None and id(param) in gone:
-                    raise _errors.FailedPreconditionError(
-                        f"step: the model's {name} has been replaced, as by astype or a new layer, "
-                        "so it would not be trained; make the optimiser after that change"
-                    )
-        pairs = zip(self._params, parts, strict=True)
-        return [part if trained.get(id(param), True) else None for param, part in pairs]
+        trees = [Tree.kept(tree.modules[0]) for tree in self._trees]
+        if trees != self._trees:
+            self._follow(trees)
+        if self._trained == self._at_first and False not in self._trained:
+            return parts
+        for at, part in enumerate(parts):
+            if part is not None and self._trained[at] is None and self._at_first[at] is not None:
+                raise _errors.FailedPreconditionError(
+                    f"step: the model's {self._names[at]} has been replaced, as by astype or a new "
+                    "layer, so it would not be trained; make the optimiser after that change"
+                )
+        pairs = zip(self._trained, parts, strict=True)
+        return [None if trained is False else part for trained, part in pairs]
 
     def __reduce__(self) -> Any:
         raise _errors.DTypeError(
