@@ -245,6 +245,40 @@ test("a layer that a module cannot see is refused", async (t) => {
   assert.throws(() => Object.assign(hidden, { a: tw.ones([1]) }), /a.assign\(value\)/);
 });
 
+test("a layer that only a closure holds is not left untrained", async (t) => {
+  await open(t);
+  const hidden = new Model();
+  class ByMethod extends nn.Module {
+    scale = new tw.Variable([2]);
+    forward(x) {
+      return tw.multiply(hidden.forward(x), this.scale);
+    }
+  }
+  class ByArrow extends nn.Module {
+    own = new Model();
+    forward = (x) => hidden.forward(this.own.forward(x));
+  }
+  const taped = (forward, sources) => {
+    const tape = new tw.GradientTape();
+    return tape.gradient(tape.record(forward), sources, { unconnected: "zero" });
+  };
+  const inSequence = new nn.Sequential(new Model(), (x) => hidden.forward(x));
+  for (const model of [new ByMethod(), new ByArrow(), inSequence]) {
+    assert.throws(() => gradientOf(model), /the module lacks/);
+    for (const sources of [model, model.parameters()])
+      assert.throws(() => taped(() => model.forward(10), sources), /the module lacks/);
+  }
+  const [model, other] = [new ByMethod(), new Model()];
+  // The result is (2 * 3 * 10 + 1) * scale.
+  const [whole, ofHidden] = taped(() => model.forward(10), [model, hidden]);
+  assert.deepEqual(await items({ scale: whole.scale, a: ofHidden.a }), { scale: 61, a: 60 });
+  // Another model before it, and a variable as its argument, are no part of it.
+  assert.equal(await taped(() => other.forward(hidden.forward(10)), other).a.item(), 183);
+  assert.equal(await taped(() => other.forward(hidden.a), other).a.item(), 6);
+  hidden.freeze();
+  assert.equal(await gradientOf(model).scale.item(), 61);
+});
+
 test("an optimiser trains no variable that was replaced or frozen", async (t) => {
   await open(t);
   for (const paramsOf of [(model) => model, (model) => model.parameters()]) {

@@ -3,6 +3,7 @@
 import { scopedDevice } from "./device-scope.ts";
 import { callSite, invalid, premature, type TensorwireError, userFrames } from "./errors.ts";
 import { spell } from "./host-arrays.ts";
+import { used } from "./nn/uses.ts";
 import { optionsOf } from "./options.ts";
 import { currentScope, owned, resuming } from "./scope.ts";
 import { defaultSession, type Session } from "./session.ts";
@@ -79,6 +80,7 @@ function withOperands<T>(
     if (isScalar(input)) return { kind: kindOf(input), value: spell(input) };
     const tensor =
       input instanceof Tensor ? (standIn?.(input) ?? input) : temporary(upload(session, input));
+    used?.add(tensor);
     return { state: tensor.state, value: tensor.idIn(session, op) };
   };
   try {

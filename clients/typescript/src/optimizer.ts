@@ -5,8 +5,8 @@ import { run, wireAttrs } from "./dispatch.ts";
 import { callSite, invalid, premature } from "./errors.ts";
 import { Handle } from "./handle.ts";
 import { guard } from "./modes.ts";
-import { branchesOf, isContainer, leavesLike, leavesOf, mapLeaves, pathsOf } from "./nest.ts";
-import { frozen, modulesOf, Tree } from "./nn/tree.ts";
+import { isContainer, leavesLike, leavesOf, mapLeaves, pathsOf } from "./nest.ts";
+import { frozen, modulesIn, Tree } from "./nn/tree.ts";
 import { optionsOf } from "./options.ts";
 import { onWire, Schedule } from "./schedules.ts";
 import { owned, scope } from "./scope.ts";
@@ -57,8 +57,7 @@ const sealed: ProxyHandler<Optimizer> = {
 
 /** Gives a check that the modules in `params` still have those of their variables that are in it. */
 function checkOfModules(params: object, trained: ReadonlySet<unknown>): () => void {
-  const parts = branchesOf([params]).flatMap((branch) => Object.values(branch)) as object[];
-  const modules = parts.map((part) => modulesOf.get(part) ?? part).filter(isContainer);
+  const modules = modulesIn(params);
   const places = modules.map((module) => new Tree(module).places);
   return () => {
     for (const [at, module] of modules.entries()) {

@@ -3,6 +3,8 @@
 import { callSite, invalid, premature } from "./errors.ts";
 import { Handle } from "./handle.ts";
 import { leavesLike, nestLike } from "./nest.ts";
+import { requireHeld } from "./nn/tree.ts";
+import { noteUses, type Uses } from "./nn/uses.ts";
 import { optionsOf } from "./options.ts";
 import { owned, resuming } from "./scope.ts";
 import { defaultSession, type Session } from "./session.ts";
@@ -21,6 +23,7 @@ export interface GradientOptions extends WaitOptions {
 export class GradientTape extends Handle {
   /** @internal What the sources are copies of, if they are. */
   originals: readonly unknown[] = [];
+  private readonly uses: Uses = new Map();
 
   /** A persistent tape allows more than one call of `gradient`. */
   constructor(options: { persistent?: boolean; session?: Session } = {}) {
@@ -40,7 +43,7 @@ export class GradientTape extends Handle {
     const exit = ["exit", this.idIn(this.session, "record")];
     this.post("enter");
     try {
-      const result = body();
+      const result = noteUses(this.uses, body);
       if (!(result instanceof Promise)) return result;
       throw invalid("record: the function cannot be async; call record again after each await");
     } finally {
@@ -92,6 +95,7 @@ export class GradientTape extends Handle {
       });
     const ids = (list: Tensor[]) => this.ids(list, "gradient");
     const [targets, leaves] = [values(target), tensors(sources)];
+    requireHeld(sources, [...leaves, ...this.originals], this.uses);
     const seeds = outputGradients
       ? values(leavesLike(target, outputGradients, "gradient: outputGradients"))
       : [];

@@ -12,6 +12,7 @@ import type { Tensor, TensorLike } from "../tensor.ts";
 import { Variable } from "../variable.ts";
 import { listed, matched, misfit, requireFit } from "./fitting.ts";
 import { buffers, byName, frozen, holdsVariables, modulesOf, Tree } from "./tree.ts";
+import { noting } from "./uses.ts";
 
 const mode = Symbol("mode");
 
@@ -31,7 +32,23 @@ const watched: ProxyHandler<Module> = {
     if (old !== value && holdsVariables(old)) revisions.count++;
     return Reflect.set(module, name, value, receiver);
   },
+  defineProperty: (module, name, given) =>
+    Reflect.defineProperty(module, name, name === "forward" ? notingIn(given) : given),
 };
+
+const notingIn = (given: PropertyDescriptor): PropertyDescriptor =>
+  typeof given.value === "function" ? { ...given, value: noting(given.value) } : given;
+
+const noted = new WeakSet<object>();
+
+/** On the classes, and not in the proxy, so that it holds for copies too. */
+function noteMethods(kind: object): void {
+  if (kind === Module.prototype || noted.has(kind)) return;
+  noted.add(kind);
+  for (const [name, given] of Object.entries(Object.getOwnPropertyDescriptors(kind)))
+    if (name !== "constructor") Reflect.defineProperty(kind, name, notingIn(given));
+  noteMethods(Object.getPrototypeOf(kind));
+}
 
 /**
  * Set variables and other modules as properties, alone or in arrays and plain objects. A module is
@@ -42,6 +59,7 @@ export abstract class Module {
   readonly [mode]: Mode = { training: true };
 
   constructor() {
+    noteMethods(new.target.prototype);
     // biome-ignore lint/correctness/noConstructorReturn: only a proxy sees a weight being replaced.
     return new Proxy(this, watched);
   }

@@ -1,12 +1,13 @@
 /** Finds a module's variables by walking its properties, and copies it with other leaves. */
 
 import { invalid } from "../errors.ts";
-import { isBranch, isContainer, leavesOf, mapLeaves } from "../nest.ts";
+import { branchesOf, isBranch, isContainer, leavesOf, mapLeaves } from "../nest.ts";
 import * as mainOps from "../ops/main.ts";
 import * as nnOps from "../ops/nn.ts";
 import { withStandIn } from "../stand-ins.ts";
 import type { Tensor } from "../tensor.ts";
 import { Variable } from "../variable.ts";
+import type { Uses } from "./uses.ts";
 
 /** A module, or an array or plain object in one. */
 type Holder = Record<string, unknown>;
@@ -39,6 +40,32 @@ export const holdsVariables = (value: unknown, seen = new Set<unknown>()): boole
     !seen.has(value) &&
     Object.values(value).some((x) => holdsVariables(x, seen.add(value))));
 
+const lacking = () =>
+  invalid(
+    "a module's function uses a variable that the module lacks, so it would be neither trained nor saved; set its layer as a property too, or freeze it",
+  );
+
+/** The modules that a nest has, or has the parameters of. */
+export const modulesIn = (nest: object): object[] =>
+  branchesOf([nest])
+    .flatMap((branch) => Object.values(branch) as object[])
+    .map((part) => modulesOf.get(part) ?? part)
+    .filter(isContainer);
+
+/** Throws if a module among `sources` has used a trained variable that they lack. */
+export function requireHeld(sources: object, originals: readonly unknown[], uses: Uses): void {
+  const modules = modulesIn(sources);
+  const original = (holder: object) => copies.get(holder)?.of ?? holder;
+  const given = new Set(originals);
+  for (const [module, used] of uses) {
+    const others = [...used].filter((x) => isTrained(x) && !given.has(x));
+    const trees = others.length > 0 ? modules.map((x) => new Tree(original(x))) : [];
+    if (!trees.some(({ holders }) => holders.has(original(module) as Holder))) continue;
+    const held = new Set<Tensor>(trees.flatMap(({ places }) => places.map((x) => x.variable)));
+    if (others.some((x) => !held.has(x))) throw lacking();
+  }
+}
+
 type Callable = (...args: unknown[]) => unknown;
 
 /** Ops close over nothing, so they stay themselves, and a module may compare them. */
@@ -52,9 +79,7 @@ function rebound(given: Callable, values: ReadonlyMap<unknown, unknown>): Callab
     apply(_, self, args) {
       const replaced = (x: unknown) => {
         if (values.has(x) || !isTrained(x) || leavesOf(args).includes(x)) return values.get(x) ?? x;
-        throw invalid(
-          "a module's function uses a variable that the module lacks, so it would be neither trained nor saved; set its layer as a property too, or freeze it",
-        );
+        throw lacking();
       };
       const result = withStandIn(replaced as (x: Tensor) => Tensor, () => f.apply(self, args));
       return holdsVariables(result) ? mapLeaves(result, replaced) : result;
