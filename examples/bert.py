@@ -57,6 +57,6 @@ class Classifier(nn.Module):
         places = self.position.weight[: tokens.shape[1]]
         x = self.norm(self.word(tokens) + self.token_type.weight[0] + places)
         for block in self.blocks:
-            x = block(x, mask=(tokens != 0)[:, None, None])
+            x = block(x, key_mask=tokens != 0)
         scores: tw.Tensor = self.head(x[:, 0])
         return scores

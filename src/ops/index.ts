@@ -27,6 +27,7 @@ export * from "./table/linalg/einsum.ts";
 export * from "./table/linalg/matmul.ts";
 export * from "./table/nn/activations.ts";
 export { fromHeads, rotaryEmbedding, toHeads } from "./table/nn/attention/layer.ts";
+export { layerMask } from "./table/nn/attention/masks.ts";
 export * from "./table/nn/attention/scaled-dot-product.ts";
 export * from "./table/nn/basic.ts";
 export * from "./table/nn/convolution.ts";

@@ -51,7 +51,7 @@ const layers = {
   "batch norm": [() => new nn.BatchNorm(4, { momentum: 0.3 })],
   attention: [
     () => new nn.MultiHeadAttention(4, 2),
-    (x) => ({ key: tw.multiply(x, 2), value: tw.add(x, 1), mask: padding.map((row) => [[row]]) }),
+    (x) => ({ key: tw.multiply(x, 2), value: tw.add(x, 1), keyMask: padding }),
   ],
   "rotary attention": [
     () => new nn.MultiHeadAttention(8, 2, { bias: false, numKvHeads: 1, rope: {} }),

@@ -47,6 +47,7 @@ __all__ = [
     "index_put",
     "join_heads",
     "label_mask",
+    "layer_mask",
     "linear_scan",
     "max_of_taps",
     "max_of_windows",
@@ -647,6 +648,14 @@ def join_heads(x: TensorLike) -> Tensor:
 def label_mask(logits: TensorLike, labels: TensorLike) -> Tensor:
     """A tensor like `logits` that is 1 at each row's label and 0 elsewhere."""
     return _run("label_mask", (logits, labels), ())
+
+
+def layer_mask(
+    query: TensorLike, key: TensorLike, mask: TensorLike, key_mask: TensorLike
+) -> Tensor:
+    """Joins an attention layer's masks, of which a scalar is none. `mask` must have every axis
+    of the scores, since one of two axes may be meant as `[batch, keys]`, which `key_mask` is."""
+    return _run("layer_mask", (query, key, mask, key_mask), ())
 
 
 def linear_scan(links: TensorLike, x: TensorLike, axis: int, *, backward: bool = False) -> Tensor:

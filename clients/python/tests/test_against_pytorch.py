@@ -15,9 +15,8 @@ with np.load(Path(cases.__file__).with_name("expected.npz")) as archive:
 MODES = pytest.mark.parametrize(
     "mode", [pytest.param(lambda f: f, id="eager"), pytest.param(tw.function, id="traced")]
 )
-MASK = cases.PADDING[:, None, None]
 CALLS = {
-    "attention": lambda layer, x: layer(x, x * 2, x + 1, mask=MASK),
+    "attention": lambda layer, x: layer(x, x * 2, x + 1, key_mask=cases.PADDING),
     "rotary attention": lambda layer, x: layer(x, causal=True),
     "pre-norm block": lambda layer, x: layer(x, causal=True),
     "lstm": lambda layer, x: layer(x, (tw.ones((4, 2, 2)), x[:, 0].T[..., None])),
@@ -64,6 +63,23 @@ def test_a_layer_and_its_gradients(name):
     assert_close(dict(of_layer.named_parameters(), **{} if of_x is None else {"x": of_x}), expected)
     if name == "batch norm":
         assert_close({**layer.state_dict(), "output": layer.eval()(x)}, recorded(f"{name}/after"))
+
+
+def test_a_padding_mask_is_never_read_as_one_of_queries_and_keys():
+    layer, x = loaded("attention")[0], cases.input_of("attention")
+    # As many rows as queries, so that [batch, keys] would broadcast.
+    rows = [0, 1, 1]
+    x, padding, expected = x[rows], cases.PADDING[rows], recorded("attention/outputs")["0"][rows]
+    for masks in {"key_mask": padding.astype("int64")}, {"mask": padding[:, None, None]}:
+        assert_close({0: layer(x, x * 2, x + 1, **masks)}, {0: expected})
+    for mask in padding, padding[:, None]:
+        with pytest.raises(ValueError, match=r"needs all 4 axes .* as the key mask"):
+            layer(x, mask=mask)
+    free = [tw.TensorSpec([None, None, 4]), tw.TensorSpec([None, None], tw.bool)]
+    traced = tw.function(lambda x, mask: layer(x, x * 2, x + 1, key_mask=mask), free)
+    assert_close({0: traced(x, padding)}, {0: expected})
+    with pytest.raises(ValueError, match="layer_mask"):
+        traced(x, padding[:, :1])
 
 
 @pytest.mark.parametrize("name", ["rotary attention", "gru", "batch norm", "group norm", "flatten"])

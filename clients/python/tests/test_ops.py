@@ -210,7 +210,7 @@ def test_forward_mode_matches_finite_differences(name):
 
 # The rank decides how many outputs these have, or which axes they reduce or index.
 NEED_A_RANK = ["nonzero", "moments", "index", "index_put", "grid_sample", "dot", "cov", "corrcoef"]
-NEED_A_RANK += ["group_norm", "batch_norm_training"]
+NEED_A_RANK += ["group_norm", "batch_norm_training", "layer_mask"]
 NEED_A_RANK += [p + name for p in ("", "nan") for name in ("median", "quantile", "percentile")]
 
 

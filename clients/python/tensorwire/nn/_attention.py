@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal
 
-from .. import _errors, random
+from .. import _errors, random, raw
 from .._arrays import arange
 from .._ops import concat
 from .._tensor import Tensor, TensorLike
@@ -78,13 +78,15 @@ class MultiHeadAttention(Module):
         value: TensorLike | None = None,
         *,
         mask: TensorLike | None = None,
+        key_mask: TensorLike | None = None,
         causal: bool = False,
         cache: dict[str, Tensor] | None = None,
     ) -> Tensor:
         """`key` is `query` unless it is given, and `value` is `key`.
 
         Args:
-            mask: True where a query may look; it broadcasts to `[batch, heads, queries, keys]`.
+            mask: True where a query may look; all of `[batch, heads, queries, keys]`, or 1 for any.
+            key_mask: `[batch, keys]`, true for the keys that are not padding, cached ones too.
             causal: Hide later keys.
             cache: A dict, empty at first, that gathers the "keys" and "values" of all calls.
         """
@@ -98,6 +100,9 @@ class MultiHeadAttention(Module):
         if cache:
             keys = concat([cache["keys"], keys], axis=-2)
             values = concat([cache["values"], values], axis=-2)
+        if mask is not None or key_mask is not None:
+            masks = [True if each is None else each for each in (mask, key_mask)]
+            mask = raw.layer_mask(queries, keys, *masks)
         if cache is not None:
             cache.update(keys=keys, values=values)
         rate = self.dropout if self.training else 0

@@ -67,6 +67,23 @@ row(
 row("from_heads", lambda x: x.swapaxes(0, 1).reshape(3, -1), Sample(values(2, 3, 4)))
 
 
+def layer_mask(query, key, mask, key_mask):
+    hidden = False if mask.dtype == bool else np.array(-np.inf, mask.dtype)
+    return np.where(key_mask[:, None, None], mask, hidden)
+
+
+HEADS, KEPT = np.ones((2, 1, 3, 2), "float32"), np.array([[True, True, True], [True, False, False]])
+row(
+    "layer_mask",
+    layer_mask,
+    Sample(HEADS, HEADS, np.tri(3, dtype=bool)[None, None], KEPT),
+    Sample(HEADS, HEADS, np.eye(3)[None, None], KEPT | True),
+    Sample(HEADS, HEADS, KEPT, KEPT).refused("needs all 4 axes"),
+    Sample(HEADS, HEADS, KEPT[:, None, None], KEPT.T).refused(r"here \[2, 3\], got \[3, 2\]"),
+    Sample(HEADS, HEADS, KEPT[:, None, None], KEPT * 1.0).refused("must be bool"),
+)
+
+
 def rotary(x, positions, dims, interleaved=False):
     first, second = (
         np.arange(dims).reshape(-1, 2).T if interleaved else np.arange(dims).reshape(2, -1)

@@ -5,7 +5,7 @@ import { invalid } from "../errors.ts";
 import { add, take } from "../ops/main.ts";
 import * as ops from "../ops/nn.ts";
 import { uniform } from "../ops/random.ts";
-import { shape } from "../ops/raw.ts";
+import { layerMask, shape } from "../ops/raw.ts";
 import { optionsOf } from "../options.ts";
 import { scope } from "../scope.ts";
 import type { Tensor, TensorLike } from "../tensor.ts";
@@ -23,8 +23,10 @@ export interface AttentionOptions {
 }
 
 export interface AttendOptions {
-  /** True where a query may look. It broadcasts to `[batch, heads, queries, keys]`. */
+  /** True where a query may look. It has all of `[batch, heads, queries, keys]`, or 1 for any. */
   readonly mask?: TensorLike;
+  /** `[batch, keys]`, true for the keys that are not padding. */
+  readonly keyMask?: TensorLike;
   /** Hide later keys. */
   readonly causal?: boolean;
 }
@@ -69,16 +71,20 @@ export class MultiHeadAttention extends Module {
     query: TensorLike,
     options?: AttendOptions & { key?: TensorLike; value?: TensorLike },
   ): Tensor {
-    const given = optionsOf("attention", options, ["key", "value", "mask", "causal"]);
-    const { key = query, value = key, mask, causal } = given;
+    const given = optionsOf("attention", options, ["key", "value", "mask", "keyMask", "causal"]);
+    const { key = query, value = key, mask, keyMask, causal } = given;
     const { numKvHeads = this.heads, rope, dropout = 0 } = this.settings;
     const turned = (x: Tensor) =>
       rope ? ops.rotaryEmbedding(x, arange(take(shape(x), -2)), rope) : x;
+    const queries = turned(ops.toHeads(this.q_proj.forward(query), this.heads));
+    const keys = turned(ops.toHeads(this.k_proj.forward(key), numKvHeads));
     const heard = ops.scaledDotProductAttention(
-      turned(ops.toHeads(this.q_proj.forward(query), this.heads)),
-      turned(ops.toHeads(this.k_proj.forward(key), numKvHeads)),
+      queries,
+      keys,
       ops.toHeads(this.v_proj.forward(value), numKvHeads),
-      mask,
+      (mask ?? keyMask) == null
+        ? undefined
+        : layerMask(queries, keys, mask ?? true, keyMask ?? true),
       { causal, dropout: dropout && this.training ? dropout : 0 },
     );
     return this.out_proj.forward(ops.fromHeads(heard));

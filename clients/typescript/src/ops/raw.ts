@@ -446,6 +446,16 @@ export function labelMask(logits: TensorLike, labels: TensorLike): Tensor {
   return run("label_mask", [logits, labels]);
 }
 
+/** Joins an attention layer's masks, of which a scalar is none. `mask` must have every axis of the scores, since one of two axes may be meant as `[batch, keys]`, which `keyMask` is. */
+export function layerMask(
+  query: TensorLike,
+  key: TensorLike,
+  mask: TensorLike,
+  keyMask: TensorLike,
+): Tensor {
+  return run("layer_mask", [query, key, mask, keyMask]);
+}
+
 /**
  * Solves `y[i + 1] = x[i + 1] + links[i] * y[i]` or, backward, `y[i] = x[i] + links[i] * y[i + 1]`.
  * @param axis The axis to run along, on which `links` is shorter by one.

@@ -1,25 +1,17 @@
 /** Attention as users call it. It settles masks, heads and dropout, and leaves the rest to `attention`. */
 
-import { floats, isInteger, promote, requireDType } from "../../../../core/dtype.ts";
+import { floats, promote, requireDType } from "../../../../core/dtype.ts";
 import { maxRank, requireRank } from "../../../../core/shape.ts";
 import { invalid } from "../../../../core/status.ts";
 import type { Tensor } from "../../../context.ts";
 import { defineMultiOp, defineOp } from "../../../define.ts";
 import { zeros } from "../../arrays/creation.ts";
 import { castTo } from "../../arrays/structure.ts";
-import { equal, logicalOr } from "../../elementwise/logic.ts";
-import { refuseUnless } from "../../guards.ts";
 import { randomBits } from "../../random.ts";
 import { attention } from "./claimable.ts";
 import { joinHeads, mayBeGrouped, splitHeads } from "./heads.ts";
+import { asBoolMask } from "./masks.ts";
 import { attentionAttrs, type Settings, settingsOf } from "./weights.ts";
-
-function asBoolMask(mask: Tensor): Tensor {
-  const visible = equal(mask, 1n);
-  const message =
-    "an integer mask must hold only 0 and 1; one to add to the scores must be a float";
-  return refuseUnless(visible, logicalOr(visible, equal(mask, 0n)), { message });
-}
 
 type Call = Settings & Record<"query" | "key" | "value" | "mask", Tensor>;
 
@@ -28,7 +20,7 @@ function attend({ query, key, value, mask, ...settings }: Call, seed: Tensor): T
   for (const [name, x] of Object.entries({ query, key, value }))
     requireRank(name, x.shape, 2, maxRank);
   const isGrouped = mayBeGrouped(query, key);
-  const operands = [query, key, value, isInteger(mask.dtype) ? asBoolMask(mask) : mask];
+  const operands = [query, key, value, asBoolMask(mask)];
   const [q, k, v, m] = isGrouped ? operands.map((x) => splitHeads(x, key)) : operands;
   const [output] = attention(q, k, v, m, seed, settingsOf(settings));
   const dtype = promote(promote(query.dtype, key.dtype), value.dtype);
