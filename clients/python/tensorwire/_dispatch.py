@@ -9,6 +9,7 @@ import itertools
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from operator import index
 from types import FrameType
 from typing import Any, TypeAlias, cast
@@ -228,6 +229,32 @@ def as_attr(value: Any, op: str) -> Any:
     return whole if abs(whole) < 2**63 else str(whole)
 
 
+@dataclass(slots=True)
+class _Unanswered:
+    """No closure: a deferred step has thousands, whose cells would set off full collections."""
+
+    session: Session
+    key: Key
+    options: dict[str, Any]
+    pending: list[PendingSpec]
+
+    def learn(self, answer: dict[str, Any]) -> tuple[Spec, ...]:
+        signatures, slot = self.session.signatures, self.options.get("prepare")
+        outputs = tuple(map(self.session.spec_from_wire, answer["outputs"]))
+        ranges = tuple((at, int(low), int(high)) for at, low, high in answer["ranges"])
+        key = tuple(part.known() if isinstance(part, Spec) else part for part in self.key)
+        known, prepared = signatures.get(key), None
+        if slot is not None and answer["reusable"] and not (known and known.ranges == ranges):
+            prepared = Prepared(slot, outputs, ranges, answer["located"])
+        signatures.keep(self.options, slot, key, prepared)
+        return outputs
+
+    def __call__(self, answer: dict[str, Any] | _errors.Error) -> None:
+        specs = () if isinstance(answer, _errors.Error) else self.learn(answer)
+        for at, spec in enumerate(self.pending):
+            spec.outcome = answer if isinstance(answer, _errors.Error) else specs[at]
+
+
 def _run_unprepared(
     cls: type[H],
     session: Session,
@@ -236,47 +263,30 @@ def _run_unprepared(
     count: int | None,
     device: str | None,
 ) -> list[H]:
-    name, attrs, place, *kinds = key
+    name, attrs, _, *kinds = key
     channel = session.channel
     lane = channel.local.lane
     first = open_ended_ids() if count is None else channel.reserve_ids(count)
-    operands = list(map(tagged, kinds, values))
+    operands = tuple(map(tagged, kinds, values))
     options: dict[str, Any] = {"attrs": dict(as_attr(attrs, str(name))), "outputs": count}
     if device is not None:
         options["device"] = device
     if half := _autocast(lane):
         options["autocast"] = half
-
-    def learn(answer: dict[str, Any]) -> tuple[Spec, ...]:
-        outputs = tuple(map(session.spec_from_wire, answer["outputs"]))
-        ranges = tuple((at, int(low), int(high)) for at, low, high in answer["ranges"])
-        settled = (kind.known() if isinstance(kind, Spec) else kind for kind in kinds)
-        if answer["reusable"]:
-            session.signatures.keep(
-                options,
-                slot,
-                (name, attrs, place, *settled),
-                Prepared(slot, outputs, ranges, answer["located"]),
-            )
-        return outputs
-
-    def settle(answer: dict[str, Any] | _errors.Error) -> None:
-        specs = () if isinstance(answer, _errors.Error) else learn(answer)
-        for at, spec in enumerate(pending):
-            spec.outcome = answer if isinstance(answer, _errors.Error) else specs[at]
-
     pending = [PendingSpec(session) for _ in range(1 if count is None else count)]
     outputs = [new_handle(cls, spec, id) for id, spec in enumerate(pending, first)]
+    unanswered = _Unanswered(session, key, options, pending)
     with channel.lock:
-        options["prepare"] = slot = session.signatures.claim(options)
+        if (slot := session.signatures.claim(options)) is not None:
+            options["prepare"] = slot
         command = ("op", first, name, operands, options)
         if count is None or not (session.deferred or lane.caller):
-            specs = learn(channel.ask(*command, before=location(lane)))
+            specs = unanswered.learn(channel.ask(*command, before=location(lane)))
             for tensor, spec in zip(outputs, specs, strict=False):
                 tensor._spec = spec
             more = enumerate(specs[len(outputs) :], first + len(outputs))
             return outputs[: len(specs)] + [new_handle(cls, spec, id) for id, spec in more]
-        channel.listen(command, settle)
+        channel.listen(command, unanswered)
         channel.queue += (*location(lane), lane.tagged(command))
         if len(channel.queue) >= FULL_AT_COMMANDS:
             channel.flush_full()

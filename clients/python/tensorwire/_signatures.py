@@ -18,8 +18,20 @@ class SignatureCache(dict[Key, Answer]):
         self._count = slots
         self._slots = itertools.cycle(range(slots))
         self._holders: dict[int, object] = {}
+        # A deferred step claims many slots for one signature, of which it keeps one.
+        self._spare: set[int] = set()
+        self._claims_since_answer = 0
 
-    def claim(self, claimant: object) -> int:
+    def claim(self, claimant: object) -> int | None:
+        """None for the end of a long batch, which would otherwise push out its own beginning."""
+        if self._claims_since_answer > self._count // 2:
+            return None
+        self._claims_since_answer += 1
+        slot = self._spare.pop() if self._spare else self._next_in_turn()
+        self._holders[slot] = claimant
+        return slot
+
+    def _next_in_turn(self) -> int:
         slot = next(self._slots)
         # A slot is given up well before its turn, since another thread may be about to queue it.
         # If Ctrl-C got in the way of that, it is given up now.
@@ -27,11 +39,16 @@ class SignatureCache(dict[Key, Answer]):
             if isinstance(previous := self._holders.get(given_up), tuple):
                 self.pop(previous, None)
             self._holders[given_up] = None
-        self._holders[slot] = claimant
+            self._spare.discard(given_up)
         return slot
 
-    def keep(self, claimant: object, slot: int, key: Key, answer: Answer) -> None:
-        """Does nothing if the slot was claimed again while the answer was on its way."""
-        if self._holders.get(slot) is claimant:
+    def keep(self, claimant: object, slot: int | None, key: Key, answer: Answer | None) -> None:
+        """With no answer, the slot is spare. Does nothing if it was claimed again meanwhile."""
+        self._claims_since_answer = 0
+        if slot is None or self._holders.get(slot) is not claimant:
+            return
+        if answer is None:
+            self._spare.add(slot)
+        else:
             self._holders[slot] = key
             self[key] = answer

@@ -82,6 +82,18 @@ def test_more_signatures_than_slots(session):
     assert len(session.signatures) <= 3
 
 
+def test_a_deferred_step_with_more_ops_than_slots_comes_to_be_prepared(server):
+    with tw.connect(server.url, check="deferred") as session:
+        vars(session)["signatures"] = type(session.signatures)(32)
+        for _ in range(4):
+            x = tw.ones(2)
+            for scale in [2] * 20 + [0.5] * 20:
+                x = -x * scale
+            is_prepared = x._spec.known() is not None
+            assert x.tolist() == [1, 1]
+        assert is_prepared
+
+
 def test_a_fault_spoils_only_what_depends_on_it():
     x = tw.asarray([1.0, 2.0])
     bad = tw.take(x, [0, 7]) + 1
