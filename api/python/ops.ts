@@ -92,11 +92,16 @@ function definition(op: Offered): string {
   const given = tuple(attrs.map((attr) => `("${attr.name}", ${attrValue(attr.name)})`));
   const call = `"${op.op}", ${operands}, ${given}`;
   const device = op.placed ? [{ name: "device", doc: "Where to put the result." }] : [];
+  // Few programs call raw ops, so the wheel carries only their first sentences.
+  const docs =
+    op.namespace === "raw"
+      ? docstring(op.doc.split(/(?<=\.) (?=[A-Z`])/)[0])
+      : docstring(op.doc, [...attrs, ...device]);
   const returning = (type: string, value: string): string =>
     [
       ...(attrs.length > 0 && !["raw", "optim"].includes(op.namespace) ? ["@_hinted"] : []),
       `def ${name}(${parameters(op).join(", ")}) -> ${type}:`,
-      ...docstring(op.doc, [...attrs, ...device]),
+      ...docs,
       `    return ${value}`,
     ].join("\n");
   if (outputs === "list") return returning("tuple[Tensor, ...]", `tuple(_run_many(${call}, None))`);

@@ -13,11 +13,10 @@ from ._creation import asarray
 from ._dispatch import as_attr
 from ._dtypes import DTypeLike
 from ._hints import hinted
+from ._spec import plain_sizes
 from ._tensor import Tensor, TensorLike, run
-from ._unknown_sizes import refusing_unknown_sizes
 
 
-@refusing_unknown_sizes
 def arange(
     start: float | Tensor,
     /,
@@ -62,6 +61,7 @@ def einsum(equation: str, /, *operands: TensorLike, optimize: object = None) -> 
 
 def broadcast_shapes(*shapes: Sequence[int | None]) -> tuple[int | None, ...]:
     """The shape that tensors of these shapes would broadcast to. None is an unknown size."""
+    shapes = tuple(map(plain_sizes, shapes))
     try:
         known = np.broadcast_shapes(*([1 if n is None else n for n in shape] for shape in shapes))
     except ValueError as error:

@@ -34,9 +34,11 @@ class Remote(Owner):
 class Handle(Owner):
     """A tensor or a variable. Make it before its command, so that nothing is ever unowned."""
 
-    __slots__ = ("_id", "_spec")
+    __slots__ = ("_id", "_is_view", "_spec")
 
     _id: int
+    # Whether it would be a view in NumPy.
+    _is_view: object
     _spec: Spec
 
     @classmethod
@@ -45,6 +47,7 @@ class Handle(Owner):
 
     def _own(self: H, spec: Spec, id: int) -> H:
         self._id, self._spec, self.__del__ = id, spec, MethodType(spec.free, id)
+        self._is_view = False
         return self
 
     def _as_operand(self) -> tuple[object, object]:

@@ -19,7 +19,6 @@ class Lane:
         "caller",
         "number",
         "recorders",
-        "took_unknown_size",
         "trace_starts",
         "traces",
     )
@@ -37,8 +36,6 @@ class Lane:
         # `trace_starts` has the first id of each, after which come its uploads.
         self.traces: list[weakref.WeakValueDictionary[int, object]] = []
         self.trace_starts: list[int] = []
-        # The start of the latest outermost trace in which a shape gave None.
-        self.took_unknown_size: int | None = None
         self.append: Callable[[Command], None] = (
             (lambda command: queue.append(("in", number, command))) if number else queue.append
         )

@@ -8,6 +8,7 @@ from typing import Any, Literal, cast
 from ._dtypes import DTypeLike, bfloat16
 from ._handle import Handle
 from ._hints import hinted
+from ._lost_writes import require_kept
 from ._operators import Operators, Result
 
 
@@ -110,10 +111,14 @@ class Methods(Operators[Result]):
     @hinted
     def sort(self, axis: int = -1) -> None:
         """Sorts in place. `tw.sort` gives a sorted tensor."""
+        if self._is_view:
+            require_kept(self, ".sort()")
         self._replace(self._call("sort", axis))
 
     def fill(self, value: Any) -> None:
         """Sets every element, in place."""
+        if self._is_view:
+            require_kept(self, ".fill(0)")
         cast(Any, self)[...] = value
 
     def _replace(self, value: Any) -> None:

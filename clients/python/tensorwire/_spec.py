@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import index
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ._dtypes import DType, DTypeLike, as_dtype, float32
 
 PartialShape: TypeAlias = tuple[int | None, ...] | None
+
+
+def plain_sizes(shape: Sequence[Any]) -> list[Any]:
+    """With None itself for each unknown size from `x.shape`."""
+    return [None if size is None or hasattr(size, "_is_unknown") else size for size in shape]
 
 
 @dataclass(frozen=True, init=False)
@@ -31,7 +36,7 @@ class TensorSpec:
         sizes = (
             None
             if shape is None
-            else tuple(s if isinstance(s, str | None) else index(s) for s in shape)
+            else tuple(s if isinstance(s, str | None) else index(s) for s in plain_sizes(shape))
         )
         object.__setattr__(self, "shape", sizes)
         object.__setattr__(self, "dtype", as_dtype(dtype))

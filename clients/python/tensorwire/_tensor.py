@@ -20,8 +20,9 @@ from ._connect import default_session
 from ._dispatch import Attrs, submit
 from ._dtypes import DType, bool as bool_dtype, float64, int64
 from ._handle import is_traced, mark_traced
+from ._lost_writes import VIEWS, require_kept
 from ._methods import Methods
-from ._session import Session
+from ._session import LeakedSpec, Session
 
 TensorLike: TypeAlias = (
     "Tensor | NDArray[Any] | np.generic | bool | int | float | complex | Sequence[Any]"
@@ -42,7 +43,10 @@ _allocate = object.__new__
 def run(
     name: str, operands: Sequence[TensorLike], attrs: Attrs = (), device: str | None = None
 ) -> Tensor:
-    return submit(Tensor, name, operands, attrs, 1, None, device)[0]
+    result = submit(Tensor, name, operands, attrs, 1, None, device)[0]
+    if name in VIEWS:
+        result._is_view = True
+    return result
 
 
 def run_many(
@@ -77,14 +81,14 @@ class Tensor(Methods["Tensor"]):
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        """The sizes. While tracing, one that is unknown is None."""
+        """The sizes. One that a trace does not know shows as None, and ops take it as the size."""
         shape = self._spec.wait().shape
         if shape is None:
             raise _errors.InvalidArgumentError(
                 "this traced tensor's rank is unknown; give it one with tw.ensure_shape"
             )
-        if None in shape and self._spec.session.traces:
-            return _unknown_sizes.traced_shape(shape, self._spec.session)
+        if None in shape:
+            return _unknown_sizes.OpenShape.of(shape, self, range(len(shape)))
         return shape
 
     @property
@@ -92,14 +96,26 @@ class Tensor(Methods["Tensor"]):
         return len(self.shape)
 
     @property
-    def size(self) -> int | None:
-        """The number of elements, or None if a size is unknown."""
+    def size(self) -> Any:
+        """The number of elements, which shows as None if a size is unknown."""
+        return self._count()
+
+    def _count(self) -> Any:
         shape = self._spec.wait().shape
-        return None if shape is None or None in shape else math.prod(self.shape)
+        if shape is None or None in shape:
+            return _unknown_sizes.size_for(sys._getframe(2), self, None)
+        return math.prod(self.shape)
+
+    def _unknown_size(self, axis: int | None) -> Tensor:
+        sizes = run("shape", (self,))
+        size = run("prod", (sizes,)) if axis is None else sizes[axis]
+        size.__class__ = UnknownSize
+        return size
 
     @property
-    def nbytes(self) -> int | None:
-        return self.size and self.size * self.itemsize
+    def nbytes(self) -> Any:
+        count = self._count()
+        return None if count is None else count * self.itemsize
 
     @property
     def device(self) -> str | None:
@@ -261,12 +277,12 @@ class Tensor(Methods["Tensor"]):
         return _dispatch.is_tensor_like(value) and bool((self == value).any())
 
     def __getitem__(self, key: Any) -> Tensor:
-        _unknown_sizes.require_spelt_bounds(self._spec.session, key, sys._getframe(1))
         text, indices = _index_key.spell(self, key)
         return run("index", (self, *indices), (("key", text),))
 
     def __setitem__(self, key: Any, value: TensorLike) -> None:
-        _unknown_sizes.require_spelt_bounds(self._spec.session, key, sys._getframe(1))
+        if self._is_view:
+            require_kept(self, "[0] = 0")
         if isinstance(value, list | tuple | range):
             value = _dispatch.upload_beside(
                 Tensor, value, self.dtype, self._spec.session, None, (self,)
@@ -326,6 +342,7 @@ class Tensor(Methods["Tensor"]):
         result._id = id = next(channel.ids)
         result._spec = prepared.outputs[0]
         result.__del__ = MethodType(spec.free, id)
+        result._is_view = False
         lane.append(
             (prepared.slot, id, other_value, self._id)
             if reflected
@@ -336,6 +353,8 @@ class Tensor(Methods["Tensor"]):
         return result
 
     def _in_place(self, op: str, other: Any) -> Tensor:
+        if self._is_view:
+            require_kept(self, " += 0")
         self._replace(run(op, (self, other)))
         return self
 
@@ -422,3 +441,38 @@ class TracedNumber(Tensor):
 
     def _in_place(self, op: str, other: Any) -> Tensor:
         return self._binary(op, other, False)
+
+
+class _Holding(TracedNumber):
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        return True
+
+
+class _Failing(TracedNumber):
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        return False
+
+
+class UnknownSize(_Failing):
+    """Ops get its value. Python's `if` and `print`, which cannot wait for that, take it as None."""
+
+    __slots__ = ()
+    _is_unknown = True
+
+    def __repr__(self) -> str:
+        return "None"
+
+    def _binary(self, op: str, other: Any, reflected: bool) -> Any:
+        if op not in ("equal", "not_equal"):
+            return super()._binary(op, other, reflected)
+        holds = (other is None or type(other) is UnknownSize) == (op == "equal")
+        if other is None or isinstance(self._spec, LeakedSpec):
+            return holds
+        result = super()._binary(op, other, reflected)
+        if type(result) is TracedNumber and isinstance(other, int | UnknownSize):
+            result.__class__ = _Holding if holds else _Failing
+        return result

@@ -123,15 +123,7 @@ def all_gather(
     timeout: float = 120,
     contents: str = "",
 ) -> tuple[Tensor, ...]:
-    """Gives every member all the members' tensors, joined on axis 0 by rank.
-
-    Args:
-        size: How many members meet.
-        group: Their key; by default, they are a parallel device's.
-        instance: A label on which they must agree. With 0, they must call from one line.
-        timeout: Seconds to wait, or 0 for ever.
-        contents: What the tensors are. They must agree on it.
-    """
+    """Gives every member all the members' tensors, joined on axis 0 by rank."""
     return tuple(
         _run_many(
             "all_gather",
@@ -158,16 +150,7 @@ def all_reduce(
     contents: str = "",
     reduction: Literal["sum", "prod", "min", "max", "mean"] = "sum",
 ) -> tuple[Tensor, ...]:
-    """Gives every member the reduction of all the members' tensors.
-
-    Args:
-        size: How many members meet.
-        group: Their key; by default, they are a parallel device's.
-        instance: A label on which they must agree. With 0, they must call from one line.
-        timeout: Seconds to wait, or 0 for ever.
-        contents: What the tensors are. They must agree on it.
-        reduction: How to merge them.
-    """
+    """Gives every member the reduction of all the members' tensors."""
     return tuple(
         _run_many(
             "all_reduce",
@@ -192,24 +175,12 @@ def arange(
     step: float = 1,
     dtype: DTypeLike | None = None,
 ) -> Tensor:
-    """Evenly spaced values from `start` up to `stop`, which is left out.
-
-    Args:
-        start: The first value or, with no `stop`, the end of a range from 0.
-        stop: The end of the range.
-        step: The distance between values.
-        dtype: By default, int64 for whole numbers, else the default float.
-    """
+    """Evenly spaced values from `start` up to `stop`, which is left out."""
     return _run("arange", (), (("start", start), ("stop", stop), ("step", step), ("dtype", dtype)))
 
 
 def astype(x: TensorLike, dtype: DTypeLike) -> Tensor:
-    """Converts to another dtype. A float becomes an integer by truncation and saturation, with
-    NaN as 0. A complex number becomes real by losing its imaginary part.
-
-    Args:
-        dtype: The dtype of the result.
-    """
+    """Converts to another dtype."""
     return _run("astype", (x,), (("dtype", dtype),))
 
 
@@ -230,16 +201,7 @@ def attention(
     scale: float | None = None,
     dropout: float = 0,
 ) -> AttentionResult:
-    """Attention, in float32 for half floats. Also each query's greatest score and greatest
-    weight, which pass no gradient.
-
-    Args:
-        causal: Hide later keys. The last query lines up with the last key, as a cache of keys
-            needs.
-        scale: By default, 1 / sqrt(depth).
-        dropout: The chance that a weight is dropped, in steps of 2^-16. The rest are scaled to
-            keep the mean.
-    """
+    """Attention, in float32 for half floats."""
     return AttentionResult(
         *_run_many(
             "attention",
@@ -251,13 +213,7 @@ def attention(
 
 
 def attention_dropout(weights: TensorLike, seed: TensorLike, rate: float) -> Tensor:
-    """What dropout multiplies attention's `weights` by. It follows from their shape and the
-    uint64 scalar `seed`.
-
-    Args:
-        rate: The chance that a weight is dropped, in steps of 2^-16. The rest are scaled to keep
-            the mean.
-    """
+    """What dropout multiplies attention's `weights` by."""
     return _run("attention_dropout", (weights, seed), (("rate", rate),))
 
 
@@ -278,16 +234,7 @@ def attention_gradients(
     scale: float | None = None,
     dropout: float = 0,
 ) -> tuple[Tensor, ...]:
-    """The gradients of `attention`, whose three results must be given too.
-
-    Args:
-        of: The inputs whose gradients it gives.
-        causal: Hide later keys. The last query lines up with the last key, as a cache of keys
-            needs.
-        scale: By default, 1 / sqrt(depth).
-        dropout: The chance that a weight is dropped, in steps of 2^-16. The rest are scaled to
-            keep the mean.
-    """
+    """The gradients of `attention`, whose three results must be given too."""
     return tuple(
         _run_many(
             "attention_gradients",
@@ -299,8 +246,7 @@ def attention_gradients(
 
 
 def barrier(x: TensorLike) -> Tensor:
-    """The same values. What follows from them shares no work with earlier ops, and runs after
-    those."""
+    """The same values."""
     return _run("barrier", (x,), ())
 
 
@@ -320,16 +266,7 @@ def broadcast(
     contents: str = "",
     root: int = 0,
 ) -> tuple[Tensor, ...]:
-    """Gives every member the tensors of one.
-
-    Args:
-        size: How many members meet.
-        group: Their key; by default, they are a parallel device's.
-        instance: A label on which they must agree. With 0, they must call from one line.
-        timeout: Seconds to wait, or 0 for ever.
-        contents: What the tensors are. They must agree on it.
-        root: The sender's rank.
-    """
+    """Gives every member the tensors of one."""
     return tuple(
         _run_many(
             "broadcast",
@@ -358,14 +295,12 @@ def broadcast_like(x: TensorLike, like: TensorLike) -> Tensor:
 
 
 def causal_mask(scores: TensorLike) -> Tensor:
-    """For scores `[..., queries, keys]`, whether each key comes no later than each query. The
-    last query lines up with the last key."""
+    """For scores `[..., queries, keys]`, whether each key comes no later than each query."""
     return _run("causal_mask", (scores,), ())
 
 
 def clip(x: TensorLike, min: TensorLike, max: TensorLike) -> Tensor:
-    """Limits each element to `[min, max]`. NaN propagates, and at a limit the gradient goes to
-    `x`."""
+    """Limits each element to `[min, max]`."""
     return _run("clip", (x, min, max), ())
 
 
@@ -375,13 +310,7 @@ def complex(re: TensorLike, im: TensorLike) -> Tensor:
 
 
 def conform(x: TensorLike, dtype: DTypeLike, shape: Sequence[int | Tensor | None] | None) -> Tensor:
-    """Fits a value to the variable or tensor that it will replace. A scalar fills the shape;
-    precision may be lost, but not kind.
-
-    Args:
-        dtype: The dtype to keep.
-        shape: The shape to keep.
-    """
+    """Fits a value to the variable or tensor that it will replace."""
     return _run("conform", (x,), (("dtype", dtype), ("shape", shape)))
 
 
@@ -396,16 +325,7 @@ def conv_to_filters(
     dilations: int | Sequence[int] = 1,
     groups: int = 1,
 ) -> Tensor:
-    """The transpose of a convolution in its filters, which have the shape of `like`.
-
-    Args:
-        rank: The number of spatial axes: 1 to 3.
-        strides: The step between windows.
-        padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
-            a pair (before, after).
-        dilations: The step within a window.
-        groups: Splits the channels into groups that do not mix.
-    """
+    """The transpose of a convolution in its filters, which have the shape of `like`."""
     return _run(
         "conv_to_filters",
         (x, y, like),
@@ -430,16 +350,7 @@ def conv_to_image(
     dilations: int | Sequence[int] = 1,
     groups: int = 1,
 ) -> Tensor:
-    """The transpose of a convolution in its image, which has the shape of `like`.
-
-    Args:
-        rank: The number of spatial axes: 1 to 3.
-        strides: The step between windows.
-        padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
-            a pair (before, after).
-        dilations: The step within a window.
-        groups: Splits the channels into groups that do not mix.
-    """
+    """The transpose of a convolution in its image, which has the shape of `like`."""
     return _run(
         "conv_to_image",
         (y, filters, like),
@@ -454,11 +365,7 @@ def conv_to_image(
 
 
 def count(x: TensorLike, *, axis: int | Sequence[int] | None = None) -> Tensor:
-    """How many elements a reduction over `axis` folds into each result.
-
-    Args:
-        axis: The axes to reduce; by default, all of them.
-    """
+    """How many elements a reduction over `axis` folds into each result."""
     return _run("count", (x,), (("axis", axis),))
 
 
@@ -472,12 +379,7 @@ def crop(
     before: int | Tensor | Sequence[int | Tensor],
     after: int | Tensor | Sequence[int | Tensor],
 ) -> Tensor:
-    """Removes elements from both ends of each axis, which undoes `pad`.
-
-    Args:
-        before: The width at the start: one for all axes, or one for each.
-        after: The width at the end, likewise.
-    """
+    """Removes elements from both ends of each axis, which undoes `pad`."""
     return _run("crop", (x,), (("before", before), ("after", after)))
 
 
@@ -487,21 +389,12 @@ def custom_gradient_argument(x: TensorLike) -> Tensor:
 
 
 def diff(x: TensorLike, *, axis: int = -1, n: int = 1) -> Tensor:
-    """The differences of neighbours along an axis. For bools, whether they differ.
-
-    Args:
-        axis: The axis to run along.
-        n: How many times over, up to 1024.
-    """
+    """The differences of neighbours along an axis."""
     return _run("diff", (x,), (("axis", axis), ("n", n)))
 
 
 def einsum(operands: Sequence[TensorLike], equation: str) -> Tensor:
-    """A sum of products in Einstein's notation, as in NumPy.
-
-    Args:
-        equation: The labels of each operand and of the result, as in "ij,jk->ik".
-    """
+    """A sum of products in Einstein's notation, as in NumPy."""
     return _run("einsum", (*operands,), (("equation", equation),))
 
 
@@ -509,22 +402,13 @@ def einsum_partial(
     weights: TensorLike, operands: Sequence[TensorLike], equation: str, index: int
 ) -> Tensor:
     """The derivative of `sum(weights * einsum(operands))` by one operand, which lends only its
-    shape.
-
-    Args:
-        equation: The labels of each operand and of the result, as in "ij,jk->ik".
-        index: Which operand.
-    """
+    shape."""
     return _run("einsum_partial", (weights, *operands), (("equation", equation), ("index", index)))
 
 
 def ensure_replicated(x: TensorLike, message: str) -> Tensor:
     """`x`, unless it follows from values that each component of a parallel device has for
-    itself.
-
-    Args:
-        message: What the error says.
-    """
+    itself."""
     return _run("ensure_replicated", (x,), (("message", message),))
 
 
@@ -537,35 +421,20 @@ def fft_adjoint(
     axis: int = -1,
     norm: Literal["backward", "ortho", "forward"] = "backward",
 ) -> Tensor:
-    """The adjoint of a transform of tensors like `like`, applied to `x`.
-
-    Args:
-        kind: The transform.
-        n: The length of the whole signal; `x` is trimmed or padded to suit.
-        axis: The axis to transform.
-        norm: The direction that divides by the length; `ortho` shares it between both.
-    """
+    """The adjoint of a transform of tensors like `like`, applied to `x`."""
     return _run(
         "fft_adjoint", (x, like), (("kind", kind), ("n", n), ("axis", axis), ("norm", norm))
     )
 
 
 def first_greatest_tap(x: TensorLike, rank: int) -> Tensor:
-    """For `patches`, whether each tap is its window's first greatest, or its first NaN.
-
-    Args:
-        rank: The number of spatial axes.
-    """
+    """For `patches`, whether each tap is its window's first greatest, or its first NaN."""
     return _run("first_greatest_tap", (x,), (("rank", rank),))
 
 
 def fit_like(x: TensorLike, like: TensorLike, dtype: DTypeLike) -> Tensor:
     """Fits a value to the elements that it is assigned to, as NumPy does: it is cast, loses
-    spare leading axes of size 1, and broadcasts.
-
-    Args:
-        dtype: The dtype of the result.
-    """
+    spare leading axes of size 1, and broadcasts."""
     return _run("fit_like", (x, like), (("dtype", dtype),))
 
 
@@ -577,15 +446,7 @@ def group_rank(
     timeout: float = 120,
     contents: str = "",
 ) -> Tensor:
-    """Gives each member its rank, from 0.
-
-    Args:
-        size: How many members meet.
-        group: Their key; by default, they are a parallel device's.
-        instance: A label on which they must agree. With 0, they must call from one line.
-        timeout: Seconds to wait, or 0 for ever.
-        contents: What the tensors are. They must agree on it.
-    """
+    """Gives each member its rank, from 0."""
     return _run(
         "group_rank",
         (),
@@ -612,13 +473,7 @@ def identity_n(xs: Sequence[TensorLike]) -> tuple[Tensor, ...]:
 def index(
     x: TensorLike, key: str, indices: Sequence[TensorLike], *, size: int | None = None
 ) -> Tensor:
-    """`x[key]`, by NumPy's rules.
-
-    Args:
-        key: What stands between NumPy's brackets, such as `1:, None, ..., ?`. Each `?` is the
-            next of `indices`: an int, an array of ints or a mask.
-        size: How many elements the masks pick. By default it is measured.
-    """
+    """`x[key]`, by NumPy's rules."""
     return _run("index", (x, *indices), (("key", key), ("size", size)))
 
 
@@ -630,13 +485,7 @@ def index_put(
     *,
     size: int | None = None,
 ) -> Tensor:
-    """`x` as it would be after `x[key] = value`, by NumPy's rules.
-
-    Args:
-        key: What stands between NumPy's brackets, such as `1:, None, ..., ?`. Each `?` is the
-            next of `indices`: an int, an array of ints or a mask.
-        size: How many elements the masks pick. By default it is measured.
-    """
+    """`x` as it would be after `x[key] = value`, by NumPy's rules."""
     return _run("index_put", (x, value, *indices), (("key", key), ("size", size)))
 
 
@@ -653,28 +502,18 @@ def label_mask(logits: TensorLike, labels: TensorLike) -> Tensor:
 def layer_mask(
     query: TensorLike, key: TensorLike, mask: TensorLike, key_mask: TensorLike
 ) -> Tensor:
-    """Joins an attention layer's masks, of which a scalar is none. `mask` must have every axis
-    of the scores, since one of two axes may be meant as `[batch, keys]`, which `key_mask` is."""
+    """Joins an attention layer's masks, of which a scalar is none."""
     return _run("layer_mask", (query, key, mask, key_mask), ())
 
 
 def linear_scan(links: TensorLike, x: TensorLike, axis: int, *, backward: bool = False) -> Tensor:
     """Solves `y[i + 1] = x[i + 1] + links[i] * y[i]` or, backward, `y[i] = x[i] + links[i] * y[i
-    + 1]`.
-
-    Args:
-        axis: The axis to run along, on which `links` is shorter by one.
-        backward: Start from the end.
-    """
+    + 1]`."""
     return _run("linear_scan", (links, x), (("axis", axis), ("backward", backward)))
 
 
 def max_of_taps(x: TensorLike, rank: int) -> Tensor:
-    """The greatest of each window of `patches`. In a tie the gradient goes to the first.
-
-    Args:
-        rank: The number of spatial axes.
-    """
+    """The greatest of each window of `patches`."""
     return _run("max_of_taps", (x,), (("rank", rank),))
 
 
@@ -684,14 +523,7 @@ def max_of_windows(
     strides: int | Sequence[int],
     padding: str | int | Sequence[int | Sequence[int]],
 ) -> Tensor:
-    """Max pooling over any number of axes.
-
-    Args:
-        window: The window's size along each spatial axis.
-        strides: The step between windows.
-        padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
-            a pair (before, after).
-    """
+    """Max pooling over any number of axes."""
     return _run(
         "max_of_windows", (x,), (("window", window), ("strides", strides), ("padding", padding))
     )
@@ -704,14 +536,7 @@ def max_of_windows_gradient(
     strides: int | Sequence[int],
     padding: str | int | Sequence[int | Sequence[int]],
 ) -> Tensor:
-    """Zeros like `x`, plus each element of `upstream` at the first greatest cell of its window.
-
-    Args:
-        window: The window's size along each spatial axis.
-        strides: The step between windows.
-        padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
-            a pair (before, after).
-    """
+    """Zeros like `x`, plus each element of `upstream` at the first greatest cell of its window."""
     return _run(
         "max_of_windows_gradient",
         (x, upstream),
@@ -720,23 +545,14 @@ def max_of_windows_gradient(
 
 
 def merge_axes(x: TensorLike, axis: int, count: int) -> Tensor:
-    """Flattens some neighbouring axes into one.
-
-    Args:
-        axis: The first of the axes.
-        count: How many there are.
-    """
+    """Flattens some neighbouring axes into one."""
     return _run("merge_axes", (x,), (("axis", axis), ("count", count)))
 
 
 def meshgrid(
     arrays: Sequence[TensorLike], *, indexing: Literal["xy", "ij"] = "xy"
 ) -> tuple[Tensor, ...]:
-    """Coordinate grids from coordinate vectors.
-
-    Args:
-        indexing: `xy` swaps the first two axes.
-    """
+    """Coordinate grids from coordinate vectors."""
     return tuple(_run_many("meshgrid", (*arrays,), (("indexing", indexing),), None))
 
 
@@ -752,12 +568,7 @@ def open_recurrence(
     *,
     reverse: bool = False,
 ) -> tuple[Tensor, ...]:
-    """`lstm` or `gru`, in a trace that does not know the length.
-
-    Args:
-        cell: Which layer.
-        reverse: Go from the last step to the first.
-    """
+    """`lstm` or `gru`, in a trace that does not know the length."""
     return tuple(
         _run_many(
             "open_recurrence",
@@ -769,11 +580,7 @@ def open_recurrence(
 
 
 def other_factors(x: TensorLike, *, axis: int | Sequence[int] | None = None) -> Tensor:
-    """For each element, the product of the others that `prod` would multiply it by.
-
-    Args:
-        axis: The axes to reduce; by default, all of them.
-    """
+    """For each element, the product of the others that `prod` would multiply it by."""
     return _run("other_factors", (x,), (("axis", axis),))
 
 
@@ -784,23 +591,12 @@ def p_norm(
     keepdims: bool = False,
     ord: float = 2,
 ) -> Tensor:
-    """`sum(abs(x) ** ord) ** (1 / ord)`. Its gradient is 0 at an element or a norm of 0.
-
-    Args:
-        axis: The axes to reduce; by default, all of them.
-        keepdims: Keep the reduced axes, with size 1.
-        ord: The order.
-    """
+    """`sum(abs(x) ** ord) ** (1 / ord)`."""
     return _run("p_norm", (x,), (("axis", axis), ("keepdims", keepdims), ("ord", ord)))
 
 
 def pack(xs: Sequence[TensorLike], parallel: str, *, equal: bool = False) -> Tensor:
-    """A parallel tensor from its components.
-
-    Args:
-        parallel: The full name of a parallel device.
-        equal: They all hold the same values.
-    """
+    """A parallel tensor from its components."""
     return _run("pack", (*xs,), (("parallel", parallel), ("equal", equal)))
 
 
@@ -812,13 +608,7 @@ def pad(
     *,
     mode: Literal["constant", "edge", "reflect", "symmetric", "wrap"] = "constant",
 ) -> Tensor:
-    """Extends a tensor at both ends of each axis, as NumPy's `pad` does.
-
-    Args:
-        before: The width at the start: one for all axes, or one for each.
-        after: The width at the end, likewise.
-        mode: Where the new elements come from.
-    """
+    """Extends a tensor at both ends of each axis, as NumPy's `pad` does."""
     return _run("pad", (x, constant_values), (("before", before), ("after", after), ("mode", mode)))
 
 
@@ -830,15 +620,7 @@ def patches(
     *,
     lowest: bool = False,
 ) -> Tensor:
-    """The contents of each window, as `[batch, position, tap, position, tap, ..., channels]`.
-
-    Args:
-        window: The window's size along each spatial axis.
-        strides: The step between windows.
-        padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
-            a pair (before, after).
-        lowest: Pad with the least value, not with 0.
-    """
+    """The contents of each window, as `[batch, position, tap, position, tap, ..., channels]`."""
     return _run(
         "patches",
         (x,),
@@ -848,26 +630,17 @@ def patches(
 
 def positions(like: TensorLike, *, axis: int | None = None) -> Tensor:
     """The row-major index of each element of `like` or, with an axis, the vector of indices
-    along it.
-
-    Args:
-        axis: The axis to count along.
-    """
+    along it."""
     return _run("positions", (like,), (("axis", axis),))
 
 
 def pow(x1: TensorLike, x2: TensorLike) -> Tensor:
-    """`x1 ** x2` for each element. An integer to a negative power is truncated, mostly to 0."""
+    """`x1 ** x2` for each element."""
     return _run("pow", (x1, x2), ())
 
 
 def pow_by(x: TensorLike, exponent: float, *, kind: Literal["int", "float"] = "float") -> Tensor:
-    """`pow` with a fixed exponent. A small one becomes multiplications or a square root.
-
-    Args:
-        exponent: The exponent.
-        kind: Its kind, for promotion.
-    """
+    """`pow` with a fixed exponent."""
     return _run("pow_by", (x,), (("exponent", exponent), ("kind", kind)))
 
 
@@ -887,15 +660,7 @@ def random_attention(
     scale: float | None = None,
     dropout: float = 0,
 ) -> RandomAttentionResult:
-    """`scaled_dot_product_attention` with dropout, for which it draws one seed.
-
-    Args:
-        causal: Hide later keys. The last query lines up with the last key, as a cache of keys
-            needs.
-        scale: By default, 1 / sqrt(depth).
-        dropout: The chance that a weight is dropped, in steps of 2^-16. The rest are scaled to
-            keep the mean.
-    """
+    """`scaled_dot_product_attention` with dropout, for which it draws one seed."""
     return RandomAttentionResult(
         *_run_many(
             "random_attention",
@@ -912,8 +677,7 @@ class RandomBitsResult(NamedTuple):
 
 
 def random_bits(state: TensorLike, like: TensorLike) -> RandomBitsResult:
-    """Random uint64 values with the shape of `like`. Element `i` is Threefry-2x32 of the counter
-    plus `i`."""
+    """Random uint64 values with the shape of `like`."""
     return RandomBitsResult(*_run_many("random_bits", (state, like), (), 2))
 
 
@@ -950,13 +714,7 @@ def random_integers(
     *,
     dtype: DTypeLike = "int64",
 ) -> RandomIntegersResult:
-    """Integers spread evenly from `low` up to, and not including, `high`. A range that is empty,
-    or leaves the dtype, is an error.
-
-    Args:
-        shape: The shape of the result.
-        dtype: An integer dtype.
-    """
+    """Integers spread evenly from `low` up to, and not including, `high`."""
     return RandomIntegersResult(
         *_run_many("random_integers", (state, low, high), (("shape", shape), ("dtype", dtype)), 2)
     )
@@ -975,12 +733,7 @@ def random_normal(
     *,
     dtype: DTypeLike | None = None,
 ) -> RandomNormalResult:
-    """Normally distributed floats, by the Box-Muller transform.
-
-    Args:
-        shape: The shape of the result.
-        dtype: By default, the default float.
-    """
+    """Normally distributed floats, by the Box-Muller transform."""
     return RandomNormalResult(
         *_run_many("random_normal", (state, mean, stddev), (("shape", shape), ("dtype", dtype)), 2)
     )
@@ -1019,12 +772,7 @@ def random_uniform(
     *,
     dtype: DTypeLike | None = None,
 ) -> RandomUniformResult:
-    """Floats spread evenly from `low` up to, and not including, `high`.
-
-    Args:
-        shape: The shape of the result.
-        dtype: By default, the default float.
-    """
+    """Floats spread evenly from `low` up to, and not including, `high`."""
     return RandomUniformResult(
         *_run_many("random_uniform", (state, low, high), (("shape", shape), ("dtype", dtype)), 2)
     )
@@ -1036,27 +784,18 @@ class RandomUnitResult(NamedTuple):
 
 
 def random_unit(state: TensorLike, like: TensorLike, dtype: DTypeLike) -> RandomUnitResult:
-    """Evenly spaced random floats from 0 up to 1, with the shape of `like`.
-
-    Args:
-        dtype: The dtype of the values.
-    """
+    """Evenly spaced random floats from 0 up to 1, with the shape of `like`."""
     return RandomUnitResult(*_run_many("random_unit", (state, like), (("dtype", dtype),), 2))
 
 
 def ravel_index(like: TensorLike, indices: Sequence[TensorLike], axis: int) -> Tensor:
     """Turns indices into neighbouring axes of `like` into indices into the axis that merges
-    them.
-
-    Args:
-        axis: The first of the axes.
-    """
+    them."""
     return _run("ravel_index", (like, *indices), (("axis", axis),))
 
 
 def read_assigned(value: TensorLike, initial: TensorLike) -> Tensor:
-    """A variable's `value` after an assignment. The gradient goes to its `initial` value, which
-    stands for the variable."""
+    """A variable's `value` after an assignment."""
     return _run("read_assigned", (value, initial), ())
 
 
@@ -1069,15 +808,7 @@ def reduce_scatter(
     timeout: float = 120,
     contents: str = "",
 ) -> tuple[Tensor, ...]:
-    """Gives each member its share, on axis 0, of the sum of all the members' tensors.
-
-    Args:
-        size: How many members meet.
-        group: Their key; by default, they are a parallel device's.
-        instance: A label on which they must agree. With 0, they must call from one line.
-        timeout: Seconds to wait, or 0 for ever.
-        contents: What the tensors are. They must agree on it.
-    """
+    """Gives each member its share, on axis 0, of the sum of all the members' tensors."""
     return tuple(
         _run_many(
             "reduce_scatter",
@@ -1095,33 +826,19 @@ def reduce_scatter(
 
 
 def refuse_unless(x: TensorLike, condition: TensorLike, message: str) -> Tensor:
-    """`x`, if every element of `condition` is true, and otherwise an error.
-
-    Args:
-        message: What the error says.
-    """
+    """`x`, if every element of `condition` is true, and otherwise an error."""
     return _run("refuse_unless", (x, condition), (("message", message),))
 
 
 def repeat(
     x: TensorLike, repeats: TensorLike, *, axis: int | None = None, size: int | None = None
 ) -> Tensor:
-    """Repeats each element as often as its entry in `repeats` says.
-
-    Args:
-        axis: The axis to repeat along; by default, the flattened tensor.
-        size: The sum of the repeats; by default, measured.
-    """
+    """Repeats each element as often as its entry in `repeats` says."""
     return _run("repeat", (x, repeats), (("axis", axis), ("size", size)))
 
 
 def repeat_each(x: TensorLike, repeats: int | Tensor, *, axis: int | None = None) -> Tensor:
-    """Repeats every element the same number of times.
-
-    Args:
-        repeats: How often.
-        axis: The axis to repeat along; by default, the flattened tensor.
-    """
+    """Repeats every element the same number of times."""
     return _run("repeat_each", (x,), (("repeats", repeats), ("axis", axis)))
 
 
@@ -1131,12 +848,7 @@ def reshape_like(x: TensorLike, like: TensorLike) -> Tensor:
 
 
 def resize_like(x: TensorLike, like: TensorLike, axis: int, like_axis: int) -> Tensor:
-    """Trims an axis of `x`, or pads its end with zeros, to the size of an axis of `like`.
-
-    Args:
-        axis: The axis of `x`.
-        like_axis: The axis of `like`.
-    """
+    """Trims an axis of `x`, or pads its end with zeros, to the size of an axis of `like`."""
     return _run("resize_like", (x, like), (("axis", axis), ("like_axis", like_axis)))
 
 
@@ -1169,20 +881,7 @@ def resize_taps(
     region: float | Sequence[float] = (0, 1),
 ) -> ResizeTapsResult:
     """For resizing an axis of `like`: the inputs that each output reads, their weights, and
-    whether it lies within the ends.
-
-    Args:
-        axis: The axis to resize.
-        size: Its new size; by default, the old times `scale`, rounded down.
-        scale: By default, the ratio of the sizes.
-        mode: How to interpolate.
-        coordinates: Where an output lies among the inputs.
-        rounding: Which input is the nearest.
-        cubic: The cubic's slope at a distance of 1.
-        exclude_outside: Leave out taps past an end, which else read the edge.
-        antialias: Widen the filter when shrinking.
-        region: For `tf_crop_and_resize`, the start and the end.
-    """
+    whether it lies within the ends."""
     return ResizeTapsResult(
         *_run_many(
             "resize_taps",
@@ -1212,12 +911,7 @@ class ScaledDeviationsResult(NamedTuple):
 def scaled_deviations(
     x: TensorLike, *, axis: int | Sequence[int] | None = None
 ) -> ScaledDeviationsResult:
-    """Each element's distance from the mean, times a `scale` that keeps its square in range. The
-    scale passes no gradient.
-
-    Args:
-        axis: The axes to reduce; by default, all of them.
-    """
+    """Each element's distance from the mean, times a `scale` that keeps its square in range."""
     return ScaledDeviationsResult(*_run_many("scaled_deviations", (x,), (("axis", axis),), 2))
 
 
@@ -1233,14 +927,7 @@ def scaled_norm(
     keepdims: bool = False,
     ord: float = 2,
 ) -> ScaledNormResult:
-    """A norm as `root * unit`, both in range even if their product is not. The unit passes no
-    gradient.
-
-    Args:
-        axis: The axes to reduce; by default, all of them.
-        keepdims: Keep the reduced axes, with size 1.
-        ord: The order.
-    """
+    """A norm as `root * unit`, both in range even if their product is not."""
     return ScaledNormResult(
         *_run_many("scaled_norm", (*xs,), (("axis", axis), ("keepdims", keepdims), ("ord", ord)), 2)
     )
@@ -1249,17 +936,12 @@ def scaled_norm(
 def searchsorted(
     x1: TensorLike, x2: TensorLike, *, side: Literal["left", "right"] = "left"
 ) -> Tensor:
-    """Where each element of `x2` would go in the ascending vector `x1`.
-
-    Args:
-        side: Before or after its equals.
-    """
+    """Where each element of `x2` would go in the ascending vector `x1`."""
     return _run("searchsorted", (x1, x2), (("side", side),))
 
 
 def shape(x: TensorLike) -> Tensor:
-    """The sizes of `x`, as an int64 vector. In a traced function its entries, and what
-    arithmetic makes of them, work wherever a size does."""
+    """The sizes of `x`, as an int64 vector."""
     return _run("shape", (x,), ())
 
 
@@ -1275,42 +957,24 @@ def slice(
     stops: int | Tensor | Sequence[int | Tensor | None],
     steps: int | Sequence[int],
 ) -> Tensor:
-    """Python slices with fixed bounds. They work on axes of unknown size.
-
-    Args:
-        axes: The axes to slice.
-        starts: For each of them, the first index, as in a Python slice.
-        stops: For each of them, the index to stop before.
-        steps: For each of them, the step, which must not be 0.
-    """
+    """Python slices with fixed bounds."""
     return _run(
         "slice", (x,), (("axes", axes), ("starts", starts), ("stops", stops), ("steps", steps))
     )
 
 
 def slice_at(x: TensorLike, start: TensorLike, axis: int, length: int, *, step: int = 1) -> Tensor:
-    """A slice of one axis whose start is data, so that moving it needs no new signature.
-
-    Args:
-        axis: The axis to slice.
-        length: The number of entries to take.
-        step: The step between them.
-    """
+    """A slice of one axis whose start is data, so that moving it needs no new signature."""
     return _run("slice_at", (x, start), (("axis", axis), ("length", length), ("step", step)))
 
 
 def split_heads(x: TensorLike, key: TensorLike) -> Tensor:
-    """Splits axis -3 of `x`, if it has one, into a group for each head of `key`. A single head
-    stays single."""
+    """Splits axis -3 of `x`, if it has one, into a group for each head of `key`."""
     return _run("split_heads", (x, key), ())
 
 
 def split_like(x: TensorLike, likes: Sequence[TensorLike], axis: int) -> tuple[Tensor, ...]:
-    """Splits `x` along an axis into parts with the shapes of `likes`, which undoes `concat`.
-
-    Args:
-        axis: The axis to split.
-    """
+    """Splits `x` along an axis into parts with the shapes of `likes`, which undoes `concat`."""
     return tuple(_run_many("split_like", (x, *likes), (("axis", axis),), None))
 
 
@@ -1322,13 +986,7 @@ class StandardizeResult(NamedTuple):
 def standardize(
     x: TensorLike, *, axis: int | Sequence[int] = -1, epsilon: float = 0.00001, centre: bool = True
 ) -> StandardizeResult:
-    """`(x - mean) * factor`, and that factor, `1 / sqrt(variance + epsilon)`.
-
-    Args:
-        axis: The axes to normalise over.
-        epsilon: Added to the variance.
-        centre: If not, the mean counts as 0.
-    """
+    """`(x - mean) * factor`, and that factor, `1 / sqrt(variance + epsilon)`."""
     return StandardizeResult(
         *_run_many(
             "standardize", (x,), (("axis", axis), ("epsilon", epsilon), ("centre", centre)), 2
@@ -1337,12 +995,7 @@ def standardize(
 
 
 def steps_from(start: TensorLike, length: int | Tensor, step: int) -> Tensor:
-    """The int64 vector `start, start + step, ...` of a fixed length.
-
-    Args:
-        length: The number of entries.
-        step: The step.
-    """
+    """The int64 vector `start, start + step, ...` of a fixed length."""
     return _run("steps_from", (start,), (("length", length), ("step", step)))
 
 
@@ -1352,52 +1005,31 @@ def sum_like(x: TensorLike, like: TensorLike) -> Tensor:
 
 
 def sum_of_taps(x: TensorLike, rank: int, *, factor: float = 1) -> Tensor:
-    """The sum of each window of `patches`.
-
-    Args:
-        rank: The number of spatial axes.
-        factor: Multiplies each tap first.
-    """
+    """The sum of each window of `patches`."""
     return _run("sum_of_taps", (x,), (("rank", rank), ("factor", factor)))
 
 
 def tensordot(
     x1: TensorLike, x2: TensorLike, axes1: int | Sequence[int], axes2: int | Sequence[int]
 ) -> Tensor:
-    """Sums products over pairs of axes. The result has the other axes of `x1`, then those of
-    `x2`.
-
-    Args:
-        axes1: The axes of `x1` to sum over.
-        axes2: Their partners in `x2`.
-    """
+    """Sums products over pairs of axes."""
     return _run("tensordot", (x1, x2), (("axes1", axes1), ("axes2", axes2)))
 
 
 def undefined_where(condition: TensorLike, x: TensorLike, tolerance: TensorLike) -> Tensor:
-    """Marks a gradient that has no value. Where `condition` holds, `x` becomes 0 if its size is
-    at most `tolerance`, and NaN if not."""
+    """Marks a gradient that has no value."""
     return _run("undefined_where", (condition, x, tolerance), ())
 
 
 def undiagonal(x: TensorLike, like: TensorLike, *, offset: int = 0) -> Tensor:
-    """Zeros with the shape of `like`, and `x` in the place that `diagonal` would read.
-
-    Args:
-        offset: Which diagonal; above the main one is positive.
-    """
+    """Zeros with the shape of `like`, and `x` in the place that `diagonal` would read."""
     return _run("undiagonal", (x, like), (("offset", offset),))
 
 
 def unpack(
     x: TensorLike, parallel: str, *, sizes: int | Sequence[int] | None = None
 ) -> tuple[Tensor, ...]:
-    """The components of a parallel tensor, each on its own device.
-
-    Args:
-        parallel: The full name of a parallel device.
-        sizes: Their shapes end to end, if they differ.
-    """
+    """The components of a parallel tensor, each on its own device."""
     return tuple(_run_many("unpack", (x,), (("parallel", parallel), ("sizes", sizes)), None))
 
 
@@ -1408,14 +1040,7 @@ def unpatch(
     strides: int | Sequence[int],
     padding: str | int | Sequence[int | Sequence[int]],
 ) -> Tensor:
-    """Zeros with the shape of `like`, plus `x` in the places that `patches` would read.
-
-    Args:
-        window: The window's size along each spatial axis.
-        strides: The step between windows.
-        padding: "SAME", which puts an odd cell at the end; "VALID"; or for each axis a count or
-            a pair (before, after).
-    """
+    """Zeros with the shape of `like`, plus `x` in the places that `patches` would read."""
     return _run(
         "unpatch", (x, like), (("window", window), ("strides", strides), ("padding", padding))
     )
@@ -1429,14 +1054,7 @@ def unslice(
     stops: int | Tensor | Sequence[int | Tensor | None],
     steps: int | Sequence[int],
 ) -> Tensor:
-    """Zeros with the shape of `like`, and `x` in the place that `slice` would read.
-
-    Args:
-        axes: The axes to slice.
-        starts: For each of them, the first index, as in a Python slice.
-        stops: For each of them, the index to stop before.
-        steps: For each of them, the step, which must not be 0.
-    """
+    """Zeros with the shape of `like`, and `x` in the place that `slice` would read."""
     return _run(
         "unslice",
         (x, like),
@@ -1447,20 +1065,12 @@ def unslice(
 def untake(
     x: TensorLike, indices: TensorLike, like: TensorLike, *, axis: int | None = None
 ) -> Tensor:
-    """Zeros with the shape of `like`, plus `x` in the places that `take` would read.
-
-    Args:
-        axis: The axis to index. Only a vector may leave it out.
-    """
+    """Zeros with the shape of `like`, plus `x` in the places that `take` would read."""
     return _run("untake", (x, indices, like), (("axis", axis),))
 
 
 def weighted_factors(x: TensorLike, weights: TensorLike, axis: int) -> Tensor:
-    """The derivative of `sum(weights * cumulative_prod(x))` by each element of `x`.
-
-    Args:
-        axis: The axis to run along.
-    """
+    """The derivative of `sum(weights * cumulative_prod(x))` by each element of `x`."""
     return _run("weighted_factors", (x, weights), (("axis", axis),))
 
 
@@ -1474,15 +1084,7 @@ def with_read_sizes(
     args: Sequence[TensorLike], op: str, attrs: str, sizes: str, sources: int
 ) -> tuple[Tensor, ...]:
     """As `with_sizes`, but a formula may also have `{"of": 0, "entry": 0}`, an element of a
-    source.
-
-    Args:
-        op: The op to run.
-        attrs: Its attrs as JSON, in which `$0` stands for the first size.
-        sizes: A JSON list of formulas, such as `["add", {"of": 0, "axis": 1}, 2]`, in which `of`
-            numbers the sources.
-        sources: How many of `args`, at the end, only lend their sizes.
-    """
+    source."""
     return tuple(
         _run_many(
             "with_read_sizes",
@@ -1496,15 +1098,7 @@ def with_read_sizes(
 def with_sizes(
     args: Sequence[TensorLike], op: str, attrs: str, sizes: str, sources: int
 ) -> tuple[Tensor, ...]:
-    """Runs an op whose attrs follow from the shapes of other tensors.
-
-    Args:
-        op: The op to run.
-        attrs: Its attrs as JSON, in which `$0` stands for the first size.
-        sizes: A JSON list of formulas, such as `["add", {"of": 0, "axis": 1}, 2]`, in which `of`
-            numbers the sources.
-        sources: How many of `args`, at the end, only lend their sizes.
-    """
+    """Runs an op whose attrs follow from the shapes of other tensors."""
     return tuple(
         _run_many(
             "with_sizes",

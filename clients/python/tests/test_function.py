@@ -196,7 +196,7 @@ def test_integer_arguments_must_fit_their_spec():
         (lambda x, outer: outer.__iadd__(1), "cannot write to a tensor from outside"),
         (lambda x, _: float(tw.sum(x)), "while its function is traced"),
         (lambda x, _: tw.sum(x, axis=tw.shape(x)), "^sum: axis: this option must be known"),
-        (lambda x, _: tw.reshape(x, (x.shape[0], -1)), r"take it from tw.shape"),
+        (lambda x, _: tw.reshape(x, (None, -1)), r"take it from tw.shape"),
     ],
 )
 def test_what_tracing_cannot_do_is_named(f, message):

@@ -242,12 +242,6 @@ def test_a_huge_constant_bounds_a_size_but_never_wraps_one():
         zeros(lambda n: n * 2**62 + 2)
 
 
-def test_an_unknown_size_in_an_option_points_to_tw_shape():
-    for use in (tw.arange, tw.zeros, lambda n: tw.ones((n, 2))):
-        with pytest.raises(tw.InvalidArgumentError, match=r"tw\.shape\(x\)"):
-            tw.function(lambda x, use=use: use(x.shape[0]), [ROWS])(np.ones((4, 1)))
-
-
 def test_a_change_in_place_may_settle_an_unknown_size():
     factors = tw.asarray([1.0, 2.0, 3.0])
 
@@ -262,28 +256,98 @@ def test_a_change_in_place_may_settle_an_unknown_size():
     assert traced(tw.ones(3)).tolist() == [5, 8, 27]
 
 
-def filled(table, x):
+def filled(xp, x):
+    table = xp.asarray(TABLE.copy())
     table[: x.shape[1]] = 0
+    return table
 
 
-def unpacked(table, x):
-    _, length = x.shape
-    return table[None, :length, ..., None]
+def unless_given(xp, x, n=None):
+    if n is None:
+        _, n = x.shape
+    return xp.asarray(TABLE)[None, :n, ..., None]
 
 
-@pytest.mark.parametrize(
-    "use",
-    [
-        lambda table, x: table[: x.shape[0]],
-        lambda t, x: t[x.shape[1] :, 0],
-        filled,
-        unpacked,
-        lambda _, x: tw.arange(0, x.shape[1]),
-    ],
-)
-def test_an_unknown_size_is_no_bound(use):
-    with pytest.raises(ValueError, match=r"take the size from tw\.shape"):
-        tw.function(lambda x: use(tw.asarray(TABLE), x), [ROWS])(sample(2, 3))
+def asked_elsewhere(xp, x):
+    sizes = [xp.shape(x)[at] if n is None else n for at, n in enumerate(list(x.shape))]
+    return xp.ones(sizes)[: x.shape[0] or xp.shape(x)[0]]
+
+
+def asked_and_used(xp, x):
+    n = x.shape[1]
+    if n is not None:
+        xp.zeros(n)
+    return xp.asarray(TABLE)[:n]
+
+
+def asked_first(xp, x):
+    n = x.shape[1]
+    if n is None:
+        return xp.sum(x, axis=1)
+    return sum(x[:, at] for at in range(n))
+
+
+# In each, None would mean something else.
+FROM_SHAPE = {
+    "an index": lambda xp, x: xp.asarray(TABLE)[x.shape[0]],
+    "a slice": lambda xp, x: xp.asarray(TABLE)[slice(*x.shape), 0],
+    "a written slice": filled,
+    "a default": unless_given,
+    "a test elsewhere": asked_elsewhere,
+    "a test and a use": asked_and_used,
+    "a use only if known": asked_first,
+    "eye": lambda xp, x: xp.eye(3, x.shape[-1]),
+    "clip": lambda xp, x: xp.clip(x * 9, 0, x.shape[1:][0]),
+    "arange": lambda xp, x: xp.arange(1, ((1,) + x.shape + (1,))[2]),  # noqa: RUF005
+    "size": lambda xp, x: xp.arange(99)[x.size : x.nbytes],
+    "whole shapes": lambda xp, x: xp.zeros(x.shape).size + xp.zeros(x.mT.shape),
+    "a narrow dtype": lambda xp, x: x.astype("int8") + x.shape[0],
+    "a comparison": lambda xp, x: xp.where(x.shape[0] == 2, x, xp.arange(1) != x.shape[1]),
+}
+
+
+@pytest.mark.parametrize("use", FROM_SHAPE.values(), ids=FROM_SHAPE)
+def test_an_unknown_size_from_shape_is_the_size(use):
+    traced = tw.function(lambda x: use(tw, x), [ROWS])
+    for x in sample(2, 5), sample(3, 4):
+        np.testing.assert_allclose(traced(x), use(np, x), rtol=1e-6)
+        assert traced(x).dtype.name == use(np, x).dtype.name.replace("float64", "float32")
+
+
+def test_an_option_that_must_be_known_takes_no_unknown_size_for_its_default():
+    for use in tw.fft.fft, tw.sum, lambda x, n: tw.nonzero(x, size=n):
+        with pytest.raises(tw.Error, match="must be known while tracing"):
+            tw.function(lambda x, use=use: use(x, x.shape[0]), [ROWS])(sample(2, 3))
+
+
+def test_an_unknown_size_is_none_for_code_that_asks():
+    seen = []
+
+    def f(x):
+        rows, width = x.shape
+        assert rows is None
+        assert x.shape[0] is None
+        assert x.size is None
+        assert [n is None for n in x.shape] == [True, False]
+        assert x.shape == tuple(x.shape) == (None, width)
+        assert x.shape[0] == (x + 1).shape[0]
+        assert f"{x.shape} {x.shape[0]}" == "(None, 3) None"
+        assert tw.TensorSpec(list(x.shape)) == tw.TensorSpec([None, 3])
+        assert tw.broadcast_shapes(list(x.shape), (1,)) == (None, 3)
+        seen.extend([x.shape, x.shape[0]])
+        first = tw.function(lambda x, n: x[: n - 1])(x, x.shape[0])
+        return tw.ensure_shape(x, (x.shape[0], 3)), first
+
+    traced = tw.function(f, [tw.TensorSpec([None, 3])])
+    assert [each.shape for each in traced(sample(2, 3))] == [(2, 3), (1, 3)]
+    assert traced(sample(4, 3))[1].shape == (3, 3)
+    assert seen == [(None, 3), None]
+
+
+def test_arithmetic_on_a_shape_leaves_a_function_one_plan():
+    f = tw.function(lambda x: x.reshape(x.shape[0] * x.shape[1])[: x.size - 1] * 2, [ROWS])
+    assert f(sample(2, 5)).shape == (9,)
+    assert "kernel" in f.source(sample(2, 5))
 
 
 def test_slices_that_mean_a_whole_axis_still_work_beside_unknown_sizes():

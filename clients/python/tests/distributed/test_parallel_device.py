@@ -100,6 +100,8 @@ def test_a_replicated_source_gets_the_sum_of_the_gradients(pair):
 def test_sizes_that_differ_are_unknown(pair):
     x = pair.shard(np.array([[1, 0], [3, 4], [0, 0]], "float32"))
     assert x.shape == (None, 2)
+    with pytest.raises(tw.UnimplementedError, match="no one value"):
+        x[: x.shape[0]]
     assert parts(pair, tw.sum(x @ x.mT)) == [32, 0]
     assert parts(pair, x + 1) == [[[2, 1], [4, 5]], [[1, 1]]]
     assert parts(pair, tw.nonzero(x)[1]) == [[0, 0, 1], []]

@@ -74,6 +74,7 @@ export const full = defineOp({
     requireRank("fill_value", fill_value.shape, 0);
     return { dtype: requireStorable(fill_value.dtype, dtype ?? fill_value.dtype), shape };
   },
+  sizes: ([x], { shape }) => (shape.length === 0 ? x : null),
   lower: ({ fill_value, shape, output }) => fill_value.cast(output.dtype).broadcastTo(shape),
   gradient: { fill_value: ({ upstream }) => upstream },
 });
