@@ -9,6 +9,8 @@ export function sharedAborter(): AbortController {
   return aborter;
 }
 
+export const neverAborted: AbortSignal = sharedAborter().signal;
+
 /** Stops waiting, though the work goes on. `late` is given a result that came too late. */
 export async function unlessAborted<T>(
   work: Promise<T>,

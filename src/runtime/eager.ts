@@ -3,6 +3,7 @@
 import { releaseAll } from "../core/counted.ts";
 import type { DType } from "../core/dtype.ts";
 import { attributed } from "../core/status.ts";
+import { neverAborted } from "../core/waiting.ts";
 import { agreed } from "../ops/arguments.ts";
 import type { Tensor } from "../ops/context.ts";
 import { effectsIn } from "../ops/dynamic.ts";
@@ -35,7 +36,7 @@ export function createEager(devices: DeviceSet, options: EagerOptions = {}): Eag
     placer = new Placer(devices, caller),
     account = new MemoryAccount("the memory limit", Infinity),
     compiles = new CompileQuota(),
-    signal = new AbortController().signal,
+    signal = neverAborted,
     replica,
     profile,
   } = options;

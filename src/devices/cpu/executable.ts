@@ -3,7 +3,7 @@
 import type { Plan } from "../../compiler/plan.ts";
 import { writeElement } from "../../core/host-tensor.ts";
 import { isScalar } from "../../core/scalar.ts";
-import { sharedAborter } from "../../core/waiting.ts";
+import { neverAborted } from "../../core/waiting.ts";
 import type { CheckFailure, Executable, KernelTimer, Launch } from "../device.ts";
 import { addressOf, type CpuBuffer } from "./allocator.ts";
 import { checkRecordWords, fixedSlots } from "./kernels/step.ts";
@@ -12,7 +12,6 @@ import { nativeWords, type StepTable, setWord, stepWords, word } from "./step-ta
 
 /** A commit runs through a cancel, unless it is followed by this much arithmetic. */
 const longestUnstoppableNs = 50e6;
-const unstoppable = sharedAborter().signal;
 
 /** Room for a complex128. */
 const scalarWords = 2;
@@ -95,7 +94,7 @@ export class CpuExecutable implements Executable {
       if (isSpoiled && !areKept) return failures;
       signal.throwIfAborted();
       setWord(halves, 2, stepAt(this.stepCount));
-      await this.pool.run(run, late, areKept ? signal : unstoppable, signal);
+      await this.pool.run(run, late, areKept ? signal : neverAborted, signal);
     }
     if (timer) this.report(new BigInt64Array(view.buffer, timingsAt * word), startMs, timer);
     return failures;

@@ -8,7 +8,7 @@ import { finished } from "../../compiler/lower.ts";
 import type { Plan } from "../../compiler/plan.ts";
 import type { DType } from "../../core/dtype.ts";
 import { HostTensor } from "../../core/host-tensor.ts";
-import { sharedAborter } from "../../core/waiting.ts";
+import { neverAborted } from "../../core/waiting.ts";
 import { PrimitiveBuilder } from "../../ir/builder.ts";
 import { decoded } from "../../ir/encoded/decode.ts";
 import { encoded } from "../../ir/encoded/encode.ts";
@@ -50,7 +50,7 @@ export async function resultsOf(executable: Executable, device: Device): Promise
   const { arenaBytes, resultBytes } = executable.plan;
   const [arena, ...results] = [arenaBytes, ...resultBytes].map((bytes) => device.allocate(bytes));
   try {
-    await executable.run({ parameters: [], results, arena, signal: sharedAborter().signal });
+    await executable.run({ parameters: [], results, arena, signal: neverAborted });
     return Buffer.concat(
       await Promise.all(results.map((each, at) => each.read(0, resultBytes[at]))),
     );

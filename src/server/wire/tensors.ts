@@ -82,12 +82,13 @@ export function decodeScalarOfKind(value: unknown, kind: ScalarKind): Scalar {
   return kind === "float" ? Number(scalar) : scalar;
 }
 
-const decodeFloat = (value: unknown): Scalar =>
-  typeof value === "number" ? value : decodeScalar(value);
+const isNumber = (value: unknown): value is number => typeof value === "number";
 
-function decodeElements(values: readonly unknown[], dtype: DType): Scalar[] {
+function decodeElements(values: readonly unknown[], dtype: DType): readonly Scalar[] {
   if (isComplex(dtype)) return values.map(decodeComplex);
-  return isFloat(dtype) ? values.map(decodeFloat) : values.map((each) => decodeExact(each, dtype));
+  if (!isFloat(dtype)) return values.map((each) => decodeExact(each, dtype));
+  if (values.every(isNumber)) return values;
+  return values.map((each) => (isNumber(each) ? each : decodeScalar(each)));
 }
 
 function decodeExact(value: unknown, dtype: DType): Scalar {
