@@ -27,5 +27,5 @@ if node --import tsx test/devices/overrun.ts 2>/dev/null || ! grep -q 'WRITE of 
 fi
 rm "$shims"/report.*
 # Gradients, traces and unknown sizes run the same ops, so their tests would add time but no kind of kernel.
-.venv/bin/pytest -x -n 2 --dist worksteal -m 'not slow' -k 'not (test_values and (unknown or traced))' "$@" \
+.venv/bin/pytest -x -n 2 --dist worksteal -m 'not slow' "$@" \
   clients/python/tests/test_{ops,in_place,appending,quantize,packing}.py

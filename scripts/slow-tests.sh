@@ -5,7 +5,9 @@ cd "$(dirname "$0")/.."
 scripts/setup.sh
 
 run() { node --import tsx --test --test-concurrency=2 --test-reporter=spec "$@"; }
-run test/*/*.slow.ts
+# `npm test` gives the kernels only this CPU's best instruction set.
+kernels=$(grep -l '^import .*\btargets\b' test/*/*.test.ts)
+run test/*/*.slow.ts $kernels
 export TENSORWIRE_TEST_WIDE=1
 run test/compiler/random-graphs.test.ts test/devices/matmul.test.ts test/compiler/maths.test.ts
 .venv/bin/pytest -n 2 --dist worksteal -m slow

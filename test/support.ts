@@ -18,10 +18,12 @@ const wide = {
   toolchain: toolchain.retarget("portable", { vectorBytes: 64, vectorRegisters: 32 }),
 };
 
-/** Every instruction set that this CPU runs or, slow to compile, portable code in AVX-512's layout. */
+const supported = toolchain.supported.slice(0, process.env.TENSORWIRE_TEST_BRIEF ? 1 : undefined);
+
+/** The instruction sets that this CPU runs, best first, or portable code in AVX-512's layout. */
 export const targets = process.env.TENSORWIRE_TEST_WIDE
   ? [wide]
-  : toolchain.supported.map((name) => ({ name, toolchain: toolchain.retarget(name) }));
+  : supported.map((name) => ({ name, toolchain: toolchain.retarget(name) }));
 
 export function eager(on = device, fusion = "background", options = {}) {
   return createEager(new DeviceSet(new PlanCache(on, { fusion })), options);

@@ -122,21 +122,32 @@ def cores() -> None:
                 print(f"{name}: {figures}, {shared[name] / alone[name]:.2f} x")
 
 
-async def rate_of(server: Server, request: bytes, callers: int, seconds: float) -> float:
-    address, answers, end = urlsplit(server.url), 0, time.perf_counter() + 1 + seconds
+async def rates_of(server: Server, request: bytes, counts: list[int]) -> list[float]:
+    """Answers a second. The counts take short turns, since a machine's speed drifts."""
+    address = urlsplit(server.url)
+    opening = (asyncio.open_connection(address.hostname, address.port) for _ in range(max(counts)))
+    connections = await asyncio.gather(*opening)
 
-    async def caller() -> None:
-        nonlocal answers
-        reader, writer = await asyncio.open_connection(address.hostname, address.port)
+    async def call_until(
+        end: float, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> int:
+        answers = 0
         while time.perf_counter() < end:
             writer.write(request)
             head = await reader.readuntil(b"\r\n\r\n")
             await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
-            answers += head.startswith(b"HTTP/1.1 200") and 0 < end - time.perf_counter() < seconds
-        writer.close()
+            answers += head.startswith(b"HTTP/1.1 200")
+        return answers
 
-    await asyncio.gather(*(caller() for _ in range(callers)))
-    return answers / seconds
+    async def rate(count: int) -> float:
+        start = time.perf_counter()
+        callers = (call_until(start + 1, *each) for each in connections[:count])
+        return sum(await asyncio.gather(*callers)) / (time.perf_counter() - start)
+
+    rounds = [[await rate(count) for count in counts] for _ in range(12)][1:]
+    for _, writer in connections:
+        writer.close()
+    return list(map(statistics.median, zip(*rounds, strict=True)))
 
 
 def callers() -> None:
@@ -146,9 +157,8 @@ def callers() -> None:
         body = json.dumps({"inputs": [[[1] * 1024]]})
         head = f"POST /v1/functions/model/call HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {ANN}"
         request = f"{head}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
-        counts = 1, 32, 64, 128, 256, 400
-        rounds = [[asyncio.run(rate_of(server, request, n, 2)) for n in counts] for _ in range(3)]
-        rates = dict(zip(counts, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+        counts = [1, 32, 64, 128, 256, 400]
+        rates = dict(zip(counts, asyncio.run(rates_of(server, request, counts)), strict=True))
         print("answers a second, by callers:", {n: round(rate) for n, rate in rates.items()})
         print(f"400 callers get {rates[400] / max(rates.values()):.0%} of the best rate")
 

@@ -27,6 +27,7 @@ def output_of(server, *arguments):
 
 
 @pytest.mark.parametrize("example", ["digits", "digits_cnn"])
+@pytest.mark.slow
 def test_digits(server, example):
     label, accuracy = output_of(server, f"examples/{example}.py").splitlines()[-1].split(": ")
     assert label == "test accuracy"

@@ -77,6 +77,7 @@ def test_freed_handles_serve_the_very_next_op(start_server):
 
 
 @pytest.mark.parametrize("is_old_read_first", [True, False])
+@pytest.mark.slow
 def test_the_implicit_session_outlives_a_restart(is_old_read_first):
     script = f"""
         import os, subprocess, time, warnings, pytest, tensorwire as tw

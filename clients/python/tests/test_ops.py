@@ -106,7 +106,9 @@ def test_every_op_has_a_row():
 
 
 @ROWS
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    "mode", [pytest.param(x, marks=() if x == "eager" else pytest.mark.slow) for x in MODES]
+)
 def test_values(row, mode):
     for index, sample in enumerate(row.samples):
         if sample.message:

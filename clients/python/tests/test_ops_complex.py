@@ -28,6 +28,7 @@ FLOAT_ROWS = pytest.mark.parametrize(
 
 
 @FLOAT_ROWS
+@pytest.mark.slow
 def test_complex_operands_are_refused_or_have_the_right_gradient(row):
     arrays, call = first_float_sample(row)
     arrays = [a + 0.1j * values(*a.shape) if a.dtype == "float64" else a for a in arrays]

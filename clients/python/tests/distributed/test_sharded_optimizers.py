@@ -46,12 +46,14 @@ def adam(**options):
         ({"average": 0.5}, False, "complex64"),
     ],
 )
+@pytest.mark.slow
 def test_the_results_are_those_of_one_device(options, traced, dtype):
     sharded, _ = trainer(ParallelDevice(["CPU:0"] * 3), adam(shard=True, **options), traced, dtype)
     plain, _ = trainer(None, adam(**options), traced, dtype)
     assert_same(sharded(range(4)), plain(range(4)))
 
 
+@pytest.mark.slow
 def test_a_checkpoint_resumes_on_any_number_of_components(start_server, tmp_path):
     with tw.connect(start_server("--storage", tmp_path).url):
         pair = ParallelDevice(["CPU:0"] * 2)
