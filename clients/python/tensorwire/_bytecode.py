@@ -75,9 +75,11 @@ def is_only_tested(code: CodeType, offset: int, position: int | None) -> bool:
     """Whether a None from this instruction, at `position` if it unpacks, meets only `is None`."""
     steps = _steps(code)
     at = _from(steps, offset + 1)
-    if steps[at - 1].op == "UNPACK_SEQUENCE" and position is not None:
+    _, op, count, *_ = steps[at - 1]
+    # The count's low byte is the number of targets before any star.
+    if op.startswith("UNPACK") and position is not None and position < count % 256:
         at += position
-    elif not re.match("BINARY|FOR_ITER|LOAD_ATTR", steps[at - 1].op):
+    elif not re.match("BINARY|FOR_ITER|LOAD_ATTR", op):
         return False
     if steps[at].op != "STORE" or (name := steps[at].value) not in code.co_varnames:
         return _if_none(steps, at) is not None

@@ -15,6 +15,9 @@ from ._dispatch import user_frame
 VIEWS = {"index", "permute_dims", "matrix_transpose", "moveaxis", "flip", "real", "imag"}
 VIEWS |= {"reshape", "squeeze", "expand_dims"}
 
+# For `_is_view`, where the key has an array, so that NumPy may give a copy.
+GATHERED = object()
+
 _PROBES = {
     "": "new(){}",
     "global": "x = new()\nx{}",
@@ -42,6 +45,9 @@ def require_kept(view: Any, write: str) -> None:
             _targets.clear()
         known = _targets[key] = code, dropped_target(code, frame.f_lasti, write)
     if (name := known[1]) is None:
+        return
+    # NumPy copies these too, so a last `offset += 1` is idle and no mistake.
+    if name and (view._is_view is GATHERED or view._spec.wait().shape == ()):
         return
     case: Any = type(view), write, name and ("local" if name in code.co_varnames else "global")
     # Counted again, since a debugger may have added references the first time.

@@ -122,13 +122,16 @@ class Tree:
         self._plans: list[tuple[type, dict[str, Any], list[Any]]] = []
         self._others: list[Any] = []
         self._visit(root, "")
+        self._addresses = tuple(map(id, (*self.modules, *self.values))) if self.functions else ()
 
     @staticmethod
     def kept(root: Node) -> Tree:
         """While the caller keeps it, the module is walked again only if it has changed."""
         tree = tree_of(root)
         if tree._look is None:
-            tree._look = _Look(root, tree.modules[1:], tree._others)
+            # It must not keep the root alive.
+            del tree.modules[0]
+            tree._look = _Look(root, tree.modules, tree._others)
             _kept[id(root)] = tree
         return tree
 
@@ -138,9 +141,8 @@ class Tree:
         if len(leaves) + len(self.fixed) < len(self.values):
             twice = next(name for name in leaves if self.names.count(name) > 1)
             raise ValueError(f"two of a module's variables are named {twice!r}")
-        addresses = tuple(map(id, (*self.modules, *self.values))) if self.functions else ()
         is_cyclic = any(not first for _, first in self.shared)
-        return leaves, _Plans((self._plans, self.fixed, addresses, is_cyclic))
+        return leaves, _Plans((self._plans, self.fixed, self._addresses, is_cyclic))
 
     def by_name(self) -> dict[str, Any]:
         return dict(zip(self.names, self.values, strict=True))

@@ -20,7 +20,7 @@ from ._connect import default_session
 from ._dispatch import Attrs, submit
 from ._dtypes import DType, bool as bool_dtype, float64, int64
 from ._handle import is_traced, mark_traced
-from ._lost_writes import VIEWS, require_kept
+from ._lost_writes import GATHERED, VIEWS, require_kept
 from ._methods import Methods
 from ._session import LeakedSpec, Session
 
@@ -278,7 +278,10 @@ class Tensor(Methods["Tensor"]):
 
     def __getitem__(self, key: Any) -> Tensor:
         text, indices = _index_key.spell(self, key)
-        return run("index", (self, *indices), (("key", text),))
+        result = run("index", (self, *indices), (("key", text),))
+        if not {int}.issuperset(map(type, indices)):
+            result._is_view = GATHERED
+        return result
 
     def __setitem__(self, key: Any, value: TensorLike) -> None:
         if self._is_view:

@@ -28,8 +28,6 @@ class OpenShape(tuple[Any, ...]):
     # A tensor, its axes, and the sizes given out, which an op's attrs need kept alive.
     # A copy that a nest has made has none, and holds what was given out.
     _of: tuple[Any, range, list[Any]] | None = None
-    # Equal ones give different sizes, so a cache must not take one for another.
-    __hash__ = None  # type: ignore[assignment]
 
     @classmethod
     def of(cls, sizes: tuple[Any, ...], x: Any, axes: range) -> tuple[Any, ...]:
@@ -68,5 +66,14 @@ class OpenShape(tuple[Any, ...]):
 
     __rmul__ = __mul__
 
+    def __hash__(self) -> int:
+        """Equal ones give different sizes, so a cache must not take one for another."""
+        return id(self)
+
+    def __deepcopy__(self, memo: object = None) -> Any:
+        return self
+
+    __copy__ = __deepcopy__
+
     def __reduce__(self) -> Any:
-        return tuple, (tuple(self),)
+        return tuple, (super().__getitem__(slice(None)),)

@@ -40,6 +40,8 @@ KEPT = [
     "def last():\n return row * 1\ny = []\nfor row in x:\n row += 1\n y.append(last())",
     "try:\n for row in x:\n  row += 1\n  1 / 0\nexcept ZeroDivisionError:\n y = row",
     "for _ in range(2):\n unused = x * 2\n unused += 1\ny = x",
+    "def f(x):\n at = x[0, 1]\n y = x * at\n at += 1\n return y\ny = f(x)",
+    "def f(x):\n rows = x[[0, 2]]\n y = rows * 2\n rows += 1\n return y\ny = f(x)",
 ]
 
 

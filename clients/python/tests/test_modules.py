@@ -426,6 +426,20 @@ def test_a_gradient_is_freed(leads_back):
     assert leaf() is None
 
 
+@pytest.mark.parametrize("holds_it", [False, True])
+def test_an_optimiser_does_not_keep_its_model_alive(holds_it):
+    model = nn.Sequential(nn.Linear(2, 2).freeze(), nn.Linear(2, 2))
+    optimizer, bias = tw.optim.SGD(model.parameters(), lr=1), model[1].bias
+    model.optimizer = optimizer if holds_it else None
+    before, gradients = bias.numpy(), {"1.weight": tw.ones((2, 2)), "1.bias": tw.ones(2)}
+    optimizer.step(gradients)
+    frozen = weakref.ref(model[0].weight)
+    del model
+    assert frozen() is None
+    optimizer.step(gradients)
+    np.testing.assert_allclose(bias, before - 2, rtol=1e-6)
+
+
 def test_adapters_of_two_ranks_are_both_trained():
     model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
     nn.add_lora(nn.add_lora(model, "0", rank=1), "1", rank=2)

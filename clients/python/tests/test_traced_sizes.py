@@ -1,7 +1,11 @@
 """Sizes that a trace does not know: from `tw.shape`, by name, from values, and in loops."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
+from einops import array_api as einops
 
 import tensorwire as tw
 
@@ -326,6 +330,9 @@ def test_an_unknown_size_is_none_for_code_that_asks():
     def f(x):
         rows, width = x.shape
         assert rows is None
+        first, *_ = x.shape
+        assert first is None
+        assert copy.deepcopy(x.shape) == pickle.loads(pickle.dumps(x.shape)) == (None, 3)
         assert x.shape[0] is None
         assert x.size is None
         assert [n is None for n in x.shape] == [True, False]
@@ -342,6 +349,18 @@ def test_an_unknown_size_is_none_for_code_that_asks():
     assert [each.shape for each in traced(sample(2, 3))] == [(2, 3), (1, 3)]
     assert traced(sample(4, 3))[1].shape == (3, 3)
     assert seen == [(None, 3), None]
+
+
+def test_einops_caches_no_unknown_size_for_another_tensor():
+    def f(*tensors):
+        flat = [einops.rearrange(x, "a b -> (b a)") for x in tensors]
+        return [*flat, einops.reduce(tensors[0], "a b -> b", "sum")]
+
+    x, y = sample(2, 5), sample(3, 4)
+    for got, wanted in zip(
+        tw.function(f, [tw.TensorSpec([None, None])] * 2)(x, y), f(x, y), strict=True
+    ):
+        np.testing.assert_allclose(got, wanted, rtol=1e-6)
 
 
 def test_arithmetic_on_a_shape_leaves_a_function_one_plan():

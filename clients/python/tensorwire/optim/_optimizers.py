@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import operator
+import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
@@ -73,6 +74,9 @@ class Optimizer(Sealed):
         self._state = {entry["name"]: session.spec_from_wire(entry) for entry in made}
         self._lr._spec = self._state["lr"]
         self._checked: list[object] | None = None
+        # A tree holds all the model's parts, so it goes when the model does.
+        trees = self._trees = list[Tree]()
+        self._modules = [weakref.ref(module, lambda _: trees.clear()) for module in owners(params)]
         self._follow([Tree.kept(module) for module in owners(params)])
         self._at_first = self._trained
 
@@ -117,11 +121,14 @@ class Optimizer(Sealed):
             for at, variable in enumerate(tree.values):
                 trained[id(variable)] = trained.get(id(variable), False) or at not in tree.fixed
         self._trained = [trained.get(id(param)) for param in self._params]
-        self._trees = trees
+        self._trees[:] = trees
 
     def _still_trained(self, parts: list[Any]) -> list[Any]:
         """Without the gradients of what has been frozen since."""
-        trees = [Tree.kept(tree.modules[0]) for tree in self._trees]
+        trees = [Tree.kept(module) for ref in self._modules if (module := ref()) is not None]
+        if len(trees) < len(self._modules):
+            # What went with its module has not been replaced.
+            self._at_first = [None] * len(parts)
         if trees != self._trees:
             self._follow(trees)
         if self._trained == self._at_first and False not in self._trained:
