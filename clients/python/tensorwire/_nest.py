@@ -118,6 +118,14 @@ def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
     return _put_together(structure, iter(leaves))
 
 
+def outline(structure: Structure) -> Structure:
+    """Without the static parts, which hold a module's frozen weights."""
+    if structure is None:
+        return None
+    cls, extra, children = structure
+    return cls, extra and (extra[0], None), tuple(map(outline, children))
+
+
 def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
     leaves, structure = flatten(nest)
     return unflatten_like(structure, map(function, leaves), nest)

@@ -429,7 +429,7 @@ def test_a_gradient_is_freed(leads_back):
 @pytest.mark.parametrize("holds_it", [False, True])
 def test_an_optimiser_does_not_keep_its_model_alive(holds_it):
     model = nn.Sequential(nn.Linear(2, 2).freeze(), nn.Linear(2, 2))
-    optimizer, bias = tw.optim.SGD(model.parameters(), lr=1), model[1].bias
+    optimizer, bias = tw.optim.SGD(model, lr=1), model[1].bias
     model.optimizer = optimizer if holds_it else None
     before, gradients = bias.numpy(), {"1.weight": tw.ones((2, 2)), "1.bias": tw.ones(2)}
     optimizer.step(gradients)

@@ -47,9 +47,10 @@ class Optimizer(Sealed):
         shard: bool = False,
         **settings: Any,
     ) -> None:
-        self._params, self._structure = _nest.flatten(
+        self._params, structure = _nest.flatten(
             list(params) if isinstance(params, Iterator) else params
         )
+        self._structure = _nest.outline(structure)
         if not isinstance(groups or {}, Mapping) or any(
             isinstance(leaf, int | float) for leaf in self._params
         ):
