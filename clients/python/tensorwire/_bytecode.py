@@ -81,8 +81,16 @@ def is_only_tested(code: CodeType, offset: int, position: int | None) -> bool:
         at += position
     elif not re.match("BINARY|FOR_ITER|LOAD_ATTR", op):
         return False
-    if steps[at].op != "STORE" or (name := steps[at].value) not in code.co_varnames:
-        return _if_none(steps, at) is not None
+    # Through `zip` or `enumerate`, it may go to any of the loop's targets.
+    is_zipped = op == "FOR_ITER" and steps[at].op == "UNPACK_SEQUENCE"
+    targets = range(at + 1, at + 1 + steps[at].value) if is_zipped else [at]
+    return any(_is_only_tested(code, steps, target) for target in targets)
+
+
+def _is_only_tested(code: CodeType, steps: list[_Step], at: int) -> bool:
+    _, op, name, *_ = steps[at]
+    if op != "STORE" or name not in code.co_varnames:
+        return op == "SET_ADD" or _if_none(steps, at) is not None
     return _fate(steps, name, [at + 1], True) & {"read", "tested"} == {"tested"}
 
 

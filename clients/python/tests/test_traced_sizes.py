@@ -336,6 +336,9 @@ def test_an_unknown_size_is_none_for_code_that_asks():
         assert x.shape[0] is None
         assert x.size is None
         assert [n is None for n in x.shape] == [True, False]
+        assert all(n is None or n == given for n, given in zip(x.shape, (2, 3), strict=True))
+        assert [at for at, n in enumerate(x.shape) if n is None] == [0]
+        assert {shape[0] for shape in (x.shape, (1,))} == {None, 1}
         assert x.shape == tuple(x.shape) == (None, width)
         assert x.shape[0] == (x + 1).shape[0]
         assert f"{x.shape} {x.shape[0]}" == "(None, 3) None"
