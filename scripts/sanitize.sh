@@ -17,7 +17,7 @@ LD_PRELOAD= exec '$(command -v gcc)' "\$@" -O1 -fsanitize=address,undefined -fno
 EOF
 chmod +x "$shims/node" "$shims/gcc"
 
-export PATH="$shims:$PATH" CC="$shims/gcc" XDG_CACHE_HOME="$shims" TENSORWIRE_TEST_WIDE=1
+export PATH="$shims:$PATH" CC="$shims/gcc" XDG_CACHE_HOME="$shims" TENSORWIRE_TEST_FUSED=1
 export ASAN_OPTIONS="detect_leaks=0:allocator_may_return_null=1:log_path=$shims/report"
 export UBSAN_OPTIONS="log_path=$shims/report"
 

@@ -38,6 +38,14 @@ def server(data_folder):
         yield process
 
 
+@pytest.fixture(scope="session")
+def unfused_server(data_folder):
+    """For tables of cases. Fusion changes no bit, and compiling would take most of their time."""
+    flags = ("--max-compiles", "1", "--threads", "1")
+    with running_server(*(() if "TENSORWIRE_TEST_FUSED" in os.environ else flags)) as process:
+        yield process
+
+
 @pytest.fixture
 def start_server():
     with contextlib.ExitStack() as stack:
@@ -45,6 +53,8 @@ def start_server():
 
 
 @pytest.fixture(autouse=True)
-def session(server):
+def session(request, server):
+    if request.node.get_closest_marker("unfused"):
+        server = request.getfixturevalue("unfused_server")
     with tw.connect(server.url) as session:
         yield session

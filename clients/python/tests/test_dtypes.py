@@ -6,6 +6,8 @@ from op_rows import ALL, COMPLEX, values
 
 import tensorwire as tw
 
+pytestmark = pytest.mark.unfused
+
 INDICES = np.array([2, 0, 2])
 PROGRAMS = {
     "arithmetic": lambda xp, a, b: -(a * b + 2) / (b - 5),

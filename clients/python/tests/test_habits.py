@@ -12,6 +12,8 @@ import pytest
 import tensorwire as tw
 from tensorwire import _spellings
 
+pytestmark = pytest.mark.unfused
+
 ARRAYS = {
     "x": np.array([[3, -1, 4], [1, 5, -9]], np.float32),
     "v": np.array([2.5, -7.25, 1], np.float32),

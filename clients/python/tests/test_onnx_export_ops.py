@@ -12,6 +12,8 @@ from test_ops import DIFFERENTIABLE, bind, first_smooth_sample
 import onnx
 import tensorwire as tw
 
+pytestmark = pytest.mark.unfused
+
 
 def named(text):
     return set(text.split())

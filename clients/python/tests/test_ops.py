@@ -2,16 +2,17 @@
 
 import importlib
 import json
-import os
 import pkgutil
 import warnings
 
 import numpy as np
 import op_rows
 import pytest
-from conftest import ROOT, running_server
+from conftest import ROOT
 
 import tensorwire as tw
+
+pytestmark = pytest.mark.unfused
 
 for module in pkgutil.iter_modules(op_rows.__path__):
     importlib.import_module(f"op_rows.{module.name}")
@@ -25,14 +26,6 @@ DIFFERENTIABLE = [
     for n, row in op_rows.ROWS.items()
     if row.check_gradient and OPS.get(n, {}).get("differentiable")
 ]
-
-
-@pytest.fixture(scope="module")
-def server(data_folder):
-    """Few of these graphs run again once they are fused, so only the long suites compile them."""
-    flags = () if "TENSORWIRE_TEST_WIDE" in os.environ else ("--max-compiles", "1")
-    with running_server(*flags) as process:
-        yield process
 
 
 def bind(row, sample):

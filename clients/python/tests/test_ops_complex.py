@@ -7,6 +7,8 @@ from test_ops import OPS, bind
 
 import tensorwire as tw
 
+pytestmark = pytest.mark.unfused
+
 
 def first_float_sample(row):
     for sample in row.samples:

@@ -14,13 +14,16 @@ import warnings
 
 import numpy as np
 import pytest
-from conftest import running_server
 from op_rows import ROWS
 from test_ops import OPS, bind
 
 import tensorwire as tw
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.unfused,
+    pytest.mark.filterwarnings("ignore::RuntimeWarning"),
+]
 
 PRECISE = ("float64", "complex128")
 SINGLE = np.finfo("float32")
@@ -95,13 +98,6 @@ BARE = {
     "eigvals": tw.linalg.eigvals,
     "cholesky": lambda x, **options: tw.linalg.cholesky(tw.flip(x, axis=-2), **options),
 }
-
-
-@pytest.fixture(scope="module")
-def server():
-    """Fusion changes no bit, and compiling a kernel for each case would take most of the time."""
-    with running_server("--max-compiles", "1", "--threads", "1") as process:
-        yield process
 
 
 def listed(results):

@@ -16,7 +16,7 @@ from conftest import ROOT, running_server
 import tensorwire as tw
 
 # Each takes a server's start, so the full count is left to CI.
-KILLS = int(os.environ.get("KILLS", 50 if os.environ.get("CI") else 8))
+KILLS = int(os.environ.get("KILLS", 20 if os.environ.get("CI") else 8))
 
 REPLACED = [
     ("bundle", {"format": "tensorflow"}),

@@ -8,7 +8,6 @@ import os
 import numpy as np
 import op_rows
 import pytest
-from conftest import running_server
 from test_ops import DIFFERENTIABLE, PRECISE, bind, with_unknown_sizes
 
 import tensorwire as tw
@@ -34,14 +33,7 @@ COLLECTIVES = {
 # The examples' seeds are mixed into one, so only the distribution is that of a loop.
 SEEDED = {"attention_dropout", "random_attention"}
 
-pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def server(data_folder):
-    """Fusion changes no bit, and compiling a kernel for each case would take most of the time."""
-    with running_server("--max-compiles", "1", "--threads", "1") as process:
-        yield process
+pytestmark = [pytest.mark.slow, pytest.mark.unfused]
 
 
 def examples_of(array):

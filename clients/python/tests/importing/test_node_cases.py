@@ -11,7 +11,7 @@ from onnx.backend.test.runner import Runner
 
 import tensorwire as tw
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.unfused]
 
 # Their expected values are one draw of NumPy's generator. `test_records.py` checks our draws.
 RANDOM = re.compile("test_bernoulli")

@@ -6,6 +6,8 @@ from models import assert_agrees, model, normal, random
 
 import tensorwire as tw
 
+pytestmark = pytest.mark.unfused
+
 TYPES = {"float32": "float", "float64": "double"}
 
 
