@@ -48,5 +48,5 @@ elif [[ ${1:-} == --all ]]; then
   done
 else
   "$python" -m pytest -n 2 --dist worksteal -m 'not thorough' $tests
-  "$older" -m pytest -n 2 --dist worksteal $tests/test_{device,errors,graphs,opinfo}.py
+  "$older" -m pytest -n 2 --dist worksteal $tests/test_{device,errors,graphs}.py
 fi
